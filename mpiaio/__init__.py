@@ -1,0 +1,1 @@
+"""An MPI runtime for Python, built on asyncio."""

@@ -1,0 +1,1 @@
+"""Groups, communicators, topologies, spawn and connect."""

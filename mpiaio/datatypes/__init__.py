@@ -1,0 +1,1 @@
+"""Type maps, buffer arguments, packing and reduction operations."""

@@ -1,0 +1,29 @@
+from libc.stdint cimport int64_t, uint32_t
+
+cimport cython
+
+
+@cython.no_gc
+cdef class Region:
+    cdef char* base
+    cdef readonly int64_t nbytes
+    cdef readonly int64_t count
+    cdef readonly bint dense  # the packed bytes are the memory at `base`, so it may be used directly
+    cdef readonly uint32_t signature
+    cdef readonly object datatype
+    cdef readonly object owner
+
+    # The engine calls these in its critical sections: they run no Python code and keep the GIL.
+    # `offset` counts packed bytes, and may fall inside an element.
+    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept
+    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept
+
+
+@cython.no_gc
+cdef class Block(Region):
+    pass
+
+
+cpdef Region region_of(object spec, bint writable)
+cpdef Region bytes_region(object data)
+cdef Block new_block(int64_t nbytes)

@@ -1,0 +1,1 @@
+"""Matching, protocols and progress. The engine belongs to no event loop."""

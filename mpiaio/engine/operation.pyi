@@ -1,0 +1,50 @@
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, Generic, TypeVar
+
+_T = TypeVar("_T")
+
+class Operation(Generic[_T]):
+    """Something that completes once. `Operation()` is pending until `finish` or `fail`.
+
+    Only composites (see `start`) await an operation; programs get it wrapped in a Request.
+    """
+
+    done: bool
+    error: BaseException | None
+    # What its Status shows.
+    source: int
+    tag: int
+    nbytes: int
+    cancelled: bool
+    gives_status: bool  # awaiting its request gives the Status, not the value
+    # Turns the value into the result, once, in the thread of the first reader.
+    decode: Callable[[Any], _T] | None
+
+    def finish(self, value: Any = None) -> None:
+        """Complete it, from any thread. Does nothing if it is done."""
+
+    def fail(self, error: BaseException) -> None: ...
+    def then(self, callback: Callable[[Operation[_T]], object]) -> None:
+        """Call back once it is done (now, if it is), in whichever thread drives the engine."""
+
+    def result(self) -> _T: ...
+    def cancel(self) -> None:
+        """MPI_Cancel: if that is still possible, finish with `cancelled` set."""
+
+    def retract(self) -> bool:
+        """Undo it, done or not, for a waiter who left without reading the result.
+
+        True means that it consumed nothing and is now cancelled; False, that it runs on.
+        """
+
+    def __await__(self) -> Generator[Any, None, _T]: ...
+
+def finished(value: _T) -> Operation[_T]: ...
+def start(
+    steps: Coroutine[Any, Any, _T], retract: Callable[[], bool] | None = None
+) -> Operation[_T]:
+    """Run a composite: a coroutine that awaits only operations and other such coroutines.
+
+    It runs here up to its first wait, then in whichever thread drives the engine, so it must
+    never block. When `retract()` returns True, the composite is closed where it waits.
+    """

@@ -1,0 +1,1 @@
+"""What MPI's objects share: handles, attributes, info and error handlers."""

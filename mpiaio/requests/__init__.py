@@ -1,0 +1,1 @@
+"""Requests, statuses, the waits, and the bridge to asyncio."""

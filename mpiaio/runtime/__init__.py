@@ -1,0 +1,1 @@
+"""The start and the end of a rank, and its connections."""

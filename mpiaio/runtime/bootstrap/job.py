@@ -1,0 +1,54 @@
+"""What a rank needs from whatever started it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+
+class Job(ABC):
+    """This process's place in its job."""
+
+    id: str  # random, and the same on every rank
+    secret: bytes  # the same on every rank
+    rank: int
+    size: int
+    appnum: int
+    universe_size: int
+    local_size: int  # this job's ranks on this node
+    parent: bytes | None  # what the spawning job left for its children
+    launcher_route: str | None  # the local IP address that reached the launcher, if one did
+
+    @abstractmethod
+    def socket_path(self) -> str:
+        """Where this rank may listen. The file does not outlive the job."""
+
+    @abstractmethod
+    def exchange(self, card: bytes) -> None:
+        """Publish how to reach this rank, and wait until every rank has, or has finished."""
+
+    @abstractmethod
+    def card_of(self, rank: int) -> bytes | None:
+        """A rank's card, from any thread. None if it finished without joining."""
+
+    @abstractmethod
+    def node_of(self, rank: int) -> str:
+        """A name that is equal, across jobs too, for processes that reach each other's sockets."""
+
+    @abstractmethod
+    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
+        """A rank of this job is gone: call back if it ended well, else see that the job ends."""
+
+    @abstractmethod
+    def report_failure(self) -> None:
+        """This rank has printed an uncaught exception: the job must end."""
+
+    @abstractmethod
+    def abort(self, code: int) -> None:
+        """End the whole job with this status."""
+
+    @abstractmethod
+    def finalize(self, at_exit: bool) -> None:
+        """Leave the job. At exit, the status of this process is still unknown."""
+
+    @abstractmethod
+    def disown(self) -> None:
+        """In a forked child: close what was inherited, and tell nobody."""

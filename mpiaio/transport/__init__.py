@@ -1,0 +1,1 @@
+"""Links that carry frames: to this process, through shared memory, over TCP."""
