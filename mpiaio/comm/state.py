@@ -1,0 +1,78 @@
+"""What the handles of one communicator share."""
+
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+from mpiaio import errors
+from mpiaio.collectives.team import Team
+from mpiaio.engine.channel import NULL_CHANNEL, Channel
+from mpiaio.objects.handle import Handle
+
+if TYPE_CHECKING:
+    from mpiaio.objects.attributes import AttributeTable
+    from mpiaio.objects.errhandler import Handler
+
+
+def _unusable() -> errors.MPIError:
+    detail = "it is null or was freed, or MPI is not initialized or was finalized"
+    return errors.MPIError(errors.ERR_COMM, detail)
+
+
+class _NullTeam:
+    """Raises on any use, so that no collective has to look first."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _unusable()
+
+
+NULL_TEAM = cast(Team, _NullTeam())
+
+
+class CommState:
+    """A communicator. It is unusable before `open` and after `close`."""
+
+    __slots__ = (
+        "attributes",
+        "channel",
+        "destinations",
+        "errhandler",
+        "hints",
+        "name",
+        "send_buffer",
+        "sources",
+        "team",
+        "topology",
+    )
+
+    def __init__(self, name: str = "") -> None:
+        self.channel: Channel = NULL_CHANNEL
+        self.team = NULL_TEAM
+        self.name = name
+        self.attributes: AttributeTable | None = None
+        self.errhandler: Handler | None = None
+        self.hints: dict[str, str] | None = None
+        self.send_buffer: Any = None
+        self.topology: Any = None
+        # A topology's neighbours, in the order of a neighbourhood collective's blocks.
+        self.sources: list[int] | None = None
+        self.destinations: list[int] | None = None
+
+    def open(self, team: Team) -> None:
+        self.team = team
+        peers = team.local if team.remote is None else team.remote
+        self.channel = Channel(team.id, team.rank, peers)
+
+    def close(self) -> None:
+        self.team, self.channel = NULL_TEAM, NULL_CHANNEL
+
+
+class CommBase(Handle[CommState], null=CommState(), error=errors.ERR_COMM):
+    """The base of the classes that each give `Comm` a family of calls."""
+
+    __slots__ = ()
+
+    def _live(self) -> CommState:
+        if self._state.team is NULL_TEAM:
+            raise _unusable()
+        return self._state
