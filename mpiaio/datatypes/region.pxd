@@ -12,6 +12,8 @@ cdef class Region:
     cdef readonly uint32_t signature
     cdef readonly object datatype
     cdef readonly object owner
+    cdef readonly object item  # an Item
+    cdef char* origin  # the address from which the item's displacements count
 
     # The engine calls these in its critical sections: they run no Python code and keep the GIL.
     # `offset` counts packed bytes, and may fall inside an element.

@@ -1,30 +1,85 @@
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+from mpiaio.datatypes.layout import Layout
+
+@final
+class Item:
+    """What the compiled code needs of a committed datatype."""
+
+    layout: Layout
+    signature: int
+    datatype: Any
+
+    def __init__(self, layout: Layout, signature: int, datatype: Any) -> None: ...
 
 class Region:
     """A parsed buffer argument: `count` items of `datatype`, seen as a stream of packed bytes."""
 
     nbytes: int
     count: int
-    dense: bool
+    dense: bool  # the packed bytes are the memory at `address`
     signature: int  # names the element type; 0 for BYTE, PACKED and mixed types
-    datatype: Any
+    datatype: Any  # stays valid when the program frees its own handle
     owner: object  # keeps the memory alive
+    item: Item
+
+    @property
+    def address(self) -> int: ...
+    def slice(self, first: int, count: int) -> Region:
+        """Some of the items."""
+
+    def part(self, offset: int, nbytes: int) -> Region:
+        """Some of the packed bytes, as BYTE."""
+
+    def retyped(self, offset: int, count: int, item: Item) -> Region:
+        """The packed bytes from `offset`, taken as the packed form of other items."""
+
+    def scratch(self, count: int) -> Block:
+        """New memory for the packed form of `count` such items."""
+
+    def __buffer__(self, flags: int, /) -> memoryview:
+        """The bytes of a dense region."""
 
 class Block(Region):
     """Fresh, uninitialised, 64-byte aligned bytes. Writable through the buffer protocol."""
 
     def __init__(self, nbytes: int) -> None: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+class Swapped(Region):
+    """The region that is its `owner`, with each group of `width` bytes reversed."""
+
+    width: int
+
+    def __init__(self, inner: Region, width: int) -> None: ...
 
 def region_of(spec: object, writable: bool) -> Region:
     """Parse any point-to-point buffer argument. A Region is returned as it is."""
+
+def region_at(address: int, count: int, item: Item, owner: object) -> Region:
+    """Items laid out from an address, which is not checked."""
+
+def packed_block(count: int, item: Item) -> Block:
+    """New memory for the packed form of `count` items."""
 
 def bytes_region(data: object) -> Region:
     """The bytes of a contiguous buffer."""
 
 def joined_region(parts: Sequence[object]) -> Region:
-    """Contiguous buffers, one after another, without copying them."""
+    """Contiguous buffers or Regions, one after another, without copying them."""
 
 def copy(source: Region, target: Region) -> None:
     """Copy all of the source's packed bytes to the start of the target."""
+
+def address_of(view: memoryview) -> int:
+    """Where a view's first element lies."""
+
+def install(
+    parser: Callable[[object, bool], Region],
+    datatype_type: type,
+    byte: Item,
+    untyped: Item,
+    items: dict[str, Item],
+) -> None:
+    """Give `region_of` its general parser, and the items of the one-letter buffer formats."""

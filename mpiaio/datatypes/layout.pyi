@@ -1,0 +1,48 @@
+from typing import final
+
+@final
+class Layout:
+    """Where the bytes of one item lie. Items follow one another `extent` apart, without end.
+
+    An item holds `size` bytes, in one of three shapes, each placed at displacement `start`:
+
+    - no children: one run of bytes;
+    - one child and no `ends`: as many items of the child as make up `size`;
+    - entries: entry i is items of `children[i]` (or of the only child) at `displacements[i]`,
+      up to the packed offset `ends[i]`. Both are arrays of int64.
+
+    Make layouts with the functions of `mpiaio.datatypes.layouts`, which keep them shallow.
+    """
+
+    size: int
+    extent: int
+    start: int
+    low: int  # the displacement of the item's lowest byte
+    high: int  # just past its highest byte
+    is_run: bool
+    children: tuple[Layout, ...]
+    displacements: bytes
+    ends: bytes
+
+    def __init__(
+        self,
+        size: int,
+        extent: int,
+        start: int,
+        low: int,
+        high: int,
+        children: tuple[Layout, ...] = (),
+        displacements: bytes = b"",
+        ends: bytes = b"",
+    ) -> None: ...
+    def span(self, count: int) -> tuple[int, int]:
+        """The lowest displacement that `count` items touch, and the one past their highest."""
+
+    def runs(self, offset: int, size: int) -> tuple[memoryview, memoryview]:
+        """The displacements and lengths (int64) of a packed range, with neighbours merged."""
+
+    def displacement_of(self, offset: int) -> int:
+        """Where the byte at a packed offset lies."""
+
+    def bytes_below(self, displacement: int) -> int:
+        """How many packed bytes lie below a displacement. The layout must ascend."""

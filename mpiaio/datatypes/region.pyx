@@ -1,0 +1,402 @@
+"""Buffer arguments as streams of packed bytes, and the fast paths that parse the common ones."""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo, PyBuffer_IsContiguous, PyObject_CheckBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from libc.stdint cimport int64_t, uint32_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memmove, strcmp
+from posix.mman cimport MADV_HUGEPAGE, madvise
+
+from mpiaio.datatypes.layout cimport Layout
+
+
+# These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
+cdef extern from "numpy/ndarraytypes.h":
+    ctypedef struct PyArray_Descr:
+        char code "type"
+        char byteorder
+
+    ctypedef struct PyArrayObject_fields:
+        char* data
+        int nd
+        Py_ssize_t* dimensions
+        PyArray_Descr* descr
+        int flags
+
+    enum:
+        NPY_ARRAY_C_CONTIGUOUS
+        NPY_ARRAY_F_CONTIGUOUS
+        NPY_ARRAY_WRITEABLE
+        NPY_OPPBYTE
+
+cdef extern from "Python.h":
+    Py_ssize_t PySequence_Fast_GET_SIZE(object sequence)
+    PyObject** PySequence_Fast_ITEMS(object sequence)
+
+cdef enum:
+    STAGE_SIZE = 8192  # of the buffers on the stack through which two layouts meet
+    PAGE_SIZE = 4096
+    HUGE_BLOCK = 4 << 20
+
+
+@cython.final
+cdef class Item:
+    cdef readonly Layout layout
+    cdef readonly uint32_t signature
+    cdef readonly object datatype
+
+    def __init__(self, Layout layout not None, uint32_t signature, datatype):
+        self.layout, self.signature, self.datatype = layout, signature, datatype
+
+
+cdef Item byte_item = Item(Layout(1, 1, 0, 0, 1), 0, None)
+cdef Item untyped_item = byte_item
+cdef list item_of_code = [None] * 256
+cdef object datatype_class = None
+cdef object parse_in_python = None
+cdef PyTypeObject* ndarray_type = NULL
+
+
+def install(parser, datatype_type, Item byte, Item untyped, dict items):
+    global parse_in_python, datatype_class, byte_item, untyped_item
+    parse_in_python, datatype_class = parser, datatype_type
+    byte_item, untyped_item = byte, untyped
+    for code, item in items.items():
+        item_of_code[ord(code)] = <Item?>item
+
+
+@cython.no_gc
+@cython.freelist(64)
+cdef class Region:
+    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
+        if self.dense:
+            memcpy(out, self.base + offset, size)
+        else:
+            (<Item>self.item).layout.pack(self.origin, offset, out, size)
+
+    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
+        if self.dense:
+            memcpy(self.base + offset, data, size)
+        else:
+            (<Item>self.item).layout.unpack(self.origin, offset, data, size)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        if not self.dense:
+            raise BufferError("the region's bytes are not contiguous")
+        PyBuffer_FillInfo(view, self, self.base, self.nbytes, False, flags)
+
+    @property
+    def address(self):
+        return <uintptr_t>self.base
+
+    def slice(self, int64_t first, int64_t count):
+        cdef Item item = <Item>self.item
+        if first < 0 or count < 0 or count > self.count - first:
+            raise IndexError(f"{count} items from {first} are outside a region of {self.count}")
+        if self.dense or type(self) is not Region:
+            return window(self, first * item.layout.size, count, item)
+        return laid_out(self.origin + first * item.layout.extent, count, item, self.owner)
+
+    def part(self, int64_t offset, int64_t nbytes):
+        return self.retyped(offset, nbytes, byte_item)
+
+    def retyped(self, int64_t offset, int64_t count, Item item not None):
+        if offset < 0 or count < 0 or count * item.layout.size > self.nbytes - offset:
+            raise IndexError(f"{count} items at byte {offset} are outside {self.nbytes} bytes")
+        return window(self, offset, count, item)
+
+    def scratch(self, int64_t count):
+        return packed_block(count, <Item>self.item)
+
+
+@cython.overflowcheck(True)
+cdef inline int describe(Region region, int64_t count, Item item, object owner) except -1:
+    region.count = count
+    region.nbytes = count * item.layout.size
+    region.item = item
+    region.signature = item.signature
+    region.datatype = item.datatype
+    region.owner = owner
+    return 0
+
+
+cdef inline Region laid_out(char* origin, int64_t count, Item item, object owner):
+    cdef Region region = Region.__new__(Region)
+    cdef Layout layout = item.layout
+    describe(region, count, item, owner)
+    region.origin = origin
+    region.base = origin + layout.start
+    region.dense = count == 0 or layout.is_run and (
+        layout.size == layout.extent or count == 1 or layout.size == 0
+    )
+    return region
+
+
+def region_at(address, int64_t count, Item item not None, owner):
+    return laid_out(<char*><int64_t>address, count, item, owner)
+
+
+@cython.no_gc
+cdef class Block(Region):
+    def __init__(self, int64_t nbytes):
+        allocate(self, nbytes, byte_item)
+
+    def __dealloc__(self):
+        free(self.origin)
+
+
+cdef int allocate(Block block, int64_t count, Item item) except -1:
+    describe(block, count, item, None)
+    if block.nbytes >= 0:
+        block.origin = <char*>malloc(<size_t>block.nbytes + 63)
+    if block.origin == NULL:
+        raise MemoryError(f"cannot allocate {block.nbytes} bytes")
+    block.base = <char*>((<uintptr_t>block.origin + 63) & ~<uintptr_t>63)
+    block.dense = True
+    if block.nbytes >= HUGE_BLOCK:  # faulting in small pages would cost more than filling them
+        madvise(<void*>(<uintptr_t>block.base & -PAGE_SIZE), block.nbytes, MADV_HUGEPAGE)
+    return 0
+
+
+cpdef Block packed_block(int64_t count, Item item):
+    cdef Block block = Block.__new__(Block)
+    allocate(block, count, item)
+    return block
+
+
+cdef Block new_block(int64_t nbytes):
+    return packed_block(nbytes, byte_item)
+
+
+@cython.no_gc
+@cython.final
+cdef class Window(Region):
+    """A range of the packed bytes of the region that is its owner."""
+
+    cdef int64_t skipped
+
+    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
+        (<Region>self.owner).read(self.skipped + offset, out, size)
+
+    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
+        (<Region>self.owner).write(self.skipped + offset, data, size)
+
+
+cdef Region window(Region whole, int64_t offset, int64_t count, Item item):
+    cdef Region region
+    if whole.dense or count == 0:
+        region = Region.__new__(Region)
+        region.base = whole.base + offset
+        region.dense = True
+    else:
+        region = Window.__new__(Window)
+        (<Window>region).skipped = offset
+    describe(region, count, item, whole)
+    return region
+
+
+@cython.no_gc
+@cython.final
+cdef class Swapped(Region):
+    cdef readonly int width
+
+    def __init__(self, Region inner not None, int width):
+        describe(self, inner.count, <Item>inner.item, inner)
+        self.width = width
+
+    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
+        self.move(offset, out, size, False)
+
+    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
+        self.move(offset, <char*>data, size, True)
+
+    cdef void move(self, int64_t offset, char* packed, int64_t size, bint writing) noexcept:
+        # Widths are powers of two, so byte i trades places with byte i ^ (width - 1).
+        cdef char[STAGE_SIZE] stage
+        cdef Region inner = <Region>self.owner
+        cdef int64_t mask = self.width - 1, taken, position, index
+        while size > 0:
+            taken = min(size, <int64_t>STAGE_SIZE) & ~mask
+            position = offset
+            if taken == 0 or offset & mask:
+                taken, position = 1, offset ^ mask
+            if not writing:
+                inner.read(position, stage, taken)
+            if taken == 1 and writing:
+                stage[0] = packed[0]
+            elif taken == 1:
+                packed[0] = stage[0]
+            elif writing:
+                for index in range(taken):
+                    stage[index ^ mask] = packed[index]
+            else:
+                for index in range(taken):
+                    packed[index] = stage[index ^ mask]
+            if writing:
+                inner.write(position, stage, taken)
+            offset, packed, size = offset + taken, packed + taken, size - taken
+
+
+@cython.no_gc
+@cython.final
+cdef class Joined(Region):
+    """The regions in the list that is its owner, one after another."""
+
+    cdef Py_ssize_t current  # the part that was used last, since access is mostly in order
+    cdef int64_t current_offset
+
+    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
+        self.move(offset, out, size, False)
+
+    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
+        self.move(offset, <char*>data, size, True)
+
+    cdef void move(self, int64_t offset, char* packed, int64_t size, bint writing) noexcept:
+        cdef Region part
+        cdef int64_t taken
+        if offset < self.current_offset:
+            self.current = self.current_offset = 0
+        while size > 0:
+            part = <Region>PySequence_Fast_ITEMS(self.owner)[self.current]
+            taken = min(size, self.current_offset + part.nbytes - offset)
+            if taken <= 0:
+                self.current += 1
+                self.current_offset += part.nbytes
+                continue
+            if writing:
+                part.write(offset - self.current_offset, packed, taken)
+            else:
+                part.read(offset - self.current_offset, packed, taken)
+            offset, packed, size = offset + taken, packed + taken, size - taken
+
+
+def joined_region(parts):
+    cdef list regions = [part if isinstance(part, Region) else bytes_region(part) for part in parts]
+    cdef Joined joined = Joined.__new__(Joined)
+    describe(joined, sum([(<Region>part).nbytes for part in regions]), byte_item, regions)
+    return joined
+
+
+def copy(Region source not None, Region target not None):
+    cdef char[STAGE_SIZE] stage
+    cdef int64_t offset = 0, taken
+    if source.nbytes > target.nbytes:
+        raise ValueError(f"{source.nbytes} bytes do not fit in {target.nbytes}")
+    if source.dense and target.dense:
+        memmove(target.base, source.base, source.nbytes)
+    elif source.dense:
+        target.write(0, source.base, source.nbytes)
+    elif target.dense:
+        source.read(0, target.base, source.nbytes)
+    else:
+        while offset < source.nbytes:
+            taken = min(source.nbytes - offset, <int64_t>STAGE_SIZE)
+            source.read(offset, stage, taken)
+            target.write(offset, stage, taken)
+            offset += taken
+
+
+cpdef Region bytes_region(object data):
+    if type(data) is bytes:
+        return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), byte_item, data)
+    owner = PyMemoryView_FromObject(data)  # holds the export, so that nobody resizes it
+    cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
+    if not PyBuffer_IsContiguous(view, b"A"):
+        raise BufferError(f"this {type(data).__name__} is not contiguous")
+    return laid_out(<char*>view.buf, view.len, byte_item, owner)
+
+
+def address_of(memoryview view not None):
+    return <uintptr_t>PyMemoryView_GET_BUFFER(view).buf
+
+
+cdef inline bint is_ndarray(object data) noexcept:
+    global ndarray_type
+    if ndarray_type == NULL and strcmp(Py_TYPE(data).tp_name, "numpy.ndarray") == 0:
+        ndarray_type = Py_TYPE(data)
+    return Py_TYPE(data) == ndarray_type
+
+
+cdef inline Region whole_array(object data, bint writable):
+    cdef PyArrayObject_fields* array = <PyArrayObject_fields*>data
+    cdef int64_t count = 1
+    cdef int axis
+    item = item_of_code[<unsigned char>array.descr.code]
+    if (
+        item is None
+        or array.descr.byteorder == NPY_OPPBYTE
+        or not array.flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS)
+        or (writable and not array.flags & NPY_ARRAY_WRITEABLE)
+    ):
+        return None
+    for axis in range(array.nd):
+        count *= array.dimensions[axis]
+    return laid_out(array.data, count, <Item>item, data)
+
+
+cdef Region whole_buffer(object data, bint writable):
+    """All of a contiguous buffer of native numbers. None for anything else."""
+    if is_ndarray(data):
+        return whole_array(data, writable)
+    if type(data) is bytes and not writable:
+        return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), untyped_item, data)
+    if not PyObject_CheckBuffer(data):
+        return None
+    try:
+        owner = PyMemoryView_FromObject(data)
+    except Exception:
+        return None
+    cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
+    cdef unsigned char code = view.format[0]
+    item = untyped_item if code == b"B" else item_of_code[code]
+    if item is None or view.format[1] or (writable and view.readonly) or view.len == 0:
+        return None
+    if not PyBuffer_IsContiguous(view, b"A"):
+        return None
+    return laid_out(<char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner)
+
+
+cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
+    """`[data, count, datatype]` where the items plainly lie within the data. Otherwise None."""
+    if Py_TYPE(datatype) != <PyTypeObject*>datatype_class:
+        return None
+    item = datatype._state.committed
+    cdef Region whole = whole_buffer(data, writable)
+    if item is None or whole is None:
+        return None
+    cdef Layout layout = (<Item?>item).layout
+    if layout.extent <= 0 or layout.low < 0 or layout.high > whole.nbytes:
+        return None
+    cdef int64_t count
+    if given_count is None and whole.nbytes % layout.extent == 0:
+        count = whole.nbytes // layout.extent
+    elif type(given_count) is int:
+        count = given_count
+    else:
+        return None
+    if count < 0 or count - 1 > (whole.nbytes - layout.high) // layout.extent:
+        return None
+    return laid_out(whole.base, count, <Item>item, whole.owner)
+
+
+cpdef Region region_of(object spec, bint writable):
+    cdef Region region = None
+    cdef PyObject** parts
+    if Py_TYPE(spec) == ndarray_type:
+        region = whole_array(spec, writable)
+    elif isinstance(spec, Region):
+        return <Region>spec
+    elif type(spec) is list or type(spec) is tuple:
+        parts = PySequence_Fast_ITEMS(spec)
+        if PySequence_Fast_GET_SIZE(spec) == 2:
+            region = typed_buffer(<object>parts[0], None, <object>parts[1], writable)
+        elif PySequence_Fast_GET_SIZE(spec) == 3:
+            region = typed_buffer(<object>parts[0], <object>parts[1], <object>parts[2], writable)
+    else:
+        region = whole_buffer(spec, writable)
+    if region is None:
+        return parse_in_python(spec, writable)
+    return region

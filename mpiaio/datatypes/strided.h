@@ -1,0 +1,54 @@
+/* The innermost loop of packing: equal blocks, a fixed distance apart. */
+#include <stdint.h>
+#include <string.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* The processor's own prefetcher stops at page boundaries, so it misses wide strides. */
+#define WIDE_STRIDE 256
+#define BLOCKS_AHEAD 16
+
+ALWAYS_INLINE void move_block(char *memory, char *packed, size_t size, int unpack) {
+    if (unpack) memcpy(memory, packed, size);
+    else memcpy(packed, memory, size);
+}
+
+ALWAYS_INLINE void move_blocks(
+    char *memory, int64_t stride, char *packed, size_t size, int64_t count, int unpack
+) {
+    if (stride >= WIDE_STRIDE || stride <= -WIDE_STRIDE) {
+        for (; count > 0; count--, memory += stride, packed += size) {
+            __builtin_prefetch(memory + BLOCKS_AHEAD * stride, 0, 2);
+            move_block(memory, packed, size, unpack);
+        }
+        return;
+    }
+#pragma GCC unroll 4
+    for (; count > 0; count--, memory += stride, packed += size)
+        move_block(memory, packed, size, unpack);
+}
+
+/* With a constant size, the compiler turns memcpy into one load and one store. */
+#define WITH_CONSTANT_SIZE(size, STATEMENT) \
+    switch (size) { \
+    case 1: { const size_t width = 1; STATEMENT; break; } \
+    case 2: { const size_t width = 2; STATEMENT; break; } \
+    case 4: { const size_t width = 4; STATEMENT; break; } \
+    case 8: { const size_t width = 8; STATEMENT; break; } \
+    case 12: { const size_t width = 12; STATEMENT; break; } \
+    case 16: { const size_t width = 16; STATEMENT; break; } \
+    case 24: { const size_t width = 24; STATEMENT; break; } \
+    case 32: { const size_t width = 32; STATEMENT; break; } \
+    default: { const size_t width = size; STATEMENT; } \
+    }
+
+static void move_strided(
+    char *memory, int64_t stride, char *packed, int64_t size, int64_t count, int unpack
+) {
+    if (unpack) WITH_CONSTANT_SIZE(size, move_blocks(memory, stride, packed, width, count, 1))
+    else WITH_CONSTANT_SIZE(size, move_blocks(memory, stride, packed, width, count, 0))
+}
+
+ALWAYS_INLINE void move_run(char *memory, char *packed, int64_t size, int unpack) {
+    WITH_CONSTANT_SIZE(size, move_block(memory, packed, width, unpack))
+}
