@@ -91,6 +91,8 @@ class MPIError(RuntimeError):
         detail: What went wrong, for people.
     """
 
+    handled = False  # whether an error handler has had its turn
+
     def __init__(self, code: int = SUCCESS, detail: str = "") -> None:
         code = operator.index(code)
         super().__init__(code if code >= SUCCESS else ERR_UNKNOWN)
@@ -154,5 +156,5 @@ class MPIError(RuntimeError):
     @property
     def error_string(self) -> str:
         """The code's description, followed by what went wrong."""
-        string = string_of_code.get(int(self), f"error code {int(self)}")
+        string = string_of_code.get(int(self)) or f"error code {int(self)}"
         return f"{string}: {self.detail}" if self.detail else string

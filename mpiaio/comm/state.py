@@ -1,6 +1,7 @@
 """What the handles of one communicator share."""
 
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
@@ -10,6 +11,8 @@ from mpiaio.objects.handle import Handle
 if TYPE_CHECKING:
     from mpiaio.objects.attributes import AttributeTable
     from mpiaio.objects.errhandler import Handler
+
+_T = TypeVar("_T")
 
 
 def _unusable() -> errors.MPIError:
@@ -34,6 +37,7 @@ class CommState:
 
     __slots__ = (
         "attributes",
+        "cache",
         "channel",
         "destinations",
         "errhandler",
@@ -52,6 +56,7 @@ class CommState:
         self.attributes: AttributeTable | None = None
         self.errhandler: Handler | None = None
         self.hints: dict[str, str] | None = None
+        self.cache: dict[Hashable, Any] | None = None
         self.send_buffer: Any = None
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
@@ -64,10 +69,18 @@ class CommState:
         self.channel = Channel(team.id, team.rank, peers)
 
     def close(self) -> None:
-        self.team, self.channel = NULL_TEAM, NULL_CHANNEL
+        self.team, self.channel, self.cache = NULL_TEAM, NULL_CHANNEL, None
+
+    def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """A value of the library's own that lasts as long as the communicator."""
+        if self.cache is None:
+            self.cache = {}
+        if key not in self.cache:
+            self.cache.setdefault(key, make())  # another thread may have been quicker
+        return cast(_T, self.cache[key])
 
 
-class CommBase(Handle[CommState], null=CommState(), error=errors.ERR_COMM):
+class CommBase(Handle[CommState], null=CommState("MPI_COMM_NULL"), error=errors.ERR_COMM):
     """The base of the classes that each give `Comm` a family of calls."""
 
     __slots__ = ()

@@ -162,7 +162,7 @@ class Attributes(Handle[S]):
     @property
     def name(self) -> str:
         """The object's name in this process."""
-        return self._live().name
+        return self._state.name
 
     @name.setter
     def name(self, name: str) -> None:

@@ -1,0 +1,16 @@
+"""MPI, with the names of `mpi4py.MPI`. Importing it joins the job: see `mpiaio.rc`."""
+
+# ruff: noqa: F403
+
+from mpiaio.comm.api import *
+from mpiaio.comm.message_api import *
+from mpiaio.datatypes.api import *
+from mpiaio.dropin.api import *
+from mpiaio.environment import lifecycle as _lifecycle
+from mpiaio.environment import namespace as _namespace
+from mpiaio.environment.api import *
+from mpiaio.objects.api import *
+from mpiaio.requests.api import *
+
+_namespace.publish(globals())
+_lifecycle.start_as_configured()

@@ -1,0 +1,181 @@
+"""Groups: ordered sets of processes."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Final, Self
+
+from mpiaio import errors
+from mpiaio.constants import PROC_NULL, UNDEFINED
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.objects.handle import Handle
+from mpiaio.runtime import process
+
+if TYPE_CHECKING:
+    from mpiaio.environment.session import Session
+
+IDENT: Final = 0
+CONGRUENT: Final = 1
+SIMILAR: Final = 2
+UNEQUAL: Final = 3
+
+
+def checked_rank(rank: int, size: int, what: str = "rank") -> int:
+    rank = operator.index(rank)
+    if not 0 <= rank < size:
+        raise errors.MPIError(errors.ERR_RANK, f"{what} {rank} is outside a group of {size}")
+    return rank
+
+
+def compare(first: tuple[Endpoint, ...], second: tuple[Endpoint, ...]) -> int:
+    if first == second:
+        return IDENT
+    return SIMILAR if set(first) == set(second) else UNEQUAL
+
+
+class GroupState:
+    def __init__(self, members: tuple[Endpoint, ...] = ()) -> None:
+        self.members = members
+
+    @cached_property
+    def ranks(self) -> dict[Endpoint, int]:
+        return {member: rank for rank, member in enumerate(self.members)}
+
+    def distinct(self, ranks: Iterable[int]) -> dict[int, Endpoint]:
+        """The members with these ranks, in that order."""
+        chosen: dict[int, Endpoint] = {}
+        for rank in ranks:
+            rank = checked_rank(rank, len(self.members))
+            if rank in chosen:
+                raise errors.MPIError(errors.ERR_RANK, f"rank {rank} is listed twice")
+            chosen[rank] = self.members[rank]
+        return chosen
+
+
+def _expand(triplets: Sequence[tuple[int, int, int]]) -> Iterable[int]:
+    for first, last, stride in triplets:
+        if stride == 0:
+            raise errors.MPIError(errors.ERR_ARG, f"the range from {first} to {last} has stride 0")
+        yield from range(first, last + (1 if stride > 0 else -1), stride)
+
+
+class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
+    """An ordered set of processes. No call on a group communicates."""
+
+    __slots__ = ()
+
+    def __new__(cls, group: "Group | None" = None) -> Self:
+        return super().__new__(cls, group)
+
+    @classmethod
+    def _of(cls, members: Iterable[Endpoint]) -> Self:
+        members = tuple(members)
+        return cls._wrap(GroupState(members) if members else GROUP_EMPTY._state)
+
+    @property
+    def size(self) -> int:
+        """The number of processes."""
+        return len(self._live().members)
+
+    @property
+    def rank(self) -> int:
+        """This process's rank, or `UNDEFINED` if it is no member."""
+        ranks = self._live().ranks
+        return ranks.get(process.own_endpoint(), UNDEFINED) if ranks else UNDEFINED
+
+    def Get_size(self) -> int:
+        """Return `size`."""
+        return self.size
+
+    def Get_rank(self) -> int:
+        """Return `rank`."""
+        return self.rank
+
+    def Translate_ranks(
+        self, ranks: Sequence[int] | None = None, group: "Group | None" = None
+    ) -> list[int]:
+        """Return the ranks that members have in another group: `UNDEFINED` where they have none.
+
+        Args:
+            ranks: Ranks in this group; by default all. `PROC_NULL` stays as it is.
+            group: The other group; by default that of `COMM_WORLD`.
+        """
+        members = self._live().members
+        other = GroupState(process.world_endpoints()) if group is None else self._state_of(group)
+        return [
+            PROC_NULL
+            if rank == PROC_NULL
+            else other.ranks.get(members[checked_rank(rank, len(members))], UNDEFINED)
+            for rank in (range(len(members)) if ranks is None else ranks)
+        ]
+
+    def Compare(self, group: "Group") -> int:
+        """Return `IDENT`, `SIMILAR` (the same members in another order) or `UNEQUAL`."""
+        return compare(self._live().members, self._state_of(group).members)
+
+    def Dup(self) -> Self:
+        """Return a group with the same members."""
+        return self._of(self._live().members)
+
+    @classmethod
+    def Union(cls, group1: "Group", group2: "Group") -> Self:
+        """Return the members of the first group, then the others of the second."""
+        return cls._of(cls._state_of(group1).ranks | cls._state_of(group2).ranks)
+
+    @classmethod
+    def Intersection(cls, group1: "Group", group2: "Group") -> Self:
+        """Return the members of the first group that are in the second."""
+        second = cls._state_of(group2).ranks
+        return cls._of(member for member in cls._state_of(group1).members if member in second)
+
+    Intersect = Intersection
+
+    @classmethod
+    def Difference(cls, group1: "Group", group2: "Group") -> Self:
+        """Return the members of the first group that are not in the second."""
+        second = cls._state_of(group2).ranks
+        return cls._of(member for member in cls._state_of(group1).members if member not in second)
+
+    def _including(self, ranks: Iterable[int]) -> Self:
+        return self._of(self._live().distinct(ranks).values())
+
+    def _excluding(self, ranks: Iterable[int]) -> Self:
+        left_out = self._live().distinct(ranks)
+        return self._of(m for rank, m in enumerate(self._state.members) if rank not in left_out)
+
+    def Incl(self, ranks: Sequence[int]) -> Self:
+        """Return the members with these ranks, in this order.
+
+        Raises:
+            Exception: `ERR_RANK` if a rank is outside the group or listed twice.
+        """
+        return self._including(ranks)
+
+    def Excl(self, ranks: Sequence[int]) -> Self:
+        """Return the members without these ranks."""
+        return self._excluding(ranks)
+
+    def Range_incl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
+        """Like `Incl`, for ranges `(first, last, stride)` that include `last`."""
+        return self._including(_expand(ranks))
+
+    def Range_excl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
+        """Like `Excl`, for ranges `(first, last, stride)` that include `last`."""
+        return self._excluding(_expand(ranks))
+
+    @classmethod
+    def Create_from_session_pset(cls, session: "Session", pset_name: str) -> Self:
+        """Return the group of a process set, such as "mpi://WORLD"."""
+        return cls._of(session._members_of(pset_name))
+
+    def Free(self) -> None:
+        """Make this handle `GROUP_NULL`. Communicators that use the group are not affected."""
+        # Any call can give an empty group, so freeing one is no error.
+        if self._live() is not GROUP_EMPTY._state:
+            self._release()
+        elif not self._is_constant():
+            self._state = self._null
+
+
+GROUP_NULL: Final[Group] = Group._predefine(Group._null, "GROUP_NULL")
+GROUP_EMPTY: Final[Group] = Group._predefine(GroupState(), "GROUP_EMPTY")

@@ -1,0 +1,1 @@
+"""Running programs that were written for mpi4py."""

@@ -1,0 +1,120 @@
+"""The private names of `mpi4py.MPI` that its Python parts and other libraries use."""
+
+import functools
+import itertools
+from _thread import LockType, allocate_lock
+from collections.abc import Hashable, Iterator
+from typing import Any, NoReturn
+
+from mpiaio.collectives.team import Team
+from mpiaio.comm import teams
+from mpiaio.comm.comm import Comm
+from mpiaio.comm.constructors import new_comm
+from mpiaio.comm.intercomm import Intercomm
+from mpiaio.comm.intracomm import Intracomm
+from mpiaio.constants import LARGEST_TAG
+from mpiaio.dropin.linkage import NO_C_INTERFACE
+from mpiaio.engine.context_ids import derive_id
+from mpiaio.objects.integers import IntegerHandles
+from mpiaio.requests.status import Status
+from mpiaio.runtime import process
+
+__all__ = [
+    "__pyx_capi__",
+    "_addressof",
+    "_comm_lock",
+    "_comm_lock_table",
+    "_commctx_inter",
+    "_commctx_intra",
+    "_handleof",
+    "_set_abort_status",
+    "_sizeof",
+]
+
+_WORD = 8  # bytes
+
+
+class _NoFunctions(dict[str, Any]):
+    """mpi4py's table of C functions. Compiled code raises ImportError on finding it empty."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise ImportError(f"there is no C function {name}. {NO_C_INTERFACE}")
+
+
+__pyx_capi__: dict[str, Any] = _NoFunctions()
+
+
+def _set_abort_status(status: int) -> None:
+    """Make this process's exit end the job with a status, unless it is 0."""
+    process.set_abort_status(status)
+
+
+def _comm_lock_table(comm: Comm) -> dict[Hashable, LockType]:
+    """The locks that `_comm_lock` has made for a communicator."""
+    return Comm._state_of(comm).cached("locks", dict)
+
+
+def _comm_lock(comm: Comm, key: Hashable | None = None) -> LockType:
+    """A lock for each communicator and key."""
+    return _comm_lock_table(comm).setdefault(key, allocate_lock())
+
+
+def _shadow(comm: Comm) -> tuple[Team, int]:
+    """The team of a communicator's hidden duplicate, and a fresh tag for it."""
+    state = Comm._state_of(comm)
+    team = state.team
+    tags: Iterator[int] = state.cached("shadow tags", itertools.count)
+    shadow = state.cached(
+        "shadow", lambda: Team(derive_id(team.id, "shadow"), team.rank, team.local, team.remote)
+    )
+    return shadow, next(tags) % LARGEST_TAG
+
+
+def _commctx_intra(comm: Intracomm) -> tuple[Intracomm, int]:
+    """A hidden duplicate and a tag, for one collective that is made of plain messages."""
+    team, tag = _shadow(comm)
+    return comm._state.cached("shadow comm", lambda: new_comm(Intracomm, team)), tag
+
+
+def _commctx_inter(comm: Intercomm) -> tuple[Intercomm, int, Intracomm, bool]:
+    """Like `_commctx_intra`, with a communicator of the local group and whether that is first."""
+    team, tag = _shadow(comm)
+    duplicate, local = comm._state.cached(
+        "shadow comms",
+        lambda: (new_comm(Intercomm, team), new_comm(Intracomm, team.local_team.fork())),
+    )
+    return duplicate, tag, local, teams.is_first_side(team)
+
+
+def _sizeof(arg: Any) -> int:
+    """The bytes at `_addressof`, for an object or its class."""
+    cls = arg if isinstance(arg, type) else type(arg)
+    if issubclass(cls, Status):
+        return Status().tomemory().nbytes
+    if issubclass(cls, IntegerHandles):
+        return _WORD
+    raise TypeError(f"expected an MPI object or class, got {cls.__name__}")
+
+
+def _handleof(arg: Any) -> int:
+    """An object's `handle`, or the address of a status."""
+    if isinstance(arg, Status):
+        return _addressof(arg)
+    if not isinstance(arg, IntegerHandles):
+        raise TypeError(f"expected an MPI object, got {type(arg).__name__}")
+    return arg.handle
+
+
+@functools.cache
+def _word_holding(value: int) -> memoryview:
+    word = memoryview(bytearray(_WORD)).cast("Q")
+    word[0] = value
+    return word
+
+
+def _addressof(arg: Any) -> int:
+    """Where an object's `handle` can be read, or the fields of a status."""
+    import ctypes
+
+    memory = arg.tomemory() if isinstance(arg, Status) else _word_holding(_handleof(arg))
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))

@@ -1,0 +1,97 @@
+"""The import hooks that put `mpiaio.MPI` in the place of `mpi4py.MPI`.
+
+They are installed as Python starts, so this module imports next to nothing.
+"""
+
+import os
+import sys
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
+
+from mpiaio.dropin import linkage
+from mpiaio.options import Rc, rc
+
+_HERE = os.path.dirname(__file__)
+_WORDS = {"1": True, "y": True, "on": True, "yes": True, "true": True}
+_WORDS |= {"0": False, "n": False, "off": False, "no": False, "false": False}
+
+
+def _adopt_options() -> None:
+    """Take over `mpi4py.rc`, and the environment variables that override it."""
+    theirs = vars(sys.modules["mpi4py"].rc)
+    for name in Rc.__annotations__:
+        text = os.environ.get(f"MPI4PY_RC_{name.upper()}", "").lower()
+        if text:
+            rc(**{name: _WORDS.get(text, text)})
+        elif name in theirs:
+            rc(**{name: theirs[name]})
+
+
+class _Replacement:
+    """Finds and loads `mpi4py.MPI`."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, cls) if name == "mpi4py.MPI" else None  # type: ignore[arg-type]
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        """Python's blank module will do, until `exec_module` swaps it."""
+
+    @staticmethod
+    def exec_module(module: object) -> None:
+        _adopt_options()
+        from mpiaio import MPI
+
+        sys.modules["mpi4py.MPI"] = MPI
+
+
+class _ExtensionCheck:
+    """Stands just before the finder of files, and refuses extensions that need a libmpi."""
+
+    @staticmethod
+    def find_spec(name: str, path: list[str] | None = None, target: None = None) -> object:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is not None and type(spec.loader) is ExtensionFileLoader:
+            spec.loader = _CheckedLoader(name, spec.loader.path)
+        return spec
+
+
+class _CheckedLoader(ExtensionFileLoader):
+    def create_module(self, spec: ModuleSpec):  # type: ignore[no-untyped-def]
+        library = linkage.mpi_library_of(self.path)
+        if library is not None:
+            problem = f"{spec.name} is linked to {library}"
+            raise ImportError(
+                f"{problem}. {linkage.NO_C_INTERFACE}", name=spec.name, path=self.path
+            )
+        return super().create_module(spec)
+
+
+class _StandIn:
+    """Comes last, and supplies the `mpi4py` package where none is installed."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name != "mpi4py":
+            return None
+        origin = os.path.join(_HERE, "stand_in.py")
+        return ModuleSpec(name, SourceFileLoader(name, origin), origin=origin, is_package=True)
+
+
+def install() -> None:
+    finders: list[object] = sys.meta_path  # type: ignore[assignment]
+    if _Replacement in finders:
+        return
+    if sys.modules.get("mpi4py.MPI") is not None:
+        raise RuntimeError("mpi4py.MPI is loaded already: call mpiaio.replace_mpi4py() earlier")
+    finders.insert(finders.index(PathFinder), _ExtensionCheck)
+    finders.insert(0, _Replacement)
+    finders.append(_StandIn)
+
+
+def pass_on_to_children() -> None:
+    """Set the environment that `mpiaio-launch --mpi4py` would have set."""
+    site = os.path.join(_HERE, "site")
+    others = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([site, *others]))
+    os.environ["MPIAIO_MPI4PY"] = "1"

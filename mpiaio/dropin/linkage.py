@@ -1,0 +1,51 @@
+"""Telling whether a compiled module is linked to a real MPI library."""
+
+import os
+
+NO_C_INTERFACE = (
+    "mpiaio stands in for mpi4py's Python interface only, so compiled code that calls MPI "
+    "cannot work with it: use a build without MPI, or run under that MPI's own launcher"
+)
+
+_MPI_LIBRARIES = ("libmpi", "libmpich", "libmpi_abi", "libmpi_cray", "libmpi_ibm")
+
+# From the ELF specification.
+_ELF_64_BIT_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_DT_NEEDED, _DT_STRTAB = 1, 5
+
+
+def _needed_libraries(fd: int) -> list[str]:
+    import struct
+
+    header = os.pread(fd, 64, 0)
+    if len(header) < 64 or not header.startswith(_ELF_64_BIT_LITTLE_ENDIAN):
+        return []
+    table, count = struct.unpack_from("<32xQ16xH", header)
+    # Each segment's kind, place in the file, address and size.
+    segments = list(struct.iter_unpack("<I4xQQ8xQ16x", os.pread(fd, 56 * count, table)))
+    entries = [
+        entry
+        for kind, offset, _, size in segments
+        if kind == _PT_DYNAMIC
+        for entry in struct.iter_unpack("<qQ", os.pread(fd, size, offset))
+    ]
+    strings = dict(entries).get(_DT_STRTAB, -1)
+    return [
+        os.fsdecode(os.pread(fd, 256, offset + strings - address + name).partition(b"\0")[0])
+        for kind, offset, address, size in segments
+        if kind == _PT_LOAD and address <= strings < address + size
+        for tag, name in entries
+        if tag == _DT_NEEDED
+    ]
+
+
+def mpi_library_of(path: str) -> str | None:
+    """The MPI library that a shared object names among its own dependencies, if any."""
+    with open(path, "rb", buffering=0) as file:
+        libraries = _needed_libraries(file.fileno())
+    for library in libraries:
+        # Wheels add a hash to the libraries that they bundle: libmpi-1a2b3c4d.so.12.
+        if os.path.basename(library).replace("-", ".").partition(".")[0] in _MPI_LIBRARIES:
+            return library
+    return None

@@ -1,0 +1,1 @@
+"""Goes on PYTHONPATH, for its `sitecustomize`."""

@@ -1,0 +1,21 @@
+"""The `mpi4py` package as mpiaio supplies it where the real one is not installed."""
+
+import sys
+
+from mpiaio.dropin.linkage import NO_C_INTERFACE
+from mpiaio.options import rc
+
+__all__ = ["MPI"]  # noqa: F822 (the import hook supplies it)
+__version__ = "4.1.2"  # the release whose interface mpiaio has
+
+sys.modules[f"{__name__}.rc"] = rc  # type: ignore[assignment]
+
+
+def get_config() -> dict[str, str]:
+    """Return the settings of the MPI compilers, of which there are none."""
+    return {}
+
+
+def get_include() -> str:
+    """Refuse: there are no headers to compile against."""
+    raise ImportError(NO_C_INTERFACE)

@@ -1,0 +1,1 @@
+"""The start and the end of MPI in a program, inquiry, timers and sessions."""

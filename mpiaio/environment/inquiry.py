@@ -1,0 +1,67 @@
+"""Versions, the host's name, and timers. These work before `Init` and after `Finalize`."""
+
+import operator
+import os
+import time
+from typing import Final
+
+from mpiaio import __version__, errors
+from mpiaio.objects.info import INFO_NULL, Info
+
+VERSION: Final = 4
+SUBVERSION: Final = 1
+
+MAX_PROCESSOR_NAME: Final = 256
+MAX_LIBRARY_VERSION_STRING: Final = 8192
+
+
+def Get_version() -> tuple[int, int]:
+    """Return the version of the MPI standard that mpiaio follows."""
+    return VERSION, SUBVERSION
+
+
+def Get_library_version() -> str:
+    """Return mpiaio's name and version."""
+    return f"mpiaio {__version__}"
+
+
+def get_vendor() -> tuple[str, tuple[int, int, int]]:
+    """Return "mpiaio" and its version."""
+    major, minor, micro = map(int, __version__.split(".")[:3])
+    return "mpiaio", (major, minor, micro)
+
+
+def Get_abi_version() -> tuple[int, int]:
+    """Return `(-1, -1)`, which says that there is no C interface."""
+    return -1, -1
+
+
+def Get_abi_info() -> Info:
+    """Return a null info object, since there is no C interface."""
+    return Info(INFO_NULL)
+
+
+def Get_abi_fortran_info() -> Info:
+    """Return a null info object, since there is no Fortran interface."""
+    return Info(INFO_NULL)
+
+
+def Get_processor_name() -> str:
+    """Return the name of this host."""
+    return os.uname().nodename
+
+
+def Wtime() -> float:
+    """Return the seconds on a clock that never goes back, and that a host's ranks share."""
+    return time.monotonic()
+
+
+def Wtick() -> float:
+    """Return the resolution of `Wtime` in seconds."""
+    return time.clock_getres(time.CLOCK_MONOTONIC)
+
+
+def Pcontrol(level: int) -> None:
+    """Tell profiling tools to pause (0), to resume (1) or to flush (2). Only they act on it."""
+    if not 0 <= operator.index(level) <= 2:
+        raise errors.MPIError(errors.ERR_ARG, f"profiling level {level} is not 0, 1 or 2")

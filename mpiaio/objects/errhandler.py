@@ -1,0 +1,193 @@
+"""Error handlers. Calls just raise: a wrapper, installed on first need, runs the handlers."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Final, NoReturn, Protocol, Self, TypeVar
+
+from mpiaio import errors
+from mpiaio.objects import interception
+from mpiaio.objects.handle import Handle
+
+
+class Handler:
+    """An error handler's state. `kind` is the one kind of object that it suits, if any."""
+
+    __slots__ = ("function", "kind")
+
+    def __init__(self, function: Callable[[Any, int], object] | None, kind: type | None) -> None:
+        self.function = function
+        self.kind = kind
+
+
+class Errhandler(Handle[Handler], null=Handler(None, None), error=errors.ERR_ERRHANDLER):
+    """What happens when a call on an object fails, before `MPI.Exception` is raised."""
+
+    __slots__ = ()
+
+    def __new__(cls, errhandler: "Errhandler | None" = None) -> Self:
+        return super().__new__(cls, errhandler)
+
+    def Free(self) -> None:
+        """Make this handle null. Objects that use the handler keep it."""
+        self._live()
+        if not self._is_constant():
+            self._state = self._null
+
+
+ERRHANDLER_NULL: Final = Errhandler._predefine(Errhandler._null, "ERRHANDLER_NULL")
+ERRORS_RETURN: Final = Errhandler._predefine(Handler(None, None), "ERRORS_RETURN")
+ERRORS_ABORT: Final = Errhandler._predefine(Handler(None, None), "ERRORS_ABORT")
+ERRORS_ARE_FATAL: Final = Errhandler._predefine(Handler(None, None), "ERRORS_ARE_FATAL")
+
+# The values of `rc.errors`.
+POLICIES: Final = {
+    "exception": ERRORS_RETURN,
+    "abort": ERRORS_ABORT,
+    "fatal": ERRORS_ARE_FATAL,
+    "default": ERRORS_ARE_FATAL,
+}
+
+_policy = "exception"
+_abort: Callable[[int], NoReturn]
+_last_resort: "Errhandling[Any]"
+
+
+def configure(
+    policy: str, last_resort: "Errhandling[Any]", abort: Callable[[int], NoReturn]
+) -> None:
+    """Take `rc.errors`, the object that handles errors of no object, and the way to end the job."""
+    global _policy, _last_resort, _abort
+    _policy, _last_resort, _abort = policy, last_resort, abort
+
+
+def first_handler(inherited: Handler | None = ERRORS_ARE_FATAL._state) -> Handler | None:
+    """A new object's `errhandler`. As in mpi4py, `rc.errors` overrides what the standard says."""
+    return _armed(inherited if _policy == "default" else POLICIES[_policy]._state)
+
+
+def _armed(handler: Handler | None) -> Handler | None:
+    """A handler as a state holds it: None is `ERRORS_RETURN`, which needs no wrapper."""
+    if handler is None or handler is ERRORS_RETURN._state:
+        return None
+    _install_wrapper()
+    return handler
+
+
+class ErrhandlerState(Protocol):
+    errhandler: Handler | None
+
+
+S = TypeVar("S", bound=ErrhandlerState)
+
+
+class Errhandling(Handle[S]):
+    """An object that has an error handler."""
+
+    __slots__ = ()
+    # True for files: the null object has a handler too, which serves the class methods.
+    _null_has_errhandler: ClassVar[bool] = False
+
+    def _errhandler_holder(self) -> S:
+        return self._state if self._null_has_errhandler else self._live()
+
+    @classmethod
+    def _handler_from(cls, errhandler: Errhandler) -> Handler | None:
+        handler = Errhandler._state_of(errhandler)
+        if handler.kind not in (None, cls._kind):
+            detail = f"it was not made by {cls.__name__}.Create_errhandler"
+            raise errors.MPIError(errors.ERR_ERRHANDLER, detail)
+        return _armed(handler)
+
+    @classmethod
+    def _handler_or_default(cls, errhandler: Errhandler | None) -> Handler | None:
+        return first_handler() if errhandler is None else cls._handler_from(errhandler)
+
+    def _run_errhandler(self, error: errors.MPIError) -> None:
+        handler = self._state.errhandler
+        if handler is None:
+            return
+        if handler.function is not None:
+            handler.function(self, int(error))
+            return
+        import traceback
+
+        print("Fatal MPI error (most recent call last):", file=sys.stderr)
+        traceback.print_stack(file=sys.stderr)
+        print(f"MPI.Exception: {error}", file=sys.stderr, flush=True)
+        _abort(error.error_class % 256 or 1)
+
+    @classmethod
+    def Create_errhandler(cls, errhandler_fn: Callable[[Self, int], None]) -> Errhandler:
+        """Make a handler that is called with the object and the error code.
+
+        The failed call raises `MPI.Exception` when the function returns.
+        """
+        if not callable(errhandler_fn):
+            raise TypeError(f"an error handler must be callable, not {errhandler_fn!r}")
+        return Errhandler._wrap(Handler(errhandler_fn, cls._kind))
+
+    def Get_errhandler(self) -> Errhandler:
+        """Return the object's error handler."""
+        return Errhandler._wrap(self._errhandler_holder().errhandler or ERRORS_RETURN._state)
+
+    def Set_errhandler(self, errhandler: Errhandler) -> None:
+        """Give the object an error handler.
+
+        Raises:
+            Exception: `ERR_ERRHANDLER` if it is null, or for another kind of object.
+        """
+        self._errhandler_holder().errhandler = self._handler_from(errhandler)
+
+    def Call_errhandler(self, errorcode: int) -> None:
+        """Run the object's error handler with an error code. `ERRORS_RETURN` does nothing."""
+        self._errhandler_holder()
+        self._run_errhandler(errors.MPIError(operator.index(errorcode)))
+
+
+@functools.cache
+def _install_wrapper() -> None:
+    interception.install(_with_handlers)
+
+
+def _with_handlers(name: str, call: interception.Call) -> interception.Call:
+    def awaiting(request: object) -> Iterator[Any]:
+        try:
+            return (yield from call(request))
+        except errors.MPIError as error:
+            _handle(error, (request,))
+            raise
+
+    def calling(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = call(*args, **kwargs)
+        except errors.MPIError as error:
+            _handle(error, (*args, *kwargs.values()))
+            raise
+        if hasattr(result, "_origin") and args and isinstance(args[0], Errhandling):
+            result._origin = args[0]._wrap(args[0]._state)  # a handle that `Free` leaves alone
+        return result
+
+    return awaiting if name.endswith(".__await__") else calling
+
+
+def _handle(error: errors.MPIError, arguments: tuple[Any, ...]) -> None:
+    # An error can pass the wrapper again: a failed request raises it whenever it is read.
+    if not error.handled:
+        error.handled = True
+        owner = _owner(arguments)
+        if owner is not None:
+            owner._run_errhandler(error)
+
+
+def _owner(arguments: tuple[Any, ...]) -> "Errhandling[Any] | None":
+    """The object whose handler a failed call with these arguments belongs to."""
+    for argument in arguments:
+        if isinstance(argument, Errhandling) and (argument or argument._null_has_errhandler):
+            return argument
+        if isinstance(argument, type) and getattr(argument, "_null_has_errhandler", False):
+            return argument()  # type: ignore[no-any-return]
+        if hasattr(argument, "_origin") and not isinstance(argument, type):
+            return argument._origin  # type: ignore[no-any-return]
+    return _last_resort
