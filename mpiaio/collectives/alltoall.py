@@ -1,0 +1,97 @@
+"""Alltoall. The slots are the p blocks to receive, then the p blocks to send."""
+
+from mpiaio.collectives.blocks import Form, equal_regions, form
+from mpiaio.collectives.plan import Call, Plan
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.team import Team
+from mpiaio.collectives.trees import doublings, rotated
+from mpiaio.datatypes.buffers import vector_regions, w_regions
+from mpiaio.datatypes.sentinels import is_in_place
+
+
+def direct(plan: Plan) -> None:
+    """One round, with all 2p transfers under way at once."""
+    size = len(plan.local)
+    others = rotated(plan.local, plan.rank)[1:]
+    for member in reversed(others):
+        plan.receive(member, member)
+    for member in others:
+        plan.send(size + member, member)
+    plan.copy(size + plan.rank, plan.rank)
+
+
+def pairwise(plan: Plan) -> None:
+    """p - 1 rounds, so that no rank has more than one sender at a time."""
+    size = len(plan.local)
+    others = rotated(plan.local, plan.rank)[1:]
+    for source, destination in zip(reversed(others), others, strict=True):
+        plan.receive(source, source)
+        plan.send(size + destination, destination)
+        plan.wait()
+    plan.copy(size + plan.rank, plan.rank)
+
+
+def bruck(plan: Plan) -> None:
+    """log p rounds and connections, each moving half the data. Needs blocks of one size."""
+    size = len(plan.local)
+    circle = rotated(plan.local, plan.rank)
+    # held[d] has d ranks to travel in all, and covers one bit of that in each round.
+    held = [size + member for member in circle]
+    for distance in doublings(size):
+        moving = [at for at in range(size) if at & distance]
+        outgoing, incoming = plan.scratch(0, len(moving)), plan.scratch(0, len(moving))
+        plan.receive(incoming, circle[-distance])
+        for at, block in zip(moving, plan.pieces(outgoing, len(moving)), strict=True):
+            plan.copy(held[at], block)
+        plan.send(outgoing, circle[distance])
+        for at, block in zip(moving, plan.pieces(incoming, len(moving)), strict=True):
+            held[at] = block
+        plan.wait()
+    for at, block in enumerate(held):
+        plan.copy(block, circle[-at])
+
+
+def swap(plan: Plan) -> None:
+    """For IN_PLACE: p rounds, in which pairs of ranks trade blocks through a copy."""
+    size = len(plan.local)
+    for turn in range(size):
+        partner = (turn - plan.rank) % size
+        if partner != plan.rank:
+            outgoing = plan.scratch(partner)
+            plan.copy(partner, outgoing)
+            plan.receive(partner, partner)
+            plan.send(outgoing, partner)
+            plan.wait()
+            plan.release(outgoing)
+
+
+ALGORITHMS = {"direct": direct, "pairwise": pairwise, "bruck": bruck}
+
+
+def write(plan: Plan) -> None:
+    if plan.remote is None:
+        ALGORITHMS[plan.choose("alltoall", plan.local)](plan)
+        return
+    for slot, member in enumerate(plan.remote):
+        plan.receive(slot, member)
+        plan.send(len(plan.remote) + slot, member)
+
+
+ALLTOALL = form("Alltoall", write, equal_regions)
+ALLTOALLV = form("Alltoallv", write, vector_regions)
+ALLTOALLW = form("Alltoallw", write, w_regions)
+_IN_PLACE = {
+    call: Call(f"{call.name} in place", swap) for call, _ in (ALLTOALL, ALLTOALLV, ALLTOALLW)
+}
+
+
+def alltoall(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Schedule[None]:
+    call, parse = form
+    slots = parse(recvbuf, True, team.partners)
+    if team.remote is None and is_in_place(sendbuf):
+        call = _IN_PLACE[call]
+    else:
+        slots += parse(sendbuf, False, team.partners)
+    size_class = slots[0].nbytes.bit_length() if call.sized else 0
+    return Schedule(team, team.plans[call, NO_ROOT, size_class, NO_OP], slots)

@@ -1,0 +1,72 @@
+"""Neighbourhood collectives: one round. The slots are the blocks to receive, then to send."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from mpiaio.collectives.blocks import Parser, equal_regions
+from mpiaio.collectives.plan import Call, Plan
+from mpiaio.collectives.schedule import Program, Schedule
+from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.team import Team
+from mpiaio.constants import PROC_NULL
+from mpiaio.datatypes.buffers import vector_regions, w_regions
+from mpiaio.datatypes.region import region_of
+
+ALLGATHER = "Neighbor_allgather", equal_regions
+ALLGATHERV = "Neighbor_allgatherv", vector_regions
+ALLTOALL = "Neighbor_alltoall", equal_regions
+ALLTOALLV = "Neighbor_alltoallv", vector_regions
+ALLTOALLW = "Neighbor_alltoallw", w_regions
+
+
+class Neighborhood(NamedTuple):
+    """A team, and a rank's neighbours in it, in the order of their blocks."""
+
+    team: Team
+    sources: Sequence[int]
+    destinations: Sequence[int]
+    cartesian: bool  # the neighbours are the lower and the upper one of each dimension
+
+    def program(self, name: str, objects: bool = False) -> Program:
+        call = _call(name, tuple(self.sources), tuple(self.destinations), self.cartesian, objects)
+        return self.team.plans[call, NO_ROOT, 0, NO_OP]
+
+
+@lru_cache(maxsize=1024)
+def _call(
+    name: str, sources: Sequence[int], destinations: Sequence[int], cartesian: bool, objects: bool
+) -> Call:
+    return Call(name, partial(_write, sources, destinations, cartesian), objects=objects)
+
+
+def _write(
+    sources: Sequence[int], destinations: Sequence[int], cartesian: bool, plan: Plan
+) -> None:
+    for at in range(len(sources)):
+        # In a short periodic dimension, both neighbours are one rank. What it sends downwards,
+        # which is first, comes from above.
+        slot = at ^ 1 if cartesian else at
+        if sources[slot] != PROC_NULL:
+            plan.receive(slot, sources[slot])
+    for slot, destination in enumerate(destinations, len(sources)):
+        if destination != PROC_NULL:
+            plan.send(slot, destination)
+
+
+def allgather(
+    around: Neighborhood, form: tuple[str, Parser], sendbuf: object, recvbuf: object
+) -> Schedule[None]:
+    name, parse = form
+    slots = parse(recvbuf, True, len(around.sources))
+    slots += [region_of(sendbuf, False)] * len(around.destinations)
+    return Schedule(around.team, around.program(name), slots)
+
+
+def alltoall(
+    around: Neighborhood, form: tuple[str, Parser], sendbuf: object, recvbuf: object
+) -> Schedule[None]:
+    name, parse = form
+    slots = parse(recvbuf, True, len(around.sources))
+    slots += parse(sendbuf, False, len(around.destinations))
+    return Schedule(around.team, around.program(name), slots)

@@ -1,0 +1,88 @@
+"""Reductions of Python objects.
+
+A plan's `combine` only pairs two slots. The operation is applied when that pair has to be sent,
+or else when the result is read, in the reader's thread. It gets freshly unpickled operands, so it
+may change them, and it gets them in rank order, since even SUM need not commute here.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from mpiaio.collectives import allreduce, reduce, scan
+from mpiaio.collectives.plan import TARGET, Call
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.collectives.signatures import NO_ROOT, USER_OP
+from mpiaio.collectives.team import Team
+from mpiaio.datatypes.op import Op
+from mpiaio.datatypes.region import Block, Region, copy
+from mpiaio.datatypes.serializer import decode, encode
+from mpiaio.engine.operation import Operation
+
+Operator = Op | Callable[[Any, Any], Any]
+
+REDUCE = Call("reduce", reduce.write, objects=True)
+ALLREDUCE = Call("allreduce", allreduce.write, objects=True)
+SCAN = Call("scan", scan.write_inclusive, objects=True)
+EXSCAN = Call("exscan", scan.write_exclusive, objects=True)
+
+
+class _Fold:
+    """Evaluates slots, each a pickle or a pair of such slots."""
+
+    __slots__ = ("_op",)
+
+    def __init__(self, op: Callable[[Any, Any], Any]) -> None:
+        self._op = op
+
+    def value(self, slot: Any) -> Any:
+        if type(slot) is tuple:
+            return self._op(self.value(slot[0]), self.value(slot[1]))
+        return decode(slot)
+
+    def pickled(self, slot: Any) -> Region:
+        return encode(self.value(slot), True)
+
+    def result(self, slots: list[Any]) -> Any:
+        slot = slots[TARGET]
+        return None if slot is None else self.value(slot)
+
+
+class _PrefixFold(_Fold):
+    """A scan uses a pickle twice, and the arrays that come out of one share its memory."""
+
+    __slots__ = ()
+
+    def value(self, slot: Any) -> Any:
+        if type(slot) is not tuple:
+            original, slot = slot, Block(slot.nbytes)
+            copy(original, slot)
+        return super().value(slot)
+
+
+def to_root(team: Team, obj: object, op: Operator, root: int) -> Operation[Any]:
+    _, is_served = team.role(root)
+    return _start(team, REDUCE, encode(obj, True) if is_served else None, op, root, _Fold)
+
+
+def to_all(team: Team, obj: object, op: Operator) -> Operation[Any]:
+    return _start(team, ALLREDUCE, encode(obj, True), op, NO_ROOT, _Fold)
+
+
+def prefix(team: Team, call: Call, obj: object, op: Operator) -> Operation[Any]:
+    return _start(team, call, encode(obj, True), op, NO_ROOT, _PrefixFold)
+
+
+def _start(
+    team: Team, call: Call, own: Region | None, op: Operator, root: int, folding: type[_Fold]
+) -> Operation[Any]:
+    if isinstance(op, Op):
+        state = op._live()
+        code, fold = state.code or USER_OP, folding(state.function if state.code else Op(op))
+    elif callable(op):
+        code, fold = USER_OP, folding(op)
+    else:
+        raise TypeError(f"op must be an Op or a function of two objects, not {op!r}")
+    program = team.plans[call, root, 0, code]
+    schedule: Schedule[Any] = Schedule(team, program, (own, None), fold.pickled)
+    schedule.decode = fold.result
+    return schedule.start()

@@ -1,0 +1,124 @@
+"""Collectives that move Python objects: the plans of the buffer forms, on pickles of any size.
+
+Results are unpickled by whoever reads them. They never share memory with the caller's objects,
+so what a rank keeps for itself is always a snapshot.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from mpiaio.collectives import allgather, alltoall, bcast, gather, scatter
+from mpiaio.collectives.neighbors import Neighborhood
+from mpiaio.collectives.plan import Call
+from mpiaio.collectives.schedule import Program, Schedule
+from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.team import Team
+from mpiaio.datatypes import serializer
+from mpiaio.datatypes.region import Region
+from mpiaio.engine.operation import Operation
+
+
+class ObjectCalls:
+    """The calls, with one way to pickle. `label` makes their names, for error messages.
+
+    Without `snapshot`, a call may read its objects until it completes.
+    """
+
+    def __init__(
+        self, encode: Callable[[Any, bool], Region], decode: Callable[[Any], Any], label: str = "{}"
+    ) -> None:
+        self._encode = encode
+        self._decode = decode
+        self._bcast = Call(label.format("bcast"), bcast.write, objects=True)
+        self._gather = Call(label.format("gather"), gather.write, objects=True)
+        self._scatter = Call(label.format("scatter"), scatter.write, objects=True)
+        self._allgather = Call(label.format("allgather"), allgather.write, objects=True)
+        self._alltoall = Call(label.format("alltoall"), alltoall.write, objects=True)
+
+    def bcast(self, team: Team, obj: object, root: int, snapshot: bool) -> Operation[Any]:
+        is_root, is_served = team.role(root)
+        slots = [self._encode(obj, snapshot or is_served) if is_root else None]
+        program = team.plans[self._bcast, root, 0, NO_OP]
+        return _run(team, program, slots, self._first if is_served else _nothing)
+
+    def gather(self, team: Team, obj: object, root: int, snapshot: bool) -> Operation[Any]:
+        is_root, is_served = team.role(root)
+        slots = [self._encode(obj, snapshot or is_root) if is_served else None]
+        if is_root:
+            slots += [None] * team.partners
+        program = team.plans[self._gather, root, 0, NO_OP]
+        return _run(team, program, slots, self._all_but_first if is_root else _nothing)
+
+    def scatter(
+        self, team: Team, objs: Iterable[object] | None, root: int, snapshot: bool
+    ) -> Operation[Any]:
+        is_root, is_served = team.role(root)
+        slots: list[Region | None] = [None]
+        if is_root:
+            slots += self._each(objs, team.partners, snapshot, team.rank if is_served else None)
+        program = team.plans[self._scatter, root, 0, NO_OP]
+        return _run(team, program, slots, self._first if is_served else _nothing)
+
+    def allgather(self, team: Team, obj: object, snapshot: bool) -> Operation[list[Any]]:
+        slots = [self._encode(obj, snapshot or team.remote is None), *[None] * team.partners]
+        program = team.plans[self._allgather, NO_ROOT, 0, NO_OP]
+        return _run(team, program, slots, self._all_but_first)
+
+    def alltoall(
+        self, team: Team, objs: Iterable[object] | None, snapshot: bool
+    ) -> Operation[list[Any]]:
+        kept = team.rank if team.remote is None else None
+        outgoing = self._each(objs, team.partners, snapshot, kept)
+        program = team.plans[self._alltoall, NO_ROOT, 0, NO_OP]
+        return self._exchange(team, program, team.partners, outgoing)
+
+    def neighbor_allgather(
+        self, around: Neighborhood, obj: object, snapshot: bool
+    ) -> Operation[list[Any]]:
+        outgoing = [self._encode(obj, snapshot)] * len(around.destinations)
+        program = around.program("neighbor_allgather", objects=True)
+        return self._exchange(around.team, program, len(around.sources), outgoing)
+
+    def neighbor_alltoall(
+        self, around: Neighborhood, objs: Iterable[object] | None, snapshot: bool
+    ) -> Operation[list[Any]]:
+        outgoing = self._each(objs, len(around.destinations), snapshot, None)
+        program = around.program("neighbor_alltoall", objects=True)
+        return self._exchange(around.team, program, len(around.sources), outgoing)
+
+    def _exchange(
+        self, team: Team, program: Program, incoming: int, outgoing: list[Region]
+    ) -> Operation[list[Any]]:
+        def read(slots: list[Any]) -> list[Any]:
+            return [None if slot is None else self._decode(slot) for slot in slots[:incoming]]
+
+        return _run(team, program, [*[None] * incoming, *outgoing], read)
+
+    def _each(
+        self, objs: Iterable[object] | None, count: int, snapshot: bool, kept: int | None
+    ) -> list[Region]:
+        items = [None] * count if objs is None else list(objs)
+        if len(items) != count:
+            raise ValueError(f"expecting {count} items, one for each rank, but got {len(items)}")
+        return [self._encode(item, snapshot or at == kept) for at, item in enumerate(items)]
+
+    def _first(self, slots: list[Any]) -> Any:
+        return self._decode(slots[0])
+
+    def _all_but_first(self, slots: list[Any]) -> list[Any]:
+        return [self._decode(slot) for slot in slots[1:]]
+
+
+PICKLED = ObjectCalls(serializer.encode, serializer.decode)
+
+
+def _nothing(slots: list[Any]) -> None:
+    """The result on a rank that gets none."""
+
+
+def _run(
+    team: Team, program: Program, slots: list[Any], read: Callable[[list[Any]], Any]
+) -> Operation[Any]:
+    schedule: Schedule[Any] = Schedule(team, program, slots)
+    schedule.decode = read
+    return schedule.start()

@@ -1,0 +1,238 @@
+"""What an algorithm writes: one rank's steps, on numbered slots instead of buffers.
+
+A call supplies the slots from 0 up. Temporaries count down from -1. Ranks are those of the
+team's channel. All of a collective's messages have one tag, so two ranks must list the messages
+between them in the same order.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from mpiaio.collectives import selection
+from mpiaio.collectives.schedule import Action, Program
+from mpiaio.collectives.signatures import NO_ROOT, USER_OP, Signature, code_of
+from mpiaio.constants import PROC_NULL, ROOT
+from mpiaio.engine.endpoint import Endpoint
+
+# The first two slots of a reduction. They are one buffer for IN_PLACE, so an algorithm must be
+# done with a piece of the source before it writes that piece of the target.
+SOURCE, TARGET = 0, 1
+
+
+class Call:
+    """A collective call, and the function that writes its plans.
+
+    Args:
+        sized: The slots are buffers, or blocks, of one size that every rank knows.
+        exact: It is an error to receive less than fills a slot.
+        objects: The slots hold pickled objects.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        write: "Callable[[Plan], None]",
+        *,
+        sized: bool = False,
+        exact: bool = False,
+        objects: bool = False,
+    ) -> None:
+        self.name = name
+        self.code = code_of(name)
+        self.write = write
+        self.sized = sized
+        self.exact = exact
+        self.objects = objects
+
+
+class Step(NamedTuple):
+    """What a schedule does next."""
+
+    action: Action
+    slot: int = 0  # the one that is sent, or else written
+    peer: int = 0
+    operand: int = 0
+    other: int = 0  # the right operand; for ABSORB, whether the peer's is the left one
+    start: int = 0
+    stop: int = 0
+    pieces: int = 0
+
+
+class Nodes(NamedTuple):
+    """Ranks, divided by node."""
+
+    leaders: list[int]  # one for each node
+    neighbors: list[int]  # the ranks on this rank's node
+    leader: int  # the one among them that leads
+
+
+# A call, its root, the bit length of its size in bytes, and its operation's code.
+Key = tuple[Call, int, int, int]
+
+
+class Plans(dict[Key, Program]):
+    """A team's finished plans. Each is written when it is first needed."""
+
+    def __init__(
+        self, rank: int, local: range, remote: range | None, endpoints: Sequence[Endpoint]
+    ) -> None:
+        self.rank = rank
+        self.local = local
+        self.remote = remote
+        self._endpoints = endpoints
+
+    @cached_property
+    def nodes(self) -> list[str]:
+        return [endpoint.node for endpoint in self._endpoints]
+
+    def __missing__(self, key: Key) -> Program:
+        plan = Plan(self, *key)
+        if plan.root != PROC_NULL:
+            plan.call.write(plan)
+        self[key] = program = plan.finish()
+        return program
+
+
+class Plan:
+    """The steps of one rank. Sends and receives only start: `wait` completes them."""
+
+    def __init__(self, plans: Plans, call: Call, root: int, size_class: int, op: int) -> None:
+        self.call = call
+        self.rank = plans.rank
+        self.local = plans.local
+        self.remote = plans.remote
+        self.partners = plans.remote or plans.local  # whom the blocks of a buffer stand for
+        self.nbytes = 1 << size_class >> 1
+        self.commutative = op != USER_OP and not (op and call.objects)
+        self.steps: list[Step] = []
+        self._nodes = plans.nodes
+        self._op = op
+        self._size_class = size_class if call.exact else 0
+        self._algorithm = 0
+        self._temporaries = 0
+        self._named_root = root
+        if root in (ROOT, PROC_NULL, NO_ROOT):
+            self.root = self.rank if root == ROOT else root
+        else:
+            self.root = self.partners[root]
+
+    @property
+    def served(self) -> range:
+        """The ranks that the root sends to or receives from."""
+        return self.partners if self.rank == self.root else self.local
+
+    def choose(self, collective: str, members: Sequence[int]) -> str:
+        """The algorithm for a stage that runs among `members`."""
+        ranks, nodes = len(members), len({self._nodes[member] for member in members})
+        case = selection.Case(
+            ranks=ranks,
+            nbytes=self.nbytes,
+            sized=self.call.sized,
+            commutative=self.commutative,
+            repeatable=not self.call.objects or self._op != USER_OP,
+            # Not the affinity mask, which may differ from rank to rank.
+            crowded=nodes == 1 and ranks > (os.cpu_count() or ranks),
+            clustered=1 < nodes < ranks,
+        )
+        algorithm = selection.choose(collective, case)
+        if self.remote is None and ranks == len(self.local):
+            self._algorithm = selection.algorithms_of(collective).index(algorithm)
+        return algorithm
+
+    def by_node(self, members: Sequence[int], root: int | None = None) -> Nodes | None:
+        """Divide the members, or None if that saves no crossing. A root leads its node.
+
+        Where the order of operands matters, only consecutive members count as one node.
+        """
+        groups: dict[object, list[int]] = {}
+        run, previous = 0, None
+        for member in members:
+            node = self._nodes[member]
+            run += node != previous
+            previous = node
+            groups.setdefault(node if self.commutative else run, []).append(member)
+        if not 1 < len(groups) < len(members):
+            return None
+        leaders = [root if root in group else group[0] for group in groups.values()]
+        return next(
+            Nodes(leaders, group, leader)
+            for leader, group in zip(leaders, groups.values(), strict=True)
+            if self.rank in group
+        )
+
+    def send(self, slot: int, peer: int) -> None:
+        self.steps.append(Step(Action.SEND, slot, peer))
+
+    def receive(self, slot: int, peer: int) -> None:
+        self.steps.append(Step(Action.RECEIVE, slot, peer))
+
+    def wait(self) -> None:
+        """Complete every send and receive so far."""
+        self.steps.append(Step(Action.WAIT))
+
+    def wait_for_receives(self) -> None:
+        self.steps.append(Step(Action.WAIT_FOR_RECEIVES))
+
+    def copy(self, source: int, target: int) -> None:
+        if source != target:
+            self.steps.append(Step(Action.COPY, target, operand=source))
+
+    def combine(self, left: int, right: int, out: int) -> None:
+        self.steps.append(Step(Action.COMBINE, out, operand=left, other=right))
+
+    def absorb(self, peer: int, operand: int, out: int, *, theirs_first: bool) -> None:
+        """Receive from a peer and combine that with an operand, as it arrives if possible.
+
+        It waits for all receives, but not for sends. None of those may be reading `out`.
+        """
+        if not self.call.objects:
+            self.steps.append(Step(Action.ABSORB, out, peer, operand, theirs_first))
+            return
+        incoming = self.scratch(operand)
+        self.receive(incoming, peer)
+        self.wait_for_receives()
+        self.combine(*((incoming, operand) if theirs_first else (operand, incoming)), out)
+
+    def scratch(self, like: int, times: int = 1) -> int:
+        """New memory, for the items of a slot."""
+        return self._temporary(Action.SCRATCH, like, range(0), times)
+
+    def release(self, slot: int) -> None:
+        """Free a temporary before the end. Sends that read it keep it alive."""
+        self.steps.append(Step(Action.RELEASE, slot))
+
+    def piece(self, slot: int, span: range, pieces: int) -> int:
+        """A span of the nearly equal pieces into which a slot's items divide."""
+        return slot if len(span) == pieces else self._temporary(Action.ITEMS, slot, span, pieces)
+
+    def pieces(self, slot: int, pieces: int) -> list[int]:
+        return [self.piece(slot, range(at, at + 1), pieces) for at in range(pieces)]
+
+    def byte_piece(self, slot: int, at: int, pieces: int) -> int:
+        """A piece that is cut alike on ranks with different datatypes."""
+        return self._temporary(Action.BYTES, slot, range(at, at + 1), pieces)
+
+    def segments(self, nbytes: int, most: int) -> int:
+        """Into how many segments of about `nbytes` to cut the data."""
+        return max(1, min(self.nbytes // nbytes, most))
+
+    def _temporary(self, action: Action, whole: int, span: range, pieces: int) -> int:
+        self._temporaries += 1
+        slot = -self._temporaries
+        self.steps.append(
+            Step(action, slot, operand=whole, start=span.start, stop=span.stop, pieces=pieces)
+        )
+        return slot
+
+    def finish(self) -> Program:
+        self.wait()
+        root = self._named_root
+        if self.remote is not None and root == ROOT:
+            root = self.local.index(self.rank)  # as the other group names it
+        call = self.call
+        signature = Signature(call.code, root, self._op, self._size_class, self._algorithm).pack()
+        return Program(
+            call.name, self.steps, self._temporaries, signature, call.exact, call.objects
+        )

@@ -1,0 +1,124 @@
+"""Reduce_scatter and Reduce_scatter_block. After the source and the target come its p blocks."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import index
+
+from mpiaio import errors
+from mpiaio.collectives import allreduce, inner, reduce
+from mpiaio.collectives.operands import check_datatypes, reducing
+from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.collectives.signatures import NO_ROOT
+from mpiaio.collectives.team import Team
+from mpiaio.datatypes.buffers import block_region
+from mpiaio.datatypes.op import Op
+from mpiaio.datatypes.reduction import reduction_for
+from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.sentinels import is_in_place
+from mpiaio.engine.operation import Operation, start
+
+# Memory for all of the result, which `pairwise` leaves untouched, and this rank's block of it.
+_TOTAL, _SHARE, _BLOCKS = 2, 3, 4
+
+
+def pairwise(plan: Plan, in_place: bool) -> None:
+    """p - 1 rounds, in which each rank sends n bytes in all and combines as many."""
+    out = _SHARE if in_place else TARGET  # in place, the target overlaps blocks yet to be sent
+    reduce.scatter_pairwise(plan, plan.local, range(_BLOCKS, _BLOCKS + len(plan.local)), out)
+    plan.copy(out, TARGET)
+
+
+def by_allreduce(plan: Plan, in_place: bool) -> None:
+    """The cost of an allreduce: few rounds, and one crossing for each node."""
+    allreduce.write(plan, SOURCE, _TOTAL)
+    plan.wait()
+    plan.copy(_SHARE, TARGET)
+
+
+ALGORITHMS = {"pairwise": pairwise, "allreduce": by_allreduce}
+
+
+def _call(name: str, in_place: bool) -> Call:
+    def write(plan: Plan) -> None:
+        algorithm = "allreduce" if plan.remote else plan.choose("reduce_scatter", plan.local)
+        ALGORITHMS[algorithm](plan, in_place)
+
+    return Call(name, write, sized=True, exact=True)
+
+
+CALLS = {
+    (name, in_place): _call(name, in_place)
+    for name in ("Reduce_scatter", "Reduce_scatter_block")
+    for in_place in (False, True)
+}
+
+
+def reduce_scatter_block(team: Team, sendbuf: object, recvbuf: object, op: Op) -> Schedule[None]:
+    if team.remote is None and is_in_place(sendbuf):
+        source = target = block_region(recvbuf, True, team.size)
+    else:
+        target, source = region_of(recvbuf, True), block_region(sendbuf, False, team.size)
+    counts = [source.count // team.size] * team.size
+    return _schedule(team, "Reduce_scatter_block", source, target, counts, op)
+
+
+def reduce_scatter(
+    team: Team, sendbuf: object, recvbuf: object, recvcounts: Sequence[int] | None, op: Op
+) -> "Schedule[None] | Uncounted":
+    target = region_of(recvbuf, True)
+    in_place = team.remote is None and is_in_place(sendbuf)
+    source = target if in_place else region_of(sendbuf, False)
+    if recvcounts is not None:
+        return _counted(team, source, target, recvcounts, op)
+    if in_place:
+        raise ValueError("Reduce_scatter in place needs recvcounts")
+    check_datatypes(source, target)
+    reduction_for(op, source.datatype)  # refuses a bad operation at the call
+    return Uncounted(team, source, target, op)
+
+
+class Uncounted:
+    """A Reduce_scatter without `recvcounts`, whose ranks first tell each other their counts."""
+
+    def __init__(self, team: Team, source: Region, target: Region, op: Op) -> None:
+        self._team, self._source, self._target, self._op = team, source, target, op
+
+    def start(self) -> Operation[None]:
+        return self.repeat(self._team)
+
+    def repeat(self, team: Team) -> Operation[None]:
+        return start(self._run(team.fork()))
+
+    async def _run(self, team: Team) -> None:
+        counts = await inner.allgather(team.local_team, self._target.count)
+        await _counted(team, self._source, self._target, counts, self._op).start()
+
+
+def _counted(
+    team: Team, source: Region, target: Region, recvcounts: Sequence[int], op: Op
+) -> Schedule[None]:
+    counts = [index(count) for count in recvcounts]
+    if len(counts) != team.size:
+        raise ValueError(f"there are {len(counts)} receive counts for a group of {team.size}")
+    if min(counts) < 0:
+        raise errors.MPIError(errors.ERR_COUNT, f"the receive count {min(counts)} is negative")
+    if sum(counts) != source.count:
+        raise ValueError(f"the receive counts add up to {sum(counts)}, not to {source.count}")
+    return _schedule(team, "Reduce_scatter", source, target, counts, op)
+
+
+def _schedule(
+    team: Team, name: str, source: Region, target: Region, counts: list[int], op: Op
+) -> Schedule[None]:
+    in_place, count = source is target, counts[team.rank]
+    if in_place:
+        target = source.slice(0, count)
+    elif target.count != count:
+        raise ValueError(f"this rank's share is {count} items, but it receives {target.count}")
+    check_datatypes(source, target)
+    starts = [0, *accumulate(counts)]
+    total = source.scratch(source.count)
+    share = total.slice(starts[team.rank], count)
+    slots = (source, target, total, share, *map(source.slice, starts, counts))
+    return reducing(team, CALLS[name, in_place], slots, op, NO_ROOT)

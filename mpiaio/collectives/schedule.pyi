@@ -1,0 +1,70 @@
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, Self, TypeVar, final
+
+from mpiaio.datatypes.kernels import Reduction
+from mpiaio.datatypes.region import Region
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.operation import Operation
+
+_T = TypeVar("_T")
+
+class Action(IntEnum):
+    """The kinds of step. The methods of `Plan` say what each does."""
+
+    SEND = 0
+    RECEIVE = 1
+    ABSORB = 2
+    WAIT = 3
+    WAIT_FOR_RECEIVES = 4
+    COPY = 5
+    COMBINE = 6
+    SCRATCH = 7
+    ITEMS = 8
+    BYTES = 9
+    RELEASE = 10
+
+@final
+class Program:
+    """A finished plan. Its steps are `plan.Step`s."""
+
+    def __init__(
+        self,
+        name: str,
+        steps: Sequence[tuple[int, ...]],
+        temporaries: int,
+        signature: int,
+        exact: bool,
+        objects: bool,
+    ) -> None: ...
+
+class Sequencer:
+    """A channel on which each collective has its own tag: its place in the order of calls."""
+
+    channel: Channel
+
+    def __init__(self, id: int, rank: int, peers: Sequence[Endpoint]) -> None: ...
+    def enter(self, signature: int) -> int:
+        """Take the next place, for a call that sends nothing there."""
+
+@final
+class Schedule(Operation[_T]):
+    """One collective call: a program, and the slots that it runs on.
+
+    For objects, slots are pickles or None, the operation's value is the list of them, and
+    `reduction` turns a pair of slots into a pickle.
+    """
+
+    def __init__(
+        self,
+        team: Sequencer,
+        program: Program,
+        slots: Sequence[Region | None],
+        reduction: Reduction | Callable[[Any], Region] | None = None,
+    ) -> None: ...
+    def start(self) -> Self:
+        """Take the team's next place, and run up to the first wait."""
+
+    def repeat(self, team: Sequencer) -> Schedule[_T]:
+        """Start a copy on another team of the same members. This one is never started."""

@@ -1,0 +1,86 @@
+"""What each message of a collective says about its call, so that a mismatch gets a name."""
+
+from typing import NamedTuple
+
+from mpiaio import errors
+from mpiaio.collectives.selection import SETTING
+from mpiaio.datatypes import op as ops
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.signatures import on_mismatch
+
+NO_ROOT = -1
+NO_OP = 0
+USER_OP = 254  # and one more if it commutes; smaller codes are the predefined operations
+
+_NAME_MODULUS = 1048573  # the largest prime of 20 bits
+_OP_NAMES = {op._state.code: op._state.name for op in vars(ops).values() if isinstance(op, ops.Op)}
+_names: dict[int, str] = {}
+
+
+class Signature(NamedTuple):
+    """The fields that two ranks must agree on."""
+
+    call: int
+    root: int = NO_ROOT
+    op: int = NO_OP
+    size_class: int = 0
+    algorithm: int = 0
+
+    def pack(self) -> int:
+        packed = 1
+        for value, width in zip(self, _WIDTHS, strict=True):
+            packed = packed << width | (value & ((1 << width) - 1))
+        return packed
+
+    @classmethod
+    def unpack(cls, packed: int) -> "Signature":
+        values = []
+        for width in reversed(_WIDTHS):
+            packed, value = divmod(packed, 1 << width)
+            values.append(value)
+        return cls(*reversed(values))
+
+    def __str__(self) -> str:
+        details = []
+        if self.root != NO_ROOT % (1 << _WIDTHS.root):
+            details.append(f"root={self.root}")
+        if self.op >= USER_OP:
+            details.append(f"op=a {'commutative ' * (self.op - USER_OP)}user operation")
+        elif self.op != NO_OP:
+            details.append(f"op={_OP_NAMES[self.op]}")
+        name = _names.get(self.call, "an unknown collective")
+        return f"{name}({', '.join(details)})" if details else name
+
+
+_WIDTHS = Signature(call=20, root=25, op=8, size_class=7, algorithm=3)
+
+
+def code_of(name: str) -> int:
+    """A number for a call's name, which is the same in every process."""
+    code = int.from_bytes(name.encode()) % _NAME_MODULUS
+    known = _names.setdefault(code, name)
+    assert known == name, f"{name} and {known} have the same code"
+    return code
+
+
+FORK = Signature(code_of("a call that makes a communicator, window, file or persistent request"))
+
+
+def _mismatch(channel: Channel, source: int, our_bits: int, their_bits: int) -> BaseException:
+    ours, theirs = Signature.unpack(our_bits), Signature.unpack(their_bits)
+    we, they = _rank_name(channel, channel.rank), _rank_name(channel, source)
+    if str(ours) != str(theirs):
+        detail = f"collective calls do not match: {we} called {ours}, but {they} called {theirs}"
+        return errors.MPIError(errors.ERR_NOT_SAME, detail)
+    detail = f"{we} and {they} called {ours} with buffers of different sizes"
+    if ours.size_class == theirs.size_class:
+        detail += f", or with different values of {SETTING}"
+    return errors.MPIError(errors.ERR_TRUNCATE, detail)
+
+
+def _rank_name(channel: Channel, rank: int) -> str:
+    in_world = channel.peers[rank].rank
+    return f"rank {rank}" if rank == in_world else f"rank {rank} (world rank {in_world})"
+
+
+on_mismatch(_mismatch)

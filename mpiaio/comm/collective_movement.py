@@ -1,0 +1,267 @@
+"""The collectives that move buffers without combining them."""
+
+from __future__ import annotations
+
+from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV, allgather
+from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW, alltoall
+from mpiaio.collectives.barrier import barrier
+from mpiaio.collectives.bcast import bcast
+from mpiaio.collectives.gather import GATHER, GATHERV, gather
+from mpiaio.collectives.scatter import SCATTER, SCATTERV, scatter
+from mpiaio.comm.collective_persistent import persistent
+from mpiaio.comm.state import CommBase
+from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW, InPlace
+from mpiaio.engine.progress import block
+from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.requests.persistent import Prequest
+from mpiaio.requests.request import Request, request_of
+
+
+class MovementCollectives(CommBase):
+    """Barrier, and the broadcasts, gathers, scatters and exchanges of buffers."""
+
+    __slots__ = ()
+
+    def Barrier(self) -> None:
+        """Wait until every rank has called it. On an intercommunicator, that is both groups."""
+        block(barrier(self._state.team).start())
+
+    def Ibarrier(self) -> Request[None]:
+        """Start `Barrier`."""
+        return request_of(barrier(self._state.team).start())
+
+    def Barrier_init(self, info: Info = INFO_NULL) -> Prequest[None]:
+        """Make a persistent `Barrier`."""
+        return persistent(self._state.team, barrier(self._state.team), info)
+
+    def Bcast(self, buf: BufSpec, root: int = 0) -> None:
+        """Copy the root's buffer into that of every other rank.
+
+        Args:
+            root: The rank that sends.
+                On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
+                its rank in the other group.
+
+        Raises:
+            Exception: `ERR_ROOT`; `ERR_TRUNCATE` if the ranks' buffers differ in size.
+        """
+        block(bcast(self._state.team, buf, root).start())
+
+    def Ibcast(self, buf: BufSpec, root: int = 0) -> Request[None]:
+        """Start `Bcast`."""
+        return request_of(bcast(self._state.team, buf, root).start())
+
+    def Bcast_init(self, buf: BufSpec, root: int = 0, info: Info = INFO_NULL) -> Prequest[None]:
+        """Make a persistent `Bcast`."""
+        return persistent(self._state.team, bcast(self._state.team, buf, root), info)
+
+    def Gather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0) -> None:
+        """Collect a block of one size from every rank at the root, in rank order.
+
+        Args:
+            sendbuf: On the root, `IN_PLACE` says that its block is already in `recvbuf`.
+            recvbuf: Room for all blocks. A count is that of one block. Only the root's is used.
+            root: The rank that receives.
+                On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
+                its rank in the other group.
+
+        Raises:
+            Exception: `ERR_ROOT`; `ERR_TRUNCATE` if a block does not fit.
+        """
+        block(gather(self._state.team, GATHER, sendbuf, recvbuf, root).start())
+
+    def Igather(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0
+    ) -> Request[None]:
+        """Start `Gather`."""
+        return request_of(gather(self._state.team, GATHER, sendbuf, recvbuf, root).start())
+
+    def Gather_init(
+        self,
+        sendbuf: BufSpec | InPlace,
+        recvbuf: BufSpecB | None,
+        root: int = 0,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Gather`."""
+        return persistent(
+            self._state.team, gather(self._state.team, GATHER, sendbuf, recvbuf, root), info
+        )
+
+    def Gatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV | None, root: int = 0) -> None:
+        """As `Gather`, with a count and a place for each rank's block.
+
+        Args:
+            recvbuf: `[buffer, counts, displacements, datatype]`, both in items. Without
+                displacements, the blocks follow one another.
+        """
+        block(gather(self._state.team, GATHERV, sendbuf, recvbuf, root).start())
+
+    def Igatherv(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV | None, root: int = 0
+    ) -> Request[None]:
+        """Start `Gatherv`."""
+        return request_of(gather(self._state.team, GATHERV, sendbuf, recvbuf, root).start())
+
+    def Gatherv_init(
+        self,
+        sendbuf: BufSpec | InPlace,
+        recvbuf: BufSpecV | None,
+        root: int = 0,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Gatherv`."""
+        return persistent(
+            self._state.team, gather(self._state.team, GATHERV, sendbuf, recvbuf, root), info
+        )
+
+    def Scatter(self, sendbuf: BufSpecB | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
+        """Deal the root's buffer out in blocks of one size, in rank order.
+
+        Args:
+            sendbuf: All blocks. A count is that of one block. Only the root's is used.
+            recvbuf: On the root, `IN_PLACE` leaves its block where it is.
+            root: The rank that sends.
+                On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
+                its rank in the other group.
+
+        Raises:
+            Exception: `ERR_ROOT`; `ERR_TRUNCATE` if a block does not fit.
+        """
+        block(scatter(self._state.team, SCATTER, sendbuf, recvbuf, root).start())
+
+    def Iscatter(
+        self, sendbuf: BufSpecB | None, recvbuf: BufSpec | InPlace, root: int = 0
+    ) -> Request[None]:
+        """Start `Scatter`."""
+        return request_of(scatter(self._state.team, SCATTER, sendbuf, recvbuf, root).start())
+
+    def Scatter_init(
+        self,
+        sendbuf: BufSpecB | None,
+        recvbuf: BufSpec | InPlace,
+        root: int = 0,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Scatter`."""
+        return persistent(
+            self._state.team, scatter(self._state.team, SCATTER, sendbuf, recvbuf, root), info
+        )
+
+    def Scatterv(self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
+        """As `Scatter`, with a count and a place for each rank's block, given as for `Gatherv`."""
+        block(scatter(self._state.team, SCATTERV, sendbuf, recvbuf, root).start())
+
+    def Iscatterv(
+        self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0
+    ) -> Request[None]:
+        """Start `Scatterv`."""
+        return request_of(scatter(self._state.team, SCATTERV, sendbuf, recvbuf, root).start())
+
+    def Scatterv_init(
+        self,
+        sendbuf: BufSpecV | None,
+        recvbuf: BufSpec | InPlace,
+        root: int = 0,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Scatterv`."""
+        return persistent(
+            self._state.team, scatter(self._state.team, SCATTERV, sendbuf, recvbuf, root), info
+        )
+
+    def Allgather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB) -> None:
+        """Collect a block of one size from every rank on every rank, in rank order.
+
+        On an intercommunicator, each group gets the other's blocks.
+
+        Args:
+            sendbuf: `IN_PLACE` says that this rank's block is already in `recvbuf`.
+            recvbuf: Room for all blocks. A count is that of one block.
+        """
+        block(allgather(self._state.team, ALLGATHER, sendbuf, recvbuf).start())
+
+    def Iallgather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB) -> Request[None]:
+        """Start `Allgather`."""
+        return request_of(allgather(self._state.team, ALLGATHER, sendbuf, recvbuf).start())
+
+    def Allgather_init(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Allgather`."""
+        return persistent(
+            self._state.team, allgather(self._state.team, ALLGATHER, sendbuf, recvbuf), info
+        )
+
+    def Allgatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV) -> None:
+        """As `Allgather`, with a count and a place for each block, given as for `Gatherv`."""
+        block(allgather(self._state.team, ALLGATHERV, sendbuf, recvbuf).start())
+
+    def Iallgatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV) -> Request[None]:
+        """Start `Allgatherv`."""
+        return request_of(allgather(self._state.team, ALLGATHERV, sendbuf, recvbuf).start())
+
+    def Allgatherv_init(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Allgatherv`."""
+        return persistent(
+            self._state.team, allgather(self._state.team, ALLGATHERV, sendbuf, recvbuf), info
+        )
+
+    def Alltoall(self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB) -> None:
+        """Exchange blocks of one size: block j of rank i becomes block i of rank j.
+
+        Args:
+            sendbuf: A count is that of one block. `IN_PLACE`, on all ranks, sends from `recvbuf`.
+        """
+        block(alltoall(self._state.team, ALLTOALL, sendbuf, recvbuf).start())
+
+    def Ialltoall(self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB) -> Request[None]:
+        """Start `Alltoall`."""
+        return request_of(alltoall(self._state.team, ALLTOALL, sendbuf, recvbuf).start())
+
+    def Alltoall_init(
+        self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Alltoall`."""
+        return persistent(
+            self._state.team, alltoall(self._state.team, ALLTOALL, sendbuf, recvbuf), info
+        )
+
+    def Alltoallv(self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV) -> None:
+        """As `Alltoall`, with a count and a place for each block, given as for `Gatherv`."""
+        block(alltoall(self._state.team, ALLTOALLV, sendbuf, recvbuf).start())
+
+    def Ialltoallv(self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV) -> Request[None]:
+        """Start `Alltoallv`."""
+        return request_of(alltoall(self._state.team, ALLTOALLV, sendbuf, recvbuf).start())
+
+    def Alltoallv_init(
+        self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Alltoallv`."""
+        return persistent(
+            self._state.team, alltoall(self._state.team, ALLTOALLV, sendbuf, recvbuf), info
+        )
+
+    def Alltoallw(self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW) -> None:
+        """As `Alltoallv`, with a datatype for each block too.
+
+        Args:
+            sendbuf: `[buffer, counts, displacements, datatypes]`, with displacements in bytes.
+            recvbuf: Likewise.
+        """
+        block(alltoall(self._state.team, ALLTOALLW, sendbuf, recvbuf).start())
+
+    def Ialltoallw(self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW) -> Request[None]:
+        """Start `Alltoallw`."""
+        return request_of(alltoall(self._state.team, ALLTOALLW, sendbuf, recvbuf).start())
+
+    def Alltoallw_init(
+        self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Alltoallw`."""
+        return persistent(
+            self._state.team, alltoall(self._state.team, ALLTOALLW, sendbuf, recvbuf), info
+        )

@@ -1,0 +1,150 @@
+"""The collectives among the neighbours of a topology."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mpiaio import errors
+from mpiaio.collectives import neighbors
+from mpiaio.collectives.objects import PICKLED
+from mpiaio.comm.collective_persistent import persistent
+from mpiaio.comm.state import CommBase
+from mpiaio.comm.topology import CART
+from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW
+from mpiaio.engine.progress import block
+from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.requests.persistent import Prequest
+from mpiaio.requests.request import Request, request_of
+
+
+class NeighborCollectives(CommBase):
+    """Neighbourhood collectives.
+
+    Blocks are in the order of `inedges` and `outedges`. On a Cartesian grid, that is the lower and
+    the upper neighbour of each dimension in turn, and the block of a missing one is left alone.
+    """
+
+    __slots__ = ()
+
+    def Neighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpecB) -> None:
+        """Send one buffer to all neighbours, and receive a block of one size from each."""
+        block(neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf).start())
+
+    def Ineighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpecB) -> Request[None]:
+        """Start `Neighbor_allgather`."""
+        return request_of(
+            neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf).start()
+        )
+
+    def Neighbor_allgather_init(
+        self, sendbuf: BufSpec, recvbuf: BufSpecB, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Neighbor_allgather`."""
+        return persistent(
+            self._state.team,
+            neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf),
+            info,
+        )
+
+    def Neighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpecV) -> None:
+        """As `Neighbor_allgather`, with a count and a place for each block, as for `Gatherv`."""
+        block(neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf).start())
+
+    def Ineighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpecV) -> Request[None]:
+        """Start `Neighbor_allgatherv`."""
+        return request_of(
+            neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf).start()
+        )
+
+    def Neighbor_allgatherv_init(
+        self, sendbuf: BufSpec, recvbuf: BufSpecV, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Neighbor_allgatherv`."""
+        return persistent(
+            self._state.team,
+            neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf),
+            info,
+        )
+
+    def Neighbor_alltoall(self, sendbuf: BufSpecB, recvbuf: BufSpecB) -> None:
+        """Send each neighbour its own block, and receive one from each, all of one size."""
+        block(neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf).start())
+
+    def Ineighbor_alltoall(self, sendbuf: BufSpecB, recvbuf: BufSpecB) -> Request[None]:
+        """Start `Neighbor_alltoall`."""
+        return request_of(
+            neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf).start()
+        )
+
+    def Neighbor_alltoall_init(
+        self, sendbuf: BufSpecB, recvbuf: BufSpecB, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Neighbor_alltoall`."""
+        return persistent(
+            self._state.team,
+            neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf),
+            info,
+        )
+
+    def Neighbor_alltoallv(self, sendbuf: BufSpecV, recvbuf: BufSpecV) -> None:
+        """As `Neighbor_alltoall`, with a count and a place for each block, as for `Gatherv`."""
+        block(neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf).start())
+
+    def Ineighbor_alltoallv(self, sendbuf: BufSpecV, recvbuf: BufSpecV) -> Request[None]:
+        """Start `Neighbor_alltoallv`."""
+        return request_of(
+            neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf).start()
+        )
+
+    def Neighbor_alltoallv_init(
+        self, sendbuf: BufSpecV, recvbuf: BufSpecV, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Neighbor_alltoallv`."""
+        return persistent(
+            self._state.team,
+            neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf),
+            info,
+        )
+
+    def Neighbor_alltoallw(self, sendbuf: BufSpecW, recvbuf: BufSpecW) -> None:
+        """As `Neighbor_alltoallv`, with a datatype for each block too, as for `Alltoallw`."""
+        block(neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf).start())
+
+    def Ineighbor_alltoallw(self, sendbuf: BufSpecW, recvbuf: BufSpecW) -> Request[None]:
+        """Start `Neighbor_alltoallw`."""
+        return request_of(
+            neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf).start()
+        )
+
+    def Neighbor_alltoallw_init(
+        self, sendbuf: BufSpecW, recvbuf: BufSpecW, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Neighbor_alltoallw`."""
+        return persistent(
+            self._state.team,
+            neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf),
+            info,
+        )
+
+    def neighbor_allgather(self, sendobj: Any) -> list[Any]:
+        """Send an object to all neighbours, and list theirs, with None for a missing one."""
+        return block(PICKLED.neighbor_allgather(self._around(), sendobj, False))
+
+    def ineighbor_allgather(self, sendobj: Any) -> Request[list[Any]]:
+        """Start `neighbor_allgather`."""
+        return request_of(PICKLED.neighbor_allgather(self._around(), sendobj, True))
+
+    def neighbor_alltoall(self, sendobj: list[Any]) -> list[Any]:
+        """Send each neighbour its own item, and list theirs, with None for a missing one."""
+        return block(PICKLED.neighbor_alltoall(self._around(), sendobj, False))
+
+    def ineighbor_alltoall(self, sendobj: list[Any]) -> Request[list[Any]]:
+        """Start `neighbor_alltoall`."""
+        return request_of(PICKLED.neighbor_alltoall(self._around(), sendobj, True))
+
+    def _around(self) -> neighbors.Neighborhood:
+        state = self._live()
+        if state.sources is None or state.destinations is None:
+            raise errors.MPIError(errors.ERR_TOPOLOGY, "the communicator has no topology")
+        cartesian = state.topology.kind == CART
+        return neighbors.Neighborhood(state.team, state.sources, state.destinations, cartesian)

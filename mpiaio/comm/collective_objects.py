@@ -1,0 +1,111 @@
+"""The collectives on Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from mpiaio.collectives import object_reductions
+from mpiaio.collectives.barrier import barrier
+from mpiaio.collectives.object_reductions import Operator
+from mpiaio.collectives.objects import PICKLED
+from mpiaio.comm.state import CommBase
+from mpiaio.datatypes.op import SUM
+from mpiaio.engine.progress import block
+from mpiaio.requests.request import Request, request_of
+
+
+class ObjectCollectives(CommBase):
+    """Collectives that pickle. Their results are copies, even of a rank's own object."""
+
+    __slots__ = ()
+
+    def barrier(self) -> None:
+        """The same as `Barrier`."""
+        block(barrier(self._state.team).start())
+
+    def ibarrier(self) -> Request[None]:
+        """Start `barrier`."""
+        return request_of(barrier(self._state.team).start())
+
+    def bcast(self, obj: Any, root: int = 0) -> Any:
+        """Give every rank a copy of the root's object.
+
+        Args:
+            root: The rank whose `obj` is used.
+                On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
+                its rank in the other group.
+        """
+        return block(PICKLED.bcast(self._state.team, obj, root, False))
+
+    def ibcast(self, obj: Any, root: int = 0) -> Request[Any]:
+        """Start `bcast`."""
+        return request_of(PICKLED.bcast(self._state.team, obj, root, True))
+
+    def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
+        """Collect an object from every rank at the root.
+
+        Returns:
+            On the root, the objects in rank order. Elsewhere, None.
+        """
+        return block(PICKLED.gather(self._state.team, sendobj, root, False))
+
+    def igather(self, sendobj: Any, root: int = 0) -> Request[list[Any] | None]:
+        """Start `gather`."""
+        return request_of(PICKLED.gather(self._state.team, sendobj, root, True))
+
+    def scatter(self, sendobj: Sequence[Any] | None, root: int = 0) -> Any:
+        """Give rank i item i of the root's sequence.
+
+        Raises:
+            ValueError: The root does not have one item for each rank.
+        """
+        return block(PICKLED.scatter(self._state.team, sendobj, root, False))
+
+    def iscatter(self, sendobj: Sequence[Any] | None, root: int = 0) -> Request[Any]:
+        """Start `scatter`."""
+        return request_of(PICKLED.scatter(self._state.team, sendobj, root, True))
+
+    def allgather(self, sendobj: Any) -> list[Any]:
+        """Give every rank the list of all ranks' objects, in rank order."""
+        return block(PICKLED.allgather(self._state.team, sendobj, False))
+
+    def iallgather(self, sendobj: Any) -> Request[list[Any]]:
+        """Start `allgather`."""
+        return request_of(PICKLED.allgather(self._state.team, sendobj, True))
+
+    def alltoall(self, sendobj: Sequence[Any]) -> list[Any]:
+        """Exchange objects: item j of rank i becomes item i of rank j's result.
+
+        Raises:
+            ValueError: There is not one item for each rank.
+        """
+        return block(PICKLED.alltoall(self._state.team, sendobj, False))
+
+    def ialltoall(self, sendobj: Sequence[Any]) -> Request[list[Any]]:
+        """Start `alltoall`."""
+        return request_of(PICKLED.alltoall(self._state.team, sendobj, True))
+
+    def reduce(self, sendobj: Any, op: Operator = SUM, root: int = 0) -> Any | None:
+        """Combine the ranks' objects, in rank order, at the root.
+
+        Args:
+            op: An `Op`, or any associative function of two objects. It gets copies, which it may
+                change. It may run on another thread, and must not communicate.
+
+        Returns:
+            On the root, the result. Elsewhere, None.
+        """
+        return block(object_reductions.to_root(self._state.team, sendobj, op, root))
+
+    def ireduce(self, sendobj: Any, op: Operator = SUM, root: int = 0) -> Request[Any | None]:
+        """Start `reduce`."""
+        return request_of(object_reductions.to_root(self._state.team, sendobj, op, root))
+
+    def allreduce(self, sendobj: Any, op: Operator = SUM) -> Any:
+        """As `reduce`, with the result on every rank."""
+        return block(object_reductions.to_all(self._state.team, sendobj, op))
+
+    def iallreduce(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
+        """Start `allreduce`."""
+        return request_of(object_reductions.to_all(self._state.team, sendobj, op))

@@ -1,0 +1,160 @@
+"""The collectives that combine buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mpiaio.collectives.allreduce import ALLREDUCE
+from mpiaio.collectives.operands import everywhere
+from mpiaio.collectives.reduce import reduce
+from mpiaio.collectives.reduce_scatter import reduce_scatter, reduce_scatter_block
+from mpiaio.comm.collective_persistent import persistent
+from mpiaio.comm.state import CommBase
+from mpiaio.datatypes.op import SUM, Op
+from mpiaio.datatypes.specs import BufSpec, BufSpecB, InPlace
+from mpiaio.engine.progress import block
+from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.requests.persistent import Prequest
+from mpiaio.requests.request import Request, request_of
+
+
+class ReductionCollectives(CommBase):
+    """Reductions of buffers."""
+
+    __slots__ = ()
+
+    def Reduce(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec | None, op: Op = SUM, root: int = 0
+    ) -> None:
+        """Combine the ranks' buffers, item by item, at the root.
+
+        Args:
+            sendbuf: On the root, `IN_PLACE` takes its operand from `recvbuf`.
+            recvbuf: Of the same count and datatype. Only the root's is used.
+            op: One that does not commute is applied in rank order.
+            root: The rank that gets the result.
+                On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
+                its rank in the other group.
+
+        Raises:
+            Exception: `ERR_ROOT`; `ERR_OP` if `op` is not defined on the datatype.
+            ValueError: The two buffers differ in count or datatype.
+        """
+        block(reduce(self._state.team, sendbuf, recvbuf, op, root).start())
+
+    def Ireduce(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec | None, op: Op = SUM, root: int = 0
+    ) -> Request[None]:
+        """Start `Reduce`."""
+        return request_of(reduce(self._state.team, sendbuf, recvbuf, op, root).start())
+
+    def Reduce_init(
+        self,
+        sendbuf: BufSpec | InPlace,
+        recvbuf: BufSpec | None,
+        op: Op = SUM,
+        root: int = 0,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Reduce`."""
+        return persistent(
+            self._state.team, reduce(self._state.team, sendbuf, recvbuf, op, root), info
+        )
+
+    def Allreduce(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> None:
+        """As `Reduce`, with the result on every rank, and the same to the last bit.
+
+        On an intercommunicator, each group gets the reduction of the other's buffers.
+
+        Args:
+            sendbuf: `IN_PLACE` takes this rank's operand from `recvbuf`.
+        """
+        block(everywhere(self._state.team, ALLREDUCE, sendbuf, recvbuf, op).start())
+
+    def Iallreduce(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM
+    ) -> Request[None]:
+        """Start `Allreduce`."""
+        return request_of(everywhere(self._state.team, ALLREDUCE, sendbuf, recvbuf, op).start())
+
+    def Allreduce_init(
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Make a persistent `Allreduce`."""
+        return persistent(
+            self._state.team, everywhere(self._state.team, ALLREDUCE, sendbuf, recvbuf, op), info
+        )
+
+    def Reduce_scatter_block(
+        self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpec | BufSpecB, op: Op = SUM
+    ) -> None:
+        """Combine the ranks' buffers, and deal the result out in blocks of one size.
+
+        Args:
+            sendbuf: A block for each rank. With `IN_PLACE`, they are in `recvbuf`, and the result
+                goes to its start.
+        """
+        block(reduce_scatter_block(self._state.team, sendbuf, recvbuf, op).start())
+
+    def Ireduce_scatter_block(
+        self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpec | BufSpecB, op: Op = SUM
+    ) -> Request[None]:
+        """Start `Reduce_scatter_block`."""
+        return request_of(reduce_scatter_block(self._state.team, sendbuf, recvbuf, op).start())
+
+    def Reduce_scatter_block_init(
+        self,
+        sendbuf: BufSpecB | InPlace,
+        recvbuf: BufSpec | BufSpecB,
+        op: Op = SUM,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Reduce_scatter_block`."""
+        return persistent(
+            self._state.team, reduce_scatter_block(self._state.team, sendbuf, recvbuf, op), info
+        )
+
+    def Reduce_scatter(
+        self,
+        sendbuf: BufSpec | InPlace,
+        recvbuf: BufSpec,
+        recvcounts: Sequence[int] | None = None,
+        op: Op = SUM,
+    ) -> None:
+        """As `Reduce_scatter_block`, with a count for each rank's block.
+
+        Args:
+            recvcounts: The same on all ranks. By default, each rank gets what fills its `recvbuf`,
+                which costs an exchange of counts, and rules out `IN_PLACE`.
+
+        Raises:
+            ValueError: The counts do not agree with the buffers.
+        """
+        block(reduce_scatter(self._state.team, sendbuf, recvbuf, recvcounts, op).start())
+
+    def Ireduce_scatter(
+        self,
+        sendbuf: BufSpec | InPlace,
+        recvbuf: BufSpec,
+        recvcounts: Sequence[int] | None = None,
+        op: Op = SUM,
+    ) -> Request[None]:
+        """Start `Reduce_scatter`."""
+        return request_of(
+            reduce_scatter(self._state.team, sendbuf, recvbuf, recvcounts, op).start()
+        )
+
+    def Reduce_scatter_init(
+        self,
+        sendbuf: BufSpec | InPlace,
+        recvbuf: BufSpec,
+        recvcounts: Sequence[int] | None = None,
+        op: Op = SUM,
+        info: Info = INFO_NULL,
+    ) -> Prequest[None]:
+        """Make a persistent `Reduce_scatter`."""
+        return persistent(
+            self._state.team,
+            reduce_scatter(self._state.team, sendbuf, recvbuf, recvcounts, op),
+            info,
+        )
