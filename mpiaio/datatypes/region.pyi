@@ -72,9 +72,6 @@ def joined_region(parts: Sequence[object]) -> Region:
 def copy(source: Region, target: Region) -> None:
     """Copy all of the source's packed bytes to the start of the target."""
 
-def address_of(view: memoryview) -> int:
-    """Where a view's first element lies."""
-
 def install(
     parser: Callable[[object, bool], Region],
     datatype_type: type,

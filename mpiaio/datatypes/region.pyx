@@ -309,10 +309,6 @@ cpdef Region bytes_region(object data):
     return laid_out(<char*>view.buf, view.len, byte_item, owner)
 
 
-def address_of(memoryview view not None):
-    return <uintptr_t>PyMemoryView_GET_BUFFER(view).buf
-
-
 cdef inline bint is_ndarray(object data) noexcept:
     global ndarray_type
     if ndarray_type == NULL and strcmp(Py_TYPE(data).tp_name, "numpy.ndarray") == 0:

@@ -1,0 +1,241 @@
+"""The Datatype class."""
+
+from typing import Any, Self
+
+from mpiaio import errors
+from mpiaio.datatypes import recipes
+from mpiaio.datatypes.constructors import Constructors
+from mpiaio.datatypes.named import CODES, NULL_STATE
+from mpiaio.datatypes.packing import Packing
+from mpiaio.datatypes.typemap import Recipe, Scalar, TypeState
+from mpiaio.objects.text import text_of
+
+_Contents = tuple[list[int], list[int], list[int], list["Datatype"]]
+
+
+class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
+    """A description of where an item's values lie in memory, and what kind of values they are."""
+
+    __slots__ = ()
+
+    def __new__(cls, datatype: "Datatype | None" = None) -> Self:
+        return super().__new__(cls, datatype)
+
+    def Commit(self) -> Self:
+        """Allow the type to be used on data, and return it."""
+        self._commit()
+        return self
+
+    def Free(self) -> None:
+        """Make this handle null. Operations in flight, and types made from it, are unaffected.
+
+        Raises:
+            Exception: `ERR_TYPE` if it is null or named.
+        """
+        state = self._freeable()
+        if state.handles > 1:
+            state.handles -= 1
+            self._state = NULL_STATE
+        else:
+            self._delete_attributes()
+            self._release()
+
+    @property
+    def name(self) -> str:
+        """The type's name in this process."""
+        return self._state.name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._live().name = text_of(name, "a name")
+
+    def Get_size(self) -> int:
+        """Return the number of bytes of data in one item, without its gaps."""
+        return self.size
+
+    @property
+    def size(self) -> int:
+        """The number of bytes of data in one item, without its gaps."""
+        return self._live().layout.size
+
+    def Get_extent(self) -> tuple[int, int]:
+        """Return the lower bound and the extent."""
+        return self.lb, self.extent
+
+    @property
+    def extent(self) -> int:
+        """The distance in bytes from one item to the next."""
+        return self._live().layout.extent
+
+    @property
+    def lb(self) -> int:
+        """The lower bound: the displacement at which an item counts as starting."""
+        return self._live().lb
+
+    @property
+    def ub(self) -> int:
+        """The upper bound: `lb + extent`."""
+        return self.lb + self.extent
+
+    def Get_true_extent(self) -> tuple[int, int]:
+        """Return the lower bound and the extent of the data itself, ignoring any resizing."""
+        return self.true_lb, self.true_extent
+
+    @property
+    def true_extent(self) -> int:
+        """The number of bytes from an item's lowest byte of data to its highest."""
+        return self.true_ub - self.true_lb
+
+    @property
+    def true_lb(self) -> int:
+        """The displacement of an item's lowest byte of data."""
+        return self._live().layout.low
+
+    @property
+    def true_ub(self) -> int:
+        """The displacement just past an item's highest byte of data."""
+        return self._live().layout.high
+
+    def Get_envelope(self) -> tuple[int, int, int, int, int]:
+        """Return the lengths of the four lists of `Get_contents`, and the combiner."""
+        recipe = self._live().recipe
+        if recipe is None:
+            return 0, 0, 0, 0, self.combiner
+        integers, counts = recipes.integers_and_counts(recipe)
+        return len(integers), 0, len(counts), len(recipe.inputs), self.combiner
+
+    @property
+    def envelope(self) -> tuple[int, int, int, int, int]:
+        """See `Get_envelope`."""
+        return self.Get_envelope()
+
+    @property
+    def combiner(self) -> int:
+        """The `COMBINER_` constant of the constructor that made the type."""
+        return recipes.combiner_of(self._live())
+
+    def Get_contents(self) -> _Contents:
+        """Return the constructor's arguments, as integers, addresses, large counts and types.
+
+        Raises:
+            Exception: `ERR_TYPE` for a named type.
+        """
+        recipe = self._live().recipe
+        if recipe is None:
+            raise self._error(f"{self.name} is a named type, so no constructor made it")
+        integers, counts = recipes.integers_and_counts(recipe)
+        return integers, [], counts, [_another_handle(state) for state in recipe.inputs]
+
+    @property
+    def contents(self) -> _Contents:
+        """See `Get_contents`."""
+        return self.Get_contents()
+
+    def decode(self) -> tuple["Datatype", str, dict[str, Any]]:
+        """Return the type that this one was made from, the combiner's name, and the arguments."""
+        recipe = self._live().recipe
+        if recipe is None:
+            return self, "NAMED", {}
+        return _decoded(recipe, [_another_handle(state) for state in recipe.inputs])
+
+    def _reduce_created(self) -> tuple[Any, ...]:
+        recipe = self._state.recipe
+        assert recipe is not None
+        return _datatype_create, _decoded(recipe, [*map(Datatype._wrap, recipe.inputs)])
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the type is one of the constants in `MPI`."""
+        return self._live().recipe is None
+
+    @property
+    def is_predefined(self) -> bool:
+        """Whether the type is null, named, or from one of the `Create_f90_` calls."""
+        recipe = self._state.recipe
+        return recipe is None or recipe.combiner.startswith("F90")
+
+    def _scalar(self) -> Scalar | None:
+        """The kind of value of an elementary type, or of a copy of one."""
+        state = self._state
+        while state.recipe and state.recipe.combiner == "DUP":
+            (state,) = state.recipe.inputs
+        if state.recipe and state.recipe.combiner.startswith("F90"):
+            ((_, state),) = state.parts
+        return state.scalar
+
+    def tocode(self) -> str:
+        """Return the NumPy type code of an elementary type.
+
+        Raises:
+            ValueError: For any other type.
+        """
+        code = _typecode(self)
+        if code is None:
+            raise ValueError(f"{self!r} has no type code")
+        return code
+
+    @classmethod
+    def fromcode(cls, code: str) -> "Datatype":
+        """Return the named type for a NumPy type code, such as `"d"` or `"i4"`.
+
+        Raises:
+            ValueError: If there is none.
+        """
+        if code not in CODES:
+            raise ValueError(f"no MPI datatype has the type code {code!r}")
+        datatype: Datatype = CODES[code].item().datatype
+        return datatype
+
+    @property
+    def typestr(self) -> str:
+        """NumPy's type string, such as `"f8"`; `"V"` and the extent if there is none."""
+        scalar = self._scalar()
+        return scalar.typestr if scalar else f"V{max(self.extent, 0)}" if self else ""
+
+    @property
+    def typechar(self) -> str:
+        """NumPy's letter for the type, such as `"d"`; `"V"` if there is none."""
+        scalar = self._scalar()
+        return scalar.typechar if scalar else "V" if self else ""
+
+
+def _another_handle(state: TypeState) -> Datatype:
+    state.handles += 1
+    return Datatype._wrap(state)
+
+
+def _decoded(recipe: Recipe, inputs: list[Datatype]) -> tuple[Datatype, str, dict[str, Any]]:
+    parameters = recipes.plain_parameters(recipe)
+    if recipe.combiner == "STRUCT":
+        return Datatype(), recipe.combiner, {**parameters, "datatypes": inputs}
+    return inputs[0] if inputs else Datatype(), recipe.combiner, parameters
+
+
+def _datatype_create(
+    datatype: Datatype, combiner: str, params: dict[str, Any], free: bool = False
+) -> Datatype:
+    """Make and commit the type that `Datatype.decode` described."""
+    created: Datatype = getattr(datatype, f"Create_{combiner.lower()}")(**params)
+    if free:
+        for old in params.get("datatypes", [datatype]):
+            old.free()
+    return created.Commit()
+
+
+def _datatype_decode(
+    datatype: Datatype, mark: bool = False
+) -> tuple[Datatype, str, dict[str, Any]]:
+    """`Datatype.decode`. Types need no `mark` to be reclaimed."""
+    return datatype.decode()
+
+
+def _typecode(datatype: Datatype) -> str | None:
+    """The NumPy type code of an elementary type."""
+    scalar = datatype._scalar()
+    return (scalar.code or None) if scalar else None
+
+
+def _typealign(datatype: Datatype) -> int | None:
+    """The alignment of an elementary or pair type."""
+    is_pair = datatype._state.element is datatype._state
+    return datatype._state.alignment if is_pair or datatype._scalar() else None

@@ -1,0 +1,20 @@
+from mpiaio.datatypes.region import Region
+
+class Reduction:
+    """An operation, bound to a datatype. Get one from `reduction_for`."""
+
+    unit: int  # packed bytes may be cut only at multiples of this
+    code: int  # names a predefined operation alike in all processes; 0 for a user's
+    commutative: bool
+
+    def __init__(self, kernel: str | None, unit: int, code: int, commutative: bool) -> None: ...
+    def apply(self, left: Region, right: Region, out: Region) -> None:
+        """Set `out` to `left op right`, in any layouts. `out` may be either input."""
+
+    def combining_region(
+        self, operand: Region, out: Region, incoming_is_left: bool
+    ) -> Region | None:
+        """A region that reduces what it receives with `operand`, straight into `out`.
+
+        None if this operation or these layouts cannot work piece by piece.
+        """

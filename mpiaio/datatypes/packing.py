@@ -1,0 +1,106 @@
+"""Explicit packing of items into bytes, and back."""
+
+from operator import index
+
+from mpiaio import errors
+from mpiaio.datatypes import external32
+from mpiaio.datatypes.exposure import expose
+from mpiaio.datatypes.named import NAMED
+from mpiaio.datatypes.region import Region, copy
+from mpiaio.datatypes.specs import BufSpec
+from mpiaio.datatypes.typemap import TypeState
+from mpiaio.objects.attributes import Attributes
+from mpiaio.objects.text import text_of
+
+
+def _bytes_at(packed: BufSpec, writable: bool, position: int, nbytes: int) -> Region:
+    memory = expose(packed, writable)
+    if index(position) < 0:
+        raise errors.MPIError(errors.ERR_ARG, f"position {position} is negative")
+    if position + nbytes > memory.nbytes:
+        detail = f"{nbytes} bytes at position {position} do not fit in a buffer of {memory.nbytes}"
+        raise errors.MPIError(errors.ERR_TRUNCATE, detail)
+    return memory.place(index(position), nbytes, NAMED["PACKED"].item())
+
+
+def _check_comm(comm: object) -> None:
+    if not comm:
+        raise errors.MPIError(errors.ERR_COMM, "the communicator is null or was freed")
+
+
+def _check_datarep(datarep: str) -> None:
+    if text_of(datarep, "a data representation") != "external32":
+        detail = f"the only portable representation is 'external32', not {datarep!r}"
+        raise errors.MPIError(errors.ERR_UNSUPPORTED_DATAREP, detail)
+
+
+def _checked_count(count: int) -> int:
+    if index(count) < 0:
+        raise errors.MPIError(errors.ERR_COUNT, f"a count cannot be negative, got {count}")
+    return index(count)
+
+
+class Packing(Attributes[TypeState]):
+    __slots__ = ()
+
+    def _items_in(self, data: BufSpec, writable: bool) -> Region:
+        """As many items as the buffer has whole extents."""
+        item, memory = self._live().item(), expose(data, writable)
+        extent = item.layout.extent
+        if extent <= 0 and item.layout.size:
+            raise self._error(f"cannot count the buffer's items with an extent of {extent}")
+        return memory.place(0, memory.nbytes // extent if extent > 0 else 0, item)
+
+    def Pack(self, inbuf: BufSpec, outbuf: BufSpec, position: int, comm: object) -> int:
+        """Pack all the items of `inbuf` into `outbuf`, and return the position after them.
+
+        Raises:
+            Exception: `ERR_TRUNCATE` if they do not fit.
+        """
+        _check_comm(comm)
+        items = self._items_in(inbuf, False)
+        copy(items, _bytes_at(outbuf, True, position, items.nbytes))
+        return index(position) + items.nbytes
+
+    def Unpack(self, inbuf: BufSpec, position: int, outbuf: BufSpec, comm: object) -> int:
+        """Fill `outbuf` with items packed in `inbuf`, and return the position after them.
+
+        Raises:
+            Exception: `ERR_TRUNCATE` if `inbuf` ends too early.
+        """
+        _check_comm(comm)
+        items = self._items_in(outbuf, True)
+        copy(_bytes_at(inbuf, False, position, items.nbytes), items)
+        return index(position) + items.nbytes
+
+    def Pack_size(self, count: int, comm: object) -> int:
+        """Return the exact number of bytes that `Pack` makes of `count` items."""
+        _check_comm(comm)
+        return _checked_count(count) * self._live().layout.size
+
+    def Pack_external(self, datarep: str, inbuf: BufSpec, outbuf: BufSpec, position: int) -> int:
+        """Like `Pack`, in the portable representation `"external32"`.
+
+        Raises:
+            Exception: `ERR_CONVERSION` for a value that it cannot hold. It gives `LONG` 4 bytes.
+        """
+        _check_datarep(datarep)
+        external = external32.to_external(self._items_in(inbuf, False))
+        copy(external, _bytes_at(outbuf, True, position, external.nbytes))
+        return index(position) + external.nbytes
+
+    def Unpack_external(self, datarep: str, inbuf: BufSpec, position: int, outbuf: BufSpec) -> int:
+        """Like `Unpack`, from the portable representation `"external32"`."""
+        _check_datarep(datarep)
+        items = self._items_in(outbuf, True)
+        nbytes = items.count * self._state.external_size
+        packed = _bytes_at(inbuf, False, position, nbytes)
+        if not packed.dense:
+            copy(packed, packed := packed.scratch(nbytes))
+        external32.from_external(packed, items)
+        return index(position) + nbytes
+
+    def Pack_external_size(self, datarep: str, count: int) -> int:
+        """Return the exact number of bytes that `Pack_external` makes of `count` items."""
+        _check_datarep(datarep)
+        return _checked_count(count) * self._live().external_size

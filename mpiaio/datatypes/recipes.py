@@ -1,0 +1,168 @@
+"""Making a type map from a constructor's arguments, and giving those arguments back."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any, Final, NamedTuple
+
+from mpiaio import errors
+from mpiaio.datatypes import grids, typemap
+from mpiaio.datatypes.named import NAMED
+from mpiaio.datatypes.typemap import Recipe, TypeState
+
+COMBINER_NAMED: Final = 1
+COMBINER_DUP: Final = 2
+COMBINER_CONTIGUOUS: Final = 3
+COMBINER_VECTOR: Final = 4
+COMBINER_HVECTOR: Final = 6
+COMBINER_INDEXED: Final = 7
+COMBINER_HINDEXED: Final = 9
+COMBINER_INDEXED_BLOCK: Final = 10
+COMBINER_STRUCT: Final = 12
+COMBINER_SUBARRAY: Final = 13
+COMBINER_DARRAY: Final = 14
+COMBINER_F90_REAL: Final = 15
+COMBINER_F90_COMPLEX: Final = 16
+COMBINER_F90_INTEGER: Final = 17
+COMBINER_RESIZED: Final = 18
+COMBINER_HINDEXED_BLOCK: Final = 19
+COMBINER_VALUE_INDEX: Final = 20
+
+# Fortran's kinds by size: their decimal range and, for reals, their precision before it.
+_INTEGER_KINDS: Final = {1: 2, 2: 4, 4: 9, 8: 18, 16: 38}
+_REAL_KINDS: Final = {4: (6, 37), 8: (15, 307), 16: (18, 4931)}
+
+
+def _contiguous(old: TypeState, count: int) -> TypeState:
+    return typemap.vector(old, 1, count, 0)
+
+
+def _vector(old: TypeState, count: int, blocklength: int, stride: int) -> TypeState:
+    return typemap.vector(old, count, blocklength, stride * old.layout.extent)
+
+
+def _indexed(
+    old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
+) -> TypeState:
+    extent = old.layout.extent
+    return typemap.indexed(old, blocklengths, [index * extent for index in displacements])
+
+
+def _indexed_block(old: TypeState, blocklength: int, displacements: Sequence[int]) -> TypeState:
+    return _indexed(old, [blocklength] * len(displacements), displacements)
+
+
+def _hindexed_block(old: TypeState, blocklength: int, displacements: Sequence[int]) -> TypeState:
+    return typemap.indexed(old, [blocklength] * len(displacements), displacements)
+
+
+def _struct(
+    *olds: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
+) -> TypeState:
+    return typemap.struct(olds, blocklengths, displacements)
+
+
+def _f90_integer(r: int) -> TypeState:
+    for size, digits in _INTEGER_KINDS.items():
+        if r <= digits:
+            return typemap.duplicate(NAMED[f"INTEGER{size}"])
+    raise errors.MPIError(errors.ERR_ARG, f"no integer has a range of {r} digits")
+
+
+def _real_size(p: int, r: int) -> int:
+    for size, (precision, exponent) in _REAL_KINDS.items():
+        if p <= precision and r <= exponent:
+            return size
+    raise errors.MPIError(errors.ERR_ARG, f"no real has precision {p} and exponent range {r}")
+
+
+def _f90_real(p: int, r: int) -> TypeState:
+    return typemap.duplicate(NAMED[f"REAL{_real_size(p, r)}"])
+
+
+def _f90_complex(p: int, r: int) -> TypeState:
+    return typemap.duplicate(NAMED[f"COMPLEX{2 * _real_size(p, r)}"])
+
+
+class _Combiner(NamedTuple):
+    number: int
+    make: Callable[..., TypeState]
+    # What `Get_contents` gives as integers and as large counts. "#" is the arrays' length.
+    integers: str = ""
+    counts: str = ""
+
+
+_COMBINERS: Final = {
+    "DUP": _Combiner(COMBINER_DUP, typemap.duplicate),
+    "CONTIGUOUS": _Combiner(COMBINER_CONTIGUOUS, _contiguous, "", "count"),
+    "VECTOR": _Combiner(COMBINER_VECTOR, _vector, "", "count blocklength stride"),
+    "HVECTOR": _Combiner(COMBINER_HVECTOR, typemap.vector, "", "count blocklength stride"),
+    "INDEXED": _Combiner(COMBINER_INDEXED, _indexed, "", "# blocklengths displacements"),
+    "HINDEXED": _Combiner(COMBINER_HINDEXED, typemap.indexed, "", "# blocklengths displacements"),
+    "INDEXED_BLOCK": _Combiner(
+        COMBINER_INDEXED_BLOCK, _indexed_block, "", "# blocklength displacements"
+    ),
+    "HINDEXED_BLOCK": _Combiner(
+        COMBINER_HINDEXED_BLOCK, _hindexed_block, "", "# blocklength displacements"
+    ),
+    "STRUCT": _Combiner(COMBINER_STRUCT, _struct, "", "# blocklengths displacements"),
+    "SUBARRAY": _Combiner(COMBINER_SUBARRAY, grids.subarray, "# order", "sizes subsizes starts"),
+    "DARRAY": _Combiner(
+        COMBINER_DARRAY, grids.darray, "size rank # distribs dargs psizes order", "gsizes"
+    ),
+    "RESIZED": _Combiner(COMBINER_RESIZED, typemap.resized, "", "lb extent"),
+    "F90_INTEGER": _Combiner(COMBINER_F90_INTEGER, _f90_integer, "r"),
+    "F90_REAL": _Combiner(COMBINER_F90_REAL, _f90_real, "p r"),
+    "F90_COMPLEX": _Combiner(COMBINER_F90_COMPLEX, _f90_complex, "p r"),
+}
+
+
+def _check(recipe: Recipe) -> None:
+    lengths = {name: len(value) for name, value in recipe.parameters.items() if _is_array(value)}
+    if recipe.combiner == "STRUCT":
+        lengths["datatypes"] = len(recipe.inputs)
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{length} {name}" for name, length in lengths.items())
+        raise ValueError(f"expecting sequences of one length, got {found}")
+    for name in ("count", "blocklength", "blocklengths"):
+        value = recipe.parameters.get(name, 0)
+        lowest = min(value, default=0) if _is_array(value) else value
+        if lowest < 0:
+            error_class = errors.ERR_COUNT if name == "count" else errors.ERR_ARG
+            raise errors.MPIError(error_class, f"{name} cannot be negative, got {lowest}")
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, array)
+
+
+def follow(recipe: Recipe) -> TypeState:
+    """Make the type of a recipe whose parameters are integers and arrays."""
+    _check(recipe)
+    try:
+        state = _COMBINERS[recipe.combiner].make(*recipe.inputs, **recipe.parameters)
+    except OverflowError:
+        detail = "the datatype's size or bounds would not fit in 64 bits"
+        raise errors.MPIError(errors.ERR_COUNT, detail) from None
+    state.recipe = recipe
+    return state
+
+
+def combiner_of(state: TypeState) -> int:
+    return _COMBINERS[state.recipe.combiner].number if state.recipe else COMBINER_NAMED
+
+
+def plain_parameters(recipe: Recipe) -> dict[str, Any]:
+    items = recipe.parameters.items()
+    return {name: value.tolist() if _is_array(value) else value for name, value in items}
+
+
+def integers_and_counts(recipe: Recipe) -> tuple[list[int], list[int]]:
+    """The arguments, in the standard's order for types made by the large-count constructors."""
+    length = max(map(len, filter(_is_array, recipe.parameters.values())), default=0)
+
+    def flatten(names: str) -> list[int]:
+        values = (recipe.parameters.get(name, length) for name in names.split())
+        return [number for value in values for number in (value if _is_array(value) else [value])]
+
+    combiner = _COMBINERS[recipe.combiner]
+    return flatten(combiner.integers), flatten(combiner.counts)

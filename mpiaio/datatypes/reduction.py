@@ -1,0 +1,133 @@
+"""Choosing how an operation reduces a datatype."""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from mpiaio import errors
+from mpiaio.datatypes import layouts
+from mpiaio.datatypes.datatype import Datatype
+from mpiaio.datatypes.kernels import Reduction
+from mpiaio.datatypes.memory import buffer
+from mpiaio.datatypes.region import Item, Region, copy, region_at
+from mpiaio.datatypes.typemap import TypeState
+from mpiaio.objects.handle import Handle
+
+# The kinds of value (see Scalar) that each predefined operation takes.
+_INTEGERS: Final = ("i", "u", "S")
+_KINDS: Final = {
+    **dict.fromkeys(("MAX", "MIN"), (*_INTEGERS, "f", "bf")),
+    **dict.fromkeys(("SUM", "PROD"), (*_INTEGERS, "f", "bf", "c")),
+    **dict.fromkeys(("LAND", "LOR", "LXOR"), (*_INTEGERS, "b")),
+    **dict.fromkeys(("BAND", "BOR", "BXOR"), (*_INTEGERS, "x")),
+}
+_ONE_SIDED_ONLY: Final = ("REPLACE", "NO_OP")
+
+
+class OpState:
+    """What handles of an operation share."""
+
+    __slots__ = ("code", "commutative", "function", "name", "reductions")
+
+    def __init__(
+        self, function: Callable[..., Any], commutative: bool, name: str = "", code: int = 0
+    ) -> None:
+        self.function = function  # of two objects, and for a user's operation of a datatype too
+        self.commutative = commutative
+        self.name = name  # empty for a user's operation
+        self.code = code
+        self.reductions: dict[TypeState | None, Reduction] = {}  # by element type
+
+
+class UserReduction(Reduction):
+    """A program's function, which sees items laid out as their datatype says."""
+
+    def __init__(self, op: OpState, item: Item) -> None:
+        super().__init__(None, max(item.layout.size, 1), 0, op.commutative)
+        self._function = op.function
+        self._item = item
+
+    def _room(self, count: int) -> tuple[Region, buffer]:
+        """New items, and the buffer that starts at their displacement 0."""
+        layout = self._item.layout
+        low, high = layout.span(count)
+        before = -min(low, 0)
+        memory = buffer.allocate(before + max(high, count * layout.extent, 0), clear=True)
+        return region_at(memory.address + before, count, self._item, memory), memory[before:]
+
+    def apply(self, left: Region, right: Region, out: Region) -> None:
+        count = left.nbytes // self.unit
+        if count == 0:
+            return
+        contiguous = layouts.is_contiguous(self._item.layout)
+        if contiguous and left.dense and not (out.dense and out.address == left.address):
+            inbuf = buffer(left)
+        else:
+            staged, inbuf = self._room(count)
+            copy(left, staged)
+        if contiguous and out.dense:
+            result, inoutbuf = out, buffer(out)[: left.nbytes]
+        else:
+            result, inoutbuf = self._room(count)
+        copy(right, result)
+        self._function(inbuf, inoutbuf, self._item.datatype)
+        if result is not out:
+            copy(result, out)
+
+
+def _kernel_name(op: str, element: TypeState | None) -> str | None:
+    """The name of a kernel in kernels.h, if the operation is defined on the type."""
+    if op in _ONE_SIDED_ONLY:
+        return f"{op} u1"
+    if element is None:
+        return None
+    if element.scalar is None:
+        value = element.parts[0][1].scalar
+        return f"{op} {value.typestr}" if value and op.endswith("LOC") else None
+    kind, size = element.scalar.kind, element.layout.size
+    if kind not in _KINDS.get(op, ()):
+        return None
+    if kind == "c":
+        return f"SUM f{size // 2}" if op == "SUM" else f"PROD complex f{size // 2}"
+    if kind in ("f", "bf"):
+        return f"{op} {kind}{size}"
+    if op.startswith("B"):
+        return f"{op} u1"
+    return f"{op} {'i' if op in ('MAX', 'MIN') and kind != 'u' else 'u'}{size}"
+
+
+def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reduction:
+    if not isinstance(getattr(op, "_state", None), OpState):
+        raise TypeError(f"expected MPI.Op, got {type(op).__name__}")
+    state, type_state = op._live(), Datatype._state_of(datatype)
+    if not state.name:
+        if one_sided:
+            raise errors.MPIError(errors.ERR_OP, "one-sided calls take only predefined operations")
+        return UserReduction(state, type_state.item())
+    if state.name in _ONE_SIDED_ONLY and not one_sided:
+        raise errors.MPIError(errors.ERR_OP, f"{state.name} is only for one-sided calls")
+    element = type_state.element
+    if type_state.layout.size == 0:  # there is nothing to reduce
+        return Reduction("NO_OP u1", 1, state.code, state.commutative)
+    kernel = _kernel_name(state.name, element)
+    if kernel is None:
+        what = element.name if element else "a datatype with several element types"
+        raise errors.MPIError(errors.ERR_OP, f"MPI_{state.name} is not defined for {what}")
+    reduction = Reduction(
+        kernel, element.layout.size if element else 1, state.code, state.commutative
+    )
+    if state.name not in _ONE_SIDED_ONLY:
+        state.reductions[element] = reduction
+    return reduction
+
+
+def reduction_for(op: Handle[OpState], datatype: Datatype, one_sided: bool = False) -> Reduction:
+    """How to reduce items of a datatype.
+
+    Raises:
+        MPIError: `ERR_OP` if the operation is not defined for the type, or for this kind of call.
+    """
+    try:
+        return op._state.reductions[datatype._state.element]
+    except (AttributeError, KeyError):
+        pass
+    return _choose(op, datatype, one_sided)

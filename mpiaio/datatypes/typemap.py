@@ -1,0 +1,177 @@
+"""What handles of a datatype share, and the arithmetic of bounds behind every constructor."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress, groupby
+from typing import Any, NamedTuple
+
+from mpiaio import errors
+from mpiaio.datatypes import layouts
+from mpiaio.datatypes.layout import Layout
+from mpiaio.datatypes.region import Item
+from mpiaio.objects.attributes import AttributeTable
+
+
+class Scalar(NamedTuple):
+    """The kind of value that an elementary type holds."""
+
+    # As in NumPy: i, u, f, c, b (logical), S or U. Also bf (bfloat) and x (uninterpreted bytes).
+    kind: str
+    typechar: str
+    typestr: str
+    code: str  # what `tocode` gives
+
+
+class Recipe(NamedTuple):
+    """The call that made a type."""
+
+    combiner: str
+    parameters: dict[str, Any]
+    inputs: Sequence["TypeState"]
+
+
+class TypeState:
+    """A type map, kept as two trees: `layout` says where bytes lie, `parts` what they mean."""
+
+    __slots__ = (
+        "alignment",
+        "attributes",
+        "committed",
+        "element",
+        "element_count",
+        "external_size",
+        "handles",
+        "is_resized",
+        "layout",
+        "lb",
+        "name",
+        "parts",
+        "recipe",
+        "scalar",
+        "signature",
+    )
+
+    def __init__(self, layout: Layout, lb: int = 0, alignment: int = 1) -> None:
+        self.layout = layout
+        self.lb = lb
+        self.alignment = alignment
+        self.is_resized = False  # it or a part of it has bounds that the program set
+        self.parts: Sequence[tuple[int, TypeState]] = ()  # in packed order, with their counts
+        self.scalar: Scalar | None = None  # for an elementary type, which has no parts
+        self.element: TypeState | None = None  # the one predefined type that it is made of
+        self.element_count = 0
+        self.external_size = 0
+        self.signature = 0
+        self.recipe: Recipe | None = None  # None for a named type
+        self.committed: Item | None = None
+        self.name = ""
+        self.attributes: AttributeTable | None = None
+        self.handles = 1  # how many handles the program has to free
+
+    def commit(self, private_handle: object) -> Item:
+        if self.committed is None:
+            self.committed = Item(self.layout, self.signature, private_handle)
+        return self.committed
+
+    def item(self) -> Item:
+        if self.committed is None:
+            detail = "the datatype is not committed: call Commit() before using it on data"
+            raise errors.MPIError(errors.ERR_TYPE, detail)
+        return self.committed
+
+    def consist_of(self, parts: Iterable[tuple[int, "TypeState"]]) -> None:
+        flat = (
+            (count * part.parts[0][0], part.parts[0][1])
+            if len(part.parts) == 1 and part.element is not part
+            else (count, part)
+            for count, part in parts
+            if count and part.layout.size
+        )
+        self.parts = [
+            (sum(count for count, _ in same), part)
+            for part, same in groupby(flat, key=lambda entry: entry[1])
+        ]
+        self.element_count = sum(count * part.element_count for count, part in self.parts)
+        self.external_size = sum(count * part.external_size for count, part in self.parts)
+        signatures = {part.signature for _, part in self.parts}
+        self.signature = signatures.pop() if len(signatures) == 1 else 0
+        elements = [part.element for _, part in self.parts]
+        alike = self.signature and all(element and element.scalar for element in elements)
+        self.element = elements[0] if alike or len(set(elements)) == 1 else None
+
+
+def _bounded(layout: Layout, reaches: Sequence[tuple[TypeState, int, int]]) -> TypeState:
+    """A type with the bounds of its inputs, each with the lowest and highest place of an item."""
+    alignment = max((state.alignment for state, _, _ in reaches), default=1)
+    # Bounds that the program set hide all others, and are not rounded up to the alignment.
+    set_bounds = [reach for reach in reaches if reach[0].is_resized]
+    bounds = set_bounds or reaches
+    lb = min((state.lb + lowest for state, lowest, _ in bounds), default=0)
+    ub = max((state.lb + state.layout.extent + highest for state, _, highest in bounds), default=0)
+    padding = 0 if set_bounds else (lb - ub) % alignment
+    result = TypeState(layouts.spaced(layout, ub - lb + padding), lb, alignment)
+    result.is_resized = bool(set_bounds)
+    return result
+
+
+def _reach(count: int, stride: int) -> tuple[int, int]:
+    last = (count - 1) * stride
+    return min(last, 0), max(last, 0)
+
+
+def vector(old: TypeState, count: int, blocklength: int, stride: int) -> TypeState:
+    """`count` blocks of `blocklength` items, `stride` bytes apart."""
+    if count == 0 or blocklength == 0:
+        return TypeState(layouts.EMPTY)
+    block = layouts.spaced(layouts.repeated(old.layout, blocklength), stride)
+    inner, outer = _reach(blocklength, old.layout.extent), _reach(count, stride)
+    reach = (old, inner[0] + outer[0], inner[1] + outer[1])
+    result = _bounded(layouts.repeated(block, count), [reach])
+    result.consist_of([(count * blocklength, old)])
+    return result
+
+
+def _reach_of_blocks(
+    old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
+) -> tuple[TypeState, int, int]:
+    extent = old.layout.extent
+    firsts = list(compress(displacements, blocklengths))
+    lengths = filter(None, blocklengths)
+    lasts = [first + (length - 1) * extent for first, length in zip(firsts, lengths, strict=True)]
+    return (old, min(firsts), max(lasts)) if extent >= 0 else (old, min(lasts), max(firsts))
+
+
+def indexed(old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]) -> TypeState:
+    """Blocks of one type, at displacements in bytes."""
+    layout = layouts.listed([old.layout] * len(blocklengths), blocklengths, displacements)
+    total = sum(blocklengths)
+    result = _bounded(layout, [_reach_of_blocks(old, blocklengths, displacements)] if total else [])
+    result.consist_of([(total, old)])
+    return result
+
+
+def struct(
+    olds: Sequence[TypeState], blocklengths: Sequence[int], displacements: Sequence[int]
+) -> TypeState:
+    """Blocks of several types, at displacements in bytes."""
+    layout = layouts.listed([old.layout for old in olds], blocklengths, displacements)
+    reaches = []
+    for old, length, displacement in zip(olds, blocklengths, displacements, strict=True):
+        if length:
+            lowest, highest = _reach(length, old.layout.extent)
+            reaches.append((old, displacement + lowest, displacement + highest))
+    result = _bounded(layout, reaches)
+    result.consist_of(zip(blocklengths, olds, strict=True))
+    return result
+
+
+def resized(old: TypeState, lb: int, extent: int) -> TypeState:
+    result = TypeState(layouts.spaced(old.layout, extent), lb, old.alignment)
+    result.is_resized = True
+    result.consist_of([(1, old)])
+    return result
+
+
+def duplicate(old: TypeState) -> TypeState:
+    result = resized(old, old.lb, old.layout.extent)
+    result.is_resized = old.is_resized
+    return result
