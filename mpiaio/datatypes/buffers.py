@@ -39,7 +39,7 @@ def item_of(datatype: object) -> Item:
     return Datatype._state_of(datatype).item()
 
 
-def _unpack(spec: Any, pair_types: tuple[type, ...]) -> tuple[Any, Any, Any, Any]:
+def _unpack(spec: Any, pair_types: tuple[type[Sequence[Any]], ...]) -> tuple[Any, Any, Any, Any]:
     """Split an argument into its buffer, count, displacement and datatype. Each may be None."""
     if is_bare(spec):
         if spec is None:

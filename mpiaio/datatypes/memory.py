@@ -135,7 +135,7 @@ class buffer(Span):
             self._bytes()[index(item)] = value
             return
         target = self._slice(item)._bytes()
-        if not isinstance(value, SupportsIndex) or getattr(value, "ndim", 0):
+        if hasattr(value, "__len__") or not isinstance(value, SupportsIndex):
             target[:] = memoryview(buffer(value))
             return
         filler = bytes([value]) * min(len(target), 1 << 16)

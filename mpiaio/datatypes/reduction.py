@@ -115,7 +115,7 @@ def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reducti
     reduction = Reduction(
         kernel, element.layout.size if element else 1, state.code, state.commutative
     )
-    if state.name not in _ONE_SIDED_ONLY:
+    if element is not None:
         state.reductions[element] = reduction
     return reduction
 
@@ -127,7 +127,9 @@ def reduction_for(op: Handle[OpState], datatype: Datatype, one_sided: bool = Fal
         MPIError: `ERR_OP` if the operation is not defined for the type, or for this kind of call.
     """
     try:
-        return op._state.reductions[datatype._state.element]
+        reduction = op._state.reductions[datatype._state.element]
+        if reduction.commutative or one_sided:  # of those cached, only REPLACE and NO_OP are not
+            return reduction
     except (AttributeError, KeyError):
         pass
     return _choose(op, datatype, one_sided)

@@ -1,0 +1,245 @@
+import array
+import ctypes
+import mmap
+import random
+
+import numpy as np
+import pytest
+
+from mpiaio import MPI
+from mpiaio.datatypes.buffers import block_region, unswapped, vector_regions, w_regions
+from mpiaio.datatypes.region import Block, bytes_region, copy, joined_region, region_of
+
+
+def packed(region):
+    copy(region, block := Block(region.nbytes))
+    return bytes(block)
+
+
+def sent(spec):
+    return packed(region_of(spec, False))
+
+
+def integers(regions):
+    return [np.frombuffer(packed(region), "i").tolist() for region in regions]
+
+
+class DLPackOnly:
+    def __init__(self, source):
+        self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
+
+
+class CudaStyle:
+    def __init__(self, address, length):
+        self.__cuda_array_interface__ = {
+            "data": (address, False),
+            "shape": (length,),
+            "typestr": "<i4",
+            "version": 3,
+        }
+
+
+def test_point_to_point_forms():
+    data = np.arange(6, dtype="i")
+    for source in (
+        data,
+        array.array("i", data),
+        memoryview(data),
+        (ctypes.c_int * 6)(*data),
+        DLPackOnly(data),
+        CudaStyle(MPI.Get_address(data), 6),
+    ):
+        assert region_of(source, True).signature == region_of(data, True).signature
+        assert MPI.Sizeof(source) == 4
+        for spec, expected in [
+            (source, data),
+            ([source, MPI.INT], data),
+            ((source, "i"), data),
+            ([source, np.int64(2)], data[:2]),
+            ([source, 2, MPI.INT], data[:2]),
+            ([source, (2, 3)], data[3:5]),
+            ([source, (None, 3), "i"], data[3:]),
+            ([source, 1, 4, MPI.INT], data[4:5]),
+        ]:
+            assert sent(spec) == expected.tobytes()
+    assert sent([None, 0, MPI.INT]) == sent(np.zeros((0, 3))) == b""
+    assert sent(np.float64(1.5)) == sent(np.array(1.5)) == np.array(1.5).tobytes()
+    assert sent(np.array([5], "M8[s]")) == np.array([5]).tobytes()
+
+
+def test_fortran_arrays_go_in_memory_order():
+    data = np.asfortranarray(np.arange(6).reshape(2, 3))
+    assert sent(data) == sent(DLPackOnly(data)) == data.tobytes("F")
+
+
+def test_random_views_go_in_c_order_and_native_byte_order():
+    rng = random.Random(1)
+    for _ in range(400):
+        dtype = np.dtype(rng.choice("<>") + rng.choice(["i1", "u2", "i4", "f2", "f8", "c8", "c16"]))
+        shape = [rng.randint(1, 12) for _ in range(rng.randint(1, 3))]
+        whole = (np.arange(np.prod(shape)) % 100).astype(dtype).reshape(shape)
+        index = tuple(slice(None, None, rng.choice([1, 2, 3, -1, -2])) for _ in shape)
+        axes = rng.sample(range(len(shape)), len(shape))
+        view = whole[index].transpose(axes)
+        order = "F" if view.flags.f_contiguous else "C"
+        native = dtype.newbyteorder("=")
+        region = region_of(rng.choice([view, memoryview(view)]), True)
+        assert packed(region) == view.astype(native).tobytes(order)
+        assert packed(unswapped(region)) == view.tobytes(order)
+
+        expected = whole.copy()
+        expected[index] += 1
+        data = expected[index].transpose(axes).astype(native).tobytes(order)
+        cut = rng.randint(0, len(data))
+        assert packed(region.part(cut, len(data) - cut)) == packed(region)[cut:]
+        copy(bytes_region(data[:cut]), region)
+        copy(bytes_region(data[cut:]), region.part(cut, len(data) - cut))
+        np.testing.assert_array_equal(whole, expected)
+
+
+def test_a_datatype_may_reach_beyond_a_view_but_not_beyond_its_array():
+    matrix = np.arange(12, dtype="i").reshape(3, 4)
+    column = MPI.INT.Create_vector(3, 1, 4).Commit()
+    assert sent([matrix[0, 1:], 1, column]) == matrix[:, 1].tobytes()
+    with pytest.raises(ValueError, match="bytes 0 to 36"):
+        sent([matrix[1, 1:], 1, column])
+
+
+def test_bottom():
+    first, second = np.array([1, 2], "i"), np.array([3], "i")
+    addresses = [MPI.Get_address(first), MPI.Get_address(second)]
+    both = MPI.INT.Create_hindexed([2, 1], addresses).Commit()
+    assert integers([region_of([MPI.BOTTOM, 1, both], False)]) == [[1, 2, 3]]
+    assert MPI.Aint_add(addresses[0], MPI.Aint_diff(addresses[1], addresses[0])) == addresses[1]
+
+
+@pytest.mark.parametrize(
+    ("spec", "error", "words"),
+    [
+        ([np.zeros(2), 3], ValueError, "3 items"),
+        ([np.zeros(2), 3, MPI.DOUBLE], ValueError, "3 items"),
+        ([np.zeros(2), 2**62, MPI.DOUBLE], ValueError, "items"),
+        ([np.zeros(8)[::2], 5], ValueError, "5 items"),
+        ([np.zeros(2), -1, MPI.DOUBLE], ValueError, "negative"),
+        ([np.zeros(2), (0, 3)], ValueError, "displacement 3"),
+        ([bytearray(5), MPI.INT], ValueError, "multiple"),
+        ([np.zeros(2)], ValueError, "2 to 4"),
+        ([np.zeros(2), 1.5, MPI.INT], TypeError, "float"),
+        ([np.zeros(2), 1, float], TypeError, "Datatype"),
+        ([MPI.BOTTOM, 1, MPI.INT], BufferError, "outside memory"),
+        ([np.zeros(8)[::2], 1, MPI.DOUBLE_INT], BufferError, "gaps"),
+        (MPI.IN_PLACE, MPI.Exception, "IN_PLACE"),
+        (b"frozen", BufferError, "read-only"),
+        (np.broadcast_to(1.0, 3), BufferError, "read-only"),
+        (np.array([{}]), TypeError, "lowercase"),
+        ([np.zeros(2, "i,O"), MPI.BYTE], TypeError, "lowercase"),
+        ({"a": 1}, TypeError, "lowercase"),
+        (np.zeros(2, "i,d"), KeyError, "datatype"),
+        (CudaStyle(1 << 46, 4), BufferError, "cannot reach"),
+    ],
+)
+def test_bad_arguments(spec, error, words):
+    with pytest.raises(error, match=words):
+        region_of(spec, True)
+
+
+def test_gpu_memory_is_checked_in_every_page():
+    pages = mmap.mmap(-1, 3 * mmap.PAGESIZE)
+    address = MPI.Get_address(pages)
+    hole = ctypes.c_void_p(address + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(hole, mmap.PAGESIZE, 0) == 0
+    assert sent(CudaStyle(address, mmap.PAGESIZE // 4)) == bytes(mmap.PAGESIZE)
+    with pytest.raises(BufferError, match="cannot reach"):
+        region_of(CudaStyle(address, len(pages) // 4), False)
+
+
+def test_a_buffer_in_use_cannot_be_resized():
+    data = bytearray(8)
+    for spec in (data, [data, MPI.INT], [data, "i"]):
+        region = region_of(spec, True)
+        with pytest.raises(BufferError):
+            data.clear()
+        del region
+    data.clear()
+
+
+def test_collective_forms():
+    for data in (np.arange(7, dtype="i"), np.repeat(np.arange(7), 2).astype(">i")[::2]):
+        assert block_region([data, 2], False, 3).count == 6
+        with pytest.raises(ValueError, match="7 items do not divide into 3"):
+            block_region(data, False, 3)
+        for spec, expected in [
+            (data, [[0, 1, 2], [3, 4], [5, 6]]),
+            ([data, 2], [[0, 1], [2, 3], [4, 5]]),
+            ([data, np.array([1, 0, 2]), MPI.INT], [[0], [], [1, 2]]),
+            ([data, ([1, 2, 0], [6, 0, 99])], [[6], [0, 1], []]),
+            ([data, 1, 3, "i"], [[0], [3], [6]]),
+        ]:
+            assert integers(vector_regions(spec, False, 3)) == expected
+        with pytest.raises(ValueError, match="expecting 3 counts, got 2"):
+            vector_regions([data, [1, 1]], False, 3)
+        with pytest.raises(ValueError, match="buffer that has 28"):
+            vector_regions([data, 3], False, 3)
+
+    data, odd = np.arange(7, dtype="i"), MPI.INT.Create_indexed_block(1, [1, 3]).Commit()
+    assert integers(w_regions([data, [odd, MPI.INT]], False, 2)) == [[1, 3], [0]]
+    spec = [data, ([1, 2], [8, 20]), [odd, MPI.INT]]
+    assert integers(w_regions(spec, False, 2)) == [[3, 5], [5, 6]]
+
+
+def test_joined_regions():
+    joined = joined_region(
+        [b"abc", b"", bytearray(b"de"), region_of(memoryview(b"f-g")[::2], False)]
+    )
+    for start, stop in [(4, 7), (0, 7), (2, 4), (3, 3)]:
+        assert packed(joined.part(start, stop - start)) == b"abcdefg"[start:stop]
+
+
+def test_buffer_objects():
+    data = bytearray(b"abcdef")
+    view = MPI.buffer(data)
+    view[1:3], view[4:], view[0] = b"XY", 0, 1
+    assert data == b"\1XYd\0\0"
+    assert (view.obj, view[-3], view[1:3].tobytes()) == (data, ord("d"), b"XY")
+    assert MPI.buffer.fromaddress(view.address, 4).cast("B", (2, 2))[1, 0] == ord("Y")
+    with pytest.raises(TypeError):
+        view.toreadonly()[0] = 0
+    with pytest.raises(BufferError, match="contiguous"):
+        MPI.buffer(np.zeros(4)[::2])
+    view.release()
+    data.clear()
+
+
+def test_freed_memory_stays_valid_for_its_arrays():
+    memory = MPI.Alloc_mem(1 << 26, MPI.Info.Create({"mpi_minimum_memory_alignment": "8192"}))
+    assert memory.address % 8192 == 0
+    region, values = region_of([memory, 1, "d"], True), np.frombuffer(memory)
+    MPI.Free_mem(memory)
+    values[[0, -1]] = 2.0
+    assert (len(memory), packed(region)) == (0, values[-1].tobytes())
+    with pytest.raises(MPI.Exception) as caught:
+        MPI.Alloc_mem(1 << 60)
+    assert caught.value.Get_error_class() == MPI.ERR_NO_MEM
+
+
+def test_sizeof_scalars():
+    assert [MPI.Sizeof(x) for x in (True, 1, 1.0, 1j, np.int16(1), b"ab")] == [1, 8, 8, 16, 2, 1]
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_views_and_datatypes_between_ranks():
+    comm = MPI.COMM_WORLD
+    cube = np.arange(70.0**3).reshape(70, 70, 70)
+    box = MPI.DOUBLE.Create_subarray(cube.shape, [70, 69, 33], [0, 1, 2]).Commit()
+    if comm.rank == 0:
+        comm.Send([cube, 1, box], 1)
+    else:
+        received = np.zeros((70, 69, 66), ">f8")[::-1, :, ::2]
+        comm.Recv(received, 0)
+        np.testing.assert_array_equal(received, cube[:, 1:, 2:35])
+
+    objects = np.array([{}, {}])
+    with pytest.raises(TypeError, match=r"lowercase send\(\)"):
+        comm.Send(objects, 0)
+    with pytest.raises(TypeError, match=r"lowercase allgather\(\)"):
+        comm.Allgatherv(objects, objects)
