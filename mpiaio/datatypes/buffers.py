@@ -18,7 +18,7 @@ _UNTYPED_ITEM: Final = Item(predefined.BYTE._state.layout, 0, predefined.UNSIGNE
 
 def is_bare(spec: object) -> bool:
     """Whether an argument is a buffer alone, with no list or tuple around it."""
-    return not isinstance(spec, list | tuple)
+    return not isinstance(spec, (list, tuple))
 
 
 def as_datatype(spec: object) -> Datatype:
@@ -50,7 +50,7 @@ def _unpack(spec: Any, pair_types: tuple[type[Sequence[Any]], ...]) -> tuple[Any
     if len(spec) == 4:
         return tuple(spec)
     data, count, datatype = (*spec, None)[:3]
-    if len(spec) == 2 and isinstance(count, Datatype | str):
+    if len(spec) == 2 and isinstance(count, (Datatype, str)):
         return data, None, None, count
     count, displacement = count if isinstance(count, pair_types) else (count, None)
     return data, count, displacement, datatype
@@ -106,7 +106,10 @@ def _parse(spec: object, writable: bool, blocks: int = 1) -> Region:
 
 def block_region(spec: object, writable: bool, blocks: int) -> Region:
     """All of `blocks` equal blocks. A count in the argument is that of one block."""
-    whole = region_of(spec, writable) if is_bare(spec) else _parse(spec, writable, blocks)
+    has_count = isinstance(spec, (list, tuple)) and not (
+        len(spec) == 2 and type(spec[1]) is Datatype
+    )
+    whole = _parse(spec, writable, blocks) if has_count else region_of(spec, writable)
     if blocks > 1 and whole.count % blocks:
         raise ValueError(
             f"message: cannot infer count, {whole.count} items do not divide into {blocks} blocks"
@@ -155,7 +158,7 @@ def vector_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
 
 def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
     """The blocks of a w-form's argument, each with its own type, and displacement in bytes."""
-    if not isinstance(spec, list | tuple):
+    if not isinstance(spec, (list, tuple)):
         raise TypeError("message: expecting [buffer, counts, displacements, datatypes]")
     if len(spec) == 2:
         spec = [spec[0], None, None, spec[1]]

@@ -357,11 +357,11 @@ cdef Region whole_buffer(object data, bint writable):
 
 cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
     """`[data, count, datatype]` where the items plainly lie within the data. Otherwise None."""
-    if Py_TYPE(datatype) != <PyTypeObject*>datatype_class:
-        return None
-    item = datatype._state.committed
     cdef Region whole = whole_buffer(data, writable)
-    if item is None or whole is None:
+    if whole is None or not (datatype is None or type(datatype) is datatype_class):
+        return None
+    item = whole.item if datatype is None else datatype._state.committed
+    if item is None:
         return None
     cdef Layout layout = (<Item?>item).layout
     if layout.extent <= 0 or layout.low < 0 or layout.high > whole.nbytes:
@@ -387,7 +387,9 @@ cpdef Region region_of(object spec, bint writable):
         return <Region>spec
     elif type(spec) is list or type(spec) is tuple:
         parts = PySequence_Fast_ITEMS(spec)
-        if PySequence_Fast_GET_SIZE(spec) == 2:
+        if PySequence_Fast_GET_SIZE(spec) == 2 and type(<object>parts[1]) is int:
+            region = typed_buffer(<object>parts[0], <object>parts[1], None, writable)
+        elif PySequence_Fast_GET_SIZE(spec) == 2:
             region = typed_buffer(<object>parts[0], None, <object>parts[1], writable)
         elif PySequence_Fast_GET_SIZE(spec) == 3:
             region = typed_buffer(<object>parts[0], <object>parts[1], <object>parts[2], writable)

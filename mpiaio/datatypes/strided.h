@@ -4,9 +4,10 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-/* The processor's own prefetcher stops at page boundaries, so it misses wide strides. */
-#define WIDE_STRIDE 256
-#define BLOCKS_AHEAD 16
+/* How far to prefetch, since the processor's own prefetcher stops at page boundaries.
+ * Measured: more than 8 blocks ahead, at a wide stride, evicts lines before they are used. */
+#define BYTES_AHEAD 2048
+#define BLOCKS_AHEAD 8
 
 ALWAYS_INLINE void move_block(char *memory, char *packed, size_t size, int unpack) {
     if (unpack) memcpy(memory, packed, size);
@@ -16,16 +17,13 @@ ALWAYS_INLINE void move_block(char *memory, char *packed, size_t size, int unpac
 ALWAYS_INLINE void move_blocks(
     char *memory, int64_t stride, char *packed, size_t size, int64_t count, int unpack
 ) {
-    if (stride >= WIDE_STRIDE || stride <= -WIDE_STRIDE) {
-        for (; count > 0; count--, memory += stride, packed += size) {
-            __builtin_prefetch(memory + BLOCKS_AHEAD * stride, 0, 2);
-            move_block(memory, packed, size, unpack);
-        }
-        return;
-    }
+    int64_t ahead = BLOCKS_AHEAD * stride;
+    if (-BYTES_AHEAD < ahead && ahead < BYTES_AHEAD) ahead = stride < 0 ? -BYTES_AHEAD : BYTES_AHEAD;
 #pragma GCC unroll 4
-    for (; count > 0; count--, memory += stride, packed += size)
+    for (; count > 0; count--, memory += stride, packed += size) {
+        __builtin_prefetch(memory + ahead);
         move_block(memory, packed, size, unpack);
+    }
 }
 
 /* With a constant size, the compiler turns memcpy into one load and one store. */

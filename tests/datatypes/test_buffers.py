@@ -56,6 +56,7 @@ def test_point_to_point_forms():
             ([source, MPI.INT], data),
             ((source, "i"), data),
             ([source, np.int64(2)], data[:2]),
+            ([source, 2], data[:2]),
             ([source, 2, MPI.INT], data[:2]),
             ([source, (2, 3)], data[3:5]),
             ([source, (None, 3), "i"], data[3:]),
