@@ -11,6 +11,9 @@ from mpiaio.comm.constructors import Constructors, class_of, classes
 from mpiaio.comm.group import CONGRUENT, IDENT, UNEQUAL, Group, compare
 from mpiaio.comm.messages import BufferMessages
 from mpiaio.comm.object_messages import ObjectMessages
+from mpiaio.comm.partitioned import PartitionedMessages
+from mpiaio.comm.probes import Probes
+from mpiaio.comm.send_buffers import BufferAttachment
 from mpiaio.comm.state import NULL_TEAM, CommState
 from mpiaio.constants import ANY_SOURCE, LARGEST_TAG, UNDEFINED
 from mpiaio.objects.errhandler import Errhandling
@@ -30,6 +33,9 @@ UNIVERSE_SIZE: Final = 507
 class Comm(
     BufferMessages,
     ObjectMessages,
+    Probes,
+    PartitionedMessages,
+    BufferAttachment,
     MovementCollectives,
     ReductionCollectives,
     ObjectCollectives,

@@ -1,7 +1,9 @@
 from collections.abc import Sequence
+from typing import Any
 
-from mpiaio.datatypes.region import Block
+from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.inbox import Message
 from mpiaio.engine.operation import Operation
 
 # Send modes.
@@ -20,6 +22,8 @@ class Channel:
     id: int
     rank: int
     peers: tuple[Endpoint, ...]
+    suspect: bool
+    pending_error: BaseException | None
 
     def __init__(self, id: int, rank: int, peers: Sequence[Endpoint]) -> None: ...
     def send(
@@ -29,5 +33,28 @@ class Channel:
     def recv_payload(self, source: int, tag: int, signature: int = 0) -> Operation[Block]:
         """Receive a message of any size into new memory."""
 
+    def recv_for_service(self, tag: int) -> Operation[Block]:
+        """Like `recv_payload` from anyone, but no peer's end fails it. See `services.serve`."""
+
+    def recv_matched(self, message: Message, region: Region | None) -> Operation[Any]: ...
+    def probe(self, source: int, tag: int, matched: bool) -> Operation[Any]:
+        """Wait for a message. A matched probe takes it out of matching, and gives it."""
+
+    def probe_now(self, source: int, tag: int, matched: bool) -> Operation[Any] | None: ...
+    def validate(self, rank: int, tag: int, receiving: bool) -> None: ...
+    def enter(self, tag: int, signature: int) -> None:
+        """A collective begins: raise if a peer has begun another in its place."""
+
     def abandon(self, tag: int, error: BaseException) -> None:
         """Give up a collective: drop its messages, and fail the peers' receives from this rank."""
+
+class Exchange(Operation[Any]):
+    receive: Operation[Any]
+    send: Operation[None]
+
+NULL_CHANNEL: Channel  # its calls raise ERR_COMM
+
+def exchange(
+    channel: Channel, receive: Operation[Any], buf: object, dest: int, tag: int, mode: int = ...
+) -> Exchange:
+    """Send, and join that with a receive. Cancelling concerns the receive alone."""

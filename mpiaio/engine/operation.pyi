@@ -16,6 +16,7 @@ class Operation(Generic[_T]):
     tag: int
     nbytes: int
     cancelled: bool
+    consumed: bool  # its result was read
     gives_status: bool  # awaiting its request gives the Status, not the value
     # Turns the value into the result, once, in the thread of the first reader.
     decode: Callable[[Any], _T] | None
@@ -27,6 +28,10 @@ class Operation(Generic[_T]):
     def then(self, callback: Callable[[Operation[_T]], object]) -> None:
         """Call back once it is done (now, if it is), in whichever thread drives the engine."""
 
+    def notify(self, callback: Callable[[Operation[_T]], object]) -> None:
+        """Like `then`, for a waiter who sees to it that the engine is driven."""
+
+    def forget(self, callback: Callable[[Operation[_T]], object]) -> None: ...
     def result(self) -> _T: ...
     def cancel(self) -> None:
         """MPI_Cancel: if that is still possible, finish with `cancelled` set."""
@@ -40,6 +45,10 @@ class Operation(Generic[_T]):
     def __await__(self) -> Generator[Any, None, _T]: ...
 
 def finished(value: _T) -> Operation[_T]: ...
+def later() -> Operation[None]:
+    """Done when the engine is next driven: it takes work out of the call that starts it."""
+
+def reset() -> None: ...
 def start(
     steps: Coroutine[Any, Any, _T], retract: Callable[[], bool] | None = None
 ) -> Operation[_T]:

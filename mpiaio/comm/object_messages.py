@@ -1,0 +1,120 @@
+"""Point-to-point calls for Python objects."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from mpiaio.comm.messages import block_for_status
+from mpiaio.comm.send_buffers import send_buffered
+from mpiaio.comm.state import CommBase
+from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.datatypes.region import Region
+from mpiaio.datatypes.serializer import decode, encode
+from mpiaio.engine.channel import STANDARD, SYNCHRONOUS, exchange
+from mpiaio.engine.operation import Operation
+from mpiaio.engine.progress import block
+from mpiaio.requests.request import Request, request_of
+from mpiaio.requests.status import Status
+
+if TYPE_CHECKING:
+    from mpiaio.datatypes.specs import Buffer
+
+
+def _payload(obj: object, dest: int, snapshot: bool) -> Region:
+    return encode(None if dest == PROC_NULL else obj, snapshot)
+
+
+def _warn_of_buffer() -> None:
+    warnings.warn("an object needs no receive buffer; it is ignored", UserWarning, stacklevel=3)
+
+
+class ObjectMessages(CommBase):
+    __slots__ = ()
+
+    def send(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied first."""
+        block(self._send_object(obj, dest, tag, STANDARD, False))
+
+    def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
+        """Start `send`, with the object as it is now."""
+        return request_of(self._send_object(obj, dest, tag, STANDARD, True))
+
+    def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Like `Ssend`, for an object."""
+        block(self._send_object(obj, dest, tag, SYNCHRONOUS, False))
+
+    def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
+        """Start `ssend`, with the object as it is now."""
+        return request_of(self._send_object(obj, dest, tag, SYNCHRONOUS, True))
+
+    def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Like `Bsend`, for an object."""
+        send_buffered(self._state, _payload(obj, dest, False), dest, tag)
+
+    def ibsend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
+        """Start `bsend`."""
+        return request_of(send_buffered(self._state, _payload(obj, dest, False), dest, tag))
+
+    def recv(
+        self,
+        buf: "Buffer | None" = None,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
+        """Like `Recv`, but return the object that was sent, of any size. `buf` is ignored."""
+        if buf is not None:
+            _warn_of_buffer()
+        receive = self._recv_object(source, tag)
+        return block(receive) if status is None else block_for_status(receive, status)
+
+    def irecv(
+        self, buf: "Buffer | int | None" = None, source: int = ANY_SOURCE, tag: int = ANY_TAG
+    ) -> Request[Any]:
+        """Start `recv`."""
+        return request_of(self._recv_object(source, tag))
+
+    def sendrecv(
+        self,
+        sendobj: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: "Buffer | None" = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
+        """Do a `send` and a `recv` at once, and return the received object."""
+        if recvbuf is not None:
+            _warn_of_buffer()
+        payload = _payload(sendobj, dest, False)
+        return block_for_status(self._swap(payload, dest, sendtag, source, recvtag), status)
+
+    def isendrecv(
+        self,
+        sendobj: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: "Buffer | None" = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+    ) -> Request[Any]:
+        """Start `sendrecv`, with the object as it is now."""
+        return request_of(self._swap(_payload(sendobj, dest, True), dest, sendtag, source, recvtag))
+
+    def _send_object(
+        self, obj: object, dest: int, tag: int, mode: int, snapshot: bool
+    ) -> Operation[None]:
+        return self._state.channel.send(_payload(obj, dest, snapshot), dest, tag, mode)
+
+    def _recv_object(self, source: int, tag: int) -> Operation[Any]:
+        receive: Operation[Any] = self._state.channel.recv_payload(source, tag)
+        receive.decode = decode
+        return receive
+
+    def _swap(
+        self, payload: Region, dest: int, sendtag: int, source: int, recvtag: int
+    ) -> Operation[Any]:
+        channel = self._state.channel
+        both = exchange(channel, channel.recv_payload(source, recvtag), payload, dest, sendtag)
+        both.decode = decode
+        return both

@@ -1,0 +1,150 @@
+"""Partitioned messages. Each partition travels when it is ready, as a message of its own.
+
+A send and a receive pair up by the order of their set-up, and get a channel to themselves. On it,
+tag 0 tells the receiver once how the sender divides the buffer, and partition i has tag i + 1.
+"""
+
+import operator
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from mpiaio import errors
+from mpiaio.comm.state import CommBase
+from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.datatypes.buffers import block_region
+from mpiaio.datatypes.region import Block, Region
+from mpiaio.engine import faults
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.operation import Operation, start
+from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
+from mpiaio.requests.status import Status
+
+if TYPE_CHECKING:
+    from mpiaio.datatypes.specs import BufSpec
+
+_DIVISION = struct.Struct("<QQ")  # the number of partitions, and the bytes in each
+
+_set_up: WeakKeyDictionary[Channel, Counter[tuple[int, int, bool]]] = WeakKeyDictionary()
+
+
+class _Pairing:
+    """What the rounds of one request share."""
+
+    def __init__(
+        self, parent: Channel, buf: object, partitions: int, peer: int, tag: int, receiving: bool
+    ) -> None:
+        parent.validate(peer, tag, False)  # no wildcards
+        if operator.index(partitions) < 1:
+            raise errors.MPIError(errors.ERR_ARG, f"{partitions} is not a number of partitions")
+        self.region = Block(0) if peer == PROC_NULL else block_region(buf, receiving, partitions)
+        self.partitions, self.peer, self.tag = partitions, peer, tag
+        self.size = self.region.nbytes // partitions
+        counts = _set_up.setdefault(parent, Counter())
+        counts[peer, tag, receiving] += 1
+        context = derive_id(parent.id, "partitioned", tag, counts[peer, tag, receiving])
+        self.channel = Channel(context, parent.rank, parent.peers)
+
+    def check(self, partition: int) -> None:
+        if not 0 <= operator.index(partition) < self.partitions:
+            detail = f"partition {partition} is outside 0 to {self.partitions - 1}"
+            raise errors.MPIError(errors.ERR_ARG, detail)
+
+    def part(self, index: int, size: int) -> Region:
+        return self.region.part(index * size, size)
+
+
+class _SendRound(Partitioned):
+    def __init__(self, pairing: _Pairing) -> None:
+        self._pairing = pairing
+        self._ready: set[int] = set()
+        self._sent: list[Operation[None]] = []
+
+    def mark_ready(self, partitions: Sequence[int]) -> None:
+        pairing = self._pairing
+        for partition in partitions:
+            pairing.check(partition)
+            if partition in self._ready:
+                raise errors.MPIError(errors.ERR_ARG, f"partition {partition} is ready already")
+            self._ready.add(partition)
+            part = pairing.part(partition, pairing.size)
+            pairing.channel.send(part, pairing.peer, partition + 1).then(self._count)
+
+    def _count(self, send: Operation[None]) -> None:
+        self._sent.append(send)
+        if send.error is not None:
+            self.fail(send.error)
+        elif len(self._sent) == self._pairing.partitions:
+            self.finish()
+
+
+class _ReceiveRound(Partitioned):
+    def __init__(self, pairing: _Pairing, announcement: Operation[None], division: Block) -> None:
+        self._pairing = pairing
+        self._receives: list[Operation[None]] = []
+        self._their_size = 0
+        self.gives_status = True
+        start(self._receive(announcement, division)).then(self._end)
+
+    async def _receive(self, announcement: Operation[None], division: Block) -> None:
+        pairing = self._pairing
+        self.source, self.tag = pairing.peer, ANY_TAG
+        if pairing.peer == PROC_NULL:
+            return
+        await announcement
+        count, size = _DIVISION.unpack(division)
+        if count * size > pairing.region.nbytes:
+            raise faults.truncated(count * size, pairing.region.nbytes, pairing.peer, pairing.tag)
+        self.tag, self.nbytes, self._their_size = pairing.tag, count * size, size
+        self._receives = [
+            pairing.channel.recv(pairing.part(i, size), pairing.peer, i + 1) for i in range(count)
+        ]
+        for receive in self._receives:
+            await receive
+
+    def _end(self, steps: Operation[None]) -> None:
+        self.error = steps.error
+        self.finish()
+
+    def has_arrived(self, partition: int) -> bool:
+        self._pairing.check(partition)
+        if self.done or not self._receives or not self._their_size:
+            return self.done
+        first, last = partition * self._pairing.size, (partition + 1) * self._pairing.size - 1
+        covering = self._receives[first // self._their_size : last // self._their_size + 1]
+        return all(receive.done and receive.error is None for receive in covering)
+
+
+class PartitionedMessages(CommBase):
+    __slots__ = ()
+
+    def Psend_init(
+        self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Set up a persistent send whose equal partitions each go on `Pready`."""
+        pairing = _Pairing(self._state.channel, buf, partitions, dest, tag, False)
+        pairing.channel.send(_DIVISION.pack(partitions, pairing.size), dest, 0)
+        return prequest_of(lambda: _SendRound(pairing))
+
+    def Precv_init(
+        self,
+        buf: "BufSpec",
+        partitions: int,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        info: Info = INFO_NULL,
+    ) -> Prequest[Status]:
+        """Set up the receive for a `Psend_init`, with any number of partitions for `Parrived`.
+
+        Raises:
+            Exception: `ERR_RANK` or `ERR_TAG` for a wildcard, which the standard forbids here.
+        """
+        pairing = _Pairing(self._state.channel, buf, partitions, source, tag, True)
+        division = Block(_DIVISION.size)
+        announcement = pairing.channel.recv(division, source, 0)
+        request: Prequest[Any] = prequest_of(lambda: _ReceiveRound(pairing, announcement, division))
+        return request

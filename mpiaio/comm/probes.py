@@ -1,0 +1,195 @@
+"""Looking at a message before receiving it."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from mpiaio import errors
+from mpiaio.comm.messages import block_for_status
+from mpiaio.comm.state import CommBase
+from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.datatypes.region import Block, Region, region_of
+from mpiaio.datatypes.serializer import decode
+from mpiaio.engine import inbox
+from mpiaio.engine.channel import NULL_CHANNEL, Channel
+from mpiaio.engine.operation import Operation
+from mpiaio.objects.handle import Handle
+from mpiaio.requests.request import Request, request_of
+from mpiaio.requests.status import Status, fill_status
+
+if TYPE_CHECKING:
+    from mpiaio.datatypes.specs import BufSpec
+
+
+class _Matched:
+    """A message that a matched probe took. `message` is None once it is being received."""
+
+    __slots__ = ("channel", "message")
+
+    def __init__(self, channel: Channel, message: inbox.Message | None) -> None:
+        self.channel, self.message = channel, message
+
+
+_NULL = _Matched(NULL_CHANNEL, None)
+_NO_PROC = _Matched(Channel(0, 0, ()), None)
+
+
+class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
+    """A message that a matched probe has set aside, so that no other receive can take it.
+
+    Args:
+        message: Another handle of the same message.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, message: "Message | None" = None) -> Self:
+        return super().__new__(cls, message)
+
+    @classmethod
+    def _probe(cls, comm: CommBase, source: int, tag: int) -> Operation[Self]:
+        channel = CommBase._checked(comm)._state.channel
+        probe = channel.probe(source, tag, True)
+        probe.decode = partial(cls._of, channel)
+        return probe
+
+    @classmethod
+    def _probe_now(
+        cls, comm: CommBase, source: int, tag: int, status: Status | None
+    ) -> Self | None:
+        channel = CommBase._checked(comm)._state.channel
+        probe = channel.probe_now(source, tag, True)
+        return None if probe is None else cls._of(channel, block_for_status(probe, status))
+
+    @classmethod
+    def _of(cls, channel: Channel, message: inbox.Message | None) -> Self:
+        return cls._wrap(_NO_PROC if message is None else _Matched(channel, message))
+
+    @classmethod
+    def Probe(
+        cls,
+        comm: CommBase,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Self:
+        """The same as `comm.Mprobe`."""
+        message: Self = block_for_status(cls._probe(comm, source, tag), status)
+        return message
+
+    @classmethod
+    def Iprobe(
+        cls,
+        comm: CommBase,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Self | None:
+        """The same as `comm.Improbe`."""
+        return cls._probe_now(comm, source, tag, status)
+
+    @classmethod
+    def Iprobe_wait(
+        cls, comm: CommBase, source: int = ANY_SOURCE, tag: int = ANY_TAG
+    ) -> Request[Self]:
+        """Start `Probe`."""
+        return request_of(cls._probe(comm, source, tag))
+
+    probe, iprobe, iprobe_wait = Probe, Iprobe, Iprobe_wait
+
+    def Recv(self, buf: "BufSpec", status: Status | None = None) -> None:
+        """Receive the message into a buffer. The handle becomes null.
+
+        Raises:
+            Exception: `ERR_TRUNCATE` if it is longer than the buffer.
+        """
+        block_for_status(self._into_buffer(buf), status)
+
+    def Irecv(self, buf: "BufSpec") -> Request[Status]:
+        """Start `Recv`."""
+        return request_of(self._into_buffer(buf))
+
+    def recv(self, status: Status | None = None) -> Any:
+        """Receive the message as an object. The handle becomes null."""
+        return block_for_status(self._as_object(), status)
+
+    def irecv(self) -> Request[Any]:
+        """Start `recv`."""
+        return request_of(self._as_object())
+
+    def _dispose(self) -> None:
+        self._receive(None)  # or its sender could wait for ever
+
+    def _into_buffer(self, buf: object) -> Operation[Any]:
+        return self._receive(Block(0) if self._state is _NO_PROC else region_of(buf, True))
+
+    def _as_object(self) -> Operation[Any]:
+        receive = self._receive(None)
+        receive.decode = decode
+        return receive
+
+    def _receive(self, region: Region | None) -> Operation[Any]:
+        matched = self._live()
+        if not self._is_constant():
+            self._state = _NULL
+        if matched is _NO_PROC:
+            if region is None:
+                return matched.channel.recv_payload(PROC_NULL, ANY_TAG)
+            return matched.channel.recv(region, PROC_NULL, ANY_TAG)
+        self._integers.forget(matched)
+        message, matched.message = matched.message, None
+        if message is None:
+            raise self._error("the message was received through another handle")
+        return matched.channel.recv_matched(message, region)
+
+
+MESSAGE_NULL = Message._predefine(_NULL, "MESSAGE_NULL")
+MESSAGE_NO_PROC = Message._predefine(_NO_PROC, "MESSAGE_NO_PROC")
+
+
+class Probes(CommBase):
+    __slots__ = ()
+
+    def Probe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Literal[True]:
+        """Wait until a matching message could be received, and leave it there.
+
+        Raises:
+            Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if no sender is left.
+        """
+        block_for_status(self._state.channel.probe(source, tag, False), status)
+        return True
+
+    def Iprobe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Status]:
+        """Start `Probe`."""
+        return request_of(self._state.channel.probe(source, tag, False))
+
+    def Iprobe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> bool:
+        """Return whether a matching message could be received now."""
+        probe = self._state.channel.probe_now(source, tag, False)
+        if probe is not None:
+            fill_status(status, probe)
+        return probe is not None
+
+    def Mprobe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Message:
+        """Like `Probe`, but set the message aside and return it, so that no other receive gets it."""
+        message: Message = block_for_status(Message._probe(self, source, tag), status)
+        return message
+
+    def Improbe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Message]:
+        """Start `Mprobe`."""
+        return request_of(Message._probe(self, source, tag))
+
+    def Improbe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Message | None:
+        """Like `Mprobe`, but return None if there is no such message now."""
+        return Message._probe_now(self, source, tag, status)
+
+    # A probe is the same for an object as for a buffer.
+    probe, iprobe_wait, iprobe = Probe, Iprobe_wait, Iprobe
+    mprobe, improbe_wait, improbe = Mprobe, Improbe_wait, Improbe

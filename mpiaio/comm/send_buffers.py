@@ -1,0 +1,158 @@
+"""Buffered sends. An attached buffer sets how much may be in flight; the copies lie elsewhere."""
+
+from typing import TYPE_CHECKING, Any
+
+from mpiaio import errors
+from mpiaio.comm.state import CommState
+from mpiaio.constants import PROC_NULL
+from mpiaio.datatypes.region import Region, copy
+from mpiaio.datatypes.sentinels import BUFFER_AUTOMATIC
+from mpiaio.engine import progress
+from mpiaio.engine.operation import Operation, finished, start
+from mpiaio.engine.progress import block
+from mpiaio.requests.request import Request, request_of
+
+if TYPE_CHECKING:
+    from mpiaio.datatypes.specs import Buffer
+
+BSEND_OVERHEAD = 96
+
+
+class SendBuffer:
+    def __init__(self, buf: "Buffer | None") -> None:
+        automatic = buf is None or buf is BUFFER_AUTOMATIC
+        self.buffer: Any = BUFFER_AUTOMATIC if automatic else buf
+        self._room: float = float("inf")
+        if not automatic:
+            with memoryview(self.buffer) as view:
+                if view.readonly:
+                    raise BufferError("the buffer to attach is read-only")
+                self._room = view.nbytes
+        self._sends: set[Operation[None]] = set()
+        self._failure: BaseException | None = None
+
+    def send(self, state: CommState, region: Region, dest: int, tag: int) -> None:
+        size = region.nbytes + BSEND_OVERHEAD
+        if size > self._room:
+            progress.poll()
+        if size > self._room:
+            detail = f"a buffered send needs {size} bytes, and the attached buffer has {self._room}"
+            raise errors.MPIError(errors.ERR_BUFFER, f"{detail} free")
+        copy(region, snapshot := region.scratch(region.count))
+        send = state.channel.send(snapshot, dest, tag)
+        if send.done:
+            send.result()
+            return
+        self._room -= size
+        self._sends.add(send)
+        send.then(lambda _: self._sent(send, size))
+
+    def _sent(self, send: Operation[None], size: int) -> None:
+        self._room += size
+        self._sends.discard(send)
+        if send.error is not None:
+            self._failure = send.error
+
+    async def flush(self) -> None:
+        for send in list(self._sends):
+            await send
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+
+class _Process:
+    send_buffer: SendBuffer | None = None
+
+
+def send_buffered(state: CommState, region: Region, dest: int, tag: int) -> Operation[None]:
+    state.channel.validate(dest, tag, False)
+    if dest != PROC_NULL:
+        owners = state, state.session, _Process
+        attached = next((o.send_buffer for o in owners if o and o.send_buffer), None)
+        if attached is None:
+            detail = "a buffered send needs Attach_buffer first; BUFFER_AUTOMATIC sets no limit"
+            raise errors.MPIError(errors.ERR_BUFFER, detail)
+        attached.send(state, region, dest, tag)
+    return finished(None)
+
+
+def _attach(owner: Any, buf: "Buffer | None") -> None:
+    if owner.send_buffer is not None:
+        raise errors.MPIError(errors.ERR_BUFFER, "a buffer is attached already")
+    owner.send_buffer = SendBuffer(buf)
+
+
+def _flush(owner: Any) -> Operation[None]:
+    return start(owner.send_buffer.flush()) if owner.send_buffer else finished(None)
+
+
+def _detach(owner: Any) -> "Operation[Buffer | None]":
+    attached, owner.send_buffer = owner.send_buffer, None
+
+    async def emptied() -> Any:
+        await attached.flush()
+        return attached.buffer
+
+    return start(emptied()) if attached else finished(None)
+
+
+def Attach_buffer(buf: "Buffer | None") -> None:
+    """Allow buffered sends, up to the buffer's size at a time; `BUFFER_AUTOMATIC` sets no limit.
+
+    Each message counts its size and `BSEND_OVERHEAD`.
+
+    Raises:
+        Exception: `ERR_BUFFER` if one is attached already.
+    """
+    _attach(_Process, buf)
+
+
+def Detach_buffer() -> "Buffer | None":
+    """Wait until the buffered sends have gone, and return the buffer that was attached."""
+    return block(_detach(_Process))
+
+
+def Idetach_buffer() -> "Request[Buffer | None]":
+    """Start `Detach_buffer`."""
+    return request_of(_detach(_Process))
+
+
+def Flush_buffer() -> None:
+    """Wait until the buffered sends have gone."""
+    block(_flush(_Process))
+
+
+def Iflush_buffer() -> Request[None]:
+    """Start `Flush_buffer`."""
+    return request_of(_flush(_Process))
+
+
+class BufferAttachment:
+    """The same calls for one communicator or session, whose buffer comes before the process's."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def _live(self) -> Any: ...
+
+    def Attach_buffer(self, buf: "Buffer | None") -> None:
+        """Like `MPI.Attach_buffer`, for this object's buffered sends alone."""
+        _attach(self._live(), buf)
+
+    def Detach_buffer(self) -> "Buffer | None":
+        """Wait until its buffered sends have gone, and return the buffer that was attached."""
+        return block(_detach(self._live()))
+
+    def Idetach_buffer(self) -> "Request[Buffer | None]":
+        """Start `Detach_buffer`."""
+        return request_of(_detach(self._live()))
+
+    def Flush_buffer(self) -> None:
+        """Wait until its buffered sends have gone."""
+        block(_flush(self._live()))
+
+    def Iflush_buffer(self) -> Request[None]:
+        """Start `Flush_buffer`."""
+        return request_of(_flush(self._live()))

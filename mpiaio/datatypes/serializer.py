@@ -1,0 +1,186 @@
+"""Objects as message payloads.
+
+A payload is a plain pickle, unless it has large buffers. Those follow it out of band, so that
+they are copied once, and the received arrays lie in the message's own memory:
+
+    MAGIC, the number of parts, each part's size; then the pickle and the buffers
+
+The numbers take 8 bytes, and each part starts at a multiple of 64.
+"""
+
+import io
+import os
+import struct
+import sys
+from collections.abc import Callable, Iterable
+from pickle import HIGHEST_PROTOCOL, PickleBuffer, Pickler, dumps, loads
+from typing import TYPE_CHECKING, Any
+
+from mpiaio.datatypes.region import Block, Region, bytes_region, copy, joined_region
+
+if TYPE_CHECKING:
+    from mpiaio.datatypes.memory import buffer
+    from mpiaio.datatypes.specs import Buffer
+
+MAGIC = b"\0mpiaio\0"  # no pickle starts with a zero
+SMALLEST_OUT_OF_BAND = 1 << 14
+ALIGNMENT = 64
+
+_DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", HIGHEST_PROTOCOL))
+_DEFAULT_THRESHOLD = int(os.environ.get("MPI4PY_PICKLE_THRESHOLD", 1 << 18))
+_standard_dumps, _standard_loads = dumps, loads
+
+
+class Pickle:
+    """How the lowercase calls turn objects into bytes. Call `MPI.pickle.__init__` to change it.
+
+    Args:
+        dumps: Takes the object, and the protocol if there is one. By default `pickle.dumps`.
+        loads: Takes a buffer. By default `pickle.loads`.
+        protocol: By default the highest, for `pickle.dumps`, and none for another function.
+        threshold: The size in bytes from which `dumps_oob` keeps a buffer out of band.
+    """
+
+    _dumps: Callable[..., bytes] = staticmethod(dumps)
+    _loads: Callable[..., Any] = staticmethod(loads)
+    _protocol: int | None = _DEFAULT_PROTOCOL
+    _threshold = _DEFAULT_THRESHOLD
+    _is_standard = False
+
+    def __init__(
+        self,
+        dumps: Callable[..., bytes] | None = None,
+        loads: "Callable[[Buffer], Any] | None" = None,
+        protocol: int | None = None,
+        threshold: int | None = None,
+    ) -> None:
+        self._dumps, self._loads = dumps or _standard_dumps, loads or _standard_loads
+        self.PROTOCOL, self.THRESHOLD = protocol, threshold
+
+    @property
+    def PROTOCOL(self) -> int | None:
+        """The protocol that is passed to `dumps`."""
+        return self._protocol
+
+    @PROTOCOL.setter
+    def PROTOCOL(self, protocol: int | None) -> None:
+        if protocol is None and self._dumps is _standard_dumps:
+            protocol = _DEFAULT_PROTOCOL
+        self._protocol = protocol
+        functions = self._dumps, self._loads
+        self._is_standard = functions == (_standard_dumps, _standard_loads) and protocol in (5, -1)
+
+    @property
+    def THRESHOLD(self) -> int:
+        """The size in bytes from which `dumps_oob` keeps a buffer out of band."""
+        return self._threshold
+
+    @THRESHOLD.setter
+    def THRESHOLD(self, threshold: int | None) -> None:
+        self._threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
+
+    def dumps(self, obj: Any) -> bytes:
+        """Return an object's serialized form."""
+        return self._dumps(obj) if self._protocol is None else self._dumps(obj, self._protocol)
+
+    def loads(self, data: "Buffer") -> Any:
+        """Return the object in a result of `dumps`, or in the bytes of an object message."""
+        if _is_framed(memoryview(data)):
+            return _unframe(memoryview(bytearray(data)))  # the caller may reuse its buffer
+        return self._loads(data)
+
+    def dumps_oob(self, obj: Any) -> "tuple[bytes, list[buffer]]":
+        """Return an object's serialized form, and its large buffers beside it."""
+        from mpiaio.datatypes.memory import buffer
+
+        buffers: list[buffer] = []
+
+        def in_band(part: PickleBuffer) -> bool:
+            if part.raw().nbytes < self._threshold:
+                return True
+            buffers.append(buffer.frombuffer(part, readonly=True))
+            return False
+
+        return self._dumps(obj, max(self._protocol or 5, 5), buffer_callback=in_band), buffers
+
+    def loads_oob(self, data: "Buffer", buffers: "Iterable[Buffer]") -> Any:
+        """Return the object in a result of `dumps_oob`."""
+        return self._loads(data, buffers=buffers)
+
+
+pickle = Pickle()
+
+
+class _WritableArrayPickler(Pickler):
+    """Pickle would make the receiver's copy of a read-only array read-only too."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        numpy = sys.modules.get("numpy")
+        if numpy and type(obj) is numpy.ndarray and not obj.flags.writeable:
+            return obj.copy("K").__reduce_ex__(5)
+        return NotImplemented
+
+
+class _Buffers(list[memoryview]):
+    """Those of a pickle that go out of band."""
+
+    saw_read_only = False
+
+    def keep_in_band(self, part: PickleBuffer) -> bool:
+        view = part.raw()
+        self.saw_read_only |= view.readonly
+        if view.nbytes < SMALLEST_OUT_OF_BAND:
+            return True
+        self.append(view)
+        return False
+
+
+def encode(obj: object, snapshot: bool) -> Region:
+    """An object's payload. Unless it is a snapshot, it may point into the object's arrays."""
+    if not pickle._is_standard:
+        return bytes_region(pickle.dumps(obj))
+    buffers = _Buffers()
+    data = dumps(obj, 5, buffer_callback=buffers.keep_in_band)
+    if buffers.saw_read_only:
+        buffers.clear()
+        stream = io.BytesIO()
+        _WritableArrayPickler(stream, 5, buffer_callback=buffers.keep_in_band).dump(obj)
+        data = stream.getvalue()
+    if not buffers:
+        return bytes_region(data)
+    region = _frame([memoryview(data), *buffers])
+    if not snapshot:
+        return region
+    copy(region, frozen := Block(region.nbytes))
+    return frozen
+
+
+def decode(payload: Region | None) -> Any:
+    """The object in a dense payload, which it may keep."""
+    if payload is None or not payload.nbytes:
+        return None
+    view = memoryview(payload)
+    return _unframe(view) if _is_framed(view) else pickle._loads(view)
+
+
+def _is_framed(view: memoryview) -> bool:
+    return view.nbytes >= SMALLEST_OUT_OF_BAND and view.cast("B")[: len(MAGIC)] == MAGIC
+
+
+def _frame(parts: list[memoryview]) -> Region:
+    sizes = [part.nbytes for part in parts]
+    pieces: list[object] = []
+    for part in (MAGIC + struct.pack(f"<{len(sizes) + 1}Q", len(sizes), *sizes), *parts):
+        pieces += part, bytes(-len(part) % ALIGNMENT)
+    return joined_region(pieces)
+
+
+def _unframe(view: memoryview) -> Any:
+    (count,) = struct.unpack_from("<Q", view, len(MAGIC))
+    end = len(MAGIC) + 8 * (count + 1)
+    parts: list[memoryview] = []
+    for size in struct.unpack_from(f"<{count}Q", view, len(MAGIC) + 8):
+        start = end + -end % ALIGNMENT
+        end = start + size
+        parts.append(view[start:end])
+    return loads(parts[0], buffers=parts[1:])

@@ -1,0 +1,124 @@
+"""The thread that drives the engine while the program is away, and watches control sockets.
+
+Its functions may be called from any thread. Callbacks run on it, and must not block.
+"""
+
+import heapq
+import itertools
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from mpiaio.engine import progress
+
+Callback = Callable[[], object]
+THREAD_PREFIX = "mpiaio-"
+
+
+class Timer:
+    __slots__ = ("callback",)
+
+    def __init__(self, callback: Callback) -> None:
+        self.callback: Callback | None = callback
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class _Reactor:
+    def __init__(self) -> None:
+        self.epoll = select.epoll()
+        self.wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self.epoll.register(self.wakeup, select.EPOLLIN)
+        self.watchers: dict[int, Callback] = {self.wakeup: lambda: os.eventfd_read(self.wakeup)}
+        self.soon: deque[Callback] = deque()
+        self.timers: list[tuple[float, int, Timer]] = []  # touched by the thread alone
+        self.numbers = itertools.count()
+        self.running = True
+        self.thread = threading.Thread(
+            target=self.run, name=f"{THREAD_PREFIX}background", daemon=True
+        )
+
+    def run(self) -> None:
+        block_signals()
+        try:
+            while self.running:
+                self.turn()
+        except BaseException:
+            # Without this thread the rank would hang, sooner or later.
+            sys.excepthook(*sys.exc_info())
+            sys.stderr.flush()
+            os._exit(1)
+
+    def turn(self) -> None:
+        timers = self.timers
+        while timers and timers[0][2].callback is None:
+            heapq.heappop(timers)
+        timeout = max(timers[0][0] - time.monotonic(), 0) if timers else -1
+        if progress.rest(self.epoll.fileno(), 0 if self.soon else timeout):
+            for fd, _ in self.epoll.poll(0):
+                if watcher := self.watchers.get(fd):
+                    watcher()
+        for _ in range(len(self.soon)):
+            self.soon.popleft()()
+        now = time.monotonic()
+        while timers and timers[0][0] <= now:
+            if callback := heapq.heappop(timers)[2].callback:
+                callback()
+
+
+_reactor = _Reactor()
+
+
+def block_signals() -> None:
+    """Leave signals to the program's threads, so that they interrupt its waits."""
+    faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+    signal.pthread_sigmask(signal.SIG_BLOCK, set(range(1, signal.SIGRTMIN - 2)) - faults)
+
+
+def start() -> None:
+    if _reactor.thread.ident is None:
+        _reactor.thread.start()
+
+
+def stop() -> None:
+    if _reactor.thread.is_alive() and _reactor.thread is not threading.current_thread():
+        call_soon(lambda: setattr(_reactor, "running", False))
+        _reactor.thread.join()
+
+
+def reset() -> None:
+    """In a forked child, which has no such thread."""
+    global _reactor
+    _reactor.epoll.close()
+    os.close(_reactor.wakeup)
+    _reactor = _Reactor()
+
+
+def watch(fd: int, callback: Callback, writable: bool = False) -> None:
+    """Call back while `fd` is readable, or writable; now and then also when it is not."""
+    _reactor.watchers[fd] = callback
+    _reactor.epoll.register(fd, select.EPOLLOUT if writable else select.EPOLLIN)
+
+
+def unwatch(fd: int) -> None:
+    if _reactor.watchers.pop(fd, None):
+        _reactor.epoll.unregister(fd)
+
+
+def call_soon(callback: Callback) -> None:
+    _reactor.soon.append(callback)
+    if threading.get_ident() != _reactor.thread.ident:
+        os.eventfd_write(_reactor.wakeup, 1)
+
+
+def call_later(seconds: float, callback: Callback) -> Timer:
+    timer = Timer(callback)
+    entry = (time.monotonic() + seconds, next(_reactor.numbers), timer)
+    call_soon(lambda: heapq.heappush(_reactor.timers, entry))
+    return timer

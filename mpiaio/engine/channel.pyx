@@ -1,0 +1,213 @@
+"""The engine's front door: sends, receives and probes in one matching context."""
+
+from mpiaio.datatypes.region cimport region_of
+from mpiaio.engine.doorbell cimport depart, doorbell
+from mpiaio.engine.endpoint cimport Endpoint
+from mpiaio.engine.inbox cimport (
+    INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Message, expect, unmatched
+)
+from mpiaio.engine.matching cimport ANY
+from mpiaio.engine.operation cimport DONE, enter_engine, leave_engine, settle
+from mpiaio.engine.outbox cimport EAGER_LIMIT, ENVELOPE_COST, flush_backlog
+from mpiaio.engine.progress cimport advance, poll
+from mpiaio.transport.link cimport Header
+
+from mpiaio import constants
+from mpiaio.engine import failures, faults
+
+cdef int PROC_NULL = constants.PROC_NULL
+cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
+
+cdef enum:
+    SYNCHRONOUS_MODE = 1
+    URGENT_MODE = 2
+
+STANDARD, SYNCHRONOUS, URGENT = 0, SYNCHRONOUS_MODE, URGENT_MODE
+
+
+cdef Operation from_nobody(bint gives_status):
+    cdef Operation operation = Operation.__new__(Operation)
+    operation.source, operation.gives_status, operation.done = PROC_NULL, gives_status, True
+    return operation
+
+
+cdef class Channel:
+    def __init__(self, uint64_t id, int rank, peers):
+        self.id, self.rank, self.peers = id, rank, tuple(peers)
+        self.suspect = True
+
+    cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
+        if self.peers is None:
+            raise faults.null_communicator()
+        if not (0 <= rank < len(self.peers) or rank == PROC_NULL or (receiving and rank == ANY)):
+            raise faults.bad_rank(rank, len(self.peers))
+        if not (0 <= tag <= LARGEST_TAG or (receiving and tag == ANY)):
+            raise faults.bad_tag(tag)
+        return 0
+
+    def validate(self, int64_t rank, int64_t tag, bint receiving):
+        self.check(rank, tag, receiving)
+
+    cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=0, uint64_t signature=0):
+        self.check(dest, tag, False)
+        if dest == PROC_NULL:
+            return DONE
+        cdef Region region = region_of(buf, False)
+        cdef Endpoint peer = <Endpoint?>self.peers[dest]
+        cdef Operation operation
+        cdef Header header
+        header.context, header.source, header.tag = self.id, self.rank, tag
+        header.signature = signature or region.signature
+        header.urgent = mode == URGENT_MODE
+        if peer.outbox.credit < EAGER_LIMIT + ENVELOPE_COST:
+            advance()  # a process that only sends has not read its credits yet
+        cdef int collecting = enter_engine()
+        try:
+            operation = peer.outbox.send(&header, region, mode == SYNCHRONOUS_MODE)
+            flush_backlog()
+        finally:
+            leave_engine(collecting)
+        if peer.outbox.link is None and not operation.done:
+            failures.sending_unlinked(peer, operation)
+        settle(False)
+        if doorbell.work_left:
+            depart()
+        return operation
+
+    cdef Receive new_receive(self, int mode, int64_t source, int64_t tag):
+        cdef Receive receive = Receive.__new__(Receive)
+        receive.channel, receive.context, receive.mode = self, self.id, mode
+        receive.wanted_source, receive.wanted_tag = source, tag
+        receive.needs_frame = True
+        return receive
+
+    cdef Operation post(self, Receive receive):
+        cdef int collecting = enter_engine()
+        try:
+            if receive.message is None:
+                receive.post()
+            else:
+                receive.take(receive.message)
+            flush_backlog()
+        finally:
+            leave_engine(collecting)
+        if receive.queued:
+            receive.mark_done()
+        elif receive.entry.queue != NULL and receive.needs_frame:
+            if receive.wanted_source == ANY:
+                if self.suspect:
+                    failures.examine(receive)
+            elif (<Endpoint?>self.peers[receive.wanted_source]).suspect:
+                failures.examine(receive)
+        settle(False)
+        if doorbell.work_left:
+            depart()
+        return receive
+
+    cpdef Operation recv(self, buf, int64_t source, int64_t tag, uint64_t signature=0):
+        self.check(source, tag, True)
+        if source == PROC_NULL:
+            return from_nobody(True)
+        cdef Receive receive = self.new_receive(INTO_BUFFER, source, tag)
+        receive.region = region_of(buf, True)
+        receive.signature = signature or receive.region.signature
+        receive.gives_status = True
+        return self.post(receive)
+
+    cpdef Operation recv_payload(self, int64_t source, int64_t tag, uint64_t signature=0):
+        self.check(source, tag, True)
+        if source == PROC_NULL:
+            return from_nobody(False)
+        cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, source, tag)
+        receive.signature = signature
+        return self.post(receive)
+
+    def recv_for_service(self, int tag):
+        cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, ANY, tag)
+        receive.needs_frame = False
+        return self.post(receive)
+
+    def recv_matched(self, Message message not None, Region region):
+        cdef int mode = INTO_NEW_MEMORY if region is None else INTO_BUFFER
+        cdef Receive receive = self.new_receive(mode, message.header.source, message.header.tag)
+        receive.message = message
+        if region is not None:
+            receive.region, receive.signature, receive.gives_status = region, region.signature, True
+        return self.post(receive)
+
+    def probe(self, int64_t source, int64_t tag, bint matched):
+        self.check(source, tag, True)
+        if source == PROC_NULL:
+            return from_nobody(not matched)
+        cdef Receive receive = self.new_receive(MATCHED_PROBE if matched else PROBE, source, tag)
+        receive.gives_status = not matched
+        return self.post(receive)
+
+    def probe_now(self, int64_t source, int64_t tag, bint matched):
+        self.check(source, tag, True)
+        poll()
+        if source != PROC_NULL and unmatched.first(self.id, source, tag) is None:
+            if source != ANY and (<Endpoint>self.peers[source]).died:
+                raise faults.peer_gone(self.peers[source])
+            return None
+        cdef Operation probe = self.probe(source, tag, matched)
+        if probe.done:
+            return probe
+        probe.retract()  # another thread took the message
+        return None
+
+    cpdef enter(self, int tag, uint64_t signature):
+        if self.pending_error is not None:
+            error, self.pending_error = self.pending_error, None
+            raise error
+        expect(self, self.id, tag, signature)
+
+    def abandon(self, int tag, error):
+        from mpiaio.engine.abandonment import abandon  # which sends on channels itself
+
+        abandon(self, tag, error)
+
+
+NULL_CHANNEL = Channel.__new__(Channel)
+
+
+cdef class Exchange(Operation):
+    """A receive and a send as one operation, with the receive's result."""
+
+    cdef readonly Operation receive, send
+
+    cdef int resume(self, Operation child) except -1:
+        cdef Operation receive = self.receive
+        if receive.done and self.send.done:
+            self.source, self.tag, self.nbytes = receive.source, receive.tag, receive.nbytes
+            self.cancelled = receive.cancelled
+            self.error = receive.error if receive.error is not None else self.send.error
+            self.finish(receive.value)
+        return 0
+
+    cdef int consume(self) except -1:
+        self.consumed = True
+        return self.receive.consume()
+
+    cpdef cancel(self):
+        self.receive.cancel()
+
+    cpdef bint retract(self) except -1:
+        self.cancelled = self.receive.retract()
+        return self.cancelled
+
+
+def exchange(Channel channel not None, Operation receive not None, buf, dest, tag, int mode=0):
+    cdef Exchange both = Exchange.__new__(Exchange)
+    try:
+        both.send = channel.send(buf, dest, tag, mode)
+    except BaseException:
+        receive.retract()
+        raise
+    both.receive, both.gives_status = receive, receive.gives_status
+    if not receive.done:
+        receive.report_to(both)
+    if not both.send.done:
+        both.send.report_to(both)
+    both.resume(None)
+    return both

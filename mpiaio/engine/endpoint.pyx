@@ -1,0 +1,171 @@
+"""One peer: its links, what its frames mean, and its end.
+
+When both sides connect at once there are two links. Each side writes to the first one that it
+had, and reads all, so no order is lost and neither has to give way.
+"""
+
+from libc.stdint cimport int64_t
+
+from mpiaio.engine.doorbell cimport add_link, depart, remove_link
+from mpiaio.engine.inbox cimport SENDER_GONE, new_message
+from mpiaio.engine.operation cimport Operation, enter_engine, leave_engine, settle
+from mpiaio.engine.outbox cimport (
+    ACCEPT, CREDIT, DATA, EAGER, GOODBYE, OFFER, RECALL, RECALLED, Send, flush_backlog
+)
+from mpiaio.transport.link cimport Header
+
+
+cdef class Endpoint(Sink):
+    def __init__(self, str job, int rank, str node, int64_t budget=1 << 18):
+        self.job, self.rank, self.node = job, rank, node
+        self.outbox = Outbox(budget)
+        self.links, self.arriving = [], {}
+        self.suspect = True
+
+    def __repr__(self):
+        return f"<rank {self.rank} of job {self.job}>"
+
+    cdef int begin(self, const Header* header) except -1:
+        cdef Message message
+        self.frames_received += 1
+        if header.kind == EAGER or header.kind == OFFER:
+            self.current = new_message(header, self, self.outbox)
+            if header.kind == OFFER or header.length < header.size:
+                self.arriving[header.id] = self.current
+            self.current.arrive()
+        elif header.kind == DATA:
+            self.current = self.arriving.get(header.id)  # none if it was recalled, then pushed
+        elif header.kind == ACCEPT or header.kind == RECALLED:
+            self.outbox.answered(header.id, header.kind == ACCEPT)
+        elif header.kind == CREDIT:
+            self.outbox.credit += header.size
+        elif header.kind == RECALL:
+            message = self.arriving.get(header.id)
+            if message is not None and not message.accepted and message.entries[0].queue != NULL:
+                message.unqueue()
+                del self.arriving[header.id]
+                self.outbox.signal(RECALLED, header.id, 0)
+        elif header.kind == GOODBYE:
+            self.said_goodbye = True
+        if header.kind == OFFER:
+            self.current = None
+        elif self.current is not None and not header.length:
+            self.take(NULL, 0)
+        return 0
+
+    cdef int take(self, const char* data, int64_t size) except -1:
+        cdef Message message = self.current
+        if message is None:
+            return 0
+        message.store(data, size)
+        if message.complete:
+            self.current = None
+            if self.arriving:
+                self.arriving.pop(message.header.id, None)
+        return 0
+
+    cdef char* window(self) noexcept:
+        cdef Message message = self.current
+        if message is None or message.target is None or not message.target.dense:
+            return NULL
+        return message.target.base + message.received
+
+    def attach(self, Link link not None):
+        cdef Operation closure = Operation()
+        cdef int collecting = enter_engine()
+        try:
+            link.sink, link.closure = self, closure
+            add_link(link)
+            self.links.append(link)
+            if self.needs_link:
+                self.outbox.link = link
+                self.outbox.enqueue(None, None)
+                flush_backlog()
+        finally:
+            leave_engine(collecting)
+        settle(False)
+        depart()
+        return closure
+
+    cdef int retire(self, Link link) except -1:
+        remove_link(link)
+        self.links.remove(link)
+        if self.outbox.link is link:
+            self.outbox.link = None
+            self.severed = True
+        (<Operation>link.closure).land()
+        link.closure = None
+        return 0
+
+    def detach(self):
+        while self.links:
+            self.retire(self.links[-1])
+        settle(False)
+
+    def pending_sends(self):
+        cdef int collecting = enter_engine()
+        try:
+            return self.outbox.pending()
+        finally:
+            leave_engine(collecting)
+
+    def receives_in_progress(self):
+        cdef int collecting = enter_engine()
+        try:
+            messages = [*self.arriving.values(), self.current]
+            receives = [(<Message>message).receive for message in messages if message is not None]
+        finally:
+            leave_engine(collecting)
+        return [receive for receive in receives if receive is not None]
+
+    def push_offers(self):
+        cdef int collecting = enter_engine()
+        try:
+            # An offer that is still queued must go as an envelope first.
+            if self.outbox.stalled is None and not self.outbox.envelopes:
+                for id in list(self.outbox.offers):
+                    self.outbox.answered(id, True)
+        finally:
+            leave_engine(collecting)
+
+    def say_goodbye(self):
+        self.outbox.signal(GOODBYE, 0, 0)
+
+    @property
+    def has_unsent(self):
+        cdef Outbox outbox = self.outbox
+        return not self.severed and bool(
+            outbox.stalled or outbox.envelopes or outbox.streams or outbox.offers
+        )
+
+    @property
+    def needs_link(self):
+        return self.outbox.link is None and not self.severed
+
+    def end(self, bint died):
+        cdef Outbox outbox = self.outbox
+        cdef int collecting = enter_engine()
+        try:
+            self.gone = self.suspect = self.severed = outbox.closed = True
+            self.died = died
+            if died:
+                outbox.credit = 0
+            outbox.link = None
+            for message in self.arriving.values():
+                (<Message>message).end(SENDER_GONE)
+            if self.current is not None:
+                self.current.end(SENDER_GONE)
+            self.arriving.clear()
+            self.current = None
+            stranded = outbox.pending()
+            outbox.envelopes.clear()
+            outbox.streams.clear()
+            outbox.offers.clear()
+            outbox.stalled = None
+            for send in stranded:
+                if not died and (<Send>send).header.kind == EAGER:
+                    (<Send>send).land()
+        finally:
+            leave_engine(collecting)
+        settle(False)
+        return [send for send in stranded if not (<Send>send).queued and not send.done]

@@ -1,0 +1,155 @@
+"""Turning a peer's end into errors for those who wait for it.
+
+A peer's end shows only on a link. So a receive that stays unmatched makes a sweep open one: to
+its source, or, for ANY_SOURCE, to one living sender at a time. The engine calls `examine` after it
+has posted a receive, and events are recorded before receives are searched, so neither is missed.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from mpiaio import errors
+from mpiaio.constants import ANY_SOURCE
+from mpiaio.engine import background, faults
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.inbox import Receive, posted_receives
+from mpiaio.engine.operation import Operation
+
+if TYPE_CHECKING:
+    from mpiaio.engine.channel import Channel
+
+SWEEP_SECONDS = 0.2
+
+# The layers above supply these.
+own_endpoint: Endpoint
+dial: Callable[[Endpoint], None]
+nobody_can_send: Callable[[list[Receive], bool], bool] = lambda receives, alone: False  # noqa: E731
+
+_subscribers: list[Callable[[Endpoint], object]] = []
+_refusals: dict[tuple[int, int, Endpoint], tuple[int, str]] = {}
+_trusted: list["Channel"] = []  # while a channel is not suspect, a sweep is due
+_sweep_due = False
+
+
+def reset() -> None:
+    global _sweep_due
+    _sweep_due = False
+    _refusals.clear()
+    _trusted.clear()
+
+
+def on_gone(callback: Callable[[Endpoint], object]) -> Callable[[], None]:
+    """Call back for each watched peer that finishes or dies. Returns what unsubscribes."""
+    _subscribers.append(callback)
+    return lambda: _subscribers.remove(callback)
+
+
+def watch(peer: Endpoint) -> None:
+    """Make sure that this peer's end will be noticed."""
+    if peer.needs_link:
+        dial(peer)
+
+
+def mark_gone(peer: Endpoint, died: bool) -> None:
+    if peer.gone:
+        return
+    for send in peer.end(died):
+        send.fail(faults.peer_gone(peer))
+    _judge_posted()
+    for callback in list(_subscribers):
+        callback(peer)
+
+
+def refuse(context: int, tag: int, peer: Endpoint, error_class: int, detail: str) -> None:
+    """The peer will send nothing more with this context and tag."""
+    _refusals[context, tag, peer] = error_class, detail
+    peer.suspect = True
+    _judge_posted()
+
+
+def linked(peer: Endpoint) -> None:
+    peer.suspect = False
+    if peer.gone or any(peer is refuser for _, _, refuser in list(_refusals)):
+        peer.suspect = True
+        _judge_posted()
+
+
+def sending_unlinked(peer: Endpoint, send: Operation[Any]) -> None:
+    if peer.gone:
+        send.fail(faults.peer_gone(peer))
+    else:
+        watch(peer)
+
+
+def examine(receive: Receive) -> None:
+    channel = receive.channel
+    if receive.wanted_source != ANY_SOURCE:
+        if _judge(receive).needs_link:
+            _schedule_sweep()
+    elif dead := _dead_sender(channel):
+        receive.refuse(faults.peer_gone(dead))
+    else:
+        channel.suspect = False
+        _trusted.append(channel)
+        _schedule_sweep()
+
+
+def _judge(receive: Receive) -> Endpoint:
+    peer = receive.channel.peers[receive.wanted_source]
+    if refusal := _refusals.get((receive.context, receive.wanted_tag, peer)):
+        receive.refuse(errors.MPIError(*refusal))
+    elif peer.gone:
+        receive.refuse(faults.peer_gone(peer))
+    return peer
+
+
+def _dead_sender(channel: "Channel") -> Endpoint | None:
+    return next((peer for peer in channel.peers if peer.died), None)
+
+
+def _schedule_sweep() -> None:
+    global _sweep_due
+    if not _sweep_due:
+        _sweep_due = True
+        background.call_later(SWEEP_SECONDS, _sweep)
+
+
+def _sweep() -> None:
+    global _sweep_due
+    _sweep_due = False
+    _judge_posted()
+
+
+def _judge_posted() -> None:
+    while _trusted:
+        _trusted.pop().suspect = True
+    from_anyone: dict[Channel, list[Receive]] = {}
+    for receive in posted_receives():
+        if receive.wanted_source != ANY_SOURCE:
+            watch(_judge(receive))
+        elif not receive.is_service:
+            from_anyone.setdefault(receive.channel, []).append(receive)
+    stranded: list[Receive] = []
+    for channel, receives in from_anyone.items():
+        others = (peer for peer in channel.peers if peer is not own_endpoint)
+        if dead := _dead_sender(channel):
+            for receive in receives:
+                receive.refuse(faults.peer_gone(dead))
+        elif living := next((peer for peer in others if not peer.gone), None):
+            watch(living)
+        elif own_endpoint in channel.peers:
+            stranded += receives
+        else:
+            _strand(receives, "every possible sender has finished")
+    if stranded:
+        alone = all(len(receive.channel.peers) == 1 for receive in stranded)
+        if nobody_can_send(stranded, alone):
+            cause = "deadlock: there is no other rank" if alone else "all other ranks have finished"
+            _strand(stranded, f"{cause}, and no thread or task of this one can send")
+    if from_anyone:
+        _schedule_sweep()
+
+
+def _strand(receives: list[Receive], cause: str) -> None:
+    for receive in receives:
+        receive.refuse(errors.MPIError(errors.ERR_PROC_FAILED, f"waiting for ANY_SOURCE: {cause}"))

@@ -1,0 +1,39 @@
+"""The errors that the compiled engine raises."""
+
+from typing import TYPE_CHECKING
+
+from mpiaio import errors
+from mpiaio.constants import LARGEST_TAG
+from mpiaio.errors import MPIError
+
+if TYPE_CHECKING:
+    from mpiaio.engine.endpoint import Endpoint
+
+
+def null_communicator() -> MPIError:
+    detail = "it is null or was freed, or MPI is not initialized or was finalized"
+    return MPIError(errors.ERR_COMM, detail)
+
+
+def bad_rank(rank: int, size: int) -> MPIError:
+    return MPIError(errors.ERR_RANK, f"rank {rank} is outside a group of {size}")
+
+
+def bad_tag(tag: int) -> MPIError:
+    return MPIError(errors.ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")
+
+
+def truncated(size: int, room: int, source: int, tag: int) -> MPIError:
+    detail = f"{size} bytes from rank {source}, tag {tag}, do not fit a buffer of {room} bytes"
+    return MPIError(errors.ERR_TRUNCATE, detail)
+
+
+def out_of_memory(size: int) -> MPIError:
+    return MPIError(errors.ERR_NO_MEM, f"no memory for a message of {size} bytes")
+
+
+def peer_gone(peer: "Endpoint") -> MPIError:
+    detail = f"rank {peer.rank} of job {peer.job} {'died' if peer.died else 'has finished'}"
+    if peer.trouble:
+        detail += f", or cannot be reached: {peer.trouble}"
+    return MPIError(errors.ERR_PROC_FAILED, detail)

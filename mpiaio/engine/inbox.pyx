@@ -1,0 +1,313 @@
+"""The receiving half of the protocols: messages, receives, and how they meet and part again."""
+
+cimport cython
+
+from mpiaio.datatypes.region cimport new_block
+from mpiaio.engine.doorbell cimport depart
+from mpiaio.engine.matching cimport ANY
+from mpiaio.engine.operation cimport enter_engine, leave_engine, settle
+from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog
+
+from mpiaio.engine import faults, signatures
+
+cdef uint64_t COLLECTIVE = 1ULL << 63  # set in the signature of a collective call
+
+cdef Table posted = Table()
+cdef Table probes = Table()
+unmatched = Table()
+cdef uint64_t counter = 0  # orders receives, and orders messages
+
+# The collectives that this process began most recently, hashed by context and tag.
+cdef enum:
+    REMEMBERED = 256
+
+cdef struct Call:
+    uint64_t context
+    uint64_t signature
+    int tag
+
+cdef Call[REMEMBERED] calls
+cdef list call_channels = [None] * REMEMBERED
+
+
+cdef inline size_t call_index(uint64_t context, int tag) noexcept:
+    return (context + (context >> 8) + <uint64_t>tag) % REMEMBERED
+
+
+cdef Message new_message(const Header* header, object sender, Outbox outbox):
+    global counter
+    cdef Message message = Message.__new__(Message)
+    counter += 1
+    message.header, message.arrival = header[0], counter
+    message.sender, message.outbox = sender, outbox
+    message.accepted = message.on_credit = header.kind == EAGER
+    return message
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Message:
+    @property
+    def envelope(self):
+        return self.header.context, self.header.source, self.header.tag, self.header.size
+
+    @property
+    def signature(self):
+        return self.header.signature
+
+    cdef int arrive(self) except -1:
+        self.match_or_queue()
+        if self.receive is not None or not self.header.signature & COLLECTIVE:
+            return 0
+        cdef size_t index = call_index(self.header.context, self.header.tag)
+        cdef Call* call = &calls[index]
+        cdef StrayCall stray
+        if call.context == self.header.context and call.tag == self.header.tag:
+            if call.signature != self.header.signature:
+                stray = StrayCall.__new__(StrayCall)
+                stray.channel, stray.ours, stray.message = call_channels[index], call.signature, self
+                stray.land()
+        return 0
+
+    cdef int match_or_queue(self) except -1:
+        cdef Header* header = &self.header
+        cdef Receive receive = posted.first_accepting(header.context, header.source, header.tag)
+        cdef int wild
+        if receive is not None:
+            receive.unpost()
+            return receive.take(self)
+        for wild in range(4):
+            unmatched.add(
+                &self.entries[wild], self, self.arrival, header.context,
+                ANY if wild & 1 else header.source, ANY if wild & 2 else header.tag,
+            )
+        while True:
+            receive = probes.first_accepting(header.context, header.source, header.tag)
+            if receive is None:
+                return 0
+            receive.unpost()
+            receive.take(self)
+
+    cdef void unqueue(self) noexcept:
+        cdef int wild
+        if self.entries[0].queue != NULL:
+            for wild in range(4):
+                unmatched.remove(&self.entries[wild])
+
+    cdef int hold(self) except -1:
+        """Keep the payload in memory of its own, with what has come so far."""
+        if self.storage is None and not self.fault:
+            try:
+                self.storage = new_block(self.header.size)
+            except MemoryError:
+                self.fault = OUT_OF_MEMORY
+            else:
+                if self.received:
+                    self.target.read(0, self.storage.base, self.received)
+        self.target = self.storage
+        return 0
+
+    cdef int store(self, const char* data, int64_t size) except -1:
+        self.accepted = True  # a sender that exits does not wait to be asked
+        if self.target is None and size:
+            self.hold()
+        if self.target is not None and data != NULL:
+            self.target.write(self.received, data, size)
+        self.received += size
+        if self.received == self.header.size:
+            self.end(0)
+        return 0
+
+    cdef void end(self, int fault) noexcept:
+        self.complete = True
+        self.fault = self.fault or fault
+        if self.receive is not None:
+            self.receive.land()
+            self.receive = None
+
+
+cdef class StrayCall(Operation):
+    """A message of another collective than the one that this process began in its position."""
+
+    cdef object channel
+    cdef uint64_t ours
+    cdef Message message
+
+    cdef int conclude(self) except -1:
+        cdef Header* theirs = &self.message.header
+        signatures.stray_call(self.channel, theirs.source, theirs.tag, self.ours, theirs.signature)
+        return 0
+
+
+cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) except -1:
+    """Note the collective that begins, and raise if a peer has begun another."""
+    cdef size_t index = call_index(context, tag)
+    replaced = call_channels[index]  # released last, when both records agree again
+    calls[index] = Call(context, signature, tag)
+    call_channels[index] = channel
+    cdef Message early = unmatched.first(context, ANY, tag)
+    cdef Entry* entry = &early.entries[1] if early is not None else NULL
+    while entry != NULL:
+        early = <Message>entry.owner
+        if early.header.signature != signature and early.header.signature & COLLECTIVE:
+            raise signatures.mismatch(channel, early.header.source, signature, early.header.signature)
+        entry = entry.next
+    del replaced
+    return 0
+
+
+cdef class Receive(Operation):
+    cdef int post(self) except -1:
+        global counter
+        cdef Message message = unmatched.first(self.context, self.wanted_source, self.wanted_tag)
+        if message is not None:
+            if self.mode != PROBE:
+                message.unqueue()
+            return self.take(message)
+        counter += 1
+        return (probes if self.mode == PROBE else posted).add(
+            &self.entry, self, counter, self.context, self.wanted_source, self.wanted_tag
+        )
+
+    cdef bint unpost(self) noexcept:
+        if self.entry.queue == NULL:
+            return False
+        (probes if self.mode == PROBE else posted).remove(&self.entry)
+        return True
+
+    cdef int take(self, Message message) except -1:
+        cdef Header* header = &message.header
+        self.source, self.tag, self.nbytes = header.source, header.tag, header.size
+        self.sender = message.sender
+        if self.mode != PROBE:
+            self.message = message
+        if self.mode == PROBE or self.mode == MATCHED_PROBE:
+            self.land()
+            return 0
+        if message.on_credit:
+            message.on_credit = False
+            message.outbox.repay(header.size)
+        # A message that is too long, or not the expected one, is held whole: a cancel loses none
+        # of it. So is one that has begun to arrive, since its pieces need not be aligned any more.
+        if (
+            self.mode == INTO_NEW_MEMORY
+            or header.size > self.region.nbytes
+            or (header.signature != self.signature and self.signature & COLLECTIVE)
+        ):
+            message.hold()
+        elif message.storage is None:
+            message.target = self.region
+        if message.complete:
+            self.land()
+            return 0
+        message.receive = self
+        if not message.accepted:
+            message.accepted = True
+            message.outbox.signal(ACCEPT, header.id, 0)
+        return 0
+
+    cdef int conclude(self) except -1:
+        cdef Message message = self.message
+        if message is None:
+            return 0
+        if self.mode == MATCHED_PROBE:
+            self.value = message
+            return 0
+        cdef uint64_t theirs = message.header.signature
+        cdef int64_t size = message.header.size
+        if message.fault == SENDER_GONE:
+            raise faults.peer_gone(message.sender)
+        if message.fault == OUT_OF_MEMORY:
+            raise faults.out_of_memory(size)
+        if theirs != self.signature and self.signature & COLLECTIVE:
+            raise signatures.mismatch(self.channel, self.source, self.signature, theirs)
+        if self.mode == INTO_NEW_MEMORY:
+            self.value = message.storage
+            return 0
+        self.nbytes = min(size, self.region.nbytes)
+        if message.storage is not None and self.nbytes:
+            self.region.write(0, message.storage.base, self.nbytes)
+        if size > self.nbytes:
+            raise faults.truncated(size, self.nbytes, self.source, self.tag)
+        if theirs != self.signature and theirs and self.signature and size:
+            signatures.other_type(self.channel, self.source, self.tag, self.signature, theirs)
+        return 0
+
+    cdef int consume(self) except -1:
+        self.consumed = True
+        self.message = None
+        self.region = None
+        return 0
+
+    cdef int give_back(self, bint keep_payload) except -1:
+        cdef Message message = self.message
+        self.message = message.receive = None
+        if not keep_payload:
+            message.fault, message.target = SENDER_GONE, None
+            return 0
+        if message.target is not None:
+            message.hold()
+        message.match_or_queue()
+        return flush_backlog()
+
+    cpdef bint retract(self) except -1:
+        if self.cancelled or self.consumed:
+            return self.cancelled
+        cdef int collecting = enter_engine()
+        try:
+            if not self.unpost() and self.message is not None:
+                self.give_back(True)
+            self.cancelled = True
+            self.source, self.tag, self.nbytes = ANY, ANY, 0
+        finally:
+            leave_engine(collecting)
+        self.error = None
+        self.finish()
+        settle(False)
+        depart()
+        return True
+
+    cpdef cancel(self):
+        if self.is_posted:
+            self.retract()
+
+    @property
+    def is_posted(self):
+        return self.entry.queue != NULL
+
+    @property
+    def is_service(self):
+        return not self.needs_frame
+
+    def refuse(self, error):
+        if self.unpost():
+            self.fail(error)
+
+    def discard(self, error):
+        if not self.unpost() and self.message is not None and not self.done:
+            self.give_back(False)
+        self.fail(error)
+
+
+def posted_receives():
+    cdef int collecting = enter_engine()
+    try:
+        return posted.owners() + probes.owners()
+    finally:
+        leave_engine(collecting)
+
+
+def unmatched_messages():
+    cdef int collecting = enter_engine()
+    try:
+        by_arrival = {(<Message>message).arrival: message for message in unmatched.owners()}
+    finally:
+        leave_engine(collecting)
+    return [by_arrival[arrival] for arrival in sorted(by_arrival)]
+
+
+def reset():
+    """In a forked child: forget the parent's receives and messages."""
+    global posted, probes, unmatched
+    posted, probes, unmatched = Table(), Table(), Table()

@@ -1,0 +1,53 @@
+from libc.stdint cimport int64_t, uint16_t, uint32_t
+
+from mpiaio.datatypes.region cimport Region
+from mpiaio.engine.operation cimport Operation
+from mpiaio.transport.link cimport Header, Link
+
+
+cdef enum:  # kinds of frame
+    EAGER = 1  # an envelope, and the start of its payload
+    OFFER = 2  # an envelope alone: the payload waits for ACCEPT
+    ACCEPT = 3
+    DATA = 4
+    CREDIT = 5  # `size` bytes of the eager budget are free again
+    RECALL = 6  # MPI_Cancel of an offer
+    RECALLED = 7
+    GOODBYE = 8
+
+
+cdef enum:
+    EAGER_LIMIT = 65536
+    ENVELOPE_COST = 384  # what an unmatched message takes beyond its payload
+
+
+cdef class Outbox
+
+
+cdef class Send(Operation):
+    cdef Header header
+    cdef readonly Region region
+    cdef readonly Outbox outbox
+    cdef int64_t sent
+
+
+cdef class Outbox:
+    cdef Link link
+    cdef object envelopes, streams
+    cdef dict offers
+    cdef Send stalled
+    cdef int64_t credit, credit_owed
+    cdef uint32_t last_id
+    cdef bint backlogged, closed
+
+    cdef Operation send(self, Header* header, Region region, bint synchronous)
+    cdef int signal(self, uint16_t kind, uint32_t id, int64_t size) except -1
+    cdef int repay(self, int64_t size) except -1
+    cdef int answered(self, uint32_t id, bint accepted) except -1
+    cdef int enqueue(self, object queue, Send send) except -1
+    cdef bint write(self, Send send) except -1
+    cdef bint flush(self) except -1
+    cdef list pending(self)
+
+
+cdef bint flush_backlog() except -1

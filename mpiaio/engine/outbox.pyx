@@ -1,0 +1,191 @@
+"""The sending half of the protocols, for one peer.
+
+A message goes eagerly while it is small and the peer's budget allows. Otherwise its envelope is
+offered, and the payload follows once a receive has matched it. Envelopes keep their order, and
+go ahead of payloads.
+"""
+
+from collections import deque
+
+from libc.string cimport memset
+
+from mpiaio.datatypes.region cimport new_block
+from mpiaio.engine.doorbell cimport depart, doorbell
+from mpiaio.engine.operation cimport DONE, enter_engine, leave_engine, settle
+
+cdef enum:
+    BYTES_PER_FLUSH = 1 << 18
+    CREDIT_BATCH = 1 << 17  # with EAGER_LIMIT, it must stay below the smallest budget
+
+cdef list backlog = []  # the outboxes that have a link, and frames to write
+
+
+cdef class Send(Operation):
+    @property
+    def context(self):
+        return self.header.context
+
+    @property
+    def send_tag(self):
+        return self.header.tag
+
+    cdef int conclude(self) except -1:
+        self.region = None
+        return 0
+
+    cpdef cancel(self):
+        cdef int collecting = enter_engine()
+        try:
+            if self.outbox.offers.get(self.header.id) is self:
+                self.outbox.signal(RECALL, self.header.id, 0)
+                flush_backlog()
+        finally:
+            leave_engine(collecting)
+        settle(False)
+        depart()
+
+    def let_go(self):
+        """Go on from a copy, so that the program may reuse its buffer."""
+        cdef Region region = self.region
+        if region is not None:
+            copy = new_block(region.nbytes)
+            region.read(0, copy.base, region.nbytes)
+            self.region = copy
+
+
+cdef class Outbox:
+    def __init__(self, int64_t budget):
+        self.credit = budget
+        self.envelopes, self.streams, self.offers = deque(), deque(), {}
+
+    cdef Operation send(self, Header* header, Region region, bint synchronous):
+        cdef int64_t size = region.nbytes
+        cdef bint eager = (
+            not synchronous and size <= EAGER_LIMIT and size + ENVELOPE_COST <= self.credit
+        )
+        cdef bint tried = False
+        self.last_id += 1
+        header.id, header.size, header.length = self.last_id, size, size
+        if eager:
+            header.kind = EAGER
+            self.credit -= size + ENVELOPE_COST
+            if self.closed:
+                return DONE  # it would have been buffered, and never received
+            tried = self.link is not None and not self.backlogged and size <= self.link.fragment
+            if tried and self.link.write(header, region, 0):
+                return DONE
+        else:
+            header.kind, header.urgent = OFFER, True
+        cdef Send send = Send.__new__(Send)
+        send.header, send.region, send.outbox = header[0], region, self
+        if self.closed:
+            return send
+        if not eager:
+            self.offers[header.id] = send
+        if tried:
+            self.stalled = send
+        self.enqueue(None if tried else self.envelopes, send)
+        return send
+
+    cdef int signal(self, uint16_t kind, uint32_t id, int64_t size) except -1:
+        """Queue a frame that has no payload."""
+        if self.closed:
+            return 0
+        cdef Send send = Send.__new__(Send)
+        memset(&send.header, 0, sizeof(Header))
+        send.header.kind, send.header.id, send.header.size = kind, id, size
+        send.header.urgent = kind != CREDIT
+        return self.enqueue(self.envelopes, send)
+
+    cdef int repay(self, int64_t size) except -1:
+        """An eager message from this peer has left the unmatched queue."""
+        self.credit_owed += size + ENVELOPE_COST
+        if self.credit_owed >= CREDIT_BATCH:
+            self.signal(CREDIT, 0, self.credit_owed)
+            self.credit_owed = 0
+        return 0
+
+    cdef int answered(self, uint32_t id, bint accepted) except -1:
+        cdef Send send = self.offers.pop(id, None)
+        if send is None:
+            return 0  # its payload has been pushed already
+        if accepted:
+            send.header.kind = DATA
+            return self.enqueue(self.streams, send)
+        send.cancelled = True
+        send.land()
+        return 0
+
+    cdef int enqueue(self, object queue, Send send) except -1:
+        if queue is not None:
+            queue.append(send)
+        if not self.backlogged and self.link is not None:
+            self.backlogged = True
+            backlog.append(self)
+        return 0
+
+    cdef bint write(self, Send send) except -1:
+        """Write the next frame of `send`."""
+        cdef Header header = send.header  # a loopback link changes the original
+        cdef bint has_payload = header.kind == EAGER or header.kind == DATA
+        header.length = min(header.size - send.sent, self.link.fragment) if has_payload else 0
+        if not self.link.write(&header, send.region, send.sent):
+            self.stalled = send
+            return False
+        self.stalled = None
+        send.sent += header.length
+        if has_payload and send.sent == header.size:
+            send.land()
+        elif has_payload:
+            send.header.kind = DATA
+            self.streams.appendleft(send)
+        return True
+
+    cdef bint flush(self) except -1:
+        """Write a bounded amount. True if anything went."""
+        cdef int64_t before, written = 0
+        cdef Send send
+        while True:
+            if self.stalled is not None:
+                send = self.stalled
+            elif written >= BYTES_PER_FLUSH and (self.envelopes or self.streams):
+                doorbell.work_left = True
+                break
+            elif self.envelopes:
+                send = self.envelopes.popleft()
+            elif self.streams:
+                send = self.streams.popleft()
+            else:
+                self.backlogged = False
+                break
+            before = send.sent
+            if not self.write(send):
+                break
+            written += send.sent - before + ENVELOPE_COST
+        return written > 0
+
+    cdef list pending(self):
+        """The sends that are not complete."""
+        cdef list queued = [*self.envelopes, *self.streams, self.stalled]
+        return [
+            send for send in queued
+            if send is not None and (<Send>send).header.kind in (EAGER, DATA)
+        ] + list(self.offers.values())
+
+
+cdef bint flush_backlog() except -1:
+    cdef bint wrote = False
+    cdef Py_ssize_t i = 0
+    cdef Outbox outbox
+    while i < len(backlog):
+        outbox = <Outbox>backlog[i]
+        if outbox.link is None:
+            outbox.backlogged = False
+        else:
+            wrote |= outbox.flush()
+        if outbox.backlogged:
+            i += 1
+        else:
+            backlog[i] = backlog[-1]
+            backlog.pop()
+    return wrote

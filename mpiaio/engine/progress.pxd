@@ -1,0 +1,8 @@
+from mpiaio.engine.operation cimport Operation
+
+
+cdef bint advance() except -1
+cdef bint poll_briefly(Operation operation) except -1
+cdef bint poll_while_busy(Operation operation) except -1
+cpdef wait(Operation operation)
+cpdef bint poll() except -1

@@ -1,0 +1,265 @@
+"""Driving the engine: for a blocking call, for an event loop, and for the background thread."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_get_thread_ident
+from libc.stdint cimport int64_t, uint32_t
+from posix.unistd cimport close
+
+from mpiaio.engine.doorbell cimport answer, depart, doorbell, links, look_at_sockets, publish
+from mpiaio.engine.endpoint cimport Endpoint
+from mpiaio.engine.operation cimport enter_engine, leave_engine, settle
+from mpiaio.engine.outbox cimport flush_backlog
+from mpiaio.transport.link cimport BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, Link
+from mpiaio.transport.system cimport (
+    EFD_CLOEXEC, EFD_NONBLOCK, POLLIN, checked, eventfd, eventfd_read, eventfd_t, eventfd_write,
+    load, nanoseconds, pollfd, ppoll, relax, sched_yield, store, timespec,
+)
+
+from mpiaio.engine.interrupts import InterruptWatch
+
+cdef enum:  # in nanoseconds
+    HOLD_GIL = 1_000_000  # while there is work
+    BACKGROUND_TURN = 4_000_000  # near the interpreter's switch interval, for a fair share
+    SIGNAL_CHECK = 200_000_000  # for signals that another thread took, or that came just too early
+    FIRST_NAP = 50_000
+    LONGEST_NAP = 2_000_000
+    ALL_NAPS = 100_000_000
+
+cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
+cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL
+cdef uint32_t program_passes = 0  # tells the background thread that somebody else is driving
+cdef list idle_sleepers = []
+
+sleeping = {}
+
+
+def configure(double poll_seconds, double spin_seconds):
+    global poll_time, spin_time
+    poll_time, spin_time = <int64_t>(poll_seconds * 1e9), <int64_t>(spin_seconds * 1e9)
+
+
+def poll_seconds():
+    return poll_time / 1e9
+
+
+cdef bint run_pass() except -1:
+    """Do a bounded amount of work. False if there was none."""
+    cdef bint worked = False
+    cdef Py_ssize_t i = len(links)
+    cdef Link link
+    cdef int collecting = enter_engine()
+    doorbell.work_left = False
+    try:
+        if doorbell.sockets:
+            look_at_sockets()
+        while i:
+            i -= 1
+            link = <Link>links[i]
+            if link.read():
+                worked = True
+            elif link.ended:
+                (<Endpoint>link.sink).retire(link)
+        worked |= flush_backlog()
+    finally:
+        leave_engine(collecting)
+    return settle(True) or worked
+
+
+cdef bint advance() except -1:
+    store(&program_passes, program_passes + 1)
+    return run_pass()
+
+
+cpdef bint poll() except -1:
+    cdef bint worked = advance()
+    depart()
+    return worked
+
+
+cdef bint poll_briefly(Operation operation) except -1:
+    """Drive the engine for a few microseconds, or until the operation is done."""
+    cdef int64_t deadline = 0
+    while True:
+        advance()
+        if operation.done:
+            return True
+        if not deadline:
+            deadline = nanoseconds() + spin_time
+        elif nanoseconds() > deadline:
+            return False
+        relax()
+
+
+cdef bint poll_while_busy(Operation operation) except -1:
+    """Drive the engine until the operation is done, or nothing has happened for `poll_time`."""
+    cdef int64_t now, active = nanoseconds(), released = active
+    cdef bint worked
+    while True:
+        worked = advance()
+        if operation.done:
+            return True
+        now = nanoseconds()
+        if worked:
+            active = now
+        elif now - active >= poll_time:
+            return False
+        if now - released > HOLD_GIL or (not worked and now - active >= spin_time):
+            with nogil:
+                sched_yield()
+            PyErr_CheckSignals()
+            released = now
+        elif not worked:
+            relax()
+
+
+cdef int sleep_on(int first, int second, int third, int64_t duration) noexcept nogil:
+    """Gives a bit for each descriptor that is readable. A negative duration is for ever."""
+    cdef pollfd[3] fds
+    cdef timespec timeout = timespec(duration // 1_000_000_000, duration % 1_000_000_000)
+    fds[0], fds[1] = pollfd(first, POLLIN, 0), pollfd(second, POLLIN, 0)
+    fds[2] = pollfd(third, POLLIN, 0)
+    if ppoll(fds, 3, &timeout if duration >= 0 else NULL, NULL) <= 0:
+        return 0
+    return (fds[0].revents != 0) | (fds[1].revents != 0) << 1 | (fds[2].revents != 0) << 2
+
+
+cdef class Sleeper:
+    """Lets whichever thread completes an operation wake the thread that waits for it."""
+
+    cdef int fd
+    cdef bint asleep
+
+    def __cinit__(self):
+        self.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)
+        checked(self.fd)
+
+    def __dealloc__(self):
+        close(self.fd)
+
+    def __call__(self, operation):
+        if self.asleep:
+            eventfd_write(self.fd, 1)
+
+    cdef int sleep(self, Operation operation, interrupts) except -1:
+        cdef eventfd_t count
+        cdef int woken = 0
+        doorbell.listeners += 1
+        doorbell.blocked += 1
+        try:
+            publish()
+            if advance():
+                return 0
+            while not woken:
+                PyErr_CheckSignals()
+                interrupts.check()
+                if operation.done:
+                    break
+                self.asleep = True
+                with nogil:
+                    woken = sleep_on(
+                        self.fd, doorbell.bells.foreground, doorbell.bells.sockets, SIGNAL_CHECK
+                    )
+                self.asleep = False
+            if woken & 1:
+                eventfd_read(self.fd, &count)
+        finally:
+            doorbell.listeners -= 1
+            doorbell.blocked -= 1
+            answer(False)
+        return 0
+
+
+cdef int sleep_until_done(Operation operation) except -1:
+    interrupts = InterruptWatch()
+    cdef Sleeper sleeper = idle_sleepers.pop() if idle_sleepers else Sleeper()
+    thread = <unsigned long>PyThread_get_thread_ident()
+    try:
+        operation.notify(sleeper)
+        sleeping[thread] = operation
+        while True:
+            sleeper.sleep(operation, interrupts)
+            if operation.done or poll_while_busy(operation):
+                return 0
+    finally:
+        sleeping.pop(thread, None)
+        operation.forget(sleeper)
+        idle_sleepers.append(sleeper)
+
+
+cpdef wait(Operation operation):
+    try:
+        if not (operation.done or poll_while_busy(operation)):
+            sleep_until_done(operation)
+    finally:
+        depart()
+
+
+def block(Operation operation not None):
+    try:
+        wait(operation)
+    except BaseException:
+        operation.retract()
+        raise
+    return operation.result()
+
+
+def listen(bint start):
+    doorbell.listeners += 1 if start else -1
+    publish()
+
+
+def answer_bell():
+    answer(False)
+
+
+cdef bint work_in_background() except -1:
+    """Drive the engine while it has work and nobody else does. True if work may remain."""
+    cdef uint32_t passes = program_passes
+    cdef int64_t now, begun = nanoseconds(), active = begun
+    if not run_pass():
+        return False
+    while passes == program_passes:
+        now = nanoseconds()
+        if now - begun > BACKGROUND_TURN:
+            return True
+        if run_pass():
+            active = nanoseconds()
+        elif now - active >= poll_time // 2:
+            break
+        else:
+            sched_yield()  # with the GIL: to get it back from a busy thread takes 5 ms
+    return False
+
+
+def rest(int control, double seconds):
+    answer(True)
+    if work_in_background():
+        return sleep_on(control, -1, -1, 0) != 0
+    cdef uint32_t alert = BACKGROUND_ON_URGENT | (BACKGROUND_ON_ANY if doorbell.unattended else 0)
+    store(&doorbell.background, alert)
+    publish()
+    if run_pass():
+        store(&doorbell.background, 0)
+        return sleep_on(control, -1, -1, 0) != 0
+    cdef uint32_t passes = program_passes
+    cdef int64_t duration = <int64_t>(seconds * 1e9), nap = FIRST_NAP
+    cdef int64_t deadline = nanoseconds() + duration
+    cdef int woken
+    with nogil:
+        woken = sleep_on(control, doorbell.bells.background, doorbell.bells.sockets, duration)
+        store(&doorbell.background, 0)
+        if duration < 0 or deadline > nanoseconds() + ALL_NAPS:
+            deadline = nanoseconds() + ALL_NAPS
+        # While the program drives the engine itself, stay away from the GIL. Peers see that this
+        # thread is awake, and do not ring again.
+        while not woken & 1 and load(&program_passes) != passes and nanoseconds() < deadline:
+            passes = load(&program_passes)
+            woken = sleep_on(control, -1, -1, nap)
+            nap = min(2 * nap, <int64_t>LONGEST_NAP)
+    return woken & 1 != 0
+
+
+def reset():
+    """In a forked child: the sleepers' descriptors are shared with the parent."""
+    idle_sleepers.clear()
+    sleeping.clear()

@@ -1,0 +1,36 @@
+"""Time and sockets as operations, for composites."""
+
+from mpiaio.engine import background
+from mpiaio.engine.operation import Operation
+
+
+def sleep(seconds: float) -> Operation[None]:
+    slept: Operation[None] = Operation()
+    background.call_later(seconds, slept.finish)
+    return slept
+
+
+class Readiness(Operation[bool]):
+    """True once `fd` may be readable (or writable). False when the time is up, or on `give_up`."""
+
+    def __init__(self, fd: int, seconds: float | None = None, writable: bool = False) -> None:
+        self._fd = fd
+        self._timer: background.Timer | None = None
+        background.call_soon(lambda: self._begin(seconds, writable))
+
+    def give_up(self) -> None:
+        """Stop waiting. The descriptor must stay open until the operation is done."""
+        background.call_soon(lambda: self._end(False))
+
+    # These run on the background thread alone, so they need no lock.
+    def _begin(self, seconds: float | None, writable: bool) -> None:
+        background.watch(self._fd, lambda: self._end(True), writable)
+        if seconds is not None:
+            self._timer = background.call_later(seconds, lambda: self._end(False))
+
+    def _end(self, ready: bool) -> None:
+        if not self.done:
+            background.unwatch(self._fd)
+            if self._timer:
+                self._timer.cancel()
+            self.finish(ready)

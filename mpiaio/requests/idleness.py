@@ -1,0 +1,117 @@
+"""Whether any thread or task of this process could still act, apart from what it waits for.
+
+The answers err on the side of "it could", which only ever means that a wait goes on.
+"""
+
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from mpiaio.engine import background, failures, progress
+from mpiaio.engine.channel import Exchange
+from mpiaio.engine.inbox import Receive
+from mpiaio.engine.operation import Operation
+from mpiaio.requests.completion import Gate
+
+Hopeless = Callable[[Operation[Any]], bool]
+
+
+def program_frames() -> dict[int, FrameType]:
+    """The innermost frame of each thread that is not the library's own."""
+    ours = {t.ident for t in threading.enumerate() if t.name.startswith(background.THREAD_PREFIX)}
+    return {ident: frame for ident, frame in sys._current_frames().items() if ident not in ours}
+
+
+def waits_for_another_thread(frame: FrameType) -> bool:
+    """Is it joining a thread without a time limit, or an idle worker of a thread pool?"""
+    place = frame.f_globals.get("__name__"), frame.f_code.co_name
+    if place in (("threading", "join"), ("threading", "_wait_for_tstate_lock")):
+        return frame.f_locals.get("timeout") in (None, -1)
+    return place in (("threading", "_shutdown"), ("concurrent.futures.thread", "_worker"))
+
+
+def _is_stuck(operation: Operation[Any], hopeless: Hopeless) -> bool:
+    if operation.done:
+        return False
+    if isinstance(operation, Exchange):
+        return _is_stuck(operation.receive, hopeless)
+    if isinstance(operation, Gate):
+        stuck = sum(_is_stuck(member, hopeless) for member in operation.operations)
+        return len(operation.operations) - stuck < operation.needed
+    return hopeless(operation)
+
+
+def _tasks_are_stuck(thread: int, hopeless: Hopeless) -> bool:
+    loop_driver = sys.modules.get("mpiaio.requests.loop_driver")
+    for loop, driver in list(loop_driver.drivers.items()) if loop_driver else ():
+        if driver.thread == thread and loop.is_running():
+            tasks = sys.modules["asyncio"].all_tasks(loop)
+            verdicts = [_task_verdict(task, hopeless) for task in tasks]
+            return True in verdicts and False not in verdicts
+    return False
+
+
+def _task_verdict(task: Any, hopeless: Hopeless) -> bool | None:
+    """True if it is stuck, False if it may act, None if that depends on the other tasks."""
+    awaited = task._fut_waiter
+    frame = _innermost_frame(task.get_coro())
+    if frame is not None and frame.f_globals.get("__name__", "").startswith("asyncio."):
+        match frame.f_code.co_name:  # these wait on a plain future, on behalf of others
+            case "wait_for":
+                return _futures_verdict([frame.f_locals.get("fut")], hopeless)
+            case "_wait":
+                return _futures_verdict(list(frame.f_locals.get("fs", ())), hopeless)
+            case "__aexit__" | "_aexit":
+                return None
+    return _futures_verdict([awaited], hopeless)
+
+
+def _futures_verdict(futures: list[Any], hopeless: Hopeless) -> bool | None:
+    verdict = None
+    for future in futures:
+        if hasattr(future, "_children"):  # from gather
+            found = _futures_verdict([f for f in future._children if not _is_done(f)], hopeless)
+        elif operation := _operation_of(future):
+            found = _is_stuck(operation, hopeless)
+        else:
+            found = None if hasattr(future, "get_coro") and not future.done() else False
+        if found is False:
+            return False
+        verdict = verdict or found
+    return verdict if futures else False
+
+
+def _operation_of(future: Any) -> Operation[Any] | None:
+    return getattr(getattr(future, "_state", None), "operation", None)
+
+
+def _is_done(future: Any) -> bool:
+    operation = _operation_of(future)
+    return bool(operation.done if operation else future.done())
+
+
+def _innermost_frame(coroutine: Any) -> FrameType | None:
+    while hasattr(getattr(coroutine, "cr_await", None), "cr_frame"):
+        coroutine = coroutine.cr_await
+    return getattr(coroutine, "cr_frame", None)
+
+
+def _nobody_can_send(stranded: list[Receive], alone: bool) -> bool:
+    """With no other rank to begin with, only blocking calls are judged: a timeout may be due."""
+    hopeless = set(stranded).__contains__
+    somebody_waits = False
+    for thread, frame in program_frames().items():
+        if operation := progress.sleeping.get(thread):
+            if not _is_stuck(operation, hopeless):
+                return False
+        elif waits_for_another_thread(frame):
+            continue
+        elif alone or not _tasks_are_stuck(thread, hopeless):
+            return False
+        somebody_waits = True
+    return somebody_waits
+
+
+failures.nobody_can_send = _nobody_can_send

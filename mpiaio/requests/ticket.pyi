@@ -1,0 +1,55 @@
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, TypeVar
+
+from mpiaio.engine.operation import Operation
+from mpiaio.requests.request import Request
+from mpiaio.requests.status import Status
+
+_T = TypeVar("_T")
+
+class StatusFields:
+    _count: int
+    _source: int
+    _tag: int
+    _error: int
+    _cancelled: int
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Ticket:
+    """What the handles of one request share."""
+
+    operation: Operation[Any] | None  # the latest, if it ever had one
+    active: bool
+    generalized: bool
+    starter: Callable[[], Operation[Any]] | None
+    retracted: bool  # cancelled for good, having consumed nothing
+    abandoned: bool  # cancelled until somebody awaits it again
+    showing_cancel: bool  # cancelled for the callback that is running
+    cancel_message: Any
+    waiters: list[Any] | None
+    alive: bool  # not equal to REQUEST_NULL
+    pending: bool
+
+    def begin(self, operation: Operation[Any]) -> None: ...
+    def describe(self, status: Status | None) -> None: ...
+    def collect(self, status: Status | None) -> bool:
+        """End its MPI state, once it is not pending. False if it was not active."""
+
+    def wait(self, status: Status | None) -> bool:
+        """Wait, then `collect`."""
+
+    def status(self) -> Status: ...
+    def result(self) -> Any:
+        """What awaiting gives, once it is done."""
+
+    def failure(self) -> BaseException | None:
+        """What `result` would raise. The message is not consumed."""
+
+    def awaiting(self, request: Request[_T]) -> Generator[Any, None, _T]: ...
+
+def use_classes(request: type, status: type) -> None: ...
+def fill_status(status: Status | None, operation: Operation[Any] | None) -> None: ...
+def request_of(operation: Operation[_T]) -> Request[_T]: ...
+def tickets_of(requests: Iterable[Request[Any]]) -> list[Ticket]: ...
+def poll_all(tickets: list[Ticket]) -> bool:
+    """Poll for as long as a blocking call would. True if all are done, and none failed."""

@@ -1,0 +1,78 @@
+"""The one Endpoint of each process that this one knows, and the cards that say how to reach them."""
+
+import struct
+import threading
+from collections import deque
+from typing import NotRequired, TypedDict
+from weakref import WeakValueDictionary
+
+import msgpack
+
+from mpiaio.engine import failures
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.runtime.bootstrap.job import Job
+
+IDENTITY = struct.Struct("<64sI")  # a job and a rank, as a connection begins with them
+
+# What may wait at a receiver without a match: a share of the total for each sender, within bounds.
+TOTAL_BUDGET = 32 << 20
+SMALLEST_BUDGET = 256 << 10
+LARGEST_BUDGET = 8 << 20
+FOREIGN_BUDGET = 1 << 20
+
+
+class Card(TypedDict):
+    secret: bytes
+    path: NotRequired[str]
+    tcp: NotRequired[list[tuple[str, int]]]  # addresses and ports, the best first
+
+
+class Directory:
+    """Groups and links keep the endpoints of other jobs alive; this only finds them."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        budget = min(max(TOTAL_BUDGET // job.size, SMALLEST_BUDGET), LARGEST_BUDGET)
+        self.world = tuple(
+            Endpoint(job.id, rank, job.node_of(rank), budget) for rank in range(job.size)
+        )
+        self.own = self.world[job.rank]
+        self.own.card = Card(secret=job.secret)
+        self._foreign: WeakValueDictionary[tuple[str, int], Endpoint] = WeakValueDictionary()
+        # A child can come and go before its parent has learnt of it, and must not then look dead.
+        self._recently_gone: deque[Endpoint] = deque(maxlen=256)
+        self._lock = threading.RLock()
+
+    def find(self, job: str, rank: int) -> Endpoint:
+        if job == self.job.id:
+            return self.world[rank]
+        with self._lock:
+            return self._foreign.setdefault((job, rank), Endpoint(job, rank, "", FOREIGN_BUDGET))
+
+    def identify(self, identity: bytes) -> Endpoint:
+        job, rank = IDENTITY.unpack(identity)
+        return self.find(job.rstrip(b"\0").decode(), rank)
+
+    def known(self) -> list[Endpoint]:
+        with self._lock:
+            return [*self.world, *self._foreign.values()]
+
+    def card_of(self, peer: Endpoint) -> Card | None:
+        if peer.card is None and peer.job == self.job.id:
+            packed = self.job.card_of(peer.rank)
+            if packed is not None and peer.card is None:
+                peer.card = Card(secret=self.job.secret) | msgpack.unpackb(packed)
+        card: Card | None = peer.card
+        return card
+
+    def packed_own_card(self) -> bytes:
+        """For this job's ranks, which have the secret already."""
+        return bytes(msgpack.packb({k: v for k, v in self.own.card.items() if k != "secret"}))
+
+    def mark_gone(self, peer: Endpoint, died: bool) -> None:
+        self._recently_gone.append(peer)
+        failures.mark_gone(peer, died)
+
+
+def identity_of(endpoint: Endpoint) -> bytes:
+    return IDENTITY.pack(endpoint.job.encode(), endpoint.rank)

@@ -1,0 +1,37 @@
+"""Telling other processes about endpoints, as plain data with their credentials."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from mpiaio.engine import failures
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.runtime import process
+
+
+def export_endpoints(endpoints: Iterable[Endpoint]) -> list[Any]:
+    connections = process.connections()
+    connections.listen()
+    card_of = connections.directory.card_of
+    return [[peer.job, peer.rank, peer.node, card_of(peer)] for peer in endpoints]
+
+
+def import_endpoints(exported: Iterable[Any]) -> list[Endpoint]:
+    directory = process.connections().directory
+    endpoints = []
+    for job, rank, node, card in exported:
+        peer = directory.find(job, rank)
+        endpoints.append(peer)
+        if peer is not directory.own and card is not None:
+            peer.node = node
+            # A card only grows, so the one with more places to connect to is the later one.
+            if peer.card is None or len(card.get("tcp", ())) > len(peer.card.get("tcp", ())):
+                peer.card = card
+        if job != directory.job.id:
+            # No launcher reports on it: only a goodbye on a link tells its end from its death.
+            failures.watch(peer)
+    return endpoints
+
+
+def listen_on_tcp(interface: str | None = None) -> None:
+    """Become reachable from other nodes. It shows in what this rank exports of itself from now."""
+    process.connections().listen_on_tcp(interface)

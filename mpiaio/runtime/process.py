@@ -1,0 +1,195 @@
+"""The start and the end of a rank, and what a fork makes of it."""
+
+import atexit
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from types import TracebackType
+from typing import NoReturn
+
+from mpiaio import errors
+from mpiaio.engine import (
+    abandonment,
+    background,
+    doorbell,
+    failures,
+    inbox,
+    operation,
+    progress,
+)
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.runtime import settings
+from mpiaio.runtime.bootstrap.discover import discover
+from mpiaio.runtime.bootstrap.job import Job
+from mpiaio.runtime.connections import Connections
+from mpiaio.runtime.directory import Directory
+
+SPIN_SECONDS = 10e-6
+
+_connections: Connections | None = None
+_finalized = False
+_failed = False
+_abort_status = 0
+_world_callbacks: list[Callable[[], object]] = []
+_finalize_callbacks: list[Callable[[], object]] = []
+
+
+def is_initialized() -> bool:
+    return _connections is not None
+
+
+def is_finalized() -> bool:
+    return _finalized
+
+
+def connections() -> Connections:
+    if _connections is None:
+        raise errors.MPIError(errors.ERR_OTHER, "MPI is not initialized")
+    return _connections
+
+
+def job() -> Job:
+    return connections().directory.job
+
+
+def world_endpoints() -> tuple[Endpoint, ...]:
+    return connections().directory.world
+
+
+def own_endpoint() -> Endpoint:
+    return connections().directory.own
+
+
+def on_world(callback: Callable[[], object]) -> None:
+    """Call back once this process has its world, and again in each forked child."""
+    _world_callbacks.append(callback)
+    if is_initialized():
+        callback()
+
+
+def on_finalize(callback: Callable[[], object]) -> None:
+    """Call back before the engine stops, the last first. It must not wait for a peer's program."""
+    _finalize_callbacks.append(callback)
+
+
+def initialize() -> None:
+    _join(discover())
+    sys.excepthook = _reporting(sys.excepthook)
+    atexit.register(_at_exit)
+    os.register_at_fork(after_in_child=_become_a_world_of_one)
+
+
+def _join(job: Job) -> None:
+    global _connections
+    poll_seconds = settings.poll_seconds()
+    progress.configure(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
+    directory = Directory(job)
+    failures.own_endpoint = directory.own
+    _connections = Connections(directory)
+    failures.dial = _connections.dial
+    abandonment.listen()
+    if job.size > 1:
+        _connections.listen()
+    job.exchange(directory.packed_own_card())
+    background.start()
+    if not job.supervised:
+        failures.watch(directory.world[(job.rank + 1) % job.size])
+    for callback in _world_callbacks:
+        callback()
+
+
+def _is_crowded(job: Job) -> bool:
+    allowed = len(os.sched_getaffinity(0))
+    return job.local_size > (allowed if allowed > 1 else os.cpu_count() or 1)  # 1: it is bound
+
+
+def finalize(at_exit: bool = False) -> None:
+    global _finalized
+    if _finalized or _connections is None:
+        return
+    try:
+        while _finalize_callbacks:
+            _finalize_callbacks.pop()()
+    finally:
+        _finalized = True
+        if not _failed:
+            _connections.hand_over()
+            job().finalize(at_exit)
+        background.stop()
+        _connections.close(inherited=False)
+        for receive in inbox.posted_receives():
+            if not receive.is_service:
+                receive.refuse(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
+
+
+def set_abort_status(status: int) -> None:
+    """Abort the job with this status at exit, unless it is 0."""
+    global _abort_status
+    _abort_status = status
+
+
+def abort(code: int) -> NoReturn:
+    _flush_output()
+    if _connections is not None and not _finalized:
+        job().abort(code)
+    os._exit(code % 256 or int(code != 0))
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+_Hook = Callable[[type[BaseException], BaseException, TracebackType | None], object]
+
+
+def _reporting(previous: _Hook) -> _Hook:
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        previous(kind, error, trace)
+        if getattr(sys, "last_value", None) is error:  # else the program called the hook itself
+            _fail(error)
+
+    return hook
+
+
+def _fail(error: BaseException) -> None:
+    """Tell the launcher now: the exit may wait for threads that wait for peers."""
+    global _failed
+    if _failed or _finalized or hasattr(sys, "ps1") or sys.flags.inspect:
+        return
+    _failed = True
+    _flush_output()
+    if not (isinstance(error, KeyboardInterrupt) and job().supervised):
+        job().report_failure()
+
+
+def _at_exit() -> None:
+    if _abort_status:
+        abort(_abort_status)
+    # The program may have replaced the hook. Shells and test runners set these for errors that
+    # they catch, but then the traceback begins in their frames, not in the outermost one.
+    trace = getattr(sys, "last_traceback", None)
+    if trace is not None and trace.tb_frame.f_back is None and _is_outermost(trace):
+        _fail(sys.last_value or BaseException())
+    finalize(at_exit=True)
+
+
+def _is_outermost(trace: TracebackType) -> bool:
+    code = trace.tb_frame.f_code
+    return code.co_name == "_run_module_as_main" or (
+        code.co_name == "<module>" and trace.tb_frame.f_globals.get("__name__") == "__main__"
+    )
+
+
+def _become_a_world_of_one() -> None:
+    global _failed, _abort_status
+    if _finalized or _connections is None:
+        return
+    _failed, _abort_status = False, 0
+    for module in (operation, inbox, progress, doorbell, background, failures):
+        module.reset()
+    job().disown()
+    _connections.close(inherited=True)
+    _join(discover())

@@ -1,0 +1,65 @@
+"""The rank's own uvloop, for library code that is written for asyncio. It starts on first use."""
+
+import os
+import threading
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mpiaio.engine import background
+from mpiaio.engine.operation import Operation
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+_lock = threading.Lock()
+_loop: "asyncio.AbstractEventLoop | None" = None
+_tasks: "set[asyncio.Task[None]]" = set()  # a loop keeps only weak references
+
+
+def service_loop() -> "asyncio.AbstractEventLoop":
+    global _loop
+    with _lock:
+        if _loop is None:
+            import uvloop
+
+            _loop = uvloop.new_event_loop()
+            name = f"{background.THREAD_PREFIX}loop"
+            threading.Thread(target=_run, args=(_loop,), name=name, daemon=True).start()
+        return _loop
+
+
+def _run(loop: "asyncio.AbstractEventLoop") -> None:
+    background.block_signals()
+    loop.run_forever()
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Operation[T]:
+    """Run an asyncio coroutine there. Coroutines start in the order of these calls."""
+    outcome: Operation[T] = Operation()
+    loop = service_loop()
+
+    async def run() -> None:
+        try:
+            value = await coroutine
+        except BaseException as error:
+            outcome.fail(error)
+        else:
+            outcome.finish(value)
+
+    def begin() -> None:
+        task = loop.create_task(run())
+        _tasks.add(task)
+        task.add_done_callback(_tasks.discard)
+
+    loop.call_soon_threadsafe(begin)
+    return outcome
+
+
+def _forget_in_child() -> None:
+    global _lock, _loop
+    _lock, _loop = threading.Lock(), None
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

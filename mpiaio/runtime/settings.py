@@ -1,0 +1,32 @@
+"""The environment variables that tune a rank."""
+
+import os
+
+from mpiaio import errors
+
+DEFAULT_POLL_MICROSECONDS = 250
+
+
+def _invalid(name: str, expected: str) -> errors.MPIError:
+    return errors.MPIError(errors.ERR_ARG, f"{name} is {os.environ[name]!r}; it must be {expected}")
+
+
+def poll_seconds() -> float:
+    """How long a waiter polls before it sleeps."""
+    text = os.environ.get("MPIAIO_POLL_US") or str(DEFAULT_POLL_MICROSECONDS)
+    if not text.isdecimal() or int(text) > 10**9:
+        raise _invalid("MPIAIO_POLL_US", "a whole number of microseconds, up to 10^9")
+    return int(text) / 1e6
+
+
+def tcp_forced() -> bool:
+    """Whether ranks on one node use TCP instead of shared memory."""
+    transport = os.environ.get("MPIAIO_TRANSPORT") or "auto"
+    if transport not in ("auto", "tcp"):
+        raise _invalid("MPIAIO_TRANSPORT", "auto or tcp")
+    return transport == "tcp"
+
+
+def interface() -> str | None:
+    """The network interface, or its address, on which other nodes reach this one."""
+    return os.environ.get("MPIAIO_INTERFACE") or None

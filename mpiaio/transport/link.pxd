@@ -1,0 +1,52 @@
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+
+from mpiaio.datatypes.region cimport Region
+
+
+cdef struct Header:
+    uint64_t context
+    int64_t size  # of the whole message
+    uint64_t signature  # the element type, or the collective call
+    uint32_t id  # the sender's number for a message that takes several frames
+    int32_t source
+    int32_t tag
+    uint32_t length  # of this frame's payload
+    uint16_t kind
+    uint16_t urgent  # the receiver must act on it even while its program is away
+    uint32_t stamp  # the link's own; it comes last, so that it can be written last
+
+
+# Whom a process wants woken when a frame arrives.
+cdef enum:
+    LISTENING = 1  # a loop or a blocking call sleeps on the doorbell
+    BLOCKED = 2  # a blocking call does, and will do urgent work itself
+    BACKGROUND_ON_URGENT = 4
+    BACKGROUND_ON_ANY = 8
+
+
+cdef struct Bells:  # epoll sets
+    int foreground
+    int background
+    int sockets
+
+
+cdef class Sink:
+    cdef int begin(self, const Header* header) except -1
+    cdef int take(self, const char* data, int64_t size) except -1
+    cdef char* window(self) noexcept
+
+
+cdef class Link:
+    cdef Sink sink
+    cdef object closure
+    cdef int64_t fragment  # the largest payload of a frame; a multiple of 64
+    cdef bint is_socket
+    cdef bint signalled  # epoll found the socket ready
+    cdef bint ended  # the peer closed it; frames may still be unread
+
+    cdef bint write(self, Header* header, Region source, int64_t offset) except -1
+    cdef bint read(self) except -1
+    cdef bint ready(self) noexcept
+    cdef void arm(self, uint32_t alert) noexcept
+    cdef void hush(self, bint background) noexcept
+    cdef int register(self, Bells bells, int action) except -1

@@ -1,0 +1,3 @@
+from mpiaio.transport.link import Link
+
+class LoopbackLink(Link): ...

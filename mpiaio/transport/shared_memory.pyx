@@ -1,0 +1,222 @@
+"""Two single-producer rings in one memfd, and two sockets that serve as doorbells.
+
+A ring has fixed slots for headers and small payloads, and a data area for larger ones. A slot
+is published by its stamp, so that a small message crosses in one cache line.
+
+No wake-up is lost: a sleeper stores its alert, fences and looks again; a writer publishes,
+fences and reads the alert. A writer that finds the ring full does the same with `writer_waits`.
+"""
+
+import os
+
+from libc.errno cimport EAGAIN, EINTR, errno
+from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
+from posix.mman cimport (
+    MADV_DONTFORK, MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, madvise, mmap, munmap
+)
+
+from mpiaio.datatypes.region cimport Region
+from mpiaio.transport.link cimport (
+    BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link
+)
+from mpiaio.transport.system cimport (
+    EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, load, raise_errno, recv, send, store,
+    watch,
+)
+
+cdef enum:
+    INLINE = 80
+    BYTES_PER_SLOT = 1024  # of the data area
+    CONTROL_SIZE = 4096
+    LARGEST_FRAGMENT = 32768
+    FRAMES_PER_READ = 64
+
+
+cdef struct Slot:
+    Header header
+    char[INLINE] payload
+
+
+cdef struct Control:  # each group has its own pair of cache lines
+    uint32_t alert
+    char[124] _after_alert
+    uint32_t slots_freed
+    uint32_t bytes_freed
+    char[120] _after_freed
+    uint32_t writer_waits
+
+
+cdef struct Ring:  # one side's view; the counters wrap
+    Control* control
+    Slot* slots
+    char* data
+    uint32_t slots_used
+    uint32_t bytes_used
+    uint32_t slots_freed
+    uint32_t bytes_freed
+
+
+cdef inline size_t ring_size(size_t capacity) noexcept:
+    return CONTROL_SIZE + capacity // BYTES_PER_SLOT * sizeof(Slot) + capacity
+
+
+def memory_size(capacity):
+    """The size of the memfd for data areas of `capacity` bytes, a power of two."""
+    return 2 * ring_size(capacity)
+
+
+cdef class SharedMemoryLink(Link):
+    cdef Ring inbound, outbound
+    cdef char* memory
+    cdef uint32_t capacity, slot_count
+    cdef int foreground_bell, background_bell
+    cdef bint full
+
+    def __init__(
+        self, int memfd, uint32_t capacity, bint opener, int foreground_bell, int background_bell
+    ):
+        """Map the memfd, and take over the two bells."""
+        cdef size_t size = ring_size(capacity)
+        cdef void* memory = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0)
+        if memory == MAP_FAILED:
+            raise_errno(OSError)
+        madvise(memory, 2 * size, MADV_DONTFORK)
+        self.memory = <char*>memory
+        self.capacity = capacity
+        self.slot_count = capacity // BYTES_PER_SLOT
+        self.fragment = min(capacity // 4, <uint32_t>LARGEST_FRAGMENT)
+        self.foreground_bell = foreground_bell
+        self.background_bell = background_bell
+        self.locate(&self.outbound, self.memory + (0 if opener else size))
+        self.locate(&self.inbound, self.memory + (size if opener else 0))
+
+    cdef void locate(self, Ring* ring, char* start) noexcept:
+        ring.control = <Control*>start
+        ring.slots = <Slot*>(start + CONTROL_SIZE)
+        ring.data = <char*>(ring.slots + self.slot_count)
+
+    cdef inline uint32_t data_start(self, Ring* ring, uint32_t length) noexcept:
+        """A payload never wraps: both sides skip the end of the area where it would."""
+        cdef uint32_t left = self.capacity - (ring.bytes_used & (self.capacity - 1))
+        return ring.bytes_used + (left if length > left else 0)
+
+    cdef inline bint fits(self, uint32_t end) noexcept:
+        return (
+            self.outbound.slots_used - self.outbound.slots_freed < self.slot_count
+            and end - self.outbound.bytes_freed <= self.capacity
+        )
+
+    cdef bint find_room(self, uint32_t end) noexcept:
+        cdef Ring* ring = &self.outbound
+        while True:
+            ring.slots_freed = load(&ring.control.slots_freed)
+            ring.bytes_freed = load(&ring.control.bytes_freed)
+            self.full = not self.fits(end)
+            if not self.full or load(&ring.control.writer_waits):
+                return not self.full
+            store(&ring.control.writer_waits, 1)
+            self.wake_peer(True)
+
+    cdef bint write(self, Header* header, Region source, int64_t offset) except -1:
+        cdef Ring* ring = &self.outbound
+        cdef Slot* slot = &ring.slots[ring.slots_used & (self.slot_count - 1)]
+        cdef char* payload = slot.payload
+        cdef uint32_t start, end = ring.bytes_used
+        if header.length > INLINE:
+            start = self.data_start(ring, header.length)
+            end = start + ((header.length + 63) & ~63U)
+            payload = ring.data + (start & (self.capacity - 1))
+        if not self.fits(end) and not self.find_room(end):
+            return False
+        if header.length:
+            source.read(offset, payload, header.length)
+        memcpy(&slot.header, header, sizeof(Header) - sizeof(uint32_t))
+        ring.bytes_used = end
+        ring.slots_used += 1
+        store(&slot.header.stamp, ring.slots_used)
+        self.wake_peer(header.urgent)
+        return True
+
+    cdef void wake_peer(self, bint urgent) noexcept:
+        cdef uint32_t* word = &self.outbound.control.alert
+        fence()
+        cdef uint32_t alert = load(word)
+        if alert & LISTENING:
+            clear_bits(word, LISTENING)
+            send(self.foreground_bell, b"!", 1, MSG_DONTWAIT | MSG_NOSIGNAL)
+        if alert & BLOCKED:
+            return
+        if alert & BACKGROUND_ON_ANY or (urgent and alert & BACKGROUND_ON_URGENT):
+            clear_bits(word, BACKGROUND_ON_ANY | BACKGROUND_ON_URGENT)
+            send(self.background_bell, b"!", 1, MSG_DONTWAIT | MSG_NOSIGNAL)
+
+    cdef inline Slot* next_slot(self) noexcept:
+        cdef Slot* slot = &self.inbound.slots[self.inbound.slots_used & (self.slot_count - 1)]
+        return slot if load(&slot.header.stamp) == self.inbound.slots_used + 1 else NULL
+
+    cdef bint read(self) except -1:
+        cdef Ring* ring = &self.inbound
+        cdef Slot* slot
+        cdef const char* payload
+        cdef uint32_t start, length, first_byte = ring.bytes_used
+        cdef int frames = 0
+        while frames < FRAMES_PER_READ and ring.bytes_used - first_byte < self.capacity // 2:
+            slot = self.next_slot()
+            if slot == NULL:
+                break
+            length = slot.header.length
+            payload = slot.payload
+            if length > INLINE:
+                start = self.data_start(ring, length)
+                ring.bytes_used = start + ((length + 63) & ~63U)
+                payload = ring.data + (start & (self.capacity - 1))
+            ring.slots_used += 1
+            frames += 1
+            self.sink.begin(&slot.header)
+            if length:
+                self.sink.take(payload, length)
+            # A full writer has over half of the ring in use, so it never waits for less than this.
+            if (
+                ring.slots_used - ring.slots_freed >= self.slot_count // 4
+                or ring.bytes_used - ring.bytes_freed >= self.capacity // 4
+            ):
+                self.free_room()
+        return frames > 0
+
+    cdef void free_room(self) noexcept:
+        cdef Ring* ring = &self.inbound
+        ring.slots_freed = ring.slots_used
+        ring.bytes_freed = ring.bytes_used
+        store(&ring.control.slots_freed, ring.slots_freed)
+        store(&ring.control.bytes_freed, ring.bytes_freed)
+        fence()
+        if load(&ring.control.writer_waits):
+            store(&ring.control.writer_waits, 0)
+            self.wake_peer(True)
+
+    cdef bint ready(self) noexcept:
+        if self.full and not load(&self.outbound.control.writer_waits):
+            return True
+        return self.ended or self.next_slot() != NULL
+
+    cdef void arm(self, uint32_t alert) noexcept:
+        store(&self.inbound.control.alert, alert)
+
+    cdef void hush(self, bint background) noexcept:
+        cdef char[256] rings
+        cdef int bell = self.background_bell if background else self.foreground_bell
+        cdef ssize_t count = recv(bell, rings, sizeof(rings), MSG_DONTWAIT)
+        if count == 0 or (count < 0 and errno != EAGAIN and errno != EINTR):
+            self.ended = True
+
+    cdef int register(self, Bells bells, int action) except -1:
+        watch(bells.foreground, action, self.foreground_bell, EPOLLIN, <void*>self)
+        return watch(bells.background, action, self.background_bell, EPOLLIN, <void*>self)
+
+    def close(self):
+        if self.memory != NULL:
+            munmap(self.memory, 2 * ring_size(self.capacity))
+            self.memory = NULL
+            os.close(self.foreground_bell)
+            os.close(self.background_bell)
