@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
+
 
 class Job(ABC):
     """This process's place in its job."""
@@ -16,6 +18,15 @@ class Job(ABC):
     local_size: int  # this job's ranks on this node
     parent: bytes | None  # what the spawning job left for its children
     launcher_route: str | None  # the local IP address that reached the launcher, if one did
+    supervised: bool  # whether something else ends the job when a rank dies
+
+    @abstractmethod
+    def daemon(self) -> DaemonLink:
+        """This node's daemon, which is started if need be."""
+
+    @abstractmethod
+    def launcher(self) -> DaemonLink:
+        """The same, with a launcher behind it that can start jobs."""
 
     @abstractmethod
     def socket_path(self) -> str:

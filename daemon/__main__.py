@@ -1,0 +1,5 @@
+import sys
+
+from mpiaiod.main import main
+
+sys.exit(main())

@@ -1,0 +1,112 @@
+"""Reaching the daemon, and starting it if there is none."""
+
+import contextlib
+import fcntl
+import os
+import socket
+import sys
+import time
+from typing import Any
+
+from mpiaiod import unix_sockets, wire
+from mpiaiod.places import Place
+from mpiaiod.wire import Message, Refusal
+
+PATIENCE = 30.0
+FIRST_PASSED_FD = 3
+
+
+def python_running(module: str) -> list[str]:
+    """The command for one of our modules, which the current directory cannot shadow."""
+    return [sys.executable, "-P", "-m", module]
+
+
+def detach(command: list[str], passed: list[int], keep_output: bool = False) -> None:
+    """Start a process that is neither our child nor in our session.
+
+    It finds the descriptors `passed` from FIRST_PASSED_FD on, and calls `close_inherited`.
+    """
+    above = FIRST_PASSED_FD + len(passed)
+    copies = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, above) for fd in passed]
+    actions: list[tuple[Any, ...]] = [
+        (os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(copies, FIRST_PASSED_FD)
+    ]
+    for target in (0,) if keep_output else (0, 1, 2):
+        actions.append((os.POSIX_SPAWN_OPEN, target, os.devnull, os.O_RDWR, 0))
+    environment = {key: value for key, value in os.environ.items() if key != "MPIAIO_MPI4PY"}
+    try:
+        shell = ["sh", "-c", '"$@" &', "sh", *command]
+        pid = os.posix_spawn(
+            "/bin/sh", shell, environment, file_actions=actions, setsid=True, setsigmask=()
+        )
+    finally:
+        for fd in copies:
+            os.close(fd)
+    with contextlib.suppress(ChildProcessError):  # the program may reap its children itself
+        os.waitpid(pid, 0)
+
+
+def close_inherited(passed: int) -> None:
+    """In a detached process: hold nothing of its starter's but what was passed on purpose."""
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):  # the listing's own descriptor is closed already
+            if fd >= FIRST_PASSED_FD + passed:
+                os.close(fd)
+            elif fd >= FIRST_PASSED_FD:
+                os.set_inheritable(fd, False)
+
+
+def greet(path: str, role: str, **fields: Any) -> tuple[socket.socket, Message]:
+    """Connect to a running daemon. Gives a blocking socket, and the daemon's welcome."""
+    sock = unix_sockets.connect(path)
+    try:
+        if (uid := unix_sockets.peer_uid(sock)) != os.geteuid():
+            raise Refusal(f"the daemon at {path} belongs to user {uid}")
+        sock.settimeout(PATIENCE)
+        welcome = wire.call(sock, "hello", role=role, **fields)
+        sock.settimeout(None)
+    except BaseException as error:
+        sock.close()
+        if isinstance(error, TimeoutError):
+            raise Refusal(f"the daemon at {path} did not answer in {PATIENCE:.0f} s") from None
+        raise
+    return sock, welcome
+
+
+def _start_daemon(place: Place) -> bool:
+    if (lock := place.lock()) is None:
+        return False
+    try:
+        place.clear()
+        # With the socket made here, clients queue up while the daemon is still starting.
+        with unix_sockets.listen(place.socket) as listener:
+            command = [*python_running("mpiaiod"), "--inherit", place.directory]
+            detach(command, [lock, listener.fileno()])
+    finally:
+        os.close(lock)
+    return True
+
+
+def dial(place: Place, role: str, **fields: Any) -> tuple[socket.socket, Message]:
+    """Like `greet`, but starts the daemon if need be."""
+    deadline = time.monotonic() + PATIENCE
+    starts = 0
+    try:
+        while starts <= 3 and time.monotonic() < deadline:
+            with contextlib.suppress(FileNotFoundError, ConnectionError):
+                return greet(place.socket, role, **fields)
+            if _start_daemon(place):
+                starts += 1
+            else:
+                time.sleep(0.005)  # another one is just coming or going
+    except OSError as error:
+        raise Refusal(f"cannot start the daemon at {place.socket}: {error}") from None
+    raise Refusal(f"the daemon at {place.socket} does not start: try `mpiaiod --foreground`")
+
+
+def sweep_after_loss(place: Place) -> None:
+    """Clean up for a daemon that hung up. A dying one holds its lock a moment longer."""
+    for _ in range(20):
+        if place.sweep():
+            return
+        time.sleep(0.01)

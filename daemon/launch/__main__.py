@@ -1,0 +1,5 @@
+import sys
+
+from mpiaiod.launch import main
+
+sys.exit(main())

@@ -1,0 +1,73 @@
+"""From the command line to a running session."""
+
+import argparse
+import os
+import signal
+import sys
+
+from mpiaiod import context as contexts
+from mpiaiod import dial
+from mpiaiod.launch import hosts
+from mpiaiod.launch.job import Job, Program
+from mpiaiod.launch.node import HomeNode
+from mpiaiod.launch.options import parse
+from mpiaiod.launch.session import Session
+from mpiaiod.launch.settings import Settings
+from mpiaiod.link import Link
+from mpiaiod.places import Place
+from mpiaiod.reactor import Reactor
+from mpiaiod.wire import Refusal
+
+
+def fill_standard_streams() -> None:
+    """If one was closed, a socket of ours would take its number and get the job's output."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(fd)
+
+
+def _launch(options: argparse.Namespace) -> int:
+    # A launch from inside a rank stays on that rank's node.
+    nested = contexts.CLAIMED_VARIABLE in os.environ
+    allocation = hosts.slurm_slots(os.environ) or {}
+    named = options.slots or (None if nested else allocation)
+    slots = named or {"localhost": 1}
+    if options.ppn:
+        slots = dict.fromkeys(slots, options.ppn)
+    total = sum(slots.values())
+    default_count = total if len(options.programs) == 1 else 1
+    counts = [count or default_count for count, _ in options.programs]
+    placed = hosts.place_ranks(slots, hosts.count_of(str(sum(counts)), "the number of ranks"))
+    exports = dict(options.exports) | ({"MPIAIO_MPI4PY": "1"} if options.mpi4py else {})
+    settings = Settings(
+        exports=exports,
+        allocation=allocation,
+        universe_size=options.universe_size or (total if named else len(os.sched_getaffinity(0))),
+        rsh=options.rsh,
+        bind_to_core=options.bind_to == "core",
+        tag_output=options.tag_output,
+    )
+
+    reactor = Reactor()
+    place = Place.here()
+    sock, _ = dial.dial(place, "launcher")
+    home = HomeNode(Link(reactor, sock.detach()), place)
+    session = Session(reactor, home, settings)
+    programs = []
+    for count, (_, command) in zip(counts, options.programs, strict=True):
+        programs.append(Program(command, placed[:count], home.context, home, exports, []))
+        del placed[:count]
+    session.submit(Job(session, programs, None))
+    return session.run()
+
+
+def main() -> int:
+    """Run a job, and give its status."""
+    fill_standard_streams()
+    try:
+        return _launch(parse(sys.argv[1:]))
+    except Refusal as refusal:
+        print(f"mpiaio-launch: {refusal}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

@@ -1,0 +1,160 @@
+"""The launcher's links to daemons: a socket on this host, and a relay's pipes to another."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mpiaiod import context as contexts
+from mpiaiod import dial, places
+from mpiaiod.context import Context
+from mpiaiod.link import Link
+from mpiaiod.places import Place
+from mpiaiod.reactor import Reactor, read_some
+from mpiaiod.wire import Message, Refusal
+
+if TYPE_CHECKING:
+    import subprocess
+
+REACH_SECONDS = 12
+SRUN_SECONDS = 60  # a step can wait for the node's prolog
+
+
+class Node(ABC):
+    """A daemon that is reached, or is being reached."""
+
+    def __init__(self, name: str, link: Link) -> None:
+        self.name = name
+        self.link = link
+        self.ready = False
+        self.identity = ""  # equal for nodes whose ranks can share memory
+        self.route: str | None = None  # its address on the way to the launcher
+        self.context: Context  # of a process that is started there in the ordinary way
+        self.cores: list[list[int]] = []
+        self.bound = 0  # ranks that have been given a core
+
+    @abstractmethod
+    def explain_loss(self, reason: str, explained: Callable[[str], object]) -> None:
+        """Its link has closed: clean up, and call back with what to tell the user."""
+
+    def hang_up(self) -> None:
+        self.link.on_close = lambda reason: None
+        self.link.close("the launcher is leaving")
+
+
+class HomeNode(Node):
+    """The launcher's own."""
+
+    def __init__(self, link: Link, place: Place) -> None:
+        super().__init__(places.host_name(), link)
+        self.ready = True
+        self.identity = places.node_identity()
+        self.context = contexts.capture()
+        self._place = place
+
+    def explain_loss(self, reason: str, explained: Callable[[str], object]) -> None:
+        dial.sweep_after_loss(self._place)
+        explained(f"lost the daemon on {self.name}: {reason}")
+
+
+class RemoteNode(Node):
+    """Reached through a command that runs our relay there."""
+
+    def __init__(self, reactor: Reactor, name: str, command: list[str], patience: float) -> None:
+        import subprocess  # a launch on one host does without
+
+        (to_us, its_output), (its_input, from_us), (errors, its_errors) = (os.pipe() for _ in "123")
+        self._reactor = reactor
+        self._errors = errors
+        self._complaints = b""
+        try:
+            # In its own group, it does not get the terminal's Ctrl-C, which is for the ranks.
+            self._process: subprocess.Popen[bytes] = subprocess.Popen(
+                command, stdin=its_input, stdout=its_output, stderr=its_errors, process_group=0
+            )
+        except OSError as error:
+            for fd in (to_us, from_us, errors):
+                os.close(fd)
+            raise Refusal(f"cannot reach {name}: {command[0]}: {error.strerror}") from None
+        finally:
+            for fd in (its_input, its_output, its_errors):
+                os.close(fd)
+        super().__init__(name, Link(reactor, to_us, armored_output=from_us))
+        os.set_blocking(errors, False)
+        reactor.on_readable(errors, self._read_complaints)
+        self._timer = reactor.call_later(
+            patience, lambda: self.link.close(f"{command[0]} got no answer in {patience:.0f} s")
+        )
+
+    def welcome(self, message: Message) -> None:
+        """The relay's first words."""
+        self._timer.cancel()
+        self.ready = True
+        self.identity = message["node"]
+        self.route = message["route"]
+        self.context = message["context"]
+        self.cores = message["cores"]
+        self.link.start_heartbeat()
+
+    def explain_loss(self, reason: str, explained: Callable[[str], object]) -> None:
+        def explain() -> None:
+            self._read_complaints()
+            self._reactor.on_readable(self._errors, None)
+            os.close(self._errors)
+            self._kill()
+            lines = self._complaints.decode(errors="replace").strip().splitlines()
+            cause = "; ".join(line.strip() for line in lines[-3:])
+            if not cause or reason != "the connection closed":
+                cause = f"{reason} ({cause})" if cause else reason
+            explained(f"{'lost' if self.ready else 'cannot start mpiaio on'} {self.name}: {cause}")
+
+        self._timer.cancel()
+        self._reactor.call_later(0.1, explain)  # its last words come on another pipe
+
+    def wait_closed(self) -> None:
+        """After `hang_up`: wait for the command that carried the link."""
+        import subprocess
+
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2 if self.ready else 0)
+        self._kill()
+
+    def _kill(self) -> None:
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def _read_complaints(self) -> None:
+        data = read_some(self._errors)
+        if data:
+            self._complaints = (self._complaints + data)[-2000:]
+        elif data is not None:
+            self._reactor.on_readable(self._errors, None)
+
+
+def _relay_command() -> list[str]:
+    command = dial.python_running("mpiaiod.relay")
+    passed = [name for name in ("MPIAIO_RUNTIME_DIR", "PYTHONPATH") if os.environ.get(name)]
+    return ["env", *(f"{name}={os.environ[name]}" for name in passed), *command]
+
+
+def through_shell(reactor: Reactor, name: str, rsh: list[str] | None) -> RemoteNode:
+    """Only the relay's command meets the remote shell. What users typed travels on the link."""
+    # Batch mode: ssh cannot ask for a password from outside the terminal's foreground group.
+    ssh = ["ssh", "-x", "-T", "-o", "BatchMode=yes"]
+    command = [*(rsh or ssh), name, shlex.join(_relay_command())]
+    return RemoteNode(reactor, name, command, REACH_SECONDS)
+
+
+def through_srun(reactor: Reactor, name: str) -> RemoteNode:
+    """A step of one task that may use all that the allocation has on that node."""
+    step = ["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={name}", "--mpi=none"]
+    resources = ["--overlap", "--whole", "--cpu-bind=none"]
+    streams = ["--export=ALL", "--quiet", "--job-name=mpiaiod"]
+    command = ["srun", *step, *resources, *streams, *_relay_command(), "--step"]
+    return RemoteNode(reactor, name, command, SRUN_SECONDS)

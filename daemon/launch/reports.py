@@ -1,0 +1,88 @@
+"""What a daemon tells or asks the launcher, for itself or for a rank."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mpiaiod.launch.job import Failure, Rank
+from mpiaiod.launch.node import Node
+from mpiaiod.launch.spawning import spawn
+from mpiaiod.link import Handler
+from mpiaiod.wire import NAME_OPS, Message
+
+if TYPE_CHECKING:
+    from mpiaiod.launch.session import Session
+
+ACKNOWLEDGE_EVERY = 1 << 17  # bytes of output; well under the daemon's window
+
+
+class Reports:
+    """Handles the messages from one node."""
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self._session = session
+        self._node = node
+        self._unacknowledged = 0
+
+    def handlers(self) -> dict[str, Handler]:
+        session, node, about = self._session, self._node, self._about_rank
+        return {
+            "started": self._note_pids,
+            "output": self._write_output,
+            "exited": about(lambda r, m: r.job.rank_exited(r, m["code"], m["complaint"])),
+            "card": about(lambda rank, message: rank.job.take_card(rank, message["card"])),
+            "failed": about(lambda rank, message: rank.job.rank_raised(rank)),
+            "abort": about(lambda rank, message: rank.job.rank_aborted(rank, message["code"])),
+            "finalized": about(lambda rank, message: rank.end_well()),
+            "confirm": about(self._confirm),
+            "left": self._note_departure,
+            "spawn": lambda request: spawn(session, node, request),
+            "release": self._release,
+            "guest_ended": lambda message: session.guest_ended(message["job"], message["failed"]),
+            "describe": self._describe,
+            "kill": self._kill,
+            **dict.fromkeys(NAME_OPS, lambda m: node.link.forward(m, session.nodes.home.link)),
+        }
+
+    def _about_rank(self, handle: Callable[[Rank, Message], object]) -> Handler:
+        def handler(message: Message) -> None:
+            if job := self._session.jobs.get(message["job"]):
+                handle(job.ranks[message["rank"]], message)
+
+        return handler
+
+    def _note_pids(self, message: Message) -> None:
+        for number, pid in message["pids"]:
+            self._session.jobs[message["job"]].ranks[number].pid = pid
+
+    def _write_output(self, message: Message) -> None:
+        job = self._session.jobs[message["job"]]
+        job.ranks[message["rank"]].output(message["stream"], message["data"])
+        self._unacknowledged += len(message["data"])
+        if self._unacknowledged >= ACKNOWLEDGE_EVERY:
+            size, self._unacknowledged = self._unacknowledged, 0
+            self._session.terminal.when_written(lambda: self._node.link.send("written", size=size))
+
+    def _confirm(self, asker: Rank, request: Message) -> None:
+        asker.job.ranks[request["peer"]].when_ended_well(lambda: self._node.link.reply(request))
+
+    def _note_departure(self, message: Message) -> None:
+        if job := self._session.jobs.get(message["job"]):
+            job.rank_left(job.ranks[message["rank"]])
+        if self._node is not self._session.nodes.home:
+            self._session.nodes.home.link.send(**message)
+
+    def _release(self, request: Message) -> None:
+        if job := self._session.jobs.get(request["child"]):
+            job.bound_to_parent = False
+        self._node.link.reply(request)
+
+    def _describe(self, request: Message) -> None:
+        jobs = [job.describe() for job in self._session.jobs.values()]
+        self._node.link.reply(request, jobs=jobs)
+
+    def _kill(self, message: Message) -> None:
+        if job := self._session.jobs.get(message["job"]):
+            job.fail(Failure(128 + signal.SIGTERM, f"job {job.id} was ended by `mpiaio kill`"))

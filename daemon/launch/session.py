@@ -1,0 +1,175 @@
+"""One run of the launcher: a job, the jobs that it spawns, and the user's terminal."""
+
+import errno
+import os
+import signal
+from collections.abc import Callable
+from functools import partial
+
+from mpiaiod.launch.job import Failure, Job
+from mpiaiod.launch.node import HomeNode, Node
+from mpiaiod.launch.nodes import Nodes
+from mpiaiod.launch.orders import orders_for
+from mpiaiod.launch.settings import Settings
+from mpiaiod.launch.terminal import Keyboard, Terminal
+from mpiaiod.reactor import Reactor
+from mpiaiod.wire import Message
+
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+LAST_WAIT_SECONDS = 1.5  # for daemons, once the user has lost patience
+
+
+class Session:
+    """Runs until all its jobs are over."""
+
+    def __init__(self, reactor: Reactor, home: HomeNode, settings: Settings) -> None:
+        self.reactor = reactor
+        self.settings = settings
+        self.terminal = Terminal(reactor, self._note_output_error)
+        self.interactive = os.isatty(0) and os.isatty(1)
+        self.nodes = Nodes(self, home)
+        self.jobs: dict[str, Job] = {}
+        self.interrupted = False
+        self.serves_guest = False  # a process that we did not start may ask us to spawn
+        self._status: int | None = None
+
+    def run(self) -> int:
+        """Gives the launcher's exit status."""
+        self.reactor.on_signal(signal.SIGINT, self._interrupt)
+        handlers: dict[int, Callable[[], None]] = {
+            **{n: partial(self._terminate, n) for n in _ENDING_SIGNALS},
+            **{n: partial(self._signal_all, n) for n in (signal.SIGUSR1, signal.SIGUSR2)},
+            signal.SIGTSTP: self._suspend,
+        }
+        for number, handler in handlers.items():
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                self.reactor.on_signal(number, handler)
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+        try:
+            self.reactor.run()
+        finally:
+            self.nodes.close()
+        for number in (signal.SIGINT, signal.SIGTERM):  # only a slow reader is left to wait for
+            signal.signal(number, signal.SIG_DFL)
+        self.terminal.close()
+        return self._status or 0
+
+    def submit(self, job: Job) -> None:
+        self.jobs[job.id] = job
+        self.start_jobs()
+
+    def start_jobs(self) -> None:
+        """A job starts nowhere until all its nodes are reached."""
+        for job in list(self.jobs.values()):
+            if not job.started and all(node.ready for node in job.nodes):
+                for node, order in orders_for(job, self.settings).items():
+                    node.link.send("start", **order)
+                job.started = True
+                if job.parent is None:
+                    self._forward_input(job)
+
+    def job_over(self, job: Job) -> None:
+        """Its verdict comes after its output. A spawned job's does not count for the status."""
+        del self.jobs[job.id]
+        if not job.on_over() and job.failure:
+            if job.failure.text:
+                self.terminal.say(job.failure.text)
+            if job.parent is None:
+                self._set_status(job.failure.status)
+        self._stop_if_done()
+
+    def end_children_of(self, parent: str) -> None:
+        for job in list(self.jobs.values()):
+            if job.parent == parent and job.bound_to_parent:
+                job.fail(Failure(1, ""))
+
+    def guest_ended(self, job: str, failed: bool) -> None:
+        self.serves_guest = False
+        if failed:
+            self.end_children_of(job)
+        self._stop_if_done()
+
+    def node_lost(self, node: Node, text: str) -> None:
+        if node is self.nodes.home:
+            self.serves_guest = False
+        for job in list(self.jobs.values()):
+            job.node_lost(node, text)
+            for rank in job.ranks:
+                if rank.node is node:  # its names are kept here too
+                    self.nodes.home.link.send("left", job=job.id, rank=rank.number)
+        self._stop_if_done()
+
+    def _set_status(self, status: int) -> None:
+        if self._status is None:
+            self._status = status
+
+    def _stop_if_done(self) -> None:
+        if not self.jobs and not self.serves_guest:
+            self.reactor.stop()
+
+    def _forward_input(self, job: Job) -> None:
+        def taken(answer: Message) -> None:
+            if answer.get("more"):
+                keyboard.want_more()
+
+        def deliver(data: bytes) -> None:
+            if self.interactive and data.endswith(b"\n"):
+                self.terminal.note_echoed_line()
+            job.ranks[0].node.link.ask("input", taken, job=job.id, rank=0, data=data)
+
+        keyboard = Keyboard(self.reactor, deliver)
+
+    def _signal_all(self, number: int) -> None:
+        for job in self.jobs.values():
+            job.tell_daemons("signal", number=number)
+
+    def _end_all(self) -> None:
+        self.serves_guest = False
+        for job in list(self.jobs.values()):
+            job.fail(Failure(1, ""))
+        self.reactor.call_later(LAST_WAIT_SECONDS, self.reactor.stop)
+        self._stop_if_done()
+
+    def _interrupt(self) -> None:
+        if self.interrupted:
+            self._signal_all(signal.SIGKILL)
+            self._end_all()
+            return
+        self.interrupted = True
+        if not any(job.failure for job in self.jobs.values() if job.parent is None):
+            self._set_status(128 + signal.SIGINT)
+        self._signal_all(signal.SIGINT)
+        for job in list(self.jobs.values()):
+            if not job.started:
+                job.fail(Failure(128 + signal.SIGINT, "interrupted"))
+
+    def _terminate(self, number: int) -> None:
+        self._set_status(128 + number)
+        self.terminal.say(f"ending the job on {signal.Signals(number).name}")
+        self._end_all()
+
+    def _note_output_error(self, error: OSError) -> None:
+        """From the terminal's thread. A job whose output is lost should not run on, or succeed."""
+        self._set_status(128 + signal.SIGPIPE if error.errno == errno.EPIPE else 1)
+        if error.errno != errno.EPIPE:
+            text = f"cannot write the job's output: {error.strerror}"
+            self.reactor.call_soon(lambda: self.terminal.say(text))
+        self.reactor.call_soon(self._end_all)
+
+    def _suspend(self) -> None:
+        """Ctrl-Z stops the ranks too, and the daemons must not miss our heartbeats meanwhile."""
+        links = [node.link for node in self.nodes.all() if node.ready]
+        unanswered = len(links)
+
+        def heard(answer: Message) -> None:
+            nonlocal unanswered
+            unanswered -= 1
+            if not unanswered:
+                os.kill(os.getpid(), signal.SIGSTOP)
+                for link in links:
+                    link.send("suspended", suspended=False)
+                self._signal_all(signal.SIGCONT)
+
+        self._signal_all(signal.SIGSTOP)
+        for link in links:
+            link.ask("suspended", heard, suspended=True)

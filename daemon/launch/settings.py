@@ -1,0 +1,24 @@
+"""What holds for every job of one launch."""
+
+import os
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from mpiaiod.launch.hosts import Slots
+
+
+class Settings(NamedTuple):
+    exports: dict[str, str]
+    allocation: Slots  # the nodes that srun reaches
+    universe_size: int
+    rsh: list[str] | None = None
+    bind_to_core: bool = False
+    tag_output: bool = False
+
+
+def start_up_hook() -> str | None:
+    """The directory whose sitecustomize keeps the real mpi4py from running as N worlds of one."""
+    spec = find_spec("mpiaio")
+    if spec is None or not spec.submodule_search_locations:
+        return None
+    return os.path.join(spec.submodule_search_locations[0], "dropin", "site")

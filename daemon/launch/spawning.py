@@ -1,0 +1,63 @@
+"""Starting a job for a rank that calls Spawn."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mpiaiod.launch import hosts
+from mpiaiod.launch.job import Failure, Job, Program
+from mpiaiod.launch.node import Node
+from mpiaiod.wire import Message, Refusal
+
+if TYPE_CHECKING:
+    from mpiaiod.launch.session import Session
+
+
+def _program(origin: Node, request: Message, wanted: Message) -> Program:
+    context = request["context"].copy()
+    context["directory"] = wanted["directory"]
+    slots = hosts.parse_hosts(wanted["host"]) if wanted["host"] else {origin.name: 1}
+    placed = hosts.place_ranks(slots, wanted["count"])
+    return Program(wanted["command"], placed, context, origin, wanted["exports"], wanted["search"])
+
+
+def _explain(failure: Failure) -> str:
+    tail = failure.rank.error_tail.decode(errors="replace").strip() if failure.rank else ""
+    return f"{failure.text}; its last error output was:\n{tail}" if tail else failure.text
+
+
+def spawn(session: Session, origin: Node, request: Message) -> None:
+    """Answer once all children have joined, or once none of them is left."""
+    if (count := sum(wanted["count"] for wanted in request["programs"])) > hosts.MAX_RANKS:
+        raise Refusal(f"{count} processes are over the limit of {hosts.MAX_RANKS}")
+    parent = session.jobs.get(request["job"])
+    if parent and parent.failure:
+        raise Refusal("the spawning job is ending")
+    programs = [_program(origin, request, wanted) for wanted in request["programs"]]
+    job = Job(session, programs, request["job"])
+    job.legacy = request["parent"]
+
+    def too_late() -> None:
+        late = next(rank for rank in job.ranks if rank.card is None)
+        job.fail(Failure(1, f"{late} did not start MPI within {request['timeout']:g} s", late))
+
+    def joined() -> None:
+        timer.cancel()
+        origin.link.reply(
+            request,
+            job=job.id,
+            secret=job.secret,
+            cards=[rank.card for rank in job.ranks],
+            nodes=[rank.node.identity for rank in job.ranks],
+        )
+
+    def over() -> bool:
+        timer.cancel()
+        if job.joined or job.failure is None:
+            return False
+        origin.link.reply(request, error=_explain(job.failure))
+        return True
+
+    timer = session.reactor.call_later(request["timeout"], too_late)
+    job.on_joined, job.on_over = joined, over
+    session.submit(job)

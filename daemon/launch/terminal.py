@@ -1,0 +1,141 @@
+"""The launcher's standard streams. Threads use them, so they can block, and stay as they are."""
+
+import errno
+import os
+import queue
+import select
+import threading
+import time
+from collections.abc import Callable
+
+from mpiaiod.reactor import Callback, Reactor, Timer
+
+# How long the start of a line waits for its end. A prompt should not keep a person waiting.
+HOLD_SECONDS = 0.5
+PROMPT_HOLD_SECONDS = 0.05
+LONGEST_LINE = 16 << 20
+
+
+class Terminal:
+    """Standard output and standard error, which never get two writers on one line."""
+
+    def __init__(self, reactor: Reactor, on_error: Callable[[OSError], object]) -> None:
+        self._reactor = reactor
+        self._on_error = on_error
+        self._queue: queue.SimpleQueue[tuple[int, bytes] | Callback | None] = queue.SimpleQueue()
+        self._screen = {1: 1, 2: 1 if os.path.sameopenfile(1, 2) else 2}
+        self._in_mid_line: dict[int, object] = {}  # for each screen, who left a line open
+        self._thread = threading.Thread(target=self._write_all, daemon=True)
+        self._thread.start()
+
+    def write(self, fd: int, writer: object, tag: bytes, data: bytes) -> None:
+        """Write for `writer`, with `tag` before each line."""
+        screen = self._screen[fd]
+        last = self._in_mid_line.pop(screen, None)
+        if not data.endswith(b"\n"):
+            self._in_mid_line[screen] = writer
+        if tag:
+            data = data[:-1].replace(b"\n", b"\n" + tag) + data[-1:]
+        if last != writer:
+            data = (tag if last is None else b"\n" + tag) + data
+        self._queue.put((fd, data))
+
+    def say(self, text: str) -> None:
+        """The launcher's own words."""
+        self.write(2, self, b"", os.fsencode(f"mpiaio-launch: {text}\n"))
+
+    def note_echoed_line(self) -> None:
+        """The user pressed Enter, which ended the prompt's line."""
+        self._in_mid_line.clear()
+
+    def when_written(self, callback: Callback) -> None:
+        """Call back once everything so far has been written."""
+        self._queue.put(callback)
+
+    def close(self) -> None:
+        self._queue.put(None)
+        self._thread.join()
+
+    def _write_all(self) -> None:
+        failed: set[int] = set()
+        while item := self._queue.get():
+            if callable(item):
+                self._reactor.call_soon(item)
+            elif item[0] not in failed:
+                try:
+                    _write_fully(*item)
+                except OSError as error:
+                    failed.add(item[0])
+                    self._on_error(error)
+
+
+def _write_fully(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(fd, rest) :]
+        except BlockingIOError:  # whoever shares it has made it non-blocking
+            select.select([], [fd], [])
+
+
+class Lines:
+    """Gathers one stream of one process into whole lines."""
+
+    def __init__(self, reactor: Reactor, write: Callable[[bytes], object], hold: float) -> None:
+        self._reactor = reactor
+        self._write = write
+        self._hold = hold
+        self._partial = bytearray()
+        self._timer: Timer | None = None
+
+    def feed(self, data: bytes) -> None:
+        end = data.rfind(b"\n") + 1
+        if end:
+            self._partial += data[:end]
+            self.flush()
+        self._partial += data[end:]
+        if len(self._partial) > LONGEST_LINE:
+            self.flush()
+        elif self._partial and not self._timer:
+            self._timer = self._reactor.call_later(self._hold, self.flush)
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._partial:
+            self._write(bytes(self._partial))
+            self._partial.clear()
+
+
+class Keyboard:
+    """Reads standard input a piece at a time, when asked to, and empty at its end."""
+
+    def __init__(self, reactor: Reactor, deliver: Callable[[bytes], object]) -> None:
+        self._reactor = reactor
+        self._deliver = deliver
+        self._wanted = threading.Semaphore(1)
+        threading.Thread(target=self._read_all, daemon=True).start()
+
+    def want_more(self) -> None:
+        self._wanted.release()
+
+    def _read_all(self) -> None:
+        while self._wanted.acquire() and self._hand_over(_read_input()):
+            pass
+
+    def _hand_over(self, data: bytes) -> bool:
+        self._reactor.call_soon(lambda: self._deliver(data))
+        return bool(data)
+
+
+def _read_input() -> bytes:
+    while True:
+        try:
+            return os.read(0, 1 << 16)
+        except BlockingIOError:
+            select.select([0], [], [])
+        except OSError as error:
+            if error.errno != errno.EIO or not os.isatty(0):
+                return b""
+            time.sleep(0.2)  # in the shell's background, with SIGTTIN ignored

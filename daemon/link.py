@@ -1,0 +1,150 @@
+"""A connection that carries control messages both ways and never blocks."""
+
+import binascii
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mpiaiod import wire
+from mpiaiod.reactor import Outlet, Reactor, read_some
+from mpiaiod.wire import Message, Refusal
+
+Handler = Callable[[Message], object]
+
+MAX_BACKLOG = 4 * wire.MAX_FRAME
+BEAT_SECONDS = 2
+BEATS_MISSED = 8
+
+
+class Armor:
+    """Carries bytes as marked lines of base64.
+
+    srun holds output back until a newline, and login scripts print among what ssh carries.
+    """
+
+    _MARK = b"@mpiaio@"
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    @classmethod
+    def wrap(cls, data: bytes) -> bytes:
+        return cls._MARK + binascii.b2a_base64(data)
+
+    def unwrap(self, data: bytes) -> bytes:
+        self._partial += data
+        if b"\n" not in data:
+            return b""
+        *lines, self._partial = self._partial.split(b"\n")
+        return b"".join(binascii.a2b_base64(line.partition(self._MARK)[2]) for line in lines)
+
+
+class Link:
+    """Hands each message to the handler for its op, and owns its descriptors.
+
+    A handler that raises Refusal answers its request with that error. Any other fault closes
+    this link alone.
+    """
+
+    def __init__(self, reactor: Reactor, fd: int, armored_output: int | None = None) -> None:
+        """Talk on the socket `fd`, or read from the pipe `fd` and write to `armored_output`."""
+        self.handlers: Mapping[str, Handler] = {}
+        self.on_close: Callable[[str], object] = lambda reason: None
+        self.closed = False
+        self.patient = False  # silence is expected, as the launcher is suspended
+        self._reactor = reactor
+        self._fd = fd
+        self._armor = None if armored_output is None else Armor()
+        self._outlet = Outlet(reactor, fd if armored_output is None else armored_output)
+        self._decoder = wire.Decoder()
+        self._asked: dict[int, Handler] = {}
+        self._last_id = 0
+        self._silent_beats = 0
+        os.set_blocking(fd, False)
+        reactor.on_readable(fd, self.receive)
+
+    def send(self, op: str, **fields: Any) -> None:
+        if self.closed:
+            return
+        frame = wire.pack({"op": op, **fields})
+        if len(self._outlet.backlog) > MAX_BACKLOG:
+            self._reactor.call_soon(lambda: self.close("it stopped reading"))
+        else:
+            self._outlet.write(Armor.wrap(frame) if self._armor else frame)
+
+    def ask(self, op: str, answered: Handler, **fields: Any) -> None:
+        """Send a request. It is always answered: with an error, if the link closes."""
+        if self.closed:
+            answered({"error": "the connection is closed"})
+            return
+        self._last_id += 1
+        self.send(op, id=self._last_id, **fields)
+        self._asked[self._last_id] = answered
+
+    def reply(self, request: Message, /, **fields: Any) -> None:
+        if "id" in request:
+            self.send(**{**fields, "op": "reply", "id": request["id"]})
+
+    def forward(self, message: Message, to: "Link", **extra: Any) -> None:
+        """Pass on a message that came from this link, and bring back its answer."""
+        fields = {**message, **extra}
+        if fields.pop("id", None) is None:
+            to.send(**fields)
+        else:
+            to.ask(answered=lambda answer: self.reply(message, **answer), **fields)
+
+    def start_heartbeat(self) -> None:
+        """Send beats, and close when the other end has sent nothing for too long."""
+        # Counting beats, not seconds, keeps a pause of this process from being blamed on the other.
+        self._silent_beats = 0 if self.patient else self._silent_beats + 1
+        if self._silent_beats > BEATS_MISSED:
+            self.close(f"nothing was heard from it for {BEATS_MISSED * BEAT_SECONDS} s")
+        elif not self.closed:
+            if not self.patient:
+                self.send("beat")
+            self._reactor.call_later(BEAT_SECONDS, self.start_heartbeat)
+
+    def receive(self) -> bool:
+        """Handle some of what has arrived, and say whether there was anything."""
+        if self.closed or (data := read_some(self._fd)) is None:
+            return False
+        if not data:
+            self.close("the connection closed")
+            return False
+        self._silent_beats = 0
+        try:
+            self._decoder.feed(self._armor.unwrap(data) if self._armor else data)
+            while not self.closed and (message := self._decoder.take()):
+                self._dispatch(message)
+        except Refusal as refusal:
+            self.close(str(refusal))
+        except Exception as error:
+            self.close(f"a control message could not be handled: {error!r}")
+        return True
+
+    def close(self, reason: str) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._reactor.on_readable(self._fd, None)
+        self._outlet.close()
+        if self._armor:
+            os.close(self._fd)
+        on_close, self.on_close, self.handlers = self.on_close, lambda reason: None, {}
+        on_close(reason)
+        while self._asked:
+            self._asked.popitem()[1]({"error": reason})
+
+    def _dispatch(self, message: Message) -> None:
+        op = message["op"]
+        if op == "reply":
+            self._asked.pop(message["id"])(message)
+        elif op in self.handlers:
+            try:
+                self.handlers[op](message)
+            except Refusal as refusal:
+                if "id" not in message:
+                    raise
+                self.reply(message, error=str(refusal))
+        elif op != "beat":
+            raise Refusal(f"{op[:40]!r} is not a known operation")

@@ -1,0 +1,158 @@
+"""Where a daemon lives: the runtime directory, its socket, and its lock.
+
+The daemon called NAME listens at NAME.sock, and holds a lock on the directory NAME, in which its
+clients' sockets are. Only the holder of that lock creates or removes either.
+"""
+
+import contextlib
+import fcntl
+import os
+import socket
+import stat
+
+from mpiaiod import wire
+from mpiaiod.wire import Refusal
+
+
+def host_name() -> str:
+    """What users call this node."""
+    return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+
+
+def node_identity() -> str:
+    """Equal for processes that can use each other's Unix sockets and shared memory."""
+    with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+        boot = file.read(8).decode()
+    # Containers share a boot, and several Slurm nodes can share a host name.
+    names = {os.uname().nodename.partition(".")[0], host_name().partition(".")[0]}
+    return "/".join([*sorted(names), boot])
+
+
+def address_towards(address: str) -> str | None:
+    """This node's address on the route to another. Nothing is sent."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect((address, 9))
+        return str(probe.getsockname()[0])
+    return None
+
+
+def runtime_directory() -> str:
+    """This user's private directory, which is made if it is missing."""
+    path = os.path.abspath(os.environ.get("MPIAIO_RUNTIME_DIR") or f"/tmp/mpiaio-{os.geteuid()}")
+    advice = "set MPIAIO_RUNTIME_DIR to a private directory"
+    try:
+        os.makedirs(path, 0o700, exist_ok=True)
+        entry, target = os.lstat(path), os.stat(path)
+        for owner in (entry.st_uid, target.st_uid):
+            if owner != os.geteuid():
+                raise Refusal(f"the runtime directory {path} is owned by user {owner}: {advice}")
+        mode = stat.S_IMODE(target.st_mode)
+        if mode & 0o022:
+            raise Refusal(
+                f"the runtime directory {path} is writable by others (mode {mode:04o}): {advice}"
+            )
+        if mode != 0o700:
+            os.chmod(path, 0o700)
+    except OSError as error:
+        raise Refusal(
+            f"cannot use the runtime directory {path}: {error.strerror}: {advice}"
+        ) from None
+    return path
+
+
+def _host_prefix() -> str:
+    # The directory can be on a shared file system. Cut short, a name still fits sockaddr_un.
+    return f"mpiaiod{wire.VERSION}-{os.uname().nodename.partition('.')[0][:32]}-"
+
+
+def guest_prefix(pid: int) -> str:
+    """How the socket files begin of a process that no daemon started."""
+    return f"pid-{pid}-"
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def remove_starting_with(prefix: str) -> None:
+    """Remove the files whose paths begin so."""
+    directory, start = os.path.split(prefix)
+    with contextlib.suppress(FileNotFoundError):
+        for name in os.listdir(directory):
+            if name.startswith(start):
+                remove(os.path.join(directory, name))
+
+
+class Place:
+    """The files of one daemon."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.socket = directory + ".sock"
+
+    @classmethod
+    def here(cls, scope: str = "") -> "Place":
+        """The place of the daemon that can start processes where this one runs."""
+        parts = [f"{os.stat('/proc/self/ns/net').st_ino % (1 << 24):x}"]
+        if allocation := os.environ.get("SLURM_JOB_ID"):
+            parts += [allocation, os.environ.get("SLURMD_NODENAME", "")[-24:], scope]
+        name = _host_prefix() + "-".join(filter(None, parts))
+        return cls(os.path.join(runtime_directory(), name))
+
+    def neighbours(self) -> "list[Place]":
+        """All places of this host, in every allocation, whether or not their daemons run."""
+        with os.scandir(os.path.dirname(self.directory)) as entries:
+            prefix = _host_prefix()
+            return [Place(e.path) for e in entries if e.name.startswith(prefix) and e.is_dir()]
+
+    def lock(self) -> int | None:
+        """A descriptor that holds the lock, or None if someone else has it."""
+        while True:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self.directory, 0o700)
+            try:
+                fd = os.open(self.directory, os.O_RDONLY | os.O_DIRECTORY)
+            except FileNotFoundError:
+                continue
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(fd)
+                return None
+            if self.is_locked_by(fd):
+                return fd
+            os.close(fd)  # its last holder removed it meanwhile
+
+    def is_locked_by(self, fd: int) -> bool:
+        """False once the directory has been removed or replaced."""
+        try:
+            return os.path.samestat(os.fstat(fd), os.stat(self.directory))
+        except FileNotFoundError:
+            return False
+
+    def clear(self) -> None:
+        """With the lock: remove all sockets but those of processes that outlived the daemon."""
+        remove(self.socket)
+        for name in os.listdir(self.directory):
+            if not (name.startswith("pid-") and os.path.exists(f"/proc/{name.split('-')[1]}")):
+                remove(os.path.join(self.directory, name))
+
+    def vacate(self, lock: int) -> None:
+        """Remove everything, and give up the lock."""
+        with contextlib.suppress(OSError):  # the directory is gone, or still in use
+            if self.is_locked_by(lock):
+                self.clear()
+                os.rmdir(self.directory)
+        os.close(lock)
+
+    def sweep(self) -> bool:
+        """Remove what a dead daemon left. False if the lock is held."""
+        try:
+            lock = self.lock()
+        except FileNotFoundError:
+            return True
+        if lock is not None:
+            self.vacate(lock)
+        return lock is not None

@@ -1,0 +1,82 @@
+"""What ssh or srun runs on another node: joins the launcher's pipes to the daemon there."""
+
+import contextlib
+import os
+import socket
+import sys
+
+from mpiaiod import context as contexts
+from mpiaiod import dial, places, wire
+from mpiaiod.link import Armor
+from mpiaiod.places import Place
+from mpiaiod.reactor import Outlet, Reactor, read_some
+from mpiaiod.wire import Refusal
+
+
+def _welcome(in_step: bool) -> bytes:
+    route = launcher = None
+    if in_step:
+        launcher = os.environ.get("SLURM_LAUNCH_NODE_IPADDR")
+        route = places.address_towards(launcher) if launcher else None
+    elif len(connection := os.environ.get("SSH_CONNECTION", "").split()) == 4:
+        launcher, _, route, _ = connection
+    return wire.pack(
+        {
+            "op": "welcome",
+            "node": places.node_identity(),
+            "route": route,
+            "launcher_address": launcher,
+            "context": contexts.capture(),
+            "cores": contexts.cores(),
+        }
+    )
+
+
+def _relay(in_step: bool) -> int:
+    # Slurm kills a step's processes when it ends, so a daemon in one cannot serve other launches.
+    place = Place.here(scope=os.environ.get("SLURM_STEP_ID", "") if in_step else "")
+    sock, _ = dial.dial(place, "launcher", remote=True)
+    reactor = Reactor()
+    armor = Armor()
+    to_launcher, to_daemon = Outlet(reactor, 1), Outlet(reactor, sock.fileno())
+    hung_up = False
+
+    def from_launcher() -> None:
+        nonlocal hung_up
+        data = read_some(0)
+        if data:
+            to_daemon.write(armor.unwrap(data))
+        elif data is not None:  # the daemon ends the ranks, and then closes its side
+            hung_up = True
+            reactor.on_readable(0, None)
+            with contextlib.suppress(OSError):
+                sock.shutdown(socket.SHUT_WR)
+
+    def from_daemon() -> None:
+        data = read_some(sock.fileno())
+        if data:
+            to_launcher.write(Armor.wrap(data))
+        elif data is not None:
+            reactor.stop()
+
+    os.set_blocking(0, False)
+    reactor.on_readable(0, from_launcher)
+    reactor.on_readable(sock.fileno(), from_daemon)
+    to_launcher.write(Armor.wrap(_welcome(in_step)))
+    reactor.run()
+    if not hung_up:
+        dial.sweep_after_loss(place)
+        raise Refusal("its daemon has gone")
+    return 0
+
+
+def main() -> int:
+    try:
+        return _relay(in_step=sys.argv[1:] == ["--step"])
+    except Refusal as refusal:
+        print(refusal, file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The daemon. It acts on one node; what concerns a whole job is decided by that job's launcher."""

@@ -1,0 +1,178 @@
+"""Accepts connections, learns who they are, and leaves when nobody needs it."""
+
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Callable
+
+from mpiaiod import unix_sockets
+from mpiaiod.link import Link
+from mpiaiod.places import Place
+from mpiaiod.reactor import Reactor, Timer
+from mpiaiod.server.guest import Guest
+from mpiaiod.server.launcher import Launcher
+from mpiaiod.server.member import Member
+from mpiaiod.server.names import Names
+from mpiaiod.server.part import Slot
+from mpiaiod.server.tool import Tool
+from mpiaiod.wire import Message, Refusal
+
+HELLO_SECONDS = 30.0
+
+
+class Daemon:
+    """The state that all connections share."""
+
+    def __init__(
+        self,
+        place: Place,
+        lock: int,
+        listener: socket.socket,
+        idle_seconds: float | None,
+        log: Callable[[str], None],
+    ) -> None:
+        self.place = place
+        self.log = log
+        self.reactor = Reactor()
+        self.names = Names(self.reactor, log)
+        self.launchers: set[Launcher] = set()
+        self.guests: set[Guest] = set()
+        self.children: dict[int, Slot] = {}
+        self._lock = lock
+        self._listener = listener
+        self._idle_seconds = idle_seconds
+        self._idle: Timer | None = None
+        self._links: dict[Link, Callable[[], object]] = {}  # with what to do when each closes
+
+    def run(self) -> None:
+        """Serve until idle or told to stop. All jobs end with it."""
+        self.reactor.on_signal(signal.SIGCHLD, self._reap)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            self.reactor.on_signal(number, self.reactor.stop)
+        self._listener.setblocking(False)
+        self._listen()
+        self._note_idleness()
+        self.log(f"process {os.getpid()} is listening at {self.place.socket}")
+        try:
+            self.reactor.call_later(1, self._sweep_others)
+            self.reactor.run()
+        finally:
+            self._listener.close()
+            for link in list(self._links):
+                link.close("the daemon is stopping")
+            self.place.vacate(self._lock)
+            self.log("stopped")
+
+    def _sweep_others(self) -> None:
+        """A scheduler kills an allocation's daemon along with all who would clean up for it."""
+        with contextlib.suppress(OSError):
+            for place in self.place.neighbours():
+                place.sweep()
+
+    def _listen(self) -> None:
+        self.reactor.on_readable(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        try:
+            sock, _ = self._listener.accept()
+        except BlockingIOError:
+            return
+        except OSError as error:  # out of descriptors: the client waits in the queue
+            self.log(f"cannot accept a connection: {error.strerror}")
+            self.reactor.on_readable(self._listener.fileno(), None)
+            self.reactor.call_later(0.2, self._listen)
+            return
+        if (uid := unix_sockets.peer_uid(sock)) != os.geteuid():
+            self.log(f"refused a connection from user {uid}")
+            sock.close()
+            return
+        pid = unix_sockets.peer_pid(sock)
+        link = Link(self.reactor, sock.detach())
+        timer = self.reactor.call_later(HELLO_SECONDS, lambda: link.close("it said nothing"))
+
+        def hello(request: Message) -> None:
+            self._admit(link, pid, request)
+            timer.cancel()
+
+        def closed(reason: str) -> None:
+            timer.cancel()
+            if reason != "the connection closed":
+                self.log(f"dropped process {pid}: {reason}")
+            self._links.pop(link)()
+            self._note_idleness()
+
+        link.handlers = {"hello": hello}
+        link.on_close = closed
+        self._links[link] = lambda: None
+        self._note_idleness()
+
+    def _note_idleness(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        if self._idle_seconds is not None and not self._links:
+            self._idle = self.reactor.call_later(self._idle_seconds, self.reactor.stop)
+
+    def _admit(self, link: Link, pid: int, hello: Message) -> None:
+        role = hello["role"]
+        if role == "rank":
+            self._admit_rank(link, pid, hello)
+        elif role == "guest":
+            self._admit_guest(link, pid, hello)
+        elif role == "launcher":
+            self._admit_launcher(link, pid, hello)
+        elif role == "tool":
+            Tool(self, link)
+            link.reply(hello, pid=os.getpid())
+        else:
+            raise Refusal("the role is not known")
+
+    def _admit_launcher(self, link: Link, pid: int, hello: Message) -> None:
+        link.reply(hello)
+        launcher = Launcher(self, link, bool(hello.get("remote")))
+        self.launchers.add(launcher)
+        if hello.get("for_guest"):
+            for guest in self.guests:
+                if guest.pid == pid:
+                    guest.launcher = launcher
+
+        def closed() -> None:
+            self.launchers.remove(launcher)
+            launcher.closed()
+
+        self._links[link] = closed
+
+    def _admit_guest(self, link: Link, pid: int, hello: Message) -> None:
+        guest = Guest(self, link, pid, hello)
+        self.guests.add(guest)
+        self.log(f"process {pid} joined as rank {guest.owner[1]} of job {guest.owner[0]}")
+
+        def closed() -> None:
+            self.guests.remove(guest)
+            guest.closed()
+
+        self._links[link] = closed
+        link.reply(hello, prefix=guest.prefix)
+
+    def _admit_rank(self, link: Link, pid: int, hello: Message) -> None:
+        job, rank = hello["job"], hello["rank"]
+        parts = (launcher.parts[job] for launcher in self.launchers if job in launcher.parts)
+        slot = next((part.slots[rank] for part in parts if rank in part.slots), None)
+        if slot is None:
+            raise Refusal(f"job {job} has ended")
+        if slot.member and slot.member.link.closed:
+            raise Refusal(
+                f"an earlier program has run as rank {rank} of job {job}: launch each on its own"
+            )
+        if slot.member:
+            link.reply(hello, taken=True)
+            return
+        slot.member = Member(self, link, pid, (job, rank), slot.prefix, slot.part.launcher)
+        self._links[link] = slot.member.closed
+        link.reply(hello, **slot.part.facts, appnum=slot.appnum, prefix=slot.prefix)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if slot := self.children.pop(ended[0], None):
+                    slot.exited(os.waitstatus_to_exitcode(ended[1]))

@@ -1,0 +1,135 @@
+"""The ranks of one job that this daemon runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from typing import TYPE_CHECKING
+
+from mpiaiod import places
+from mpiaiod.context import JOIN_VARIABLE, Context
+from mpiaiod.server.process import NOT_RUNNABLE, Process
+from mpiaiod.wire import Message
+
+if TYPE_CHECKING:
+    from mpiaiod.server.launcher import Launcher
+    from mpiaiod.server.member import Member
+
+# Ranks that fail together get the time to say so, and handlers of SIGTERM get theirs.
+TERMINATE_AFTER = 0.25
+KILL_AFTER = 1.0
+
+
+class Slot:
+    """A rank: the process that was started for it, and the one that claimed it.
+
+    They differ when the program is a wrapper, such as a shell script.
+    """
+
+    def __init__(self, part: Part, rank: int, appnum: int, process: Process) -> None:
+        self.part = part
+        self.rank = rank
+        self.appnum = appnum
+        self.process = process
+        self.member: Member | None = None
+        self.prefix = os.path.join(part.launcher.daemon.place.directory, f"{part.id}-{rank}-")
+
+    def signal(self, number: int) -> None:
+        self.process.signal(number)
+        if self.member and not self.member.link.closed:
+            with contextlib.suppress(OSError):
+                if os.getpgid(self.member.pid) != self.process.pid:
+                    os.kill(self.member.pid, number)
+
+    def exited(self, code: int) -> None:
+        """Report the end, after everything that the rank said before it."""
+        complaint = self.process.reaped()
+        while self.member and self.member.link.receive():
+            pass
+        self.part.report_exit(self.rank, code, complaint)
+
+
+class Part:
+    """Does what the launcher orders, and reports what becomes of each rank."""
+
+    def __init__(self, launcher: Launcher, order: Message) -> None:
+        self.launcher = launcher
+        self.facts: Message = order["facts"]  # what each rank is told when it joins
+        self.id: str = self.facts["job"]
+        self.programs: list[Message] = order["programs"]
+        self.slots: dict[int, Slot] = {}
+        self._input_rank: int | None = order["input_rank"]
+
+    def start(self, rank: int, appnum: int, cpus: list[int] | None) -> None:
+        daemon = self.launcher.daemon
+        program = self.programs[appnum]
+        context: Context = program["context"].copy()
+        context["cpus"] = cpus or context["cpus"]
+        context["environment"] = context["environment"] | {
+            JOIN_VARIABLE: f"{self.id}:{rank}:{daemon.place.socket}",
+            "PMI_RANK": str(rank),
+            "PMI_SIZE": str(len(self.facts["nodes"])),
+        }
+        try:
+            process = Process(
+                daemon.reactor,
+                program["command"],
+                program["search"],
+                context,
+                takes_input=rank == self._input_rank,
+                on_output=lambda stream, data: self.launcher.output(self.id, rank, stream, data),
+            )
+        except OSError as error:
+            self.report_exit(rank, NOT_RUNNABLE, error.strerror)
+            return
+        self.slots[rank] = daemon.children[process.pid] = Slot(self, rank, appnum, process)
+        process.read_output(self.launcher.wants_output)
+
+    def report_exit(self, rank: int, code: int, complaint: str | None) -> None:
+        self.launcher.daemon.log(f"rank {rank} of job {self.id} ended with status {code}")
+        self.launcher.link.send("exited", job=self.id, rank=rank, code=code, complaint=complaint)
+
+    def signal(self, number: int, spare: int | None = None) -> None:
+        for slot in self.slots.values():
+            if slot.rank != spare:
+                slot.signal(number)
+
+    def end(self, spare: int | None = None) -> None:
+        """End the ranks. The rank `spare` is on its way out, and its own status is wanted."""
+        reactor = self.launcher.daemon.reactor
+        reactor.call_later(TERMINATE_AFTER, lambda: self.signal(signal.SIGTERM, spare))
+        reactor.call_later(KILL_AFTER, lambda: self.signal(signal.SIGKILL))
+
+    def close(self) -> None:
+        """Leave nothing behind."""
+        self.signal(signal.SIGKILL)
+        slots, self.slots = self.slots, {}
+        for slot in slots.values():
+            if slot.process.running:
+                del self.launcher.daemon.children[slot.process.pid]
+            slot.process.drain()
+            slot.process.close()
+            if slot.member:
+                slot.member.link.close("its job ended")
+        places.remove_starting_with(os.path.join(self.launcher.daemon.place.directory, self.id))
+        self.launcher.daemon.log(f"job {self.id} ended")
+
+    def describe(self) -> Message:
+        """For a listing, when the launcher does not give its fuller one."""
+        ranks = [
+            {
+                "rank": slot.rank,
+                "host": places.host_name(),
+                "pid": slot.process.pid,
+                "state": "running" if slot.process.running else "exited",
+            }
+            for slot in self.slots.values()
+        ]
+        return {
+            "job": self.id,
+            "size": len(self.facts["nodes"]),
+            "command": self.programs[0]["command"],
+            "parent": None,
+            "ranks": ranks,
+        }

@@ -1,0 +1,182 @@
+"""One process that the daemon starts, with its pipes and its process group."""
+
+import contextlib
+import fcntl
+import os
+import signal
+from collections.abc import Callable
+from typing import NoReturn
+
+from mpiaiod import context as contexts
+from mpiaiod.context import Context
+from mpiaiod.reactor import Outlet, Reactor, read_some
+from mpiaiod.wire import Refusal
+
+NOT_FOUND = 127
+NOT_RUNNABLE = 126
+_CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+
+def _execute(command: list[str], search: list[str], context: Context) -> NoReturn:
+    """Replace this process. A Python script needs neither a #! line nor an execute bit."""
+    environment = context["environment"]
+    name = command[0]
+    is_script = name.endswith(".py")
+    path = os.get_exec_path(environment)
+    directories = [*search, "", *path] if is_script else [*search, *path, ""]
+    candidates = [name] if "/" in name else [os.path.join(d, name) for d in directories]
+    found = [candidate for candidate in candidates if os.path.isfile(candidate)]
+    if not found:
+        os.stat(name)  # raises the exact cause, unless it is a directory
+        found = [name]
+    if is_script:
+        os.execve(context["python"], [context["python"], found[0], *command[1:]], environment)
+    program = next((file for file in found if os.access(file, os.X_OK)), found[0])
+    # Python finds its installation from its own name, which must then lead to it.
+    os.execve(program, [name if name in candidates else program, *command[1:]], environment)
+
+
+def _arm(lifeline: int) -> None:
+    """Have the kernel kill this process group when the pipe's other end closes.
+
+    Unlike a parent-death signal, that reaches grandchildren. Unlike a thread that watches, it
+    needs nothing from the program.
+    """
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    os.set_inheritable(lifeline, True)
+
+
+def _become(
+    command: list[str],
+    search: list[str],
+    context: Context,
+    streams: list[int],
+    lifeline: int,
+    complaints: int,
+) -> NoReturn:
+    status = NOT_RUNNABLE
+    try:
+        os.setsid()
+        _arm(lifeline)
+        for target, fd in enumerate(streams):
+            os.dup2(fd, target)
+        for number in _CATCHABLE:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        contexts.enter(context)
+        _execute(command, search, context)
+    except Exception as error:
+        if isinstance(error, FileNotFoundError | Refusal):
+            status = NOT_FOUND
+        cause = error.strerror if isinstance(error, OSError) else error
+        os.write(complaints, os.fsencode(str(cause))[:2048])
+    finally:
+        os._exit(status)
+
+
+class Process:
+    """A child in a session of its own, which cannot outlive this object or the daemon."""
+
+    def __init__(
+        self,
+        reactor: Reactor,
+        command: list[str],
+        search: list[str],
+        context: Context,
+        takes_input: bool,
+        on_output: Callable[[int, bytes], None],
+    ) -> None:
+        self._reactor = reactor
+        self._on_output = on_output
+        opened: list[int] = []
+        # A signal for the child must not run the daemon's handler in it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
+        try:
+            for _ in range(5):
+                opened += os.pipe()
+            stdin, feed, out, stdout, err, stderr, lifeline, hold, complaints, complain = opened
+            if not (pid := os.fork()):
+                _become(command, search, context, [stdin, stdout, stderr], lifeline, complain)
+        except OSError:
+            for fd in opened:
+                os.close(fd)
+            raise
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for fd in (stdin, stdout, stderr, complain):
+            os.close(fd)
+        self.pid = pid
+        self.running = True
+        self._complaints = complaints
+        self._lifeline = (hold, lifeline)  # we keep a reader, as the program may close its own
+        self._outputs = {out: 1, err: 2}
+        for fd in (out, err, complaints):
+            os.set_blocking(fd, False)
+        self._input: Outlet | None = Outlet(reactor, feed)
+        if not takes_input:
+            self.close_input()
+
+    def feed(self, data: bytes, taken: Callable[[bool], object]) -> None:
+        """Write to its standard input; then say whether anybody still reads there."""
+        if outlet := self._input:
+            outlet.write(data, lambda: taken(not outlet.broken))
+        else:
+            taken(False)
+
+    def close_input(self) -> None:
+        if self._input:
+            self._input.close()
+            self._input = None
+
+    def read_output(self, wanted: bool) -> None:
+        """Start or stop reading. Left unread, the pipes fill and hold the process up."""
+        for fd in self._outputs:
+            self._watch(fd, wanted)
+
+    def drain(self) -> None:
+        """Pass on what the pipes hold, but do not chase a descendant that keeps writing."""
+        for fd in list(self._outputs):
+            for _ in range(16):
+                if not self._read(fd):
+                    break
+
+    def signal(self, number: int) -> None:
+        if self.running:  # once it is reaped, its number can be someone else's
+            with contextlib.suppress(PermissionError):
+                try:
+                    os.killpg(self.pid, number)
+                except ProcessLookupError:  # it has not made its group yet
+                    os.kill(self.pid, number)
+
+    def reaped(self) -> str | None:
+        """Note its end. Gives the reason if its program never started."""
+        self.running = False
+        self.drain()
+        self.close_input()
+        complaint = read_some(self._complaints)
+        return os.fsdecode(complaint) if complaint else None
+
+    def close(self) -> None:
+        """Kill whatever is left of its group."""
+        self.signal(signal.SIGKILL)
+        self.running = False
+        self.close_input()
+        self.read_output(False)
+        for fd in (*self._lifeline, *self._outputs, self._complaints):
+            os.close(fd)
+        self._outputs.clear()
+
+    def _watch(self, fd: int, wanted: bool) -> None:
+        self._reactor.on_readable(fd, (lambda: self._read(fd)) if wanted else None)
+
+    def _read(self, fd: int) -> bool:
+        data = read_some(fd)
+        if data:
+            self._on_output(self._outputs[fd], data)
+        elif data is not None:
+            self._watch(fd, False)
+            del self._outputs[fd]
+            os.close(fd)
+        return bool(data)

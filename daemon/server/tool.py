@@ -1,0 +1,61 @@
+"""What the `mpiaio` command asks of the daemon."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mpiaiod.link import Link
+from mpiaiod.wire import Message
+
+if TYPE_CHECKING:
+    from mpiaiod.server.daemon import Daemon
+
+LAUNCHER_PATIENCE = 1.0  # a launcher may be suspended
+
+
+class Tool:
+    """One connection of the command."""
+
+    def __init__(self, daemon: Daemon, link: Link) -> None:
+        self._daemon = daemon
+        self._link = link
+        link.handlers = {
+            "jobs": self._list_jobs,
+            "names": lambda request: link.reply(request, names=daemon.names.listing()),
+            "kill": self._kill,
+        }
+
+    def _list_jobs(self, request: Message) -> None:
+        """A job can be in the answer several times, each with some of its ranks."""
+        jobs = [guest.describe() for guest in self._daemon.guests]
+        silent = set(self._daemon.launchers)
+
+        def finish() -> None:
+            timer.cancel()
+            jobs.extend(part.describe() for launcher in silent for part in launcher.parts.values())
+            self._link.reply(request, jobs=jobs)
+            silent.clear()
+
+        timer = self._daemon.reactor.call_later(LAUNCHER_PATIENCE if silent else 0, finish)
+        for launcher in list(silent):
+
+            def described(answer: Message, launcher: object = launcher) -> None:
+                if launcher in silent:
+                    silent.difference_update([launcher])
+                    jobs.extend(answer.get("jobs", ()))
+                    if not silent:
+                        finish()
+
+            launcher.link.ask("describe", described)
+
+    def _kill(self, request: Message) -> None:
+        job = str(request["job"])
+        self._daemon.log(f"job {job} is to be killed")
+        for launcher in self._daemon.launchers:
+            launcher.link.send("kill", job=job)
+            if part := launcher.parts.get(job):
+                part.end()
+        for guest in self._daemon.guests:
+            if guest.owner[0] == job:
+                guest.end()
+        self._link.reply(request)

@@ -1,0 +1,151 @@
+"""What a process asks of its daemon: new jobs, names, and places for sockets.
+
+A process that no daemon started starts one in its first call, which blocks for that moment.
+"""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mpiaio import errors
+from mpiaio.engine import waits
+from mpiaio.engine.operation import Operation, start
+from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
+from mpiaio.runtime.bootstrap.job import Job
+from mpiaiod import context
+from mpiaiod.wire import Message, Refusal
+
+if TYPE_CHECKING:
+    from mpiaio.runtime.bootstrap.pmi import PmiJob
+
+SPAWN_SECONDS = 60.0
+_PMI_POLL_SECONDS = 0.1
+_tickets = itertools.count()
+
+
+class Program(NamedTuple):
+    """One program of a job to spawn. A command that ends in .py is run by this interpreter."""
+
+    command: Sequence[str]
+    ranks: int
+    directory: str = ""  # by default, and relative to, the current one
+    search: Sequence[str] = ()  # directories to look in before PATH
+    exports: Mapping[str, str] = {}  # added to this process's environment
+    host: str = ""  # as for --hosts; by default this process's
+
+
+class Spawned(NamedTuple):
+    """A job whose ranks have all started MPI."""
+
+    id: str
+    secret: bytes
+    cards: list[bytes]
+    nodes: list[str]
+
+
+def ask(
+    reach: Callable[[], DaemonLink], error_class: int, op: str, **fields: Any
+) -> Operation[Message]:
+    """Send a request to `job.daemon` or `job.launcher`. A refusal is an error of that class."""
+    operation: Operation[Message] = Operation()
+
+    def answered(answer: Message) -> None:
+        if "error" in answer:
+            operation.fail(errors.MPIError(error_class, answer["error"]))
+        else:
+            operation.finish(answer)
+
+    try:
+        reach().ask(op, answered, **fields)
+    except Refusal as refusal:
+        answered({"error": str(refusal)})
+    return operation
+
+
+def port_path(job: Job) -> str:
+    """A new path to listen at. If the file is left, it goes when this process ends."""
+    try:
+        return job.daemon().new_socket_path()
+    except Refusal as refusal:
+        raise errors.MPIError(errors.ERR_PORT, str(refusal)) from None
+
+
+async def spawn(
+    job: Job, programs: Sequence[Program], parent: bytes, timeout: float = SPAWN_SECONDS
+) -> Spawned:
+    """Start a job, whose ranks find `parent` in their `Job.parent`. Raises ERR_SPAWN."""
+    try:
+        own = context.capture()
+    except Refusal as refusal:
+        raise errors.MPIError(errors.ERR_SPAWN, str(refusal)) from None
+    if not any(program.ranks > 0 for program in programs):
+        raise errors.MPIError(errors.ERR_SPAWN, "there is no process to spawn")
+    wanted = [
+        {
+            "command": list(program.command),
+            "count": program.ranks,
+            "directory": os.path.abspath(program.directory),
+            "search": [os.path.abspath(directory) for directory in program.search],
+            "exports": dict(program.exports),
+            "host": program.host,
+        }
+        for program in programs
+    ]
+    fields = {"programs": wanted, "context": own, "parent": parent, "timeout": timeout}
+    answer = await ask(job.launcher, errors.ERR_SPAWN, "spawn", **fields)
+    return Spawned(answer["job"], answer["secret"], answer["cards"], answer["nodes"])
+
+
+async def release(job: Job, child: str) -> None:
+    """Let a spawned job outlive its parent's failure. Its spawner or its own ranks may ask."""
+    await ask(job.launcher, errors.ERR_OTHER, "release", child=child)
+
+
+def _spread_under_pmi(job: Job) -> "PmiJob | None":
+    from mpiaio.runtime.bootstrap.pmi import PmiJob
+
+    return job if isinstance(job, PmiJob) and job.local_size < job.size else None
+
+
+async def publish(job: Job, name: str, port: str) -> None:
+    """Raises ERR_SERVICE if the name is taken."""
+    await ask(job.daemon, errors.ERR_SERVICE, "publish", name=name, port=port)
+    if (spread := _spread_under_pmi(job)) and not spread.publish(name, port):
+        await ask(job.daemon, errors.ERR_SERVICE, "unpublish", name=name, port=port)
+        raise errors.MPIError(errors.ERR_SERVICE, f"the name {name!r} is already published")
+
+
+async def unpublish(job: Job, name: str, port: str) -> None:
+    """Raises ERR_SERVICE unless this process published that port under that name."""
+    await ask(job.daemon, errors.ERR_SERVICE, "unpublish", name=name, port=port)
+    if spread := _spread_under_pmi(job):
+        spread.unpublish(name)
+
+
+def lookup(job: Job, name: str, timeout: float = 0.0) -> Operation[str]:
+    """A name's port, waited for that long. Fails with ERR_NAME, and can be retracted."""
+    ticket = next(_tickets)
+
+    def ask_daemon(seconds: float) -> Operation[Message]:
+        return ask(job.daemon, errors.ERR_NAME, "lookup", name=name, ticket=ticket, timeout=seconds)
+
+    async def steps() -> str:
+        deadline = time.monotonic() + timeout
+        while spread := _spread_under_pmi(job):  # PMI has no way to wait for a name
+            if (port := spread.lookup(name)) is not None:
+                return port
+            try:
+                return str((await ask_daemon(0))["port"])
+            except errors.MPIError:
+                if time.monotonic() >= deadline:
+                    raise
+            await waits.sleep(_PMI_POLL_SECONDS)
+        return str((await ask_daemon(timeout))["port"])
+
+    def withdraw() -> bool:
+        job.daemon().send("withdraw", ticket=ticket)
+        return True
+
+    return start(steps(), withdraw)

@@ -1,0 +1,79 @@
+"""A process's connection to its node's daemon."""
+
+import contextlib
+import itertools
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from mpiaio.engine import background
+from mpiaiod import wire
+from mpiaiod.wire import Message
+
+_sockets_named = itertools.count()
+
+
+class DaemonLink:
+    """Any thread may send. Answers are handled in the background thread, after `listen`."""
+
+    def __init__(self, sock: socket.socket, prefix: str, on_loss: Callable[[], object]) -> None:
+        self.prefix = prefix  # files whose paths begin so are removed when this process ends
+        self.lost = False
+        self._socket = sock
+        self._on_loss = on_loss
+        self._sending = threading.RLock()
+        self._decoder = wire.Decoder()
+        self._ids = itertools.count(1)
+        self._asked: dict[int, Callable[[Message], object]] = {}
+
+    def new_socket_path(self) -> str:
+        return f"{self.prefix}{next(_sockets_named)}"
+
+    def call(self, op: str, **fields: Any) -> Message:
+        """Ask and wait, before `listen`."""
+        return wire.call(self._socket, op, **fields)
+
+    def listen(self) -> None:
+        background.watch(self._socket.fileno(), self._receive)
+
+    def send(self, op: str, **fields: Any) -> None:
+        """The daemon always reads, so this does not block for long."""
+        frame = wire.pack({"op": op, **fields})
+        with self._sending, contextlib.suppress(OSError):  # the reader notices a loss
+            self._socket.sendall(frame, socket.MSG_NOSIGNAL)
+
+    def ask(self, op: str, answered: Callable[[Message], object], **fields: Any) -> None:
+        """Send a request. If the daemon is lost, the answer is an error."""
+        number = next(self._ids)
+        self._asked[number] = answered
+        self.send(op, id=number, **fields)
+        if self.lost:
+            self._fail_requests()
+
+    def disown(self) -> None:
+        """In a forked child, which must not keep the connection open."""
+        self._socket.close()
+
+    def _receive(self) -> None:
+        try:
+            data = self._socket.recv(1 << 16, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        self._decoder.feed(data)
+        while reply := self._decoder.take():
+            self._asked.pop(reply["id"])(reply)
+        if not data:
+            self.lost = True
+            background.unwatch(self._socket.fileno())
+            with self._sending:
+                self._socket.close()
+            self._on_loss()
+            self._fail_requests()
+
+    def _fail_requests(self) -> None:
+        for number in list(self._asked):
+            if answered := self._asked.pop(number, None):
+                answered({"error": "the daemon has gone"})

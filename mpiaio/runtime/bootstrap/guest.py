@@ -1,0 +1,105 @@
+"""Jobs that no daemon started. Their processes turn to one only when they need it."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import NoReturn
+
+from mpiaio.runtime.bootstrap import exits
+from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
+from mpiaio.runtime.bootstrap.job import Job
+from mpiaiod import dial, places
+from mpiaiod.places import Place
+
+
+class GuestJob(Job):
+    """Reaches the daemon on demand, and again if that one is lost."""
+
+    def __init__(self) -> None:
+        self.appnum = 0
+        self.universe_size = len(os.sched_getaffinity(0))
+        self.parent = None
+        self.launcher_route = None
+        self._dialing = threading.RLock()
+        self._link: DaemonLink | None = None
+        self._link_with_launcher: DaemonLink | None = None
+        self._path: str | None = None
+
+    def daemon(self) -> DaemonLink:
+        with self._dialing:
+            if self._link is None or self._link.lost:
+                self._place = Place.here()
+                sock, welcome = dial.dial(
+                    self._place,
+                    "guest",
+                    job=self.id,
+                    rank=self.rank,
+                    size=self.size,
+                    command=sys.orig_argv,
+                )
+                self._link = DaemonLink(sock, welcome["prefix"], on_loss=lambda: None)
+                self._link.listen()
+            return self._link
+
+    def launcher(self) -> DaemonLink:
+        with self._dialing:
+            link = self.daemon()
+            if link is not self._link_with_launcher:
+                # Connected from here, the launcher is known to the daemon before it has started.
+                sock, _ = dial.dial(self._place, "launcher", for_guest=True)
+                with sock:
+                    command = dial.python_running("mpiaiod.launch.keeper")
+                    dial.detach(command, [sock.fileno()], keep_output=True)
+                self._link_with_launcher = link
+            return link
+
+    def socket_path(self) -> str:
+        with self._dialing:
+            self._path = self._path or self.daemon().new_socket_path()
+            return self._path
+
+    def report_failure(self) -> None:
+        exits.flush_output()
+        if self._link:
+            self._link.send("failed")
+
+    def finalize(self, at_exit: bool) -> None:
+        if self._link:
+            self._link.send("goodbye")
+            places.remove_starting_with(self._link.prefix)
+            if self._link.lost:
+                self._place.sweep()
+
+    def disown(self) -> None:
+        if self._link:
+            self._link.disown()
+
+
+class AloneJob(GuestJob):
+    """A world of one."""
+
+    supervised = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.id = os.urandom(6).hex()
+        self.secret = os.urandom(32)
+        self.rank = 0
+        self.size = self.local_size = 1
+        self._card: bytes | None = None
+
+    def exchange(self, card: bytes) -> None:
+        self._card = card
+
+    def card_of(self, rank: int) -> bytes | None:
+        return self._card
+
+    def node_of(self, rank: int) -> str:
+        return places.node_identity()
+
+    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
+        confirmed()
+
+    def abort(self, code: int) -> NoReturn:
+        exits.exit_now(code)

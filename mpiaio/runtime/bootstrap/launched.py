@@ -1,0 +1,93 @@
+"""A rank that the daemon started, for mpiaio-launch or for Spawn."""
+
+import os
+import signal
+import socket
+from collections.abc import Callable
+from typing import NoReturn
+
+from mpiaio.runtime.bootstrap import exits
+from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
+from mpiaio.runtime.bootstrap.job import Job
+from mpiaiod import dial
+from mpiaiod.wire import Message, Refusal
+
+
+def _die() -> None:
+    """The daemon's lifeline kills the rank's process group, but a wrapper may have left that."""
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class LaunchedJob(Job):
+    """The launcher sees every rank's end, and decides what follows from it."""
+
+    supervised = True
+
+    def __init__(self, sock: socket.socket, rank: int, welcome: Message) -> None:
+        self._link = DaemonLink(sock, welcome["prefix"], _die)
+        self._path = self._link.new_socket_path()
+        self._nodes: list[str] = welcome["nodes"]
+        self._cards: list[bytes | None] = []
+        self.id = welcome["job"]
+        self.secret = welcome["secret"]
+        self.rank = rank
+        self.size = len(self._nodes)
+        self.appnum = welcome["appnum"]
+        self.universe_size = welcome["universe_size"]
+        self.local_size = self._nodes.count(self._nodes[rank])
+        self.parent = welcome["parent"]
+        self.launcher_route = welcome["route"]
+
+    @classmethod
+    def claim(cls, invitation: str) -> "LaunchedJob | None":
+        """Take the rank that the daemon named in the environment, unless another process has."""
+        job, rank, path = invitation.split(":", 2)
+        try:
+            sock, welcome = dial.greet(path, "rank", job=job, rank=int(rank))
+        except OSError as error:
+            raise Refusal(f"cannot reach the daemon of job {job} at {path}: {error}") from None
+        if welcome.get("taken"):
+            sock.close()
+            return None
+        return cls(sock, int(rank), welcome)
+
+    def daemon(self) -> DaemonLink:
+        return self._link
+
+    def launcher(self) -> DaemonLink:
+        return self._link
+
+    def socket_path(self) -> str:
+        return self._path
+
+    def exchange(self, card: bytes) -> None:
+        try:
+            self._cards = self._link.call("card", card=card)["cards"]
+        except OSError:
+            _die()
+        self._link.listen()
+
+    def card_of(self, rank: int) -> bytes | None:
+        return self._cards[rank]
+
+    def node_of(self, rank: int) -> str:
+        return self._nodes[rank]
+
+    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
+        self._link.ask("confirm", lambda answer: "error" in answer or confirmed(), peer=rank)
+
+    def report_failure(self) -> None:
+        exits.flush_output()
+        self._link.send("failed")
+
+    def abort(self, code: int) -> NoReturn:
+        exits.flush_output()
+        self._link.send("abort", code=code)
+        exits.exit_now(code)
+
+    def finalize(self, at_exit: bool) -> None:
+        if not at_exit:
+            self._link.send("finalized")
+
+    def disown(self) -> None:
+        self._link.disown()

@@ -1,0 +1,142 @@
+"""A marked test, as pytest runs it on one rank."""
+
+import faulthandler
+import inspect
+import io
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from mpiaio.testing import marker
+
+# What the user asked of their own pytest, and must not happen once more on every rank.
+_NEUTRAL_OPTIONS = {
+    "numprocesses": 0,
+    "dist": "no",
+    "tx": [],
+    "xmlpath": None,
+    "usepdb": False,
+    "trace": False,
+    "lf": False,
+    "stepwise": False,
+    "cacheclear": False,
+    "keyword": "",
+    "markexpr": "",
+    "pyargs": False,
+    "cov_report": {},
+    "cov_fail_under": 0,
+    "cov_append": True,
+}
+
+
+class RankPlugin:
+    """Runs the one test, and leaves a verdict in a file."""
+
+    def __init__(self, config: pytest.Config, assignment: str) -> None:
+        task = json.loads(assignment)
+        self._name = task["name"]
+        self._folder = Path(task["folder"])
+        self._rank = int(os.environ["PMI_RANK"])
+        self._config = config
+        self._outcome = ("passed", "")
+        config.args = [task["function"]]
+        for option, value in _NEUTRAL_OPTIONS.items():
+            if hasattr(config.option, option):
+                setattr(config.option, option, value)
+        config.option.basetemp = self._folder / f"rank-{self._rank}"
+        # Output goes straight to the launcher, so that a crash or a hang loses none of it.
+        if capture := config.pluginmanager.getplugin("capturemanager"):
+            capture.stop_global_capturing()
+            capture._method = "no"
+            capture.start_global_capturing()
+        faulthandler.register(signal.SIGUSR1, file=2)
+
+    @pytest.fixture
+    def tmp_path(self) -> Path:
+        """A temporary directory that all ranks share."""
+        return (self._folder / "shared").resolve()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """Only the test's own output is wanted, and only the user's pytest keeps a cache."""
+        manager = self._config.pluginmanager
+        if manager.hasplugin("terminalreporter"):
+            self._config.get_terminal_writer()._file = io.StringIO()
+        for name in ("lfplugin", "nfplugin"):
+            if manager.hasplugin(name):
+                manager.unregister(name=name)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._fail(report.longreprtext)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [item for item in items if item.name == self._name][:1]
+        if not items:
+            self._fail(f"{self._name} was not collected here: are its parameters' ids stable?")
+        settings = marker.settings_of(items[0])
+        marker.outlast_job(items[0], settings)
+        if settings.loop == "uvloop" and inspect.iscoroutinefunction(getattr(items[0], "obj", 0)):
+            import asyncio
+
+            import uvloop
+
+            asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        """Run an async test that no other plugin has taken on."""
+        if not inspect.iscoroutinefunction(pyfuncitem.obj) or pyfuncitem.get_closest_marker(
+            "anyio"
+        ):
+            return None
+        import asyncio
+
+        names = pyfuncitem._fixtureinfo.argnames
+        asyncio.run(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}))
+        return True
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """As the innermost wrapper, it leaves an xfail marker to the user's pytest."""
+        report = yield
+        error = call.excinfo.value if call.excinfo else None
+        if isinstance(error, pytest.xfail.Exception):
+            self._outcome = ("xfailed", error.msg or "")
+        elif isinstance(error, pytest.skip.Exception):
+            self._outcome = ("skipped", error.msg or "")
+        elif report.failed:
+            self._fail(report.longreprtext)
+        if call.when == "teardown":
+            self._record(*self._outcome)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """For failures that do not come from the test's own call, such as a subtest's."""
+        if report.failed and not report.longreprtext.startswith("[XPASS(strict)]"):
+            self._fail(report.longreprtext)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.TESTS_FAILED:  # a strict xfail that passed
+            session.exitstatus = pytest.ExitCode.OK
+
+    def _record(self, outcome: str, text: str) -> None:
+        verdict = {"rank": self._rank, "outcome": outcome, "text": text, "time": time.time()}
+        draft = self._folder / f"draft-{self._rank}"
+        draft.write_text(json.dumps(verdict))
+        draft.rename(self._folder / f"verdict-{self._rank}.json")
+
+    def _fail(self, text: str) -> None:
+        """Exit at once, which ends the job: a teardown could wait for the other ranks."""
+        self._record("failed", text)
+        sys.stdout.flush()
+        os._exit(1)

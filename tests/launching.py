@@ -1,0 +1,114 @@
+"""Running commands from tests, always under a time limit."""
+
+import contextlib
+import queue
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+BIN = Path(sys.executable).parent
+LAUNCHER = [BIN / "mpiaio-launch"]
+
+
+class Result(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+    seconds: float  # that `finish` waited
+
+    @property
+    def lines(self):
+        """Standard output's lines, sorted."""
+        return sorted(self.stdout.splitlines())
+
+    def check(self):
+        assert self.status == 0, f"status {self.status}\n{self.stdout}\n{self.stderr}"
+        return self
+
+
+class Running:
+    """A process whose output is read as it comes."""
+
+    def __init__(self, command, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        self.process = subprocess.Popen([str(word) for word in command], **options)
+        self.pid = self.process.pid
+        self._stdout, self._stderr = queue.Queue(), queue.Queue()
+        pairs = [(self.process.stdout, self._stdout), (self.process.stderr, self._stderr)]
+        self._readers = [threading.Thread(target=_pump, args=p, daemon=True) for p in pairs if p[0]]
+        for reader in self._readers:
+            reader.start()
+
+    def line(self, timeout=30):
+        """The next line of standard output."""
+        try:
+            return self._stdout.get(timeout=timeout).rstrip("\n")
+        except queue.Empty:
+            raise AssertionError(f"no line in {timeout} s\n{_rest(self._stderr)}") from None
+
+    def write(self, text):
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(text.encode())
+            self.process.stdin.flush()
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def finish(self, input="", timeout=60):
+        """Wait for its end and the end of its output, less what `line` has taken."""
+        began = time.monotonic()
+        if self.process.stdin:
+            self.write(input)
+            self._close_input()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout)
+        seconds = time.monotonic() - began
+        for reader in self._readers:
+            reader.join(max(began + timeout - time.monotonic(), 0.1))
+        late = self.process.returncode is None or any(r.is_alive() for r in self._readers)
+        stdout, stderr = _rest(self._stdout), _rest(self._stderr)
+        assert not late, f"not finished in {timeout} s\n{stdout}\n{stderr}"
+        return Result(self.process.returncode, stdout, stderr, seconds)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        if self.process.stdin:
+            self._close_input()
+
+    def _close_input(self):
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+
+
+def _pump(pipe, lines):
+    with pipe:
+        for line in pipe:
+            lines.put(line.decode(errors="surrogateescape"))
+
+
+def _rest(lines):
+    return "".join(lines.get() for _ in range(lines.qsize()))
+
+
+def state_of(pid):
+    """The kernel's letter for a process, or None if there is none."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def is_alive(pid):
+    return state_of(pid) not in (None, "Z", "X")
+
+
+def wait_until(condition, timeout=10):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {timeout} s"
+        time.sleep(0.01)
+    return value
