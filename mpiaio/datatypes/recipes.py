@@ -117,7 +117,9 @@ _COMBINERS: Final = {
 
 
 def _check(recipe: Recipe) -> None:
-    lengths = {name: len(value) for name, value in recipe.parameters.items() if _is_array(value)}
+    lengths = {
+        name: len(value) for name, value in recipe.parameters.items() if type(value) is array
+    }
     if recipe.combiner == "STRUCT":
         lengths["datatypes"] = len(recipe.inputs)
     if len(set(lengths.values())) > 1:
@@ -125,14 +127,10 @@ def _check(recipe: Recipe) -> None:
         raise ValueError(f"expecting sequences of one length, got {found}")
     for name in ("count", "blocklength", "blocklengths"):
         value = recipe.parameters.get(name, 0)
-        lowest = min(value, default=0) if _is_array(value) else value
+        lowest = min(value, default=0) if type(value) is array else value
         if lowest < 0:
             error_class = errors.ERR_COUNT if name == "count" else errors.ERR_ARG
             raise errors.MPIError(error_class, f"{name} cannot be negative, got {lowest}")
-
-
-def _is_array(value: object) -> bool:
-    return isinstance(value, array)
 
 
 def follow(recipe: Recipe) -> TypeState:
@@ -153,16 +151,19 @@ def combiner_of(state: TypeState) -> int:
 
 def plain_parameters(recipe: Recipe) -> dict[str, Any]:
     items = recipe.parameters.items()
-    return {name: value.tolist() if _is_array(value) else value for name, value in items}
+    return {name: value.tolist() if type(value) is array else value for name, value in items}
 
 
 def integers_and_counts(recipe: Recipe) -> tuple[list[int], list[int]]:
     """The arguments, in the standard's order for types made by the large-count constructors."""
-    length = max(map(len, filter(_is_array, recipe.parameters.values())), default=0)
+    arrays = (value for value in recipe.parameters.values() if type(value) is array)
+    length = len(next(arrays, ()))
 
     def flatten(names: str) -> list[int]:
         values = (recipe.parameters.get(name, length) for name in names.split())
-        return [number for value in values for number in (value if _is_array(value) else [value])]
+        return [
+            number for value in values for number in (value if type(value) is array else [value])
+        ]
 
     combiner = _COMBINERS[recipe.combiner]
     return flatten(combiner.integers), flatten(combiner.counts)

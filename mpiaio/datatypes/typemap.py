@@ -1,7 +1,7 @@
 """What handles of a datatype share, and the arithmetic of bounds behind every constructor."""
 
 from collections.abc import Iterable, Sequence
-from itertools import compress, groupby
+from itertools import compress
 from typing import Any, NamedTuple
 
 from mpiaio import errors
@@ -79,24 +79,33 @@ class TypeState:
         return self.committed
 
     def consist_of(self, parts: Iterable[tuple[int, "TypeState"]]) -> None:
-        flat = (
-            (count * part.parts[0][0], part.parts[0][1])
-            if len(part.parts) == 1 and part.element is not part
-            else (count, part)
-            for count, part in parts
-            if count and part.layout.size
-        )
-        self.parts = [
-            (sum(count for count, _ in same), part)
-            for part, same in groupby(flat, key=lambda entry: entry[1])
-        ]
-        self.element_count = sum(count * part.element_count for count, part in self.parts)
-        self.external_size = sum(count * part.external_size for count, part in self.parts)
-        signatures = {part.signature for _, part in self.parts}
-        self.signature = signatures.pop() if len(signatures) == 1 else 0
-        elements = [part.element for _, part in self.parts]
-        alike = self.signature and all(element and element.scalar for element in elements)
-        self.element = elements[0] if alike or len(set(elements)) == 1 else None
+        """Work out what the packed bytes mean, from the counts of inputs in their order."""
+        merged: list[tuple[int, TypeState]] = []
+        for count, part in parts:
+            if count == 0 or part.layout.size == 0:
+                continue
+            if len(part.parts) == 1 and part.element is not part:
+                inner_count, part = part.parts[0]
+                count *= inner_count
+            self.element_count += count * part.element_count
+            self.external_size += count * part.external_size
+            if not merged:
+                self.signature, self.element = part.signature, part.element
+            elif part is merged[-1][1]:
+                count += merged.pop()[0]
+            else:
+                self._mix_in(part)
+            merged.append((count, part))
+        self.parts = merged
+
+    def _mix_in(self, part: "TypeState") -> None:
+        if part.signature != self.signature:
+            self.signature = 0
+        # Elementary types with one signature reduce alike.
+        ours, theirs = self.element, part.element
+        alike = self.signature and ours and theirs and ours.scalar and theirs.scalar
+        if ours is not theirs and not alike:
+            self.element = None
 
 
 def _bounded(layout: Layout, reaches: Sequence[tuple[TypeState, int, int]]) -> TypeState:

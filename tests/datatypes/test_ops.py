@@ -192,3 +192,9 @@ def test_float16_and_big_endian_arrays_reduce_between_ranks():
             total = np.zeros(count, dtype)
             comm.Allreduce((values + comm.rank).astype(dtype), total)
             np.testing.assert_array_equal(total, 3 * values + 3)
+
+
+def test_types_that_differ_only_in_name_reduce_together():
+    mixed = MPI.Datatype.Create_struct([1, 1], [0, 8], [MPI.LONG, MPI.INT64_T]).Commit()
+    MPI.SUM.Reduce_local([np.array([1, 2]), mixed], [inout := np.array([10, 20]), mixed])
+    assert inout.tolist() == [11, 22]
