@@ -92,7 +92,7 @@ class Comm(
     @property
     def group(self) -> Group:
         """The (local) group."""
-        return Group._of(self._state.team.local)
+        return Group._of(self._state.team.local, self._state.session)
 
     @property
     def is_inter(self) -> bool:

@@ -40,7 +40,10 @@ def new_comm(cls: type[C], team: Team | None, parent: CommState | None = None) -
         return cls._wrap(cls._null)
     state = CommState()
     state.open(team)
-    state.errhandler = first_handler() if parent is None else first_handler(parent.errhandler)
+    if parent is None:
+        state.errhandler = first_handler()
+    else:
+        state.errhandler, state.session = first_handler(parent.errhandler), parent.session
     return cls._wrap(state)
 
 

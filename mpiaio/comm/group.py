@@ -34,8 +34,9 @@ def compare(first: tuple[Endpoint, ...], second: tuple[Endpoint, ...]) -> int:
 
 
 class GroupState:
-    def __init__(self, members: tuple[Endpoint, ...] = ()) -> None:
+    def __init__(self, members: tuple[Endpoint, ...] = (), session: object = None) -> None:
         self.members = members
+        self.session = session  # the state of the session that it came from
 
     @cached_property
     def ranks(self) -> dict[Endpoint, int]:
@@ -68,9 +69,9 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         return super().__new__(cls, group)
 
     @classmethod
-    def _of(cls, members: Iterable[Endpoint]) -> Self:
+    def _of(cls, members: Iterable[Endpoint], session: object = None) -> Self:
         members = tuple(members)
-        return cls._wrap(GroupState(members) if members else GROUP_EMPTY._state)
+        return cls._wrap(GroupState(members, session) if members else GROUP_EMPTY._state)
 
     @property
     def size(self) -> int:
@@ -115,33 +116,35 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
 
     def Dup(self) -> Self:
         """Return a group with the same members."""
-        return self._of(self._live().members)
+        return self._of(self._live().members, self._state.session)
 
     @classmethod
     def Union(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group, then the others of the second."""
-        return cls._of(cls._state_of(group1).ranks | cls._state_of(group2).ranks)
+        first, second = cls._state_of(group1), cls._state_of(group2)
+        return cls._of(first.ranks | second.ranks, first.session or second.session)
 
     @classmethod
     def Intersection(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group that are in the second."""
-        second = cls._state_of(group2).ranks
-        return cls._of(member for member in cls._state_of(group1).members if member in second)
+        first, second = cls._state_of(group1), cls._state_of(group2)
+        return cls._of((m for m in first.members if m in second.ranks), first.session)
 
     Intersect = Intersection
 
     @classmethod
     def Difference(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group that are not in the second."""
-        second = cls._state_of(group2).ranks
-        return cls._of(member for member in cls._state_of(group1).members if member not in second)
+        first, second = cls._state_of(group1), cls._state_of(group2)
+        return cls._of((m for m in first.members if m not in second.ranks), first.session)
 
     def _including(self, ranks: Iterable[int]) -> Self:
-        return self._of(self._live().distinct(ranks).values())
+        return self._of(self._live().distinct(ranks).values(), self._state.session)
 
     def _excluding(self, ranks: Iterable[int]) -> Self:
         left_out = self._live().distinct(ranks)
-        return self._of(m for rank, m in enumerate(self._state.members) if rank not in left_out)
+        kept = (m for rank, m in enumerate(self._state.members) if rank not in left_out)
+        return self._of(kept, self._state.session)
 
     def Incl(self, ranks: Sequence[int]) -> Self:
         """Return the members with these ranks, in this order.
@@ -166,7 +169,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
     @classmethod
     def Create_from_session_pset(cls, session: "Session", pset_name: str) -> Self:
         """Return the group of a process set, such as "mpi://WORLD"."""
-        return cls._of(session._members_of(pset_name))
+        return cls._of(session._members_of(pset_name), session._state)
 
     def Free(self) -> None:
         """Make this handle `GROUP_NULL`. Communicators that use the group are not affected."""

@@ -37,7 +37,7 @@ class Intercomm(Comm):
     @property
     def remote_group(self) -> Group:
         """The other side's group."""
-        return Group._of(self._remote())
+        return Group._of(self._remote(), self._state.session)
 
     @property
     def remote_size(self) -> int:
@@ -78,6 +78,7 @@ class Intercomm(Comm):
     ) -> "Operation[Intercomm]":
         members, tag = Group._state_of(local_group).members, text_of(stringtag, "stringtag")
         hints, handler = hints_of(info), cls._handler_or_default(errhandler)
+        session = local_group._state.session
         leader = checked_rank(local_leader, len(members), "local leader") if members else 0
         base = derive_id(0, "two groups")
         local = teams.tagged_team(base, tag, members, _repeats_without_parent)
@@ -92,6 +93,7 @@ class Intercomm(Comm):
                 return new_comm(Intercomm, None)
             comm = new_comm(Intercomm, await teams.join(local, leader, find_leaders))
             comm._state.hints, comm._state.errhandler = hints, handler
+            comm._state.session = session
             return comm
 
         return start(steps())

@@ -72,6 +72,7 @@ class Intracomm(Comm, ScanCollectives, TopologyConstructors):
         comm = new_comm(Intracomm, teams.tagged_team(0, tag, members, _repeats_without_parent))
         if comm:
             comm._state.hints, comm._state.errhandler = hints, handler
+            comm._state.session = group._state.session
         return finished(comm)
 
     @classmethod

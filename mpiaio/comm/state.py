@@ -44,6 +44,7 @@ class CommState:
         "hints",
         "name",
         "send_buffer",
+        "session",
         "sources",
         "team",
         "topology",
@@ -58,6 +59,7 @@ class CommState:
         self.hints: dict[str, str] | None = None
         self.cache: dict[Hashable, Any] | None = None
         self.send_buffer: Any = None
+        self.session: Any = None  # the state of the session that its group came from
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None

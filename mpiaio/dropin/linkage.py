@@ -1,6 +1,7 @@
 """Telling whether a compiled module is linked to a real MPI library."""
 
 import os
+import struct  # itself compiled, so it must be loaded before any module is checked
 
 NO_C_INTERFACE = (
     "mpiaio stands in for mpi4py's Python interface only, so compiled code that calls MPI "
@@ -16,8 +17,6 @@ _DT_NEEDED, _DT_STRTAB = 1, 5
 
 
 def _needed_libraries(fd: int) -> list[str]:
-    import struct
-
     header = os.pread(fd, 64, 0)
     if len(header) < 64 or not header.startswith(_ELF_64_BIT_LITTLE_ENDIAN):
         return []

@@ -89,7 +89,7 @@ class Session(
 
     def Create_group(self, pset_name: str) -> Group:
         """Return the group of a process set, for `Intracomm.Create_from_group`."""
-        return Group._of(self._members_of(pset_name))
+        return Group._of(self._members_of(pset_name), self._state)
 
 
 SESSION_NULL: Final = Session._predefine(Session._null, "SESSION_NULL")

@@ -152,6 +152,16 @@ def _install_wrapper() -> None:
 
 
 def _with_handlers(name: str, call: interception.Call) -> interception.Call:
+    def calling(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = call(*args, **kwargs)
+        except errors.MPIError as error:
+            _handle(error, (*args, *kwargs.values()))
+            raise
+        if _is_request(result) and args and isinstance(args[0], Errhandling):
+            result._origin = args[0]._wrap(args[0]._state)  # a handle that `Free` leaves alone
+        return result
+
     def awaiting(request: object) -> Iterator[Any]:
         try:
             return (yield from call(request))
@@ -159,35 +169,48 @@ def _with_handlers(name: str, call: interception.Call) -> interception.Call:
             _handle(error, (request,))
             raise
 
-    def calling(*args: Any, **kwargs: Any) -> Any:
-        try:
-            result = call(*args, **kwargs)
-        except errors.MPIError as error:
-            _handle(error, (*args, *kwargs.values()))
-            raise
-        if hasattr(result, "_origin") and args and isinstance(args[0], Errhandling):
-            result._origin = args[0]._wrap(args[0]._state)  # a handle that `Free` leaves alone
-        return result
+    def exception(request: object) -> Any:
+        """How `asyncio.gather` reads an error. It would hang if this raised."""
+        error = call(request)
+        if isinstance(error, errors.MPIError):
+            try:
+                _handle(error, (request,))
+            except Exception as from_handler:
+                return from_handler
+        return error
 
-    return awaiting if name.endswith(".__await__") else calling
+    special: dict[str, interception.Call] = {
+        "Request.__await__": awaiting,
+        "Request.exception": exception,
+    }
+    return special.get(name, calling)
+
+
+def _is_request(value: object) -> bool:
+    return isinstance(value, Handle) and hasattr(value, "_origin")
 
 
 def _handle(error: errors.MPIError, arguments: tuple[Any, ...]) -> None:
     # An error can pass the wrapper again: a failed request raises it whenever it is read.
     if not error.handled:
         error.handled = True
-        owner = _owner(arguments)
+        owner = _owner(error, arguments)
         if owner is not None:
             owner._run_errhandler(error)
 
 
-def _owner(arguments: tuple[Any, ...]) -> "Errhandling[Any] | None":
-    """The object whose handler a failed call with these arguments belongs to."""
+def _owner(error: errors.MPIError, arguments: tuple[Any, ...]) -> Any:
+    """The object whose handler a failed call with these arguments belongs to, if any."""
     for argument in arguments:
         if isinstance(argument, Errhandling) and (argument or argument._null_has_errhandler):
             return argument
         if isinstance(argument, type) and getattr(argument, "_null_has_errhandler", False):
-            return argument()  # type: ignore[no-any-return]
-        if hasattr(argument, "_origin") and not isinstance(argument, type):
-            return argument._origin  # type: ignore[no-any-return]
+            return argument()
+        if _is_request(argument):
+            return argument._origin
+        if isinstance(argument, list | tuple):
+            for request in filter(_is_request, argument):
+                failure = getattr(request._state.operation, "error", None)
+                if failure is error or (failure is not None and failure is error.__cause__):
+                    return request._origin
     return _last_resort
