@@ -60,7 +60,7 @@ class _Reactor:
         while timers and timers[0][2].callback is None:
             heapq.heappop(timers)
         timeout = max(timers[0][0] - time.monotonic(), 0) if timers else -1
-        if progress.rest(self.epoll.fileno(), 0 if self.soon else timeout):
+        if progress.rest(self.epoll.fileno(), timeout):
             for fd, _ in self.epoll.poll(0):
                 if watcher := self.watchers.get(fd):
                     watcher()
@@ -113,8 +113,7 @@ def unwatch(fd: int) -> None:
 
 def call_soon(callback: Callback) -> None:
     _reactor.soon.append(callback)
-    if threading.get_ident() != _reactor.thread.ident:
-        os.eventfd_write(_reactor.wakeup, 1)
+    os.eventfd_write(_reactor.wakeup, 1)  # on its own thread too: `rest` calls back, then sleeps
 
 
 def call_later(seconds: float, callback: Callback) -> Timer:
