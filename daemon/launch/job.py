@@ -93,8 +93,11 @@ class Rank:
                 self._waiting.pop()()
 
     def describe(self) -> Message:
-        state = "exited" if self.exited else "running"
-        return {"rank": self.number, "host": self.node.name, "pid": self.pid, "state": state}
+        facts = {"rank": self.number, "host": self.node.name, "pid": self.pid}
+        facts["state"] = "exited" if self.exited else "running"
+        if self.appnum:
+            return facts | {"command": self.job.programs[self.appnum].command}
+        return facts
 
 
 def _failure_of(rank: Rank, code: int) -> Failure:

@@ -68,8 +68,10 @@ class Guest(Member):
     def closed(self) -> None:
         super().closed()
         pidfd = self._pidfd
-        if pidfd is None:
+        if pidfd is None or self.launcher is None:
             self._report_end(0)
+            if pidfd is not None:
+                os.close(pidfd)
             return
 
         def exited() -> None:

@@ -47,7 +47,8 @@ class Names:
         else:
             key = (owner, request["ticket"])
             self._give_up(key)
-            timer = self._reactor.call_later(request["timeout"], lambda: self._give_up(key))
+            seconds = request["timeout"] if request["timeout"] > 0 else 0  # also for NaN
+            timer = self._reactor.call_later(seconds, lambda: self._give_up(key))
             self._waiters[key] = _Waiter(name, respond, timer)
 
     def forget(self, owner: Owner) -> None:

@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         if isinstance(values := arguments.get(name), list | tuple | range):
             metafunc.fixturenames.append(f"_mpiaio_{name}")
             cases = [
-                pytest.param(value, id=f"{name}={value}" if name == "ranks" else value)
+                pytest.param(value, id=f"ranks={value}" if name == "ranks" else str(value))
                 for value in values
             ]
             metafunc.parametrize(f"_mpiaio_{name}", cases)

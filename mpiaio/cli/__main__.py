@@ -1,0 +1,5 @@
+import sys
+
+from mpiaio.cli import main
+
+sys.exit(main())

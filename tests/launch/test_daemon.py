@@ -1,0 +1,201 @@
+"""The daemon's life, its defences, and the `mpiaio` command."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import socket
+import sys
+
+import msgpack
+import pytest
+from launching import BIN, LAUNCHER, is_alive, wait_until
+
+from mpiaiod import dial, unix_sockets, wire
+from mpiaiod.link import Armor
+
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+
+
+@pytest.fixture
+def daemon(start, runtime_dir):
+    running = start(BIN / "mpiaiod", "--foreground")
+    [running.socket] = map(str, wait_until(lambda: list(runtime_dir.glob("*.sock"))))
+    return running
+
+
+def test_ten_launches_share_one_daemon_which_leaves_when_idle(start, runtime_dir):
+    jobs = [start(*LAUNCHER, "sh", "-c", "echo $PPID; read line") for _ in range(10)]
+    [pid] = {job.line() for job in jobs}
+    for job in jobs:
+        job.finish("\n").check()
+    wait_until(lambda: not is_alive(pid))
+    assert not list(runtime_dir.iterdir())
+
+
+def test_daemon_holds_none_of_its_starters_descriptors(start):
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    first = start(*LAUNCHER, "sh", "-c", "echo up; read line", pass_fds=[writer])
+    os.close(writer)
+    first.line()
+    second = start(*LAUNCHER, "sh", "-c", "echo up; read line")
+    second.line()
+    first.finish("\n").check()
+    assert os.read(reader, 1) == b""
+    os.close(reader)
+    second.finish("\n").check()
+
+
+def test_allocations_have_their_own_daemons(start):
+    command = [*LAUNCHER, "sh", "-c", "echo $PPID; read line"]
+    jobs = [start(*command, env={"SLURM_JOB_ID": number}) for number in "12"]
+    assert len({job.line() for job in jobs}) == 2
+    assert len(json.loads(start(BIN / "mpiaio", "ps", "--json").finish().stdout)) == 2
+
+
+def test_long_runtime_directory(launch, tmp_path):
+    directory = tmp_path / ("long: " * 30)
+    text = "from mpiaio import MPI; print(MPI.COMM_WORLD.allreduce(1))"
+    assert launch(text, env={"MPIAIO_RUNTIME_DIR": str(directory)}).check().lines == ["2", "2"]
+    assert directory.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda path: path.chmod(0o770), "writable by others"),
+        (lambda path: (path.rmdir(), path.touch()), "cannot use the runtime directory"),
+        pytest.param(lambda path: os.chown(path, NOBODY, -1), "owned by user", marks=needs_root),
+    ],
+)
+def test_unsafe_runtime_directory_is_refused(start, runtime_dir, spoil, words):
+    spoil(runtime_dir)
+    for command in ([*LAUNCHER, "true"], [BIN / "mpiaiod", "--foreground"], [BIN / "mpiaio", "ps"]):
+        result = start(*command).finish()
+        assert result.status == 1
+        assert words in result.stderr and str(runtime_dir) in result.stderr
+
+
+@needs_root
+def test_another_user_is_refused_even_if_the_modes_allow_it(daemon, start, script, runtime_dir):
+    runtime_dir.chmod(0o711)
+    os.chmod(daemon.socket, 0o777)
+    stranger = script(f"""
+        import os, socket
+        from mpiaiod import wire
+        sock = socket.socket(socket.AF_UNIX)
+        os.chdir({str(runtime_dir)!r})
+        os.setuid({NOBODY})
+        sock.connect({os.path.basename(daemon.socket)!r})
+        try:
+            wire.call(sock, "hello", role="tool")
+        except ConnectionError:
+            print("dropped")
+    """)
+    assert start(sys.executable, stranger).finish().check().lines == ["dropped"]
+    daemon.signal(signal.SIGTERM)
+    assert f"refused a connection from user {NOBODY}" in daemon.finish().stderr
+
+
+def test_foreground_daemon_logs_and_stops_cleanly(daemon, start, runtime_dir):
+    job = start(*LAUNCHER, "sh", "-c", "echo $PPID; sleep 600")
+    assert job.line() == str(daemon.pid)
+    assert "already running" in start(BIN / "mpiaiod", "--foreground").finish().stderr
+    daemon.signal(signal.SIGTERM)
+    log = daemon.finish().check().stderr
+    assert all(word in log for word in ("listening", "sleep 600", "ended", "stopped"))
+    assert job.finish().status == 1
+    assert not list(runtime_dir.iterdir())
+
+
+def frame(value):
+    body = msgpack.packb(value)
+    return len(body).to_bytes(4, "big") + body
+
+
+def test_bad_clients_do_no_harm(daemon, start):
+    job = start(*LAUNCHER, "sh", "-c", "echo up; read line; echo $line")
+    job.line()
+    descriptors = len(os.listdir(f"/proc/{daemon.pid}/fd"))
+    rng = random.Random(1)
+    values = [None, -1, 2.5, float("nan"), "x", b"y", [], {}, [[1]]]
+    ops = "start cards input written signal end drop lookup publish withdraw card spawn kill reply"
+    fields = "id job rank name port ticket timeout size facts programs"
+    hellos = [
+        b"",
+        *(frame({"op": "hello", "id": 0, "role": role}) for role in ("tool", "launcher", "rank")),
+        frame(dict(op="hello", id=0, role="guest", job="j", rank=0, size=1, command=[])),
+    ]
+    for _ in range(400):
+        message = {field: rng.choice(values) for field in rng.sample(fields.split(), 8)}
+        message["op"] = rng.choice(ops.split())
+        with unix_sockets.connect(daemon.socket) as sock, contextlib.suppress(ConnectionError):
+            sock.sendall(rng.choice(hellos) + frame(message) * 2)
+            sock.shutdown(socket.SHUT_WR)
+            while sock.recv(4096):
+                pass
+    too_long = (wire.MAX_FRAME + 1).to_bytes(4, "big")
+    for garbage in (too_long, b"GET / HTTP/1.1\r\n\r\n", b"\0\0\0\1\xc1", bytes(4), frame([1])):
+        with unix_sockets.connect(daemon.socket) as sock:
+            sock.settimeout(10)
+            sock.sendall(garbage)
+            assert sock.recv(1) == b""
+    with unix_sockets.connect(daemon.socket) as half:
+        half.sendall(frame({"op": "hello"})[:6])
+        start(*LAUNCHER, "true").finish().check()
+    assert job.finish("unharmed\n").check().lines == ["unharmed"]
+    wait_until(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) <= descriptors)
+
+
+def test_client_that_stops_reading_is_dropped(daemon, start):
+    sock, _ = dial.greet(daemon.socket, "guest", job="j", rank=0, size=1, command=[])
+    with sock:
+        wire.call(sock, "publish", name="big", port="x" * 1_000_000)
+        request = wire.pack({"op": "lookup", "id": 1, "name": "big"})
+        sock.sendall(request * 10)
+        start(*LAUNCHER, "true").finish().check()
+        sock.settimeout(30)
+        with pytest.raises(ConnectionError):
+            for _ in range(100_000):
+                sock.sendall(request)
+    assert json.loads(start(BIN / "mpiaio", "names", "--json").finish().check().stdout) == []
+
+
+def test_messages_survive_any_cutting_and_noise_between_lines():
+    rng = random.Random(2)
+    messages = [{"op": "x", "data": rng.randbytes(rng.randrange(300))} for _ in range(200)]
+    noise = [b"", b"Welcome!\r\n", b"no newline"]
+    stream = b"".join(rng.choice(noise) + Armor.wrap(wire.pack(message)) for message in messages)
+    armor, decoder, received = Armor(), wire.Decoder(), []
+    while stream:
+        size = rng.randrange(1, 500)
+        decoder.feed(armor.unwrap(stream[:size]))
+        stream = stream[size:]
+        received += iter(decoder.take, None)
+    assert received == messages
+
+
+def test_ps_and_kill(start, runtime_dir):
+    def mpiaio(*words):
+        return start(BIN / "mpiaio", *words).finish()
+
+    assert json.loads(mpiaio("ps", "--json").check().stdout) == []
+    assert not list(runtime_dir.iterdir())
+    job = start(*LAUNCHER, "-n", 2, "sh", "-c", "echo $PMI_RANK $$; sleep 600")
+    pids = sorted([job.line(), job.line()])
+    [listed] = json.loads(mpiaio("ps", "--json").check().stdout)
+    assert [f"{rank['rank']} {rank['pid']}" for rank in listed["ranks"]] == pids
+    assert mpiaio("ps").stdout.count(listed["job"]) == 2
+    unknown = mpiaio("kill", "nonesuch")
+    assert unknown.status == 1 and "no job 'nonesuch'" in unknown.stderr
+    bystander = start(*LAUNCHER, "sh", "-c", "echo up; read line")
+    bystander.line()
+    job.signal(signal.SIGSTOP)  # the daemon manages without the launcher
+    mpiaio("kill", listed["job"][:8]).check()
+    assert not any(is_alive(rank["pid"]) for rank in listed["ranks"])
+    job.signal(signal.SIGCONT)
+    result = job.finish()
+    assert result.status == 143 and "mpiaio kill" in result.stderr
+    bystander.finish("\n").check()
