@@ -31,7 +31,7 @@ class ObjectMessages(CommBase):
     __slots__ = ()
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
-        """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied first."""
+        """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
         block(self._send_object(obj, dest, tag, STANDARD, False))
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:

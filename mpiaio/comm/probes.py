@@ -176,7 +176,7 @@ class Probes(CommBase):
     def Mprobe(
         self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> Message:
-        """Like `Probe`, but set the message aside and return it, so that no other receive gets it."""
+        """Like `Probe`, but return the message, set aside so that no other receive gets it."""
         message: Message = block_for_status(Message._probe(self, source, tag), status)
         return message
 

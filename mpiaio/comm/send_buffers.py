@@ -1,6 +1,6 @@
 """Buffered sends. An attached buffer sets how much may be in flight; the copies lie elsewhere."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mpiaio import errors
 from mpiaio.comm.state import CommState
@@ -24,7 +24,7 @@ class SendBuffer:
         self.buffer: Any = BUFFER_AUTOMATIC if automatic else buf
         self._room: float = float("inf")
         if not automatic:
-            with memoryview(self.buffer) as view:
+            with memoryview(cast(Any, buf)) as view:
                 if view.readonly:
                     raise BufferError("the buffer to attach is read-only")
                 self._room = view.nbytes

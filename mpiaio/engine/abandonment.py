@@ -1,5 +1,7 @@
 """Giving up a collective, so that no peer is left waiting for this rank's part in it."""
 
+import contextlib
+
 import msgpack
 
 from mpiaio import errors
@@ -22,19 +24,34 @@ def abandon(channel: Channel, tag: int, error: BaseException) -> None:
     """Stop using the collective's buffers, drop what comes for it, and tell the peers."""
     interrupt(channel, tag, error)
     progress.poll()  # a receive that had landed writes to its buffer as it is settled
-    Service(channel, tag, lambda receive, payload: None)
+    _drop_stragglers(channel, tag)
     if isinstance(error, errors.MPIError):
         error_class, detail = error.error_class, error.detail
     else:
         error_class, detail = errors.ERR_OTHER, repr(error)
     if not detail.startswith("the collective failed on"):
         detail = f"the collective failed on rank {channel.rank}: {detail}"
-    notice = bytes_region(msgpack.packb([channel.id, tag, error_class, detail[:2000]]))
+    dooms = vars(error).get("plans_differ", False)
+    notice = bytes_region(msgpack.packb([channel.id, tag, error_class, detail[:2000], dooms]))
     # Envelopes keep their order, so the notice follows all that this rank did send.
     control = Channel(CONTROL_CONTEXT, 0, channel.peers)
     for rank, peer in enumerate(channel.peers):
-        if peer is not failures.own_endpoint and not peer.gone:
+        if peer is not failures.above.own_endpoint and not peer.gone:
             control.send(notice, rank, NOTICE_TAG, URGENT)
+
+
+def _drop_stragglers(channel: Channel, tag: int) -> None:
+    """For as long as anybody is left to send them."""
+    service = Service(channel, tag, lambda receive, payload: None)
+
+    def stop_if_alone(_: object = None) -> None:
+        if all(peer.gone or peer is failures.above.own_endpoint for peer in channel.peers):
+            service.stop()
+            with contextlib.suppress(ValueError):  # two threads may get here
+                unsubscribe()
+
+    unsubscribe = failures.on_gone(stop_if_alone)
+    stop_if_alone()
 
 
 def interrupt(channel: Channel, tag: int, error: BaseException) -> bool:
@@ -57,5 +74,7 @@ def interrupt(channel: Channel, tag: int, error: BaseException) -> bool:
 
 
 def _take_notice(receive: Receive, payload: Block) -> None:
-    context, tag, error_class, detail = msgpack.unpackb(memoryview(payload))
+    context, tag, error_class, detail, dooms = msgpack.unpackb(memoryview(payload))
+    if dooms:
+        failures.doomed[context, tag] = error_class, detail
     failures.refuse(context, tag, receive.sender, error_class, detail)

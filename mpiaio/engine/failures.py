@@ -20,13 +20,21 @@ if TYPE_CHECKING:
 
 SWEEP_SECONDS = 0.2
 
-# The layers above supply these.
-own_endpoint: Endpoint
-dial: Callable[[Endpoint], None]
-nobody_can_send: Callable[[list[Receive], bool], bool] = lambda receives, alone: False  # noqa: E731
+
+class _Above:
+    """What the layers above supply."""
+
+    own_endpoint: Endpoint
+    dial: Callable[[Endpoint], None]
+    nobody_can_send: Callable[[list[Receive], bool], bool]
+
+
+above = _Above()
 
 _subscribers: list[Callable[[Endpoint], object]] = []
 _refusals: dict[tuple[int, int, Endpoint], tuple[int, str]] = {}
+# Collectives, by context and tag, in which ranks follow different plans: any wait may be in vain.
+doomed: dict[tuple[int, int], tuple[int, str]] = {}
 _trusted: list["Channel"] = []  # while a channel is not suspect, a sweep is due
 _sweep_due = False
 
@@ -35,6 +43,7 @@ def reset() -> None:
     global _sweep_due
     _sweep_due = False
     _refusals.clear()
+    doomed.clear()
     _trusted.clear()
 
 
@@ -47,7 +56,7 @@ def on_gone(callback: Callable[[Endpoint], object]) -> Callable[[], None]:
 def watch(peer: Endpoint) -> None:
     """Make sure that this peer's end will be noticed."""
     if peer.needs_link:
-        dial(peer)
+        above.dial(peer)
 
 
 def mark_gone(peer: Endpoint, died: bool) -> None:
@@ -65,6 +74,12 @@ def refuse(context: int, tag: int, peer: Endpoint, error_class: int, detail: str
     _refusals[context, tag, peer] = error_class, detail
     peer.suspect = True
     _judge_posted()
+
+
+def forget(peer: Endpoint) -> None:
+    """Let go of a peer that is gone, and that no communicator holds any more."""
+    for key in [key for key in list(_refusals) if key[2] is peer]:
+        _refusals.pop(key, None)
 
 
 def linked(peer: Endpoint) -> None:
@@ -88,6 +103,8 @@ def examine(receive: Receive) -> None:
             _schedule_sweep()
     elif dead := _dead_sender(channel):
         receive.refuse(faults.peer_gone(dead))
+    elif above.own_endpoint.gone:
+        receive.refuse(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
     else:
         channel.suspect = False
         _trusted.append(channel)
@@ -96,7 +113,8 @@ def examine(receive: Receive) -> None:
 
 def _judge(receive: Receive) -> Endpoint:
     peer = receive.channel.peers[receive.wanted_source]
-    if refusal := _refusals.get((receive.context, receive.wanted_tag, peer)):
+    key = receive.context, receive.wanted_tag
+    if refusal := _refusals.get((*key, peer)) or doomed.get(key):
         receive.refuse(errors.MPIError(*refusal))
     elif peer.gone:
         receive.refuse(faults.peer_gone(peer))
@@ -120,9 +138,13 @@ def _sweep() -> None:
     _judge_posted()
 
 
-def _judge_posted() -> None:
+def distrust_channels() -> None:
     while _trusted:
         _trusted.pop().suspect = True
+
+
+def _judge_posted() -> None:
+    distrust_channels()
     from_anyone: dict[Channel, list[Receive]] = {}
     for receive in posted_receives():
         if receive.wanted_source != ANY_SOURCE:
@@ -131,19 +153,19 @@ def _judge_posted() -> None:
             from_anyone.setdefault(receive.channel, []).append(receive)
     stranded: list[Receive] = []
     for channel, receives in from_anyone.items():
-        others = (peer for peer in channel.peers if peer is not own_endpoint)
+        others = (peer for peer in channel.peers if peer is not above.own_endpoint)
         if dead := _dead_sender(channel):
             for receive in receives:
                 receive.refuse(faults.peer_gone(dead))
         elif living := next((peer for peer in others if not peer.gone), None):
             watch(living)
-        elif own_endpoint in channel.peers:
+        elif above.own_endpoint in channel.peers:
             stranded += receives
         else:
             _strand(receives, "every possible sender has finished")
     if stranded:
         alone = all(len(receive.channel.peers) == 1 for receive in stranded)
-        if nobody_can_send(stranded, alone):
+        if above.nobody_can_send(stranded, alone):
             cause = "deadlock: there is no other rank" if alone else "all other ranks have finished"
             _strand(stranded, f"{cause}, and no thread or task of this one can send")
     if from_anyone:

@@ -17,6 +17,9 @@ def wait(operation: Operation[Any]) -> None:
 def poll() -> bool:
     """Drive the engine once, without waiting. True if anything happened."""
 
+def give_way(with_gil: bool = False) -> bool:
+    """Yield the processor between polls. False if sleeping would be better."""
+
 def listen(start: bool) -> None:
     """A loop starts or stops sleeping on the doorbell. After it starts, it must poll once more."""
 

@@ -21,6 +21,8 @@ cdef enum:  # in nanoseconds
     HOLD_GIL = 1_000_000  # while there is work
     BACKGROUND_TURN = 4_000_000  # near the interpreter's switch interval, for a fair share
     SIGNAL_CHECK = 200_000_000  # for signals that another thread took, or that came just too early
+    SLOW_YIELD = 1_000_000
+    SHUN_YIELDS = 100_000_000
     FIRST_NAP = 50_000
     LONGEST_NAP = 2_000_000
     ALL_NAPS = 100_000_000
@@ -28,6 +30,7 @@ cdef enum:  # in nanoseconds
 cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
 cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL
 cdef uint32_t program_passes = 0  # tells the background thread that somebody else is driving
+cdef int64_t shun_yields_until = 0
 cdef list idle_sleepers = []
 
 sleeping = {}
@@ -76,6 +79,26 @@ cpdef bint poll() except -1:
     return worked
 
 
+cpdef bint give_way(bint with_gil=False) noexcept:
+    """Yield the processor between polls. False if sleeping would be better.
+
+    A yield to a process that computes costs its whole time slice, but a sleeper that is woken
+    goes ahead of it.
+    """
+    global shun_yields_until
+    cdef int64_t before = nanoseconds()
+    if before < shun_yields_until:
+        return False
+    if with_gil:
+        sched_yield()
+    else:
+        with nogil:
+            sched_yield()
+    if nanoseconds() - before > SLOW_YIELD:
+        shun_yields_until = before + SHUN_YIELDS
+    return True
+
+
 cdef bint poll_briefly(Operation operation) except -1:
     """Drive the engine for a few microseconds, or until the operation is done."""
     cdef int64_t deadline = 0
@@ -103,13 +126,15 @@ cdef bint poll_while_busy(Operation operation) except -1:
             active = now
         elif now - active >= poll_time:
             return False
-        if now - released > HOLD_GIL or (not worked and now - active >= spin_time):
+        elif now - active < spin_time:
+            relax()
+        elif not give_way():
+            return False
+        if now - released > HOLD_GIL:
             with nogil:
-                sched_yield()
+                pass
             PyErr_CheckSignals()
             released = now
-        elif not worked:
-            relax()
 
 
 cdef int sleep_on(int first, int second, int third, int64_t duration) noexcept nogil:
@@ -227,7 +252,7 @@ cdef bint work_in_background() except -1:
         elif now - active >= poll_time // 2:
             break
         else:
-            sched_yield()  # with the GIL: to get it back from a busy thread takes 5 ms
+            give_way(True)  # to get the GIL back from a busy thread would take 5 ms
     return False
 
 

@@ -30,10 +30,12 @@ def on_mismatch(describe: Describer) -> None:
 def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:
     """A peer's message shows that it began another collective, and no receive wants it."""
     from mpiaio.engine.abandonment import interrupt  # the engine imports this module
+    from mpiaio.engine.failures import doomed
 
     error = mismatch(channel, source, ours, theirs)
     if not interrupt(channel, tag, error):
         channel.pending_error = error
+        doomed[channel.id, tag] = errors.ERR_NOT_SAME, str(error)  # it may be between two steps
 
 
 def other_type(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:

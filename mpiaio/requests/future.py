@@ -63,7 +63,7 @@ class FutureProtocol(Generic[T_co]):
 
     @property
     def status(self) -> Status | None:
-        """The status once the operation is complete, and None before. It tells who sent an object."""
+        """The status once it is complete, and None before. It tells who sent an object."""
         operation = self._state.operation
         return self._state.status() if operation is not None and operation.done else None
 

@@ -139,7 +139,7 @@ class Grequest(Request[T_co]):
             else:
                 operation.finish(future.result())
 
-        operation = UserOperation(None, None, lambda done: done or on_its_thread(future.cancel))
+        operation = UserOperation(None, None, lambda done: on_its_thread(future.cancel))
         operation.loop = loop
         request = cls._of(operation)
         if future.done():

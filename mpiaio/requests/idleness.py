@@ -114,4 +114,4 @@ def _nobody_can_send(stranded: list[Receive], alone: bool) -> bool:
     return somebody_waits
 
 
-failures.nobody_can_send = _nobody_can_send
+failures.above.nobody_can_send = _nobody_can_send

@@ -75,8 +75,8 @@ class LoopDriver:
         finally:
             if worked:
                 self._keep_polling()
-            elif polling:
-                os.sched_yield()
+            elif polling and not progress.give_way():
+                self._poll_until = 0
 
     def _answer(self) -> None:
         if not self._waiters:

@@ -5,6 +5,7 @@ import socket
 import struct
 
 from mpiaio import errors
+from mpiaio.runtime import settings
 
 LOOPBACK = "127.0.0.1"
 _SIOCGIFADDR = 0x8915
@@ -44,6 +45,34 @@ def candidates(launcher_route: str | None) -> list[str]:
     found = [launcher_route] if launcher_route else []
     found += interface_addresses().values()
     return sorted(dict.fromkeys(found), key=lambda address: address.startswith("127."))
+
+
+def choose(interface: str | None, launcher_route: str | None) -> tuple[str, list[str]]:
+    """Where to listen, on one interface or else on all, and the addresses that lead there."""
+    if interface := interface or settings.interface():
+        address = address_of(interface)
+        return address, [address]
+    offered = candidates(launcher_route)
+    return "::" if any(":" in address for address in offered) else "0.0.0.0", offered
+
+
+def listen(bound: str) -> socket.socket:
+    listener = socket.create_server(
+        (bound, 0), family=family_of(bound), backlog=4096, dualstack_ipv6=bound == "::"
+    )
+    listener.setblocking(False)
+    return listener
+
+
+def prepare(sock: socket.socket) -> None:
+    """Set up a TCP connection."""
+    sock.setblocking(False)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # The kernel answers these, so a peer that computes is never taken for dead.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3)
 
 
 def family_of(address: str) -> socket.AddressFamily:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mpiaio.runtime.tcp_links import TcpListener
 
 VERDICT_SECONDS = 5  # for the launcher to say that a peer which refuses connections has finished
+LINKING_SECONDS = 2
 DRAIN_PAUSE_SECONDS = 0.0005
 DESCRIPTORS_PER_LINK = 2
 
@@ -48,10 +49,15 @@ class Connections:
                 path = self._job.socket_path()
                 self._local = local_links.LocalListener(path, self._adopt)
                 self._own.card["path"] = path
-                if self._job.local_size < self._job.size:
+                if self._starts_across_nodes():
                     self.listen_on_tcp()
                 elif self._tcp_forced:
                     self.listen_on_tcp(settings.interface() or "127.0.0.1")
+
+    def _starts_across_nodes(self) -> bool:
+        parents = self.directory.parents.members if self.directory.parents else ()
+        spread = self._job.local_size < self._job.size
+        return spread or any(node != self._own.node for _, _, node, _ in parents)
 
     def listen_on_tcp(self, interface: str | None = None) -> None:
         """Be reachable from other nodes: on one interface, or else on all."""
@@ -59,16 +65,10 @@ class Connections:
         from mpiaio.runtime.tcp_links import TcpListener
 
         with self._listen_lock:
-            card = self._own.card
-            if interface := interface or settings.interface():
-                offered = [addresses.address_of(interface)]
-                bound = offered[0]
-            else:
-                offered = addresses.candidates(self._job.launcher_route)
-                bound = "::" if any(":" in address for address in offered) else "0.0.0.0"
+            bound, offered = addresses.choose(interface, self._job.launcher_route)
             if self._tcp is None:
                 self._tcp = TcpListener(self._job.secret, identity_of(self._own), self._adopt)
-            card["tcp"] = self._tcp.listen(bound, offered)
+            self._own.card["tcp"] = self._tcp.listen(bound, offered)
 
     def dial(self, peer: Endpoint) -> None:
         """Open a link, unless that is under way. From any thread."""
@@ -170,6 +170,9 @@ class Connections:
             return not unsent
 
         _drive_until(all_sent)
+        # Without a link to say goodbye on, another job would take this rank for dead.
+        deadline = time.monotonic() + LINKING_SECONDS
+        _drive_until(lambda: not self._is_dialing_other_jobs() or time.monotonic() > deadline)
         stopped: Operation[None] = Operation()
         background.call_soon(partial(self._stop_listening, stopped))
         progress.wait(stopped)
@@ -179,6 +182,9 @@ class Connections:
         _drive_until(all_sent)
         # Closing a socket with unread input discards what the peer has not acknowledged.
         _drive_until(lambda: not any(link.in_transit() for p in peers for link in p.links))
+
+    def _is_dialing_other_jobs(self) -> bool:
+        return any(peer.job != self._job.id and not peer.links for peer in list(self._dialing))
 
     def _stop_listening(self, stopped: Operation[None]) -> None:
         self._stopping = True

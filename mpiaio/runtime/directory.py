@@ -1,9 +1,9 @@
-"""The one Endpoint of each process that this one knows, and the cards that say how to reach them."""
+"""The Endpoint of each process that this one knows, and the cards that tell how to reach it."""
 
 import struct
 import threading
 from collections import deque
-from typing import NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 from weakref import WeakValueDictionary
 
 import msgpack
@@ -27,6 +27,22 @@ class Card(TypedDict):
     tcp: NotRequired[list[tuple[str, int]]]  # addresses and ports, the best first
 
 
+def unpack_card(packed: bytes, secret: bytes) -> Card:
+    card: Card = Card(secret=secret) | msgpack.unpackb(packed)
+    return card
+
+
+class Parents(NamedTuple):
+    """What the ranks that spawn a job leave for it."""
+
+    context: int  # of the communicator between them
+    root: int
+    members: list[Any]  # exported endpoints
+
+    def pack(self) -> bytes:
+        return bytes(msgpack.packb(self))
+
+
 class Directory:
     """Groups and links keep the endpoints of other jobs alive; this only finds them."""
 
@@ -38,6 +54,7 @@ class Directory:
         )
         self.own = self.world[job.rank]
         self.own.card = Card(secret=job.secret)
+        self.parents = Parents(*msgpack.unpackb(job.parent)) if job.parent else None
         self._foreign: WeakValueDictionary[tuple[str, int], Endpoint] = WeakValueDictionary()
         # A child can come and go before its parent has learnt of it, and must not then look dead.
         self._recently_gone: deque[Endpoint] = deque(maxlen=256)
@@ -61,7 +78,7 @@ class Directory:
         if peer.card is None and peer.job == self.job.id:
             packed = self.job.card_of(peer.rank)
             if packed is not None and peer.card is None:
-                peer.card = Card(secret=self.job.secret) | msgpack.unpackb(packed)
+                peer.card = unpack_card(packed, self.job.secret)
         card: Card | None = peer.card
         return card
 

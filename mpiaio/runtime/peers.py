@@ -32,6 +32,33 @@ def import_endpoints(exported: Iterable[Any]) -> list[Endpoint]:
     return endpoints
 
 
+def are_exported(data: object) -> bool:
+    """Whether what another job has sent is fit for `import_endpoints`."""
+    return isinstance(data, list) and bool(data) and all(map(_is_exported, data))
+
+
+def _is_exported(entry: object) -> bool:
+    match entry:
+        case [str(job), int(rank), str(), {"secret": bytes(), "path": str()} as card]:
+            own, places = process.job(), card.get("tcp", [])
+            fits = 0 <= rank < (own.size if job == own.id else 1 << 31) and len(job.encode()) <= 64
+            return fits and isinstance(places, list) and all(map(_is_place, places))
+    return False
+
+
+def _is_place(place: object) -> bool:
+    match place:
+        case [str(), int(port)]:
+            return 0 < port < 1 << 16
+    return False
+
+
+def spans_nodes() -> bool:
+    """Whether this process knows a living one on another node."""
+    here = ("", process.own_endpoint().node)  # it is empty until the peer has been imported
+    return any(p.node not in here and not p.gone for p in process.connections().directory.known())
+
+
 def listen_on_tcp(interface: str | None = None) -> None:
     """Become reachable from other nodes. It shows in what this rank exports of itself from now."""
     process.connections().listen_on_tcp(interface)

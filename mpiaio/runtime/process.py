@@ -85,11 +85,11 @@ def _join(job: Job) -> None:
     poll_seconds = settings.poll_seconds()
     progress.configure(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
     directory = Directory(job)
-    failures.own_endpoint = directory.own
+    failures.above.own_endpoint = directory.own
     _connections = Connections(directory)
-    failures.dial = _connections.dial
+    failures.above.dial = _connections.dial
     abandonment.listen()
-    if job.size > 1:
+    if job.size > 1 or directory.parents:
         _connections.listen()
     job.exchange(directory.packed_own_card())
     background.start()
@@ -118,6 +118,7 @@ def finalize(at_exit: bool = False) -> None:
             job().finalize(at_exit)
         background.stop()
         _connections.close(inherited=False)
+        failures.distrust_channels()
         for receive in inbox.posted_receives():
             if not receive.is_service:
                 receive.refuse(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))

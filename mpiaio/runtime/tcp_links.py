@@ -21,7 +21,7 @@ from collections.abc import Callable
 from mpiaio.engine import background
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.waits import Readiness, sleep
-from mpiaio.runtime.addresses import family_of
+from mpiaio.runtime.addresses import family_of, listen, prepare
 from mpiaio.runtime.directory import IDENTITY, Card
 from mpiaio.transport.link import Link
 from mpiaio.transport.tcp import TcpLink
@@ -70,13 +70,7 @@ async def _read(sock: socket.socket, size: int, seconds: float | None = None) ->
 
 def _prepare(sock: socket.socket) -> None:
     unfinished[sock] = None
-    sock.setblocking(False)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # The kernel answers these, so a peer that computes is never taken for dead.
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3)
+    prepare(sock)
 
 
 def _drop(sock: socket.socket) -> None:
@@ -165,10 +159,7 @@ class TcpListener:
     def listen(self, bound: str, addresses: list[str]) -> list[tuple[str, int]]:
         """Listen on `bound` too, which `addresses` lead to. Returns every place to connect to."""
         if bound not in self._sockets:
-            self._sockets[bound] = listener = socket.create_server(
-                (bound, 0), family=family_of(bound), backlog=4096, dualstack_ipv6=bound == "::"
-            )
-            listener.setblocking(False)
+            self._sockets[bound] = listener = listen(bound)
             background.watch(listener.fileno(), lambda: self._accept(listener))
             port = listener.getsockname()[1]
             self._places = [(address, port) for address in addresses] + self._places
