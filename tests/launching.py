@@ -12,6 +12,32 @@ from typing import NamedTuple
 BIN = Path(sys.executable).parent
 LAUNCHER = [BIN / "mpiaio-launch"]
 
+# The start of a script that talks to its daemon directly.
+CLIENT = """
+import os, sys, time
+from mpiaio import MPI
+from mpiaio.engine import operation, progress
+from mpiaio.runtime import process
+from mpiaio.runtime.bootstrap import daemon_client as client
+
+job = process.job()
+
+def run(steps):
+    return progress.block(steps if hasattr(steps, "done") else operation.start(steps))
+
+def error_of(steps):
+    try:
+        run(steps)
+    except MPI.Exception as error:
+        names = ("ERR_SPAWN", "ERR_NAME", "ERR_SERVICE")
+        [name] = [name for name in names if getattr(MPI, name) == error.Get_error_class()]
+        return f"{name} {ascii(str(error))}"
+
+def spawn(text, ranks=1, **more):
+    command = [sys.executable, "-c", "import os, time; from mpiaio import MPI\\n" + text]
+    return run(client.spawn(job, [client.Program(command, ranks, **more)], b""))
+"""
+
 
 class Result(NamedTuple):
     status: int

@@ -16,6 +16,7 @@ from mpiaiod import dial, unix_sockets, wire
 from mpiaiod.link import Armor
 
 NOBODY = 65534
+GUEST = {"job": "j", "rank": 0, "size": 1, "command": []}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 
@@ -126,7 +127,7 @@ def test_bad_clients_do_no_harm(daemon, start):
     hellos = [
         b"",
         *(frame({"op": "hello", "id": 0, "role": role}) for role in ("tool", "launcher", "rank")),
-        frame(dict(op="hello", id=0, role="guest", job="j", rank=0, size=1, command=[])),
+        frame({"op": "hello", "id": 0, "role": "guest", **GUEST}),
     ]
     for _ in range(400):
         message = {field: rng.choice(values) for field in rng.sample(fields.split(), 8)}
@@ -150,7 +151,7 @@ def test_bad_clients_do_no_harm(daemon, start):
 
 
 def test_client_that_stops_reading_is_dropped(daemon, start):
-    sock, _ = dial.greet(daemon.socket, "guest", job="j", rank=0, size=1, command=[])
+    sock, _ = dial.greet(daemon.socket, "guest", **GUEST)
     with sock:
         wire.call(sock, "publish", name="big", port="x" * 1_000_000)
         request = wire.pack({"op": "lookup", "id": 1, "name": "big"})

@@ -82,7 +82,7 @@ def test_ranks_get_the_callers_context_and_not_the_daemons(start, start_job, scr
         import json, os, resource, signal
         print(json.dumps([
             os.getcwd(), os.umask(0), resource.getrlimit(resource.RLIMIT_NOFILE)[0],
-            sorted(os.sched_getaffinity(0)), os.getenv("ONLY_FIRST"), os.getenv("A"), os.getenv("B"),
+            sorted(os.sched_getaffinity(0)), *map(os.getenv, ["ONLY_FIRST", "A", "B"]),
             signal.getsignal(signal.SIGINT) is signal.default_int_handler,
         ]))
     """)

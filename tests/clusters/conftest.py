@@ -1,0 +1,115 @@
+"""Real clusters on one machine, in namespaces of their own."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+from launching import BIN, Running
+
+HERE = Path(__file__).parent
+PATH = f"{BIN}:{os.environ['PATH']}:/usr/sbin:/sbin"
+
+
+def unavailable(reason):
+    if os.environ.get("MPIAIO_REQUIRE_CLUSTERS") == "1":
+        pytest.fail(f"{reason}, and MPIAIO_REQUIRE_CLUSTERS is set")
+    pytest.skip(reason)
+
+
+class Cluster:
+    """Runs commands on its first host, in `folder`, which all its hosts see."""
+
+    def __init__(self, folder, prefix=(), **variables):
+        self.folder = folder
+        self.prefix = prefix
+        self.environment = os.environ | {"PATH": PATH, **variables}
+        self.started = []
+
+    def script(self, text):
+        path = self.folder / f"script{len(list(self.folder.glob('script*.py')))}.py"
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def start(self, *command):
+        options = {"cwd": self.folder, "env": self.environment, "stdin": subprocess.PIPE}
+        self.started.append(Running([*self.prefix, *command], **options))
+        return self.started[-1]
+
+    def run(self, *command, timeout=60):
+        return self.start(*command).finish(timeout=timeout)
+
+    def is_running(self, script):
+        """Whether any process has that script as an argument."""
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            try:
+                if bytes(script) in path.read_bytes().split(b"\0"):
+                    return True
+            except OSError:
+                pass
+        return False
+
+    def close(self):
+        for process in self.started:
+            process.close()
+
+
+def bring_up(script, programs):
+    """Yield a cluster whose commands enter the namespaces that the script keeps up."""
+    if os.geteuid() != 0:
+        unavailable("the test clusters need root")
+    if missing := [name for name in programs if not shutil.which(name, path=PATH)]:
+        unavailable(f"{', '.join(missing)} not installed: see .ci/install-clusters")
+    if subprocess.run(["unshare", "--net", "--pid", "--mount", "--fork", "true"]).returncode:
+        unavailable("namespaces cannot be made here")
+    # Not pytest's directory: munged wants one that everybody can traverse.
+    with tempfile.TemporaryDirectory(prefix="mpiaio-", dir="/tmp") as name:
+        hold = ["sh", "-c", "echo up; read line"]
+        environment = os.environ | {"PATH": PATH}
+        keeper = Running([HERE / script, name, *hold], stdin=subprocess.PIPE, env=environment)
+        try:
+            assert keeper.line(60) == "up"
+            pid = keeper.pid
+            for _ in range(2):  # unshare, the script, and then its newest child
+                pid = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[-1]
+            spaces = ["--net", "--pid", "--mount", "--uts", "--ipc"]
+            prefix = ["nsenter", "--target", pid, *spaces, f"--wdns={name}"]
+            cluster = Cluster(Path(name), prefix, MPIAIO_RUNTIME_DIR=f"{name}/run")
+            yield cluster
+            cluster.close()
+        finally:
+            keeper.close()
+
+
+@pytest.fixture
+def slurm():
+    """Two nodes, n1 and n2, with four processors each."""
+    for cluster in bring_up("slurm-up.sh", ["slurmctld", "slurmd", "srun", "munged", "ip"]):
+        cluster.environment["SLURM_CONF"] = str(cluster.folder / "slurm.conf")
+        yield cluster
+
+
+@pytest.fixture
+def ssh_hosts():
+    """hostA, hostB and hostC, which have a /tmp each."""
+    if any(Path(place).is_relative_to("/tmp") for place in (sys.prefix, HERE)):
+        unavailable("the ssh hosts cannot see a checkout or an environment under /tmp")
+    for cluster in bring_up("hosts-up.sh", ["sshd", "ssh", "ip", "nft"]):
+        cluster.environment["MPIAIO_RUNTIME_DIR"] = "/tmp/run"
+        yield cluster
+
+
+@pytest.fixture
+def hydra(tmp_path, runtime_dir):
+    """This machine, with MPICH's launcher as `mpiexec.hydra`."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = f"{PATH}:{cache}/mpiaio/hydra/bin"
+    if not shutil.which("mpiexec.hydra", path=path):
+        unavailable("mpiexec.hydra is not installed: see .ci/install-clusters")
+    cluster = Cluster(tmp_path, PATH=path)
+    yield cluster
+    cluster.close()

@@ -1,0 +1,121 @@
+"""Jobs under srun and Hydra, and mpiaio-launch inside an allocation."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+from launching import CLIENT, wait_until
+
+SRUN = ["srun", "--mpi=pmi2", "-N2", "-n4"]
+
+WHO = """
+    import os, subprocess, sys
+    from mpiaio import MPI
+    world = MPI.COMM_WORLD
+    assert world.alltoall([world.rank] * world.size) == list(range(world.size))
+    alone = "from mpiaio import MPI; assert MPI.COMM_WORLD.size == 1"
+    subprocess.run([sys.executable, "-c", alone], check=True)
+    node = world.Split_type(MPI.COMM_TYPE_SHARED)
+    print(world.rank, world.size, node.size, os.getenv("SLURMD_NODENAME"))
+"""
+ON_TWO_NODES = ["0 4 2 n1", "1 4 2 n1", "2 4 2 n2", "3 4 2 n2"]
+
+NAMES = CLIENT + textwrap.dedent("""
+    world = MPI.COMM_WORLD
+    port = "a long port " * 100
+    if world.rank == 0:
+        time.sleep(0.3)
+        run(client.publish(job, "a name", port))
+    assert run(client.lookup(job, "a name", 30)) == port
+    assert error_of(client.publish(job, "a name", "mine")).startswith("ERR_SERVICE")
+    world.Barrier()
+    if world.rank == 0:
+        run(client.unpublish(job, "a name", port))
+    world.Barrier()
+    assert error_of(client.lookup(job, "a name")).startswith("ERR_NAME")
+    if world.rank == world.size - 1:
+        spawn("print('child on', os.getenv('SLURMD_NODENAME'))", host=sys.argv[1])
+        time.sleep(1)
+""")
+
+
+@pytest.fixture(params=["slurm", "hydra"])
+def under_pmi(request):
+    cluster = request.getfixturevalue(request.param)
+    cluster.launcher = SRUN if request.param == "slurm" else ["mpiexec.hydra", "-n", "4"]
+    return cluster
+
+
+def test_srun(slurm):
+    result = slurm.run(*SRUN, "python", slurm.script(WHO)).check()
+    assert (result.lines, result.stderr) == (ON_TWO_NODES, "")
+
+
+def test_hydra(hydra):
+    result = hydra.run("mpiexec.hydra", "-n", 3, "python", hydra.script(WHO)).check()
+    assert (result.lines, result.stderr) == ([f"{rank} 3 3 None" for rank in range(3)], "")
+
+
+def test_hydra_across_hosts(hydra, ssh_hosts):
+    ssh_hosts.environment["PATH"] = hydra.environment["PATH"]
+    launcher = ["mpiexec.hydra", "-hosts", "hostA,hostB", "-ppn", 2, "-n", 4]
+    result = ssh_hosts.run(*launcher, "python", "-u", ssh_hosts.script(NAMES), "").check()
+    assert result.lines == ["child on None"]
+
+
+def test_failing_rank_ends_the_job(under_pmi):
+    for action, words in [("1 / 0", "ZeroDivisionError"), ("os.kill(os.getpid(), 9)", "")]:
+        script = under_pmi.script(f"""
+            import os, time
+            from mpiaio import MPI
+            if MPI.COMM_WORLD.rank == 2:
+                {action}
+            time.sleep(600)
+        """)
+        result = under_pmi.run(*under_pmi.launcher, "python", script, timeout=30)
+        assert result.status != 0
+        assert words in result.stderr
+        wait_until(lambda script=script: not under_pmi.is_running(script))
+
+
+def test_rank_that_never_joins_ends_the_job(slurm):
+    slurm.environment["MPIAIO_JOIN_TIMEOUT"] = "2"
+    script = slurm.script("import os\nif os.environ['PMI_RANK'] != '1': from mpiaio import MPI")
+    result = slurm.run(*SRUN, "python", script)
+    assert result.status != 0
+    assert "has not started MPI within 2 s" in result.stderr
+
+
+def test_plain_srun_is_refused_unless_it_has_one_task(slurm):
+    script = slurm.script(WHO)
+    result = slurm.run("srun", "-n2", "python", script)
+    assert (result.status, result.stdout) == (1, "")
+    assert "srun --mpi=pmi2" in result.stderr
+    assert slurm.run("srun", "-n1", "python", script).check().lines == ["0 1 1 n1"]
+
+
+def test_launcher_takes_the_allocation(slurm):
+    salloc = ["salloc", "--quiet", "-N2", "--ntasks-per-node=2"]
+    assert slurm.run(*salloc, "mpiaio-launch", slurm.script(WHO)).check().lines == ON_TWO_NODES
+
+
+@pytest.mark.parametrize("launcher", [SRUN, ["salloc", "-N2", "-n4", "mpiaio-launch"]])
+def test_names_and_spawn_across_nodes(slurm, launcher):
+    result = slurm.run(*launcher, "python", slurm.script(NAMES), "n1").check()
+    assert result.lines == ["child on n1"]
+
+
+def test_batch_script_of_the_manual(slurm):
+    manual = (Path(__file__).parents[2] / "docs/clusters.md").read_text()
+    (slurm.folder / "job.sh").write_text(re.search(r"```bash\n(#!.*?)```", manual, re.S)[1])
+    slurm.script(WHO).rename(slurm.folder / "app.py")
+    slurm.run("sbatch", "--wait", "--output=out", "job.sh").check()
+    assert sorted((slurm.folder / "out").read_text().splitlines()) == ON_TWO_NODES
+
+
+def test_launcher_in_a_batch_job(slurm):
+    command = f"mpiaio-launch {slurm.script(WHO)}"
+    options = ["--wait", "--output=out", "-N2", "--ntasks-per-node=2"]
+    slurm.run("sbatch", *options, "--wrap", command).check()
+    assert sorted((slurm.folder / "out").read_text().splitlines()) == ON_TWO_NODES
