@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Mapping
-from typing import Any, Final, NoReturn, Self
+from typing import Any, Final, NoReturn, Self, cast
 
 from mpiaio.comm.collective_movement import MovementCollectives
 from mpiaio.comm.collective_objects import ObjectCollectives
 from mpiaio.comm.collective_reductions import ReductionCollectives
 from mpiaio.comm.constructors import Constructors, class_of, classes
+from mpiaio.comm.dynamic.comm_calls import OtherJobs
 from mpiaio.comm.group import CONGRUENT, IDENT, UNEQUAL, Group, compare
 from mpiaio.comm.messages import BufferMessages
 from mpiaio.comm.object_messages import ObjectMessages
@@ -40,6 +41,7 @@ class Comm(
     ReductionCollectives,
     ObjectCollectives,
     Constructors,
+    OtherJobs,
     Errhandling[CommState],
     Hinted[CommState],
 ):
@@ -65,8 +67,8 @@ class Comm(
 
     @classmethod
     def _from_identity(cls, identity: Any) -> Self:
-        actual: type[Self] = Comm if identity.team is NULL_TEAM else class_of(identity)
-        return actual._wrap(identity)
+        actual = Comm if identity.team is NULL_TEAM else class_of(identity)
+        return cast(Self, actual._wrap(identity))
 
     def _predefined_attributes(self) -> Mapping[int, Any]:
         job = process.job()
@@ -153,11 +155,6 @@ class Comm(
             return UNEQUAL
         local = compare(first.local, second.local)
         return max(CONGRUENT, local, compare(first.remote or (), second.remote or ()))
-
-    def _free(self) -> None:
-        self._freeable()
-        self._delete_attributes()
-        self._release().close()
 
     def _dispose(self) -> None:
         if self._state.team is NULL_TEAM:  # another handle has freed it

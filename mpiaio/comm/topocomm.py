@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from mpiaio import errors
-from mpiaio.collectives.neighbors import Neighborhood
 from mpiaio.comm.collective_neighbors import NeighborCollectives
 from mpiaio.comm.intracomm import Intracomm
 from mpiaio.comm.topology import DistGraph, Graph, Grid, flags, integers
@@ -29,22 +28,15 @@ class Topocomm(Intracomm, NeighborCollectives):
             raise errors.MPIError(errors.ERR_TOPOLOGY, f"it is not a {wanted.class_name}")
         return shape
 
-    def _neighborhood(self) -> Neighborhood:
-        state = self._live()
-        if state.sources is None or state.destinations is None:
-            raise errors.MPIError(errors.ERR_TOPOLOGY, "the communicator has none")
-        cartesian = isinstance(state.topology, Grid)
-        return Neighborhood(tuple(state.sources), tuple(state.destinations), cartesian)
-
     @property
     def inedges(self) -> list[int]:
         """The ranks that a neighbourhood collective receives from, in the order of its blocks."""
-        return list(self._neighborhood().sources)
+        return list(self._around().sources)
 
     @property
     def outedges(self) -> list[int]:
         """The ranks that a neighbourhood collective sends to, in the order of its blocks."""
-        return list(self._neighborhood().destinations)
+        return list(self._around().destinations)
 
     @property
     def inoutedges(self) -> tuple[list[int], list[int]]:

@@ -3,7 +3,7 @@
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any, ClassVar, Final, NoReturn, Protocol, Self, TypeVar
 
 from mpiaio import errors
@@ -162,7 +162,7 @@ def _with_handlers(name: str, call: interception.Call) -> interception.Call:
             result._origin = args[0]._wrap(args[0]._state)  # a handle that `Free` leaves alone
         return result
 
-    def awaiting(request: object) -> Iterator[Any]:
+    def awaiting(request: object) -> Generator[Any, None, Any]:
         try:
             return (yield from call(request))
         except errors.MPIError as error:
