@@ -109,7 +109,7 @@ class Plan:
         self.steps: list[Step] = []
         self._nodes = plans.nodes
         self._op = op
-        self._size_class = size_class if call.exact else 0
+        self._size_class = size_class if call.exact and self.nbytes >= selection.SMALL else 0
         self._algorithm = 0
         self._temporaries = 0
         self._named_root = root

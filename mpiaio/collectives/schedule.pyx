@@ -12,7 +12,10 @@ from mpiaio.engine.operation cimport Operation
 
 from mpiaio import errors
 from mpiaio.datatypes.region import copy
+from mpiaio.engine import failures
 from mpiaio.engine.operation import later
+
+cdef dict doomed = failures.doomed
 
 cdef enum:
     TAG_MASK = 0x7FFFFFFF
@@ -99,10 +102,21 @@ cdef class Schedule(Operation):
 
     cdef int resume(self, Operation child) except -1:
         fault = self.fault_of(child)
-        if self.failure is None:
-            self.failure = fault
         self.pending -= 1
         self.pending_receives -= type(child) is Receive
+        return self.go_on(fault)
+
+    cdef int heed_mismatch(self) except -1:
+        """One that came to light while nothing was posted has had no receive to fail."""
+        verdict = doomed.get((self.team.channel.id, self.place))
+        if verdict is None:
+            return 0
+        fault, self.team.channel.pending_error = self.team.channel.pending_error, None
+        return self.go_on(errors.MPIError(*verdict) if fault is None else fault)
+
+    cdef int go_on(self, fault) except -1:
+        if self.failure is None:
+            self.failure = fault
         # Posting, and a user's operation, let other completions in. The running loop sees them.
         if not self.running and not self.done:
             self.at_call = False
@@ -122,7 +136,7 @@ cdef class Schedule(Operation):
                     if self.position < self.program.last_message:
                         self.leave_unattended()
                     self.running = False
-                    return 0
+                    return self.heed_mismatch() if doomed else 0
         except BaseException as error:
             self.give_up(error)
             if not isinstance(error, Exception):

@@ -13,6 +13,7 @@ from mpiaio import errors
 
 SETTING = "MPIAIO_ALGORITHMS"
 KIB = 1 << 10
+SMALL = 16 * KIB  # broadcasts and reductions have one plan for all sizes below it
 
 
 class Case(NamedTuple):
@@ -45,7 +46,7 @@ def _large(case: Case) -> bool:
 
 
 def _crowded_and_small(case: Case) -> bool:
-    return case.crowded and case.ranks > 2 and case.nbytes < 16 * KIB
+    return case.crowded and case.ranks > 2 and case.nbytes < SMALL
 
 
 def _pipelined(case: Case) -> bool:

@@ -71,11 +71,14 @@ def _mismatch(channel: Channel, source: int, our_bits: int, their_bits: int) -> 
     we, they = _rank_name(channel, channel.rank), _rank_name(channel, source)
     if str(ours) != str(theirs):
         detail = f"collective calls do not match: {we} called {ours}, but {they} called {theirs}"
-        return errors.MPIError(errors.ERR_NOT_SAME, detail)
-    detail = f"{we} and {they} called {ours} with buffers of different sizes"
-    if ours.size_class == theirs.size_class:
-        detail += f", or with different values of {SETTING}"
-    return errors.MPIError(errors.ERR_TRUNCATE, detail)
+        error = errors.MPIError(errors.ERR_NOT_SAME, detail)
+    else:
+        detail = f"{we} and {they} called {ours} with buffers of different sizes"
+        if ours.size_class == theirs.size_class:
+            detail += f", or with different values of {SETTING}"
+        error = errors.MPIError(errors.ERR_TRUNCATE, detail)
+    vars(error)["plans_differ"] = True  # so ranks that wait only for each other fail too
+    return error
 
 
 def _rank_name(channel: Channel, rank: int) -> str:

@@ -1,0 +1,144 @@
+"""A collective that goes wrong raises, on every rank that cannot finish."""
+
+import os
+import time
+from unittest import mock
+
+import numpy as np
+import pytest
+from collectives.cases import blank, data, forcing, same
+
+from mpiaio import MPI
+from mpiaio.collectives import selection
+
+world = MPI.COMM_WORLD
+
+
+def error_of(call, *args):
+    with pytest.raises(MPI.Exception) as caught:
+        call(*args)
+    return caught.value
+
+
+@pytest.mark.mpiaio(ranks=5)
+def test_a_finished_rank_fails_all_who_need_it():
+    comm = world.Dup()
+    if comm.rank == 3:
+        return
+    for count in (1, 100_000):
+        own = data(comm.rank, count)
+        for call, *args in (
+            (comm.Barrier,),
+            (comm.Bcast, blank(count), 3),
+            (comm.Allreduce, own, blank(count)),
+            (comm.Allgather, own, blank(5 * count)),
+            (comm.Alltoall, blank(5 * count), blank(5 * count)),
+            (comm.Reduce_scatter_block, blank(5 * count), blank(count)),
+            (comm.allreduce, own),
+            (comm.allgather, own),
+        ):
+            assert error_of(call, *args).error_class == MPI.ERR_PROC_FAILED
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_mismatch_names_both_calls_and_ranks():
+    small = blank(1)
+    for calls, names in (
+        ((lambda c: c.Barrier(), lambda c: c.allgather(0)), ("Barrier", "allgather")),
+        (
+            (lambda c: c.allreduce(1, MPI.SUM), lambda c: c.allreduce(1, MPI.MAX)),
+            ("allreduce(op=SUM)", "allreduce(op=MAX)"),
+        ),
+        (
+            (lambda c: c.Bcast(small, 1), lambda c: c.Allreduce(MPI.IN_PLACE, small)),
+            ("Bcast(root=1)", "Allreduce(op=SUM)"),
+        ),
+    ):
+        for late in (0, 1):
+            comm = world.Dup()
+            time.sleep(0.02 * (comm.rank == late))
+            error = error_of(calls[comm.rank], comm)
+            assert error.error_class == MPI.ERR_NOT_SAME
+            for rank, name in enumerate(names):
+                assert f"rank {rank} called {name}" in str(error)
+            assert comm.allreduce(1) == 2
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_mismatch_in_which_nobody_receives_is_raised_later():
+    def both_are_root():
+        world.bcast(None, world.rank)
+        world.sendrecv(None, 1 - world.rank)
+        world.barrier()
+
+    assert "bcast(root=1)" in str(error_of(both_are_root))
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_buffers_of_different_sizes():
+    for counts in ((5, 4, 5), (4, 5, 4), (1, 100_000, 1), (100_000, 100_001, 100_000)):
+        count = counts[world.rank]
+        memory = blank(count + 1)
+        error = error_of(world.Dup().Allreduce, data(0, count), memory[:-1])
+        assert error.error_class == MPI.ERR_TRUNCATE
+        assert memory[-1] == -1
+
+    if world.rank == 0:
+        assert error_of(world.Gather, blank(1), blank(3)).error_class == MPI.ERR_TRUNCATE
+    else:
+        world.Gather(blank(2), None)
+    assert world.allreduce(1) == 3
+
+
+@pytest.mark.mpiaio(ranks=8)
+def test_an_operation_that_raises_leaves_nobody_waiting():
+    def refuse(*operands):
+        raise ZeroDivisionError("no such sum")
+
+    op = MPI.Op.Create(refuse, commute=True)
+    for comm in forcing("allreduce"):
+        if comm.size == 1:
+            continue
+        for count in (16, 50_000):
+            result = blank(count)
+            with pytest.raises((ZeroDivisionError, MPI.Exception), match="no such sum"):
+                comm.Allreduce(data(0, count), result, op)
+            result[:] = 7
+            with pytest.raises((ZeroDivisionError, MPI.Exception), match="no such sum"):
+                comm.allreduce(1, refuse)
+            assert comm.allreduce(1) == comm.size
+            same(result, np.full(count, 7))
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_bad_arguments_take_no_place_in_the_order():
+    one, two = blank(1), blank(2)
+    if world.rank == 0:
+        assert "root 2" in str(error_of(world.Bcast, one, 2))
+        assert error_of(world.gather, 1, MPI.ROOT).error_class == MPI.ERR_ROOT
+        assert error_of(world.Allreduce, np.ones(1), np.ones(1), MPI.BXOR) == MPI.ERR_OP
+        assert error_of(world.allreduce, 1, MPI.OP_NULL) == MPI.ERR_OP
+        assert error_of(world.Reduce_scatter, one, two, [2, -1]) == MPI.ERR_COUNT
+        assert error_of(MPI.COMM_NULL.Barrier) == MPI.ERR_COMM
+        for kind, text, call, *args in (
+            (ValueError, "count", world.Allreduce, one, two),
+            (ValueError, "datatypes", world.Iallreduce, one, np.ones(1)),
+            (ValueError, "add up to 3", world.Reduce_scatter, two, one, [1, 2]),
+            (ValueError, "recvcounts", world.Reduce_scatter, MPI.IN_PLACE, two),
+            (ValueError, "2 items", world.scatter, [1, 2, 3]),
+            (TypeError, "'sum'", world.allreduce, 1, "sum"),
+            (TypeError, "pickle", world.bcast, (item for item in ())),
+            (TypeError, "float", world.Bcast, one, 0.0),
+        ):
+            with pytest.raises(kind, match=text):
+                call(*args)
+    assert world.allreduce(1) == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "hint"), [("allreduce=fastest", "doubling"), ("all=ring", "allgather")]
+)
+def test_a_bad_setting_lists_the_choices(setting, hint):
+    with mock.patch.dict(os.environ, {selection.SETTING: setting}):
+        text = str(error_of(MPI.COMM_SELF.Dup().allreduce, 1))
+    assert setting in text and hint in text
