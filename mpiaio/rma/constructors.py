@@ -1,0 +1,140 @@
+"""The calls that make a window."""
+
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, Self
+
+from mpiaio import errors
+from mpiaio.collectives.team import Team
+from mpiaio.comm.intracomm import COMM_SELF, Intracomm
+from mpiaio.datatypes.sentinels import BOTTOM
+from mpiaio.datatypes.specs import Bottom, Buffer
+from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.progress import block
+from mpiaio.objects.errhandler import first_handler
+from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.requests.request import Request, request_of
+from mpiaio.rma.constants import (
+    WIN_FLAVOR_ALLOCATE,
+    WIN_FLAVOR_CREATE,
+    WIN_FLAVOR_DYNAMIC,
+    WIN_FLAVOR_SHARED,
+)
+from mpiaio.rma.state import WinBase, WinState
+
+if TYPE_CHECKING:
+    from mpiaio.rma.window import Window
+
+
+def _team_for(comm: Intracomm) -> Team:
+    team = Intracomm._state_of(comm).team
+    if team.remote is not None:
+        raise errors.MPIError(
+            errors.ERR_COMM, "a window needs an intracommunicator: Merge it first"
+        )
+    return team.fork()
+
+
+class Constructors(WinBase):
+    __slots__ = ()
+
+    @classmethod
+    async def _made(cls, steps: Coroutine[Any, Any, "Window"], hints: dict[str, str]) -> Self:
+        state = WinState(await steps)
+        state.errhandler, state.hints = first_handler(), hints
+        return cls._wrap(state)
+
+    @classmethod
+    def _create(
+        cls, flavor: int, memory: object, disp_unit: int, info: Info, comm: Intracomm
+    ) -> Operation[Self]:
+        from mpiaio.rma.creation import create
+
+        hints, memory = hints_of(info), None if memory is BOTTOM else memory
+        return start(cls._made(create(_team_for(comm), flavor, memory, disp_unit), hints))
+
+    @classmethod
+    def _allocate(
+        cls, flavor: int, size: int, disp_unit: int, info: Info, comm: Intracomm
+    ) -> Operation[Self]:
+        from mpiaio.rma.creation import allocate
+
+        hints = hints_of(info)
+        contiguous = flavor == WIN_FLAVOR_SHARED and hints.get("alloc_shared_noncontig") != "true"
+        steps = allocate(_team_for(comm), flavor, size, disp_unit, contiguous)
+        return start(cls._made(steps, hints))
+
+    @classmethod
+    def Create(
+        cls,
+        memory: Buffer | Bottom,
+        disp_unit: int = 1,
+        info: Info = INFO_NULL,
+        comm: Intracomm = COMM_SELF,
+    ) -> Self:
+        """Make a window on memory that each rank has. Every rank of `comm` must call it.
+
+        Args:
+            memory: A writable, contiguous buffer, which the window keeps alive. `None` for none.
+            disp_unit: The bytes in one step of a displacement into this rank's part.
+        """
+        return block(cls._create(WIN_FLAVOR_CREATE, memory, disp_unit, info, comm))
+
+    @classmethod
+    def Icreate(
+        cls,
+        memory: Buffer | Bottom,
+        disp_unit: int = 1,
+        info: Info = INFO_NULL,
+        comm: Intracomm = COMM_SELF,
+    ) -> Request[Self]:
+        """Start `Create`."""
+        return request_of(cls._create(WIN_FLAVOR_CREATE, memory, disp_unit, info, comm))
+
+    @classmethod
+    def Allocate(
+        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> Self:
+        """Make a window on `size` new, zeroed bytes, which the ranks of a node access directly.
+
+        Raises:
+            Exception: `ERR_NO_MEM`, on every rank, if any rank's memory cannot be reserved.
+        """
+        return block(cls._allocate(WIN_FLAVOR_ALLOCATE, size, disp_unit, info, comm))
+
+    @classmethod
+    def Iallocate(
+        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> Request[Self]:
+        """Start `Allocate`."""
+        return request_of(cls._allocate(WIN_FLAVOR_ALLOCATE, size, disp_unit, info, comm))
+
+    @classmethod
+    def Allocate_shared(
+        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> Self:
+        """Like `Allocate`, for ranks of one node, which all see all parts: see `Shared_query`.
+
+        The parts follow one another in rank order. With the hint `alloc_shared_noncontig` set to
+        `true`, each begins on a new page.
+
+        Raises:
+            Exception: `ERR_RMA_SHARED` if the ranks are on several nodes.
+        """
+        return block(cls._allocate(WIN_FLAVOR_SHARED, size, disp_unit, info, comm))
+
+    @classmethod
+    def Iallocate_shared(
+        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> Request[Self]:
+        """Start `Allocate_shared`."""
+        return request_of(cls._allocate(WIN_FLAVOR_SHARED, size, disp_unit, info, comm))
+
+    @classmethod
+    def Create_dynamic(cls, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF) -> Self:
+        """Make a window to which ranks `Attach` memory. Its displacements are addresses."""
+        return block(cls._create(WIN_FLAVOR_DYNAMIC, None, 1, info, comm))
+
+    @classmethod
+    def Icreate_dynamic(cls, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF) -> Request[Self]:
+        """Start `Create_dynamic`."""
+        return request_of(cls._create(WIN_FLAVOR_DYNAMIC, None, 1, info, comm))

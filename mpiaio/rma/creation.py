@@ -1,0 +1,179 @@
+"""How the ranks make a window together. What fails on one of them is raised on all."""
+
+import contextlib
+import errno
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from operator import index
+from typing import Any, Final, NamedTuple
+
+from mpiaio import errors
+from mpiaio.collectives import inner
+from mpiaio.collectives.team import Team
+from mpiaio.datatypes.memory import buffer
+from mpiaio.engine.channel import Channel
+from mpiaio.rma import capacity, node_memory
+from mpiaio.rma.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
+from mpiaio.rma.control import Control, control_size
+from mpiaio.rma.node_memory import Letterbox, NodeMemory
+from mpiaio.rma.remote import RemoteTarget
+from mpiaio.rma.target import Target
+from mpiaio.rma.window import Window
+from mpiaio.runtime import settings
+
+_LARGEST: Final = 2**63 - 1
+_LACK_OF_MEMORY: Final = (errno.ENOMEM, errno.ENOSPC, errno.EFBIG)
+
+
+class _Part(NamedTuple):
+    """What a rank brings to a window."""
+
+    flavor: int
+    size: int
+    disp_unit: int
+    maps: bool = False  # it shares its memory with the other ranks of its node that do
+    contiguous: bool = True
+    letterbox: str | None = None
+    pools: dict[str, int] | None = None
+
+
+class _Agreement:
+    """Keeps this rank's first failure until the ranks next meet."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._failure: Exception | None = None
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kind = errors.ERR_NO_MEM if error.errno in _LACK_OF_MEMORY else errors.ERR_RMA_SHARED
+            self._failure = errors.MPIError(kind, f"cannot map the window: {error}")
+        except Exception as error:
+            self._failure = error
+
+    async def meet(self, value: object = None) -> list[Any]:
+        """Every rank's value, unless one of them has failed."""
+        failure, self._failure = self._failure, None
+        if isinstance(failure, errors.MPIError):
+            report = failure.error_class, failure.detail
+        else:
+            report = errors.ERR_ARG, repr(failure)
+        gathered = await inner.allgather(self._team, (None if failure is None else report, value))
+        if failure is not None:
+            raise failure
+        for rank, (theirs, _) in enumerate(gathered):
+            if theirs is not None:
+                raise errors.MPIError(theirs[0], f"on rank {rank}: {theirs[1]}")
+        return [value for _, value in gathered]
+
+    async def meet_with_parts(self, own: _Part | None) -> list[_Part]:
+        parts = [_Part(*part) for part in await self.meet(own and tuple(own))]
+        if len({part.flavor for part in parts}) > 1:
+            raise errors.MPIError(errors.ERR_RMA_FLAVOR, "the ranks make different kinds of window")
+        return parts
+
+
+def _checked_part(flavor: int, size: int, disp_unit: int) -> _Part:
+    size, disp_unit = index(size), index(disp_unit)
+    if size < 0:
+        raise errors.MPIError(errors.ERR_SIZE, f"a window cannot have {size} bytes")
+    if not 0 < disp_unit <= _LARGEST:
+        raise errors.MPIError(errors.ERR_DISP, f"disp_unit is {disp_unit}; it must be 1 or more")
+    return _Part(flavor, size, disp_unit)
+
+
+def _window(team: Team, parts: Sequence[_Part], mapped: dict[int, Target]) -> Window:
+    channel, flavor = Channel(team.id, team.rank, team.local), parts[0].flavor
+    if flavor == WIN_FLAVOR_DYNAMIC:
+        targets: list[Target] = [RemoteTarget(rank, -1, 1, channel) for rank in range(team.size)]
+    else:
+        targets = [
+            mapped.get(rank) or RemoteTarget(rank, part.size, part.disp_unit, channel)
+            for rank, part in enumerate(parts)
+        ]
+    return Window(team, channel, flavor, mapped[team.rank], targets)
+
+
+async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Window:
+    """A window on the program's memory, or on none."""
+    agreement, part = _Agreement(team), None
+    with agreement.attempt():
+        exposed = buffer() if memory is None else buffer.frombuffer(memory)
+        part = _checked_part(flavor, exposed.nbytes, disp_unit)
+    parts = await agreement.meet_with_parts(part)
+    queue = buffer.allocate(control_size(team.size), clear=True)
+    control = Control(queue.address, team.size, queue, shared=False)
+    own = Target(team.rank, exposed.nbytes, disp_unit, exposed.address, exposed, control)
+    return _window(team, parts, {team.rank: own})
+
+
+def _check_room(team: Team, parts: Sequence[_Part]) -> None:
+    """Every rank judges the same figures, which were taken before any had reserved."""
+    wanted: Counter[tuple[str, str]] = Counter()
+    for rank, (endpoint, part) in enumerate(zip(team.local, parts, strict=True)):
+        for pool, room in (part.pools or {}).items():
+            wanted[endpoint.node, pool] += part.size
+            if (total := wanted[endpoint.node, pool]) > room:
+                detail = f"the window needs {total} bytes or more on the node of rank {rank}"
+                raise errors.MPIError(errors.ERR_NO_MEM, f"{detail}, and {pool} has {room} left")
+
+
+def _sharers(team: Team, parts: Sequence[_Part]) -> list[int]:
+    """The ranks that map one file with this one."""
+    if not parts[team.rank].maps:
+        return [team.rank]
+    node = team.local[team.rank].node
+    return [rank for rank, part in enumerate(parts) if part.maps and team.local[rank].node == node]
+
+
+async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguous: bool) -> Window:
+    agreement, part, letterbox = _Agreement(team), None, None
+    nodes = [endpoint.node for endpoint in team.local]
+    if flavor == WIN_FLAVOR_SHARED and len(set(nodes)) > 1:
+        detail = f"the ranks are on {len(set(nodes))} nodes: use Split_type(COMM_TYPE_SHARED)"
+        raise errors.MPIError(errors.ERR_RMA_SHARED, detail)
+    with contextlib.ExitStack() as cleanup:
+        with agreement.attempt():
+            maps = flavor == WIN_FLAVOR_SHARED or not settings.tcp_forced()
+            part = _checked_part(flavor, size, disp_unit)._replace(maps=maps, contiguous=contiguous)
+            if part.size > node_memory.QUICK_BYTES:
+                part = part._replace(pools=capacity.available())
+            if maps and nodes.index(nodes[team.rank]) < team.rank:
+                letterbox = Letterbox()
+                cleanup.callback(letterbox.close)
+                part = part._replace(letterbox=letterbox.path)
+        parts = await agreement.meet_with_parts(part)
+        _check_room(team, parts)
+
+        sharers = _sharers(team, parts)
+        sizes = [parts[rank].size for rank in sharers]
+        memory = NodeMemory(sizes, team.size, all(part.contiguous for part in parts))
+        cleanup.callback(memory.close)
+        is_first = sharers[0] == team.rank
+        with agreement.attempt():
+            if is_first:
+                memory.create()
+                for path in filter(None, (parts[rank].letterbox for rank in sharers[1:])):
+                    node_memory.deliver(memory.fd, path)
+        await agreement.meet()
+        with agreement.attempt():
+            if letterbox is not None and not is_first:
+                memory.map(letterbox.collect())
+            await memory.reserve(sharers.index(team.rank))
+        await agreement.meet()
+
+    mapped = {
+        rank: Target(
+            rank,
+            parts[rank].size,
+            parts[rank].disp_unit,
+            memory.address(position),
+            memory.mapping,
+            memory.control(position),
+        )
+        for position, rank in enumerate(sharers)
+    }
+    return _window(team, parts, mapped)

@@ -1,0 +1,118 @@
+"""The one file in memory that holds an allocated window's parts on a node.
+
+Its first rank makes it, and passes it to the others over sockets in the runtime directory. Unlike
+opening /proc/PID/fd, that needs no right to trace, and works across process namespaces.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Sequence
+
+from mpiaio.engine import background
+from mpiaio.engine.operation import Operation
+from mpiaio.rma.control import Control, Mapping, control_size
+from mpiaio.runtime import process
+from mpiaio.runtime.bootstrap.daemon_client import port_path
+from mpiaiod import unix_sockets
+
+PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
+QUICK_BYTES = 1 << 20  # reserving more takes too long for a thread that drives the engine
+
+
+def _whole_pages(nbytes: int) -> int:
+    return -(-nbytes // PAGE_SIZE) * PAGE_SIZE
+
+
+class Letterbox:
+    """Where a descriptor can be left for this process. Neither side waits for the other."""
+
+    def __init__(self) -> None:
+        self.path = port_path(process.job())
+        self._socket = unix_sockets.listen(self.path)
+        self._socket.setblocking(False)
+
+    def collect(self) -> int:
+        """The descriptor, which has been left already."""
+        with self._socket.accept()[0] as connection:
+            _check_user(connection)
+            _, ancillary, _, _ = connection.recvmsg(
+                1, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC | socket.MSG_DONTWAIT
+            )
+        if not ancillary:
+            raise OSError("the window's descriptor did not arrive: is `ulimit -n` too low?")
+        return memoryview(ancillary[0][2]).cast("i")[0]
+
+    def close(self) -> None:
+        self._socket.close()
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+
+def _check_user(connection: socket.socket) -> None:
+    if unix_sockets.peer_uid(connection) != os.geteuid():
+        raise PermissionError("a window cannot be shared with another user")
+
+
+def deliver(fd: int, path: str) -> None:
+    with unix_sockets.connect(path) as connection:
+        _check_user(connection)
+        socket.send_fds(connection, [b"w"], [fd])
+
+
+class NodeMemory:
+    """The controls of the parts, and then the parts, each on its own pages unless `contiguous`."""
+
+    def __init__(self, sizes: Sequence[int], ranks: int, contiguous: bool) -> None:
+        self._sizes, self._ranks = sizes, ranks
+        self._offsets = [_whole_pages(len(sizes) * control_size(ranks))]
+        for size in sizes:
+            self._offsets.append(self._offsets[-1] + (size if contiguous else _whole_pages(size)))
+        self.fd = -1
+
+    def create(self) -> None:
+        self.fd = os.memfd_create("mpiaio-window")
+        os.ftruncate(self.fd, self._offsets[-1])
+        os.posix_fallocate(self.fd, 0, self._offsets[0])
+        self.map(self.fd)
+        for part in range(len(self._sizes)):
+            self.control(part).prepare()
+
+    def map(self, fd: int) -> None:
+        self.fd = fd
+        self.mapping = Mapping(fd, self._offsets[-1])
+
+    async def reserve(self, part: int) -> None:
+        """Take a part's pages now, so that touching them cannot fail, and near their own rank."""
+        extent = self.fd, self._offsets[part], self._sizes[part]
+        if self._sizes[part] <= QUICK_BYTES:
+            if self._sizes[part]:
+                os.posix_fallocate(*extent)
+            return
+        reserved: Operation[None] = Operation()
+
+        def reserve_aside() -> None:
+            background.block_signals()  # each would make the kernel start again
+            try:
+                os.posix_fallocate(*extent)
+            except OSError as error:
+                reserved.fail(error)
+            else:
+                reserved.finish()
+
+        name = f"{background.THREAD_PREFIX}window"
+        threading.Thread(target=reserve_aside, name=name, daemon=True).start()
+        await reserved
+
+    def close(self) -> None:
+        """The mapping stays."""
+        if self.fd >= 0:
+            os.close(self.fd)
+
+    def address(self, part: int) -> int:
+        return self.mapping.address + self._offsets[part]
+
+    def control(self, part: int) -> Control:
+        address = self.mapping.address + part * control_size(self._ranks)
+        return Control(address, self._ranks, self.mapping, shared=len(self._sizes) > 1)

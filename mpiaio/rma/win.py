@@ -1,0 +1,175 @@
+"""The Win class."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Final, Self
+
+from mpiaio import errors
+from mpiaio.comm.group import Group
+from mpiaio.constants import PROC_NULL
+from mpiaio.datatypes.memory import buffer
+from mpiaio.datatypes.specs import Buffer
+from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.progress import block
+from mpiaio.objects.attributes import Attributes
+from mpiaio.objects.errhandler import Errhandling
+from mpiaio.objects.hints import Hinted
+from mpiaio.requests.request import Request, request_of
+from mpiaio.rma import constants
+from mpiaio.rma.accesses import Accesses
+from mpiaio.rma.constructors import Constructors
+from mpiaio.rma.exporter import Exporter
+from mpiaio.rma.state import NO_WINDOW, WinState
+from mpiaio.rma.synchronization import Synchronization
+
+if TYPE_CHECKING:
+    from mpiaio.rma.attachments import Attachments
+
+
+class Win(
+    Constructors,
+    Accesses,
+    Synchronization,
+    Attributes[WinState],
+    Errhandling[WinState],
+    Hinted[WinState],
+    Exporter,
+):
+    """Memory that the ranks of a group access without its owner's program taking part.
+
+    As a buffer, it is this rank's part.
+    """
+
+    __slots__ = ("_exported",)
+
+    def __new__(cls, win: "Win | None" = None) -> Self:
+        return super().__new__(cls, win)
+
+    def _free(self) -> Operation[None]:
+        window = self._freeable().window
+        window.check_freeable()
+        self._delete_attributes()
+        self._release().window = NO_WINDOW
+        return start(window.free())
+
+    def Free(self) -> None:
+        """With all ranks: end the window. Views of its memory stay valid for as long as they last.
+
+        Raises:
+            Exception: `ERR_RMA_SYNC` if an epoch is open, other than an unused one of `Fence`.
+        """
+        block(self._free())
+
+    def Ifree(self) -> Request[None]:
+        """Start `Free`."""
+        return request_of(self._free())
+
+    def _dispose(self) -> None:
+        if self._state.window is NO_WINDOW:  # it was freed through another handle
+            self._state = self._null
+        else:
+            self.Free()
+
+    def _export(self) -> tuple[int, int]:
+        # NumPy may keep only the exporter, not the view, so the handle holds on to the memory.
+        self._exported = memory = self._memory()
+        return memory.address, memory.nbytes
+
+    def _memory(self) -> buffer:
+        window = self._state.window
+        return window.memory_of(window.own)
+
+    def tomemory(self) -> buffer:
+        """Return this rank's part of the window. It is empty in a dynamic window."""
+        memory = self._memory()
+        memory._obj = self
+        return memory
+
+    def Shared_query(self, rank: int) -> tuple[buffer, int]:
+        """Return a rank's part, for plain loads and stores, and its `disp_unit`.
+
+        The part is empty if this process does not map it.
+
+        Args:
+            rank: `PROC_NULL` means the lowest rank whose part is not empty.
+
+        Raises:
+            Exception: `ERR_RMA_FLAVOR` for a dynamic window.
+        """
+        window = self._state.window
+        if window.flavor == constants.WIN_FLAVOR_DYNAMIC:
+            raise errors.MPIError(errors.ERR_RMA_FLAVOR, "a dynamic window has no parts to query")
+        if rank == PROC_NULL:
+            rank = next((target.rank for target in window.targets if target.size), 0)
+        target = window.target(rank)
+        return window.memory_of(target), target.disp_unit
+
+    def _attachments(self) -> "Attachments":
+        window = self._state.window
+        if window.flavor != constants.WIN_FLAVOR_DYNAMIC:
+            raise errors.MPIError(errors.ERR_RMA_FLAVOR, "the window is not from Create_dynamic")
+        return window.attachments
+
+    def Attach(self, memory: Buffer) -> None:
+        """Add memory to a dynamic window, which keeps it alive. `Get_address` tells where it is.
+
+        Raises:
+            Exception: `ERR_RMA_ATTACH` if it overlaps memory that is attached.
+        """
+        self._attachments().attach(buffer.frombuffer(memory))
+
+    def Detach(self, memory: Buffer) -> None:
+        """Take memory out of a dynamic window.
+
+        Raises:
+            Exception: `ERR_BASE` if it is not attached.
+        """
+        self._attachments().detach(buffer(memory))
+
+    def _predefined_attributes(self) -> Mapping[int, int]:
+        base, size, disp_unit = self.attrs
+        return {
+            constants.WIN_BASE: base,
+            constants.WIN_SIZE: size,
+            constants.WIN_DISP_UNIT: disp_unit,
+            constants.WIN_CREATE_FLAVOR: self.flavor,
+            constants.WIN_MODEL: self.model,
+        }
+
+    @property
+    def attrs(self) -> tuple[int, int, int]:
+        """The address, the size and the `disp_unit` of this rank's part."""
+        own = self._state.window.own
+        return own.base, own.size, own.disp_unit
+
+    @property
+    def flavor(self) -> int:
+        """Which call made the window, as a `WIN_FLAVOR_` constant."""
+        return self._state.window.flavor
+
+    @property
+    def model(self) -> int:
+        """Always `WIN_UNIFIED`: there is one copy of the memory."""
+        self._live()
+        return constants.WIN_UNIFIED
+
+    @property
+    def group(self) -> Group:
+        """The processes that made the window."""
+        return Group._of(self._state.window.group.members)
+
+    @property
+    def group_size(self) -> int:
+        """The number of processes."""
+        return len(self._state.window.targets)
+
+    @property
+    def group_rank(self) -> int:
+        """This process's rank."""
+        return self._state.window.rank
+
+    def Get_group(self) -> Group:
+        """Return `group`."""
+        return self.group
+
+
+WIN_NULL: Final = Win._predefine(Win._null, "WIN_NULL")
