@@ -41,7 +41,9 @@ class ObjectCalls:
         program = team.plans[self._bcast, root, 0, NO_OP]
         return _run(team, program, slots, self._first if is_served else _nothing)
 
-    def gather(self, team: Team, obj: object, root: int, snapshot: bool) -> Operation[Any]:
+    def gather(
+        self, team: Team, obj: object, root: int, snapshot: bool
+    ) -> Operation[list[Any] | None]:
         is_root, is_served = team.role(root)
         slots = [self._encode(obj, snapshot or is_root) if is_served else None]
         if is_root:

@@ -10,6 +10,8 @@ from mpiaio.engine.channel cimport Channel
 from mpiaio.engine.inbox cimport Receive
 from mpiaio.engine.operation cimport Operation
 
+from warnings import warn
+
 from mpiaio import errors
 from mpiaio.datatypes.region import copy
 from mpiaio.engine import failures
@@ -72,6 +74,19 @@ cdef class Sequencer:
         return place
 
 
+cdef class UnreadError:
+    """Warns if it is dropped with its text."""
+
+    cdef str text
+
+    def __init__(self, text):
+        self.text = text
+
+    def __del__(self):
+        if self.text is not None:
+            warn(self.text, RuntimeWarning)
+
+
 @cython.final
 cdef class Schedule(Operation):
     cdef readonly Program program
@@ -79,6 +94,7 @@ cdef class Schedule(Operation):
     cdef readonly int place
     cdef list slots
     cdef object reduction, failure
+    cdef UnreadError unread
     cdef Region incoming  # what the current ABSORB has yet to combine
     cdef Py_ssize_t position, pending, pending_receives
     cdef bint running, at_call, absorbing
@@ -99,6 +115,12 @@ cdef class Schedule(Operation):
     def repeat(self, team):
         given = len(self.slots) - len(self.program.temporaries)
         return Schedule(team, self.program, self.slots[:given], self.reduction).start()
+
+    cdef int consume(self) except -1:
+        self.consumed = True
+        if self.unread is not None:
+            self.unread.text = None
+        return 0
 
     cdef int resume(self, Operation child) except -1:
         fault = self.fault_of(child)
@@ -154,6 +176,8 @@ cdef class Schedule(Operation):
 
     cdef int give_up(self, error) except -1:
         self.slots = self.reduction = self.incoming = None
+        if isinstance(error, Exception):  # anything else is raised at once
+            self.unread = UnreadError(f"{self.program.name} failed, and nobody waited: {error}")
         try:
             self.team.channel.abandon(self.place, error)
         finally:

@@ -86,4 +86,4 @@ def _rank_name(channel: Channel, rank: int) -> str:
     return f"rank {rank}" if rank == in_world else f"rank {rank} (world rank {in_world})"
 
 
-on_mismatch(_mismatch)
+on_mismatch(_mismatch, lambda bits: str(Signature.unpack(bits)))

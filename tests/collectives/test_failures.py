@@ -1,5 +1,6 @@
 """A collective that goes wrong raises, on every rank that cannot finish."""
 
+import gc
 import os
 import time
 from unittest import mock
@@ -133,6 +134,14 @@ def test_bad_arguments_take_no_place_in_the_order():
             with pytest.raises(kind, match=text):
                 call(*args)
     assert world.allreduce(1) == 2
+
+
+def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
+    error_of(MPI.COMM_SELF.Igather(blank(3), blank(2)).Wait)
+    MPI.COMM_SELF.Igather(blank(3), blank(1))
+    gc.collect()
+    (warning,) = (str(each.message) for each in recwarn if each.category is RuntimeWarning)
+    assert "Gather failed" in warning and "24 bytes, for a buffer of 8" in warning
 
 
 @pytest.mark.parametrize(
