@@ -3,14 +3,17 @@
 # ruff: noqa: F403
 
 from mpiaio.comm.api import *
+from mpiaio.comm.dynamic.api import *
 from mpiaio.comm.message_api import *
 from mpiaio.datatypes.api import *
 from mpiaio.dropin.api import *
 from mpiaio.environment import lifecycle as _lifecycle
 from mpiaio.environment import namespace as _namespace
 from mpiaio.environment.api import *
+from mpiaio.file.api import *
 from mpiaio.objects.api import *
 from mpiaio.requests.api import *
+from mpiaio.rma.api import *
 
 _namespace.publish(globals())
 _lifecycle.start_as_configured()

@@ -1,0 +1,172 @@
+"""`File`: opening and closing it, and the families of its other calls."""
+
+from os import PathLike
+from typing import Any, Final, Self, TypeVar
+
+from mpiaio import errors
+from mpiaio.comm.intracomm import Intracomm
+from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.progress import block
+from mpiaio.file.constants import MODE_RDONLY
+from mpiaio.file.control_calls import ControlCalls
+from mpiaio.file.offset_calls import OffsetCalls
+from mpiaio.file.pointer_calls import IndividualPointerCalls, SharedPointerCalls
+from mpiaio.file.split_calls import SplitCalls
+from mpiaio.file.state import FileState
+from mpiaio.objects.errhandler import first_handler
+from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.requests.request import Request, request_of
+
+Name = PathLike[str] | PathLike[bytes] | str | bytes
+
+F = TypeVar("F", bound="File")
+
+
+class OpenRequest(Request[F]):
+    """What `File.Iopen` returns: a request that `async with` awaits, and whose file it closes."""
+
+    __slots__ = ()
+
+    async def __aenter__(self) -> F:
+        return await self
+
+    async def __aexit__(self, *exception: Any) -> None:
+        await self.result().__aexit__(*exception)
+
+
+class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls, SplitCalls):
+    """A file that a group of processes has opened. `with` and `async with` close it.
+
+    Args:
+        file: Another handle of the same file.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, file: "File | None" = None) -> Self:
+        return super().__new__(cls, file)
+
+    @classmethod
+    def _open(cls, comm: Intracomm, filename: Name, amode: int, info: Info) -> Operation[Self]:
+        from mpiaio.file.opening import open_file
+
+        opening = open_file(Intracomm._state_of(comm).team, filename, amode, info)
+        state = FileState(first_handler(cls._null.errhandler), comm._state.session)
+
+        async def steps() -> Self:
+            state.file = await opening
+            return cls._wrap(state)
+
+        return start(steps())
+
+    @classmethod
+    def Open(
+        cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: Info = INFO_NULL
+    ) -> Self:
+        """Open a file on all ranks of a communicator. If one fails, all do.
+
+        Args:
+            comm: The file does not depend on it afterwards.
+            filename: It must lead every rank to the same file. A relative name counts from the
+                working directory at the call.
+            amode: `MODE_RDONLY`, `MODE_WRONLY` or `MODE_RDWR`, with any of `MODE_CREATE`,
+                `MODE_EXCL`, `MODE_APPEND`, `MODE_DELETE_ON_CLOSE`, `MODE_SEQUENTIAL` and
+                `MODE_UNIQUE_OPEN`. No mode empties the file: `Set_size(0)` does.
+            info: The hints `cb_nodes` and `cb_buffer_size` steer collective accesses.
+
+        Raises:
+            Exception: `ERR_NO_SUCH_FILE`, `ERR_FILE_EXISTS`, `ERR_ACCESS`, `ERR_READ_ONLY` or
+                `ERR_BAD_FILE`, as the system says. `ERR_AMODE` for modes that conflict.
+                `ERR_NOT_SAME` if the ranks differ in the mode or the file.
+        """
+        return block(cls._open(comm, filename, amode, info))
+
+    @classmethod
+    def Iopen(
+        cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: Info = INFO_NULL
+    ) -> OpenRequest[Self]:
+        """The nonblocking `Open`, whose request also works in `async with`."""
+        request = OpenRequest(request_of(cls._open(comm, filename, amode, info)))
+        request._origin = FILE_NULL
+        return request
+
+    def _close(self) -> Operation[None]:
+        from mpiaio.file.opening import close
+
+        closing = close(self._live().file)
+        self._release()
+        return closing
+
+    def Close(self) -> None:
+        """Wait for the accesses in flight, close the file, and make this handle null.
+
+        All ranks call it. It does not wait for the disk: `Sync` does.
+
+        Raises:
+            Exception: The error of a write whose request nobody has looked at. The file is closed
+                all the same.
+        """
+        handle = self._wrap(self._state)
+        try:
+            block(self._close())
+        except errors.MPIError as error:
+            error.handled = True  # by the file's handler, which this handle no longer leads to
+            handle._run_errhandler(error)
+            raise
+
+    def Iclose(self) -> Request[None]:
+        """The nonblocking `Close`."""
+        handle = self._wrap(self._state)
+        request: Request[None] = request_of(self._close())
+        request._origin = handle
+        return request
+
+    @classmethod
+    def _delete(cls, filename: Name) -> Operation[None]:
+        from mpiaio.file.opening import delete
+
+        return delete(filename)
+
+    @classmethod
+    def Delete(cls, filename: Name, info: Info = INFO_NULL) -> None:
+        """Delete a file. One process calls it.
+
+        Raises:
+            Exception: `ERR_NO_SUCH_FILE` if there is none.
+        """
+        block(cls._delete(filename))
+
+    @classmethod
+    def Idelete(cls, filename: Name, info: Info = INFO_NULL) -> Request[None]:
+        """The nonblocking `Delete`."""
+        request: Request[None] = request_of(cls._delete(filename))
+        request._origin = FILE_NULL
+        return request
+
+    def _dispose(self) -> None:
+        self.Close()
+
+    def _is_open(self) -> bool:
+        return bool(self) and not self._state.file.unusable
+
+    def _close_in_haste(self) -> Operation[None]:
+        """For an exception, which the other ranks may not have: it must not wait long for them."""
+        from mpiaio.file.leaving import left
+
+        return left(self._state.file, self._close())
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_open() and any(exception[:1]):
+            block(self._close_in_haste())
+        elif self._is_open():
+            self.Close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self._is_open():
+            await (request_of(self._close_in_haste()) if any(exception[:1]) else self.Iclose())
+
+
+FILE_NULL: Final = File._predefine(File._null, "FILE_NULL")

@@ -1,0 +1,123 @@
+"""The shared pointer and the locks of atomic mode. Rank 0 keeps both, and answers messages."""
+
+import contextlib
+import itertools
+import threading
+from typing import NamedTuple
+
+import msgpack
+
+from mpiaio import errors
+from mpiaio.constants import LARGEST_TAG
+from mpiaio.datatypes.region import Block, bytes_region
+from mpiaio.engine import failures
+from mpiaio.engine.channel import URGENT, Channel
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.inbox import Receive
+from mpiaio.engine.operation import Operation
+from mpiaio.engine.services import Service
+from mpiaio.file.constants import LARGEST_OFFSET
+
+_QUESTIONS = 0  # their tag. Each names another tag for its answer.
+_ADVANCE, _LOCK, _UNLOCK = range(3)
+
+
+class _Claim(NamedTuple):
+    rank: int
+    tag: int
+    low: int
+    high: int
+    writing: bool
+
+    def conflicts_with(self, other: "_Claim") -> bool:
+        return (self.writing or other.writing) and self.low < other.high and other.low < self.high
+
+
+class Keeper:
+    """Rank 0's part. It works while the program is away."""
+
+    def __init__(self, channel: Channel, position: int) -> None:
+        self.position = position  # collective calls set it, while no question is under way
+        self._channel = channel
+        self._claims: dict[_Claim, bool] = {}  # oldest first; True once granted
+        self._mutex = threading.Lock()
+        self._stop_watching = failures.on_gone(self._forget)
+        self._service = Service(channel, _QUESTIONS, self._handle)
+
+    def stop(self) -> None:
+        self._service.stop()
+        self._stop_watching()
+
+    def advance(self, etypes: int) -> int:
+        position, self.position = self.position, min(self.position + etypes, LARGEST_OFFSET)
+        return position
+
+    def _handle(self, receive: Receive, question: Block) -> None:
+        kind, tag, *arguments = msgpack.unpackb(memoryview(question))
+        rank = receive.source
+        if kind == _ADVANCE:
+            self._answer(rank, tag, self.advance(arguments[0]))
+        elif kind == _LOCK:
+            self._update(add=_Claim(rank, tag, *arguments))
+        else:
+            self._update(released=(rank, arguments[0]))
+            self._answer(rank, tag)
+
+    def _forget(self, peer: Endpoint) -> None:
+        self._update()
+
+    def _update(self, add: _Claim | None = None, released: tuple[int, int] | None = None) -> None:
+        """Grant each claim that conflicts with no older one, so that none starves."""
+        peers, granted = self._channel.peers, []
+        with self._mutex:
+            if add is not None:
+                self._claims[add] = False
+            older: list[_Claim] = []
+            for claim, held in list(self._claims.items()):
+                if claim[:2] == released or peers[claim.rank].gone:
+                    del self._claims[claim]
+                    continue
+                if not held and not any(map(claim.conflicts_with, older)):
+                    self._claims[claim] = True
+                    granted.append(claim)
+                older.append(claim)
+        for claim in granted:
+            self._answer(claim.rank, claim.tag, claim.tag)
+
+    def _answer(self, rank: int, tag: int, value: int = 0) -> None:
+        self._channel.send(bytes_region(msgpack.packb(value)), rank, tag, URGENT)
+
+
+class KeeperClient:
+    """Every rank's part. Questions leave at the call, and are answered in order."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._numbers = itertools.count()
+
+    def _ask(self, kind: int, *arguments: int) -> Operation[Block]:
+        tag = 1 + next(self._numbers) % LARGEST_TAG
+        answer = self._channel.recv_payload(0, tag)
+        question = bytes_region(msgpack.packb([kind, tag, *arguments]))
+        self._channel.send(question, 0, _QUESTIONS, URGENT)  # if that fails, so does the answer
+        return answer
+
+    def advance(self, etypes: int) -> Operation[Block]:
+        """Move the shared pointer. The answer is where it was."""
+        return self._ask(_ADVANCE, etypes)
+
+    async def lock(self, low: int, high: int, writing: bool) -> int:
+        """Returns the key for `unlock`."""
+        return await answer_of(self._ask(_LOCK, low, high, writing))
+
+    async def unlock(self, key: int) -> None:
+        with contextlib.suppress(errors.MPIError):  # locks end with their keeper
+            await self._ask(_UNLOCK, key)
+
+
+async def answer_of(asked: Operation[Block]) -> int:
+    try:
+        return int(msgpack.unpackb(memoryview(await asked)))
+    except errors.MPIError as error:
+        detail = f"the file's rank 0 keeps its shared pointer and its locks, and {error.detail}"
+        raise errors.MPIError(error.error_class, detail) from None

@@ -1,0 +1,68 @@
+"""What becomes of open files when a rank ends or forks."""
+
+import os
+import sys
+
+from mpiaio.engine import progress
+from mpiaio.engine.operation import Operation, start
+from mpiaio.file.open_file import Flight, OpenFile
+from mpiaio.file.order import ended_within
+from mpiaio.runtime import process
+
+# How long a rank that leaves a file, by its exit or by an exception, gives the others to make a
+# collective call that it has made. They may never make it.
+PATIENCE_SECONDS = 0.5
+
+open_files: list[OpenFile] = []
+
+
+def left(file: OpenFile, closing: Operation[None]) -> Operation[None]:
+    """Done when the file is closed, or this rank's own accesses have ended and patience has too."""
+
+    async def steps() -> None:
+        await file.own_turns.last
+        await ended_within(PATIENCE_SECONDS, closing)
+
+    return start(steps())
+
+
+def _drain() -> None:
+    """Finish the writes in flight, and tell of those that are lost."""
+    patience = PATIENCE_SECONDS
+    for file in list(open_files):
+        file.unusable = file.unusable or "was open when MPI was finalized"
+        for operation, flight in list(file.flights.items()):
+            if flight.waits_for_program():
+                progress.wait(ended_within(patience, operation))
+            if not operation.done and flight.waits_for_program():
+                patience = 0
+                _rescue(file, flight)
+            else:
+                progress.wait(operation)
+        if (error := file.unread_failure()) is not None:
+            _warn(error)
+        progress.wait(start(file.delete_if_temporary()))
+
+
+def _rescue(file: OpenFile, flight: Flight) -> None:
+    if flight.write_alone is not None:
+        write = start(flight.write_alone())
+        progress.wait(write)
+        if write.error is not None:
+            _warn(write.error)
+    elif flight.is_write:
+        _warn(f"its place in {file.path!r} depends on a call that another rank has not made")
+
+
+def _warn(cause: object) -> None:
+    print(f"mpiaio: a write that nobody waited for failed: {cause}", file=sys.stderr, flush=True)
+
+
+def _disown() -> None:
+    for file in open_files:
+        file.unusable = "belongs to the parent of this forked process"
+    open_files.clear()
+
+
+process.on_finalize(_drain)
+os.register_at_fork(after_in_child=_disown)

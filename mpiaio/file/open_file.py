@@ -1,0 +1,143 @@
+"""What one rank knows of an open file, and the order of the calls on it."""
+
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, TypeVar
+
+from mpiaio import errors
+from mpiaio.datatypes.predefined import BYTE
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.operation import Operation, finished, start
+from mpiaio.file.constants import (
+    MODE_APPEND,
+    MODE_DELETE_ON_CLOSE,
+    MODE_RDONLY,
+    MODE_SEQUENTIAL,
+    MODE_WRONLY,
+)
+from mpiaio.file.descriptor import Descriptor, delete
+from mpiaio.file.keeper import Keeper, KeeperClient
+from mpiaio.file.meeting import Council, Meeting
+from mpiaio.file.order import Turns
+from mpiaio.file.views import View
+
+T = TypeVar("T")
+
+Steps = Callable[[Meeting], Awaitable[T]]
+
+
+class Flight:
+    """What the exit needs to know of a call that has not ended."""
+
+    def __init__(self, is_write: bool = False) -> None:
+        self.is_write = is_write
+        # Whether it needs a call that another rank has yet to make.
+        self.waits_for_program: Callable[[], bool] = lambda: False
+        self.write_alone: Callable[[], Coroutine[Any, Any, int]] | None = None
+
+
+class OpenFile:
+    def __init__(
+        self, council: Council, descriptor: Descriptor, amode: int, hints: dict[str, str], size: int
+    ) -> None:
+        self.council, self.descriptor, self.amode, self.hints = council, descriptor, amode, hints
+        self.path = descriptor.path
+        self.rank, self.members = council.channel.rank, council.channel.peers
+        self.spans_nodes = len({member.node for member in self.members}) > 1
+        self.unusable: str | None = None  # why, once it is
+        self.view = View(0, BYTE, BYTE, "native")
+        self.atomic = False
+        self.calling = threading.RLock()  # held while a call takes its place
+
+        first = size if amode & MODE_APPEND else 0
+        # In etypes. It is pending only while a seek from the end waits for the file's size.
+        self.pointer: Operation[int] = finished(first)
+        channel = Channel(derive_id(council.channel.id, "keeper"), self.rank, self.members)
+        self.keeper = Keeper(channel, first) if self.rank == 0 else None
+        self.keeper_client = KeeperClient(channel)
+
+        self.all_calls = Turns()  # a collective call begins when all earlier calls have ended
+        self.own_turns = Turns()  # independent calls, which never wait behind a collective one
+        self.shared_turns = Turns()  # uses of the shared pointer
+        self.flights: dict[Operation[Any], Flight] = {}  # oldest first
+        self.failed_writes: dict[Operation[Any], errors.MPIError] = {}
+        self.split_access: tuple[str, Operation[None]] | None = None  # between _begin and _end
+        self._must_delete = self.rank == 0 and bool(amode & MODE_DELETE_ON_CLOSE)
+
+    def require_usable(self) -> None:
+        if self.unusable:
+            raise errors.MPIError(errors.ERR_FILE, f"{self.path!r} {self.unusable}")
+
+    def require_access(self, writing: bool) -> None:
+        if writing and self.amode & MODE_RDONLY:
+            raise errors.MPIError(errors.ERR_READ_ONLY, f"{self.path!r} is open with MODE_RDONLY")
+        if not writing and self.amode & MODE_WRONLY:
+            raise errors.MPIError(errors.ERR_ACCESS, f"{self.path!r} is open with MODE_WRONLY")
+
+    def require_seekable(self) -> None:
+        if self.amode & MODE_SEQUENTIAL:
+            detail = f"{self.path!r} is open with MODE_SEQUENTIAL: use the shared pointer"
+            raise errors.MPIError(errors.ERR_UNSUPPORTED_OPERATION, detail)
+
+    def track(self, operation: Operation[T], flight: Flight | None = None) -> Operation[T]:
+        """Make `Close`, the other collective calls and the exit wait for an operation."""
+        self.flights[operation] = flight or Flight()
+        operation.then(self.flights.pop)
+        self.all_calls.add(operation)
+        return operation
+
+    def note_failed_write(self, write: Operation[Any], error: BaseException) -> None:
+        if not isinstance(error, errors.MPIError):
+            error = errors.MPIError(errors.ERR_IO, f"cannot write {self.path!r}: {error!r}")
+        self.failed_writes[write] = error
+
+    def unread_failure(self) -> errors.MPIError | None:
+        """The error of a write whose result the program has never looked at."""
+        failed = list(self.failed_writes.items())
+        return next((error for write, error in failed if not write.consumed), None)
+
+    async def delete_if_temporary(self) -> None:
+        if self._must_delete:
+            self._must_delete = False
+            try:
+                await delete(self.path)
+            except errors.MPIError as error:
+                if error.error_class != errors.ERR_NO_SUCH_FILE:
+                    raise
+
+    def collective(
+        self, call: str, prepare: Callable[[], Steps[T]], moves_shared_pointer: bool = False
+    ) -> Operation[T]:
+        """Start a collective call, and track it.
+
+        `prepare` checks the arguments, does what takes effect at the call, and gives the steps. If
+        it raises, so does this, at once; and the other ranks hear of it.
+        """
+        flight = Flight()
+        with self.calling:
+            operation = self.start_collective(call, prepare, moves_shared_pointer, flight)
+            return self.track(operation, flight)
+
+    def start_collective(
+        self, call: str, prepare: Callable[[], Steps[T]], moves_shared_pointer: bool, flight: Flight
+    ) -> Operation[T]:
+        """Like `collective`, for a caller who holds `calling`, and tracks the outcome."""
+        meeting, earlier = Meeting(self.council, call), self.all_calls.last
+        flight.waits_for_program = lambda: not meeting.convened
+        try:
+            steps = prepare()
+        except Exception as error:
+            flight.is_write = False
+            self.track(start(_after(earlier, partial(meeting.fail, error))), flight)
+            raise
+        operation = start(_after(earlier, partial(meeting.hold, steps)))
+        if moves_shared_pointer:
+            self.shared_turns.add(operation)
+        return operation
+
+
+async def _after(earlier: Operation[None], steps: Callable[[], Awaitable[T]]) -> T:
+    await earlier
+    return await steps()

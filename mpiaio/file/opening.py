@@ -1,0 +1,157 @@
+"""Opening, closing and deleting files."""
+
+import contextlib
+import operator
+import os
+from collections.abc import Awaitable
+from typing import Any
+
+from mpiaio import errors
+from mpiaio.collectives.team import Team
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.operation import Operation, start
+from mpiaio.file import constants, descriptor, leaving
+from mpiaio.file.descriptor import Descriptor
+from mpiaio.file.hints import checked_hints, default_hints
+from mpiaio.file.meeting import CLOSE, Council, Meeting
+from mpiaio.file.open_file import OpenFile
+from mpiaio.objects.info import Info
+
+_DIRECTIONS = {
+    constants.MODE_RDONLY: os.O_RDONLY,
+    constants.MODE_WRONLY: os.O_WRONLY,
+    constants.MODE_RDWR: os.O_RDWR,
+}
+_ANY_DIRECTION = sum(_DIRECTIONS)
+_CREATE_ANEW = constants.MODE_CREATE | constants.MODE_EXCL
+
+
+def _path_of(filename: Any) -> str:
+    """The name from the root, so that it means the same after a change of directory."""
+    name = os.fsdecode(filename)
+    if not name or "\0" in name:
+        raise errors.MPIError(errors.ERR_BAD_FILE, f"{name!r} cannot name a file")
+    try:
+        return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    except FileNotFoundError:
+        detail = f"cannot find {name!r}: the working directory was deleted"
+        raise errors.MPIError(errors.ERR_NO_SUCH_FILE, detail) from None
+
+
+def _checked_amode(amode: int) -> int:
+    amode = operator.index(amode)
+    if not 0 <= amode < 2 * constants.MODE_SEQUENTIAL:
+        fault = "has bits that are not a file's modes"
+    elif amode & _ANY_DIRECTION not in _DIRECTIONS:
+        fault = "must have exactly one of MODE_RDONLY, MODE_WRONLY and MODE_RDWR"
+    elif amode & constants.MODE_RDONLY and amode & _CREATE_ANEW:
+        fault = "joins MODE_RDONLY with MODE_CREATE or MODE_EXCL"
+    elif amode & constants.MODE_RDWR and amode & constants.MODE_SEQUENTIAL:
+        fault = "joins MODE_RDWR with MODE_SEQUENTIAL"
+    else:
+        return amode
+    raise errors.MPIError(errors.ERR_AMODE, f"the access mode {amode} {fault}")
+
+
+def delete(filename: object) -> Operation[None]:
+    return descriptor.delete(_path_of(filename))
+
+
+def open_file(team: Team, filename: object, amode: int, info: Info) -> Operation[OpenFile]:
+    if team.remote is not None:
+        raise errors.MPIError(errors.ERR_COMM, "a file needs an intracommunicator: use Merge")
+    council = Council(Channel(team.fork().id, team.rank, team.local))
+    meeting = Meeting(council, "Open")
+    try:
+        hints = default_hints(team.local) | checked_hints(info)
+        opening = _Opening(council, _path_of(filename), _checked_amode(amode), hints)
+    except Exception as error:
+        start(meeting.fail(error)).then(lambda _: None)
+        raise
+    return start(opening.run(meeting))
+
+
+class _Opening:
+    def __init__(self, council: Council, path: str, amode: int, hints: dict[str, str]) -> None:
+        self._council, self._path, self._amode, self._hints = council, path, amode, hints
+        self._descriptor: Descriptor | None = None
+
+    async def run(self, meeting: Meeting) -> OpenFile:
+        try:
+            opened, size = await meeting.hold(self._steps)
+        except Exception:
+            if self._descriptor is not None:
+                await _quietly(self._descriptor.close())
+                if meeting.rank == 0 and self._amode & _CREATE_ANEW == _CREATE_ANEW:
+                    await _quietly(descriptor.delete(self._path))
+            raise
+        file = OpenFile(self._council, opened, self._amode, self._hints, size)
+        leaving.open_files.append(file)
+        return file
+
+    async def _steps(self, meeting: Meeting) -> tuple[Descriptor, int]:
+        # Rank 0 alone creates the file, and only if all ranks have the same in mind.
+        await meeting.agree_on("access mode", self._amode)
+        flags = _DIRECTIONS[self._amode & _ANY_DIRECTION]
+        if meeting.rank != 0:
+            await meeting.agree()
+        elif self._amode & constants.MODE_CREATE:
+            flags |= os.O_CREAT | (os.O_EXCL if self._amode & constants.MODE_EXCL else 0)
+        opened = self._descriptor = await descriptor.open_descriptor(self._path, flags)
+        if meeting.rank == 0:
+            await meeting.agree()
+        report = self._path, opened.identity, opened.first_size
+        return opened, await meeting.agree(report, self._size_of_same_file)
+
+    def _size_of_same_file(self, reports: list[tuple[str, object, int]]) -> int:
+        first_on_node: dict[str, int] = {}
+        for rank, member in enumerate(self._council.channel.peers):
+            first = first_on_node.setdefault(member.node, rank)
+            if reports[rank][1] != reports[first][1]:
+                detail = (
+                    f"rank {first} opened {reports[first][0]!r}, but rank {rank} opened another "
+                    f"file, {reports[rank][0]!r}"
+                )
+                raise errors.MPIError(errors.ERR_NOT_SAME, detail)
+        return reports[0][2]
+
+
+async def _quietly(cleanup: Awaitable[object]) -> None:
+    with contextlib.suppress(errors.MPIError):
+        await cleanup
+
+
+def close(file: OpenFile) -> Operation[None]:
+    """The file is closed whether or not that succeeds."""
+
+    async def steps(meeting: Meeting) -> None:
+        await file.descriptor.close()
+        if (error := file.unread_failure()) is not None:
+            detail = f"a write that nobody waited for failed: {error.detail}"
+            raise errors.MPIError(error.error_class, detail)
+        await meeting.agree()
+        if file.amode & constants.MODE_DELETE_ON_CLOSE:
+            await file.delete_if_temporary()
+            await meeting.agree()
+
+    async def finish(closing: Operation[None]) -> None:
+        try:
+            await closing
+        except Exception:
+            await _quietly(file.delete_if_temporary())
+            release()
+            raise
+        release()
+
+    def release() -> None:
+        file.failed_writes.clear()
+        leaving.open_files.remove(file)
+        if file.keeper is not None:
+            file.keeper.stop()
+
+    with file.calling:
+        file.require_usable()
+        file.unusable = "was closed"
+        outcome = start(finish(file.collective(CLOSE, lambda: steps)))
+        outcome.then(lambda _: None)
+    return outcome

@@ -1,0 +1,221 @@
+"""Collective access to interleaved parts of a file, through a few ranks: the aggregators.
+
+It goes in rounds. Each covers one stretch of the file, cut into a window for each aggregator. A
+rank's bytes in a window are a *piece*. It tells the aggregator how they lie there, and they travel
+between its buffer and the window. So the file sees few, large system calls, and an aggregator
+needs memory for a window alone. Stretches in which nobody has a byte are skipped.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from mpiaio import errors
+from mpiaio.datatypes import layouts
+from mpiaio.datatypes.layout import Layout
+from mpiaio.datatypes.region import Block, Region, bytes_region, copy
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.file.descriptor import Descriptor
+from mpiaio.file.hints import choose_aggregators
+from mpiaio.file.independent import laid_over
+from mpiaio.file.meeting import Meeting
+from mpiaio.file.streams import BATCH, Payload, Sink, Source, copy_in_batches
+from mpiaio.file.workers import workers
+
+PAGE = 4096
+LARGEST_LAYOUT = 16 << 10  # bytes of tables. Of a larger one, only the piece's runs are sent.
+
+
+class Share(NamedTuple):
+    """What a rank brings to a collective access."""
+
+    low: int
+    high: int
+    can_aggregate: bool
+    has_gaps: bool
+    file_size: int | None  # given for a read with gaps
+
+
+class Plan(NamedTuple):
+    aggregators: list[int]
+    window_size: int
+    start: int
+
+
+def make_plan(
+    shares: Sequence[Share], members: Sequence[Endpoint], hints: dict[str, str]
+) -> Plan | None:
+    """None if each rank had better do its own access."""
+    spans = sorted(share[:2] for share in shares if share.low < share.high)
+    interleaved = any(low < high for (_, high), (low, _) in pairwise(spans))
+    if not interleaved or not any(share.has_gaps for share in shares):
+        return None
+    if not all(share.can_aggregate for share in shares):
+        return None
+    start, end = spans[0][0], max(high for _, high in spans)
+    sizes = [share.file_size for share in shares if share.file_size is not None]
+    if sizes and end > max(sizes):
+        return None  # a read that ends early, where each rank must find its own count
+    aggregators = choose_aggregators(members, int(hints["cb_nodes"]))
+    pages = (end - start) // (PAGE * len(aggregators)) + 2
+    return Plan(aggregators, min(int(hints["cb_buffer_size"]), pages * PAGE), start)
+
+
+class Piece(NamedTuple):
+    """Some packed bytes of a layout whose displacements count from `origin` in the file."""
+
+    layout: list[Any]
+    origin: int
+    offset: int
+    nbytes: int
+    low: int
+    high: int
+
+
+class Window:
+    """An aggregator's memory for the pieces of one round, by their ranks."""
+
+    def __init__(self, pieces: dict[int, Piece]) -> None:
+        self._pieces = pieces
+        self._layouts = {rank: layouts.import_layout(pieces[rank].layout) for rank in pieces}
+        self._start = min((piece.low for piece in pieces.values()), default=0)
+        end = max((piece.high for piece in pieces.values()), default=0)
+        self._memory = Block(end - self._start)
+        self.places = self._places_in(self._memory)
+
+    def _places_in(self, memory: Region) -> dict[int, Region]:
+        return {
+            rank: laid_over(memory, self._start - origin, self._layouts[rank], offset, nbytes)
+            for rank, (_, origin, offset, nbytes, _, _) in self._pieces.items()
+        }
+
+    def read(self, descriptor: Descriptor) -> None:
+        if descriptor.read(memoryview(self._memory), self._start) < self._memory.nbytes:
+            detail = f"{descriptor.path!r} was cut short during a collective read"
+            raise errors.MPIError(errors.ERR_IO, detail)
+
+    def write(self, descriptor: Descriptor) -> None:
+        """Write the bytes that the pieces cover. The gaps are not this call's to touch."""
+        import numpy
+
+        covered = numpy.zeros(self._memory.nbytes, bool)
+        marks = bytes_region(b"\1" * min(BATCH, len(covered)))
+        for place in self._places_in(bytes_region(covered)).values():
+            for offset in range(0, place.nbytes, BATCH):
+                nbytes = min(BATCH, place.nbytes - offset)
+                copy(marks.part(0, nbytes), place.part(offset, nbytes))
+        if covered.all():
+            descriptor.write(memoryview(self._memory), self._start)
+            return
+        data = numpy.frombuffer(memoryview(self._memory), "u1")
+        for first in range(0, len(data), BATCH):
+            mask = covered[first : first + BATCH]
+            edges = numpy.flatnonzero(numpy.diff(mask, prepend=False, append=False))
+            starts, lengths = edges[::2].copy(), edges[1::2] - edges[::2]
+            packed = data[first : first + BATCH][mask]
+            descriptor.transfer(self._start + first, starts.data, lengths.data, packed.data, True)
+
+
+class TwoPhase:
+    """One rank's part in one access."""
+
+    def __init__(
+        self, meeting: Meeting, descriptor: Descriptor, plan: Plan, payload: Payload, offset: int
+    ) -> None:
+        self._meeting, self._descriptor, self._plan = meeting, descriptor, plan
+        self._payload, self._view = payload, payload.view
+        self._offset, self._end = offset, offset + payload.nbytes
+        self._layout: list[Any] | None = layouts.export_layout(self._view.layout)
+        if sum(len(node[2]) + len(node[3]) for node in self._layout) > LARGEST_LAYOUT:
+            self._layout = None
+
+    async def run(self) -> int:
+        """Returns the bytes of the buffer used. The caller makes the last agreement."""
+        return await (self._write() if self._payload.writing else self._read())
+
+    async def _write(self) -> int:
+        source = Source(self._payload)
+        start: int | None = self._plan.start
+        while start is not None:
+            pieces = await workers.run(self._cut, start)
+            data = await workers.run(source.take, sum(piece.nbytes for piece in pieces.values()))
+            start = await self._next_start()
+            window = await self._meeting.exchange(self._announce(pieces))
+            parts = _parts(data, pieces)
+            await self._meeting.exchange(self._move(parts, window.places))
+            if window.places:
+                await workers.run(window.write, self._descriptor)
+        return self._payload.region.nbytes
+
+    async def _read(self) -> int:
+        sink = Sink(self._payload)
+        start: int | None = self._plan.start
+        while start is not None:
+            pieces = await workers.run(self._cut, start)
+            start = await self._next_start()
+            window = await self._meeting.exchange(self._announce(pieces))
+            if window.places:
+                await workers.run(window.read, self._descriptor)
+            room = sink.room(sum(piece.nbytes for piece in pieces.values()))
+            await self._meeting.agree()
+            await self._meeting.exchange(self._move(window.places, _parts(room, pieces)))
+            await workers.run(sink.store, room)
+        return await workers.run(sink.finish)
+
+    def _cut(self, start: int) -> dict[int, Piece]:
+        """This rank's pieces in the round that has the position `start`, by their aggregators."""
+        size, pieces = self._plan.window_size, {}
+        edge = start - start % min(size, PAGE)
+        for aggregator in self._plan.aggregators:
+            edge += size
+            stop = min(self._view.offset_of(edge), self._end)
+            if stop > self._offset:
+                pieces[aggregator] = self._piece(self._offset, stop - self._offset)
+                self._offset = stop
+        return pieces
+
+    def _piece(self, offset: int, nbytes: int) -> Piece:
+        view = self._view
+        low, high = view.span(offset, nbytes)
+        if self._layout is not None:
+            return Piece(self._layout, view.disp, offset, nbytes, low, high)
+        import numpy
+
+        starts, lengths = view.layout.runs(offset, nbytes)
+        tables = starts.tobytes(), numpy.cumsum(lengths).tobytes()
+        bounds = low - view.disp, high - view.disp
+        runs = Layout(nbytes, high - low, 0, *bounds, (layouts.run(1),), *tables)
+        return Piece(layouts.export_layout(runs), view.disp, 0, nbytes, low, high)
+
+    async def _next_start(self) -> int | None:
+        def earliest(positions: list[int | None]) -> int | None:
+            return min((position for position in positions if position is not None), default=None)
+
+        own = self._view.position_of(self._offset) if self._offset < self._end else None
+        start: int | None = await self._meeting.agree(own, earliest)
+        return start
+
+    async def _announce(self, pieces: dict[int, Piece]) -> Window:
+        meeting, aggregators = self._meeting, self._plan.aggregators
+        ranks = range(len(meeting.channel.peers) if meeting.rank in aggregators else 0)
+        heard = [meeting.hear(rank) for rank in ranks]
+        for send in [meeting.tell(rank, pieces.get(rank)) for rank in aggregators]:
+            await send
+        return Window({rank: piece for rank in ranks if (piece := await heard[rank])})
+
+    async def _move(self, outgoing: dict[int, Region], incoming: dict[int, Region]) -> None:
+        channel, tag, own = self._meeting.channel, self._meeting.tag, self._meeting.rank
+        moves = [channel.recv(incoming[rank], rank, tag) for rank in incoming if rank != own]
+        moves += [channel.send(outgoing[rank], rank, tag) for rank in outgoing if rank != own]
+        if own in outgoing:  # awaited first, since nothing could stop it if a message failed
+            moves.insert(0, workers.run(copy_in_batches, outgoing[own], incoming[own]))
+        for move in moves:
+            await move
+
+
+def _parts(data: Region, pieces: dict[int, Piece]) -> dict[int, Region]:
+    parts, offset = {}, 0
+    for aggregator, piece in pieces.items():
+        parts[aggregator] = data.part(offset, piece.nbytes)
+        offset += piece.nbytes
+    return parts

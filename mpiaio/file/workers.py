@@ -1,0 +1,81 @@
+"""The threads on which files are touched.
+
+`ThreadPoolExecutor` refuses work once the interpreter begins to shut down, which is before the
+exit handlers that drain the writes. These threads serve until the process ends.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, ParamSpec, TypeVar
+
+from mpiaio.engine import background
+from mpiaio.engine.operation import Operation
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MOST_THREADS = 32
+
+_Job = tuple[Callable[[], Any], Callable[[Any], object], Callable[[BaseException], object]]
+
+
+class Workers(Executor):
+    """An executor for aiofiles, which composites can use directly too."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+        self._add((partial(fn, *args, **kwargs), future.set_result, future.set_exception))
+        return future
+
+    def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Operation[T]:
+        outcome: Operation[T] = Operation()
+        self._add((partial(fn, *args, **kwargs), outcome.finish, outcome.fail))
+        return outcome
+
+    def _add(self, job: _Job) -> None:
+        with self._lock:
+            self._unfinished += 1
+            if self._threads < min(self._unfinished, MOST_THREADS):
+                self._grow()
+        self._jobs.put(job)
+
+    def _grow(self) -> None:
+        name = f"{background.THREAD_PREFIX}file-{self._threads}"
+        # Python 3.12 starts no thread during exit. Those that exist then share the work.
+        with contextlib.suppress(*([RuntimeError] if self._threads else [])):
+            threading.Thread(target=self._serve, name=name, daemon=True).start()
+            self._threads += 1
+
+    def _serve(self) -> None:
+        background.block_signals()
+        while True:
+            self._do_next()
+
+    def _do_next(self) -> None:
+        work, succeed, fail = self._jobs.get()
+        try:
+            report = partial(succeed, work())
+        except BaseException as error:
+            report = partial(fail, error)
+        del work  # whoever hears of the result may at once resize the buffer that it holds
+        with self._lock:
+            self._unfinished -= 1
+        report()
+
+
+workers = Workers()
+os.register_at_fork(after_in_child=workers.reset)
