@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mpiaio.collectives import bcast
 from mpiaio.collectives.plan import Call, Plan
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
 from mpiaio.datatypes.region import Block
@@ -57,4 +57,4 @@ BARRIER = Call("Barrier", write)
 
 
 def barrier(team: Team, call: Call = BARRIER) -> Schedule[None]:
-    return Schedule(team, team.plans[call, NO_ROOT, 0, NO_OP], _SLOTS)
+    return team.prepare(call, _SLOTS, NO_ROOT)

@@ -72,5 +72,4 @@ def bcast(team: Team, buf: object, root: int) -> Schedule[None]:
     is_root, _ = team.role(root)
     if root == PROC_NULL:
         return Schedule(team, team.plans[BCAST, root, 0, NO_OP], ())
-    region = region_of(buf, not is_root)
-    return Schedule(team, team.plans[BCAST, root, region.nbytes.bit_length(), NO_OP], (region,))
+    return team.prepare(BCAST, (region_of(buf, not is_root),), root)

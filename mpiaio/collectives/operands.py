@@ -2,7 +2,7 @@
 
 from mpiaio.collectives.plan import Call
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT, USER_OP
+from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.op import Op
 from mpiaio.datatypes.reduction import reduction_for
@@ -35,8 +35,4 @@ def check_datatypes(source: Region, target: Region) -> None:
 def reducing(
     team: Team, call: Call, slots: tuple[Region, ...], op: Op, root: int
 ) -> Schedule[None]:
-    source = slots[0]
-    reduction = reduction_for(op, source.datatype)
-    code = reduction.code or USER_OP + reduction.commutative
-    program = team.plans[call, root, source.nbytes.bit_length(), code]
-    return Schedule(team, program, slots, reduction)
+    return team.prepare(call, slots, root, reduction_for(op, slots[0].datatype))

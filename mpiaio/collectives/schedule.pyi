@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Self, TypeVar, final
 
+from mpiaio.collectives.plan import Call, Plans
 from mpiaio.datatypes.kernels import Reduction
 from mpiaio.datatypes.region import Region
 from mpiaio.engine.channel import Channel
@@ -29,6 +30,8 @@ class Action(IntEnum):
 class Program:
     """A finished plan. Its steps are `plan.Step`s."""
 
+    name: str
+
     def __init__(
         self,
         name: str,
@@ -43,8 +46,14 @@ class Sequencer:
     """A channel on which each collective has its own tag: its place in the order of calls."""
 
     channel: Channel
+    plans: Plans
 
     def __init__(self, id: int, rank: int, peers: Sequence[Endpoint]) -> None: ...
+    def prepare(
+        self, call: Call, slots: tuple[Region, ...], root: int, reduction: Reduction | None = None
+    ) -> Schedule[None]:
+        """A call on buffers whose size is that of the first slot."""
+
     def enter(self, signature: int) -> int:
         """Take the next place, for a call that sends nothing there."""
 
@@ -55,6 +64,10 @@ class Schedule(Operation[_T]):
     For objects, slots are pickles or None, the operation's value is the list of them, and
     `reduction` turns a pair of slots into a pickle.
     """
+
+    program: Program
+    team: Sequencer
+    place: int  # the tag of its messages
 
     def __init__(
         self,

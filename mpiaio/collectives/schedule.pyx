@@ -13,10 +13,12 @@ from mpiaio.engine.operation cimport Operation
 from warnings import warn
 
 from mpiaio import errors
+from mpiaio.collectives import signatures
 from mpiaio.datatypes.region import copy
 from mpiaio.engine import failures
 from mpiaio.engine.operation import later
 
+cdef int USER_OP = signatures.USER_OP
 cdef dict doomed = failures.doomed
 
 cdef enum:
@@ -58,10 +60,33 @@ cdef class Program:
 
 cdef class Sequencer:
     cdef readonly Channel channel
+    cdef public object plans
     cdef int64_t places
+    # The plan that `prepare` found last: a loop's calls are spared a key and its hash.
+    cdef Program recent
+    cdef object recent_call
+    cdef int recent_root, recent_op
+    cdef int64_t recent_nbytes
 
     def __init__(self, id, rank, peers):
         self.channel = Channel(id, rank, peers)
+
+    def prepare(self, call, tuple slots not None, int root, Reduction reduction=None):
+        cdef int64_t nbytes = (<Region?>slots[0]).nbytes
+        cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
+        cdef Program program = self.recent
+        if not (
+            call is self.recent_call
+            and root == self.recent_root
+            and op == self.recent_op
+            and nbytes == self.recent_nbytes
+        ):
+            program = self.plans[call, root, (<object>nbytes).bit_length(), op]
+            self.recent, self.recent_call, self.recent_root = program, call, root
+            self.recent_op, self.recent_nbytes = op, nbytes
+        cdef Schedule schedule = Schedule.__new__(Schedule)
+        schedule.bind(self, program, slots, reduction)
+        return schedule
 
     def enter(self, uint64_t signature):
         cdef int64_t place = self.places
@@ -100,9 +125,13 @@ cdef class Schedule(Operation):
     cdef bint running, at_call, absorbing
 
     def __init__(self, Sequencer team not None, Program program not None, slots, reduction=None):
+        self.bind(team, program, slots, reduction)
+
+    cdef int bind(self, Sequencer team, Program program, slots, reduction) except -1:
         self.team, self.program, self.reduction = team, program, reduction
         self.slots = [*slots, *program.temporaries]
         self.needs_frame = True
+        return 0
 
     def start(self):
         self.place = self.team.places & TAG_MASK

@@ -20,7 +20,7 @@ class Team(Sequencer):
     The channel spans both groups, so that a collective has one tag on one channel.
     """
 
-    __slots__ = ("_local_team", "id", "local", "partners", "plans", "rank", "remote", "size")
+    __slots__ = ("_local_team", "id", "local", "partners", "rank", "remote", "size")
 
     def __init__(
         self,
