@@ -5,6 +5,7 @@ import socket
 import struct
 from collections.abc import Callable
 
+BACKLOG = 65535  # the kernel lowers this to its own limit
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
 _LONGEST_PATH = 107  # of sockaddr_un
 
@@ -29,7 +30,7 @@ def _at(path: str, action: Callable[[socket.socket, str], None]) -> socket.socke
 def listen(path: str) -> socket.socket:
     """A blocking socket that listens at `path`, which must not exist."""
     sock = _at(path, socket.socket.bind)
-    sock.listen(65535)  # the kernel lowers this to its own limit
+    sock.listen(BACKLOG)
     return sock
 
 

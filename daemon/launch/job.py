@@ -62,6 +62,7 @@ class Rank:
                 session.reactor,
                 partial(session.terminal.write, fd, self, tag),
                 PROMPT_HOLD_SECONDS if prompts else HOLD_SECONDS,
+                self._catch_up,
             )
             for fd in (1, 2)
         }
@@ -78,6 +79,13 @@ class Rank:
     def flush(self) -> None:
         for lines in self._lines.values():
             lines.flush()
+
+    def _catch_up(self, done: Callback) -> None:
+        """Call back once all that the rank has written so far has arrived."""
+        fields = {"job": self.job.id, "rank": self.number}
+        self.job.session.terminal.when_written(
+            lambda: self.node.link.ask("drain", lambda answer: done(), **fields)
+        )
 
     def when_ended_well(self, callback: Callback) -> None:
         """Never, if it fails: its peers are ended instead, and print nothing misleading."""

@@ -49,7 +49,12 @@ def _read_command(text: str) -> list[str]:
 
 def _parser(with_job_options: bool) -> _Parser:
     parser = _Parser(
-        prog="mpiaio-launch", usage=_USAGE, description=_DESCRIPTION, allow_abbrev=False
+        prog="mpiaio-launch",
+        usage=_USAGE,
+        description=_DESCRIPTION,
+        allow_abbrev=False,
+        # Asking for the terminal's width would cost every launch the import of shutil.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80),
     )
     add = parser.add_argument
     count = _checked(lambda text: hosts.count_of(text, "the number of ranks"))

@@ -79,9 +79,20 @@ def _write_fully(fd: int, data: bytes) -> None:
 
 
 class Lines:
-    """Gathers one stream of one process into whole lines."""
+    """Gathers one stream of one process into whole lines.
 
-    def __init__(self, reactor: Reactor, write: Callable[[bytes], object], hold: float) -> None:
+    An unfinished line is written once it has waited for `hold` seconds, and `catch_up` has called
+    back: its end may only be stuck behind a slow reader.
+    """
+
+    def __init__(
+        self,
+        reactor: Reactor,
+        write: Callable[[bytes], object],
+        hold: float,
+        catch_up: Callable[[Callback], object],
+    ) -> None:
+        self._catch_up = catch_up
         self._reactor = reactor
         self._write = write
         self._hold = hold
@@ -96,8 +107,18 @@ class Lines:
         self._partial += data[end:]
         if len(self._partial) > LONGEST_LINE:
             self.flush()
-        elif self._partial and not self._timer:
-            self._timer = self._reactor.call_later(self._hold, self.flush)
+        elif self._partial and (not self._timer or len(data) >= select.PIPE_BUF):  # no prompt
+            self._wait_for_end()
+
+    def _wait_for_end(self) -> None:
+        def flush_if_unchanged() -> None:
+            if self._timer is timer:
+                self.flush()
+
+        if self._timer:
+            self._timer.cancel()
+        timer = self._reactor.call_later(self._hold, lambda: self._catch_up(flush_if_unchanged))
+        self._timer = timer
 
     def flush(self) -> None:
         if self._timer:

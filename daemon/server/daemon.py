@@ -51,6 +51,7 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             self.reactor.on_signal(number, self.reactor.stop)
         self._listener.setblocking(False)
+        self._listener.listen(unix_sockets.BACKLOG)  # clients now see us, not our starter, as peer
         self._listen()
         self._note_idleness()
         self.log(f"process {os.getpid()} is listening at {self.place.socket}")

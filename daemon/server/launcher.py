@@ -35,6 +35,7 @@ class Launcher:
             "written": lambda message: self._count_output(-message["size"]),
             "signal": lambda message: self.parts[message["job"]].signal(message["number"]),
             "end": lambda message: self.parts[message["job"]].end(message["spare"]),
+            "drain": self._drain,
             "drop": self._drop,
             "suspended": self._note_suspension,
             "left": lambda message: self._forget_names((message["job"], message["rank"])),
@@ -84,6 +85,12 @@ class Launcher:
         if slot:
             slot.process.close_input()
         self.link.reply(message, more=False)
+
+    def _drain(self, request: Message) -> None:
+        part = self.parts.get(request["job"])
+        if part and (slot := part.slots.get(request["rank"])):
+            slot.process.drain()
+        self.link.reply(request)
 
     def _drop(self, message: Message) -> None:
         self.parts.pop(message["job"]).close()

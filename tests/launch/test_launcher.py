@@ -117,6 +117,18 @@ def test_lines_stay_whole_and_in_order(launch):
     assert sorted(result.stderr.splitlines()) == [f"[{rank}] no newline" for rank in range(4)]
 
 
+def test_lines_stay_whole_behind_a_slow_reader(start_job):
+    reader, writer = os.pipe()
+    job = start_job("for _ in range(3000): print('x' * 998)", 3, stdout=writer)
+    os.close(writer)
+    with open(reader) as output:
+        lines = [output.readline()]
+        time.sleep(1.5)
+        lines += output
+    job.finish().check()
+    assert (len(lines), set(lines)) == (9000, {"x" * 998 + "\n"})
+
+
 def test_prompt_shows_and_input_goes_to_rank_zero(start_job, tmp_path):
     text = """
         import os, sys

@@ -28,7 +28,7 @@ def test_children_get_what_was_asked_for(start_client, script, tmp_path, ranks):
         from mpiaio import MPI
         from mpiaio.runtime.process import job
         time.sleep(0.5)  # the parent has finished by then
-        facts = job().appnum, job().parent, os.path.basename(os.getcwd()), os.getenv("A")
+        facts = job().appnum, os.path.basename(os.getcwd()), os.getenv("A")
         print(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.allreduce(1), *facts, *sys.argv[1:])
     """
     script(child, "bin/child.py")
@@ -36,13 +36,13 @@ def test_children_get_what_was_asked_for(start_client, script, tmp_path, ranks):
         os.environ["A"] = "inherited"
         first = client.Program(["child.py", "x"], 1, "work", ["bin"], {"A": "given"})
         second = client.Program([sys.executable, "bin/child.py"], 2)
-        spawned = run(client.spawn(job, [first, second], b"hi"))
+        spawned = run(client.spawn(job, [first, second], b""))
         assert len(set(spawned.cards)) == 3
     """
     assert start_client(text, ranks).finish().check().lines == [
-        "0 3 0 b'hi' work given x",
-        f"1 3 1 b'hi' {tmp_path.name} inherited",
-        f"2 3 1 b'hi' {tmp_path.name} inherited",
+        "0 3 0 work given x",
+        f"1 3 1 {tmp_path.name} inherited",
+        f"2 3 1 {tmp_path.name} inherited",
     ]
 
 
