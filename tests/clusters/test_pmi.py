@@ -17,7 +17,8 @@ WHO = """
     alone = "from mpiaio import MPI; assert MPI.COMM_WORLD.size == 1"
     subprocess.run([sys.executable, "-c", alone], check=True)
     node = world.Split_type(MPI.COMM_TYPE_SHARED)
-    print(world.rank, world.size, node.size, os.getenv("SLURMD_NODENAME"))
+    name = os.getenv("SLURMD_NODENAME")
+    sys.stdout.write(f"{world.rank} {world.size} {node.size} {name}\\n")  # in one piece
 """
 ON_TWO_NODES = ["0 4 2 n1", "1 4 2 n1", "2 4 2 n2", "3 4 2 n2"]
 
@@ -60,7 +61,7 @@ def test_hydra(hydra):
 def test_hydra_across_hosts(hydra, ssh_hosts):
     ssh_hosts.environment["PATH"] = hydra.environment["PATH"]
     launcher = ["mpiexec.hydra", "-hosts", "hostA,hostB", "-ppn", 2, "-n", 4]
-    result = ssh_hosts.run(*launcher, "python", "-u", ssh_hosts.script(NAMES), "").check()
+    result = ssh_hosts.run(*launcher, "python", ssh_hosts.script(NAMES), "").check()
     assert result.lines == ["child on None"]
 
 

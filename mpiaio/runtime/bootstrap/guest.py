@@ -98,7 +98,9 @@ class AloneJob(GuestJob):
     def node_of(self, rank: int) -> str:
         return places.node_identity()
 
-    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
+    def confirm_end(
+        self, rank: int, said_goodbye: bool | None, confirmed: Callable[[], object]
+    ) -> None:
         confirmed()
 
     def abort(self, code: int) -> NoReturn:

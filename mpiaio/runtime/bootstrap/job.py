@@ -45,8 +45,16 @@ class Job(ABC):
         """A name that is equal, across jobs too, for processes that reach each other's sockets."""
 
     @abstractmethod
-    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
-        """A rank of this job is gone: call back if it ended well, else see that the job ends."""
+    def confirm_end(
+        self, rank: int, said_goodbye: bool | None, confirmed: Callable[[], object]
+    ) -> None:
+        """A rank of this job is gone: call back if it ended well, else see that the job ends.
+
+        `said_goodbye` is None if there never was a link to say it on.
+        """
+
+    def announce_end(self) -> None:  # noqa: B027
+        """This rank is about to stop listening, and not because it has failed."""
 
     @abstractmethod
     def report_failure(self) -> None:

@@ -73,7 +73,9 @@ class LaunchedJob(Job):
     def node_of(self, rank: int) -> str:
         return self._nodes[rank]
 
-    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
+    def confirm_end(
+        self, rank: int, said_goodbye: bool | None, confirmed: Callable[[], object]
+    ) -> None:
         self._link.ask("confirm", lambda answer: "error" in answer or confirmed(), peer=rank)
 
     def report_failure(self) -> None:

@@ -100,12 +100,21 @@ class PmiJob(GuestJob):
     def node_of(self, rank: int) -> str:
         return self._nodes[rank]
 
-    def confirm_end(self, rank: int, said_goodbye: bool, confirmed: Callable[[], object]) -> None:
+    def confirm_end(
+        self, rank: int, said_goodbye: bool | None, confirmed: Callable[[], object]
+    ) -> None:
+        if said_goodbye is None and not self._finalized:
+            said_goodbye = self._pmi.lookup(f"mpiaio-{self.id}-{rank}-ended") is not None
         if said_goodbye:
             confirmed()
-        else:
+        elif not self._finalized:
             reason = f"rank {rank} on {self._nodes[rank].split('/')[-2]} has died"
             background.call_later(LAUNCHER_SECONDS, lambda: self._give_up(reason))
+
+    def announce_end(self) -> None:
+        """As a name, which needs no barrier: a refused connection does not tell how it ended."""
+        with contextlib.suppress(Refusal):  # the launcher is ending the job already
+            self._pmi.publish(f"mpiaio-{self.id}-{self.rank}-ended", b"yes")
 
     def report_failure(self) -> None:
         super().report_failure()
