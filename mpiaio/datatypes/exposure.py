@@ -4,6 +4,7 @@ import sys
 from types import FrameType
 from typing import Any, Final
 
+from mpiaio import errors
 from mpiaio.datatypes import layouts
 from mpiaio.datatypes.foreign import foreign_array, is_reachable
 from mpiaio.datatypes.named import CODES
@@ -12,6 +13,10 @@ from mpiaio.datatypes.region import Item, Region, Swapped, region_at
 
 _OTHER_ORDER: Final = (">", "!") if sys.byteorder == "little" else ("<",)
 UNTYPED: Final = "untyped"  # the code of plain bytes, which may hold anything
+
+
+class CountError(errors.MPIError, ValueError):
+    """A count that does not fit its buffer. Programs written for mpi4py catch it as ValueError."""
 
 
 class Exposed:
@@ -41,7 +46,7 @@ class Exposed:
     def place(self, offset: int, count: int, item: Item) -> Region:
         """`count` items, from a byte offset. They must lie within the memory."""
         if count < 0:
-            raise ValueError(f"message: negative count {count}")
+            raise CountError(errors.ERR_COUNT, f"message: negative count {count}")
         low, high = item.layout.span(count)
         if low == high:
             return region_at(self.address, count, item, self.owner)
@@ -72,9 +77,10 @@ class Exposed:
                 return
             raise BufferError(f"the datatype reaches from {first:#x} to {last:#x}, outside memory")
         if first < whole.address or last > whole.address + whole.nbytes:
-            raise ValueError(
+            raise CountError(
+                errors.ERR_COUNT,
                 f"message: {count} items need bytes {low} to {high} "
-                f"of a buffer that has {self.nbytes}"
+                f"of a buffer that has {self.nbytes}",
             )
 
 

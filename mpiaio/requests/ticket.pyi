@@ -43,7 +43,7 @@ class Ticket:
         """What awaiting gives, once it is done."""
 
     def failure(self) -> BaseException | None:
-        """What `result` would raise. The message is not consumed."""
+        """What `result` would raise. Unless there is an error, the message is not consumed."""
 
     def awaiting(self, request: Request[_T]) -> Generator[Any, None, _T]: ...
 

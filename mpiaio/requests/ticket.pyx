@@ -144,6 +144,8 @@ cdef class Ticket:
             except Exception as error:
                 self.operation.error = error
         self.operation.decode_value()
+        if self.operation.error is not None:
+            self.operation.consume()
         return self.operation.error
 
     def awaiting(self, request):

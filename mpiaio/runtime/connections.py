@@ -154,7 +154,7 @@ class Connections:
         elif not self._stopping:
             self._dialing[peer] = None  # nothing more to try
             finished = partial(self.directory.mark_gone, peer, died=False)
-            self._job.confirm_end(peer.rank, peer.said_goodbye or not linked, finished)
+            self._job.confirm_end(peer.rank, peer.said_goodbye if linked else None, finished)
 
     def hand_over(self) -> None:
         """Give the peers all that was sent to them, matched or not, and say goodbye.

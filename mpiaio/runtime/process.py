@@ -1,7 +1,6 @@
 """The start and the end of a rank, and what a fork makes of it."""
 
 import atexit
-import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -17,9 +16,11 @@ from mpiaio.engine import (
     inbox,
     operation,
     progress,
+    signatures,
 )
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime import settings
+from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.discover import discover
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.connections import Connections
@@ -41,6 +42,10 @@ def is_initialized() -> bool:
 
 def is_finalized() -> bool:
     return _finalized
+
+
+def has_failed() -> bool:
+    return _failed
 
 
 def connections() -> Connections:
@@ -114,7 +119,9 @@ def finalize(at_exit: bool = False) -> None:
     finally:
         _finalized = True
         if not _failed:
+            job().announce_end()
             _connections.hand_over()
+            progress.poll()  # of two ranks, the later to get here has the other's last messages
             job().finalize(at_exit)
         background.stop()
         _connections.close(inherited=False)
@@ -122,6 +129,8 @@ def finalize(at_exit: bool = False) -> None:
         for receive in inbox.posted_receives():
             if not receive.is_service:
                 receive.refuse(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
+    if not _failed and (mismatch := signatures.unreported_mismatch()) is not None:
+        raise mismatch
 
 
 def set_abort_status(status: int) -> None:
@@ -131,16 +140,9 @@ def set_abort_status(status: int) -> None:
 
 
 def abort(code: int) -> NoReturn:
-    _flush_output()
     if _connections is not None and not _finalized:
         job().abort(code)
-    os._exit(code % 256 or int(code != 0))
-
-
-def _flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
+    exits.exit_now(code)
 
 
 _Hook = Callable[[type[BaseException], BaseException, TracebackType | None], object]
@@ -161,7 +163,7 @@ def _fail(error: BaseException) -> None:
     if _failed or _finalized or hasattr(sys, "ps1") or sys.flags.inspect:
         return
     _failed = True
-    _flush_output()
+    exits.flush_output()
     if not (isinstance(error, KeyboardInterrupt) and job().supervised):
         job().report_failure()
 
@@ -174,7 +176,12 @@ def _at_exit() -> None:
     trace = getattr(sys, "last_traceback", None)
     if trace is not None and trace.tb_frame.f_back is None and _is_outermost(trace):
         _fail(sys.last_value or BaseException())
-    finalize(at_exit=True)
+    try:
+        finalize(at_exit=True)
+    except errors.MPIError as error:  # an exit handler has no other way to set the status
+        print(f"mpiaio: at exit: {error}", file=sys.stderr)
+        exits.flush_output()
+        os._exit(1)
 
 
 def _is_outermost(trace: TracebackType) -> bool:
@@ -189,7 +196,7 @@ def _become_a_world_of_one() -> None:
     if _finalized or _connections is None:
         return
     _failed, _abort_status = False, 0
-    for module in (operation, inbox, progress, doorbell, background, failures):
+    for module in (operation, inbox, progress, doorbell, background, failures, signatures):
         module.reset()
     job().disown()
     _connections.close(inherited=True)

@@ -80,6 +80,27 @@ def test_failing_rank_ends_the_job(under_pmi):
         wait_until(lambda script=script: not under_pmi.is_running(script))
 
 
+@pytest.mark.parametrize("dies", [True, False])
+def test_rank_that_ends_before_its_neighbour_has_connected(slurm, dies):
+    script = slurm.script(f"""
+        import os, time
+        from mpiaio.runtime.bootstrap.pmi import PmiJob
+
+        def late_exchange(job, card, exchange=PmiJob.exchange):
+            exchange(job, card)
+            time.sleep(2 * (job.rank == 1))
+
+        PmiJob.exchange = late_exchange
+        from mpiaio import MPI
+        if MPI.COMM_WORLD.rank != 2:
+            time.sleep(600 if {dies} else 2)
+        elif {dies}:
+            os.kill(os.getpid(), 9)
+    """)
+    result = slurm.run(*SRUN, "python", script, timeout=30)
+    assert (result.status != 0, "rank 2 on" in result.stderr) == (dies, dies), result.stderr
+
+
 def test_rank_that_never_joins_ends_the_job(slurm):
     slurm.environment["MPIAIO_JOIN_TIMEOUT"] = "2"
     script = slurm.script("import os\nif os.environ['PMI_RANK'] != '1': from mpiaio import MPI")
