@@ -56,7 +56,9 @@ class Server:
     def stop(self) -> None:
         self._unsubscribe()
         self._service.stop()
-        self._actions.clear()  # they refer back to this, which would keep the memory until a sweep
+        # These refer back to this, which would keep the memory until the collector runs.
+        del self._service, self._unsubscribe
+        self._actions.clear()
 
     def _tell_self(self, kind: int, origin: int) -> None:
         protocol.tell(self._channel, self._channel.rank, kind, origin, 0)
