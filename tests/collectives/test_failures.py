@@ -67,12 +67,16 @@ def test_a_mismatch_names_both_calls_and_ranks():
 
 @pytest.mark.mpiaio(ranks=2)
 def test_a_mismatch_in_which_nobody_receives_is_raised_later():
-    def both_are_root():
-        world.bcast(None, world.rank)
-        world.sendrecv(None, 1 - world.rank)
-        world.barrier()
-
-    assert "bcast(root=1)" in str(error_of(both_are_root))
+    comm, raised = world.Dup(), []
+    for step in (lambda: comm.bcast(None, comm.rank), world.barrier, comm.barrier):
+        try:
+            step()
+        except MPI.Exception as error:
+            raised.append(str(error))
+    # Which rank finds it, and in which call, depends on when each root's message arrives.
+    texts = world.allreduce(raised)
+    assert texts
+    assert all("bcast(root=0)" in text and "bcast(root=1)" in text for text in texts)
 
 
 @pytest.mark.mpiaio(ranks=3)
