@@ -9,6 +9,8 @@ from mpiaio.comm import teams
 from mpiaio.comm.collective_scans import ScanCollectives
 from mpiaio.comm.comm import Comm
 from mpiaio.comm.constructors import awaited_comm, new_comm, subset_of
+from mpiaio.comm.dynamic.comm_calls import meet_parents
+from mpiaio.comm.dynamic.intracomm_calls import GroupMeetings
 from mpiaio.comm.group import Group, checked_rank
 from mpiaio.comm.intercomm import Intercomm
 from mpiaio.comm.state import CommState
@@ -39,7 +41,7 @@ def _repeats(state: CommState) -> teams.Repeats:
     return state.cached("repeats", dict)
 
 
-class Intracomm(Comm, ScanCollectives, TopologyConstructors):
+class Intracomm(Comm, ScanCollectives, TopologyConstructors, GroupMeetings):
     """A communicator within one group."""
 
     __slots__ = ()
@@ -152,3 +154,4 @@ def open_predefined() -> None:
     COMM_WORLD._state.open(Team(world, job.rank, process.world_endpoints()))
     COMM_SELF._state.open(Team(derive_id(world, "self", job.rank), 0, (process.own_endpoint(),)))
     COMM_WORLD._state.errhandler = COMM_SELF._state.errhandler = first_handler()
+    meet_parents()

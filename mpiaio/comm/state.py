@@ -1,10 +1,11 @@
 """What the handles of one communicator share."""
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar, cast
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
+from mpiaio.comm.dynamic.ties import Tie, tie_of
 from mpiaio.engine.channel import NULL_CHANNEL, Channel
 from mpiaio.objects.handle import Handle
 
@@ -47,8 +48,11 @@ class CommState:
         "session",
         "sources",
         "team",
+        "tie",
         "topology",
     )
+
+    channel_class: ClassVar[type[Channel]] = Channel  # see profiling/taps.py
 
     def __init__(self, name: str = "") -> None:
         self.channel: Channel = NULL_CHANNEL
@@ -60,6 +64,7 @@ class CommState:
         self.cache: dict[Hashable, Any] | None = None
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
+        self.tie: Tie | None = None  # with another job
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None
@@ -68,10 +73,13 @@ class CommState:
     def open(self, team: Team) -> None:
         self.team = team
         peers = team.local if team.remote is None else team.remote
-        self.channel = Channel(team.id, team.rank, peers)
+        self.channel = self.channel_class(team.id, team.rank, peers)
+        self.tie = tie_of(team, self.channel)
 
     def close(self) -> None:
         self.team, self.channel, self.cache = NULL_TEAM, NULL_CHANNEL, None
+        if self.tie is not None:
+            self.tie.is_open, self.tie = False, None
 
     def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """A value of the library's own that lasts as long as the communicator."""

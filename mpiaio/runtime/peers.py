@@ -39,7 +39,7 @@ def are_exported(data: object) -> bool:
 
 def _is_exported(entry: object) -> bool:
     match entry:
-        case [str(job), int(rank), str(), {"secret": bytes(), "path": str()} as card]:
+        case [str(job), int(rank), str(), {"secret": bytes(), "path": str(), **card}]:
             own, places = process.job(), card.get("tcp", [])
             fits = 0 <= rank < (own.size if job == own.id else 1 << 31) and len(job.encode()) <= 64
             return fits and isinstance(places, list) and all(map(_is_place, places))

@@ -1,0 +1,1 @@
+"""Jobs that start, find and leave each other while they run."""

@@ -1,0 +1,102 @@
+"""The calls of `Comm` that begin or end its dealings with another job."""
+
+from typing import TYPE_CHECKING
+
+from mpiaio.collectives.team import Team
+from mpiaio.comm.constructors import awaited_comm, classes, new_comm
+from mpiaio.comm.dynamic import disconnecting, ties
+from mpiaio.comm.dynamic.arguments import running_job
+from mpiaio.comm.state import NULL_TEAM, CommBase, CommState
+from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.progress import block
+from mpiaio.objects.attributes import Attributes
+from mpiaio.requests.request import Request, request_of
+from mpiaio.runtime import peers, process
+
+if TYPE_CHECKING:
+    from mpiaio.comm.intercomm import Intercomm
+
+_parent: "Intercomm"
+
+
+def meet_parents() -> None:
+    """Once this process has its world. It waits for nothing: the parents left all that it needs."""
+    global _parent
+    team, parents = None, process.connections().directory.parents
+    if parents is not None:
+        job, endpoints = process.job(), peers.import_endpoints(parents.members)
+        ties.bind(endpoints[parents.root], job.id)
+        team = Team(parents.context, job.rank, process.world_endpoints(), endpoints)
+    _parent = new_comm(classes["Intercomm"], team)
+    if _parent:
+        _parent._state.name = "MPI_COMM_PARENT"
+
+
+class OtherJobs(CommBase, Attributes[CommState]):
+    __slots__ = ()
+
+    def _free(self) -> None:
+        self._freeable()
+        self._delete_attributes()
+        self._release().close()
+
+    @classmethod
+    def Get_parent(cls) -> "Intercomm":
+        """Return the communicator with those who spawned this job.
+
+        It is null if nobody did, and once it has been freed or disconnected.
+        """
+        running_job()
+        if _parent._state.team is NULL_TEAM:  # another handle has freed it
+            _parent._state = cls._null
+        return _parent
+
+    def _disconnect(self) -> Operation[None]:
+        self._freeable()
+        state = self._live()
+        parts = state.team.fork(), state.channel, state.tie
+        self._free()
+        return start(disconnecting.disconnect(*parts))
+
+    def Disconnect(self) -> None:
+        """Free the communicator, and wait until the other side has, and their messages are through.
+
+        Every rank must call it; one that has finished counts as having done so. Messages that
+        nobody has asked for are dropped. Once a spawned job shares no communicator with its parent,
+        it outlives that parent's failure.
+
+        Raises:
+            Exception: `ERR_PROC_FAILED` if a process of the other job has died. The communicator
+                is freed all the same.
+        """
+        block(self._disconnect())
+
+    def Idisconnect(self) -> Request[None]:
+        """The nonblocking `Disconnect`."""
+        return request_of(self._disconnect())
+
+    @classmethod
+    def _join(cls, fd: int) -> "Operation[Intercomm]":
+        from mpiaio.comm.dynamic import joining
+
+        running_job()
+        return start(awaited_comm(classes["Intercomm"], joining.join(joining.line_on(fd))))
+
+    @classmethod
+    def Join(cls, fd: int) -> "Intercomm":
+        """Return a communicator with the process at the other end of a socket, which calls it too.
+
+        Args:
+            fd: A connected stream socket with nothing in transit, and it is left so. The other
+                end is told how to get into this job, so it must be one that you trust.
+
+        Raises:
+            Exception: `ERR_ARG` for any other descriptor; `ERR_PROC_FAILED` if the other end
+                closes.
+        """
+        return block(cls._join(fd))
+
+    @classmethod
+    def Ijoin(cls, fd: int) -> "Request[Intercomm]":
+        """The nonblocking `Join`."""
+        return request_of(cls._join(fd))

@@ -1,0 +1,70 @@
+"""Disconnect: waiting until a communicator has no more use for the other jobs' processes."""
+
+from typing import Any
+
+from mpiaio import errors
+from mpiaio.collectives import inner
+from mpiaio.collectives.team import Team
+from mpiaio.comm.dynamic import ties
+from mpiaio.constants import ANY_SOURCE
+from mpiaio.engine import inbox
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.operation import Operation
+from mpiaio.runtime import process
+from mpiaio.runtime.bootstrap import daemon_client
+
+FAREWELL_TAG = 0
+
+
+async def disconnect(private: Team, channel: Channel, tie: ties.Tie | None) -> None:
+    if tie is None:
+        await inner.barrier(private)
+        return
+    await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), tie.foreign)
+    await _drain(channel, tie.foreign)
+    tie.drained = True
+    # Both sides say so before they return, since either may be the one that acts on it next.
+    for child in ties.loosened_by(tie):
+        await daemon_client.release(process.job(), child)
+
+
+async def _exchange_farewells(channel: Channel, foreign: frozenset[Endpoint]) -> None:
+    """Envelopes keep their order, so all that a peer has sent is here once its farewell is."""
+    ranks = [rank for rank, peer in enumerate(channel.peers) if peer in foreign]
+    for rank in ranks:
+        channel.send(b"", rank, FAREWELL_TAG)
+    for rank in ranks:
+        try:
+            await channel.recv_payload(rank, FAREWELL_TAG)
+        except errors.MPIError:
+            peer = channel.peers[rank]
+            if peer.died or not peer.gone:  # one that has finished has left as well
+                raise
+
+
+async def _drain(channel: Channel, foreign: frozenset[Endpoint]) -> None:
+    """End what can no longer match, and wait for what has."""
+    context = channel.id
+    ties.drop_messages(lambda message: message.envelope[0] == context and message.sender in foreign)
+    for receive in inbox.posted_receives():
+        if receive.context == context:
+            source = receive.wanted_source
+            senders = channel.peers if source == ANY_SOURCE else [channel.peers[source]]
+            if foreign.issuperset(senders):
+                detail = "it was disconnected before a message came for this receive"
+                receive.refuse(errors.MPIError(errors.ERR_COMM, detail))
+    for peer in foreign:
+        for send in peer.pending_sends():
+            if send.context == context:
+                await _ended(send)
+        for receive in peer.receives_in_progress():
+            if receive.context == context:
+                await _ended(receive)
+
+
+def _ended(operation: Operation[Any]) -> Operation[None]:
+    """Done when the program's operation is, whose result stays unread."""
+    ended: Operation[None] = Operation()
+    operation.then(lambda _: ended.finish())
+    return ended

@@ -1,0 +1,112 @@
+"""A cancelled Iaccept or Iconnect loses nothing."""
+
+import asyncio
+import random
+import time
+
+import pytest
+from dynamic.other_jobs import info
+from launching import wait_until
+from mpi_checks import raises_class
+
+from mpiaio import MPI
+from mpiaio.comm.dynamic import ports
+
+world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
+
+
+def sides():
+    """The last rank is the client, and the others are the server, which has two ports."""
+    is_client = world.rank == world.size - 1
+    names = world.bcast([MPI.Open_port(), MPI.Open_port()] if world.rank == 0 else None)
+    return is_client, world.Split(is_client), *names
+
+
+def cancel_once_done(request):
+    wait_until(request.done, 30)
+    assert request.cancel()
+
+
+@pytest.mark.mpiaio(ranks=[2, 3])
+def test_cancelled_accept_takes_no_client():
+    is_client, group, port, other = sides()
+    if not is_client:
+        request = group.Iaccept(port)
+        time.sleep(0.05)
+        request.Cancel()
+        request.Wait(status := MPI.Status())
+        assert status.Is_cancelled()
+    world.Barrier()
+    if is_client:
+        with raises_class(MPI.ERR_PORT, "nobody accepted"):
+            group.Connect(port, info(timeout=0.3))
+    world.Barrier()
+    if is_client or world.rank == 0:
+        (alone.Connect if is_client else alone.Accept)(port).Disconnect()
+    (group.Connect if is_client else group.Accept)(other).Disconnect()
+
+
+@pytest.mark.mpiaio(ranks=[2, 3])
+def test_unread_client_goes_to_the_next_accept_at_its_port():
+    is_client, group, port, other = sides()
+    if is_client:
+        for number, name in enumerate((port, other, port, port)):
+            group.Connect(name).bcast(number, MPI.ROOT)
+        world.Barrier()
+        return
+    cancel_once_done(group.Iaccept(port))
+    assert [group.Accept(name).bcast(None) for name in (other, port)] == [1, 0]
+    for number in (2, 3):  # one rank alone cancels, and the others go on
+        if group.rank == number % group.size:
+            cancel_once_done(group.Iaccept(None if group.rank else port))
+        assert group.Accept(None if group.rank else port).bcast(None) == number
+        assert group.allreduce(1) == group.size
+    world.Barrier()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_unread_client_goes_to_an_accept_that_already_waits():
+    is_client, group, port, _ = sides()
+    if is_client:
+        group.Connect(port).Disconnect()
+    else:
+        first, second = group.Iaccept(port), alone.Iaccept(port)
+        cancel_once_done(first)
+        second.wait().Disconnect()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_cancelled_connect_leaves_the_line_or_keeps_its_server():
+    is_client, group, port, _ = sides()
+    if is_client:
+        request = group.Iconnect(port)
+        world.Barrier()
+        assert request.cancel()
+        world.Barrier()
+        cancel_once_done(group.Iconnect(port))
+        group.Connect(port).Disconnect()
+    else:
+        line = ports.find(port)._clients
+        wait_until(lambda: line)
+        world.Barrier()
+        wait_until(lambda: not line)
+        world.Barrier()
+        group.Accept(port).Disconnect()
+
+
+@pytest.mark.mpiaio(ranks=[2, 4])
+async def test_ranks_that_time_out_at_random_agree_on_every_connection():
+    is_client = world.rank >= world.size // 2
+    group, port = world.Split(is_client), world.bcast(MPI.Open_port())
+    rng = random.Random(world.rank)
+    begin = group.Iconnect if is_client else group.Iaccept
+    for number in range(60):
+        other, patience = None, 0.002
+        while other is None:
+            try:
+                async with asyncio.timeout(rng.random() * patience):
+                    other = await begin(port)
+            except TimeoutError:
+                patience *= 1.3
+        assert await other.iallgather(number) == [number] * other.remote_size
+        await other.Idisconnect()
