@@ -14,8 +14,8 @@ from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.signatures import NO_ROOT, USER_OP
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.op import Op
+from mpiaio.datatypes.payloads import decode, encode
 from mpiaio.datatypes.region import Block, Region, copy
-from mpiaio.datatypes.serializer import decode, encode
 from mpiaio.engine.operation import Operation
 
 Operator = Op | Callable[[Any, Any], Any]

@@ -13,7 +13,7 @@ from mpiaio.collectives.plan import Call
 from mpiaio.collectives.schedule import Program, Schedule
 from mpiaio.collectives.signatures import NO_OP, NO_ROOT
 from mpiaio.collectives.team import Team
-from mpiaio.datatypes import serializer
+from mpiaio.datatypes import payloads
 from mpiaio.datatypes.region import Region
 from mpiaio.engine.operation import Operation
 
@@ -111,7 +111,7 @@ class ObjectCalls:
         return [self._decode(slot) for slot in slots[1:]]
 
 
-PICKLED = ObjectCalls(serializer.encode, serializer.decode)
+PICKLED = ObjectCalls(payloads.encode, payloads.decode)
 
 
 def _nothing(slots: list[Any]) -> None:

@@ -7,9 +7,9 @@ from mpiaio.comm.messages import block_for_status
 from mpiaio.comm.send_buffers import send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.datatypes.payloads import decode, encode
 from mpiaio.datatypes.region import Region
-from mpiaio.datatypes.serializer import decode, encode
-from mpiaio.engine.channel import STANDARD, SYNCHRONOUS, exchange
+from mpiaio.engine.channel import SYNCHRONOUS, exchange
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.progress import block
 from mpiaio.requests.request import Request, request_of
@@ -32,19 +32,20 @@ class ObjectMessages(CommBase):
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
-        block(self._send_object(obj, dest, tag, STANDARD, False))
+        block(self._state.channel.send(_payload(obj, dest, False), dest, tag))
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `send`, with the object as it is now."""
-        return request_of(self._send_object(obj, dest, tag, STANDARD, True))
+        return request_of(self._state.channel.send(_payload(obj, dest, True), dest, tag))
 
     def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Ssend`, for an object."""
-        block(self._send_object(obj, dest, tag, SYNCHRONOUS, False))
+        block(self._state.channel.send(_payload(obj, dest, False), dest, tag, SYNCHRONOUS))
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `ssend`, with the object as it is now."""
-        return request_of(self._send_object(obj, dest, tag, SYNCHRONOUS, True))
+        payload = _payload(obj, dest, True)
+        return request_of(self._state.channel.send(payload, dest, tag, SYNCHRONOUS))
 
     def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Bsend`, for an object."""
@@ -100,11 +101,6 @@ class ObjectMessages(CommBase):
     ) -> Request[Any]:
         """Start `sendrecv`, with the object as it is now."""
         return request_of(self._swap(_payload(sendobj, dest, True), dest, sendtag, source, recvtag))
-
-    def _send_object(
-        self, obj: object, dest: int, tag: int, mode: int, snapshot: bool
-    ) -> Operation[None]:
-        return self._state.channel.send(_payload(obj, dest, snapshot), dest, tag, mode)
 
     def _recv_object(self, source: int, tag: int) -> Operation[Any]:
         receive: Operation[Any] = self._state.channel.recv_payload(source, tag)

@@ -7,8 +7,8 @@ from mpiaio import errors
 from mpiaio.comm.messages import block_for_status
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.datatypes.payloads import decode
 from mpiaio.datatypes.region import Block, Region, region_of
-from mpiaio.datatypes.serializer import decode
 from mpiaio.engine import inbox
 from mpiaio.engine.channel import NULL_CHANNEL, Channel
 from mpiaio.engine.operation import Operation

@@ -1,4 +1,4 @@
-"""Objects as message payloads.
+"""`MPI.pickle`, and the form of an object's payload.
 
 A payload is a plain pickle, unless it has large buffers. Those follow it out of band, so that
 they are copied once, and the received arrays lie in the message's own memory:
@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 from pickle import HIGHEST_PROTOCOL, PickleBuffer, Pickler, dumps, loads
 from typing import TYPE_CHECKING, Any
 
-from mpiaio.datatypes.region import Block, Region, bytes_region, copy, joined_region
+from mpiaio.datatypes.region import Block, Region, copy, joined_region
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.memory import buffer
@@ -85,8 +85,8 @@ class Pickle:
 
     def loads(self, data: "Buffer") -> Any:
         """Return the object in a result of `dumps`, or in the bytes of an object message."""
-        if _is_framed(memoryview(data)):
-            return _unframe(memoryview(bytearray(data)))  # the caller may reuse its buffer
+        if is_framed(memoryview(data)):
+            return unframe(memoryview(bytearray(data)))  # the caller may reuse its buffer
         return self._loads(data)
 
     def dumps_oob(self, obj: Any) -> "tuple[bytes, list[buffer]]":
@@ -121,61 +121,29 @@ class _WritableArrayPickler(Pickler):
         return NotImplemented
 
 
-class _Buffers(list[memoryview]):
-    """Those of a pickle that go out of band."""
-
-    saw_read_only = False
-
-    def keep_in_band(self, part: PickleBuffer) -> bool:
-        view = part.raw()
-        self.saw_read_only |= view.readonly
-        if view.nbytes < SMALLEST_OUT_OF_BAND:
-            return True
-        self.append(view)
-        return False
+def dumps_as_writable(obj: object, buffer_callback: Callable[[PickleBuffer], bool]) -> bytes:
+    stream = io.BytesIO()
+    _WritableArrayPickler(stream, 5, buffer_callback=buffer_callback).dump(obj)
+    return stream.getvalue()
 
 
-def encode(obj: object, snapshot: bool) -> Region:
-    """An object's payload. Unless it is a snapshot, it may point into the object's arrays."""
-    if not pickle._is_standard:
-        return bytes_region(pickle.dumps(obj))
-    buffers = _Buffers()
-    data = dumps(obj, 5, buffer_callback=buffers.keep_in_band)
-    if buffers.saw_read_only:
-        buffers.clear()
-        stream = io.BytesIO()
-        _WritableArrayPickler(stream, 5, buffer_callback=buffers.keep_in_band).dump(obj)
-        data = stream.getvalue()
-    if not buffers:
-        return bytes_region(data)
-    region = _frame([memoryview(data), *buffers])
+def is_framed(view: memoryview) -> bool:
+    return view.nbytes >= SMALLEST_OUT_OF_BAND and view.cast("B")[: len(MAGIC)] == MAGIC
+
+
+def frame(parts: list[memoryview], snapshot: bool) -> Region:
+    sizes = [part.nbytes for part in parts]
+    pieces: list[object] = []
+    for part in (MAGIC + struct.pack(f"<{len(sizes) + 1}Q", len(sizes), *sizes), *parts):
+        pieces += part, bytes(-len(part) % ALIGNMENT)
+    region = joined_region(pieces)
     if not snapshot:
         return region
     copy(region, frozen := Block(region.nbytes))
     return frozen
 
 
-def decode(payload: Region | None) -> Any:
-    """The object in a dense payload, which it may keep."""
-    if payload is None or not payload.nbytes:
-        return None
-    view = memoryview(payload)
-    return _unframe(view) if _is_framed(view) else pickle._loads(view)
-
-
-def _is_framed(view: memoryview) -> bool:
-    return view.nbytes >= SMALLEST_OUT_OF_BAND and view.cast("B")[: len(MAGIC)] == MAGIC
-
-
-def _frame(parts: list[memoryview]) -> Region:
-    sizes = [part.nbytes for part in parts]
-    pieces: list[object] = []
-    for part in (MAGIC + struct.pack(f"<{len(sizes) + 1}Q", len(sizes), *sizes), *parts):
-        pieces += part, bytes(-len(part) % ALIGNMENT)
-    return joined_region(pieces)
-
-
-def _unframe(view: memoryview) -> Any:
+def unframe(view: memoryview) -> Any:
     (count,) = struct.unpack_from("<Q", view, len(MAGIC))
     end = len(MAGIC) + 8 * (count + 1)
     parts: list[memoryview] = []

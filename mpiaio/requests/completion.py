@@ -7,8 +7,8 @@ from mpiaio import errors
 from mpiaio.constants import UNDEFINED
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation
-from mpiaio.requests.status import Status, fill_status
-from mpiaio.requests.ticket import Ticket, poll_all
+from mpiaio.requests.status import Status
+from mpiaio.requests.ticket import Ticket, collect_complete, poll_all
 
 
 class Gate(Operation[None]):
@@ -107,16 +107,8 @@ def describe_all(tickets: list[Ticket], statuses: Sequence[Status] | None) -> No
 
 def collect_all(tickets: list[Ticket], statuses: Sequence[Status] | None) -> None:
     """End every complete request, and then raise if one failed."""
-    failure: Exception | None = None
-    for ticket, status in zip(tickets, status_slots(statuses, len(tickets)), strict=True):
-        try:
-            if not ticket.pending:
-                ticket.collect(status)
-            elif status is not None:
-                fill_status(status, None)
-                status.error = errors.ERR_PENDING
-        except Exception as error:
-            failure = error if failure is None else failure
+    slots = None if statuses is None else status_slots(statuses, len(tickets))
+    failure = collect_complete(tickets, slots)
     if failure is not None:
         if statuses is not None:
             raise errors.MPIError(errors.ERR_IN_STATUS, str(failure)) from failure

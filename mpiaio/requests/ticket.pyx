@@ -184,6 +184,26 @@ def tickets_of(requests):
     return tickets
 
 
+def collect_complete(list tickets, list statuses):
+    cdef Ticket ticket
+    cdef StatusFields status = None
+    cdef Py_ssize_t index
+    failure = None
+    for index, ticket in enumerate(tickets):
+        if statuses is not None:
+            status = statuses[index]
+        try:
+            if not ticket.active or ticket.operation.done:
+                ticket.collect(status)
+            elif status is not None:
+                fill_status(status, None)
+                status._error = errors.ERR_PENDING
+        except Exception as error:
+            if failure is None:
+                failure = error
+    return failure
+
+
 def poll_all(list tickets):
     cdef Ticket ticket
     try:
