@@ -35,6 +35,8 @@ def access(
         file.track(outcome, flight)
 
     def conclude(_: object) -> None:
+        flight.is_write = False
+        flight.write_alone = None  # it holds the program's buffer, in a cycle
         if moved.error is None:
             outcome.nbytes = moved.result()
             outcome.finish()

@@ -28,8 +28,8 @@ def left(file: OpenFile, closing: Operation[None]) -> Operation[None]:
 
 def _drain() -> None:
     """Finish the writes in flight, and tell of those that are lost."""
-    patience = PATIENCE_SECONDS
     for file in list(open_files):
+        patience = PATIENCE_SECONDS
         file.unusable = file.unusable or "was open when MPI was finalized"
         for operation, flight in list(file.flights.items()):
             if flight.waits_for_program():
@@ -45,8 +45,8 @@ def _drain() -> None:
 
 
 def _rescue(file: OpenFile, flight: Flight) -> None:
-    if flight.write_alone is not None:
-        write = start(flight.write_alone())
+    if write_alone := flight.write_alone:
+        write = start(write_alone())
         progress.wait(write)
         if write.error is not None:
             _warn(write.error)

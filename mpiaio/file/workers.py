@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from mpiaio.engine import background
 from mpiaio.engine.operation import Operation
+from mpiaio.runtime import service_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -72,10 +73,14 @@ class Workers(Executor):
         except BaseException as error:
             report = partial(fail, error)
         del work  # whoever hears of the result may at once resize the buffer that it holds
+        report()
         with self._lock:
             self._unfinished -= 1
-        report()
+
+    def has_work(self) -> bool:
+        return self._unfinished > 0
 
 
 workers = Workers()
+service_loop.executors.append(workers.has_work)  # a slow disk is no deadlock
 os.register_at_fork(after_in_child=workers.reset)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mpiaio.engine import background
@@ -16,6 +16,7 @@ T = TypeVar("T")
 _lock = threading.Lock()
 _loop: "asyncio.AbstractEventLoop | None" = None
 _tasks: "set[asyncio.Task[None]]" = set()  # a loop keeps only weak references
+executors: list[Callable[[], bool]] = []  # whether each has work, which may have no task
 
 
 def service_loop() -> "asyncio.AbstractEventLoop":
@@ -55,6 +56,10 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Operation[T]:
 
     loop.call_soon_threadsafe(begin)
     return outcome
+
+
+def is_busy() -> bool:
+    return bool(_tasks) or any(has_work() for has_work in executors)
 
 
 def _forget_in_child() -> None:

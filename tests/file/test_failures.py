@@ -1,0 +1,263 @@
+"""Full disks, short transfers, ranks that fail or leave, and the exit."""
+
+import asyncio
+import os
+import resource
+import time
+
+import numpy as np
+import pytest
+from mpi_checks import raises_class
+
+from mpiaio import MPI
+
+comm = MPI.COMM_WORLD
+NEW = MPI.MODE_RDWR | MPI.MODE_CREATE
+
+PRELUDE = """
+        import os, sys, time
+        import numpy as np
+        from mpiaio import MPI
+        comm = MPI.COMM_WORLD
+        file = MPI.File.Open(comm, "data", MPI.MODE_RDWR | MPI.MODE_CREATE)
+"""
+
+
+def interleave(file):
+    filetype = MPI.DOUBLE.Create_resized(0, 8 * comm.size).Commit()
+    file.Set_view(8 * comm.rank, MPI.DOUBLE, filetype)
+
+
+@pytest.mark.mpiaio(ranks=3)
+async def test_a_full_disk():
+    data = np.ones(10_000)
+    file = MPI.File.Open(comm, "/dev/full", MPI.MODE_WRONLY, MPI.Info.Create({"cb_nodes": "1"}))
+    for write in (file.Write, file.Write_shared, file.Write_all, file.Write_ordered):
+        with raises_class(MPI.ERR_NO_SPACE, "/dev/full"):
+            write(data)
+        if write in (file.Write_all, file.Write_ordered):
+            with raises_class(MPI.ERR_NO_SPACE, "/dev/full"):
+                write(data if comm.rank == 1 else data[:0])
+    interleave(file)
+    for write in (file.Iwrite, file.Iwrite_all):
+        with raises_class(MPI.ERR_NO_SPACE, "/dev/full"):
+            await write(data)
+    await asyncio.gather(file.Iwrite(data), return_exceptions=True)
+    file.Close()  # every failure has been seen
+
+    file = MPI.File.Open(comm, "/dev/full", MPI.MODE_WRONLY)
+    if comm.rank == 2:
+        file.Iwrite(data)
+    with raises_class(MPI.ERR_NO_SPACE, "nobody waited"):
+        file.Close()
+    assert not file
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_a_disk_that_fills_in_mid_write_on_one_rank(tmp_path):
+    path, data = tmp_path / "data", np.ones(100_000)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with MPI.File.Open(comm, path, NEW, MPI.Info.Create({"cb_buffer_size": "65536"})) as file:
+        if comm.rank == 1:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (500_001, limits[1]))
+            with raises_class(MPI.ERR_NO_SPACE, str(path)):
+                file.Write(data)
+            assert file.size == 500_001
+        interleave(file)
+        with raises_class(MPI.ERR_NO_SPACE, str(path)):
+            file.Write_at_all(0, data)
+        if comm.rank == 1:
+            with raises_class(MPI.ERR_NO_SPACE, str(path)):
+                file.Write_at(0, data)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        file.Write_at_all(0, data)
+    assert np.fromfile(path).tolist() == [1] * 300_000
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_short_transfers_are_continued(tmp_path, monkeypatch):
+    pwrite, preadv = os.pwrite, os.preadv
+    monkeypatch.setattr(os, "pwrite", lambda fd, data, at: pwrite(fd, data[:1001], at))
+    monkeypatch.setattr(os, "preadv", lambda fd, data, at: preadv(fd, [data[0][:999]], at))
+    whole = np.arange(20_000.0)
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        file.Write_at_all(0, -whole)
+        file.Read_at(0, got := np.empty_like(whole))
+        assert (got == -whole).all()
+        interleave(file)
+        file.Write_at_all(0, whole[comm.rank :: 2])
+        for read in (file.Read_at, file.Read_at_all):
+            read(0, got := np.empty(10_000))
+            assert (got == whole[comm.rank :: 2]).all()
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_read_past_the_end_gives_its_true_count(tmp_path):
+    (tmp_path / "data").write_bytes(b"0123456789" * 10_000)
+    status = MPI.Status()
+    with MPI.File.Open(comm, tmp_path / "data") as file:
+        for extent, offset, expected in [
+            (4, 99_997, b"789"),
+            (4, 200_000, b""),
+            (7, 57_136, b"89015678"),
+            (49_999, 0, b"0123901289"),
+        ]:
+            file.Set_view(0, MPI.BYTE, MPI.INT.Create_resized(0, extent).Commit())
+            file.Read_at(offset, got := bytearray(b"-" * 20), status)
+            assert (got, status.Get_count()) == (expected.ljust(20, b"-"), len(expected))
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_one_ranks_bad_argument_fails_the_collective_everywhere(tmp_path):
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        interleave(file)
+        for culprit in (0, 2):
+            guilty = comm.rank == culprit
+            with raises_class(MPI.ERR_ARG, "-1"):
+                file.Write_at_all(-1 if guilty else 0, np.ones(9))
+            with pytest.raises(TypeError if guilty else MPI.Exception):
+                file.Read_ordered(None if guilty else np.ones(9))
+            with raises_class(MPI.ERR_NOT_SAME, "'Sync'"):
+                file.Sync() if guilty else file.Write_all(np.ones(9))
+        assert (file.size, file.Get_position_shared()) == (0, 0)
+        file.Write_at_all(0, np.ones(9))
+        assert file.size == 8 * 27
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_an_exception_in_one_ranks_with_block_hangs_nobody(tmp_path):
+    expected = KeyError if comm.rank else MPI.Exception
+    with pytest.raises(expected), MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        if comm.rank:
+            raise KeyError
+        file.Write_all(b"x")
+    assert not file
+
+
+def test_an_uncaught_exception_in_a_with_block_ends_the_job(launch):
+    script = """
+        with file:
+            if comm.rank == 1:
+                raise KeyError("mine")
+            comm.Barrier()
+    """
+    result = launch(PRELUDE + script, timeout=30)
+    assert result.status == 1 and "KeyError: 'mine'" in result.stderr
+
+
+def test_when_rank_0_has_finished_the_others_get_errors(launch):
+    script = """
+        file.Set_atomicity(True)
+        if comm.rank == 0:
+            sys.exit()
+        try:
+            comm.recv(source=0)
+        except MPI.Exception:
+            pass
+        for call in (file.Write_shared, file.Write, file.Write_all, lambda _: file.Close()):
+            try:
+                call(b"x")
+            except MPI.Exception as error:
+                print(error.Get_error_class() == MPI.ERR_PROC_FAILED)
+    """
+    assert launch(PRELUDE + script, 3).check().lines == ["True"] * 8
+
+
+def test_the_lock_of_a_rank_that_dies_is_released(launch):
+    script = """
+        import os, signal, sys
+        from mpiaio import MPI
+
+        def die(*arguments):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        parent = MPI.Comm.Get_parent()
+        link = parent or MPI.COMM_WORLD.Spawn(sys.executable, [__file__], 1)
+        comm = link.Merge(bool(parent))
+        MPI.Register_datarep("fatal", None, die if parent else None, lambda datatype: 1)
+        file = MPI.File.Open(comm, "data", MPI.MODE_RDWR | MPI.MODE_CREATE)
+        file.Set_view(datarep="fatal")
+        file.Set_atomicity(True)
+        if parent:
+            file.Write(b"theirs")
+        try:
+            file.Sync()
+        except MPI.Exception as error:
+            file.Write(b"mine")
+            print(error.Get_error_class() == MPI.ERR_PROC_FAILED, open("data").read())
+    """
+    assert launch(script, 1).lines == ["True mine"]
+
+
+def test_writes_that_nobody_waited_for_drain_at_exit(launch, tmp_path):
+    script = """
+        count = 100_000
+        file.Set_view(8 * comm.rank, MPI.DOUBLE, MPI.DOUBLE.Create_resized(0, 24).Commit())
+        for number in range(4):
+            (file.Iwrite_all if number % 2 else file.Iwrite)(np.full(count, float(comm.rank)))
+        MPI.File.Open(MPI.COMM_SELF, f"scratch{comm.rank}", file.amode | MPI.MODE_DELETE_ON_CLOSE)
+    """
+    assert launch(PRELUDE + script, 3).check().stderr == ""
+    assert (np.fromfile(tmp_path / "data").reshape(400_000, 3) == np.arange(3)).all()
+    assert not list(tmp_path.glob("scratch*"))
+
+
+@pytest.mark.parametrize("early", [0, 1])
+def test_the_exit_does_not_wait_for_a_peers_collective_call(launch, tmp_path, early):
+    script = """
+        file.Set_view(comm.rank, MPI.BYTE, MPI.BYTE.Create_resized(0, 2).Commit())
+        if comm.rank != int(sys.argv[1]):
+            try:
+                comm.recv(source=int(sys.argv[1]))
+            except MPI.Exception:
+                pass  # it has gone
+        file.Iwrite_all(str(comm.rank).encode() * 3)
+        if comm.rank == int(sys.argv[1]):
+            file.Iwrite_ordered(b"lost")
+    """
+    result = launch(PRELUDE + script, args=[early]).check()
+    assert (tmp_path / "data").read_bytes() == b"010101"
+    assert "depends on a call that another rank has not made" in result.stderr
+
+
+def test_a_write_that_fails_at_exit_is_reported(launch):
+    script = """
+        from mpiaio import MPI
+        MPI.File.Open(MPI.COMM_SELF, "/dev/full", MPI.MODE_WRONLY).Iwrite(b"x")
+    """
+    assert "cannot write '/dev/full': No space left" in launch(script, None).stderr
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_forked_child_has_its_own_workers_and_none_of_the_files(tmp_path):
+    path = tmp_path / f"child{comm.rank}"
+    with MPI.File.Open(comm, tmp_path / "data", NEW | MPI.MODE_DELETE_ON_CLOSE) as file:
+        file.Write_all(b"parent")
+        if (child := os.fork()) == 0:
+            try:
+                with raises_class(MPI.ERR_FILE, "forked"):
+                    file.Write(b"x")
+                with MPI.File.Open(MPI.COMM_WORLD, path, NEW) as own:
+                    own.Write_shared(b"child")
+                MPI.Finalize()
+            finally:
+                os._exit(0)
+        while os.waitpid(child, os.WNOHANG) == (0, 0):
+            time.sleep(0.01)
+        assert path.read_bytes() == b"child"
+        assert (tmp_path / "data").read_bytes() == b"parent"
+
+
+def test_a_slow_access_is_not_taken_for_a_deadlock(launch):
+    script = """
+        MPI.Register_datarep("slow", None, lambda *_: time.sleep(2 * comm.rank), lambda _: 1)
+        file.Set_view(datarep="slow")
+        file.Iwrite(b"x")
+        closing = file.Iclose()
+        if comm.rank == 0:
+            closing.Wait()
+            comm.send(None, 1)
+        else:
+            comm.recv(source=0)
+    """
+    launch(PRELUDE + script, env={"MPIAIO_DEADLOCK_SECONDS": "0.3"}).check()
