@@ -1,0 +1,34 @@
+site_name: mpiaio
+site_description: An MPI runtime for Python, built on asyncio
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
+hooks: [docs/hooks.py]  # adds the reference
+exclude_docs: |
+  hooks.py
+  __pycache__/
+markdown_extensions: [attr_list]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - Guides:
+      - tutorial.md
+      - async.md
+      - compatibility.md
+      - datatypes.md
+      - collectives.md
+      - one-sided.md
+      - files.md
+      - services.md
+  - Running:
+      - launching.md
+      - clusters.md
+      - testing.md
+      - settings.md
+  - Inside:
+      - architecture.md

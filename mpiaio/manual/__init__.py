@@ -1,0 +1,1 @@
+"""The reference manual, made from signatures and docstrings, for `mpiaio man` and the site."""

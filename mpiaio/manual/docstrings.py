@@ -1,0 +1,101 @@
+"""Reading a function's Google-style docstring, and its signature as it is written."""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from typing import NamedTuple
+
+_HEADING = re.compile(r"^(Args|Attributes|Returns|Raises):\n", re.MULTILINE)
+_CLAUSE_END = re.compile(r"[;.] (?=`ERR_)")
+_NAMES_ONLY = re.compile(r"`\w+`(, `\w+`)*")
+
+
+class Docstring(NamedTuple):
+    paragraphs: list[str]
+    arguments: dict[str, str]
+    attributes: dict[str, str]
+    returns: str
+    errors: list[str]  # each begins with an error class or an exception's name
+
+
+class Parameter(NamedTuple):
+    name: str  # with its stars
+    annotation: str
+    default: str
+
+    def __str__(self) -> str:
+        text = f"{self.name}: {self.annotation}" if self.annotation else self.name
+        return f"{text} = {self.default}" if self.default else text
+
+
+class Signature(NamedTuple):
+    parameters: list[Parameter]
+    result: str
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _items(section: str) -> list[tuple[str, str]]:
+    """The `name: text` pairs of a section. Deeper lines continue an item."""
+    items = re.split(r"\n(?=\S)", textwrap.dedent(section).strip())
+    parts = (item.partition(":") for item in items if item)
+    return [(name, _one_line(text)) for name, _, text in parts]
+
+
+def _errors(section: str) -> list[str]:
+    errors = []
+    for exception, text in _items(section):
+        if exception != "Exception":
+            errors.append(f"`{exception}`: {text}")
+            continue
+        for clause in _CLAUSE_END.split(text.removesuffix(".")):
+            errors += clause.split(", ") if _NAMES_ONLY.fullmatch(clause) else [f"{clause}."]
+    return errors
+
+
+def parse_docstring(text: str | None) -> Docstring:
+    prose, *rest = _HEADING.split(inspect.cleandoc(text or ""))
+    sections = dict(zip(rest[::2], rest[1::2], strict=True))
+    return Docstring(
+        [_one_line(paragraph) for paragraph in prose.split("\n\n") if paragraph.strip()],
+        dict(_items(sections.get("Args", ""))),
+        dict(_items(sections.get("Attributes", ""))),
+        _one_line(sections.get("Returns", "")),
+        _errors(sections.get("Raises", "")),
+    )
+
+
+def _annotation(node: ast.expr | None) -> str:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return re.sub(r"\b_?T(_co)?\b", "T", node.value)
+    return "" if node is None else re.sub(r"\b_?T(_co)?\b", "T", ast.unparse(node))
+
+
+def parse_signature(function: Callable[..., object]) -> Signature:
+    """From the source, where a default is still `ANY_SOURCE` and not a number."""
+    node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    assert isinstance(node, ast.FunctionDef)
+    declared = node.args
+
+    def parameter(argument: ast.arg, default: ast.expr | None = None, stars: str = "") -> Parameter:
+        text = "" if default is None else ast.unparse(default)
+        return Parameter(stars + argument.arg, _annotation(argument.annotation), text)
+
+    positional = [*declared.posonlyargs, *declared.args]
+    defaults = [None] * (len(positional) - len(declared.defaults)) + declared.defaults
+    parameters = list(map(parameter, positional, defaults))
+    if declared.vararg:
+        parameters.append(parameter(declared.vararg, stars="*"))
+    elif declared.kwonlyargs:
+        parameters.append(Parameter("*", "", ""))
+    parameters += map(parameter, declared.kwonlyargs, declared.kw_defaults)
+    if declared.kwarg:
+        parameters.append(parameter(declared.kwarg, stars="**"))
+    return Signature(
+        [found for found in parameters if found.name not in ("self", "cls")],
+        _annotation(node.returns),
+    )
