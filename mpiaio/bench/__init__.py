@@ -1,0 +1,1 @@
+"""What `mpiaio bench` measures. The same code runs on mpi4py, for comparison."""
