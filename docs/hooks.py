@@ -24,7 +24,7 @@ def _generated() -> dict[str, dict[str, str]]:
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
     for title, texts in _generated().items():
-        config.nav.append({title: list(texts)})
+        config.nav = [*(config.nav or ()), {title: list(texts)}]
         for path, text in texts.items():
             files.append(File.generated(config, path, content=text))
 

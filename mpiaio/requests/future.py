@@ -13,6 +13,10 @@ from mpiaio.requests.ticket import Ticket
 if TYPE_CHECKING:
     import asyncio
 
+    _Base = asyncio.Future  # in its stub, `asyncio.wait` takes nothing else
+else:
+    _Base = Generic
+
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -23,11 +27,11 @@ def _loop_driver() -> ModuleType:
     return loop_driver
 
 
-class FutureProtocol(Generic[T_co]):
+class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
     """A future that belongs to no loop: each callback goes to the loop that added it."""
 
     __slots__ = ()
-    _state: Ticket
+    _state: Ticket  # type: ignore[assignment]
 
     def __await__(self) -> Generator[Any, None, T_co]:
         return self._state.awaiting(self)  # type: ignore[arg-type]

@@ -18,7 +18,7 @@ __all__ = ["REQUEST_NULL", "Request", "request_of"]
 _NULL = Ticket()
 
 
-class Request(FutureProtocol[T_co], Handle[Ticket], null=_NULL, error=errors.ERR_REQUEST):
+class Request(FutureProtocol[T_co], Handle[Ticket], null=_NULL, error=errors.ERR_REQUEST):  # type: ignore[misc]
     """An operation in flight, and a future for its result.
 
     `Wait`, `Test`, equality and truth follow MPI: a request that has been waited for equals

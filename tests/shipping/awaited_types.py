@@ -1,0 +1,58 @@
+"""For mypy, not to be run. Under --strict, an ignore that is not needed is an error too."""
+
+import asyncio
+from typing import Any, assert_type
+
+import numpy as np
+
+import mpiaio
+from mpiaio import MPI
+
+comm = MPI.COMM_WORLD
+array = np.zeros(4)
+
+
+async def messages() -> None:
+    assert_type(comm.Irecv(array), MPI.Request[MPI.Status])
+    assert_type(await comm.Irecv(array), MPI.Status)
+    assert_type(await comm.Isend(array, 1), None)
+    assert_type(await comm.irecv(), Any)
+    assert_type(await comm.Iprobe_wait(), MPI.Status)
+    assert_type(await comm.Improbe_wait(), MPI.Message)
+    assert_type(await comm.Recv_init(array), MPI.Status)
+    assert_type(await comm.iallgather(1), list[Any])
+    assert_type(comm.Irecv(array).result(), MPI.Status)
+
+
+async def constructors() -> None:
+    assert_type(await comm.Isplit(), MPI.Comm)
+    assert_type(await comm.Idup()[1], MPI.Intracomm)
+    assert_type(await comm.Icreate_cart([2, 2]), MPI.Cartcomm)
+    assert_type(await comm.Ispawn("worker.py"), MPI.Intercomm)
+    assert_type(await comm.Iaccept(await MPI.Ilookup_name("service")), MPI.Intercomm)
+    assert_type(await MPI.Win.Iallocate(8), MPI.Win)
+    assert_type(await MPI.File.Iopen(comm, "data"), MPI.File)
+    async with MPI.File.Iopen(comm, "data") as file:
+        assert_type(await file.Iread_at(0, array), MPI.Status)
+        assert_type(await file.Iget_size(), int)
+
+
+async def with_asyncio() -> int:
+    status, size = await asyncio.gather(comm.Irecv(array), MPI.FILE_NULL.Iget_size())
+    assert_type(status, MPI.Status)
+    assert_type(await asyncio.wait_for(comm.Irecv(array), 1), MPI.Status)
+    assert_type(await asyncio.ensure_future(comm.Irecv(array)), MPI.Status)
+    for first in asyncio.as_completed([comm.Irecv(array)]):
+        assert_type(await first, MPI.Status)
+    done, _ = await asyncio.wait([comm.Irecv(array), comm.Irecv(array)])
+    assert_type(done.pop().result(), MPI.Status)
+    return size
+
+
+async def mistakes() -> None:
+    (await comm.Irecv(array)).sender  # type: ignore[attr-defined]  # noqa: B018
+    await comm.Isend(array, "one")  # type: ignore[arg-type]
+    await comm.Get_rank()  # type: ignore[misc]
+
+
+assert_type(mpiaio.run(with_asyncio()), int)
