@@ -1,29 +1,21 @@
 """Point-to-point calls for buffers."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from mpiaio.comm.send_buffers import send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpiaio.datatypes.region import Block, Region, copy, region_of
-from mpiaio.engine.channel import STANDARD, SYNCHRONOUS, exchange
-from mpiaio.engine.operation import Operation
+from mpiaio.engine.channel import STANDARD, SYNCHRONOUS
 from mpiaio.engine.progress import block
 from mpiaio.requests.persistent import Prequest, prequest_of
 from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status, fill_status
+from mpiaio.requests.status import Status
+from mpiaio.requests.ticket import receive_blocking
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import BufSpec
-
-
-def block_for_status(operation: Operation[Any], status: Status | None) -> Any:
-    """Like `block`. The status is filled in for a failed receive too."""
-    try:
-        return block(operation)
-    finally:
-        fill_status(status, operation)
 
 
 class BufferMessages(CommBase):
@@ -114,11 +106,7 @@ class BufferMessages(CommBase):
             Exception: `ERR_RANK`, `ERR_TAG`, `ERR_COUNT`; `ERR_TRUNCATE` if the message is longer
                 than the buffer; `ERR_PROC_FAILED` if no sender is left.
         """
-        receive = self._state.channel.recv(buf, source, tag)
-        if status is None:
-            block(receive)
-        else:
-            block_for_status(receive, status)
+        receive_blocking(status, self._state.channel.recv, buf, source, tag)
 
     def Irecv(
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
@@ -145,7 +133,8 @@ class BufferMessages(CommBase):
         status: Status | None = None,
     ) -> None:
         """Do a `Send` and a `Recv` at once, so that neither waits for the other."""
-        block_for_status(self._sendrecv(sendbuf, dest, sendtag, recvbuf, source, recvtag), status)
+        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.channel.sendrecv
+        receive_blocking(status, start, outgoing, dest, sendtag, recvbuf, source, recvtag)
 
     def Isendrecv(
         self,
@@ -157,7 +146,8 @@ class BufferMessages(CommBase):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv`."""
-        return request_of(self._sendrecv(sendbuf, dest, sendtag, recvbuf, source, recvtag))
+        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.channel.sendrecv
+        return request_of(start(outgoing, dest, sendtag, recvbuf, source, recvtag))
 
     def Sendrecv_replace(
         self,
@@ -169,7 +159,8 @@ class BufferMessages(CommBase):
         status: Status | None = None,
     ) -> None:
         """Like `Sendrecv`, with one buffer for both."""
-        block_for_status(self._sendrecv_replace(buf, dest, sendtag, source, recvtag), status)
+        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.channel.sendrecv
+        receive_blocking(status, start, outgoing, dest, sendtag, buf, source, recvtag)
 
     def Isendrecv_replace(
         self,
@@ -180,7 +171,8 @@ class BufferMessages(CommBase):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv_replace`."""
-        return request_of(self._sendrecv_replace(buf, dest, sendtag, source, recvtag))
+        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.channel.sendrecv
+        return request_of(start(outgoing, dest, sendtag, buf, source, recvtag))
 
     def _parse(self, buf: object, rank: int, tag: int, receiving: bool) -> Region:
         """Check a call's arguments ahead of its start."""
@@ -191,16 +183,7 @@ class BufferMessages(CommBase):
         region = self._parse(buf, dest, tag, False)
         return prequest_of(partial(self._state.channel.send, region, dest, tag, mode))
 
-    def _sendrecv(
-        self, sendbuf: object, dest: int, sendtag: int, recvbuf: object, source: int, recvtag: int
-    ) -> Operation[Any]:
-        channel = self._state.channel
-        outgoing = self._parse(sendbuf, dest, sendtag, False)
-        return exchange(channel, channel.recv(recvbuf, source, recvtag), outgoing, dest, sendtag)
-
-    def _sendrecv_replace(
-        self, buf: object, dest: int, sendtag: int, source: int, recvtag: int
-    ) -> Operation[Any]:
-        original = self._parse(buf, dest, sendtag, False)
+    def _copy_of(self, buf: object, dest: int, tag: int) -> Region:
+        original = self._parse(buf, dest, tag, False)
         copy(original, outgoing := original.scratch(original.count))
-        return self._sendrecv(outgoing, dest, sendtag, buf, source, recvtag)
+        return outgoing

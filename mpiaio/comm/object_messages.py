@@ -3,17 +3,16 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from mpiaio.comm.messages import block_for_status
 from mpiaio.comm.send_buffers import send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.datatypes.payloads import decode, encode
+from mpiaio.datatypes.payloads import encode
 from mpiaio.datatypes.region import Region
-from mpiaio.engine.channel import SYNCHRONOUS, exchange
-from mpiaio.engine.operation import Operation
+from mpiaio.engine.channel import SYNCHRONOUS
 from mpiaio.engine.progress import block
 from mpiaio.requests.request import Request, request_of
 from mpiaio.requests.status import Status
+from mpiaio.requests.ticket import receive_blocking
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer
@@ -65,14 +64,13 @@ class ObjectMessages(CommBase):
         """Like `Recv`, but return the object that was sent, of any size. `buf` is ignored."""
         if buf is not None:
             _warn_of_buffer()
-        receive = self._recv_object(source, tag)
-        return block(receive) if status is None else block_for_status(receive, status)
+        return receive_blocking(status, self._state.channel.recv_object, source, tag)
 
     def irecv(
         self, buf: "Buffer | int | None" = None, source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Request[Any]:
         """Start `recv`."""
-        return request_of(self._recv_object(source, tag))
+        return request_of(self._state.channel.recv_object(source, tag))
 
     def sendrecv(
         self,
@@ -87,8 +85,8 @@ class ObjectMessages(CommBase):
         """Do a `send` and a `recv` at once, and return the received object."""
         if recvbuf is not None:
             _warn_of_buffer()
-        payload = _payload(sendobj, dest, False)
-        return block_for_status(self._swap(payload, dest, sendtag, source, recvtag), status)
+        payload, start = _payload(sendobj, dest, False), self._state.channel.sendrecv_object
+        return receive_blocking(status, start, payload, dest, sendtag, source, recvtag)
 
     def isendrecv(
         self,
@@ -100,17 +98,5 @@ class ObjectMessages(CommBase):
         recvtag: int = ANY_TAG,
     ) -> Request[Any]:
         """Start `sendrecv`, with the object as it is now."""
-        return request_of(self._swap(_payload(sendobj, dest, True), dest, sendtag, source, recvtag))
-
-    def _recv_object(self, source: int, tag: int) -> Operation[Any]:
-        receive: Operation[Any] = self._state.channel.recv_payload(source, tag)
-        receive.decode = decode
-        return receive
-
-    def _swap(
-        self, payload: Region, dest: int, sendtag: int, source: int, recvtag: int
-    ) -> Operation[Any]:
-        channel = self._state.channel
-        both = exchange(channel, channel.recv_payload(source, recvtag), payload, dest, sendtag)
-        both.decode = decode
-        return both
+        payload, start = _payload(sendobj, dest, True), self._state.channel.sendrecv_object
+        return request_of(start(payload, dest, sendtag, source, recvtag))

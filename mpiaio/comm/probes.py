@@ -4,7 +4,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from mpiaio import errors
-from mpiaio.comm.messages import block_for_status
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpiaio.datatypes.payloads import decode
@@ -15,6 +14,7 @@ from mpiaio.engine.operation import Operation
 from mpiaio.objects.handle import Handle
 from mpiaio.requests.request import Request, request_of
 from mpiaio.requests.status import Status, fill_status
+from mpiaio.requests.ticket import receive_blocking
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import BufSpec
@@ -58,7 +58,15 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
     ) -> Self | None:
         channel = CommBase._checked(comm)._state.channel
         probe = channel.probe_now(source, tag, True)
-        return None if probe is None else cls._of(channel, block_for_status(probe, status))
+        if probe is None:
+            return None
+        fill_status(status, probe)
+        return cls._of(channel, probe.result())
+
+    @classmethod
+    def _probe_blocking(cls, comm: CommBase, source: int, tag: int, status: Status | None) -> Self:
+        channel = CommBase._checked(comm)._state.channel
+        return cls._of(channel, receive_blocking(status, channel.probe, source, tag, True))
 
     @classmethod
     def _of(cls, channel: Channel, message: inbox.Message | None) -> Self:
@@ -73,8 +81,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
         status: Status | None = None,
     ) -> Self:
         """The same as `comm.Mprobe`."""
-        message: Self = block_for_status(cls._probe(comm, source, tag), status)
-        return message
+        return cls._probe_blocking(comm, source, tag, status)
 
     @classmethod
     def Iprobe(
@@ -102,7 +109,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
         Raises:
             Exception: `ERR_TRUNCATE` if it is longer than the buffer.
         """
-        block_for_status(self._into_buffer(buf), status)
+        receive_blocking(status, self._into_buffer, buf)
 
     def Irecv(self, buf: "BufSpec") -> Request[Status]:
         """Start `Recv`."""
@@ -110,7 +117,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
 
     def recv(self, status: Status | None = None) -> Any:
         """Receive the message as an object. The handle becomes null."""
-        return block_for_status(self._as_object(), status)
+        return receive_blocking(status, self._as_object)
 
     def irecv(self) -> Request[Any]:
         """Start `recv`."""
@@ -157,7 +164,7 @@ class Probes(CommBase):
         Raises:
             Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if no sender is left.
         """
-        block_for_status(self._state.channel.probe(source, tag, False), status)
+        receive_blocking(status, self._state.channel.probe, source, tag, False)
         return True
 
     def Iprobe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Status]:
@@ -177,8 +184,7 @@ class Probes(CommBase):
         self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> Message:
         """Like `Probe`, but return the message, set aside so that no other receive gets it."""
-        message: Message = block_for_status(Message._probe(self, source, tag), status)
-        return message
+        return Message._probe_blocking(self, source, tag, status)
 
     def Improbe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Message]:
         """Start `Mprobe`."""

@@ -1,10 +1,11 @@
 """Buffered sends. An attached buffer sets how much may be in flight; the copies lie elsewhere."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
 from mpiaio.comm.state import CommState
 from mpiaio.constants import PROC_NULL
+from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.region import Region, copy
 from mpiaio.datatypes.sentinels import BUFFER_AUTOMATIC
 from mpiaio.engine import progress
@@ -22,12 +23,7 @@ class SendBuffer:
     def __init__(self, buf: "Buffer | None") -> None:
         automatic = buf is None or buf is BUFFER_AUTOMATIC
         self.buffer: Any = BUFFER_AUTOMATIC if automatic else buf
-        self._room: float = float("inf")
-        if not automatic:
-            with memoryview(cast(Any, buf)) as view:
-                if view.readonly:
-                    raise BufferError("the buffer to attach is read-only")
-                self._room = view.nbytes
+        self._room = float("inf") if automatic else buffer.frombuffer(self.buffer).nbytes
         self._sends: set[Operation[None]] = set()
         self._failure: BaseException | None = None
 

@@ -1,30 +1,36 @@
 """Giving up a collective, so that no peer is left waiting for this rank's part in it."""
 
-import contextlib
+from collections.abc import Iterable
 
 import msgpack
 
 from mpiaio import errors
 from mpiaio.datatypes.region import Block, bytes_region
-from mpiaio.engine import failures, progress
+from mpiaio.engine import failures
 from mpiaio.engine.channel import URGENT, Channel
+from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.inbox import Receive, posted_receives
+from mpiaio.engine.operation import landed
 from mpiaio.engine.outbox import Send
 from mpiaio.engine.services import Service
 
 CONTROL_CONTEXT = 0  # no communicator has it
 NOTICE_TAG = 0
 
+# By context and tag: what drops the late messages of an abandoned collective, and from whom.
+_draining: dict[tuple[int, int], tuple[Service, tuple[Endpoint, ...]]] = {}
+
 
 def listen() -> None:
+    _draining.clear()
     Service(Channel(CONTROL_CONTEXT, 0, ()), NOTICE_TAG, _take_notice)
 
 
 def abandon(channel: Channel, tag: int, error: BaseException) -> None:
     """Stop using the collective's buffers, drop what comes for it, and tell the peers."""
     interrupt(channel, tag, error)
-    progress.poll()  # a receive that had landed writes to its buffer as it is settled
-    _drop_stragglers(channel, tag)
+    _draining[channel.id, tag] = Service(channel, tag, lambda receive, payload: None), channel.peers
+    _stop_draining([(channel.id, tag)])
     if isinstance(error, errors.MPIError):
         error_class, detail = error.error_class, error.detail
     else:
@@ -40,18 +46,14 @@ def abandon(channel: Channel, tag: int, error: BaseException) -> None:
             control.send(notice, rank, NOTICE_TAG, URGENT)
 
 
-def _drop_stragglers(channel: Channel, tag: int) -> None:
-    """For as long as anybody is left to send them."""
-    service = Service(channel, tag, lambda receive, payload: None)
-
-    def stop_if_alone(_: object = None) -> None:
-        if all(peer.gone or peer is failures.above.own_endpoint for peer in channel.peers):
-            service.stop()
-            with contextlib.suppress(ValueError):  # two threads may get here
-                unsubscribe()
-
-    unsubscribe = failures.on_gone(stop_if_alone)
-    stop_if_alone()
+def _stop_draining(keys: Iterable[tuple[int, int]]) -> None:
+    """Forget each of these abandoned collectives to which no peer can send any more."""
+    for key in keys:
+        if entry := _draining.get(key):
+            service, peers = entry
+            if failures.close_if_all_refused(*key, peers):
+                _draining.pop(key, None)
+                service.stop()
 
 
 def interrupt(channel: Channel, tag: int, error: BaseException) -> bool:
@@ -61,6 +63,8 @@ def interrupt(channel: Channel, tag: int, error: BaseException) -> bool:
     for peer in channel.peers:
         receives += peer.receives_in_progress()
         sends += peer.pending_sends()
+    # Last, since a receive moves from one of these lists to the next. It writes as it is settled.
+    receives += [each for each in landed() if isinstance(each, Receive) and not each.done]
     key = channel.id, tag
     receives = [r for r in receives if (r.context, r.wanted_tag) == key and not r.is_service]
     sends = [send for send in sends if (send.context, send.send_tag) == key]
@@ -78,3 +82,7 @@ def _take_notice(receive: Receive, payload: Block) -> None:
     if dooms:
         failures.doomed[context, tag] = error_class, detail
     failures.refuse(context, tag, receive.sender, error_class, detail)
+    _stop_draining([(context, tag)])
+
+
+failures.on_gone(lambda peer: _stop_draining(list(_draining)))

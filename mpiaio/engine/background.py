@@ -116,6 +116,11 @@ def call_soon(callback: Callback) -> None:
     os.eventfd_write(_reactor.wakeup, 1)  # on its own thread too: `rest` calls back, then sleeps
 
 
+def timed_callbacks() -> list[Callback]:
+    """What is due at some later time. Only the thread itself may ask."""
+    return [timer.callback for _, _, timer in _reactor.timers if timer.callback]
+
+
 def call_later(seconds: float, callback: Callback) -> Timer:
     timer = Timer(callback)
     entry = (time.monotonic() + seconds, next(_reactor.numbers), timer)

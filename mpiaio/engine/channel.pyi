@@ -33,6 +33,15 @@ class Channel:
     def recv_payload(self, source: int, tag: int, signature: int = 0) -> Operation[Block]:
         """Receive a message of any size into new memory."""
 
+    def recv_object(self, source: int, tag: int) -> Operation[Any]: ...
+    def sendrecv(
+        self, outgoing: Region, dest: int, sendtag: int, buf: object, source: int, recvtag: int
+    ) -> Exchange:
+        """A send and a receive as one operation. Cancelling concerns the receive alone."""
+
+    def sendrecv_object(
+        self, outgoing: Region, dest: int, sendtag: int, source: int, recvtag: int
+    ) -> Exchange: ...
     def recv_for_service(self, tag: int) -> Operation[Block]:
         """Like `recv_payload` from anyone, but no peer's end fails it. See `services.serve`."""
 
@@ -53,8 +62,3 @@ class Exchange(Operation[Any]):
     send: Operation[None]
 
 NULL_CHANNEL: Channel  # its calls raise ERR_COMM
-
-def exchange(
-    channel: Channel, receive: Operation[Any], buf: object, dest: int, tag: int, mode: int = ...
-) -> Exchange:
-    """Send, and join that with a receive. Cancelling concerns the receive alone."""

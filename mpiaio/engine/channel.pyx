@@ -13,7 +13,9 @@ from mpiaio.engine.progress cimport advance, poll
 from mpiaio.transport.link cimport Header
 
 from mpiaio import constants
+from mpiaio.datatypes.payloads import decode
 from mpiaio.engine import failures, faults
+from mpiaio.engine.operation import is_settling
 
 cdef int PROC_NULL = constants.PROC_NULL
 cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
@@ -59,7 +61,7 @@ cdef class Channel:
         header.context, header.source, header.tag = self.id, self.rank, tag
         header.signature = signature or region.signature
         header.urgent = mode == URGENT_MODE
-        if peer.outbox.credit < EAGER_LIMIT + ENVELOPE_COST:
+        if peer.outbox.credit < EAGER_LIMIT + ENVELOPE_COST and not is_settling():
             advance()  # a process that only sends has not read its credits yet
         cdef int collecting = enter_engine()
         try:
@@ -91,15 +93,19 @@ cdef class Channel:
             flush_backlog()
         finally:
             leave_engine(collecting)
-        if receive.queued:
-            receive.mark_done()
-        elif receive.entry.queue != NULL and receive.needs_frame:
-            if receive.wanted_source == ANY:
-                if self.suspect:
+        try:
+            if receive.queued:
+                receive.mark_done()
+            elif receive.entry.queue != NULL and receive.needs_frame:
+                if receive.wanted_source == ANY:
+                    if self.suspect:
+                        failures.examine(receive)
+                elif (<Endpoint?>self.peers[receive.wanted_source]).suspect:
                     failures.examine(receive)
-            elif (<Endpoint?>self.peers[receive.wanted_source]).suspect:
-                failures.examine(receive)
-        settle(False)
+            settle(False)
+        except BaseException:  # an interrupt: the caller never gets the receive
+            receive.retract()
+            raise
         if doorbell.work_left:
             depart()
         return receive
@@ -121,6 +127,23 @@ cdef class Channel:
         cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, source, tag)
         receive.signature = signature
         return self.post(receive)
+
+    def recv_object(self, int64_t source, int64_t tag):
+        cdef Operation receive = self.recv_payload(source, tag)
+        receive.decode = decode
+        return receive
+
+    def sendrecv(self, Region outgoing not None, dest, sendtag, buf, source, recvtag):
+        self.check(dest, sendtag, False)
+        return exchange(self, self.recv(buf, source, recvtag), outgoing, dest, sendtag)
+
+    def sendrecv_object(self, Region outgoing not None, dest, sendtag, source, recvtag):
+        self.check(dest, sendtag, False)
+        cdef Operation both = exchange(
+            self, self.recv_payload(source, recvtag), outgoing, dest, sendtag
+        )
+        both.decode = decode
+        return both
 
     def recv_for_service(self, int tag):
         cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, ANY, tag)
@@ -197,10 +220,10 @@ cdef class Exchange(Operation):
         return self.cancelled
 
 
-def exchange(Channel channel not None, Operation receive not None, buf, dest, tag, int mode=0):
+cdef Operation exchange(Channel channel, Operation receive, Region outgoing, dest, tag):
     cdef Exchange both = Exchange.__new__(Exchange)
     try:
-        both.send = channel.send(buf, dest, tag, mode)
+        both.send = channel.send(outgoing, dest, tag)
     except BaseException:
         receive.retract()
         raise

@@ -25,8 +25,8 @@ class Endpoint:
     def __init__(self, job: str, rank: int, node: str, budget: int = ...) -> None:
         """`budget` is how many bytes may wait at the peer without a matching receive."""
 
-    def attach(self, link: Link) -> Operation[None]:
-        """Use a link. The operation is done when the link has ended and is empty."""
+    def attach(self, link: Link, closure: Operation[None]) -> None:
+        """Use a link. `closure` is done when the link has ended and is empty."""
 
     def detach(self) -> None:
         """End its links from this side."""
@@ -37,5 +37,8 @@ class Endpoint:
         """Send the payloads that wait for a match, once no envelope is queued."""
 
     def say_goodbye(self) -> None: ...
+    def disown(self) -> None:
+        """In a forked child: mark it as dead, and complete none of the parent's operations."""
+
     def end(self, died: bool) -> list[Send]:
         """Mark it as gone. Returns the sends that can now never complete."""

@@ -60,8 +60,8 @@ cdef class Endpoint(Sink):
         message.store(data, size)
         if message.complete:
             self.current = None
-            if self.arriving:
-                self.arriving.pop(message.header.id, None)
+            if self.arriving and self.arriving.get(message.header.id) is message:  # ids wrap
+                del self.arriving[message.header.id]
         return 0
 
     cdef char* window(self) noexcept:
@@ -70,8 +70,7 @@ cdef class Endpoint(Sink):
             return NULL
         return message.target.base + message.received
 
-    def attach(self, Link link not None):
-        cdef Operation closure = Operation()
+    def attach(self, Link link not None, Operation closure not None):
         cdef int collecting = enter_engine()
         try:
             link.sink, link.closure = self, closure
@@ -85,7 +84,6 @@ cdef class Endpoint(Sink):
             leave_engine(collecting)
         settle(False)
         depart()
-        return closure
 
     cdef int retire(self, Link link) except -1:
         remove_link(link)
@@ -141,6 +139,11 @@ cdef class Endpoint(Sink):
     @property
     def needs_link(self):
         return self.outbox.link is None and not self.severed
+
+    def disown(self):
+        self.gone = self.died = self.suspect = self.severed = self.outbox.closed = True
+        self.outbox.link, self.outbox.credit = None, 0
+        self.links.clear()
 
     def end(self, bint died):
         cdef Outbox outbox = self.outbox

@@ -5,6 +5,8 @@ its source, or, for ANY_SOURCE, to one living sender at a time. The engine calls
 has posted a receive, and events are recorded before receives are searched, so neither is missed.
 """
 
+import contextlib
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from mpiaio.engine.channel import Channel
 
 SWEEP_SECONDS = 0.2
+SWEEP_SHARE = 0.05  # of the processor's time, at most, however many receives are posted
 
 
 class _Above:
@@ -37,6 +40,7 @@ _refusals: dict[tuple[int, int, Endpoint], tuple[int, str]] = {}
 doomed: dict[tuple[int, int], tuple[int, str]] = {}
 _trusted: list["Channel"] = []  # while a channel is not suspect, a sweep is due
 _sweep_due = False
+_sweep_delay = SWEEP_SECONDS
 
 
 def reset() -> None:
@@ -74,6 +78,16 @@ def refuse(context: int, tag: int, peer: Endpoint, error_class: int, detail: str
     _refusals[context, tag, peer] = error_class, detail
     peer.suspect = True
     _judge_posted()
+
+
+def close_if_all_refused(context: int, tag: int, peers: tuple[Endpoint, ...]) -> bool:
+    """For a tag on which this process receives no more: True once no peer can send on it either."""
+    others = [peer for peer in peers if peer is not above.own_endpoint]
+    if not all(peer.gone or (context, tag, peer) in _refusals for peer in others):
+        return False
+    for peer in others:
+        _refusals.pop((context, tag, peer), None)
+    return True
 
 
 def forget(peer: Endpoint) -> None:
@@ -128,19 +142,26 @@ def _dead_sender(channel: "Channel") -> Endpoint | None:
 def _schedule_sweep() -> None:
     global _sweep_due
     if not _sweep_due:
-        _sweep_due = True
-        background.call_later(SWEEP_SECONDS, _sweep)
+        try:
+            _sweep_due = True
+            background.call_later(_sweep_delay, _sweep)
+        except BaseException:  # an interrupt
+            _sweep_due = False
+            raise
 
 
 def _sweep() -> None:
-    global _sweep_due
+    global _sweep_due, _sweep_delay
     _sweep_due = False
+    began = time.thread_time()
     _judge_posted()
+    _sweep_delay = max(SWEEP_SECONDS, (time.thread_time() - began) / SWEEP_SHARE)
 
 
 def distrust_channels() -> None:
-    while _trusted:
-        _trusted.pop().suspect = True
+    with contextlib.suppress(IndexError):  # another thread may be emptying it too
+        while True:
+            _trusted.pop().suspect = True
 
 
 def _judge_posted() -> None:
@@ -168,8 +189,7 @@ def _judge_posted() -> None:
         if above.nobody_can_send(stranded, alone):
             cause = "deadlock: there is no other rank" if alone else "all other ranks have finished"
             _strand(stranded, f"{cause}, and no thread or task of this one can send")
-    if from_anyone:
-        _schedule_sweep()
+        _schedule_sweep()  # threads and tasks end without telling
 
 
 def _strand(receives: list[Receive], cause: str) -> None:

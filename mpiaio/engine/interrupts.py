@@ -13,7 +13,8 @@ class InterruptWatch:
 
     def __init__(self) -> None:
         # asyncio.Runner installs functools.partial(self._on_sigint, main_task=task).
-        runner: Any = getattr(getattr(getsignal(SIGINT), "func", None), "__self__", None)
+        handler = getsignal(SIGINT)
+        runner: Any = getattr(getattr(handler, "func", None), "__self__", None)
         if not hasattr(runner, "_interrupt_count") or get_ident() != main_thread().ident:
             runner = None
         self._runner = runner
@@ -21,7 +22,8 @@ class InterruptWatch:
         if runner is not None and runner._interrupt_count:
             # Clean-up code may block after the cancellation has reached it.
             task = sys.modules["asyncio"].current_task(runner.get_loop())
-            undelivered = task is not None and task._must_cancel
+            waiter = handler.keywords["main_task"]._fut_waiter
+            undelivered = (task and task._must_cancel) or (waiter is not None and waiter.done())
             if not undelivered or hasattr(runner, "_mpiaio_interrupted"):
                 self._seen = runner._interrupt_count
 

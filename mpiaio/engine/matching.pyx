@@ -8,6 +8,11 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 
+# Messages that are given back mostly come in order, so each is placed from the previous one: one
+# for each of the four kinds of queue.
+cdef Entry* latest_given_back[4]
+
+
 cdef class Table:
     def __cinit__(self):
         self.grow()
@@ -60,10 +65,15 @@ cdef class Table:
             self.queues += 1
             self.wildcard_queues += source == ANY or tag == ANY
         cdef Entry* successor = NULL
+        cdef Entry** hint
         if queue.last != NULL and queue.last.order > order:  # given back by a cancelled receive
-            successor = queue.first
+            hint = &latest_given_back[(source == ANY) + 2 * (tag == ANY)]
+            successor = hint[0] if hint[0] != NULL and hint[0].queue == queue else queue.first
             while successor.order < order:
                 successor = successor.next
+            while successor.previous != NULL and successor.previous.order > order:
+                successor = successor.previous
+            hint[0] = entry
         cdef Entry* previous = queue.last if successor == NULL else successor.previous
         Py_INCREF(owner)
         entry[0] = Entry(previous, successor, queue, <PyObject*>owner, order)
@@ -77,6 +87,9 @@ cdef class Table:
         (&queue.first if entry.previous == NULL else &entry.previous.next)[0] = entry.next
         (&queue.last if entry.next == NULL else &entry.next.previous)[0] = entry.previous
         entry.queue = NULL
+        cdef Entry** hint = &latest_given_back[(queue.source == ANY) + 2 * (queue.tag == ANY)]
+        if hint[0] == entry:
+            hint[0] = entry.previous
         if queue.first == NULL:
             self.locate(queue.context, queue.source, queue.tag)[0] = queue.chained
             queue.chained, self.spare = self.spare, queue

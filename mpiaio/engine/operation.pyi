@@ -21,6 +21,10 @@ class Operation(Generic[_T]):
     # Turns the value into the result, once, in the thread of the first reader.
     decode: Callable[[Any], _T] | None
 
+    @property
+    def listeners(self) -> list[Any]:
+        """The callbacks that have yet to run. That of a blocked thread tells if it is `asleep`."""
+
     def finish(self, value: Any = None) -> None:
         """Complete it, from any thread. Does nothing if it is done."""
 
@@ -47,6 +51,12 @@ class Operation(Generic[_T]):
 def finished(value: _T) -> Operation[_T]: ...
 def later() -> Operation[None]:
     """Done when the engine is next driven: it takes work out of the call that starts it."""
+
+def landed() -> list[Operation[Any]]:
+    """Those that are complete inside the engine, and have yet to be settled."""
+
+def is_settling() -> bool:
+    """Whether this thread is in an operation's callback."""
 
 def reset() -> None: ...
 def start(

@@ -133,6 +133,10 @@ cdef class Operation:
         if self.callbacks and callback in self.callbacks:
             self.callbacks.remove(callback)
 
+    @property
+    def listeners(self):
+        return list(self.callbacks or ())
+
     def then(self, callback):
         self.leave_unattended()
         self.notify(callback)
@@ -287,6 +291,19 @@ def later():
     postponed.append(operation)
     doorbell.work_left = True
     return operation
+
+
+def landed():
+    cdef list found = []
+    cdef Operation operation = first_ready
+    while operation is not None:
+        found.append(operation)
+        operation = operation.next_ready
+    return found
+
+
+def is_settling():
+    return settling > 0
 
 
 def reset():

@@ -65,6 +65,8 @@ cdef class Outbox:
         )
         cdef bint tried = False
         self.last_id += 1
+        while self.offers and self.last_id in self.offers:  # ids wrap
+            self.last_id += 1
         header.id, header.size, header.length = self.last_id, size, size
         if eager:
             header.kind = EAGER

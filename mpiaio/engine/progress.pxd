@@ -5,4 +5,5 @@ cdef bint advance() except -1
 cdef bint poll_briefly(Operation operation) except -1
 cdef bint poll_while_busy(Operation operation) except -1
 cpdef wait(Operation operation)
+cpdef wait_or_retract(Operation operation)
 cpdef bint poll() except -1

@@ -18,7 +18,7 @@ from mpiaio.transport.system cimport (
 from mpiaio.engine.interrupts import InterruptWatch
 
 cdef enum:  # in nanoseconds
-    HOLD_GIL = 1_000_000  # while there is work
+    HOLD_GIL = 6_000_000  # above the switch interval, or a waiting thread never gets to ask
     BACKGROUND_TURN = 4_000_000  # near the interpreter's switch interval, for a fair share
     SIGNAL_CHECK = 200_000_000  # for signals that another thread took, or that came just too early
     SLOW_YIELD = 1_000_000
@@ -152,7 +152,7 @@ cdef class Sleeper:
     """Lets whichever thread completes an operation wake the thread that waits for it."""
 
     cdef int fd
-    cdef bint asleep
+    cdef readonly bint asleep
 
     def __cinit__(self):
         self.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)
@@ -219,12 +219,17 @@ cpdef wait(Operation operation):
         depart()
 
 
-def block(Operation operation not None):
+cpdef wait_or_retract(Operation operation):
     try:
         wait(operation)
+        operation.decode_value()  # an interrupt in here must not lose the message either
     except BaseException:
         operation.retract()
         raise
+
+
+def block(Operation operation not None):
+    wait_or_retract(operation)
     return operation.result()
 
 

@@ -126,7 +126,7 @@ class Waiter:
     def __call__(self, operation: object = None, cancelled: bool = False) -> None:
         """Wake the loop, from any thread."""
         if self.claim():
-            self._on_loop(self._deliver, cancelled)
+            self._on_loop(self._deliver, cancelled or self.ticket.retracted)
 
     def claim(self) -> bool:
         try:

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from mpiaio.engine.doorbell cimport depart
 from mpiaio.engine.operation cimport Operation
-from mpiaio.engine.progress cimport poll_briefly, poll_while_busy, wait
+from mpiaio.engine.progress cimport poll_briefly, poll_while_busy, wait, wait_or_retract
 from mpiaio.transport.system cimport nanoseconds
 
 from mpiaio import constants, errors
@@ -58,6 +58,13 @@ cpdef fill_status(StatusFields status, Operation operation):
     status._error = 0 if operation.error is None else error_code(operation.error)
 
 
+def receive_blocking(StatusFields status, start, *args):
+    cdef Operation operation = <Operation?>start(*args)
+    wait_or_retract(operation)
+    fill_status(status, operation)
+    return operation.result()
+
+
 cdef Operation NOTHING = Operation()
 
 
@@ -101,7 +108,7 @@ cdef class Ticket:
             return False
         cdef Operation operation = self.operation
         operation.consume()
-        self.abandoned = False
+        self.abandoned = self.showing_cancel = False
         try:
             self.describe(status)
         finally:

@@ -37,10 +37,10 @@ class Connections:
         self._links: set[Link] = set()
         self._listen_lock = threading.RLock()
         self._stopping = False
-        self._own.attach(LoopbackLink())
+        self._own.attach(LoopbackLink(), Operation())
         failures.linked(self._own)
         # Descriptors on their way between a user's processes count against the limit too.
-        _allow_descriptors(self._job.local_size**2 * DESCRIPTORS_PER_LINK)
+        allow_descriptors(self._job.local_size**2 * DESCRIPTORS_PER_LINK)
 
     def listen(self) -> None:
         """Be reachable from this job's ranks, and from other jobs on this node."""
@@ -131,11 +131,12 @@ class Connections:
 
     def _attach(self, peer: Endpoint, link: Link) -> None:
         self._links.add(link)
-        _allow_descriptors(len(self._links) * DESCRIPTORS_PER_LINK)
-        closure = peer.attach(link)
+        allow_descriptors(len(self._links) * DESCRIPTORS_PER_LINK)
+        closure: Operation[None] = Operation()
+        closure.notify(lambda _: background.call_soon(partial(self._link_ended, peer, link)))
+        peer.attach(link, closure)
         self._dialing.pop(peer, None)
         failures.linked(peer)
-        closure.then(lambda _: background.call_soon(partial(self._link_ended, peer, link)))
 
     def _link_ended(self, peer: Endpoint, link: Link) -> None:
         self._links.discard(link)
@@ -199,11 +200,12 @@ class Connections:
             if listener is not None:
                 listener.close()
         for peer in self.directory.known():
-            if not inherited:
-                peer.detach()
-            for send in peer.end(died=inherited):
-                if not inherited:
-                    send.fail(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
+            if inherited:
+                peer.disown()
+                continue
+            peer.detach()
+            for send in peer.end(died=False):
+                send.fail(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
         for link in self._links:
             link.close()
 
@@ -214,7 +216,7 @@ def _drive_until(condition: Callable[[], bool]) -> None:
             time.sleep(DRAIN_PAUSE_SECONDS)
 
 
-def _allow_descriptors(count: int) -> None:
+def allow_descriptors(count: int) -> None:
     """Raise the soft limit when links would take a good part of it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 2 * count > soft != hard:

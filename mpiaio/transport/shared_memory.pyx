@@ -112,9 +112,13 @@ cdef class SharedMemoryLink(Link):
         while True:
             ring.slots_freed = load(&ring.control.slots_freed)
             ring.bytes_freed = load(&ring.control.bytes_freed)
-            self.full = not self.fits(end)
-            if not self.full or load(&ring.control.writer_waits):
-                return not self.full
+            if self.fits(end):
+                self.full = False
+                return True
+            # The flag may be left over from the last time, so it does not show that we have rung.
+            if self.full and load(&ring.control.writer_waits):
+                return False
+            self.full = True
             store(&ring.control.writer_waits, 1)
             self.wake_peer(True)
 
