@@ -26,6 +26,10 @@ YES: Final = finished(True)
 _NO: Final = finished(False)
 
 
+class _Grant(Operation[bool]):
+    needs_message = True  # so that a wait for it can be part of a deadlock
+
+
 class LockDesk:
     def __init__(self, channel: Channel, mapped: Sequence[Target]) -> None:
         self._channel, self._mapped = channel, mapped
@@ -40,7 +44,7 @@ class LockDesk:
             if not patient:
                 self.release(target, origin)
                 return _NO
-            granted = self._waiting[target, origin] = Operation()
+            granted = self._waiting[target, origin] = _Grant()
             for agent in target.control.agents():
                 failures.watch(self._channel.peers[agent])
             self.review()  # a holder that has left meanwhile is not watched

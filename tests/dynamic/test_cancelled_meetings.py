@@ -46,6 +46,19 @@ def test_cancelled_accept_takes_no_client():
     (group.Connect if is_client else group.Accept)(other).Disconnect()
 
 
+@pytest.mark.mpiaio(ranks=2)
+def test_closing_the_port_after_a_cancel_fails_no_later_accept():
+    for _ in range(10):
+        port = MPI.Open_port() if world.rank == 0 else None
+        with raises_class(MPI.ERR_PORT, "no client came"):
+            world.Accept(port, info(timeout=0))
+        request = world.Iaccept(port)
+        time.sleep(0.02)
+        assert request.cancel()
+        if port:
+            MPI.Close_port(port)
+
+
 @pytest.mark.mpiaio(ranks=[2, 3])
 def test_unread_client_goes_to_the_next_accept_at_its_port():
     is_client, group, port, other = sides()

@@ -209,9 +209,7 @@ def test_bad_clients_do_not_disturb_accept():
 @pytest.mark.mpiaio(ranks=1)
 def test_stopped_and_killed_clients_hold_up_nobody():
     port = MPI.Open_port()
-    text = (
-        "print(os.getpid(), flush=True); input(); alone.Connect(sys.argv[1]).send(os.getpid(), 0)"
-    )
+    text = "input(); alone.Connect(sys.argv[1]).send(os.getpid(), 0)"
     with separately(text, port) as a, separately(text, port) as b, separately(text, port) as c:
         for count, client in enumerate((a, b, c), 1):
             client.write("\n")

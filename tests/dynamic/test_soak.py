@@ -120,6 +120,15 @@ def test_connect_cycles_with_one_client():
     assert_flat(lambda number: meet(port).Disconnect(), CONNECTS)
 
 
+@pytest.mark.mpiaio(ranks=2)
+def test_failed_collectives_leave_nothing_in_a_group():
+    def cycle(number):
+        with spawn("die()", comm=MPI.COMM_WORLD) as child, pytest.raises(MPI.Exception):
+            child.Barrier()
+
+    assert_flat(cycle, 2)
+
+
 @pytest.mark.mpiaio(ranks=1, timeout=120)
 async def test_fifty_clients_of_which_some_are_killed(tmp_path):
     port, rng, tasks = MPI.Open_port(), random.Random(4), []

@@ -85,13 +85,13 @@ async def _next_fit_client(meeting: Meeting) -> tuple[Client, str | None]:
     own = {(member.job, member.rank) for member in meeting.team.local}
     while True:
         wish, limit = await meeting.turn()
-        port = ports.find(wish.port)
         try:
+            port = ports.find(wish.port)
             client = await limit.bound(ports.Taking(port, limit.remaining()))
-        except TimeoutError:
-            if limit.called_off:
+        except (TimeoutError, errors.MPIError) as error:
+            if limit.called_off:  # as when the port is closed next: that is no later call's error
                 continue
-            raise _too_late("no client came", wish) from None
+            raise _explain(error, wish, limit, "no client came") from None
         if not own.isdisjoint((job, rank) for job, rank, _, _ in client.members):
             await _answer(client, "refused", "a process cannot both accept and connect")
         elif len(meeting.nodes | rooted.nodes_of(client.members)) > 1 and not client.on_tcp:
@@ -141,18 +141,20 @@ async def _call_on_server(meeting: Meeting, asked_to_listen: bool) -> list[Any] 
     async def visit() -> list[Any] | None:
         try:
             return await visits.visit(address, (list(map(rooted.checked, members)), on_tcp), limit)
-        except OSError as error:
+        except (OSError, errors.MPIError) as error:
             if limit.called_off:
                 return None
-            if limit.is_reached():
-                raise _too_late("nobody accepted", wish) from None
-            raise errors.MPIError(errors.ERR_PORT, f"cannot connect: {error}") from None
+            raise _explain(error, wish, limit, "nobody accepted") from None
 
     return await meeting.from_root(visit)
 
 
-def _too_late(what: str, wish: Wish) -> errors.MPIError:
-    return errors.MPIError(errors.ERR_PORT, f"{what} within the timeout of {wish.timeout:g} s")
+def _explain(error: Exception, wish: Wish, limit: Limit, if_late: str) -> errors.MPIError:
+    if isinstance(error, errors.MPIError):
+        return error
+    if limit.is_reached():
+        return errors.MPIError(errors.ERR_PORT, f"{if_late} within {wish.timeout:g} s")
+    return errors.MPIError(errors.ERR_PORT, f"the port was closed, or cannot be used: {error}")
 
 
 process.on_world(_own_lobbies.clear)

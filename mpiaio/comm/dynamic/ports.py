@@ -27,6 +27,7 @@ from mpiaio.engine.operation import Operation, start
 from mpiaio.requests import idleness
 from mpiaio.runtime import addresses, peers, process
 from mpiaio.runtime.bootstrap import daemon_client
+from mpiaio.runtime.connections import allow_descriptors
 from mpiaiod import places, unix_sockets
 
 GREETING_SECONDS = 10
@@ -130,6 +131,7 @@ class Port:
             line.close()
             return
         self._clients[line] = client
+        allow_descriptors(len(self._clients) + MOST_STRANGERS)
         background.watch(line.socket.fileno(), partial(self._check_on, line))
         self._pair()
 
