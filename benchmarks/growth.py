@@ -1,0 +1,99 @@
+"""How time and memory grow with the work.
+
+mpiaio-launch -n 2 benchmarks/growth.py work     # messages, requests and blocks, times ten
+mpiaio-launch -n 32 benchmarks/growth.py ranks   # what one rank holds, in a job of this size
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from mpiaio import MPI
+
+world = MPI.COMM_WORLD
+
+
+def kibibytes(field: str) -> int:
+    lines = Path("/proc/self/smaps_rollup").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+
+
+def unmatched_sends(count: int) -> None:
+    data = np.zeros(1)
+    if world.rank == 0:
+        MPI.Request.Waitall([world.Isend(data, 1, tag) for tag in range(count)])
+    else:
+        for tag in reversed(range(count)):
+            world.Recv(data, 0, tag)
+
+
+def pending_receives(count: int) -> None:
+    data = np.zeros(1)
+    requests = [world.Irecv(data, 0, tag) for tag in range(count * world.rank)]
+    world.Barrier()
+    for tag in reversed(range(count * (1 - world.rank))):
+        world.Send(data, 1, tag)
+    MPI.Request.Waitall(requests)
+
+
+def datatype_blocks(count: int) -> None:
+    lengths = 1 + np.arange(count) % 2
+    with MPI.DOUBLE.Create_indexed(lengths.tolist(), range(0, 3 * count, 3)).Commit() as blocks:
+        world.Sendrecv_replace([np.zeros(3 * count), 1, blocks], 1 - world.rank)
+
+
+def message_bytes(count: int) -> None:
+    world.Bcast(np.ones(count, "u1"))
+
+
+def report_work() -> None:
+    cases: list[tuple[Callable[[int], None], int]] = [
+        (unmatched_sends, 100_000),
+        (pending_receives, 50_000),
+        (datatype_blocks, 100_000),
+        (message_bytes, 160 << 20),
+    ]
+    for case, usual in cases:
+        for count in (usual, 10 * usual):
+            world.Barrier()
+            Path("/proc/self/clear_refs").write_text("5")  # restarts the peak of resident memory
+            before, began = peak_kibibytes(), time.perf_counter()
+            case(count)
+            seconds = world.allreduce(time.perf_counter() - began, MPI.MAX)
+            grown = world.allreduce(peak_kibibytes() - before, MPI.MAX)
+            if world.rank == 0:
+                print(f"{case.__name__:18}{count:12,}{seconds:8.2f} s{grown / 1024:8.0f} MiB")
+
+
+def peak_kibibytes() -> int:
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def report_ranks() -> None:
+    blocks = np.ones((world.size, 1024))
+    phases: list[tuple[str, Callable[[], object]]] = [
+        ("start", lambda: None),
+        ("ring", lambda: world.sendrecv(0, (world.rank + 1) % world.size)),
+        ("all to all", lambda: [world.Alltoall(MPI.IN_PLACE, blocks) for _ in range(2)]),
+    ]
+    figures = []
+    for _, phase in phases:
+        phase()
+        time.sleep(1)  # not a collective, which would open links of its own
+        figures.append(
+            (len(os.listdir("/proc/self/fd")) - 1, kibibytes("Pss_Anon"), kibibytes("Pss_Shmem"))
+        )
+    everyone = world.gather(figures)
+    if everyone is not None:
+        for (name, _), (files, own, shared) in zip(phases, np.median(everyone, 0), strict=True):
+            print(
+                f"{name:12}{files:6.0f} descriptors{own / 1024:7.1f} MiB own{shared / 1024:7.1f} MiB shared"
+            )
+
+
+if __name__ == "__main__":
+    {"work": report_work, "ranks": report_ranks}[sys.argv[1]]()
