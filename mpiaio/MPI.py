@@ -6,6 +6,7 @@ from mpiaio.comm.api import *
 from mpiaio.comm.dynamic.api import *
 from mpiaio.comm.message_api import *
 from mpiaio.datatypes.api import *
+from mpiaio.diagnosis import startup as _diagnosis
 from mpiaio.dropin.api import *
 from mpiaio.environment import lifecycle as _lifecycle
 from mpiaio.environment import namespace as _namespace
@@ -16,4 +17,6 @@ from mpiaio.requests.api import *
 from mpiaio.rma.api import *
 
 _namespace.publish(globals())
+_diagnosis.prepare()
 _lifecycle.start_as_configured()
+_diagnosis.install_named_wrappers()

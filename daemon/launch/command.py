@@ -53,6 +53,7 @@ def _launch(options: argparse.Namespace) -> int:
     sock, _ = dial.dial(place, "launcher")
     home = HomeNode(Link(reactor, sock.detach()), place)
     session = Session(reactor, home, settings)
+    session.diagnosis.configure(options, exports)
     programs = []
     for count, (_, command) in zip(counts, options.programs, strict=True):
         programs.append(Program(command, placed[:count], home.context, home, exports, []))

@@ -1,6 +1,7 @@
 """The launcher's command line."""
 
 import argparse
+import contextlib
 import os
 import shlex
 import sys
@@ -39,6 +40,13 @@ def _read_export(text: str) -> tuple[str, str]:
     if not equals and name not in os.environ:
         raise Refusal(f"{name} is not set: give it a value, as in -x {name}=1")
     return name, value if equals else os.environ[name]
+
+
+def _read_seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    raise Refusal(f"{text!r} is not a positive number of seconds")
 
 
 def _read_command(text: str) -> list[str]:
@@ -114,6 +122,22 @@ def _parser(with_job_options: bool) -> _Parser:
         choices=("core", "none"),
         default="none",
         help="pin each rank to a core of its own (default: none)",
+    )
+    add("--strict", action="store_true", help="for testing: make doubtful uses of MPI errors")
+    add(
+        "--timeout",
+        metavar="SECONDS",
+        type=_checked(_read_seconds),
+        help="after this long, show what each rank does and end the job",
+    )
+    add("--trace", metavar="FILE", help="write a Chrome trace, for Perfetto or `mpiaio plot`")
+    add("--profile", action="store_true", help="print the time, count and bytes of each call")
+    add(
+        "--wrap",
+        dest="wrappers",
+        metavar="MODULE:OBJECT",
+        action="append",
+        help="put a wrapper round every MPI call; the first one is the outermost",
     )
     add(
         "--oversubscribe",

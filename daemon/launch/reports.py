@@ -43,6 +43,9 @@ class Reports:
             "guest_ended": lambda message: session.guest_ended(message["job"], message["failed"]),
             "describe": self._describe,
             "kill": self._kill,
+            "inspect": lambda request: session.diagnosis.inspect(node, request),
+            "recorded": about(session.diagnosis.take_batch),
+            "debugger": about(session.diagnosis.debuggers.serve),
             **dict.fromkeys(NAME_OPS, lambda m: node.link.forward(m, session.nodes.home.link)),
         }
 
@@ -71,6 +74,7 @@ class Reports:
     def _note_departure(self, message: Message) -> None:
         if job := self._session.jobs.get(message["job"]):
             job.rank_left(job.ranks[message["rank"]])
+            self._session.diagnosis.rank_left(job.ranks[message["rank"]])
         if self._node is not self._session.nodes.home:
             self._session.nodes.home.link.send(**message)
 

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from functools import partial
 
+from mpiaiod.launch.diagnosis import Diagnosis
 from mpiaiod.launch.job import Failure, Job
 from mpiaiod.launch.node import HomeNode, Node
 from mpiaiod.launch.nodes import Nodes
@@ -27,6 +28,7 @@ class Session:
         self.settings = settings
         self.terminal = Terminal(reactor, self._note_output_error)
         self.interactive = os.isatty(0) and os.isatty(1)
+        self.diagnosis = Diagnosis(self)
         self.nodes = Nodes(self, home)
         self.jobs: dict[str, Job] = {}
         self.interrupted = False
@@ -51,11 +53,13 @@ class Session:
             self.nodes.close()
         for number in (signal.SIGINT, signal.SIGTERM):  # only a slow reader is left to wait for
             signal.signal(number, signal.SIG_DFL)
+        self.diagnosis.finish()
         self.terminal.close()
         return self._status or 0
 
     def submit(self, job: Job) -> None:
         self.jobs[job.id] = job
+        self.diagnosis.watch(job)
         self.start_jobs()
 
     def start_jobs(self) -> None:
@@ -98,6 +102,12 @@ class Session:
                 if rank.node is node:  # its names are kept here too
                     self.nodes.home.link.send("left", job=job.id, rank=rank.number)
         self._stop_if_done()
+
+    def give_up(self, status: int, text: str) -> None:
+        """Say why, and end every job."""
+        self._set_status(status)
+        self.terminal.say(text)
+        self._end_all()
 
     def _set_status(self, status: int) -> None:
         if self._status is None:
@@ -144,9 +154,7 @@ class Session:
                 job.fail(Failure(128 + signal.SIGINT, "interrupted"))
 
     def _terminate(self, number: int) -> None:
-        self._set_status(128 + number)
-        self.terminal.say(f"ending the job on {signal.Signals(number).name}")
-        self._end_all()
+        self.give_up(128 + number, f"ending the job on {signal.Signals(number).name}")
 
     def _note_output_error(self, error: OSError) -> None:
         """From the terminal's thread. A job whose output is lost should not run on, or succeed."""

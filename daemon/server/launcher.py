@@ -32,6 +32,8 @@ class Launcher:
             "start": self._start,
             "cards": self._hand_out_cards,
             "input": self._feed,
+            "take_line": self._take_line,
+            "question": self._ask_rank,
             "written": lambda message: self._count_output(-message["size"]),
             "signal": lambda message: self.parts[message["job"]].signal(message["number"]),
             "end": lambda message: self.parts[message["job"]].end(message["spare"]),
@@ -91,6 +93,21 @@ class Launcher:
         if part and (slot := part.slots.get(request["rank"])):
             slot.process.drain()
         self.link.reply(request)
+
+    def _take_line(self, request: Message) -> None:
+        part = self.parts.get(request["job"])
+        if part and 0 in part.slots and (spare := part.slots[0].process.spare_input):
+            spare.take_line(lambda line: self.link.reply(request, line=line))
+        else:
+            self.link.reply(request)
+
+    def _ask_rank(self, request: Message) -> None:
+        part = self.parts.get(request["job"])
+        slot = part.slots.get(request["rank"]) if part else None
+        if slot and slot.member:
+            self.link.forward({"op": request["question"], "id": request["id"]}, slot.member.link)
+        else:
+            self.link.reply(request)
 
     def _drop(self, message: Message) -> None:
         self.parts.pop(message["job"]).close()

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from mpiaiod.server.launcher import Launcher
 
 # What the launcher decides. It gets these with the sender's job and rank added.
-FOR_LAUNCHER = ("confirm", "failed", "abort", "finalized", "spawn", "release")
+FOR_LAUNCHER = (
+    *("confirm", "failed", "abort", "finalized", "spawn", "release"),
+    *("recorded", "debugger"),
+)
 
 
 class Member:

@@ -10,6 +10,7 @@ from typing import NoReturn
 from mpiaiod import context as contexts
 from mpiaiod.context import Context
 from mpiaiod.reactor import Outlet, Reactor, read_some
+from mpiaiod.server.spare_input import SpareInput
 from mpiaiod.wire import Refusal
 
 NOT_FOUND = 127
@@ -97,6 +98,8 @@ class Process:
             for _ in range(5):
                 opened += os.pipe()
             stdin, feed, out, stdout, err, stderr, lifeline, hold, complaints, complain = opened
+            self.spare_input = SpareInput(reactor, stdin) if takes_input else None
+            opened += [self.spare_input.fd] if self.spare_input else []
             if not (pid := os.fork()):
                 _become(command, search, context, [stdin, stdout, stderr], lifeline, complain)
         except OSError:
@@ -154,7 +157,6 @@ class Process:
         """Note its end. Gives the reason if its program never started."""
         self.running = False
         self.drain()
-        self.close_input()
         complaint = read_some(self._complaints)
         return os.fsdecode(complaint) if complaint else None
 
@@ -163,6 +165,8 @@ class Process:
         self.signal(signal.SIGKILL)
         self.running = False
         self.close_input()
+        if self.spare_input:
+            self.spare_input.close()
         self.read_output(False)
         for fd in (*self._lifeline, *self._outputs, self._complaints):
             os.close(fd)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mpiaiod.link import Link
+from mpiaiod.server.inspection import inspect
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ class Tool:
             "jobs": self._list_jobs,
             "names": lambda request: link.reply(request, names=daemon.names.listing()),
             "kill": self._kill,
+            "inspect": lambda request: inspect(
+                daemon, str(request["job"]), lambda text: link.reply(request, text=text)
+            ),
         }
 
     def _list_jobs(self, request: Message) -> None:

@@ -4,10 +4,10 @@ import argparse
 import signal
 import sys
 
-from mpiaio.cli import kill, names, ps
+from mpiaio.cli import bench, inspect, kill, man, names, plot, ps
 from mpiaiod.wire import Refusal
 
-_SUBCOMMANDS = (ps, names, kill)
+_SUBCOMMANDS = (ps, names, kill, inspect, plot, man, bench)
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """What happens when a message's signature is not the one that its receiver expects."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -18,13 +19,16 @@ def _unnamed_mismatch(channel: "Channel", source: int, ours: int, theirs: int) -
 
 
 mismatch: Describer = _unnamed_mismatch
+describe_call: Callable[[int], str] = hex
+strict = False  # whether another element type is an error
 _warned: set[tuple[int, int]] = set()
+_unreported: list["Channel"] = []
 
 
-def on_mismatch(describe: Describer) -> None:
-    """Set what makes the error for two collectives in the same position."""
-    global mismatch
-    mismatch = describe
+def on_mismatch(describe: Describer, name_call: Callable[[int], str]) -> None:
+    """Set what makes the error for two collectives in the same position, and what names one."""
+    global mismatch, describe_call
+    mismatch, describe_call = describe, name_call
 
 
 def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:
@@ -36,17 +40,38 @@ def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int
     if not interrupt(channel, tag, error):
         channel.pending_error = error
         doomed[channel.id, tag] = errors.ERR_NOT_SAME, str(error)  # it may be between two steps
+        _unreported[:] = [each for each in _unreported if each.pending_error is not None]
+        _unreported.append(channel)
+
+
+def unreported_mismatch() -> BaseException | None:
+    """A mismatch that came to light after its call had returned, and that no later call raised."""
+    pending = (channel.pending_error for channel in _unreported)
+    return next((error for error in pending if error is not None), None)
+
+
+def reset() -> None:
+    _unreported.clear()
 
 
 def other_type(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:
     """A receive's element type is not its sender's."""
+    if (ours, theirs) in _warned and not strict:
+        return
     from mpiaio.datatypes.signatures import signature_name
 
-    if (ours, theirs) not in _warned:
-        _warned.add((ours, theirs))
-        warnings.warn(
-            f"rank {channel.rank} received as {signature_name(ours)} what rank {source} sent as "
-            f"{signature_name(theirs)}, with tag {tag}",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+    text = (
+        f"type mismatch: rank {channel.rank} received as {signature_name(ours)} what rank {source} "
+        f"sent as {signature_name(theirs)}, with tag {tag}"
+    )
+    if strict:
+        raise errors.MPIError(errors.ERR_TYPE, f"strict: {text}")
+    _warned.add((ours, theirs))
+    warnings.warn(text, RuntimeWarning, stacklevel=_program_depth())
+
+
+def _program_depth() -> int:
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("mpiaio."):
+        frame, depth = frame.f_back, depth + 1
+    return depth

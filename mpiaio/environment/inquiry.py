@@ -6,6 +6,7 @@ import time
 from typing import Final
 
 from mpiaio import __version__, errors
+from mpiaio.objects import interception
 from mpiaio.objects.info import INFO_NULL, Info
 
 VERSION: Final = 4
@@ -62,6 +63,8 @@ def Wtick() -> float:
 
 
 def Pcontrol(level: int) -> None:
-    """Tell profiling tools to pause (0), to resume (1) or to flush (2). Only they act on it."""
+    """Switch the wrappers of `mpiaio.profiling` off (0) or on (1), or ask them to flush (2)."""
     if not 0 <= operator.index(level) <= 2:
         raise errors.MPIError(errors.ERR_ARG, f"profiling level {level} is not 0, 1 or 2")
+    if level != 2:
+        interception.paused = not level

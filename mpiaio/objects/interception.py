@@ -15,6 +15,8 @@ Wrapper = Callable[[str, Call], Call]
 
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
+paused = False  # by Pcontrol; it is for each wrapper to heed that
+
 _lock = RLock()
 _wrappers: list[Wrapper] = []  # innermost first
 _namespaces: list[dict[str, Any]] = []

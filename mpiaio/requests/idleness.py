@@ -17,6 +17,10 @@ from mpiaio.requests.completion import Gate
 
 Hopeless = Callable[[Operation[Any]], bool]
 
+open_ports: set[object] = set()  # through which a client could come
+# Background timers that recur without completing anything, so that they hide no deadlock.
+routine_timers: set[background.Callback] = {failures._sweep}
+
 
 def program_frames() -> dict[int, FrameType]:
     """The innermost frame of each thread that is not the library's own."""
@@ -73,7 +77,7 @@ def _futures_verdict(futures: list[Any], hopeless: Hopeless) -> bool | None:
     for future in futures:
         if hasattr(future, "_children"):  # from gather
             found = _futures_verdict([f for f in future._children if not _is_done(f)], hopeless)
-        elif operation := _operation_of(future):
+        elif operation := operation_of(future):
             found = _is_stuck(operation, hopeless)
         else:
             found = None if hasattr(future, "get_coro") and not future.done() else False
@@ -83,12 +87,12 @@ def _futures_verdict(futures: list[Any], hopeless: Hopeless) -> bool | None:
     return verdict if futures else False
 
 
-def _operation_of(future: Any) -> Operation[Any] | None:
+def operation_of(future: Any) -> Operation[Any] | None:
     return getattr(getattr(future, "_state", None), "operation", None)
 
 
 def _is_done(future: Any) -> bool:
-    operation = _operation_of(future)
+    operation = operation_of(future)
     return bool(operation.done if operation else future.done())
 
 

@@ -6,12 +6,20 @@ import socket
 import threading
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakSet
 
 from mpiaio.engine import background
 from mpiaiod import wire
 from mpiaiod.wire import Message
 
+answerers: dict[str, Callable[[], Message]] = {}  # for what the daemon asks, by its op
 _sockets_named = itertools.count()
+_links: "WeakSet[DaemonLink]" = WeakSet()
+
+
+def awaits_answer() -> bool:
+    """Whether a request of this process is still with its daemon."""
+    return any(link._asked for link in _links if not link.lost)
 
 
 class DaemonLink:
@@ -35,6 +43,7 @@ class DaemonLink:
         return wire.call(self._socket, op, **fields)
 
     def listen(self) -> None:
+        _links.add(self)
         background.watch(self._socket.fileno(), self._receive)
 
     def send(self, op: str, **fields: Any) -> None:
@@ -53,6 +62,7 @@ class DaemonLink:
 
     def disown(self) -> None:
         """In a forked child, which must not keep the connection open."""
+        _links.discard(self)
         self._socket.close()
 
     def _receive(self) -> None:
@@ -63,8 +73,11 @@ class DaemonLink:
         except OSError:
             data = b""
         self._decoder.feed(data)
-        while reply := self._decoder.take():
-            self._asked.pop(reply["id"])(reply)
+        while message := self._decoder.take():
+            if message["op"] == "reply":
+                self._asked.pop(message["id"])(message)
+            else:
+                self.send("reply", id=message["id"], **answerers.get(message["op"], dict)())
         if not data:
             self.lost = True
             background.unwatch(self._socket.fileno())

@@ -1,0 +1,48 @@
+"""Sharing the terminal among the ranks that have stopped at a breakpoint."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mpiaiod.launch.job import Rank
+from mpiaiod.launch.terminal import PROMPT_HOLD_SECONDS
+from mpiaiod.wire import Message
+
+if TYPE_CHECKING:
+    from mpiaiod.launch.session import Session
+
+
+class Debuggers:
+    """They take turns. Their commands come out of rank 0's standard input, which has the keys."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._queue: list[tuple[Rank, Message]] = []  # the first has its turn
+
+    def serve(self, rank: Rank, request: Message) -> None:
+        if request["action"] == "take":
+            self._queue.append((rank, request))
+            if len(self._queue) == 1:
+                rank.node.link.reply(request)
+        elif request["action"] == "read":
+            self._read_line(rank, request)
+        else:
+            self.release(rank)
+
+    def release(self, rank: Rank) -> None:
+        had_turn = bool(self._queue) and self._queue[0][0] is rank
+        self._queue = [entry for entry in self._queue if entry[0] is not rank]
+        if had_turn and self._queue:
+            successor, request = self._queue[0]
+            successor.node.link.reply(request)
+
+    def _read_line(self, rank: Rank, request: Message) -> None:
+        def read(answer: Message) -> None:
+            rank.node.link.reply(request, line=answer.get("line", b""))
+
+        self._session.reactor.call_later(PROMPT_HOLD_SECONDS, rank.flush)
+        first = next((job for job in self._session.jobs.values() if job.parent is None), None)
+        if first is None:
+            read({})
+        else:
+            first.ranks[0].node.link.ask("take_line", read, job=first.id)

@@ -1,0 +1,105 @@
+"""The launcher's part in finding out why a job is stuck or slow."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mpiaiod import deadlock, states
+from mpiaiod.launch.debugging import Debuggers
+from mpiaiod.launch.inspection import DeadlockWatch, survey
+from mpiaiod.launch.job import Job, Rank
+from mpiaiod.launch.node import Node
+from mpiaiod.wire import Message
+
+if TYPE_CHECKING:
+    from mpiaiod.launch.session import Session
+    from mpiaiod.recording import Recording
+
+RECORDING_VARIABLE = "MPIAIO_RECORDING"  # tells ranks what the launcher collects
+TIMEOUT_STATUS = 124  # as timeout(1) has it
+
+
+class Diagnosis:
+    """One for each session."""
+
+    def __init__(self, session: Session) -> None:
+        self.debuggers = Debuggers(session)
+        self._session = session
+        self._patience = deadlock.DEFAULT_SECONDS
+        self._recording: Recording | None = None
+        self._first_pids: dict[str, int] = {}  # in the trace; a spawned job's follow the others
+        self._pids_taken = 0
+
+    def configure(self, options: argparse.Namespace, exports: dict[str, str]) -> None:
+        """Act on the options, and add to `exports` what the ranks must know of them."""
+        environment = {**os.environ, **exports}
+        self._patience = deadlock.patience(environment)
+        if options.strict:
+            exports["MPIAIO_STRICT"] = "1"
+        if options.wrappers:
+            exports["MPIAIO_WRAP"] = ",".join(options.wrappers)
+        trace = options.trace or environment.get("MPIAIO_TRACE")
+        profile = options.profile or environment.get("MPIAIO_PROFILE", "") not in ("", "0")
+        if trace or profile:
+            from mpiaiod.recording import Recording
+
+            self._recording = Recording(trace, profile, self._session.terminal.say)
+            request = f"{self._recording.origin} {'trace' if trace else 'profile'}"
+            exports |= {RECORDING_VARIABLE: request, "MPIAIO_TRACE": "", "MPIAIO_PROFILE": ""}
+        elif RECORDING_VARIABLE in environment:  # an outer launcher's
+            exports[RECORDING_VARIABLE] = ""
+        if options.timeout:
+            self._session.reactor.call_later(
+                options.timeout, lambda: self._time_out(options.timeout)
+            )
+
+    def watch(self, job: Job) -> None:
+        if self._patience:
+            DeadlockWatch(job, self._patience)
+        if self._recording:
+            self._first_pids[job.id] = self._pids_taken
+            self._pids_taken += len(job.ranks)
+
+    def rank_left(self, rank: Rank) -> None:
+        self.debuggers.release(rank)
+        if self._recording:
+            self._recording.end_process(self._pid_of(rank))
+
+    def take_batch(self, rank: Rank, request: Message) -> None:
+        if self._recording:
+            self._recording.add(self._pid_of(rank), str(rank), request["batch"])
+        rank.node.link.reply(request)
+
+    def inspect(self, node: Node, request: Message) -> None:
+        if job := self._session.jobs.get(request["job"]):
+            survey(job, lambda reports: node.link.reply(request, text=states.describe(reports)))
+        else:
+            node.link.reply(request)
+
+    def finish(self) -> None:
+        if self._recording:
+            self._recording.close()
+
+    def _pid_of(self, rank: Rank) -> int:
+        return self._first_pids[rank.job.id] + rank.number
+
+    def _time_out(self, seconds: float) -> None:
+        """All are asked before any is ended, since the end of one would change the others."""
+        jobs = [job for job in self._session.jobs.values() if job.failure is None]
+        texts: dict[Job, str] = {}
+
+        def heard(job: Job) -> Callable[[dict[int, Message]], None]:
+            def note(reports: dict[int, Message]) -> None:
+                whose = "the job" if job.parent is None else f"spawned job {job.id}"
+                texts[job] = f"timeout: {whose} is still running after {seconds:g} s"
+                texts[job] += f"\n\n{states.describe(reports)}"
+                if len(texts) == len(jobs):
+                    self._session.give_up(TIMEOUT_STATUS, "\n\n".join(map(texts.__getitem__, jobs)))
+
+            return note
+
+        for job in jobs:
+            survey(job, heard(job))

@@ -1,0 +1,112 @@
+"""Asking a job's ranks what they do: for `mpiaio inspect`, for a timeout, and to find deadlocks."""
+
+from collections.abc import Callable
+
+from mpiaiod import deadlock, states
+from mpiaiod.launch.job import Failure, Job, Rank
+from mpiaiod.wire import Message
+
+ANSWER_SECONDS = 2.0
+
+
+def _ask(rank: Rank, question: str, answered: Callable[[Message], object]) -> None:
+    rank.node.link.ask("question", answered, job=rank.job.id, rank=rank.number, question=question)
+
+
+def _known_state(rank: Rank) -> Message | None:
+    """The state of a rank that cannot be asked."""
+    if rank.exited:
+        return states.only_fact("has exited")
+    if rank.ended_well:
+        return states.only_fact("has left MPI, but is still running")
+    if rank.card is None:
+        return states.only_fact("has not started MPI")
+    if not rank.job.joined:
+        return states.only_fact("waits for the other ranks to start MPI")
+    return None
+
+
+def survey(job: Job, finished: Callable[[dict[int, Message]], object]) -> None:
+    """Call back with a report for each rank, once all have answered or have had their time."""
+    reports = {rank.number: state for rank in job.ranks if (state := _known_state(rank))}
+    unheard = {rank for rank in job.ranks if rank.number not in reports}
+
+    def finish() -> None:
+        timer.cancel()
+        for rank in job.ranks:
+            if rank.number not in reports:
+                reports[rank.number] = _known_state(rank) or states.silent(rank.node.name, rank.pid)
+        unheard.clear()
+        finished(reports)
+
+    def ask(rank: Rank) -> None:
+        def answered(answer: Message) -> None:
+            if rank in unheard:
+                unheard.remove(rank)
+                if "facts" in answer:
+                    reports[rank.number] = answer
+                if not unheard:
+                    finish()
+
+        _ask(rank, "report", answered)
+
+    timer = job.session.reactor.call_later(ANSWER_SECONDS if unheard else 0, finish)
+    for rank in list(unheard):
+        ask(rank)
+
+
+class DeadlockWatch:
+    """While a rank is known to be active, only that one is asked, so a busy job hardly notices."""
+
+    def __init__(self, job: Job, seconds: float) -> None:
+        self._job = job
+        self._evidence = deadlock.Evidence(seconds)
+        self._active = job.ranks[0]
+        self._marks: dict[int, object] = {}
+        self._unheard = 0
+        self._wait()
+
+    def _wait(self) -> None:
+        self._job.session.reactor.call_later(self._evidence.interval, self._begin)
+
+    def _begin(self) -> None:
+        job = self._job
+        if job.failure or job.id not in job.session.jobs:
+            return
+        if not job.joined:
+            self._wait()
+        elif self._active.exited:
+            self._ask_all()
+        else:
+            _ask(self._active, "mark", self._heard_active)
+
+    def _heard_active(self, answer: Message) -> None:
+        if answer.get("mark") is None:
+            self._judge(None)
+        else:
+            self._ask_all()
+
+    def _ask_all(self) -> None:
+        running = [rank for rank in self._job.ranks if not rank.exited]
+        self._marks, self._unheard = {}, len(running)
+        for rank in running:
+            _ask(rank, "mark", lambda answer, rank=rank: self._heard(rank, answer))  # type: ignore[misc]
+
+    def _heard(self, rank: Rank, answer: Message) -> None:
+        """A rank that is stopped holds the round up, which is right: it may go on at any time."""
+        self._marks[rank.number] = mark = answer.get("mark")
+        if mark is None:
+            self._active = rank
+        self._unheard -= 1
+        if not self._unheard:
+            self._judge(None if None in self._marks.values() else self._marks)
+
+    def _judge(self, marks: object) -> None:
+        if self._evidence.proves_deadlock(marks):
+            survey(self._job, self._end_job)
+        else:
+            self._wait()
+
+    def _end_job(self, reports: dict[int, Message]) -> None:
+        whose = "" if self._job.parent is None else f"spawned job {self._job.id}: "
+        self._job.fail(Failure(deadlock.STATUS, whose + states.describe_deadlock(reports)))

@@ -1,0 +1,71 @@
+"""Which bytes of memory buffers cover, exactly: two columns of one array do not overlap."""
+
+import bisect
+import zlib
+from typing import Generic, TypeVar
+
+from mpiaio.datatypes.region import Region, Swapped, copy
+
+T = TypeVar("T")
+
+
+def checksum(region: Region) -> int:
+    if not region.dense:
+        copy(region, packed := region.scratch(region.count))
+        region = packed
+    return zlib.crc32(memoryview(region)) if region.nbytes else 0
+
+
+class Footprint:
+    def __init__(self, region: Region) -> None:
+        while isinstance(region, Swapped) and isinstance(region.owner, Region):
+            region = region.owner
+        self._region = region
+        low, high = (0, region.nbytes) if region.dense else region.item.layout.span(region.count)
+        self.low, self.high = region.address + low, region.address + high
+
+    def _runs(self) -> list[tuple[int, int]]:
+        region = self._region
+        if region.dense:
+            return [(self.low, self.high)]
+        runs = zip(*region.item.layout.runs(0, region.nbytes), strict=True)
+        return [(region.address + at, region.address + at + length) for at, length in runs]
+
+    def overlaps(self, other: "Footprint") -> bool:
+        if self.high <= other.low or other.high <= self.low:
+            return False
+        runs = [(*run, side) for side, each in enumerate((self, other)) for run in each._runs()]
+        reach = [0, 0]
+        for start, stop, side in sorted(runs):
+            if start < reach[1 - side]:
+                return True
+            reach[side] = max(reach[side], stop)
+        return False
+
+
+class Footprints(Generic[T]):
+    """Footprints in the order of their addresses, each with whoever holds it."""
+
+    def __init__(self) -> None:
+        self._lows: list[int] = []
+        self._entries: list[tuple[Footprint, T]] = []
+        self._widest = 0
+
+    def add(self, footprint: Footprint, holder: T) -> None:
+        index = bisect.bisect(self._lows, footprint.low)
+        self._lows.insert(index, footprint.low)
+        self._entries.insert(index, (footprint, holder))
+        self._widest = max(self._widest, footprint.high - footprint.low)
+
+    def remove(self, footprint: Footprint) -> None:
+        index = bisect.bisect_left(self._lows, footprint.low)
+        while self._entries[index][0] is not footprint:
+            index += 1
+        del self._lows[index], self._entries[index]
+        if not self._entries:
+            self._widest = 0
+
+    def near(self, footprint: Footprint) -> list[tuple[Footprint, T]]:
+        """The entries that may overlap it."""
+        first = bisect.bisect(self._lows, footprint.low - self._widest)
+        return self._entries[first : bisect.bisect_left(self._lows, footprint.high)]

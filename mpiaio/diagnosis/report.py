@@ -1,0 +1,197 @@
+"""What a rank says of itself for `mpiaio inspect`, a timeout or a deadlock: see mpiaiod.states."""
+
+import gc
+import linecache
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from types import FrameType
+from typing import Any
+
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.comm.state import CommState
+from mpiaio.constants import ANY_SOURCE, ANY_TAG
+from mpiaio.diagnosis import sites
+from mpiaio.diagnosis.stillness import parts_of
+from mpiaio.engine import inbox, progress, signatures
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.inbox import Receive
+from mpiaio.engine.operation import Operation
+from mpiaio.engine.outbox import Send
+from mpiaio.requests import idleness
+from mpiaio.requests.generalized import UserOperation
+from mpiaio.runtime import process
+from mpiaiod.wire import Message
+
+MOST_FRAMES = 25
+MOST_ITEMS = 12  # of each kind: threads, tasks, requests, messages
+_CONTEXTS_PER_TEAM = 16
+
+
+def _stack(frames: Iterable[FrameType]) -> list[str]:
+    """The program's frames, which are given innermost first, in the form of a traceback."""
+    own = [frame for frame in frames if not sites.is_library(frame) and not _is_asyncio(frame)]
+    lines = [f"... {len(own) - MOST_FRAMES} outer frames"] if len(own) > MOST_FRAMES else []
+    for frame in reversed(own[:MOST_FRAMES]):
+        file, line = sites.site_of(frame)
+        lines.append(f'File "{file}", line {line}, in {frame.f_code.co_name}')
+        if text := linecache.getline(file, line or 0).strip():
+            lines.append(f"  {text[:200]}")
+    return lines
+
+
+def _some(facts: Iterable[str], kind: str) -> list[str]:
+    """The first few, with repeats counted."""
+    counts = Counter(facts)
+    shown = [f"{f} ({n} times)" if n > 1 else f for f, n in list(counts.items())[:MOST_ITEMS]]
+    if hidden := sum(list(counts.values())[MOST_ITEMS:]):
+        shown.append(f"has {hidden} more {kind}")
+    return shown
+
+
+def _peer(endpoint: Endpoint, rank: int) -> str:
+    if endpoint.job != process.job().id:
+        return f"rank {rank} (rank {endpoint.rank} of job {endpoint.job})"
+    return f"rank {rank}" if rank == endpoint.rank else f"rank {rank} (world rank {endpoint.rank})"
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.stack: list[str] = []
+        self.facts: list[str] = []
+        self._told: set[Operation[Any]] = set()
+        peers = process.connections().directory.known()
+        self._sends = {send: peer for peer in peers for send in peer.pending_sends()}
+
+    @cached_property
+    def _comms(self) -> dict[int, CommState]:
+        """Found by the collector, so that making a communicator need not register it."""
+        states = (each for each in gc.get_referrers(CommState) if type(each) is CommState)
+        return {state.channel.id: state for state in states if hasattr(state, "channel")}
+
+    def _comm(self, context: int) -> str:
+        state = self._comms.get(context - context % _CONTEXTS_PER_TEAM)
+        if state is None or not context:
+            return "an inner or freed communicator"
+        size = len(state.channel.peers)
+        return state.name or f"communicator {state.channel.id >> 4 & 0xFFFF:04x} of {size} ranks"
+
+    def _is_programs(self, context: int) -> bool:
+        return bool(context) and context in self._comms
+
+    def _operation(self, operation: Operation[Any]) -> str | None:
+        self._told.add(operation)
+        if isinstance(operation, Schedule):
+            return f"{operation.program.name} on {self._comm(operation.team.channel.id)}"
+        if isinstance(operation, Receive) and self._is_programs(operation.context):
+            rank, tag = operation.wanted_source, operation.wanted_tag
+            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.channel.peers[rank], rank)
+            which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
+            return f"receive from {who}, {which}, on {self._comm(operation.context)}"
+        if isinstance(operation, Send) and self._is_programs(operation.context):
+            return self._send(operation) if operation in self._sends else None
+        return "generalized request" if isinstance(operation, UserOperation) else None
+
+    def _send(self, send: Send) -> str:
+        peer = self._sends[send]
+        who = _peer(peer, self._comms[send.context].channel.peers.index(peer))
+        return f"send to {who}, tag {send.send_tag}, on {self._comm(send.context)}"
+
+    def _wait(self, verb: str, name: str, site: sites.Site, waited: Operation[Any] | None) -> str:
+        parts = parts_of(waited) if waited else []
+        details = list(dict.fromkeys(filter(None, map(self._operation, parts))))
+        if len(details) == 1 and details[0].lower().startswith(f"{name.lower()} on "):
+            return f"{verb} {name} {details[0].partition(' ')[2]} at {site}"
+        if len(details) > MOST_ITEMS:
+            details[MOST_ITEMS:] = [f"{len(details) - MOST_ITEMS} more"]
+        return f"{verb} {name} at {site}{': ' * bool(details)}{'; '.join(details)}"
+
+    def add_threads(self) -> None:
+        frames = idleness.program_frames()
+        names = {thread.ident: thread.name for thread in threading.enumerate()}
+        main = threading.main_thread().ident
+        for thread in sorted(frames, key=lambda ident: ident != main)[:MOST_ITEMS]:
+            where = "" if thread == main else f" (thread {names.get(thread, 'without a name')})"
+            if len(frames) > 1:
+                self.stack.append(f"Thread {names.get(thread, 'without a name')}:")
+            self.stack += _stack(sites.outwards(frames[thread]))
+            call, caller = sites.current_call(frames[thread])
+            site, waited = sites.site_of(caller), progress.sleeping.get(thread)
+            if call is not None:
+                name = call.f_code.co_name if caller else "the exit"
+                verb = "waits in" if waited else "is in"
+                self.facts.append(self._wait(verb, name, site, waited) + where)
+            elif _is_asyncio(frames[thread]):
+                self.facts.append(f"runs an event loop{where}")
+            elif thread == main:
+                self.facts.append(f"is outside MPI at {site}")
+        if len(frames) > MOST_ITEMS:
+            self.facts.append(f"has {len(frames) - MOST_ITEMS} more threads")
+
+    def add_tasks(self) -> None:
+        loop_driver = sys.modules.get("mpiaio.requests.loop_driver")
+        loops = (
+            [loop for loop in list(loop_driver.drivers) if loop.is_running()] if loop_driver else []
+        )
+        tasks = [task for loop in loops for task in sys.modules["asyncio"].all_tasks(loop)]
+        stacks: Counter[tuple[str, ...]] = Counter()
+        waits = []
+        for task in tasks:
+            frames = [f for f in _task_frames(task) if not _is_asyncio(f)][::-1]
+            if frames and (awaited := task._fut_waiter) is not None:
+                stacks[tuple(_stack(frames))] += 1
+                for operation in _awaited_operations(awaited):
+                    waits.append(
+                        self._wait("waits in", "await", sites.site_of(frames[0]), operation)
+                    )
+        for stack, count in sorted(stacks.items())[:MOST_ITEMS]:
+            self.stack += ["Task:" if count == 1 else f"{count} tasks:", *stack]
+        self.facts += _some(sorted(waits), "awaits")
+
+    def add_requests(self) -> None:
+        pending: list[Operation[Any]] = [*inbox.posted_receives(), *self._sends]
+        texts = [self._operation(each) for each in pending if each not in self._told]
+        self.facts += _some((f"has a pending {text}" for text in texts if text), "pending requests")
+
+    def add_messages(self) -> None:
+        self.facts += _some(map(self._message, inbox.unmatched_messages()), "unmatched messages")
+
+    def _message(self, message: inbox.Message) -> str:
+        context, source, tag, size = message.envelope
+        about = f"tag {tag}, {size} bytes"
+        if message.signature >> 63:
+            about = f"part of {signatures.describe_call(message.signature)}"
+        sender = _peer(message.sender, source)
+        return f"has an unmatched message from {sender}, {about}, on {self._comm(context)}"
+
+
+def _task_frames(task: Any) -> Iterator[FrameType]:
+    coroutine = task.get_coro()
+    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
+        yield frame
+        coroutine = coroutine.cr_await
+
+
+def _is_asyncio(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(("asyncio.", "uvloop", "selectors"))
+
+
+def _awaited_operations(future: Any) -> list[Operation[Any]]:
+    operations = map(idleness.operation_of, getattr(future, "_children", [future]))  # of a gather
+    return [operation for operation in operations if operation and not operation.done]
+
+
+def report() -> Message:
+    """It is called on the background thread, while the program's threads may run on."""
+    progress.poll()
+    try:
+        rank = _Report()
+        rank.add_threads()
+        rank.add_tasks()
+        rank.add_requests()
+        rank.add_messages()
+    except Exception as error:  # looking at a job must never end it
+        return {"stack": [], "facts": [f"has failed to describe itself: {error!r}"]}
+    return {"stack": rank.stack, "facts": rank.facts, "strict": signatures.strict}

@@ -1,0 +1,109 @@
+"""Whether only a message could move this rank. Any doubt means that something else could."""
+
+import os
+import signal
+import sys
+from typing import Any
+from weakref import ref
+
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.engine import background, progress
+from mpiaio.engine.channel import Exchange
+from mpiaio.engine.endpoint import Endpoint
+from mpiaio.engine.inbox import Receive
+from mpiaio.engine.operation import Operation
+from mpiaio.engine.outbox import Send
+from mpiaio.requests import idleness
+from mpiaio.requests.completion import Gate
+from mpiaio.requests.persistent import Partitioned
+from mpiaio.runtime import process
+from mpiaio.runtime.bootstrap import daemon_link
+from mpiaiod import deadlock
+
+# A handler for one of these is there to end the job, or is covered by the look at the timers.
+_HARMLESS_SIGNALS = {
+    *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE),
+    *(signal.SIGWINCH, signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF),
+}
+_TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+
+_last_waits: dict[int, "ref[Operation[Any]]"] = {}
+_changes = 0
+
+
+def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
+    """The pending operations that a wait comes down to."""
+    if operation.done:
+        return []
+    if isinstance(operation, Gate):
+        members = operation.operations
+    elif isinstance(operation, Exchange):
+        members = [operation.receive, operation.send]
+    elif (awaited := getattr(operation, "awaited", None)) is not None:
+        members = [awaited]
+    else:
+        return [operation]
+    return [part for member in members for part in parts_of(member)]
+
+
+def _needs_message(operation: Operation[Any]) -> bool:
+    known = isinstance(operation, Receive | Send | Schedule | Partitioned)
+    return known or getattr(operation, "needs_message", False)
+
+
+def _is_asleep(operation: Operation[Any]) -> bool:
+    """A waiter that is awake runs a signal handler, a callback or a user's reduction."""
+    sleepers = [each.asleep for each in operation.listeners if hasattr(each, "asleep")]
+    return bool(sleepers) and all(sleepers)
+
+
+def _threads_are_stuck(waits: dict[int, Operation[Any]]) -> bool:
+    for thread, frame in idleness.program_frames().items():
+        if operation := waits.get(thread):
+            parts = parts_of(operation)
+            if not (parts and _is_asleep(operation) and all(map(_needs_message, parts))):
+                return False
+        elif not idleness.waits_for_another_thread(frame):
+            return False
+    return True
+
+
+def _signal_is_expected() -> bool:
+    handled = (n for n in signal.valid_signals() if callable(signal.getsignal(n)))
+    return any(signal.getitimer(t)[0] for t in _TIMERS) or bool({*handled} - _HARMLESS_SIGNALS)
+
+
+def _library_is_working() -> bool:
+    service_loop = sys.modules.get("mpiaio.runtime.service_loop")
+    return bool(
+        idleness.open_ports
+        or not idleness.routine_timers.issuperset(background.timed_callbacks())
+        or (service_loop and service_loop.is_busy())
+        or daemon_link.awaits_answer()
+    )
+
+
+def _is_settled(peer: Endpoint) -> bool:
+    if peer.gone:
+        return True
+    if peer.job != process.job().id or (peer.has_unsent and not peer.links):
+        return False
+    return not any(link.in_transit() for link in peer.links)
+
+
+def mark() -> list[int] | None:
+    """What `mpiaiod.deadlock` asks of a rank. It is called on the background thread."""
+    global _last_waits, _changes
+    waits = dict(progress.sleeping)
+    if os.environ.get(deadlock.SETTING) == "0" or not _threads_are_stuck(waits):
+        return None
+    if progress.poll() or _signal_is_expected() or _library_is_working():
+        return None
+    peers = process.connections().directory.known()
+    if not all(map(_is_settled, peers)):
+        return None
+    if waits != {thread: operation() for thread, operation in _last_waits.items()}:
+        _last_waits = {thread: ref(operation) for thread, operation in waits.items()}
+        _changes += 1
+    frames = sum(peer.frames_received for peer in peers)
+    return [_changes, frames, sum(len(p.links) for p in peers), sum(p.gone for p in peers)]

@@ -1,0 +1,44 @@
+"""The buffers among a call's arguments, for the calls that no tap sees."""
+
+from contextlib import suppress
+from typing import Any
+
+from mpiaio.datatypes import payloads
+from mpiaio.datatypes.buffers import is_bare
+from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.sentinels import is_in_place
+from mpiaio.profiling.wrappers import Call
+
+
+def region_among(call: Call, parameter: str) -> Region | None:
+    """A buffer argument, if the call has one of that name that can be read like `Send`'s."""
+    spec = call.arguments.get(parameter)
+    has_vectors = call.name.removesuffix("_init").endswith(("gatherv", "catterv", "allv", "allw"))
+    if not is_in_place(spec) and (is_bare(spec) or not has_vectors):
+        with suppress(Exception):  # it is for the call to refuse, or to ignore on this rank
+            return region_of(spec, False)
+    return None
+
+
+def payload_size(call: Call, result: object) -> int:
+    """The bytes that this rank gives to a collective, a window or a file, or else gets."""
+    if call.name.endswith("_init") or "ttach" in call.name:
+        return 0
+    arguments = call.arguments
+    for parameter in ("sendbuf", "buf", "origin", "recvbuf"):
+        spec = arguments.get(parameter)
+        if not is_in_place(spec):
+            if (region := region_among(call, parameter)) is not None:
+                return region.nbytes
+            with suppress(Exception):  # with counts for each rank: the whole array
+                return region_of(spec[0], False).nbytes  # type: ignore[index]
+    if call.name.islower() and ("sendobj" in arguments or "obj" in arguments):
+        given = arguments.get("sendobj", arguments.get("obj"))
+        return _pickled_size(result if given is None and not call.started(result) else given)
+    return 0
+
+
+def _pickled_size(value: Any) -> int:
+    with suppress(Exception):
+        return 0 if value is None else payloads.encode(value, False).nbytes
+    return 0

@@ -1,0 +1,104 @@
+"""A rank's events in Chrome's trace format, without the pid, which the file's writer adds."""
+
+import heapq
+import itertools
+import json
+import threading
+import zlib
+from array import array
+from collections import deque
+
+from mpiaio.engine.endpoint import Endpoint
+
+ARRIVALS = 1000  # the track for messages that arrive outside any call
+FIRST_AWAIT_TRACK = 1001
+_COUNTERS = 1 << 14
+
+
+class MessageNumbers:
+    """Gives a message the same id at both ends: the nth send with a tag meets the nth receive.
+
+    Tags share a fixed number of counters. If two that share one overtake each other, their
+    arrows are lost, but none is wrong.
+    """
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, int, bool], array[int]] = {}
+
+    def next_id(
+        self, context: int, sender: Endpoint, receiver: Endpoint, tag: int, sending: bool
+    ) -> int:
+        peer = receiver if sending else sender
+        key = peer.job, peer.rank, sending
+        if key not in self._counts:
+            self._counts[key] = array("I", bytes(4 * _COUNTERS))
+        counts, index = self._counts[key], (context + tag) % _COUNTERS
+        counts[index] = count = (counts[index] + 1) & 0xFFFFFFFF
+        jobs = zlib.crc32(f"{sender.job} {receiver.job}".encode())
+        return hash((context, jobs, sender.rank, receiver.rank, tag, count)) % (1 << 53)
+
+
+class Events:
+    """The events that have not been written yet. Times are on the monotonic clock."""
+
+    def __init__(self, origin: float) -> None:
+        self.lines: deque[str] = deque()
+        self._origin = origin
+        self._thread = threading.local()
+        self._thread_tracks = itertools.count()
+        self._await_tracks = itertools.count(FIRST_AWAIT_TRACK)
+        self._free_await_tracks: list[int] = []
+        self._request_ids = itertools.count(1)
+        self._name_track(ARRIVALS, "arrivals")
+
+    def thread_track(self) -> int:
+        if not hasattr(self._thread, "track"):
+            number = next(self._thread_tracks)
+            self._thread.track = number if number < ARRIVALS else number + (1 << 20)
+            self._name_track(self._thread.track, threading.current_thread().name)
+        return int(self._thread.track)
+
+    def take_await_track(self) -> int:
+        """Slices on one track must nest, and the awaits of several tasks do not."""
+        try:
+            return heapq.heappop(self._free_await_tracks)
+        except IndexError:
+            track = next(self._await_tracks)
+            self._name_track(track, f"await {track - ARRIVALS}")
+            return track
+
+    def return_await_track(self, track: int) -> None:
+        heapq.heappush(self._free_await_tracks, track)
+
+    def microseconds(self, moment: float) -> float:
+        return round((moment - self._origin) * 1e6, 3)
+
+    def slice(
+        self, name: str, category: str, track: int, start: float, end: float, details: str
+    ) -> None:
+        begun = self.microseconds(start)
+        self.lines.append(
+            f'"ph":"X","name":"{name}","cat":"{category}","tid":{track},"ts":{begun},'
+            f'"dur":{self.microseconds(end) - begun:.3f},"args":{{{details}}}'
+        )
+
+    def request(self, name: str, track: int, start: float, end: float) -> None:
+        """The time for which a nonblocking call's operation was in flight."""
+        common = f'"name":"{name}","cat":"request","tid":{track}'
+        common += f',"id2":{{"local":"{next(self._request_ids):#x}"}}'
+        for phase, moment in (("b", start), ("e", end)):
+            self.lines.append(f'"ph":"{phase}",{common},"ts":{self.microseconds(moment)}')
+
+    def arrow(self, sending: bool, id: int, track: int, moment: float, nbytes: int) -> None:
+        """One end of an arrow, which attaches to the slice that is open then on that track."""
+        end = '"ph":"s"' if sending else '"ph":"f","bp":"e"'
+        self.lines.append(
+            f'{end},"name":"message","cat":"message","id":{id},"tid":{track},'
+            f'"ts":{self.microseconds(moment)},"args":{{"bytes":{nbytes}}}'
+        )
+
+    def _name_track(self, track: int, name: str) -> None:
+        self.lines.append(
+            f'"ph":"M","name":"thread_name","tid":{track},"ts":0,'
+            f'"args":{{"name":{json.dumps(name)}}}'
+        )

@@ -1,0 +1,264 @@
+"""Wrappers that see the program's MPI calls, as PMPI's do in C."""
+
+import functools
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator
+from types import FrameType
+from typing import Any
+
+from mpiaio.diagnosis.sites import Site, is_library, outwards, site_of
+from mpiaio.objects import errhandler, interception
+from mpiaio.requests.future import FutureProtocol
+from mpiaio.requests.request import Request
+
+Wrapper = Callable[["Call"], Any]
+
+# asyncio makes these calls, in order to await a request.
+_NOT_CALLS = {f"Request.{name}" for name in vars(FutureProtocol)}
+
+
+class _ThreadState(threading.local):
+    in_wrapper = False
+    call: "Call | None" = None
+
+
+class _Layers:
+    """The wrappers, innermost first. The tuples are replaced whole, so a call needs no lock."""
+
+    installed: tuple[tuple[Wrapper, bool], ...] = ()
+    running: tuple[Wrapper, ...] = ()
+    while_paused: tuple[Wrapper, ...] = ()
+    uncover: Callable[[], None] | None = None
+
+
+_thread = _ThreadState()
+_lock = threading.RLock()
+
+
+class Call:
+    """One MPI call, on its way through the wrappers.
+
+    Attributes:
+        name: Such as "Send" or "Wtime". Awaiting a request is "await".
+        owner: The class that has the method, such as "Comm". It is "" for a function.
+        args: The positional arguments, with the object or class first. They may be replaced.
+        kwargs: The keyword arguments. They may be changed.
+        site: The file and line that made the call.
+        start: When it was made, on the clock of `MPI.Wtime`.
+        end: When it completed, and None before.
+        error: The exception that it completed with, if any.
+    """
+
+    __slots__ = (
+        "_callbacks",
+        "_depth",
+        "_layers",
+        "_real",
+        "args",
+        "end",
+        "error",
+        "kwargs",
+        "name",
+        "owner",
+        "site",
+        "start",
+    )
+
+    def __init__(
+        self,
+        owner: str,
+        name: str,
+        real: interception.Call,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        site: Site,
+    ) -> None:
+        self.owner, self.name, self.args, self.kwargs, self.site = owner, name, args, kwargs, site
+        self.start = time.monotonic()
+        self.end: float | None = None
+        self.error: BaseException | None = None
+        self._real = real
+        self._layers: tuple[Wrapper, ...] = ()
+        self._depth = 0
+        self._callbacks: list[Callable[[Call], object]] = []
+
+    def __repr__(self) -> str:
+        return f"<call of {self.owner or 'MPI'}.{self.name} at {self.site}>"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments by their parameters' names, with the defaults filled in."""
+        names, defaults = _parameters(self._real)
+        return defaults | dict(zip(names, self.args, strict=False)) | self.kwargs
+
+    def proceed(self) -> Any:
+        """Call on to the next wrapper, or to the real thing, and return its result."""
+        depth = self._depth
+        if depth:
+            self._depth = depth - 1
+            try:
+                return self._layers[depth - 1](self)
+            finally:
+                self._depth = depth
+        outer = _thread.call
+        _thread.in_wrapper, _thread.call = False, self
+        try:
+            return self._real(*self.args, **self.kwargs)
+        finally:
+            _thread.in_wrapper, _thread.call = True, outer
+
+    def on_completion(self, callback: "Callable[[Call], object]") -> None:
+        """Have `callback(call)` called once, when `end` and `error` are known.
+
+        A blocking call completes as it returns. One that starts a request completes with the
+        operation, in whichever thread drives the engine then, so the callback must not block.
+        """
+        if self.end is None:
+            self._callbacks.append(callback)
+        else:
+            callback(self)
+
+    def started(self, result: object) -> list[Request[Any]]:
+        """The requests that this call has set going, given its result."""
+        if self.owner == "Prequest" and self.name in ("Start", "Startall"):
+            return list(self.arguments["requests"]) if self.name == "Startall" else [self.args[0]]
+        if self.name in ("Idup", "Idup_with_info") and isinstance(result, tuple):
+            result = result[-1]
+        if isinstance(result, Request) and self.name not in ("fromint", "fromhandle", "f2py"):
+            return [result] if result._state.active else []
+        return []
+
+    def _run(self, layers: tuple[Wrapper, ...]) -> Any:
+        self._layers, self._depth = layers, len(layers)
+        _thread.in_wrapper = True
+        try:
+            result = self.proceed()
+        except BaseException as error:
+            self._complete(error)
+            raise
+        finally:
+            _thread.in_wrapper = False
+        if not self._callbacks:
+            return result
+        if self.name == "await":
+            if result is not None:
+                return self._awaiting(result)
+            requests = [self.args[0]]  # asyncio has added its callback
+        else:
+            requests = self.started(result)
+        self._complete_after([r._state.operation for r in requests if r._state.operation])
+        return result
+
+    def _awaiting(self, steps: Generator[Any, None, Any]) -> Generator[Any, None, Any]:
+        try:
+            result = yield from steps
+        except BaseException as error:
+            self._complete(error)
+            raise
+        self._complete(None)
+        return result
+
+    def _complete_after(self, operations: list[Any]) -> None:
+        for operation in operations:
+            if not operation.done:
+                operation.notify(lambda _: self._complete_after(operations))
+                return
+        self._complete(next((each.error for each in operations if each.error is not None), None))
+
+    def _complete(self, error: BaseException | None) -> None:
+        self.end, self.error = time.monotonic(), error
+        was_inside, _thread.in_wrapper = _thread.in_wrapper, True
+        try:
+            while self._callbacks:
+                self._callbacks.pop()(self)
+        finally:
+            _thread.in_wrapper = was_inside
+
+
+@functools.cache
+def _parameters(function: interception.Call) -> tuple[list[str], dict[str, Any]]:
+    import inspect
+
+    parameters = inspect.signature(function).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return names, {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def current_call() -> Call | None:
+    """The call whose real implementation this thread is running."""
+    return _thread.call
+
+
+def _gatherer(caller: FrameType | None) -> FrameType | None:
+    """The program's frame, if `gather`, `wait` or the like is about to await a request for it.
+
+    A task adds a callback too, but then the await has been seen already.
+    """
+    if caller is None or caller.f_globals.get("__name__") != "asyncio.tasks":
+        return None
+    if caller.f_code.co_name.startswith("__step"):
+        return None
+    outer = (f for f in outwards(caller) if f.f_globals.get("__name__") != "asyncio.tasks")
+    return next(outer, None)
+
+
+def _cover(qualified: str, real: interception.Call) -> interception.Call:
+    owner, _, name = qualified.rpartition(".")
+    by_callback = name == "add_done_callback"
+    if by_callback or name == "__await__":
+        name = "await"
+    elif qualified in _NOT_CALLS:
+        return real
+
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        layers = _Layers.while_paused if interception.paused else _Layers.running
+        caller = sys._getframe().f_back
+        while caller is not None and caller.f_globals is vars(errhandler):
+            caller = caller.f_back
+        if by_callback and (caller := _gatherer(caller)) is None:
+            return real(*args, **kwargs)
+        inner = _thread.in_wrapper or (caller is not None and is_library(caller))
+        is_switch = name == "Pcontrol" and 2 not in (*args, *kwargs.values())
+        if inner or is_switch or not layers:
+            return real(*args, **kwargs)
+        return Call(owner, name, real, args, kwargs, site_of(caller))._run(layers)
+
+    return dispatch
+
+
+def _set_layers(installed: tuple[tuple[Wrapper, bool], ...]) -> None:
+    _Layers.installed = installed
+    _Layers.running = tuple(wrapper for wrapper, _ in installed)
+    _Layers.while_paused = tuple(wrapper for wrapper, pausable in installed if not pausable)
+    if installed and _Layers.uncover is None:
+        _Layers.uncover = interception.install(_cover)
+    elif not installed and _Layers.uncover is not None:
+        _Layers.uncover()
+        _Layers.uncover = None
+
+
+def install(wrapper: Wrapper, *, pausable: bool = True) -> Callable[[], None]:
+    """Put a wrapper round every MPI call of the program, outside the wrappers that are there.
+
+    It sees neither the library's inner calls nor those that wrappers make themselves.
+
+    Args:
+        wrapper: Gets a `Call`, and returns the call's result: usually `call.proceed()`.
+        pausable: Whether `MPI.Pcontrol(0)` switches it off.
+
+    Returns:
+        A function that removes it. Without wrappers, the calls are the plain originals again.
+    """
+    if not callable(wrapper):
+        raise TypeError(f"a wrapper must be callable, not {wrapper!r}")
+    entry = (wrapper, pausable)
+
+    def remove() -> None:
+        with _lock:
+            _set_layers(tuple(other for other in _Layers.installed if other is not entry))
+
+    with _lock:
+        _set_layers((*_Layers.installed, entry))
+    return remove

@@ -1,0 +1,33 @@
+"""`breakpoint()` on any rank."""
+
+import time
+
+PROGRAM = """\
+from mpiaio import MPI
+comm = MPI.COMM_WORLD
+secret = 100 + comm.rank
+"""
+
+
+def test_rank_takes_commands_after_rank_zero_has_gone(start_job):
+    text = PROGRAM + "if comm.rank == 1:\n    breakpoint()\n    comm.send(secret, 2)\n"
+    text += "if comm.rank == 2:\n    print('got', comm.recv(source=1))\n"
+    job = start_job(text, 3, env={"MPIAIO_DEADLOCK_SECONDS": "0.5"})
+    assert "script0.py(" in job.line()
+    time.sleep(1.3)  # no deadlock
+    result = job.finish("p secret * 2\nsecret = 7\nc\n").check()
+    assert "[rank 1] (Pdb) " in result.stdout
+    assert "202" in result.stdout and "got 7" in result.stdout
+
+
+def test_ranks_take_turns_and_leave_the_rest_of_the_input(launch):
+    text = PROGRAM + "breakpoint()\ncomm.Barrier()\nif comm.rank == 0:\n    print(input())\n"
+    result = launch(text, input="p -secret\nc\np -secret\nc\nfor the program\n").check()
+    assert all(words in result.stdout for words in ("-100", "-101", "for the program"))
+
+
+def test_end_of_input_quits_and_the_variable_is_heeded(launch):
+    text = PROGRAM + "breakpoint()\nprint('went on')\n"
+    result = launch(text, 1)
+    assert result.status == 1 and "BdbQuit" in result.stderr
+    assert launch(text, 1, env={"PYTHONBREAKPOINT": "0"}).check().stdout == "went on\n"

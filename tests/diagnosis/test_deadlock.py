@@ -1,0 +1,231 @@
+"""Jobs that can never go on are ended, and their slow twins are left alone."""
+
+import os
+import re
+import signal
+import textwrap
+import time
+
+import pytest
+
+QUICK = {"MPIAIO_DEADLOCK_SECONDS": "0.5"}  # found within about a second
+START = """\
+import asyncio, os, signal, subprocess, sys, threading, time
+import numpy as np
+from mpiaio import MPI
+comm = MPI.COMM_WORLD
+rank, other = comm.rank, comm.rank ^ 1
+SLOW = 1.3
+"""
+
+
+def program(text):
+    return START + textwrap.dedent(text)
+
+
+def line_of(text, words):
+    (number,) = [n for n, line in enumerate(text.splitlines(), 1) if words in line]
+    return number
+
+
+def test_default_ends_a_deadlock_within_ten_seconds(start_job):
+    text = program("""
+        print("ready")
+        if rank < 2:
+            comm.send("early", other, tag=3)
+            comm.recv(source=other, tag=7)
+        comm.Barrier()
+    """)
+    job = start_job(text, 3)
+    for _ in range(3):
+        job.line()
+    result = job.finish()
+    assert result.status == 1 and result.seconds < 10
+    assert "mpiaio-launch: deadlock" in result.stderr
+    recv, barrier = line_of(text, "comm.recv"), line_of(text, "comm.Barrier")
+    for expected in (
+        f"rank 0 waits in recv at script0.py:{recv}: receive from rank 1, tag 7, on MPI_COMM_WORLD",
+        f"rank 1 waits in recv at script0.py:{recv}: receive from rank 0, tag 7, on MPI_COMM_WORLD",
+        f"rank 2 waits in Barrier on MPI_COMM_WORLD at script0.py:{barrier}",
+        "rank 0 has an unmatched message from rank 1, tag 3,",
+        f'script0.py", line {recv}, in <module>',
+    ):
+        assert expected in result.stderr
+
+
+STUCK = {
+    "large sends over TCP": (
+        "comm.Send(np.zeros(1 << 20), other, 4)",
+        {"ranks": 2, "env": {"MPIAIO_TRANSPORT": "tcp"}},
+        r"rank 1 waits in Send at script0.py:7: send to rank 0, tag 4, on MPI_COMM_WORLD",
+    ),
+    "threads, a held-up loop and a rank that has finished": (
+        """
+        halo = comm.Dup()
+        halo.Set_name("halo")
+        async def main():
+            MPI.Request.waitall([halo.irecv(source=0, tag=1), halo.issend(1, 0, tag=2)])
+        if rank == 0:
+            thread = threading.Thread(target=lambda: comm.Probe(1), name="listener")
+            thread.start()
+            thread.join()
+        elif rank == 1:
+            asyncio.run(main())
+        """,
+        {"ranks": 3},
+        r"rank 0 waits in Probe .*\(thread listener\).*rank 1 waits in waitall .*: "
+        r"receive from rank 0, tag 1, on halo; send to rank 0, tag 2, on halo.*rank 2 has exited",
+    ),
+    "a lock that is never released": (
+        """
+        win = MPI.Win.Allocate(8, comm=comm)
+        if rank == 0:
+            win.Lock(0)
+        comm.Barrier()
+        win.Lock(0) if rank else comm.recv(source=1)
+        """,
+        {"ranks": 2},
+        r"rank 0 waits in recv .*rank 1 waits in Lock at",
+    ),
+    "a world of one": (
+        "comm.recv(source=0)",
+        {"ranks": None},
+        r"rank 0 waits in recv at script0.py:7: receive from rank 0, ANY_TAG",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STUCK)
+def test_deadlock_is_reported(launch, name):
+    text, options, expected = STUCK[name]
+    result = launch(program(text), options["ranks"], env=QUICK | options.get("env", {}))
+    assert result.status == 1 and "deadlock" in result.stderr
+    assert re.search(expected, result.stderr, re.DOTALL), result.stderr
+
+
+# In each, all ranks are in blocking calls for longer than detection takes.
+SLOW_TWINS = {
+    "a thread, a timer and a generalized request": """
+        def send(*_):
+            comm.send("go", other)
+        def both_wait():
+            comm.recv(source=other)
+            if rank:
+                send()
+
+        if rank == 0:
+            threading.Timer(SLOW, send).start()
+        both_wait()
+
+        if rank == 0:
+            signal.signal(signal.SIGALRM, lambda *_: (time.sleep(SLOW), send()))
+            signal.setitimer(signal.ITIMER_REAL, SLOW)
+        both_wait()
+
+        if rank == 0:  # completed by a signal that is otherwise harmless
+            request = MPI.Grequest.Start()
+            signal.signal(signal.SIGHUP, lambda *_: request.Complete())
+            subprocess.Popen(["sh", "-c", f"sleep {SLOW}; kill -HUP {os.getpid()}"])
+            request.Wait()
+            send()
+        both_wait()
+
+        if rank == 0:
+            signal.signal(signal.SIGUSR1, send)
+            subprocess.Popen(["sh", "-c", f"sleep {SLOW}; kill -USR1 {os.getpid()}"])
+        both_wait()
+    """,
+    "computing, a loop, a reduction and a file": """
+        if rank == 0:
+            end = time.monotonic() + SLOW
+            while time.monotonic() < end:
+                pass
+        comm.Barrier()
+
+        async def main():
+            reply = comm.irecv(source=other)
+            asyncio.get_running_loop().call_later(SLOW, comm.send, "go", other)
+            await reply
+        asyncio.run(main()) if rank == 0 else comm.send(comm.recv(source=0), 0)
+
+        def slow_sum(a, b, datatype):
+            time.sleep(SLOW)
+        if rank == 1:
+            time.sleep(0.1)  # so that rank 0 combines from within its sleep
+        comm.Reduce(np.ones(1), np.ones(1), MPI.Op.Create(slow_sum, True))
+        comm.Barrier()
+
+        real_write = os.pwritev
+        os.pwritev = os.pwrite = lambda fd, data, at, *_: (
+            time.sleep(SLOW) or real_write(fd, data if isinstance(data, list) else [data], at)
+        )
+        with MPI.File.Open(comm, "slow", MPI.MODE_CREATE | MPI.MODE_WRONLY) as file:
+            if rank == 0:
+                file.Write_at(0, b"x")
+            comm.Barrier()
+    """,
+    "a name, a port and a connected job": """
+        CLIENT = f'''if True:
+            import time
+            from mpiaio import MPI
+            time.sleep({SLOW})
+            MPI.Publish_name("late", "port")
+            port = MPI.Lookup_name("server", MPI.Info.Create({{"timeout": "30"}}))
+            time.sleep({SLOW})
+            server = MPI.COMM_SELF.Connect(port)
+            time.sleep({SLOW})
+            server.send("go", 0)
+            server.Disconnect()
+        '''
+        if rank == 0:
+            client = subprocess.Popen([sys.executable, "-c", CLIENT])
+            MPI.Lookup_name("late", MPI.Info.Create({"timeout": "30"}))
+            port = MPI.Open_port()
+            MPI.Publish_name("server", port)
+            link = MPI.COMM_SELF.Accept(port)
+            MPI.Close_port(port)
+            link.recv(source=0)
+            link.Disconnect()
+            client.wait()
+        comm.Barrier()
+    """,
+}
+
+
+@pytest.mark.parametrize("name", SLOW_TWINS)
+def test_slow_job_is_left_alone(launch, name):
+    launch(program(SLOW_TWINS[name]), env=QUICK).check()
+
+
+def test_slow_world_of_one_is_left_alone(launch):
+    text = "threading.Timer(SLOW, comm.send, (1, 0)).start(); comm.recv(source=0)"
+    launch(program(text), None, env=QUICK).check()
+
+
+def test_stopped_rank_is_waited_for(start_job):
+    text = """
+        if rank == 1:
+            print(os.getpid())
+            comm.recv(source=0)
+            comm.send(1, 0)
+        else:
+            input()
+            comm.sendrecv(1, 1, source=1)
+    """
+    job = start_job(program(text), env=QUICK)
+    pid = int(job.line())
+    time.sleep(0.1)
+    os.kill(pid, signal.SIGSTOP)
+    job.write("\n")
+    time.sleep(1.5)
+    os.kill(pid, signal.SIGCONT)
+    job.finish().check()
+
+
+def test_detection_can_be_switched_off(launch):
+    options = ["--timeout", "0.5", "-x", "MPIAIO_DEADLOCK_SECONDS=soon"]
+    result = launch("", 1, options=options)
+    assert result.status == 1 and "MPIAIO_DEADLOCK_SECONDS is 'soon'" in result.stderr
+    text = program("os.environ['MPIAIO_DEADLOCK_SECONDS'] = '0'; comm.recv(source=0)")
+    result = launch(text, 1, env=QUICK, options=["--timeout", "3"])
+    assert result.status == 124 and "deadlock" not in result.stderr

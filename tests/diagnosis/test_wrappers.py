@@ -1,0 +1,123 @@
+"""The profiling layer."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from mpiaio import MPI, profiling
+
+
+@pytest.fixture
+def install():
+    removers = []
+    yield lambda *args, **kwargs: removers.append(profiling.install(*args, **kwargs))
+    MPI.Pcontrol(1)
+    for remove in removers:
+        remove()
+
+
+@pytest.fixture
+def calls(install):
+    seen = []
+    install(lambda call: seen.append(call) or call.proceed())
+    return seen
+
+
+def test_without_wrappers_calls_are_the_originals():
+    before = MPI.Comm.Send, MPI.Wtime
+    remove = profiling.install(lambda call: call.proceed())
+    assert MPI.Comm.Send is not before[0]
+    remove()
+    remove()
+    assert (MPI.Comm.Send, MPI.Wtime) == before
+    with pytest.raises(TypeError, match="must be callable"):
+        profiling.install("counter")
+
+
+def test_wrapper_sees_the_programs_calls_and_no_inner_one(calls):
+    comm = MPI.COMM_SELF.Dup()
+    comm.send("x", dest=0)
+    comm.recv()
+    comm.allreduce(comm.rank, lambda a, b: a)
+    comm.Create_cart([1]).free()
+    MPI.Wtime()
+    names = [call.name for call in calls]
+    assert names == ["Dup", "send", "recv", "allreduce", "Create_cart", "free", "Wtime"]
+    send = calls[1]
+    assert send.arguments == {"self": comm, "obj": "x", "dest": 0, "tag": 0}
+    assert (send.owner, send.site.file) == ("Comm", __file__)
+
+
+def test_wrappers_stack_and_may_change_or_answer_a_call(install):
+    order = []
+
+    def layer(name):
+        def wrapper(call):
+            order.append((name, MPI.COMM_SELF.Get_size()))  # its own calls pass no wrapper
+            if call.name == "allreduce":
+                call.args = (call.args[0], f"{call.args[1]} {name}")
+            return 5.0 if call.name == "Wtime" else call.proceed()
+
+        return wrapper
+
+    install(layer("inner"))
+    install(layer("outer"))
+    assert MPI.COMM_SELF.allreduce("given") == "given outer inner"
+    assert MPI.Wtime() == 5.0
+    assert order == [("outer", 1), ("inner", 1), ("outer", 1)]
+
+
+async def test_completion_comes_with_the_operation(install):
+    comm, done = MPI.COMM_SELF, []
+
+    def wrapper(call):
+        call.on_completion(done.append)
+        return call.proceed()
+
+    install(wrapper)
+    for wait in (lambda request: request, asyncio.gather):
+        request = comm.Irecv(np.zeros(1), 0)
+        assert not done
+        threading.Timer(0.05, comm.Send, (np.ones(1), 0)).start()
+        await wait(request)
+        await asyncio.sleep(0.05)
+        assert sorted(call.name for call in done) == ["Irecv", "Send", "await"]
+        assert all(c.end - c.start > 0.04 and c.error is None for c in done if c.name != "Send")
+        done.clear()
+    with pytest.raises(MPI.Exception) as caught:
+        comm.send(1, 7)
+    assert done[0].error is caught.value
+
+
+def test_pcontrol_switches_wrappers(install, calls):
+    always, barrier = [], MPI.COMM_SELF.Barrier
+    install(lambda call: always.append(call.name) or call.proceed(), pausable=False)
+    MPI.Pcontrol(0)
+    MPI.COMM_SELF.Barrier()
+    barrier()
+    MPI.Pcontrol(1)
+    MPI.Wtick()
+    MPI.Pcontrol(2)
+    assert [call.name for call in calls] == ["Wtick", "Pcontrol"]
+    assert always == ["Barrier", "Wtick", "Pcontrol"]
+
+
+def test_launcher_installs_named_wrappers(launch, script):
+    wrappers = """
+        from mpiaio import MPI
+        def show(call):
+            print(MPI.COMM_WORLD.rank, call.name)
+            return call.proceed()
+    """
+    script(wrappers, "tools.py")
+    text = """
+        from mpi4py import MPI
+        MPI.COMM_WORLD.Set_errhandler(MPI.ERRORS_ARE_FATAL)
+        MPI.COMM_WORLD.Dup().free()
+    """
+    result = launch(text, 1, options=["--mpi4py", "--wrap", "tools:show"]).check()
+    assert result.stdout.splitlines() == ["0 Set_errhandler", "0 Dup", "0 free"]
+    result = launch("from mpiaio import MPI", None, env={"MPIAIO_WRAP": "tools:nothing"})
+    assert result.status == 1 and "cannot install the wrapper 'tools:nothing'" in result.stderr
