@@ -28,7 +28,9 @@ nav:
   - Running:
       - launching.md
       - clusters.md
+      - debugging.md
       - testing.md
       - settings.md
   - Inside:
+      - performance.md
       - architecture.md

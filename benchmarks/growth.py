@@ -90,9 +90,8 @@ def report_ranks() -> None:
     everyone = world.gather(figures)
     if everyone is not None:
         for (name, _), (files, own, shared) in zip(phases, np.median(everyone, 0), strict=True):
-            print(
-                f"{name:12}{files:6.0f} descriptors{own / 1024:7.1f} MiB own{shared / 1024:7.1f} MiB shared"
-            )
+            memory = f"{own / 1024:7.1f} MiB own{shared / 1024:7.1f} MiB shared"
+            print(f"{name:12}{files:6.0f} descriptors{memory}")
 
 
 if __name__ == "__main__":

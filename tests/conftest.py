@@ -8,6 +8,8 @@ import textwrap
 import pytest
 from launching import LAUNCHER, Running
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin as NumPy is imported
+
 
 @pytest.fixture
 def runtime_dir(tmp_path_factory, monkeypatch):

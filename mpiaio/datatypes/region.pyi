@@ -47,6 +47,12 @@ class Block(Region):
     def __init__(self, nbytes: int) -> None: ...
 
 @final
+class Window(Region):
+    """The packed bytes of the region that is its `owner`, from `skipped` on."""
+
+    skipped: int
+
+@final
 class Swapped(Region):
     """The region that is its `owner`, with each group of `width` bytes reversed."""
 

@@ -176,7 +176,7 @@ cdef Block new_block(int64_t nbytes):
 cdef class Window(Region):
     """A range of the packed bytes of the region that is its owner."""
 
-    cdef int64_t skipped
+    cdef readonly int64_t skipped
 
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
         (<Region>self.owner).read(self.skipped + offset, out, size)

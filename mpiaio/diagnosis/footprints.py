@@ -4,7 +4,7 @@ import bisect
 import zlib
 from typing import Generic, TypeVar
 
-from mpiaio.datatypes.region import Region, Swapped, copy
+from mpiaio.datatypes.region import Region, Swapped, Window, copy
 
 T = TypeVar("T")
 
@@ -18,18 +18,25 @@ def checksum(region: Region) -> int:
 
 class Footprint:
     def __init__(self, region: Region) -> None:
-        while isinstance(region, Swapped) and isinstance(region.owner, Region):
+        self._skipped, self._nbytes = 0, region.nbytes
+        while isinstance(region, Swapped | Window) and isinstance(region.owner, Region):
+            self._skipped += region.skipped if isinstance(region, Window) else 0
             region = region.owner
-        self._region = region
-        low, high = (0, region.nbytes) if region.dense else region.item.layout.span(region.count)
-        self.low, self.high = region.address + low, region.address + high
+        self._region = region  # which keeps the memory, and so its addresses
+        if region.dense:
+            self.low = region.address + self._skipped
+            self.high = self.low + self._nbytes
+        else:
+            self._origin = region.address - region.item.layout.start
+            self.low, self.high = (
+                self._origin + at for at in region.item.layout.span(region.count)
+            )
 
     def _runs(self) -> list[tuple[int, int]]:
-        region = self._region
-        if region.dense:
+        if self._region.dense:
             return [(self.low, self.high)]
-        runs = zip(*region.item.layout.runs(0, region.nbytes), strict=True)
-        return [(region.address + at, region.address + at + length) for at, length in runs]
+        runs = zip(*self._region.item.layout.runs(self._skipped, self._nbytes), strict=True)
+        return [(self._origin + at, self._origin + at + length) for at, length in runs]
 
     def overlaps(self, other: "Footprint") -> bool:
         if self.high <= other.low or other.high <= self.low:

@@ -1,6 +1,7 @@
 """A marked test, as pytest runs it on one rank."""
 
 import faulthandler
+import gc
 import inspect
 import io
 import json
@@ -39,6 +40,7 @@ class RankPlugin:
     """Runs the one test, and leaves a verdict in a file."""
 
     def __init__(self, config: pytest.Config, assignment: str) -> None:
+        gc.disable()  # until the test begins: importing makes many objects, and little garbage
         task = json.loads(assignment)
         self._name = task["name"]
         self._folder = Path(task["folder"])
@@ -90,6 +92,9 @@ class RankPlugin:
 
             asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
+    def pytest_collection_finish(self) -> None:
+        gc.enable()
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         """Run an async test that no other plugin has taken on."""
@@ -128,6 +133,8 @@ class RankPlugin:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.exitstatus == pytest.ExitCode.TESTS_FAILED:  # a strict xfail that passed
             session.exitstatus = pytest.ExitCode.OK
+        gc.collect()
+        gc.freeze()  # pytest and the interpreter would go through all objects several more times
 
     def _record(self, outcome: str, text: str) -> None:
         verdict = {"rank": self._rank, "outcome": outcome, "text": text, "time": time.time()}

@@ -5,14 +5,17 @@ import random
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import LAUNCHER
 
 from mpiaio import MPI
 from mpiaio.datatypes.region import region_of
 from mpiaio.diagnosis.footprints import Footprint
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 STRICT = {"MPIAIO_STRICT": "1"}
 
 
@@ -172,3 +175,29 @@ def test_overlap_agrees_with_numpy():
         a, b = (grid[cut(), cut()][:: chance.choice((1, -1))] for _ in "ab")
         found = Footprint(region_of(a, True)).overlaps(Footprint(region_of(b, True)))
         assert found == np.shares_memory(a, b)
+
+
+def test_a_subarray_covers_what_its_view_does():
+    grid = np.zeros((6, 6))
+    block = MPI.DOUBLE.Create_subarray(grid.shape, (2, 3), (3, 1)).Commit()
+    covered = Footprint(region_of([grid, 1, block], True))
+    for row, column in np.ndindex(grid.shape):
+        cell = Footprint(region_of(grid[row, column : column + 1], True))
+        assert covered.overlaps(cell) == (3 <= row < 5 and 1 <= column < 4)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "heat.py --steps 60 --checkpoint plate.npy --every 20",
+        "conjugate_gradient.py",
+        "fft.py",
+        "shared_counter.py",
+        "task_farm.py",
+    ],
+)
+def test_the_examples_run_clean(start, command):
+    name, *arguments = command.split()
+    ranks = 1 if name == "task_farm.py" else 2
+    job = start(*LAUNCHER, "--strict", "-n", ranks, EXAMPLES / name, *arguments)
+    assert "strict" not in job.finish().check().stderr

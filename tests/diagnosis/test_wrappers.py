@@ -101,7 +101,7 @@ def test_pcontrol_switches_wrappers(install, calls):
     MPI.Wtick()
     MPI.Pcontrol(2)
     assert [call.name for call in calls] == ["Wtick", "Pcontrol"]
-    assert always == ["Barrier", "Wtick", "Pcontrol"]
+    assert always == ["Barrier", "Barrier", "Wtick", "Pcontrol"]
 
 
 def test_launcher_installs_named_wrappers(launch, script):

@@ -57,6 +57,7 @@ async def test_a_full_disk():
 def test_a_disk_that_fills_in_mid_write_on_one_rank(tmp_path):
     path, data = tmp_path / "data", np.ones(100_000)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    comm.alltoall([None] * comm.size)  # the limit would also apply to a new link's memory
     with MPI.File.Open(comm, path, NEW, MPI.Info.Create({"cb_buffer_size": "65536"})) as file:
         if comm.rank == 1:
             resource.setrlimit(resource.RLIMIT_FSIZE, (500_001, limits[1]))
