@@ -28,7 +28,12 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build",
-        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+        compiler_directives={
+            "language_level": 3,
+            "cdivision": True,
+            "auto_pickle": False,
+            "binding": False,  # the interpreter has faster calls for plain builtins
+        },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

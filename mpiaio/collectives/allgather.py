@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mpiaio.collectives.blocks import Form, equal_regions, form
 from mpiaio.collectives.gather import BLOCKS, OWN
+from mpiaio.collectives.operands import is_in_place
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.signatures import NO_OP, NO_ROOT
@@ -11,7 +12,6 @@ from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
 from mpiaio.datatypes.buffers import vector_regions
 from mpiaio.datatypes.region import region_of
-from mpiaio.datatypes.sentinels import is_in_place
 
 
 def direct(plan: Plan, members: Sequence[int], blocks: Sequence[int]) -> None:

@@ -1,13 +1,13 @@
 """Alltoall. The slots are the p blocks to receive, then the p blocks to send."""
 
 from mpiaio.collectives.blocks import Form, equal_regions, form
+from mpiaio.collectives.operands import is_in_place
 from mpiaio.collectives.plan import Call, Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.signatures import NO_OP, NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
 from mpiaio.datatypes.buffers import vector_regions, w_regions
-from mpiaio.datatypes.sentinels import is_in_place
 
 
 def direct(plan: Plan) -> None:

@@ -1,6 +1,7 @@
 """Gather. Slot 0 is a rank's own block, and the root has a slot for each rank's after it."""
 
 from mpiaio.collectives.blocks import Form, equal_regions, form
+from mpiaio.collectives.operands import is_in_place
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.signatures import NO_OP
@@ -8,7 +9,6 @@ from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, shifted
 from mpiaio.datatypes.buffers import vector_regions
 from mpiaio.datatypes.region import Region, region_of
-from mpiaio.datatypes.sentinels import is_in_place
 
 OWN, BLOCKS = 0, 1
 

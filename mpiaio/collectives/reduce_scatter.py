@@ -6,7 +6,7 @@ from operator import index
 
 from mpiaio import errors
 from mpiaio.collectives import allreduce, inner, reduce
-from mpiaio.collectives.operands import check_datatypes, reducing
+from mpiaio.collectives.operands import check_datatypes, is_in_place, reducing
 from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.signatures import NO_ROOT
@@ -15,7 +15,6 @@ from mpiaio.datatypes.buffers import block_region
 from mpiaio.datatypes.op import Op
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.datatypes.region import Region, region_of
-from mpiaio.datatypes.sentinels import is_in_place
 from mpiaio.engine.operation import Operation, start
 
 # Memory for all of the result, which `pairwise` leaves untouched, and this rank's block of it.

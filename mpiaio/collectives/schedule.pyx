@@ -224,7 +224,8 @@ cdef class Schedule(Operation):
         elif step.action == SEND:
             self.send(self.slots[step.slot], step.peer)
         elif step.action == RECEIVE:
-            self.receive(self.slots[step.slot], step.peer)
+            if not self.received_at_once(step):
+                self.receive(self.slots[step.slot], step.peer)
         elif step.action == ABSORB:
             return self.absorb(step)
         elif step.action == COMBINE:
@@ -257,6 +258,12 @@ cdef class Schedule(Operation):
     cdef int send(self, region, int peer) except -1:
         cdef Channel channel = self.team.channel
         return self.track(channel.send(region, peer, self.place, 0, self.program.signature))
+
+    cdef bint received_at_once(self, Step* step) except -1:
+        if self.pending_receives or step[1].action != WAIT:  # every plan ends in a WAIT
+            return False
+        region = <Region?>self.slots[step.slot]
+        return self.team.channel.recv_at_once(region, step.peer, self.place, self.program.signature)
 
     cdef Operation receive(self, region, int peer):
         cdef Channel channel = self.team.channel

@@ -3,6 +3,11 @@ from libc.stdint cimport int64_t, uint32_t
 cimport cython
 
 
+cdef extern from "mpiaio/datatypes/copying.h":
+    void copy_bytes(char* to, const char* source, int64_t size)
+    void stream_bytes(char* to, const char* source, int64_t size)
+
+
 @cython.no_gc
 cdef class Region:
     cdef char* base

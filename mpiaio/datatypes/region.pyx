@@ -7,7 +7,7 @@ from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from libc.stdint cimport int64_t, uint32_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memmove, strcmp
+from libc.string cimport memmove, strcmp
 from posix.mman cimport MADV_HUGEPAGE, madvise
 
 from mpiaio.datatypes.layout cimport Layout
@@ -40,6 +40,7 @@ cdef enum:
     STAGE_SIZE = 8192  # of the buffers on the stack through which two layouts meet
     PAGE_SIZE = 4096
     HUGE_BLOCK = 4 << 20
+    BEYOND_CACHE = 8 << 20  # such a buffer's start would be evicted before its end is written
 
 
 @cython.final
@@ -73,15 +74,17 @@ def install(parser, datatype_type, Item byte, Item untyped, dict items):
 cdef class Region:
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
         if self.dense:
-            memcpy(out, self.base + offset, size)
+            copy_bytes(out, self.base + offset, size)
         else:
             (<Item>self.item).layout.pack(self.origin, offset, out, size)
 
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
-        if self.dense:
-            memcpy(self.base + offset, data, size)
-        else:
+        if not self.dense:
             (<Item>self.item).layout.unpack(self.origin, offset, data, size)
+        elif self.nbytes >= BEYOND_CACHE and size >= PAGE_SIZE:
+            stream_bytes(self.base + offset, data, size)
+        else:
+            copy_bytes(self.base + offset, data, size)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         if not self.dense:

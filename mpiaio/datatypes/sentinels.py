@@ -66,10 +66,3 @@ class BufferAutomaticType(_Sentinel):
 BOTTOM: Final = BottomType()
 IN_PLACE: Final = InPlaceType()
 BUFFER_AUTOMATIC: Final = BufferAutomaticType()
-
-
-def is_in_place(spec: object) -> bool:
-    """Whether a collective's buffer argument is `IN_PLACE`, `[IN_PLACE, ...]` or None."""
-    if type(spec) is list or type(spec) is tuple:
-        return len(spec) > 0 and spec[0] is IN_PLACE
-    return spec is IN_PLACE or spec is None

@@ -19,4 +19,5 @@ cdef class Channel:
     cpdef enter(self, int tag, uint64_t signature)
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1
     cdef Receive new_receive(self, int mode, int64_t source, int64_t tag)
+    cdef bint recv_at_once(self, Region region, int source, int tag, uint64_t signature) except -1
     cdef Operation post(self, Receive receive)

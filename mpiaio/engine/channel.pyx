@@ -2,20 +2,20 @@
 
 from mpiaio.datatypes.region cimport region_of
 from mpiaio.engine.doorbell cimport depart, doorbell
-from mpiaio.engine.endpoint cimport Endpoint
+from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation
 from mpiaio.engine.inbox cimport (
     INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Message, expect, unmatched
 )
 from mpiaio.engine.matching cimport ANY
-from mpiaio.engine.operation cimport DONE, enter_engine, leave_engine, settle
+from mpiaio.engine.operation cimport DONE, enter_engine, is_settling, leave_engine, settle
 from mpiaio.engine.outbox cimport EAGER_LIMIT, ENVELOPE_COST, flush_backlog
-from mpiaio.engine.progress cimport advance, poll
+from mpiaio.engine.progress cimport advance, brief_time, poll
 from mpiaio.transport.link cimport Header
+from mpiaio.transport.system cimport nanoseconds
 
 from mpiaio import constants
 from mpiaio.datatypes.payloads import decode
 from mpiaio.engine import failures, faults
-from mpiaio.engine.operation import is_settling
 
 cdef int PROC_NULL = constants.PROC_NULL
 cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
@@ -23,6 +23,7 @@ cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
 cdef enum:
     SYNCHRONOUS_MODE = 1
     URGENT_MODE = 2
+    AT_ONCE_LIMIT = 4096
 
 STANDARD, SYNCHRONOUS, URGENT = 0, SYNCHRONOUS_MODE, URGENT_MODE
 
@@ -119,6 +120,38 @@ cdef class Channel:
         receive.signature = signature or receive.region.signature
         receive.gives_status = True
         return self.post(receive)
+
+    cdef bint recv_at_once(self, Region region, int source, int tag, uint64_t signature) except -1:
+        """The short cut of small collectives: take a message as it arrives, with no matching.
+
+        False if it is not the peer's next, or does not come within a moment. The caller must own
+        the tag, so that no posted receive has a prior claim.
+        """
+        cdef Endpoint peer = <Endpoint?>self.peers[source]
+        if (
+            region.nbytes > AT_ONCE_LIMIT
+            or peer.has_sockets
+            or peer.expected.stage != UNUSED
+            or is_settling()
+            or unmatched.first(self.id, source, tag) is not None
+        ):
+            return False
+        cdef int64_t deadline = 0
+        peer.expected_into = region
+        peer.expected = Expectation(EXPECTING, self.id, signature, source, tag)
+        try:
+            advance()
+            while peer.expected.stage == EXPECTING:
+                if not deadline:
+                    deadline = nanoseconds() + brief_time() // 4
+                elif nanoseconds() > deadline:
+                    break
+                advance()
+            return peer.expected.stage == FULFILLED
+        finally:
+            peer.expected_into = None
+            peer.expected.stage = UNUSED
+            depart()
 
     cpdef Operation recv_payload(self, int64_t source, int64_t tag, uint64_t signature=0):
         self.check(source, tag, True)

@@ -29,6 +29,8 @@ cdef class Endpoint(Sink):
         cdef Message message
         self.frames_received += 1
         if header.kind == EAGER or header.kind == OFFER:
+            if self.expected.stage == EXPECTING and self.meets_expectation(header):
+                return 0
             self.current = new_message(header, self, self.outbox)
             if header.kind == OFFER or header.length < header.size:
                 self.arriving[header.id] = self.current
@@ -53,7 +55,29 @@ cdef class Endpoint(Sink):
             self.take(NULL, 0)
         return 0
 
+    cdef bint meets_expectation(self, const Header* header) except -1:
+        """Only the next envelope may, or it could overtake one that went the usual way."""
+        cdef Expectation* expected = &self.expected
+        if not (
+            header.kind == EAGER
+            and not self.has_sockets
+            and header.context == expected.context
+            and header.source == expected.source
+            and header.tag == expected.tag
+            and header.signature == expected.signature
+            and header.length == header.size == self.expected_into.nbytes
+        ):
+            expected.stage = DISAPPOINTED
+            return False
+        expected.stage = FILLING if header.length else FULFILLED
+        self.outbox.repay(header.size)
+        return True
+
     cdef int take(self, const char* data, int64_t size) except -1:
+        if self.expected.stage == FILLING:
+            self.expected_into.write(0, data, size)
+            self.expected.stage = FULFILLED
+            return 0
         cdef Message message = self.current
         if message is None:
             return 0
@@ -74,6 +98,7 @@ cdef class Endpoint(Sink):
         cdef int collecting = enter_engine()
         try:
             link.sink, link.closure = self, closure
+            self.has_sockets |= link.is_socket
             add_link(link)
             self.links.append(link)
             if self.needs_link:

@@ -41,6 +41,7 @@ cdef class Operation:
 
 cdef Operation DONE
 
+cpdef bint is_settling() noexcept
 cdef bint settle(bint waiting) except -1
 
 

@@ -302,7 +302,7 @@ def landed():
     return found
 
 
-def is_settling():
+cpdef bint is_settling() noexcept:
     return settling > 0
 
 

@@ -31,6 +31,7 @@ cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
 cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL
 cdef uint32_t program_passes = 0  # tells the background thread that somebody else is driving
 cdef int64_t shun_yields_until = 0
+cdef uint32_t brief_misses = 0
 cdef list idle_sleepers = []
 
 sleeping = {}
@@ -43,6 +44,10 @@ def configure(double poll_seconds, double spin_seconds):
 
 def poll_seconds():
     return poll_time / 1e9
+
+
+cdef int64_t brief_time() noexcept:
+    return spin_time
 
 
 cdef bint run_pass() except -1:
@@ -100,15 +105,22 @@ cpdef bint give_way(bint with_gil=False) noexcept:
 
 
 cdef bint poll_briefly(Operation operation) except -1:
-    """Drive the engine for a few microseconds, or until the operation is done."""
+    """Drive the engine for a few microseconds, or until the operation is done.
+
+    A peer that has suspended answers later than that, which makes this side suspend too, for
+    ever. So a poll is longer while polls succeed, and now and then when they do not.
+    """
+    global brief_misses
     cdef int64_t deadline = 0
     while True:
         advance()
         if operation.done:
+            brief_misses = 0
             return True
         if not deadline:
-            deadline = nanoseconds() + spin_time
+            deadline = nanoseconds() + spin_time * (1 if brief_misses % 8 else 6)
         elif nanoseconds() > deadline:
+            brief_misses += 1
             return False
         relax()
 

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
+from mpiaio.collectives.operands import is_in_place
 from mpiaio.datatypes import payloads
 from mpiaio.datatypes.buffers import is_bare
 from mpiaio.datatypes.region import Region, region_of
-from mpiaio.datatypes.sentinels import is_in_place
 from mpiaio.profiling.wrappers import Call
 
 

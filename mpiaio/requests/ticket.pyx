@@ -128,7 +128,7 @@ cdef class Ticket:
 
     cpdef status(self):
         if self.kept_status is None:
-            status = status_class.__new__(status_class)
+            status = StatusFields.__new__(status_class)
             fill_status(status, self.operation)
             self.kept_status = status
         return self.kept_status

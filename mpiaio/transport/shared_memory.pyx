@@ -16,13 +16,13 @@ from posix.mman cimport (
     MADV_DONTFORK, MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, madvise, mmap, munmap
 )
 
-from mpiaio.datatypes.region cimport Region
+from mpiaio.datatypes.region cimport Region, stream_bytes
 from mpiaio.transport.link cimport (
     BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link
 )
 from mpiaio.transport.system cimport (
-    EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, load, raise_errno, recv, send, store,
-    watch,
+    EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, load, nanoseconds, raise_errno, recv,
+    send, store, watch,
 )
 
 cdef enum:
@@ -31,6 +31,8 @@ cdef enum:
     CONTROL_SIZE = 4096
     LARGEST_FRAGMENT = 32768
     FRAMES_PER_READ = 64
+    BULK = 8192  # the smallest payload that may be written past the caches
+    TRIAL_PERIOD = 64  # in such payloads
 
 
 cdef struct Slot:
@@ -72,6 +74,9 @@ cdef class SharedMemoryLink(Link):
     cdef uint32_t capacity, slot_count
     cdef int foreground_bell, background_bell
     cdef bint full
+    cdef uint32_t bulk_writes
+    cdef int distance  # the trials' verdicts, from -2 to 2: positive if the peer's cache is far
+    cdef double cached_cost
 
     def __init__(
         self, int memfd, uint32_t capacity, bint opener, int foreground_bell, int background_bell
@@ -133,7 +138,9 @@ cdef class SharedMemoryLink(Link):
             payload = ring.data + (start & (self.capacity - 1))
         if not self.fits(end) and not self.find_room(end):
             return False
-        if header.length:
+        if header.length >= BULK and source.dense:
+            self.write_bulk(source, offset, payload, header.length)
+        elif header.length:
             source.read(offset, payload, header.length)
         memcpy(&slot.header, header, sizeof(Header) - sizeof(uint32_t))
         ring.bytes_used = end
@@ -141,6 +148,26 @@ cdef class SharedMemoryLink(Link):
         store(&slot.header.stamp, ring.slots_used)
         self.wake_peer(header.urgent)
         return True
+
+    cdef void write_bulk(self, Region source, int64_t offset, char* out, int64_t size) noexcept:
+        """Copy through the caches, or past them: whichever was faster when both were last tried.
+
+        Between cores that share no cache, taking a line back from the reader costs more than
+        going through memory. The scheduler may move either rank, so the trial is repeated.
+        """
+        cdef uint32_t turn = self.bulk_writes % TRIAL_PERIOD
+        cdef int64_t began = nanoseconds() if turn < 2 else 0
+        self.bulk_writes += 1
+        if turn == 1 or (turn and self.distance > 0):
+            stream_bytes(out, source.base + offset, size)
+        else:
+            source.read(offset, out, size)
+        if turn == 0:
+            self.cached_cost = <double>(nanoseconds() - began) / size
+        elif turn == 1 and self.cached_cost > 1.5 * (nanoseconds() - began) / size:
+            self.distance = min(self.distance + 1, 2)  # the margin is for the reader's misses
+        elif turn == 1:
+            self.distance = max(self.distance - 1, -2)
 
     cdef void wake_peer(self, bint urgent) noexcept:
         cdef uint32_t* word = &self.outbound.control.alert

@@ -1,0 +1,19 @@
+from mpiaio.collectives.plan import Call
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.collectives.team import Team
+from mpiaio.datatypes.op import Op
+from mpiaio.datatypes.region import Region
+
+def is_in_place(spec: object) -> bool:
+    """Whether a buffer argument is `IN_PLACE`, `[IN_PLACE, ...]` or None."""
+
+def everywhere(team: Team, call: Call, sendbuf: object, recvbuf: object, op: Op) -> Schedule[None]:
+    """A reduction to which every rank gives, and from which it gets, the same number of items."""
+
+def operands(team: Team, sendbuf: object, recvbuf: object) -> tuple[Region, Region]:
+    """The source and the target, which are one for `IN_PLACE`."""
+
+def check_datatypes(source: Region, target: Region) -> None: ...
+def reducing(
+    team: Team, call: Call, slots: tuple[Region, ...], op: Op, root: int
+) -> Schedule[None]: ...
