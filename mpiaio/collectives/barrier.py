@@ -11,7 +11,7 @@ from mpiaio.collectives.trees import doublings, rotated
 from mpiaio.datatypes.region import Block
 
 _TOKEN = 0
-_SLOTS = (Block(0),)
+EMPTY = Block(0)
 
 
 def dissemination(plan: Plan, members: Sequence[int]) -> None:
@@ -57,4 +57,4 @@ BARRIER = Call("Barrier", write)
 
 
 def barrier(team: Team, call: Call = BARRIER) -> Schedule[None]:
-    return team.prepare(call, _SLOTS, NO_ROOT)
+    return team.prepare(call, (EMPTY,), NO_ROOT)

@@ -54,6 +54,12 @@ class Sequencer:
     ) -> Schedule[None]:
         """A call on buffers whose size is that of the first slot."""
 
+    def pass_token(self, call: Call, token: Region) -> None:
+        """Run a plan that only sends and receives one slot, and wait for it.
+
+        It is `prepare`, `start` and a wait, but makes no schedule until a step has to wait.
+        """
+
     def enter(self, signature: int) -> int:
         """Take the next place, for a call that sends nothing there."""
 

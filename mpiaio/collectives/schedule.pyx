@@ -8,7 +8,8 @@ from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.region cimport Region
 from mpiaio.engine.channel cimport Channel
 from mpiaio.engine.inbox cimport Receive
-from mpiaio.engine.operation cimport Operation
+from mpiaio.engine.operation cimport DONE, Operation
+from mpiaio.engine.progress cimport wait_or_retract
 
 from warnings import warn
 
@@ -18,7 +19,7 @@ from mpiaio.datatypes.region import copy
 from mpiaio.engine import failures
 from mpiaio.engine.operation import later
 
-cdef int USER_OP = signatures.USER_OP
+cdef int USER_OP = signatures.USER_OP, NO_ROOT = signatures.NO_ROOT
 cdef dict doomed = failures.doomed
 
 cdef enum:
@@ -71,9 +72,7 @@ cdef class Sequencer:
     def __init__(self, id, rank, peers):
         self.channel = Channel(id, rank, peers)
 
-    def prepare(self, call, tuple slots not None, int root, Reduction reduction=None):
-        cdef int64_t nbytes = (<Region?>slots[0]).nbytes
-        cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
+    cdef Program program_for(self, call, int root, int64_t nbytes, int op):
         cdef Program program = self.recent
         if not (
             call is self.recent_call
@@ -84,11 +83,45 @@ cdef class Sequencer:
             program = self.plans[call, root, (<object>nbytes).bit_length(), op]
             self.recent, self.recent_call, self.recent_root = program, call, root
             self.recent_op, self.recent_nbytes = op, nbytes
+        return program
+
+    def prepare(self, call, tuple slots not None, int root, Reduction reduction=None):
+        cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
+        cdef Program program = self.program_for(call, root, (<Region?>slots[0]).nbytes, op)
         cdef Schedule schedule = Schedule.__new__(Schedule)
         schedule.bind(self, program, slots, reduction)
         return schedule
 
-    def enter(self, uint64_t signature):
+    def pass_token(self, call, Region token not None):
+        cdef Program program = self.program_for(call, NO_ROOT, 0, 0)
+        cdef int tag = self.enter(program.signature) & TAG_MASK
+        cdef Step* step = program.steps
+        cdef Step* end = step + program.length
+        cdef Operation sent = DONE
+        cdef Schedule schedule
+        try:
+            while step < end and sent is DONE:
+                if step.action == SEND:
+                    sent = self.channel.send(token, step.peer, tag, 0, program.signature)
+                elif step.action != WAIT and not (
+                    step[1].action == WAIT
+                    and self.channel.recv_at_once(token, step.peer, tag, program.signature)
+                ):
+                    break
+                step += 1
+            if step == end:
+                return
+            schedule = Schedule(self, program, (token,))
+            schedule.place, schedule.position = tag, step - program.steps
+            schedule.track(sent)
+        except BaseException as error:
+            self.channel.abandon(tag, error)
+            raise
+        schedule.go_on(None)
+        wait_or_retract(schedule)
+        schedule.result()
+
+    cpdef int64_t enter(self, uint64_t signature) except -1:
         cdef int64_t place = self.places
         self.places += 1
         try:
@@ -205,6 +238,8 @@ cdef class Schedule(Operation):
 
     cdef int give_up(self, error) except -1:
         self.slots = self.reduction = self.incoming = None
+        if (self.team.channel.id, self.place) in doomed:  # this call reports it, not the next
+            self.team.channel.pending_error = None
         if isinstance(error, Exception):  # anything else is raised at once
             self.unread = UnreadError(f"{self.program.name} failed, and nobody waited: {error}")
         try:

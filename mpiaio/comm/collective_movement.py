@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV, allgather
 from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW, alltoall
-from mpiaio.collectives.barrier import barrier
+from mpiaio.collectives.barrier import BARRIER, EMPTY, barrier
 from mpiaio.collectives.bcast import bcast
 from mpiaio.collectives.gather import GATHER, GATHERV, gather
 from mpiaio.collectives.scatter import SCATTER, SCATTERV, scatter
@@ -24,7 +24,7 @@ class MovementCollectives(CommBase):
 
     def Barrier(self) -> None:
         """Wait until every rank has called it. On an intercommunicator, that is both groups."""
-        block(barrier(self._state.team).start())
+        self._state.team.pass_token(BARRIER, EMPTY)
 
     def Ibarrier(self) -> Request[None]:
         """Start `Barrier`."""

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 #if defined(__x86_64__)
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 #define LINE 64
@@ -19,18 +19,28 @@ static inline void copy_bytes(char *restrict to, const char *restrict from, int6
     memcpy(to, from, size);
 }
 
-/* Write past the caches, without fetching the target's lines. It ends with a fence. */
+#if defined(__x86_64__)
+/* With 16-byte stores, streaming is slower than an ordinary copy. */
+__attribute__((target("avx")))
+static inline void stream_lines(__m256i *to, const __m256i_u *from, int64_t lines) {
+    for (; lines > 0; lines--, to += 2, from += 2) {
+        __m256i first = _mm256_loadu_si256(from), second = _mm256_loadu_si256(from + 1);
+        _mm256_stream_si256(to, first);
+        _mm256_stream_si256(to + 1, second);
+    }
+    _mm_sfence(); /* a release store does not order these */
+}
+#endif
+
+/* Write past the caches, without fetching the target's lines, where the processor can. */
 static inline void stream_bytes(char *restrict to, const char *restrict from, int64_t size) {
 #if defined(__x86_64__)
-    int64_t done = -(uintptr_t)to % LINE;
-    if (size >= done + LINE) {
-        memcpy(to, from, done);
-        for (; done + LINE <= size; done += LINE)
-            for (int at = 0; at < LINE; at += 16)
-                _mm_stream_si128((void *)(to + done + at), _mm_loadu_si128((void *)(from + done + at)));
-        _mm_sfence();
+    int64_t head = -(uintptr_t)to % LINE, lines = (size - head) / LINE, done = head + lines * LINE;
+    if (lines > 0 && __builtin_cpu_supports("avx")) {
+        memcpy(to, from, head);
+        stream_lines((__m256i *)(to + head), (const __m256i_u *)(from + head), lines);
         to += done, from += done, size -= done;
     }
 #endif
-    memcpy(to, from, size);
+    copy_bytes(to, from, size);
 }

@@ -18,6 +18,7 @@ cdef class Region:
     cdef readonly object datatype
     cdef readonly object owner
     cdef readonly object item  # an Item
+    cdef bint vast  # it is, or is part of, a buffer too large for the caches
     cdef char* origin  # the address from which the item's displacements count
 
     # The engine calls these in its critical sections: they run no Python code and keep the GIL.

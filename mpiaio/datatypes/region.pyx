@@ -81,7 +81,7 @@ cdef class Region:
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
         if not self.dense:
             (<Item>self.item).layout.unpack(self.origin, offset, data, size)
-        elif self.nbytes >= BEYOND_CACHE and size >= PAGE_SIZE:
+        elif self.vast and size >= PAGE_SIZE:
             stream_bytes(self.base + offset, data, size)
         else:
             copy_bytes(self.base + offset, data, size)
@@ -119,6 +119,7 @@ cdef class Region:
 cdef inline int describe(Region region, int64_t count, Item item, object owner) except -1:
     region.count = count
     region.nbytes = count * item.layout.size
+    region.vast = region.nbytes >= BEYOND_CACHE
     region.item = item
     region.signature = item.signature
     region.datatype = item.datatype
@@ -198,6 +199,7 @@ cdef Region window(Region whole, int64_t offset, int64_t count, Item item):
         region = Window.__new__(Window)
         (<Window>region).skipped = offset
     describe(region, count, item, whole)
+    region.vast = whole.vast
     return region
 
 

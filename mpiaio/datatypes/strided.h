@@ -5,9 +5,9 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* How far to prefetch, since the processor's own prefetcher stops at page boundaries.
- * Measured: more than 8 blocks ahead, at a wide stride, evicts lines before they are used. */
+ * It goes into L2: at a wide stride the lines share a few sets, and would evict each other in L1. */
 #define BYTES_AHEAD 2048
-#define BLOCKS_AHEAD 8
+#define BLOCKS_AHEAD 32
 
 ALWAYS_INLINE void move_block(char *memory, char *packed, size_t size, int unpack) {
     if (unpack) memcpy(memory, packed, size);
@@ -21,7 +21,7 @@ ALWAYS_INLINE void move_blocks(
     if (-BYTES_AHEAD < ahead && ahead < BYTES_AHEAD) ahead = stride < 0 ? -BYTES_AHEAD : BYTES_AHEAD;
 #pragma GCC unroll 4
     for (; count > 0; count--, memory += stride, packed += size) {
-        __builtin_prefetch(memory + ahead);
+        __builtin_prefetch(memory + ahead, 0, 2);
         move_block(memory, packed, size, unpack);
     }
 }

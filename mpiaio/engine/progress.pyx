@@ -22,7 +22,8 @@ cdef enum:  # in nanoseconds
     BACKGROUND_TURN = 4_000_000  # near the interpreter's switch interval, for a fair share
     SIGNAL_CHECK = 200_000_000  # for signals that another thread took, or that came just too early
     SLOW_YIELD = 1_000_000
-    SHUN_YIELDS = 100_000_000
+    LONGEST_SHUN = 100_000_000
+    YIELD_COST = 2_000  # of this process's own time
     FIRST_NAP = 50_000
     LONGEST_NAP = 2_000_000
     ALL_NAPS = 100_000_000
@@ -30,7 +31,7 @@ cdef enum:  # in nanoseconds
 cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
 cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL
 cdef uint32_t program_passes = 0  # tells the background thread that somebody else is driving
-cdef int64_t shun_yields_until = 0
+cdef int64_t shun_yields_until = 0, shun_time = 0
 cdef uint32_t brief_misses = 0
 cdef list idle_sleepers = []
 
@@ -88,9 +89,9 @@ cpdef bint give_way(bint with_gil=False) noexcept:
     """Yield the processor between polls. False if sleeping would be better.
 
     A yield to a process that computes costs its whole time slice, but a sleeper that is woken
-    goes ahead of it.
+    goes ahead of it. So yields are shunned after a slow one, for longer each time that it recurs.
     """
-    global shun_yields_until
+    global shun_yields_until, shun_time
     cdef int64_t before = nanoseconds()
     if before < shun_yields_until:
         return False
@@ -99,8 +100,12 @@ cpdef bint give_way(bint with_gil=False) noexcept:
     else:
         with nogil:
             sched_yield()
-    if nanoseconds() - before > SLOW_YIELD:
-        shun_yields_until = before + SHUN_YIELDS
+    cdef int64_t after = nanoseconds()
+    if after - before > SLOW_YIELD:
+        shun_time = min(2 * shun_time + SLOW_YIELD // 4, <int64_t>LONGEST_SHUN)
+        shun_yields_until = after + shun_time
+    else:
+        shun_time -= shun_time // 8
     return True
 
 
@@ -140,7 +145,9 @@ cdef bint poll_while_busy(Operation operation) except -1:
             return False
         elif now - active < spin_time:
             relax()
-        elif not give_way():
+        elif give_way():
+            active += max(nanoseconds() - now - YIELD_COST, 0)  # others' time is not polling
+        else:
             return False
         if now - released > HOLD_GIL:
             with nogil:

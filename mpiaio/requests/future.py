@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from mpiaio.engine import progress
 from mpiaio.requests.status import Status
-from mpiaio.requests.ticket import Ticket
+from mpiaio.requests.ticket import Ticket, awaiting
 
 if TYPE_CHECKING:
     import asyncio
@@ -33,8 +33,11 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
     __slots__ = ()
     _state: Ticket  # type: ignore[assignment]
 
-    def __await__(self) -> Generator[Any, None, T_co]:
-        return self._state.awaiting(self)  # type: ignore[arg-type]
+    if TYPE_CHECKING:
+
+        def __await__(self) -> Generator[Any, None, T_co]: ...
+    else:
+        __await__ = awaiting
 
     # A task clears this flag after each yield, which would race between threads.
     @property

@@ -6,7 +6,7 @@ from cpython.object cimport PyTypeObject
 from libc.stdint cimport int32_t, int64_t
 
 from mpiaio.engine.doorbell cimport depart
-from mpiaio.engine.operation cimport Operation
+from mpiaio.engine.operation cimport DONE, Operation
 from mpiaio.engine.progress cimport poll_briefly, poll_while_busy, wait, wait_or_retract
 from mpiaio.transport.system cimport nanoseconds
 
@@ -16,24 +16,29 @@ from mpiaio import constants, errors
 cdef extern from "Python.h":
     """
     static _Thread_local int64_t mpiaio_last_yield;
+    #define mpiaio_set_slot(slot, owner, value) Py_TYPE(slot)->tp_descr_set(slot, owner, value)
     """
     int64_t last_yield "mpiaio_last_yield"
+    int set_slot "mpiaio_set_slot" (object slot, object owner, object value) except -1
     object PyType_GenericAlloc(PyTypeObject*, Py_ssize_t)
 
 
 cdef enum:
-    YIELD_INTERVAL = 800_000  # ns for which a task may keep its loop through awaits that are done
+    YIELD_INTERVAL = 900_000  # ns for which a task may keep its loop through awaits that are done
+    CHEAP_YIELD_INTERVAL = 850_000  # earlier at a buffered send, which has nothing to retract
 
 cdef int ANY_SOURCE = constants.ANY_SOURCE
 cdef int ANY_TAG = constants.ANY_TAG
 
 cdef type request_class = None
 cdef type status_class = None
+cdef object state_slot = None, origin_slot = None
 
 
 def use_classes(type request, type status):
-    global request_class, status_class
+    global request_class, status_class, state_slot, origin_slot
     request_class, status_class = request, status
+    state_slot, origin_slot = request._state, request._origin
 
 
 cdef class StatusFields:
@@ -155,29 +160,56 @@ cdef class Ticket:
             self.operation.consume()
         return self.operation.error
 
-    def awaiting(self, request):
-        global last_yield
-        cdef Operation operation = self.operation
-        cdef bint done = operation is None or operation.done
-        self.abandoned = self.showing_cancel = False
-        if not done:
-            try:
-                done = poll_briefly(operation)
-            finally:
-                depart()
-        if done and not self.retracted and nanoseconds() - last_yield < YIELD_INTERVAL:
-            return self.result()
-        # As a future, even one that is done: a cancellation that comes meanwhile then reaches it.
-        yield request
-        last_yield = nanoseconds()
-        return request.result()
+
+@cython.binding(True)
+def awaiting(request):
+    cdef Ticket ticket = <Ticket?>request._state
+    cdef Operation operation = ticket.operation
+    cdef bint done = operation is None or operation.done
+    ticket.abandoned = ticket.showing_cancel = False
+    if not done:
+        try:
+            done = poll_briefly(operation)
+        finally:
+            depart()
+    if not done or ticket.retracted:
+        return suspending(request)
+    cdef int64_t held = nanoseconds() - last_yield
+    if operation is DONE and held > CHEAP_YIELD_INTERVAL:
+        return pausing(ticket)
+    if held > YIELD_INTERVAL:
+        return suspending(request)  # as a future, so that a cancellation meanwhile retracts it
+    value = ticket.result()
+    return EXHAUSTED if value is None else giving(value)
+
+
+def pausing(Ticket ticket):
+    global last_yield
+    yield
+    last_yield = nanoseconds()
+    return ticket.result()
+
+
+def giving(value):
+    yield from EXHAUSTED
+    return value
+
+
+def suspending(request):
+    global last_yield
+    yield request
+    last_yield = nanoseconds()
+    return request.result()
+
+
+cdef object EXHAUSTED = iter(())
 
 
 def request_of(Operation operation not None):
     cdef Ticket ticket = Ticket.__new__(Ticket)
     request = PyType_GenericAlloc(<PyTypeObject*>request_class, 0)
-    request._state = ticket
-    request._origin = None
+    set_slot(state_slot, request, ticket)
+    set_slot(origin_slot, request, None)
     ticket.begin(operation)
     return request
 

@@ -31,6 +31,7 @@ cdef enum:
     CONTROL_SIZE = 4096
     LARGEST_FRAGMENT = 32768
     FRAMES_PER_READ = 64
+    MADV_POPULATE_WRITE = 23
     BULK = 8192  # the smallest payload that may be written past the caches
     TRIAL_PERIOD = 64  # in such payloads
 
@@ -100,6 +101,8 @@ cdef class SharedMemoryLink(Link):
         ring.control = <Control*>start
         ring.slots = <Slot*>(start + CONTROL_SIZE)
         ring.data = <char*>(ring.slots + self.slot_count)
+        # Or a link's first messages would each risk a fault. Before Linux 5.14 this does nothing.
+        madvise(start, ring.data - start, MADV_POPULATE_WRITE)
 
     cdef inline uint32_t data_start(self, Ring* ring, uint32_t length) noexcept:
         """A payload never wraps: both sides skip the end of the area where it would."""
