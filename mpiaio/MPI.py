@@ -2,19 +2,27 @@
 
 # ruff: noqa: F403
 
-from mpiaio.comm.api import *
-from mpiaio.comm.dynamic.api import *
-from mpiaio.comm.message_api import *
-from mpiaio.datatypes.api import *
-from mpiaio.diagnosis import startup as _diagnosis
-from mpiaio.dropin.api import *
-from mpiaio.environment import lifecycle as _lifecycle
-from mpiaio.environment import namespace as _namespace
-from mpiaio.environment.api import *
-from mpiaio.file.api import *
-from mpiaio.objects.api import *
-from mpiaio.requests.api import *
-from mpiaio.rma.api import *
+import gc as _gc
+
+_collecting = _gc.isenabled()
+_gc.disable()  # a fifth of the import's time would go on looking for garbage among new classes
+try:
+    from mpiaio.comm.api import *
+    from mpiaio.comm.dynamic.api import *
+    from mpiaio.comm.message_api import *
+    from mpiaio.datatypes.api import *
+    from mpiaio.diagnosis import startup as _diagnosis
+    from mpiaio.dropin.api import *
+    from mpiaio.environment import lifecycle as _lifecycle
+    from mpiaio.environment import namespace as _namespace
+    from mpiaio.environment.api import *
+    from mpiaio.file.api import *
+    from mpiaio.objects.api import *
+    from mpiaio.requests.api import *
+    from mpiaio.rma.api import *
+finally:
+    if _collecting:
+        _gc.enable()
 
 _namespace.publish(globals())
 _diagnosis.prepare()

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -59,13 +60,13 @@ class IntegerHandles:
     __slots__ = ()
     _integers: ClassVar[IntegerTable]
 
+    @abstractmethod
     def _identity(self) -> object:
         """The one object that equal handles share."""
-        raise NotImplementedError
 
     @classmethod
-    def _from_identity(cls, identity: Any) -> Self:
-        raise NotImplementedError
+    @abstractmethod
+    def _from_identity(cls, identity: Any) -> Self: ...
 
     @property
     def handle(self) -> int:

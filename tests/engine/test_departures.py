@@ -143,7 +143,9 @@ def test_a_forked_child_is_a_world_of_one_and_leaves_its_parent_alone(launch):
     assert result.check().lines == ["child 0 1 99999.0"] * 2 + ["parent 2"] * 2
 
 
-@pytest.mark.parametrize("run", ["blocked()", "asyncio.run(task())", "mpiaio.run(task())"])
+@pytest.mark.parametrize(
+    "run", ["blocked()", "asyncio.run(task())", "mpiaio.run(task())", "asyncio.run(group())"]
+)
 def test_an_interrupted_receive_is_withdrawn(start_job, run):
     job = start_job(
         program(f"""
@@ -157,6 +159,10 @@ def test_an_interrupted_receive_is_withdrawn(start_job, run):
 
         async def task():
             blocked()
+
+        async def group():
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(task())
 
         threading.Thread(target=time.sleep, args=[60], daemon=True).start()  # so it is no deadlock
         {run}

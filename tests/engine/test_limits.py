@@ -80,3 +80,12 @@ def test_the_budget_comes_back_as_messages_are_received():
         world.Send(data, peer)
         world.Recv(data, peer)
     assert world.allreduce(1) == 2
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_40_000_collectives_in_flight_exhaust_the_budget_and_complete():
+    one, totals = np.ones(64), np.zeros((40_000, 64))
+    if world.rank == 1:
+        time.sleep(0.5)
+    MPI.Request.Waitall([world.Iallreduce(one, total) for total in totals])
+    assert (totals == 2).all()

@@ -1,6 +1,7 @@
 """Point-to-point calls for buffers: modes, sizes, probes and bad arguments."""
 
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -87,6 +88,11 @@ def test_a_buffered_send_needs_room():
     world.Recv(large, peer)
     assert not large.any()
     assert detached.wait() is buffer
+    methods = {name: getattr(large, name) for name in ("__dlpack__", "__dlpack_device__")}
+    world.Attach_buffer(SimpleNamespace(**methods))
+    world.Bsend(b"x", peer)
+    world.Recv(bytearray(1), peer)
+    world.Detach_buffer()
 
 
 @pytest.mark.mpiaio(ranks=3)

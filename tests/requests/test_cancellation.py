@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import pickle
 import random
 import time
 
@@ -134,3 +135,37 @@ async def test_a_cancelled_sendrecv_gives_back_its_message(loop_kind):
     await asyncio.wait([both])
     assert both.cancel()
     assert world.recv(source=peer) == peer
+
+
+async def test_many_unread_messages_go_back_in_order():
+    comm, count = MPI.COMM_SELF, 20_000
+    requests = [comm.irecv() for _ in range(count)]
+    for number in range(count):
+        comm.send(number, 0)
+    await asyncio.wait(requests[-1:])
+    assert all(request.cancel() for request in requests)
+    assert [comm.recv() for _ in range(count)] == list(range(count))
+
+
+async def test_a_persistent_receive_starts_again_after_a_timeout():
+    comm, into = MPI.COMM_SELF, bytearray(1)
+    request = comm.Recv_init(into, 0)
+    request.Start()
+    with pytest.raises(TimeoutError):
+        await with_timeout(request, 0.001)
+    request.Start()
+    comm.Send(b"x", 0)
+    assert (await request).count == 1 and into == b"x"
+    request.Free()
+
+
+def test_an_interrupt_while_unpickling_loses_no_message():
+    def loads(data):
+        MPI.pickle.__init__()
+        raise KeyboardInterrupt
+
+    MPI.COMM_SELF.send("kept", 0)
+    MPI.pickle.__init__(pickle.dumps, loads)
+    with pytest.raises(KeyboardInterrupt):
+        MPI.COMM_SELF.recv()
+    assert MPI.COMM_SELF.recv() == "kept"
