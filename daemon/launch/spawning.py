@@ -38,8 +38,9 @@ def spawn(session: Session, origin: Node, request: Message) -> None:
     job.legacy = request["parent"]
 
     def too_late() -> None:
-        late = next(rank for rank in job.ranks if rank.card is None)
-        job.fail(Failure(1, f"{late} did not start MPI within {request['timeout']:g} s", late))
+        # None is late if the job has failed meanwhile, and the last one joined all the same.
+        if late := next((rank for rank in job.ranks if rank.card is None), None):
+            job.fail(Failure(1, f"{late} did not start MPI within {request['timeout']:g} s", late))
 
     def joined() -> None:
         timer.cancel()
@@ -60,4 +61,7 @@ def spawn(session: Session, origin: Node, request: Message) -> None:
 
     timer = session.reactor.call_later(request["timeout"], too_late)
     job.on_joined, job.on_over = joined, over
-    session.submit(job)
+    try:
+        session.submit(job)
+    except Refusal as refusal:  # each program has its own environment, so the order can be too long
+        job.fail(Failure(1, str(refusal)))

@@ -9,6 +9,17 @@ from mpiaiod.wire import Message
 Owner = tuple[str, int]  # a job and a rank
 Respond = Callable[[Message], object]
 
+LONGEST_SHOWN = 200
+
+
+def _shown(name: str) -> str:
+    """Cut short, since an answer that quotes it must fit a frame."""
+    return repr(name[:LONGEST_SHOWN]) + "..." * (len(name) > LONGEST_SHOWN)
+
+
+def _who(owner: Owner) -> str:
+    return f"rank {owner[1]} of job {owner[0]}"
+
 
 class _Entry(NamedTuple):
     port: str
@@ -55,7 +66,7 @@ class Names:
         """Drop the names and look-ups of a process that is gone."""
         for name in [name for name, entry in self._entries.items() if entry.owner == owner]:
             del self._entries[name]
-            self._log(f"name {name!r} vanished with its owner")
+            self._log(f"name {_shown(name)} vanished with its owner")
         for key in [key for key in self._waiters if key[0] == owner]:
             self._give_up(key)
 
@@ -67,10 +78,9 @@ class Names:
 
     def _publish(self, name: str, entry: _Entry) -> Message:
         if taken := self._entries.get(name):
-            job, rank = taken.owner
-            return {"error": f"the name {name!r} is already published, by rank {rank} of job {job}"}
+            return {"error": f"the name {_shown(name)} is already published, by {_who(taken.owner)}"}
         self._entries[name] = entry
-        self._log(f"name {name!r} published by rank {entry.owner[1]} of job {entry.owner[0]}")
+        self._log(f"name {_shown(name)} published by {_who(entry.owner)}")
         for key in [key for key, waiter in self._waiters.items() if waiter.name == name]:
             self._answer(key, {"port": entry.port})
         return {}
@@ -78,19 +88,18 @@ class Names:
     def _unpublish(self, name: str, claimed: _Entry) -> Message:
         entry = self._entries.get(name)
         if entry is None:
-            return {"error": f"the name {name!r} is not published"}
+            return {"error": f"the name {_shown(name)} is not published"}
         if entry.owner != claimed.owner:
-            job, rank = entry.owner
-            return {"error": f"the name {name!r} belongs to rank {rank} of job {job}"}
+            return {"error": f"the name {_shown(name)} belongs to {_who(entry.owner)}"}
         if entry.port != claimed.port:
-            return {"error": f"the name {name!r} is published for another port"}
+            return {"error": f"the name {_shown(name)} is published for another port"}
         del self._entries[name]
-        self._log(f"name {name!r} unpublished")
+        self._log(f"name {_shown(name)} unpublished")
         return {}
 
     def _give_up(self, key: tuple[Owner, int]) -> None:
         if waiter := self._waiters.get(key):
-            self._answer(key, {"error": f"the name {waiter.name!r} is not published"})
+            self._answer(key, {"error": f"the name {_shown(waiter.name)} is not published"})
 
     def _answer(self, key: tuple[Owner, int], answer: Message) -> None:
         waiter = self._waiters.pop(key)
