@@ -14,6 +14,7 @@ from mpi_checks import raises_class
 from mpiaio import MPI
 from mpiaio.comm.dynamic import lines, port_names, ports
 from mpiaio.runtime import peers
+from mpiaiod import wire
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 
@@ -52,7 +53,8 @@ def test_bad_ports_fail_on_every_rank():
     rng = random.Random(1)
     cuts = [rng.randrange(len(port)) for _ in range(20)]
     garbled = [port[:cut] + "AB"[port[cut] == "A"] + port[cut + 1 :] for cut in cuts]
-    for name in [closed, "", "nonsense ✓", port + "A", *garbled, *(port[:cut] for cut in cuts)]:
+    shortened = [port[:cut] for cut in cuts]
+    for name in [closed, "", "nonsense ✓", b"\xff", port + "A", *garbled, *shortened]:
         for call in (world.Connect, world.Accept, MPI.Close_port):
             with raises_class(MPI.ERR_PORT):
                 call(name)
@@ -89,6 +91,15 @@ def test_closing_a_port_ends_those_who_wait():
         request.Wait()
 
 
+def test_client_of_the_same_job_may_finish_without_disconnecting(launch):
+    text = """
+        port = world.bcast(MPI.Open_port())
+        other = (alone.Connect if world.rank else alone.Accept)(port)
+        world.rank or other.Disconnect()
+    """
+    launch(program(text), 2).check()
+
+
 @pytest.mark.mpiaio(ranks=2)
 async def test_names():
     mine, theirs = f"name {world.rank}", f"name {1 - world.rank}"
@@ -96,6 +107,8 @@ async def test_names():
         MPI.Lookup_name(mine)
     with raises_class(MPI.ERR_NAME):
         MPI.Lookup_name(mine, info(timeout=0.1))
+    with raises_class(MPI.ERR_NAME, "..."):  # quoted in full, it would not fit a frame
+        MPI.Lookup_name("\0" * (wire.MAX_FRAME // 3))
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(MPI.Ilookup_name(theirs + "?", info(timeout="inf")), 0.05)
     waiting = MPI.Ilookup_name(theirs, info(timeout=30))
@@ -183,7 +196,8 @@ def test_bad_clients_do_not_disturb_accept():
     for over_tcp in (False, True):
         request = alone.Iaccept(port)
         silent = [call_at(port, over_tcp) for _ in range(ports.MOST_STRANGERS + 1)]
-        assert is_dropped(silent[0])
+        if over_tcp:
+            assert is_dropped(silent[0])
         for key, words in [
             (bytes(32), b""),
             (secret, b"\xff" * 8),
@@ -204,6 +218,15 @@ def test_bad_clients_do_not_disturb_accept():
             request.wait().Disconnect()
         for sock in silent:
             sock.close()
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_crowd_of_this_user_is_not_turned_away():
+    port = MPI.Open_port()
+    crowd = [call_at(port, over_tcp=False) for _ in range(ports.MOST_STRANGERS + 10)]
+    for sock in reversed(crowd):  # so all are in their handshake at once
+        with sock:
+            prove(sock, port_names.address_of(port).secret)
 
 
 @pytest.mark.mpiaio(ranks=1)

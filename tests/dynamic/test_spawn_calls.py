@@ -103,6 +103,9 @@ def test_failures_reach_every_parent(tmp_path):
         world.Spawn(None if world.rank == 0 else "true")
     with pytest.raises(ValueError, match="2 items"):
         world.Spawn_multiple(["true"], [[], []])
+    with raises_class(MPI.ERR_SPAWN, "over the limit"), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LONG", "x" * 100_000)
+        world.Spawn_multiple(["true"] * 200)
     spawn("parent.Disconnect()", comm=world).Disconnect()
 
 
@@ -122,6 +125,19 @@ def test_parents_outlive_their_children():
             call()
     assert children == MPI.COMM_NULL
     assert world.allreduce(1) == 2
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_dead_member_fails_a_meeting_on_every_rank():
+    merged = spawn("parent.Merge(True).recv(); die()", comm=world).Merge()
+    world.Barrier()
+    world.rank or merged.send(None, 3)
+    port = MPI.Open_port()
+    for call, argument in [(merged.Spawn, "true"), (merged.Accept, port), (merged.Connect, port)]:
+        for root in (0, 1, 3):
+            with raises_class(MPI.ERR_PROC_FAILED, "died"):
+                call(argument, root=root)
+    world.Barrier()  # a root that finished would release the others too
 
 
 @pytest.mark.mpiaio(ranks=1)

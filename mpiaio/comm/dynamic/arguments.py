@@ -16,6 +16,8 @@ def running_job() -> Job:
 
 def port_of(port_name: object) -> str:
     """A port's name, without what a file or a pipe may have put round it."""
+    if isinstance(port_name, bytes):  # garbled ones are ERR_PORT like any other
+        port_name = port_name.decode(errors="replace")
     return text_of(port_name, "a port name").lstrip("\ufeff").strip()
 
 

@@ -18,15 +18,18 @@ FAREWELL_TAG = 0
 
 
 async def disconnect(private: Team, channel: Channel, tie: ties.Tie | None) -> None:
-    if tie is None:
+    # A client may be a rank of its server's own job.
+    foreign = tie.foreign if tie else frozenset(private.remote or ())
+    if not foreign:
         await inner.barrier(private)
         return
-    await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), tie.foreign)
-    await _drain(channel, tie.foreign)
-    tie.drained = True
-    # Both sides say so before they return, since either may be the one that acts on it next.
-    for child in ties.loosened_by(tie):
-        await daemon_client.release(process.job(), child)
+    await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), foreign)
+    await _drain(channel, foreign)
+    if tie:
+        tie.drained = True
+        # Both sides say so before they return, since either may be the one that acts on it next.
+        for child in ties.loosened_by(tie):
+            await daemon_client.release(process.job(), child)
 
 
 async def _exchange_farewells(channel: Channel, foreign: frozenset[Endpoint]) -> None:

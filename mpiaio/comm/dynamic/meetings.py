@@ -15,7 +15,6 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
-from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.constructors import classes, new_comm
 from mpiaio.comm.dynamic import rooted
@@ -81,15 +80,14 @@ class Meeting:
         self.port = ""  # what it turned out to be about, if every rank can tell by its own call
         self.acted_for: Limit | None = None
         self.limit = Limit()
-        self._all_name_the_port = False
+        self._named_ports: list[str | Exception] = []  # at the root: by each rank
         self._turn: Operation[tuple[Wish | Exception, str, Limit]] = Operation()
         self.serve(call)
         self.outcome: Operation[Any] = start(self._hold(conduct, call.port))
 
     async def _hold(self, conduct: Conduct, port: str) -> Any:
         # The root takes no client before all ranks are here.
-        ports = await inner.gather(self.team, port, self.root) or ()
-        self._all_name_the_port = len(set(ports)) == 1
+        self._named_ports = await rooted.gather(self.team, self.root, port)
         return new_comm(classes["Intercomm"], await conduct(self))
 
     def serve(self, call: Call) -> None:
@@ -107,14 +105,15 @@ class Meeting:
 
     async def turn(self) -> tuple[Wish, Limit]:
         """At the root: wait for a call. The limit is called off when that call leaves."""
+        named = set(map(rooted.checked, self._named_ports))
         wish, port, limit = await self._turn
-        self.port = port if self._all_name_the_port else ""
+        self.port = port if len(named) == 1 else ""
         self.acted_for = limit
         return rooted.checked(wish), limit
 
     async def from_root(self, steps: Callable[[], Awaitable[T]]) -> T:
         outcome = await rooted.outcome_at_root(self.team, self.root, steps)
-        self.port, outcome = await inner.bcast(self.team, (self.port, outcome), self.root)
+        self.port, outcome = await rooted.bcast(self.team, self.root, (self.port, outcome))
         return cast(T, rooted.checked(outcome))
 
 

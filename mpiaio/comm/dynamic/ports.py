@@ -31,7 +31,7 @@ from mpiaio.runtime.connections import allow_descriptors
 from mpiaiod import places, unix_sockets
 
 GREETING_SECONDS = 10
-MOST_STRANGERS = 128  # they must not use up the descriptors
+MOST_STRANGERS = 128  # on TCP, where anyone can call: they must not use up the descriptors
 MOST_ADDRESSES = 16  # so that the name stays short
 SHORTAGE_PAUSE_SECONDS = 0.2
 
@@ -64,7 +64,8 @@ class Port:
         self._secret = os.urandom(32)
         self._path = daemon_client.port_path(running_job())
         self._listeners: list[socket.socket] = []
-        self._strangers: dict[Line, None] = {}  # the oldest first, as in the two below
+        self._newcomers: set[Line] = set()  # in their handshake
+        self._strangers: dict[Line, None] = {}  # those on TCP; the oldest first, as in all below
         self._clients: dict[Line, Client] = {}
         self._takers: dict[Taking, None] = {}
         self._closed = False
@@ -98,17 +99,23 @@ class Port:
             background.unwatch(listener.fileno())
             background.call_later(SHORTAGE_PAUSE_SECONDS, partial(self._watch, listener))
             return
-        if sock.family == socket.AF_UNIX and unix_sockets.peer_uid(sock) != os.geteuid():
-            sock.close()
+        line = Line(sock, Limit(GREETING_SECONDS))
+        if sock.family != socket.AF_UNIX:
+            self._add_stranger(line)
+        elif unix_sockets.peer_uid(sock) != os.geteuid():
+            line.close()
             return
+        self._newcomers.add(line)
+        allow_descriptors(len(self._newcomers) + len(self._clients))
+        greeting = start(self._greet(line))
+        greeting.then(lambda _: background.call_soon(partial(self._greeted, line, greeting)))
+
+    def _add_stranger(self, line: Line) -> None:
         if len(self._strangers) >= MOST_STRANGERS:
             oldest = next(iter(self._strangers))
             del self._strangers[oldest]
             oldest.limit.call_off()
-        line = Line(sock, Limit(GREETING_SECONDS))
         self._strangers[line] = None
-        greeting = start(self._greet(line))
-        greeting.then(lambda _: background.call_soon(partial(self._greeted, line, greeting)))
 
     async def _greet(self, line: Line) -> Client | None:
         if line.socket.family != socket.AF_UNIX:
@@ -126,12 +133,12 @@ class Port:
         return None
 
     def _greeted(self, line: Line, greeting: Operation[Client | None]) -> None:
+        self._newcomers.remove(line)
         self._strangers.pop(line, None)
         if self._closed or greeting.error is not None or not (client := greeting.result()):
             line.close()
             return
         self._clients[line] = client
-        allow_descriptors(len(self._clients) + MOST_STRANGERS)
         background.watch(line.socket.fileno(), partial(self._check_on, line))
         self._pair()
 
@@ -167,7 +174,7 @@ class Port:
         for listener in self._listeners:
             background.unwatch(listener.fileno())
             lines.discard(listener)
-        for line in list(self._strangers):
+        for line in self._newcomers:
             line.limit.call_off()
         for line in list(self._clients):
             self._dequeue(line).line.close()

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from mpiaio import errors
-from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic import rooted, ties
 from mpiaio.comm.dynamic.arguments import timeout_of
@@ -117,7 +116,7 @@ async def spawn(
     outline = order
     if isinstance(order, Order):
         outline = [program.ranks for program in order.programs], order.elsewhere
-    counts, elsewhere = rooted.checked(await inner.bcast(team, outline, root))
+    counts, elsewhere = rooted.checked(await rooted.bcast(team, root, outline))
     spread = elsewhere or len({member.node for member in team.local}) > 1
     members = await rooted.introductions(team, root, spread)
 
