@@ -2,25 +2,26 @@
 
 import os
 import signal
-import sys
 from typing import Any
 from weakref import ref
 
 from mpiaio.collectives.schedule import Schedule
+from mpiaio.diagnosis import bystanders
 from mpiaio.engine import background, progress
 from mpiaio.engine.channel import Exchange
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.outbox import Send
+from mpiaio.file.leaving import open_files
 from mpiaio.requests import idleness
 from mpiaio.requests.completion import Gate
 from mpiaio.requests.persistent import Partitioned
-from mpiaio.runtime import process
+from mpiaio.runtime import process, service_loop
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaiod import deadlock
 
-# A handler for one of these is there to end the job, or is covered by the look at the timers.
+# A handler for one of these is there to end the job, unless a timer or a child sends the signal.
 _HARMLESS_SIGNALS = {
     *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE),
     *(signal.SIGWINCH, signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF),
@@ -28,13 +29,21 @@ _HARMLESS_SIGNALS = {
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 
 _last_waits: dict[int, "ref[Operation[Any]]"] = {}
+_last_times: dict[int, int] = {}
 _changes = 0
+
+
+def _is_file_call(operation: Operation[Any]) -> bool:
+    """It needs messages or the disk, and `_library_is_working` tells of the disk."""
+    return any(operation in file.flights for file in open_files)
 
 
 def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
     """The pending operations that a wait comes down to."""
     if operation.done:
         return []
+    if _is_file_call(operation):
+        return [operation]
     if isinstance(operation, Gate):
         members = operation.operations
     elif isinstance(operation, Exchange):
@@ -48,7 +57,7 @@ def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
 
 def _needs_message(operation: Operation[Any]) -> bool:
     known = isinstance(operation, Receive | Send | Schedule | Partitioned)
-    return known or getattr(operation, "needs_message", False)
+    return known or getattr(operation, "needs_message", False) or _is_file_call(operation)
 
 
 def _is_asleep(operation: Operation[Any]) -> bool:
@@ -57,28 +66,32 @@ def _is_asleep(operation: Operation[Any]) -> bool:
     return bool(sleepers) and all(sleepers)
 
 
-def _threads_are_stuck(waits: dict[int, Operation[Any]]) -> bool:
-    for thread, frame in idleness.program_frames().items():
-        if operation := waits.get(thread):
-            parts = parts_of(operation)
-            if not (parts and _is_asleep(operation) and all(map(_needs_message, parts))):
-                return False
-        elif not idleness.waits_for_another_thread(frame):
-            return False
+def _is_stuck(waited: Operation[Any]) -> bool:
+    parts = parts_of(waited)
+    return bool(parts) and _is_asleep(waited) and all(map(_needs_message, parts))
+
+
+def _has_child() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
     return True
 
 
 def _signal_is_expected() -> bool:
-    handled = (n for n in signal.valid_signals() if callable(signal.getsignal(n)))
-    return any(signal.getitimer(t)[0] for t in _TIMERS) or bool({*handled} - _HARMLESS_SIGNALS)
+    if any(signal.getitimer(timer)[0] for timer in _TIMERS):
+        return True
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    handled = {n for n, h in handlers.items() if callable(h) and h != signal.default_int_handler}
+    return bool(handled) and (not handled <= _HARMLESS_SIGNALS or _has_child())
 
 
 def _library_is_working() -> bool:
-    service_loop = sys.modules.get("mpiaio.runtime.service_loop")
     return bool(
         idleness.open_ports
         or not idleness.routine_timers.issuperset(background.timed_callbacks())
-        or (service_loop and service_loop.is_busy())
+        or service_loop.is_busy()
         or daemon_link.awaits_answer()
     )
 
@@ -93,16 +106,19 @@ def _is_settled(peer: Endpoint) -> bool:
 
 def mark() -> list[int] | None:
     """What `mpiaiod.deadlock` asks of a rank. It is called on the background thread."""
-    global _last_waits, _changes
+    global _last_waits, _last_times, _changes
     waits = dict(progress.sleeping)
-    if os.environ.get(deadlock.SETTING) == "0" or not _threads_are_stuck(waits):
+    if os.environ.get(deadlock.SETTING) == "0" or not all(map(_is_stuck, waits.values())):
+        return None
+    if (times := bystanders.parked_times(waits)) is None:
         return None
     if progress.poll() or _signal_is_expected() or _library_is_working():
         return None
     peers = process.connections().directory.known()
     if not all(map(_is_settled, peers)):
         return None
-    if waits != {thread: operation() for thread, operation in _last_waits.items()}:
+    if times != _last_times or waits != {thread: last() for thread, last in _last_waits.items()}:
+        _last_times = times
         _last_waits = {thread: ref(operation) for thread, operation in waits.items()}
         _changes += 1
     frames = sum(peer.frames_received for peer in peers)

@@ -87,6 +87,15 @@ STUCK = {
         {"ranks": 2},
         r"rank 0 waits in recv .*rank 1 waits in Lock at",
     ),
+    "a file's collective, and a pool's future": (
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        file = MPI.File.Open(comm, "data", MPI.MODE_CREATE | MPI.MODE_WRONLY)
+        file.Write_all(b"x") if rank else ThreadPoolExecutor().submit(comm.Barrier).result()
+        """,
+        {"ranks": 2},
+        r"rank 0 waits in Barrier .*rank 1 waits in Write_all at",
+    ),
     "a world of one": (
         "comm.recv(source=0)",
         {"ranks": None},
@@ -125,14 +134,20 @@ SLOW_TWINS = {
         if rank == 0:  # completed by a signal that is otherwise harmless
             request = MPI.Grequest.Start()
             signal.signal(signal.SIGHUP, lambda *_: request.Complete())
-            subprocess.Popen(["sh", "-c", f"sleep {SLOW}; kill -HUP {os.getpid()}"])
+            os.system(f"(sleep {SLOW}; kill -HUP {os.getpid()}) &")
             request.Wait()
             send()
         both_wait()
 
         if rank == 0:
+            signal.signal(signal.SIGHUP, send)
+            child = subprocess.Popen(["sh", "-c", f"sleep {SLOW}; kill -HUP {os.getpid()}"])
+        both_wait()
+
+        if rank == 0:
+            child.wait()
             signal.signal(signal.SIGUSR1, send)
-            subprocess.Popen(["sh", "-c", f"sleep {SLOW}; kill -USR1 {os.getpid()}"])
+            os.system(f"(sleep {SLOW}; kill -USR1 {os.getpid()}) &")
         both_wait()
     """,
     "computing, a loop, a reduction and a file": """
@@ -199,6 +214,34 @@ def test_slow_job_is_left_alone(launch, name):
 
 def test_slow_world_of_one_is_left_alone(launch):
     text = "threading.Timer(SLOW, comm.send, (1, 0)).start(); comm.recv(source=0)"
+    launch(program(text), None, env=QUICK).check()
+
+
+def test_threads_that_hand_work_on_are_waited_for(launch):
+    """Each is in an endless wait whenever the GIL comes free."""
+    text = """
+        sys.setswitchinterval(1)
+        turns, end = [threading.Semaphore(), threading.Semaphore(0)], time.monotonic() + SLOW
+        def relay(own):
+            while turns[own].acquire() and time.monotonic() < end:
+                turns[1 - own].release()
+            comm.send(1, 0)
+        for own in (0, 1):
+            threading.Thread(target=relay, args=(own,), daemon=True).start()
+        comm.recv(source=0)
+    """
+    launch(program(text), None, env=QUICK).check()
+
+
+def test_thread_of_c_code_is_waited_for(launch):
+    text = """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        signal.signal(signal.SIGHUP, lambda *_: comm.send(1, 0))
+        libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.sleep, ctypes.c_void_p(60))
+        os.system(f"(sleep {SLOW}; kill -HUP {os.getpid()}) &")
+        comm.recv(source=0)
+    """
     launch(program(text), None, env=QUICK).check()
 
 
