@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any
 
 from mpiaio.datatypes.region import Region
@@ -24,6 +24,7 @@ from mpiaio.runtime import process
 
 FLUSH_SECONDS = 0.05  # a rank that is killed loses no more than this
 BATCH = 1000
+LARGEST_BATCH = 10 * BATCH  # one call can make any number of events, but a message has a limit
 _MOVERS = ("Comm", "Intracomm", "Topocomm", "Win", "File")
 _PLAIN_NAMES = ("", "Request", "Prequest", "Comm", "Intracomm", "Intercomm", "Topocomm")
 
@@ -115,7 +116,10 @@ class Recorder(taps.Tap):
     def _leave(self, call: Call, end: float | None = None) -> None:
         with self._lock:
             self._end(call, end or time.monotonic())
-        if (outlet := self._outlet) and self._events and len(self._events.lines) >= BATCH:
+        self._flush_full_batches()
+
+    def _flush_full_batches(self) -> None:
+        while (outlet := self._outlet) and self._events and len(self._events.lines) >= BATCH:
             outlet.wait_for_room()
             self._flush()
 
@@ -193,10 +197,11 @@ class Recorder(taps.Tap):
         with self._lock:
             if self._outlet is None:
                 return
-            self._changed = False
             now, events = time.monotonic(), self._events
             totals, self._totals = self._totals, defaultdict(lambda: [0, 0.0, 0])
-            lines = [events.lines.popleft() for _ in range(len(events.lines))] if events else []
+            waiting = events.lines if events else deque()
+            lines = [waiting.popleft() for _ in range(min(len(waiting), LARGEST_BATCH))]
+            self._changed = bool(waiting)
             unfinished = [
                 {
                     "name": call.name,
@@ -220,6 +225,7 @@ class Recorder(taps.Tap):
             self._outlet.write(batch)
 
     def _close(self) -> None:
+        self._flush_full_batches()
         with self._lock:
             if (finalize := wrappers.current_call()) is not None:
                 self._end(finalize, time.monotonic())

@@ -102,12 +102,12 @@ class Call:
                 return self._layers[depth - 1](self)
             finally:
                 self._depth = depth
-        outer = _thread.call
+        before = _thread.in_wrapper, _thread.call  # a wrapper may proceed in another thread
         _thread.in_wrapper, _thread.call = False, self
         try:
             return self._real(*self.args, **self.kwargs)
         finally:
-            _thread.in_wrapper, _thread.call = True, outer
+            _thread.in_wrapper, _thread.call = before
 
     def on_completion(self, callback: "Callable[[Call], object]") -> None:
         """Have `callback(call)` called once, when `end` and `error` are known.
@@ -140,14 +140,9 @@ class Call:
             raise
         finally:
             _thread.in_wrapper = False
-        if not self._callbacks:
-            return result
-        if self.name == "await":
-            if result is not None:
-                return self._awaiting(result)
-            requests = [self.args[0]]  # asyncio has added its callback
-        else:
-            requests = self.started(result)
+        if self.name == "await":  # without a result, it is a `_Waking` that completes it
+            return result and self._awaiting(result)
+        requests = self.started(result)
         self._complete_after([r._state.operation for r in requests if r._state.operation])
         return result
 
@@ -175,6 +170,37 @@ class Call:
                 self._callbacks.pop()(self)
         finally:
             _thread.in_wrapper = was_inside
+
+
+class _Waking:
+    """Stands in for asyncio's callback on a request. The await lasts as long as that is set."""
+
+    def __init__(self, call: Call, callback: Callable[[Request[Any]], object]) -> None:
+        self.call, self._callback = call, callback
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._callback == other)  # so that `remove_done_callback` finds it
+
+    def __call__(self, request: Request[Any]) -> None:
+        operation = request._state.operation
+        try:
+            self.call._complete(operation and operation.error)
+        finally:
+            self._callback(request)
+
+
+def _ending_awaits(remove_done_callback: interception.Call) -> interception.Call:
+    """`asyncio.wait` gives up the requests that are still pending, maybe again and again."""
+
+    def remove(request: Request[Any], callback: object, /) -> Any:
+        before = [waiter.callback for waiter in list(request._state.waiters or ())]
+        if count := remove_done_callback(request, callback):
+            for waking in before:
+                if isinstance(waking, _Waking) and waking == callback:
+                    waking.call._complete(None)
+        return count
+
+    return remove
 
 
 @functools.cache
@@ -209,6 +235,8 @@ def _cover(qualified: str, real: interception.Call) -> interception.Call:
     by_callback = name == "add_done_callback"
     if by_callback or name == "__await__":
         name = "await"
+    elif name == "remove_done_callback":
+        return _ending_awaits(real)
     elif qualified in _NOT_CALLS:
         return real
 
@@ -223,7 +251,10 @@ def _cover(qualified: str, real: interception.Call) -> interception.Call:
         is_switch = name == "Pcontrol" and 2 not in (*args, *kwargs.values())
         if inner or is_switch or not layers:
             return real(*args, **kwargs)
-        return Call(owner, name, real, args, kwargs, site_of(caller))._run(layers)
+        call = Call(owner, name, real, args, kwargs, site_of(caller))
+        if by_callback:
+            call.args = args[0], _Waking(call, args[1])
+        return call._run(layers)
 
     return dispatch
 

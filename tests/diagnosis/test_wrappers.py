@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -48,6 +49,7 @@ def test_wrapper_sees_the_programs_calls_and_no_inner_one(calls):
     send = calls[1]
     assert send.arguments == {"self": comm, "obj": "x", "dest": 0, "tag": 0}
     assert (send.owner, send.site.file) == ("Comm", __file__)
+    assert send.start <= send.end <= calls[2].start
 
 
 def test_wrappers_stack_and_may_change_or_answer_a_call(install):
@@ -89,6 +91,22 @@ async def test_completion_comes_with_the_operation(install):
     with pytest.raises(MPI.Exception) as caught:
         comm.send(1, 7)
     assert done[0].error is caught.value
+
+
+async def test_await_ends_when_asyncio_gives_the_request_up(calls):
+    request = MPI.COMM_SELF.irecv(source=0)
+    for _ in range(3):
+        await asyncio.wait([request], timeout=0)
+    assert [call.end is not None for call in calls if call.name == "await"] == [True] * 3
+    assert request.cancel()
+
+
+def test_wrapper_may_proceed_in_another_thread(install, calls):
+    with ThreadPoolExecutor(1) as pool:
+        install(lambda c: pool.submit(c.proceed).result() if c.name == "Wtick" else c.proceed())
+        MPI.Wtick()
+        pool.submit(MPI.Wtime).result()
+    assert [call.name for call in calls] == ["Wtick", "Wtime"]
 
 
 def test_pcontrol_switches_wrappers(install, calls):
