@@ -5,11 +5,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from mpiaio import errors
+from mpiaio.datatypes.region import Block
 from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file import independent, keeper, two_phase
 from mpiaio.file.constants import Pointer
 from mpiaio.file.meeting import Meeting
 from mpiaio.file.open_file import Flight, OpenFile, Steps
+from mpiaio.file.order import FAILURES
 from mpiaio.file.streams import Payload
 from mpiaio.file.views import checked_offset
 from mpiaio.file.workers import workers
@@ -32,21 +34,18 @@ def access(
             )
         outcome: Operation[None] = Operation()
         outcome.gives_status = True
-        file.track(outcome, flight)
+        start(_conclude(moved, flight, outcome))
+        return file.track(outcome, flight)
 
-    def conclude(_: object) -> None:
-        flight.is_write = False
-        flight.write_alone = None  # it holds the program's buffer, in a cycle
-        if moved.error is None:
-            outcome.nbytes = moved.result()
-            outcome.finish()
-            return
-        if writing:
-            file.note_failed_write(outcome, moved.error)
-        outcome.fail(moved.error)
 
-    moved.then(conclude)
-    return outcome
+async def _conclude(moved: Operation[int], flight: Flight, outcome: Operation[None]) -> None:
+    """A composite, since a Ctrl-C could strike a callback before its first line."""
+    try:
+        outcome.nbytes = await moved
+    except FAILURES as error:
+        outcome.error = error
+    flight.write_alone = None  # it holds the program's buffer, in a cycle
+    outcome.finish()
 
 
 class _Access:
@@ -72,9 +71,8 @@ class _Access:
         file = self._file
         if where is not Pointer.SHARED:
             return file.own_turns.run(partial(self._alone_at, self._place(where)))
-        earlier = file.shared_turns.last
-        self._flight.waits_for_program = lambda: not earlier.done
-        return start(self._in_turn_at(advance_shared(file, self._payload.etypes)))
+        place = advance_shared(file, self._payload.etypes, self._flight)
+        return start(self._in_turn_at(place, file.own_turns.last))
 
     def steps(self, where: int | Pointer) -> Steps[int]:
         """Those of a collective access."""
@@ -90,9 +88,10 @@ class _Access:
         self._payload.view.span(offset, self._payload.nbytes)
         return offset
 
-    async def _in_turn_at(self, place: Operation[int]) -> int:
+    async def _in_turn_at(self, place: Operation[int], earlier: Operation[None]) -> int:
         await place
-        return await self._file.own_turns.run(partial(self._alone_at, place))
+        await earlier
+        return await self._file.placed_turns.run(partial(self._alone_at, place))
 
     async def _unlocked_at(self, place: Operation[int]) -> int:
         descriptor, offset = self._file.descriptor, await self._offset(place)
@@ -105,13 +104,14 @@ class _Access:
         if not self._atomic:
             return await self._unlocked_at(place)
         span = payload.view.span(await self._offset(place), payload.nbytes)
-        key = await file.keeper_client.lock(*span, payload.writing)
+        key = file.keeper_client.new_tag()
         try:
+            await file.keeper_client.lock(key, *span, payload.writing)
             nbytes = await self._past_caches(place)
-        except Exception:
-            await file.keeper_client.unlock(key)
+        except FAILURES:
+            file.keeper_client.unlock(key)
             raise
-        await file.keeper_client.unlock(key)
+        file.keeper_client.unlock(key)
         return nbytes
 
     async def _past_caches(self, place: Operation[int]) -> int:
@@ -167,18 +167,16 @@ async def _plus(place: Awaitable[int], etypes: int) -> int:
     return await place + etypes
 
 
-def advance_shared(file: OpenFile, etypes: int) -> Operation[int]:
+def advance_shared(file: OpenFile, etypes: int, flight: Flight) -> Operation[int]:
     """Move the shared pointer, after the earlier calls that move it. Gives where it was."""
-    before, own = file.shared_turns.take()
+
+    async def ask() -> Operation[Block]:
+        return file.keeper_client.advance(etypes)  # the next question need not await the answer
 
     async def steps() -> int:
-        await before
-        try:
-            asked = file.keeper_client.advance(etypes)
-        finally:
-            own.finish()
-        return await keeper.answer_of(asked)
+        return await keeper.answer_of(await file.shared_turns.run(ask))
 
+    flight.behind.append(file.shared_turns.last)
     return start(steps())
 
 

@@ -61,19 +61,24 @@ class Control:
             size = checked_offset(size, "size")
             return steps
 
-        return file.collective("Preallocate" if preallocate else "Set_size", prepare)
+        with file.calling:
+            call = "Preallocate" if preallocate else "Set_size"
+            resizing = file.last_resize = file.collective(call, prepare, must_succeed=True)
+            file.own_turns.add(resizing)  # it would cut off a later write that overtook it
+        return resizing
 
     def sync(self) -> Operation[None]:
         file = self._file
 
         async def steps(meeting: Meeting) -> None:
             await file.descriptor.sync()
+            file.raise_unseen_failure()
             await meeting.agree()
             if file.spans_nodes:
                 await file.descriptor.drop_cache()
                 await meeting.agree()
 
-        return file.collective("Sync", lambda: steps)
+        return file.collective("Sync", lambda: steps, must_succeed=True)
 
     def set_atomicity(self, flag: bool) -> Operation[None]:
         file, before = self._file, self._file.atomic
@@ -164,9 +169,7 @@ class Control:
     def shared_position(self) -> Operation[int]:
         file, flight = self._file, Flight()
         with file.calling:
-            earlier = file.shared_turns.last
-            flight.waits_for_program = lambda: not earlier.done
-            return file.track(advance_shared(file, 0), flight)
+            return file.track(advance_shared(file, 0, flight), flight)
 
     def seek_shared(self, offset: int, whence: int) -> Operation[None]:
         file = self._file

@@ -13,7 +13,7 @@ class ControlCalls(FileBase):
     __slots__ = ()
 
     def Get_size(self) -> int:
-        """Return the file's size in bytes, after this rank's earlier independent writes."""
+        """Return the file's size in bytes, after this rank's earlier `Iwrite` and `Iwrite_at`."""
         return block(self._control().size())
 
     def Iget_size(self) -> Request[int]:
@@ -40,7 +40,11 @@ class ControlCalls(FileBase):
         return request_of(self._control().resize(size, preallocate=True))
 
     def Sync(self) -> None:
-        """Wait until the earlier writes of all ranks are on the disk. All ranks call it."""
+        """Wait until the earlier writes of all ranks are on the disk. All ranks call it.
+
+        Raises:
+            Exception: The error of a write whose request nobody has looked at.
+        """
         block(self._control().sync())
 
     def Isync(self) -> Request[None]:

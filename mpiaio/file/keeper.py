@@ -1,6 +1,5 @@
 """The shared pointer and the locks of atomic mode. Rank 0 keeps both, and answers messages."""
 
-import contextlib
 import itertools
 import threading
 from typing import NamedTuple
@@ -60,8 +59,7 @@ class Keeper:
         elif kind == _LOCK:
             self._update(add=_Claim(rank, tag, *arguments))
         else:
-            self._update(released=(rank, arguments[0]))
-            self._answer(rank, tag)
+            self._update(released=(rank, tag))
 
     def _forget(self, peer: Endpoint) -> None:
         self._update()
@@ -82,7 +80,7 @@ class Keeper:
                     granted.append(claim)
                 older.append(claim)
         for claim in granted:
-            self._answer(claim.rank, claim.tag, claim.tag)
+            self._answer(claim.rank, claim.tag)
 
     def _answer(self, rank: int, tag: int, value: int = 0) -> None:
         self._channel.send(bytes_region(msgpack.packb(value)), rank, tag, URGENT)
@@ -95,24 +93,27 @@ class KeeperClient:
         self._channel = channel
         self._numbers = itertools.count()
 
-    def _ask(self, kind: int, *arguments: int) -> Operation[Block]:
-        tag = 1 + next(self._numbers) % LARGEST_TAG
+    def new_tag(self) -> int:
+        return 1 + next(self._numbers) % LARGEST_TAG
+
+    def _tell(self, *words: int) -> None:
+        self._channel.send(bytes_region(msgpack.packb(words)), 0, _QUESTIONS, URGENT)
+
+    def _ask(self, kind: int, tag: int, *arguments: int) -> Operation[Block]:
         answer = self._channel.recv_payload(0, tag)
-        question = bytes_region(msgpack.packb([kind, tag, *arguments]))
-        self._channel.send(question, 0, _QUESTIONS, URGENT)  # if that fails, so does the answer
+        self._tell(kind, tag, *arguments)  # if that fails, so does the answer
         return answer
 
     def advance(self, etypes: int) -> Operation[Block]:
         """Move the shared pointer. The answer is where it was."""
-        return self._ask(_ADVANCE, etypes)
+        return self._ask(_ADVANCE, self.new_tag(), etypes)
 
-    async def lock(self, low: int, high: int, writing: bool) -> int:
-        """Returns the key for `unlock`."""
-        return await answer_of(self._ask(_LOCK, low, high, writing))
+    async def lock(self, tag: int, low: int, high: int, writing: bool) -> None:
+        await answer_of(self._ask(_LOCK, tag, low, high, writing))
 
-    async def unlock(self, key: int) -> None:
-        with contextlib.suppress(errors.MPIError):  # locks end with their keeper
-            await self._ask(_UNLOCK, key)
+    def unlock(self, tag: int) -> None:
+        """Give up the claim, granted or not. It has no answer."""
+        self._tell(_UNLOCK, tag)
 
 
 async def answer_of(asked: Operation[Block]) -> int:

@@ -3,9 +3,10 @@
 import os
 import sys
 
+from mpiaio import errors
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation, start
-from mpiaio.file.open_file import Flight, OpenFile
+from mpiaio.file.open_file import UNSEEN_FAILURE, Flight, OpenFile
 from mpiaio.file.order import ended_within
 from mpiaio.runtime import process
 
@@ -20,7 +21,8 @@ def left(file: OpenFile, closing: Operation[None]) -> Operation[None]:
     """Done when the file is closed, or this rank's own accesses have ended and patience has too."""
 
     async def steps() -> None:
-        await file.own_turns.last
+        if file.last_resize.done:  # else they may be waiting for the others
+            await file.independent_calls_end()
         await ended_within(PATIENCE_SECONDS, closing)
 
     return start(steps())
@@ -39,13 +41,15 @@ def _drain() -> None:
                 _rescue(file, flight)
             else:
                 progress.wait(operation)
-        if (error := file.unread_failure()) is not None:
-            _warn(error)
+        try:
+            file.raise_unseen_failure()
+        except errors.MPIError as error:
+            _warn(error.detail.removeprefix(UNSEEN_FAILURE))
         progress.wait(start(file.delete_if_temporary()))
 
 
 def _rescue(file: OpenFile, flight: Flight) -> None:
-    if write_alone := flight.write_alone:
+    if (write_alone := flight.write_alone) and not flight.is_held_up():
         write = start(write_alone())
         progress.wait(write)
         if write.error is not None:
@@ -55,7 +59,7 @@ def _rescue(file: OpenFile, flight: Flight) -> None:
 
 
 def _warn(cause: object) -> None:
-    print(f"mpiaio: a write that nobody waited for failed: {cause}", file=sys.stderr, flush=True)
+    print(f"mpiaio: {UNSEEN_FAILURE}{cause}", file=sys.stderr, flush=True)
 
 
 def _disown() -> None:

@@ -1,6 +1,8 @@
 """What one rank knows of an open file, and the order of the calls on it."""
 
+import contextlib
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
@@ -27,15 +29,25 @@ T = TypeVar("T")
 
 Steps = Callable[[Meeting], Awaitable[T]]
 
+UNSEEN_FAILURE = "a write that nobody waited for failed: "
+
 
 class Flight:
-    """What the exit needs to know of a call that has not ended."""
+    """What `Sync`, `Close` and the exit need to know of a call that has not ended."""
 
-    def __init__(self, is_write: bool = False) -> None:
+    def __init__(self, is_write: bool = False, must_succeed: bool = False) -> None:
         self.is_write = is_write
-        # Whether it needs a call that another rank has yet to make.
-        self.waits_for_program: Callable[[], bool] = lambda: False
+        self.must_succeed = is_write or must_succeed  # or the program must hear of it
+        self.meeting: Meeting | None = None
+        self.behind: list[Operation[Any]] = []  # collective calls that it must not overtake
         self.write_alone: Callable[[], Coroutine[Any, Any, int]] | None = None
+
+    def is_held_up(self) -> bool:
+        return not all(operation.done for operation in self.behind)
+
+    def waits_for_program(self) -> bool:
+        """Whether it needs a call that another rank has yet to make."""
+        return self.is_held_up() or (self.meeting is not None and not self.meeting.convened)
 
 
 class OpenFile:
@@ -59,10 +71,12 @@ class OpenFile:
         self.keeper_client = KeeperClient(channel)
 
         self.all_calls = Turns()  # a collective call begins when all earlier calls have ended
-        self.own_turns = Turns()  # independent calls, which never wait behind a collective one
+        self.own_turns = Turns()  # independent calls, and changes of the size
         self.shared_turns = Turns()  # uses of the shared pointer
+        self.placed_turns = Turns()  # accesses at the shared pointer, once they have their place
         self.flights: dict[Operation[Any], Flight] = {}  # oldest first
-        self.failed_writes: dict[Operation[Any], errors.MPIError] = {}
+        self.last_resize: Operation[None] = finished(None)
+        self._failed: deque[Operation[Any]] = deque()  # of those that had to succeed
         self.split_access: tuple[str, Operation[None]] | None = None  # between _begin and _end
         self._must_delete = self.rank == 0 and bool(amode & MODE_DELETE_ON_CLOSE)
 
@@ -83,20 +97,36 @@ class OpenFile:
 
     def track(self, operation: Operation[T], flight: Flight | None = None) -> Operation[T]:
         """Make `Close`, the other collective calls and the exit wait for an operation."""
-        self.flights[operation] = flight or Flight()
-        operation.then(self.flights.pop)
+        flight = flight or Flight()
+        flight.behind.append(self.last_resize)
+        self.flights[operation] = flight
+        operation.then(self._land)
         self.all_calls.add(operation)
         return operation
 
-    def note_failed_write(self, write: Operation[Any], error: BaseException) -> None:
-        if not isinstance(error, errors.MPIError):
-            error = errors.MPIError(errors.ERR_IO, f"cannot write {self.path!r}: {error!r}")
-        self.failed_writes[write] = error
+    async def independent_calls_end(self) -> None:
+        await self.own_turns.last
+        await self.placed_turns.last
 
-    def unread_failure(self) -> errors.MPIError | None:
-        """The error of a write whose result the program has never looked at."""
-        failed = list(self.failed_writes.items())
-        return next((error for write, error in failed if not write.consumed), None)
+    def _land(self, operation: Operation[Any]) -> None:
+        if operation.error is not None and self.flights[operation].must_succeed:
+            with contextlib.suppress(IndexError):
+                while self._failed[0].consumed:  # its traceback holds the program's buffer
+                    self._failed.popleft()
+            self._failed.append(operation)
+        del self.flights[operation]
+
+    def raise_unseen_failure(self) -> None:
+        """Raise, once, the error of a write whose result the program has not looked at."""
+        landing = [call for call, flight in self.flights.copy().items() if flight.must_succeed]
+        failed, self._failed = self._failed, deque()
+        for operation in [*failed, *landing]:
+            if (error := operation.error) is None or operation.consumed:
+                continue
+            if not isinstance(error, errors.MPIError):
+                error = errors.MPIError(errors.ERR_IO, f"cannot write {self.path!r}: {error!r}")
+            detail = UNSEEN_FAILURE + error.detail.removeprefix(UNSEEN_FAILURE)
+            raise errors.MPIError(error.error_class, detail)
 
     async def delete_if_temporary(self) -> None:
         if self._must_delete:
@@ -108,14 +138,18 @@ class OpenFile:
                     raise
 
     def collective(
-        self, call: str, prepare: Callable[[], Steps[T]], moves_shared_pointer: bool = False
+        self,
+        call: str,
+        prepare: Callable[[], Steps[T]],
+        moves_shared_pointer: bool = False,
+        must_succeed: bool = False,
     ) -> Operation[T]:
         """Start a collective call, and track it.
 
         `prepare` checks the arguments, does what takes effect at the call, and gives the steps. If
         it raises, so does this, at once; and the other ranks hear of it.
         """
-        flight = Flight()
+        flight = Flight(must_succeed=must_succeed)
         with self.calling:
             operation = self.start_collective(call, prepare, moves_shared_pointer, flight)
             return self.track(operation, flight)
@@ -125,7 +159,7 @@ class OpenFile:
     ) -> Operation[T]:
         """Like `collective`, for a caller who holds `calling`, and tracks the outcome."""
         meeting, earlier = Meeting(self.council, call), self.all_calls.last
-        flight.waits_for_program = lambda: not meeting.convened
+        flight.meeting = meeting
         try:
             steps = prepare()
         except Exception as error:

@@ -14,7 +14,7 @@ from mpiaio.file import constants, descriptor, leaving
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import checked_hints, default_hints
 from mpiaio.file.meeting import CLOSE, Council, Meeting
-from mpiaio.file.open_file import OpenFile
+from mpiaio.file.open_file import Flight, OpenFile
 from mpiaio.objects.info import Info
 
 _DIRECTIONS = {
@@ -123,12 +123,13 @@ async def _quietly(cleanup: Awaitable[object]) -> None:
 
 def close(file: OpenFile) -> Operation[None]:
     """The file is closed whether or not that succeeds."""
+    flight = Flight(must_succeed=True)
 
     async def steps(meeting: Meeting) -> None:
+        await file.independent_calls_end()  # one that a Ctrl-C cut short may be untracked
         await file.descriptor.close()
-        if (error := file.unread_failure()) is not None:
-            detail = f"a write that nobody waited for failed: {error.detail}"
-            raise errors.MPIError(error.error_class, detail)
+        file.raise_unseen_failure()
+        flight.must_succeed = False  # nothing that fails from here on has lost this rank's data
         await meeting.agree()
         if file.amode & constants.MODE_DELETE_ON_CLOSE:
             await file.delete_if_temporary()
@@ -144,14 +145,14 @@ def close(file: OpenFile) -> Operation[None]:
         release()
 
     def release() -> None:
-        file.failed_writes.clear()
-        leaving.open_files.remove(file)
-        if file.keeper is not None:
+        if not flight.must_succeed:  # else the exit checks that the program saw the error
+            leaving.open_files.remove(file)
+        # Ranks that made another call have not closed the file, and may still ask the keeper.
+        if file.keeper is not None and file.council.dissolved is None:
             file.keeper.stop()
 
     with file.calling:
         file.require_usable()
         file.unusable = "was closed"
-        outcome = start(finish(file.collective(CLOSE, lambda: steps)))
-        outcome.then(lambda _: None)
-    return outcome
+        closing = file.start_collective(CLOSE, lambda: steps, False, flight)
+        return file.track(start(finish(closing)), flight)

@@ -1,12 +1,16 @@
 """Keeping composites in the order of their calls."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from mpiaio.engine import background
 from mpiaio.engine.operation import Operation, finished, start
 
 T = TypeVar("T")
+
+# Not GeneratorExit: a composite that is collected, as in a forked child, must set nothing going.
+FAILURES = Exception, KeyboardInterrupt, SystemExit
 
 
 class Turns:
@@ -17,34 +21,38 @@ class Turns:
     def __init__(self) -> None:
         self.last: Operation[None] = finished(None)
 
-    def take(self) -> tuple[Operation[None], Operation[None]]:
-        """What to wait for, and what to finish afterwards."""
-        own: Operation[None] = Operation()
-        before, self.last = self.last, own  # no other thread runs within this statement
-        return before, own
-
     def run(self, steps: Callable[[], Awaitable[T]]) -> Operation[T]:
         """Run a composite when the earlier ones have ended."""
-        before, own = self.take()
 
         async def in_turn() -> T:
-            await before
-            return await steps()
+            own: Operation[None] = Operation()
+            try:  # wherever a Ctrl-C strikes, a turn that was taken ends
+                before, self.last = self.last, own  # no other thread runs within this statement
+                await before
+                result = await steps()
+            except FAILURES:
+                own.finish()
+                raise
+            own.finish()
+            return result
 
-        operation = start(in_turn())
-        operation.then(lambda _: own.finish())
-        return operation
+        return start(in_turn())
 
     def add(self, operation: Operation[Any]) -> None:
         """Make later ones wait for something that runs anyway."""
-        before, own = self.take()
-        operation.then(lambda _: before.then(lambda _: own.finish()))
+        self.run(partial(_end_of, operation))
+
+
+def _end_of(operation: Operation[Any]) -> Operation[None]:
+    """Done when the operation is. It neither fails with it nor counts as reading its result."""
+    ended: Operation[None] = Operation()
+    operation.then(ended.finish)  # compiled, so no Ctrl-C can strike in it
+    return ended
 
 
 def ended_within(seconds: float, operation: Operation[Any]) -> Operation[None]:
     """Done when the operation is, or when the time is up."""
-    ended: Operation[None] = Operation()
+    ended = _end_of(operation)
     timer = background.call_later(seconds, ended.finish)
-    operation.then(lambda _: ended.finish())
     ended.then(lambda _: timer.cancel())
     return ended

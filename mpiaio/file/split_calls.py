@@ -29,7 +29,7 @@ class SplitCalls(FileBase):
         self._begin("Read_at_all", lambda: self._read(offset, buf, collective=True))
 
     def Read_at_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
-        """Wait for what `Read_at_all_begin` started."""
+        """Wait for what `Read_at_all_begin` started, and raise its error if it failed."""
         complete(self._end("Read_at_all"), status)
 
     def Iread_at_all_end(self, buf: BufSpec) -> Request[Status]:
@@ -41,7 +41,7 @@ class SplitCalls(FileBase):
         self._begin("Write_at_all", lambda: self._write(offset, buf, collective=True))
 
     def Write_at_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
-        """Wait for what `Write_at_all_begin` started."""
+        """Wait for what `Write_at_all_begin` started, and raise its error if it failed."""
         complete(self._end("Write_at_all"), status)
 
     def Iwrite_at_all_end(self, buf: BufSpec) -> Request[Status]:
@@ -53,7 +53,7 @@ class SplitCalls(FileBase):
         self._begin("Read_all", lambda: self._read(Pointer.INDIVIDUAL, buf, collective=True))
 
     def Read_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
-        """Wait for what `Read_all_begin` started."""
+        """Wait for what `Read_all_begin` started, and raise its error if it failed."""
         complete(self._end("Read_all"), status)
 
     def Iread_all_end(self, buf: BufSpec) -> Request[Status]:
@@ -65,7 +65,7 @@ class SplitCalls(FileBase):
         self._begin("Write_all", lambda: self._write(Pointer.INDIVIDUAL, buf, collective=True))
 
     def Write_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
-        """Wait for what `Write_all_begin` started."""
+        """Wait for what `Write_all_begin` started, and raise its error if it failed."""
         complete(self._end("Write_all"), status)
 
     def Iwrite_all_end(self, buf: BufSpec) -> Request[Status]:
@@ -77,7 +77,7 @@ class SplitCalls(FileBase):
         self._begin("Read_ordered", lambda: self._read(Pointer.SHARED, buf, collective=True))
 
     def Read_ordered_end(self, buf: BufSpec, status: Status | None = None) -> None:
-        """Wait for what `Read_ordered_begin` started."""
+        """Wait for what `Read_ordered_begin` started, and raise its error if it failed."""
         complete(self._end("Read_ordered"), status)
 
     def Iread_ordered_end(self, buf: BufSpec) -> Request[Status]:
@@ -89,7 +89,7 @@ class SplitCalls(FileBase):
         self._begin("Write_ordered", lambda: self._write(Pointer.SHARED, buf, collective=True))
 
     def Write_ordered_end(self, buf: BufSpec, status: Status | None = None) -> None:
-        """Wait for what `Write_ordered_begin` started."""
+        """Wait for what `Write_ordered_begin` started, and raise its error if it failed."""
         complete(self._end("Write_ordered"), status)
 
     def Iwrite_ordered_end(self, buf: BufSpec) -> Request[Status]:

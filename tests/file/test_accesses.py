@@ -255,3 +255,14 @@ def test_on_several_nodes_atomic_accesses_and_sync_pass_the_caches(tmp_path, mon
         file.Read_at(0, bytearray(1))
         file.Write(b"x")
         assert calls[2:] == ["drop", "sync"]
+
+
+@pytest.mark.mpiaio(ranks=2)
+async def test_accesses_keep_their_order_with_a_change_of_size(tmp_path):
+    async with MPI.File.Iopen(comm, tmp_path / "data", NEW) as file:
+        time.sleep(0.05 * comm.rank)
+        file.Iwrite_shared(b"old" * (1 - comm.rank))
+        file.Iset_size(0)
+        file.Iwrite_at(comm.rank, b"a")
+        file.Iwrite_shared(b"b" * (1 - comm.rank))
+    assert (tmp_path / "data").read_bytes() == b"aa\0b"

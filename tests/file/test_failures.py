@@ -1,6 +1,8 @@
 """Full disks, short transfers, ranks that fail or leave, and the exit."""
 
 import asyncio
+import contextlib
+import gc
 import os
 import resource
 import time
@@ -262,3 +264,107 @@ def test_a_slow_access_is_not_taken_for_a_deadlock(launch):
             comm.recv(source=0)
     """
     launch(PRELUDE + script, env={"MPIAIO_DEADLOCK_SECONDS": "0.3"}).check()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_sync_and_close_raise_a_failure_that_nobody_saw_once():
+    file = MPI.File.Open(comm, "/dev/full", MPI.MODE_WRONLY)
+    if comm.rank == 1:
+        file.Iwrite(b"x")
+    with raises_class(MPI.ERR_NO_SPACE, "nobody waited"):
+        file.Sync()
+    file.Sync()
+    file.Iset_size(1)
+    with raises_class(MPI.ERR_IO, "cannot resize"):
+        file.Close()
+
+
+def test_a_failure_that_only_an_unseen_close_raised_is_reported_at_exit(launch):
+    script = """
+        import contextlib
+        from mpiaio import MPI
+        files = [MPI.File.Open(MPI.COMM_SELF, "/dev/full", MPI.MODE_WRONLY) for _ in range(3)]
+        for file in files:
+            file.Iwrite(b"x")
+        with contextlib.suppress(MPI.Exception):
+            files[0].Close()
+        files[1].Iclose()
+        with files[2]:
+            raise SystemExit
+    """
+    assert launch(script, None).stderr.count("cannot write '/dev/full'") == 2
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_failed_writes_do_not_pile_up_their_buffers():
+    buffers = [bytearray(1), bytearray(1)]
+    with MPI.File.Open(comm, "/dev/full", MPI.MODE_WRONLY) as file:
+        for buffer in buffers:
+            with contextlib.suppress(MPI.Exception):
+                file.Write(buffer)
+        file.Sync()
+        gc.collect()
+        buffers[0].clear()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_the_shared_pointer_outlasts_a_close_of_rank_0_alone(tmp_path):
+    file = MPI.File.Open(comm, tmp_path / "data", NEW)
+    with raises_class(MPI.ERR_NOT_SAME):
+        file.Sync() if comm.rank else file.Close()
+    comm.Barrier()
+    if comm.rank:
+        file.Write_shared(b"x")
+        with raises_class(MPI.ERR_NOT_SAME):
+            file.Close()
+    comm.Barrier()
+
+
+def test_writes_behind_a_resize_that_nobody_joins_do_not_hold_up_the_exit(launch):
+    script = """
+        try:
+            if comm.rank == 0:
+                comm.recv(source=1)
+            with file:
+                file.Iset_size(0)
+                file.Iseek(0, MPI.SEEK_END)
+                for write in (file.Iwrite, file.Iwrite_shared, file.Iwrite_all):
+                    write(b"x")
+                raise KeyError
+        except (KeyError, MPI.Exception):
+            pass
+    """
+    assert launch(PRELUDE + script, timeout=30).check().stderr.count("depends on a call") == 3
+
+
+def test_a_file_stays_usable_wherever_an_interrupt_strikes_an_access(launch):
+    script = """
+        import itertools
+
+        def interrupt_at(number):
+            calls = itertools.count()
+
+            def trace(frame, event, argument):
+                if next(calls) == number:
+                    raise KeyboardInterrupt
+
+            return trace
+
+        for write in (file.Iwrite, file.Iwrite_all):
+            for number in range(100):
+                request = None
+                try:
+                    sys.settrace(interrupt_at(number))
+                    request = write(b"x")
+                except KeyboardInterrupt:
+                    pass
+                sys.settrace(None)
+                try:
+                    request and request.Wait()
+                    file.Sync()
+                except (KeyboardInterrupt, MPI.Exception):
+                    pass
+                file.Write_at(0, b"y")
+        file.Close()
+    """
+    launch(PRELUDE + script, 1, timeout=30).check()
