@@ -4,8 +4,8 @@ import ast
 import inspect
 import re
 import textwrap
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, get_origin
 
 _HEADING = re.compile(r"^(Args|Attributes|Returns|Raises):\n", re.MULTILINE)
 _CLAUSE_END = re.compile(r"[;.] (?=`ERR_)")
@@ -69,21 +69,31 @@ def parse_docstring(text: str | None) -> Docstring:
     )
 
 
-def _annotation(node: ast.expr | None) -> str:
-    if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        return re.sub(r"\b_?T(_co)?\b", "T", node.value)
-    return "" if node is None else re.sub(r"\b_?T(_co)?\b", "T", ast.unparse(node))
+def _annotation(node: ast.expr | None, scope: Mapping[str, object]) -> str:
+    """As it is written, but with private aliases spelled out, since nobody can look them up."""
+
+    def spell_out(name: re.Match[str]) -> str:
+        value = scope.get(name[0])
+        if get_origin(value) is None:
+            return name[0]
+        return re.sub(r"\b([a-z_]+\.)+|ForwardRef\(('\w+')\)", r"\2", str(value)).replace("'", "")
+
+    if node is None:
+        return ""
+    is_quoted = isinstance(node, ast.Constant) and isinstance(node.value, str)
+    text = ast.literal_eval(node) if is_quoted else ast.unparse(node)
+    return re.sub(r"\b_\w+", spell_out, re.sub(r"\b_?T(_co)?\b", "T", text))
 
 
 def parse_signature(function: Callable[..., object]) -> Signature:
     """From the source, where a default is still `ANY_SOURCE` and not a number."""
     node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     assert isinstance(node, ast.FunctionDef)
-    declared = node.args
+    declared, scope = node.args, inspect.unwrap(function).__globals__
 
     def parameter(argument: ast.arg, default: ast.expr | None = None, stars: str = "") -> Parameter:
         text = "" if default is None else ast.unparse(default)
-        return Parameter(stars + argument.arg, _annotation(argument.annotation), text)
+        return Parameter(stars + argument.arg, _annotation(argument.annotation, scope), text)
 
     positional = [*declared.posonlyargs, *declared.args]
     defaults = [None] * (len(positional) - len(declared.defaults)) + declared.defaults
@@ -97,5 +107,5 @@ def parse_signature(function: Callable[..., object]) -> Signature:
         parameters.append(parameter(declared.kwarg, stars="**"))
     return Signature(
         [found for found in parameters if found.name not in ("self", "cls")],
-        _annotation(node.returns),
+        _annotation(node.returns, scope),
     )

@@ -135,7 +135,11 @@ def _describe(name: str, parameter: Parameter, docstring: Docstring, model: Entr
         or next((table[key] for table in shared if key in table), "")
     )
     form = glossary.BUFFER_FORMS.get(parameter.annotation.partition(" ")[0])
-    return f"{text} {form}" if form and "[buffer" not in text else text
+    return f"{text} {form}" if form and "[buffer" not in text and _is_used(text) else text
+
+
+def _is_used(description: str) -> bool:
+    return not description.startswith("Ignored")
 
 
 def _scopes(name: str) -> list[str]:
@@ -183,7 +187,10 @@ def _inherited_errors(found: Entry, model: Entry | None) -> list[str]:
 
 
 def _takes_buffers(found: Entry) -> bool:
-    return any("BufSpec" in parameter.annotation for parameter in found.parameters)
+    return any(
+        "BufSpec" in parameter.annotation and _is_used(text)
+        for parameter, text in found.parameters.items()
+    )
 
 
 def _common_errors(found: Entry) -> list[str]:
@@ -197,7 +204,7 @@ def _common_errors(found: Entry) -> list[str]:
     if _takes_buffers(found):
         errors.append(glossary.BUFFER_ERROR)
     can_wait = "Comm" in scopes and catalog.i_form(found.name) is not None
-    if can_wait and not member.endswith("_buffer"):
+    if can_wait and not member.endswith("_buffer") and not member.startswith("Dup"):
         errors.append(glossary.WAITING_ERROR)
     if inspect.isfunction(catalog.items()[found.name]) and (member[0].isupper() or can_wait):
         errors += [glossary.NULL_ERRORS[scope] for scope in scopes if scope in glossary.NULL_ERRORS]

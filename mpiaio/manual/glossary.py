@@ -102,6 +102,11 @@ PARAMETERS = {
         "size": "A number of bytes.",
         "status": "Gets the amount that was read or written.",
     },
+    **{
+        f"File.{verb}_{kind}_end": {"buf": "Ignored: the access uses the buffer of its `_begin`."}
+        for verb in ("Read", "Write")
+        for kind in ("all", "at_all", "ordered")
+    },
     "Grequest": {"future": "An asyncio or concurrent future."},
     "Group": {
         "group": "The other group.",
@@ -193,6 +198,7 @@ PARAMETER_ERRORS = {
     "Comm": {
         "dest": _RANK,
         "keyval": "`ERR_KEYVAL` if the key is not one for communicators.",
+        "op": "`ERR_OP` if the operation is null, or does not suit the data.",
         "rank": _RANK,
         "root": "`ERR_ROOT` if the root is not a rank.",
         "sendtag": _TAG,

@@ -47,6 +47,8 @@ def _find_dotted(query: str) -> list[str]:
     if query in catalog.items():
         return [query]
     prefix, _, member = query.rpartition(".")
+    if prefix in catalog.constants():  # as in `COMM_WORLD.Send`
+        prefix = type(catalog.constants()[prefix]).__name__
     classes = [name for name, item in catalog.items().items() if isinstance(item, type)]
     owner = next((name for name in classes if name.lower() == prefix.lower()), None)
     if owner is None:
@@ -63,12 +65,14 @@ def _find_dotted(query: str) -> list[str]:
 
 def nearest(query: str) -> list[str]:
     """The names that are spelled most like an unknown one, in the same style."""
-    query = _bare(query)[:_LONGEST_NAME].lower()
+    query = _bare(query)[:_LONGEST_NAME]
+    is_capitalised, query = query.rpartition(".")[2][:1].isupper(), query.lower()
     standard = [*calls_by_standard_name(), *REPLACED]
     if query.startswith("mpi_"):
         names = [*(f"MPI_{name}" for name in catalog.constants()), *standard]
     elif "." in query:
-        names = list(catalog.items())
+        # Of `Comm.Send` and `Comm.send`, the later one is kept.
+        names = sorted(catalog.items(), reverse=is_capitalised)
     else:
         members = sorted((name.rpartition(".")[2] for name in catalog.items()), reverse=True)
         names = [*catalog.constants(), *(name.removeprefix("MPI_") for name in standard), *members]

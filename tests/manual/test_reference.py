@@ -94,6 +94,7 @@ def test_an_entry_has_its_forms_and_what_its_model_says():
         ("MPI_ALLREDUCE", ["Comm.Allreduce"]),
         ("PMPI_Allreduce_c", ["Comm.Allreduce"]),
         ("MPI.Intracomm.Allreduce()", ["Comm.Allreduce"]),
+        ("MPI.COMM_WORLD.Allreduce", ["Comm.Allreduce"]),
         ("comm.spawn", ["Intracomm.Spawn"]),
         ("MPI_Neighbor_alltoallw_init", ["Topocomm.Neighbor_alltoallw_init"]),
         ("MPI_Comm_idup", ["Comm.Idup"]),
@@ -108,6 +109,18 @@ def test_an_entry_has_its_forms_and_what_its_model_says():
 )
 def test_search(query, names):
     assert search.find(query) == names
+
+
+def test_suggestions_keep_the_case_of_the_query():
+    assert search.nearest("Comm.Alreduce")[0] == "Comm.Allreduce"
+    assert search.nearest("comm.alreduce")[0] == "Comm.allreduce"
+
+
+def test_entries_claim_nothing_that_a_call_does_not_do():
+    assert "ERR_PROC_FAILED" not in terminal.show(entry("Comm.Dup"))
+    assert "ERR_COUNT" not in terminal.show(entry("File.Iread_all_end"))
+    assert "ERR_OP" in terminal.show(entry("Intracomm.Scan"))
+    assert not [name for name in catalog.items() if re.search(r"\b_", entry(name).synopsis)]
 
 
 def test_every_item_has_a_place_in_the_site():
