@@ -5,16 +5,19 @@ the transfer ended. So the checks give the same verdict in every run.
 """
 
 import threading
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
 from mpiaio import errors
+from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.datatypes.region import Region
 from mpiaio.diagnosis.footprints import Footprint, Footprints, checksum
 from mpiaio.diagnosis.last_sends import LastSends
 from mpiaio.engine import signatures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.operation import Operation
+from mpiaio.objects import interception
 from mpiaio.profiling import taps, wrappers
 from mpiaio.profiling.buffers import region_among
 from mpiaio.profiling.wrappers import Call
@@ -23,6 +26,7 @@ from mpiaio.requests.ticket import Ticket
 from mpiaio.runtime import process
 
 MOST_PROBLEMS = 20
+_COMPLETING = ("flush", "unlock")  # these free the buffers of a window's requests too
 
 
 class _Flight:
@@ -30,6 +34,7 @@ class _Flight:
 
     def __init__(self, call: Call) -> None:
         self.origin = f"the {call.name} at {call.site}"
+        self.window = call.args[0] if call.owner == "Win" else None
         self.ticket: Ticket | None = None
         self.operation: Operation[Any] | None = None
         self.sends: list[Operation[Any]] = []
@@ -53,6 +58,16 @@ class _Flight:
         detail = f"the send buffer of {self.origin} was modified while the request was in flight"
         return errors.MPIError(errors.ERR_BUFFER, f"strict: {detail}")
 
+    def fail_if_modified(self) -> None:
+        """For a complete request that is used as a future, whose error is read later."""
+        ticket, operation = self.ticket, self.operation
+        if ticket is None or operation is None or not operation.done or operation.error is not None:
+            return
+        if (error := self.modification()) is not None:
+            self.operation = Operation()  # all requests that complete at their call share one
+            self.operation.fail(error)
+            ticket.begin(self.operation)
+
 
 class Strict(taps.Tap):
     synchronous = True
@@ -63,6 +78,7 @@ class Strict(taps.Tap):
         signatures.strict = True
         taps.add(self)
         wrappers.install(self, pausable=False)
+        interception.install(self._cover_done)
         process.on_world(self._forget)  # a forked child has none of its parent's requests
         process.on_finalize(self._finalize)
 
@@ -81,6 +97,8 @@ class Strict(taps.Tap):
             self._note_arguments(call)
             result = call.proceed()
             self._adopt(call, call.started(result), begun)
+            if call.owner == "Win" and call.name.lower().lstrip("i").startswith(_COMPLETING):
+                self._release_accesses(call.args[0])
             return result
         except errors.MPIError as error:
             raise self._sends.explain(
@@ -97,9 +115,12 @@ class Strict(taps.Tap):
         if not name.startswith(("I", "R")) or "recv" in name.lower() or "send" in name:
             return
         read = written = ""
+        if call.arguments.get("root") in (ROOT, PROC_NULL):  # some of its buffers are ignored
+            return
         if name == "Ibcast":
-            is_root = not call.args[0].is_inter and call.arguments["root"] == call.args[0].rank
-            read = "buf" if is_root else ""
+            if not call.args[0].is_inter:
+                is_root = call.arguments.get("root") == call.args[0].rank
+                read, written = ("buf", "") if is_root else ("", "buf")
         elif name.startswith("Iwrite") or name in ("Rput", "Raccumulate"):
             read = "buf" if call.owner == "File" else "origin"
         elif name.startswith("Iread") or name == "Rget":
@@ -187,13 +208,12 @@ class Strict(taps.Tap):
         given = (
             call.args[0] if isinstance(call.args[0], Request) else call.arguments.get("requests")
         )
-        requests = given if isinstance(given, list | tuple) else [given]
+        requests = given if isinstance(given, Collection) else [given]
         found = (self._flights.get(each._state) for each in requests if isinstance(each, Request))
         flights = [flight for flight in found if flight is not None and not flight.is_over]
         if call.name == "await":
             for flight in flights:
-                if flight.operation and flight.operation.done and flight.operation.error is None:
-                    flight.operation.error = flight.modification()
+                flight.fail_if_modified()
                 call.on_completion(partial(self._awaited, flight))
             return call.proceed()
         result = call.proceed()
@@ -206,6 +226,24 @@ class Strict(taps.Tap):
         if fault := next((fault for fault in faults if fault is not None), None):
             raise fault
         return result
+
+    def _cover_done(self, name: str, real: interception.Call) -> interception.Call:
+        """A future's `done` is no MPI call, but it too shows the program that a buffer is free."""
+
+        def done(request: Request[Any]) -> bool:
+            is_done: bool = real(request)
+            flight = self._flights.get(request._state) if is_done else None
+            if flight and not flight.is_over and not request._state.pending:
+                flight.fail_if_modified()
+                self._release(flight, keep_request=True)
+            return is_done
+
+        return done if name == "Request.done" else real
+
+    def _release_accesses(self, window: object) -> None:
+        for flight in list(self._flights.values()):
+            if flight.window == window:
+                self._release(flight, keep_request=True)
 
     def _awaited(self, flight: _Flight, call: Call) -> None:
         if flight.is_over:

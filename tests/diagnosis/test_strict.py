@@ -70,8 +70,19 @@ async def test_mistakes_raise():
     for receive in (comm.Irecv, comm.Recv):
         with pytest.raises(MPI.Exception, match=f"{here(1)} overlaps that of the Irecv at {line}"):
             receive(data[:, 3], other)
+    with pytest.raises(MPI.Exception, match=r"the Ibcast at .* overlaps"):
+        comm.Ibcast(data, other)
     comm.Send(np.ones(8), other)
     request.Wait()
+
+    win = MPI.Win.Allocate(data.nbytes, comm=MPI.COMM_SELF)
+    win.Lock(0)
+    request = win.Rput(data, 0)
+    data += 1
+    with pytest.raises(MPI.Exception, match=r"the Rput at .* was modified"):
+        await request
+    await win.Rput(data, 0)  # it does not inherit that error
+    win.Unlock(0)
 
 
 @pytest.mark.mpiaio(ranks=2, env=STRICT)
@@ -104,6 +115,21 @@ async def test_correct_uses_pass():
         pass
     grid += 1
     request.Wait()
+
+    request = comm.Isend(grid, other)
+    comm.Recv(np.zeros(16), other)
+    while not request.done():
+        pass
+    grid += 1
+    request.Wait()
+
+    win = MPI.Win.Allocate(grid.nbytes, comm=comm)
+    win.Lock(other)
+    request = win.Rput(grid, other)
+    win.Unlock(other)
+    grid += 1
+    request.Wait()
+    win.Free()
 
 
 def program(text):
