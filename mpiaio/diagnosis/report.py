@@ -11,6 +11,8 @@ from types import FrameType
 from typing import Any
 
 from mpiaio.collectives.schedule import Schedule
+from mpiaio.collectives.signatures import NO_ROOT, Signature
+from mpiaio.comm.intracomm import COMM_SELF, COMM_WORLD
 from mpiaio.comm.state import CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG
 from mpiaio.diagnosis import sites
@@ -68,14 +70,15 @@ class _Report:
     @cached_property
     def _comms(self) -> dict[int, CommState]:
         """Found by the collector, so that making a communicator need not register it."""
-        states = (each for each in gc.get_referrers(CommState) if type(each) is CommState)
+        states = [each for each in gc.get_referrers(CommState) if type(each) is CommState]
+        states += COMM_WORLD._state, COMM_SELF._state  # which `gc.freeze` would hide
         return {state.channel.id: state for state in states if hasattr(state, "channel")}
 
     def _comm(self, context: int) -> str:
         state = self._comms.get(context - context % _CONTEXTS_PER_TEAM)
         if state is None or not context:
             return "an inner or freed communicator"
-        size = len(state.channel.peers)
+        size = len(state.team.channel.peers)  # both groups of an intercommunicator
         return state.name or f"communicator {state.channel.id >> 4 & 0xFFFF:04x} of {size} ranks"
 
     def _is_programs(self, context: int) -> bool:
@@ -84,7 +87,7 @@ class _Report:
     def _operation(self, operation: Operation[Any]) -> str | None:
         self._told.add(operation)
         if isinstance(operation, Schedule):
-            return f"{operation.program.name} on {self._comm(operation.team.channel.id)}"
+            return self._collective(operation)
         if isinstance(operation, Receive) and self._is_programs(operation.context):
             rank, tag = operation.wanted_source, operation.wanted_tag
             who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.channel.peers[rank], rank)
@@ -94,6 +97,16 @@ class _Report:
             return self._send(operation) if operation in self._sends else None
         return "generalized request" if isinstance(operation, UserOperation) else None
 
+    def _collective(self, schedule: Schedule[Any]) -> str | None:
+        """With its root and operation: ranks that disagree on a root may all wait to receive."""
+        program, team = schedule.program, schedule.team
+        if " " in program.name:  # a step of another call, whose own name says more
+            return None
+        keys = (key for key, planned in list(team.plans.items()) if planned is program)
+        named = next((Signature(call.code, root, op) for call, root, _, op in keys), None)
+        name = Signature.unpack(named.pack()) if named and named.root >= NO_ROOT else program.name
+        return f"{name} on {self._comm(team.channel.id)}"
+
     def _send(self, send: Send) -> str:
         peer = self._sends[send]
         who = _peer(peer, self._comms[send.context].channel.peers.index(peer))
@@ -102,8 +115,8 @@ class _Report:
     def _wait(self, verb: str, name: str, site: sites.Site, waited: Operation[Any] | None) -> str:
         parts = parts_of(waited) if waited else []
         details = list(dict.fromkeys(filter(None, map(self._operation, parts))))
-        if len(details) == 1 and details[0].lower().startswith(f"{name.lower()} on "):
-            return f"{verb} {name} {details[0].partition(' ')[2]} at {site}"
+        if len(details) == 1 and details[0].startswith((f"{name} on ", f"{name}(")):
+            return f"{verb} {details[0]} at {site}"
         if len(details) > MOST_ITEMS:
             details[MOST_ITEMS:] = [f"{len(details) - MOST_ITEMS} more"]
         return f"{verb} {name} at {site}{': ' * bool(details)}{'; '.join(details)}"
@@ -126,7 +139,8 @@ class _Report:
             elif _is_asyncio(frames[thread]):
                 self.facts.append(f"runs an event loop{where}")
             elif thread == main:
-                self.facts.append(f"is outside MPI at {site}")
+                own = (f for f in sites.outwards(caller) if not _is_standard(f))
+                self.facts.append(f"is outside MPI at {sites.site_of(next(own, caller))}")
         if len(frames) > MOST_ITEMS:
             self.facts.append(f"has {len(frames) - MOST_ITEMS} more threads")
 
@@ -157,6 +171,8 @@ class _Report:
 
     def add_messages(self) -> None:
         self.facts += _some(map(self._message, inbox.unmatched_messages()), "unmatched messages")
+        if (mismatch := signatures.unreported_mismatch()) is not None:
+            self.facts.append(f"has found that {getattr(mismatch, 'detail', mismatch)}")
 
     def _message(self, message: inbox.Message) -> str:
         context, source, tag, size = message.envelope
@@ -175,7 +191,11 @@ def _task_frames(task: Any) -> Iterator[FrameType]:
 
 
 def _is_asyncio(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith(("asyncio.", "uvloop", "selectors"))
+    return sites.package_of(frame) in ("asyncio", "uvloop", "selectors")
+
+
+def _is_standard(frame: FrameType) -> bool:
+    return sites.package_of(frame) in sys.stdlib_module_names
 
 
 def _awaited_operations(future: Any) -> list[Operation[Any]]:

@@ -22,8 +22,12 @@ def site_of(frame: FrameType | None) -> Site:
     return Site("<exit>", 0) if frame is None else Site(frame.f_code.co_filename, frame.f_lineno)
 
 
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def is_library(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("mpiaio.")
+    return package_of(frame) == "mpiaio"
 
 
 def outwards(frame: FrameType | None) -> Iterator[FrameType]:

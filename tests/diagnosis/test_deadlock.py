@@ -91,10 +91,10 @@ STUCK = {
         """
         from concurrent.futures import ThreadPoolExecutor
         file = MPI.File.Open(comm, "data", MPI.MODE_CREATE | MPI.MODE_WRONLY)
-        file.Write_all(b"x") if rank else ThreadPoolExecutor().submit(comm.Barrier).result()
+        file.Write_all(b"x") if rank else ThreadPoolExecutor().submit(comm.bcast, 0, 1).result()
         """,
         {"ranks": 2},
-        r"rank 0 waits in Barrier .*rank 1 waits in Write_all at",
+        r"outside MPI at script0.py:10.*rank 0 waits in bcast\(root=1\) on .*1 waits in Write_all",
     ),
     "a world of one": (
         "comm.recv(source=0)",
