@@ -184,7 +184,7 @@ class _Waking:
     def __call__(self, request: Request[Any]) -> None:
         operation = request._state.operation
         try:
-            self.call._complete(operation and operation.error)
+            self.call._complete(operation.error if operation else None)
         finally:
             self._callback(request)
 

@@ -104,6 +104,18 @@ def test_memory_stays_bounded(launch, tmp_path):
     assert len(events_of(tmp_path / "run.json", "f")) == 30000
 
 
+def test_events_of_one_call_may_fill_several_messages(launch, tmp_path):
+    text = """
+        from mpiaio import MPI
+        from mpiaio.profiling import recorder
+        from mpiaiod import wire
+        recorder.BATCH, recorder.LARGEST_BATCH, wire.MAX_FRAME = 10, 100, 30_000
+        MPI.Prequest.Startall([MPI.COMM_WORLD.Send_init(b"", 0) for _ in range(1000)])
+    """
+    launch(text, 1, options=["--trace", "run.json"]).check()
+    assert len(events_of(tmp_path / "run.json", "s")) == 1000
+
+
 def test_without_a_launcher(launch, tmp_path):
     text = """
         import os, subprocess, sys
