@@ -39,19 +39,22 @@ async def employ(number: int, backlog: list[range], results: dict[range, int]) -
     args = [__file__, "doomed" if number == 0 else "safe"]
     worker = await MPI.COMM_SELF.Ispawn(sys.executable, args)
     print(f"worker {number} joined")
-    with worker:
+    task = None
+    try:
         while backlog:
             task = backlog.pop()
-            try:
-                results[task] = await worker.isendrecv(task, dest=0, source=0)
-            except MPI.Exception as error:
-                if error.Get_error_class() != MPI.ERR_PROC_FAILED:
-                    raise
-                print(f"worker {number} died: {task} goes to another")
-                backlog.append(task)
-                return False
+            results[task] = await worker.isendrecv(task, dest=0, source=0)
         await worker.isend(None, dest=0)
         await worker.Idisconnect()
+    except MPI.Exception as error:
+        if error.Get_error_class() != MPI.ERR_PROC_FAILED:
+            raise
+        if task is not None and task not in results:
+            print(f"worker {number} died: {task} goes to another")
+            backlog.append(task)
+        return False
+    finally:
+        worker.free()
     return True
 
 

@@ -78,7 +78,8 @@ class Names:
 
     def _publish(self, name: str, entry: _Entry) -> Message:
         if taken := self._entries.get(name):
-            return {"error": f"the name {_shown(name)} is already published, by {_who(taken.owner)}"}
+            holder = _who(taken.owner)
+            return {"error": f"the name {_shown(name)} is already published, by {holder}"}
         self._entries[name] = entry
         self._log(f"name {_shown(name)} published by {_who(entry.owner)}")
         for key in [key for key, waiter in self._waiters.items() if waiter.name == name]:
