@@ -1,6 +1,7 @@
 """Fixtures for tests that start whole jobs."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,8 @@ import pytest
 from launching import LAUNCHER, Running
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin as NumPy is imported
+# A shell's `&` makes SIGINT ignored, and the jobs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

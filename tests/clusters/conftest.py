@@ -13,6 +13,7 @@ from launching import BIN, Running
 
 HERE = Path(__file__).parent
 PATH = f"{BIN}:{os.environ['PATH']}:/usr/sbin:/sbin"
+INSTALLATION = sorted({str(HERE.parents[1]), sys.prefix, sys.base_prefix})  # it may be under /tmp
 
 
 def unavailable(reason):
@@ -69,7 +70,7 @@ def bring_up(script, programs):
     # Not pytest's directory: munged wants one that everybody can traverse.
     with tempfile.TemporaryDirectory(prefix="mpiaio-", dir="/tmp") as name:
         hold = ["sh", "-c", "echo up; read line"]
-        environment = os.environ | {"PATH": PATH}
+        environment = os.environ | {"PATH": PATH, "SHARED_DIRS": "\n".join(INSTALLATION)}
         keeper = Running([HERE / script, name, *hold], stdin=subprocess.PIPE, env=environment)
         try:
             assert keeper.line(60) == "up"
@@ -96,8 +97,6 @@ def slurm():
 @pytest.fixture
 def ssh_hosts():
     """hostA, hostB and hostC, which have a /tmp each."""
-    if any(Path(place).is_relative_to("/tmp") for place in (sys.prefix, HERE)):
-        unavailable("the ssh hosts cannot see a checkout or an environment under /tmp")
     for cluster in bring_up("hosts-up.sh", ["sshd", "ssh", "ip", "nft"]):
         cluster.environment["MPIAIO_RUNTIME_DIR"] = "/tmp/run"
         yield cluster

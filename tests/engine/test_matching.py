@@ -69,12 +69,12 @@ def test_random_sends_receives_probes_and_cancels(seed):
         if action == "send":
             source, tag = draw.randrange(3), draw.randrange(3)
             data = np.full(draw.choice([1, 1, 500, 12_000, 40_000]), step, "i4")
+            world.Barrier()  # or it could arrive while rank 0 is still at an earlier step
             if world.rank == source:
                 sends.append(comm.Isend(data, 0, tag))
                 world.Ssend(b"", 0) if source else None
             elif world.rank == 0:
                 world.Recv(bytearray(), source)  # on the same link, so the envelope is here
-            world.Barrier()
             model.arrive((step, source, tag))
         elif action == "post":
             post(step, pattern)
