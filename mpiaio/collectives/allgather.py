@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from mpiaio.collectives.blocks import Form, equal_regions, form
+from mpiaio.collectives.blocks import Form, form
 from mpiaio.collectives.gather import BLOCKS, OWN
-from mpiaio.collectives.operands import is_in_place
+from mpiaio.collectives.operands import equal_regions, is_in_place, vector_regions
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
-from mpiaio.datatypes.buffers import vector_regions
 from mpiaio.datatypes.region import region_of
 
 
@@ -68,5 +67,4 @@ def allgather(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Sched
     in_place = team.remote is None and is_in_place(sendbuf)
     own = blocks[team.rank] if in_place else region_of(sendbuf, False)
     nbytes = blocks[0].nbytes if form.call.sized else max(block.nbytes for block in blocks)
-    program = team.plans[form.call, NO_ROOT, nbytes.bit_length(), NO_OP]
-    return Schedule(team, program, [own, *blocks])
+    return team.prepare_blocks(form.call, [own, *blocks], NO_ROOT, nbytes)

@@ -1,13 +1,13 @@
 """Alltoall. The slots are the p blocks to receive, then the p blocks to send."""
 
-from mpiaio.collectives.blocks import Form, equal_regions, form
-from mpiaio.collectives.operands import is_in_place
+from mpiaio.collectives.blocks import Form, form
+from mpiaio.collectives.operands import equal_regions, is_in_place, vector_regions
 from mpiaio.collectives.plan import Call, Plan
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
-from mpiaio.datatypes.buffers import vector_regions, w_regions
+from mpiaio.datatypes.buffers import w_regions
 
 
 def direct(plan: Plan) -> None:
@@ -93,5 +93,4 @@ def alltoall(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Schedu
         call = _IN_PLACE[call]
     else:
         slots += parse(sendbuf, False, team.partners)
-    size_class = slots[0].nbytes.bit_length() if call.sized else 0
-    return Schedule(team, team.plans[call, NO_ROOT, size_class, NO_OP], slots)
+    return team.prepare_blocks(call, slots, NO_ROOT, slots[0].nbytes if call.sized else 0)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mpiaio.collectives.operands import equal_regions
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.datatypes.buffers import block_region
 from mpiaio.datatypes.region import Region
 
 # Takes an argument, whether it must be writable, and the number of blocks.
@@ -20,9 +20,3 @@ class Form(NamedTuple):
 
 def form(name: str, write: Callable[[Plan], None], parse: Parser) -> Form:
     return Form(Call(name, write, sized=parse is equal_regions), parse)
-
-
-def equal_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
-    whole = block_region(spec, writable, blocks)
-    count = whole.count // blocks if blocks else 0
-    return [whole.slice(at * count, count) for at in range(blocks)]

@@ -1,13 +1,11 @@
 """Gather. Slot 0 is a rank's own block, and the root has a slot for each rank's after it."""
 
-from mpiaio.collectives.blocks import Form, equal_regions, form
-from mpiaio.collectives.operands import is_in_place
+from mpiaio.collectives.blocks import Form, form
+from mpiaio.collectives.operands import equal_regions, is_in_place, vector_regions
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_OP
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, shifted
-from mpiaio.datatypes.buffers import vector_regions
 from mpiaio.datatypes.region import Region, region_of
 
 OWN, BLOCKS = 0, 1
@@ -68,5 +66,5 @@ def rooted(
         in_place = is_root and is_in_place(own)
         slots[OWN] = slots[BLOCKS + root] if in_place else region_of(own, not inward)
     block = slots[-1]
-    size_class = block.nbytes.bit_length() if block is not None and form.call.sized else 0
-    return Schedule(team, team.plans[form.call, root, size_class, NO_OP], slots)
+    nbytes = block.nbytes if block is not None and form.call.sized else 0
+    return team.prepare_blocks(form.call, slots, root, nbytes)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from mpiaio.collectives.blocks import Parser, equal_regions
+from mpiaio.collectives.blocks import Parser
+from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Call, Plan
 from mpiaio.collectives.schedule import Program, Schedule
 from mpiaio.collectives.signatures import NO_OP, NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.constants import PROC_NULL
-from mpiaio.datatypes.buffers import vector_regions, w_regions
+from mpiaio.datatypes.buffers import w_regions
 from mpiaio.datatypes.region import region_of
 
 ALLGATHER = "Neighbor_allgather", equal_regions

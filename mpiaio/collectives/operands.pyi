@@ -7,6 +7,12 @@ from mpiaio.datatypes.region import Region
 def is_in_place(spec: object) -> bool:
     """Whether a buffer argument is `IN_PLACE`, `[IN_PLACE, ...]` or None."""
 
+def equal_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
+    """The blocks of a plain form's argument."""
+
+def vector_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
+    """`buffers.vector_regions`, with a fast path for the common arguments."""
+
 def everywhere(team: Team, call: Call, sendbuf: object, recvbuf: object, op: Op) -> Schedule[None]:
     """A reduction to which every rank gives, and from which it gets, the same number of items."""
 

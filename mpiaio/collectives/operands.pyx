@@ -1,9 +1,12 @@
 """The operands of collectives."""
 
+from libc.stdint cimport int64_t
+
 from mpiaio.datatypes.kernels cimport Reduction
-from mpiaio.datatypes.region cimport Region, region_of
+from mpiaio.datatypes.region cimport Region, region_of, typed_buffer
 
 from mpiaio.collectives.signatures import NO_ROOT
+from mpiaio.datatypes import buffers
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.datatypes.sentinels import IN_PLACE
 
@@ -15,6 +18,49 @@ cpdef bint is_in_place(spec) except -1:
     if type(spec) is list or type(spec) is tuple:
         return len(spec) > 0 and spec[0] is IN_PLACE
     return spec is IN_PLACE or spec is None
+
+
+def equal_regions(spec, bint writable, int64_t blocks):
+    cdef Region whole = None
+    if type(spec) is not list and type(spec) is not tuple:
+        whole = typed_buffer(spec, None, None, writable)
+    if whole is None or not blocks or whole.count % blocks:
+        whole = buffers.block_region(spec, writable, blocks)
+    cdef int64_t at, count = whole.count // blocks if blocks else 0
+    return [whole.slice(at * count, count) for at in range(blocks)]
+
+
+def vector_regions(spec, bint writable, int64_t blocks):
+    data, counts, displacements, datatype = buffers.unpack(spec, (tuple,))
+    cdef Region whole = typed_buffer(data, None, datatype, writable)
+    regions = None if whole is None else plain_blocks(whole, counts, displacements, blocks)
+    return buffers.vector_regions(spec, writable, blocks) if regions is None else regions
+
+
+cdef list plain_blocks(Region whole, given_counts, displacements, int64_t blocks):
+    """Blocks that plainly lie within `whole`. Otherwise None."""
+    cdef list counts = listed(given_counts, blocks), starts = listed(displacements, blocks)
+    if counts is None or (starts is None and displacements is not None):
+        return None
+    cdef list regions = []
+    end = 0
+    for at, count in enumerate(counts):
+        start = end if starts is None else starts[at]
+        if type(count) is not int or type(start) is not int:
+            return None
+        end = start + count
+        if not 0 <= start <= end <= whole.count:
+            return None
+        regions.append(whole.slice(start, count))
+    return regions
+
+
+cdef list listed(values, int64_t length):
+    if type(values) is tuple:
+        values = list(values)
+    elif type(values) is not list and hasattr(values, "tolist"):
+        values = values.tolist()
+    return values if type(values) is list and len(values) == length else None
 
 
 def everywhere(team, call, sendbuf, recvbuf, op):

@@ -1,12 +1,12 @@
 """Scatter. Its slots are those of a gather."""
 
-from mpiaio.collectives.blocks import Form, equal_regions, form
+from mpiaio.collectives.blocks import Form, form
 from mpiaio.collectives.gather import BLOCKS, OWN, rooted
+from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, shifted
-from mpiaio.datatypes.buffers import vector_regions
 
 
 def direct(plan: Plan) -> None:

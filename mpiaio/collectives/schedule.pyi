@@ -54,6 +54,11 @@ class Sequencer:
     ) -> Schedule[None]:
         """A call on buffers whose size is that of the first slot."""
 
+    def prepare_blocks(
+        self, call: Call, slots: list[Any], root: int, nbytes: int
+    ) -> Schedule[None]:
+        """A call that moves blocks. `nbytes` is a size that all ranks agree on, or 0."""
+
     def pass_token(self, call: Call, token: Region) -> None:
         """Run a plan that only sends and receives one slot, and wait for it.
 

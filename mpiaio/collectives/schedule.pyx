@@ -92,6 +92,11 @@ cdef class Sequencer:
         schedule.bind(self, program, slots, reduction)
         return schedule
 
+    def prepare_blocks(self, call, list slots not None, int root, int64_t nbytes):
+        cdef Schedule schedule = Schedule.__new__(Schedule)
+        schedule.bind(self, self.program_for(call, root, nbytes, 0), slots, None)
+        return schedule
+
     def pass_token(self, call, Region token not None):
         cdef Program program = self.program_for(call, NO_ROOT, 0, 0)
         cdef int tag = self.enter(program.signature) & TAG_MASK
@@ -239,7 +244,9 @@ cdef class Schedule(Operation):
     cdef int give_up(self, error) except -1:
         self.slots = self.reduction = self.incoming = None
         if (self.team.channel.id, self.place) in doomed:  # this call reports it, not the next
-            self.team.channel.pending_error = None
+            found, self.team.channel.pending_error = self.team.channel.pending_error, None
+            if found is not None and isinstance(error, errors.MPIError):
+                error = found  # a refused receive's copy of it would not doom the peers' calls
         if isinstance(error, Exception):  # anything else is raised at once
             self.unread = UnreadError(f"{self.program.name} failed, and nobody waited: {error}")
         try:

@@ -66,7 +66,7 @@ def code_of(name: str) -> int:
 FORK = Signature(code_of("a call that makes a communicator, window, file or persistent request"))
 
 
-def _mismatch(channel: Channel, source: int, our_bits: int, their_bits: int) -> BaseException:
+def _mismatch(channel: Channel, source: int, our_bits: int, their_bits: int) -> errors.MPIError:
     ours, theirs = Signature.unpack(our_bits), Signature.unpack(their_bits)
     we, they = _rank_name(channel, channel.rank), _rank_name(channel, source)
     if str(ours) != str(theirs):

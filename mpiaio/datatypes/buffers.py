@@ -39,7 +39,7 @@ def item_of(datatype: object) -> Item:
     return Datatype._state_of(datatype).item()
 
 
-def _unpack(spec: Any, pair_types: tuple[type[Sequence[Any]], ...]) -> tuple[Any, Any, Any, Any]:
+def unpack(spec: Any, pair_types: tuple[type[Sequence[Any]], ...]) -> tuple[Any, Any, Any, Any]:
     """Split an argument into its buffer, count, displacement and datatype. Each may be None."""
     if is_bare(spec):
         if spec is None:
@@ -85,7 +85,7 @@ def _items_in(nbytes: int, item: Item) -> int:
 
 
 def _parse(spec: object, writable: bool, blocks: int = 1) -> Region:
-    data, count, displacement, datatype = _unpack(spec, (list, tuple))
+    data, count, displacement, datatype = unpack(spec, (list, tuple))
     memory = _memory_of(data, writable)
     displacement = 0 if displacement is None else index(displacement)
     if displacement < 0:
@@ -133,7 +133,7 @@ def _is_number(value: object) -> bool:
 
 def vector_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
     """The blocks of a v-form's argument, whose displacements count items."""
-    data, counts, displacements, datatype = _unpack(spec, (tuple,))
+    data, counts, displacements, datatype = unpack(spec, (tuple,))
     memory = _memory_of(data, writable)
     item = _item_for(memory, datatype, counts is None and memory.nbytes > 0)
     if counts is None:
@@ -162,7 +162,7 @@ def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
         raise TypeError("message: expecting [buffer, counts, displacements, datatypes]")
     if len(spec) == 2:
         spec = [spec[0], None, None, spec[1]]
-    data, counts, displacements, datatypes = _unpack(spec, (list, tuple))
+    data, counts, displacements, datatypes = unpack(spec, (list, tuple))
     if counts is None and displacements is None and data is not None and data is not BOTTOM:
         counts, displacements = [1] * blocks, [0] * blocks
     if counts is None or displacements is None:

@@ -25,6 +25,7 @@ cdef class Region:
     # `offset` counts packed bytes, and may fall inside an element.
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept
+    cpdef Region slice(self, int64_t first, int64_t count)
 
 
 @cython.no_gc
@@ -34,4 +35,5 @@ cdef class Block(Region):
 
 cpdef Region region_of(object spec, bint writable)
 cpdef Region bytes_region(object data)
+cdef Region typed_buffer(object data, object given_count, object datatype, bint writable)
 cdef Block new_block(int64_t nbytes)

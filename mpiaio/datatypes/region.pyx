@@ -95,7 +95,7 @@ cdef class Region:
     def address(self):
         return <uintptr_t>self.base
 
-    def slice(self, int64_t first, int64_t count):
+    cpdef Region slice(self, int64_t first, int64_t count):
         cdef Item item = <Item>self.item
         if first < 0 or count < 0 or count > self.count - first:
             raise IndexError(f"{count} items from {first} are outside a region of {self.count}")
@@ -290,7 +290,7 @@ def copy(Region source not None, Region target not None):
     cdef int64_t offset = 0, taken
     if source.nbytes > target.nbytes:
         raise ValueError(f"{source.nbytes} bytes do not fit in {target.nbytes}")
-    if source.dense and target.dense:
+    if source.dense and target.dense and abs(<int64_t>(source.base - target.base)) < source.nbytes:
         memmove(target.base, source.base, source.nbytes)
     elif source.dense:
         target.write(0, source.base, source.nbytes)

@@ -10,7 +10,8 @@ from mpiaio.engine.doorbell cimport add_link, depart, remove_link
 from mpiaio.engine.inbox cimport SENDER_GONE, new_message
 from mpiaio.engine.operation cimport Operation, enter_engine, leave_engine, settle
 from mpiaio.engine.outbox cimport (
-    ACCEPT, CREDIT, DATA, EAGER, GOODBYE, OFFER, RECALL, RECALLED, Send, flush_backlog
+    ACCEPT, CREDIT, DATA, EAGER, FETCHED, GOODBYE, LEND, OFFER, RECALL, RECALLED, Send,
+    flush_backlog,
 )
 from mpiaio.transport.link cimport Header
 
@@ -34,11 +35,14 @@ cdef class Endpoint(Sink):
             self.current = new_message(header, self, self.outbox)
             if header.kind == OFFER or header.length < header.size:
                 self.arriving[header.id] = self.current
+            self.current.loan, self.loan.token = self.loan, 0
             self.current.arrive()
         elif header.kind == DATA:
             self.current = self.arriving.get(header.id)  # none if it was recalled, then pushed
-        elif header.kind == ACCEPT or header.kind == RECALLED:
-            self.outbox.answered(header.id, header.kind == ACCEPT)
+        elif header.kind in (ACCEPT, FETCHED, RECALLED):
+            self.outbox.answered(header.id, header.kind)
+        elif header.kind == LEND:
+            self.loan = Loan(header.context, header.size, header.signature)
         elif header.kind == CREDIT:
             self.outbox.credit += header.size
         elif header.kind == RECALL:
@@ -147,7 +151,7 @@ cdef class Endpoint(Sink):
             # An offer that is still queued must go as an envelope first.
             if self.outbox.stalled is None and not self.outbox.envelopes:
                 for id in list(self.outbox.offers):
-                    self.outbox.answered(id, True)
+                    self.outbox.answered(id, ACCEPT)
         finally:
             leave_engine(collecting)
 

@@ -5,7 +5,7 @@ from mpiaio.datatypes.region cimport Block, Region
 from mpiaio.engine.matching cimport Entry, Table
 from mpiaio.engine.operation cimport Operation
 from mpiaio.engine.outbox cimport Outbox
-from mpiaio.transport.link cimport Header
+from mpiaio.transport.link cimport Header, Loan
 
 
 cdef enum:  # what a Receive does with its message
@@ -27,6 +27,7 @@ cdef class Receive
 @cython.no_gc
 cdef class Message:
     cdef Header header
+    cdef Loan loan
     cdef Entry[4] entries
     cdef uint64_t arrival
     cdef readonly object sender
@@ -64,6 +65,7 @@ cdef class Receive(Operation):
 
 
 cdef Table unmatched
+cdef object on_loan
 
 cdef Message new_message(const Header* header, object sender, Outbox outbox)
 cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) except -1

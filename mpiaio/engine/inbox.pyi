@@ -10,6 +10,9 @@ class Message:
     envelope: tuple[int, int, int, int]  # context, source, tag, size
     signature: int
 
+class StrayCall(Operation[None]):
+    message: Message
+
 class Receive(Operation[Any]):
     channel: Channel
     context: int

@@ -1,9 +1,11 @@
 """The receiving half of the protocols: messages, receives, and how they meet and part again."""
 
+from collections import deque
+
 cimport cython
 
 from mpiaio.datatypes.region cimport new_block
-from mpiaio.engine.doorbell cimport depart
+from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.matching cimport ANY
 from mpiaio.engine.operation cimport enter_engine, leave_engine, settle
 from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog
@@ -15,6 +17,7 @@ cdef uint64_t COLLECTIVE = 1ULL << 63  # set in the signature of a collective ca
 cdef Table posted = Table()
 cdef Table probes = Table()
 unmatched = Table()
+on_loan = deque()  # matched messages whose senders wait for an answer: see fetching.pyx
 cdef uint64_t counter = 0  # orders receives, and orders messages
 
 # The collectives that this process began most recently, hashed by context and tag.
@@ -132,7 +135,7 @@ cdef class StrayCall(Operation):
 
     cdef object channel
     cdef uint64_t ours
-    cdef Message message
+    cdef readonly Message message
 
     cdef int conclude(self) except -1:
         cdef Header* theirs = &self.message.header
@@ -202,9 +205,13 @@ cdef class Receive(Operation):
             self.land()
             return 0
         message.receive = self
-        if not message.accepted:
-            message.accepted = True
-            message.outbox.signal(ACCEPT, header.id, 0)
+        if message.accepted:
+            return 0
+        message.accepted = True
+        if not (message.loan.token and message.target is not None and message.target.dense):
+            return message.outbox.signal(ACCEPT, header.id, 0)
+        on_loan.append(message)
+        doorbell.work_left = True
         return 0
 
     cdef int conclude(self) except -1:
@@ -311,3 +318,4 @@ def reset():
     """In a forked child: forget the parent's receives and messages."""
     global posted, probes, unmatched
     posted, probes, unmatched = Table(), Table(), Table()
+    on_loan.clear()

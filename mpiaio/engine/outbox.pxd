@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
 from mpiaio.datatypes.region cimport Region
 from mpiaio.engine.operation cimport Operation
@@ -14,6 +14,8 @@ cdef enum:  # kinds of frame
     RECALL = 6  # MPI_Cancel of an offer
     RECALLED = 7
     GOODBYE = 8
+    LEND = 9  # ahead of an offer: `context`, `size` and `signature` are the three parts of a Loan
+    FETCHED = 10  # in place of ACCEPT: the receiver has the payload already
 
 
 cdef enum:
@@ -29,6 +31,10 @@ cdef class Send(Operation):
     cdef readonly Region region
     cdef readonly Outbox outbox
     cdef int64_t sent
+    cdef uint64_t token  # of its Loan, or 0
+
+    cdef bint lend(self, Link link) except -1
+    cdef void end_loan(self) noexcept
 
 
 cdef class Outbox:
@@ -43,11 +49,12 @@ cdef class Outbox:
     cdef Operation send(self, Header* header, Region region, bint synchronous)
     cdef int signal(self, uint16_t kind, uint32_t id, int64_t size) except -1
     cdef int repay(self, int64_t size) except -1
-    cdef int answered(self, uint32_t id, bint accepted) except -1
+    cdef int answered(self, uint32_t id, uint16_t answer) except -1
     cdef int enqueue(self, object queue, Send send) except -1
     cdef bint write(self, Send send) except -1
     cdef bint flush(self) except -1
     cdef list pending(self)
 
 
+cdef bint is_lending() noexcept
 cdef bint flush_backlog() except -1

@@ -12,12 +12,19 @@ from libc.string cimport memset
 from mpiaio.datatypes.region cimport new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.operation cimport DONE, enter_engine, leave_engine, settle
+from mpiaio.transport.system cimport fence, nanoseconds
 
 cdef enum:
     BYTES_PER_FLUSH = 1 << 18
+    LARGEST_LOAN = 16 << 20  # a fetch holds the receiver's GIL
     CREDIT_BATCH = 1 << 17  # with EAGER_LIMIT, it must stay below the smallest budget
 
 cdef list backlog = []  # the outboxes that have a link, and frames to write
+cdef Py_ssize_t loans = 0
+
+
+cdef bint is_lending() noexcept:
+    return loans > 0
 
 
 cdef class Send(Operation):
@@ -29,7 +36,33 @@ cdef class Send(Operation):
     def send_tag(self):
         return self.header.tag
 
+    cdef bint lend(self, Link link) except -1:
+        """Say where the payload is, if the peer could fetch it. False if the link is full."""
+        global loans
+        if self.token or not (self.region.dense and EAGER_LIMIT < self.header.size <= LARGEST_LOAN):
+            return True
+        cdef Header header = self.header
+        header.kind, header.length, header.urgent = LEND, 0, False
+        header.context, header.size = <uint64_t>self.region.base, <int64_t>&self.token
+        header.signature = nanoseconds()
+        if not link.write(&header, None, 0):
+            return False
+        self.token = header.signature
+        loans += 1
+        return True
+
+    cdef void end_loan(self) noexcept:
+        global loans
+        if self.token:
+            self.token = 0
+            loans -= 1
+            fence()
+
+    def __dealloc__(self):
+        self.end_loan()
+
     cdef int conclude(self) except -1:
+        self.end_loan()
         self.region = None
         return 0
 
@@ -50,6 +83,7 @@ cdef class Send(Operation):
         if region is not None:
             copy = new_block(region.nbytes)
             region.read(0, copy.base, region.nbytes)
+            self.end_loan()
             self.region = copy
 
 
@@ -107,14 +141,14 @@ cdef class Outbox:
             self.credit_owed = 0
         return 0
 
-    cdef int answered(self, uint32_t id, bint accepted) except -1:
+    cdef int answered(self, uint32_t id, uint16_t answer) except -1:
         cdef Send send = self.offers.pop(id, None)
         if send is None:
             return 0  # its payload has been pushed already
-        if accepted:
+        if answer == ACCEPT:
             send.header.kind = DATA
             return self.enqueue(self.streams, send)
-        send.cancelled = True
+        send.cancelled = answer == RECALLED
         send.land()
         return 0
 
@@ -131,7 +165,8 @@ cdef class Outbox:
         cdef Header header = send.header  # a loopback link changes the original
         cdef bint has_payload = header.kind == EAGER or header.kind == DATA
         header.length = min(header.size - send.sent, self.link.fragment) if has_payload else 0
-        if not self.link.write(&header, send.region, send.sent):
+        cdef bint has_room = header.kind != OFFER or not self.link.pid or send.lend(self.link)
+        if not (has_room and self.link.write(&header, send.region, send.sent)):
             self.stalled = send
             return False
         self.stalled = None

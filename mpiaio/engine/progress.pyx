@@ -7,6 +7,7 @@ from posix.unistd cimport close
 
 from mpiaio.engine.doorbell cimport answer, depart, doorbell, links, look_at_sockets, publish
 from mpiaio.engine.endpoint cimport Endpoint
+from mpiaio.engine.fetching cimport answer_loan
 from mpiaio.engine.operation cimport enter_engine, leave_engine, settle
 from mpiaio.engine.outbox cimport flush_backlog
 from mpiaio.transport.link cimport BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, Link
@@ -69,6 +70,9 @@ cdef bint run_pass() except -1:
             elif link.ended:
                 (<Endpoint>link.sink).retire(link)
         worked |= flush_backlog()
+        if answer_loan():
+            worked = True
+            flush_backlog()
     finally:
         leave_engine(collecting)
     return settle(True) or worked

@@ -10,10 +10,10 @@ from mpiaio import errors
 if TYPE_CHECKING:
     from mpiaio.engine.channel import Channel
 
-Describer = Callable[["Channel", int, int, int], BaseException]
+Describer = Callable[["Channel", int, int, int], errors.MPIError]
 
 
-def _unnamed_mismatch(channel: "Channel", source: int, ours: int, theirs: int) -> BaseException:
+def _unnamed_mismatch(channel: "Channel", source: int, ours: int, theirs: int) -> errors.MPIError:
     detail = f"rank {channel.rank} and rank {source} began different collectives"
     return errors.MPIError(errors.ERR_NOT_SAME, detail)
 
@@ -39,7 +39,7 @@ def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int
     error = mismatch(channel, source, ours, theirs)
     if not interrupt(channel, tag, error):
         channel.pending_error = error
-        doomed[channel.id, tag] = errors.ERR_NOT_SAME, str(error)  # it may be between two steps
+        doomed[channel.id, tag] = error.error_class, error.detail  # it may be between two steps
         _unreported[:] = [each for each in _unreported if each.pending_error is not None]
         _unreported.append(channel)
 

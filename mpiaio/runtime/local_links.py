@@ -35,7 +35,8 @@ def open_link(path: str, identity: bytes, capacity: int) -> Link:
         os.ftruncate(memory, memory_size(capacity))
         greeting = _GREETING.pack(identity, capacity)
         socket.send_fds(connection, [greeting], [memory, their_bell.fileno()])
-        link = SharedMemoryLink(memory, capacity, True, bell.fileno(), connection.fileno())
+        pid = unix_sockets.peer_pid(connection)
+        link = SharedMemoryLink(memory, capacity, True, bell.fileno(), connection.fileno(), pid)
         bell.detach()
         connection.detach()
         return link
@@ -81,8 +82,9 @@ class LocalListener:
                     raise OSError("too many open files to accept a peer: raise `ulimit -n`")
                 identity, capacity = _GREETING.unpack(greeting)
                 if len(fds) == 2 and os.fstat(fds[0]).st_size == memory_size(capacity):
-                    link = SharedMemoryLink(fds[0], capacity, False, fds.pop(), connection.detach())
-                    self._adopt(identity, link)
+                    pid = unix_sockets.peer_pid(connection)
+                    bells = fds.pop(), connection.detach()
+                    self._adopt(identity, SharedMemoryLink(fds[0], capacity, False, *bells, pid))
         for fd in fds:
             os.close(fd)
 

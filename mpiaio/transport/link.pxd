@@ -16,6 +16,10 @@ cdef struct Header:
     uint32_t stamp  # the link's own; it comes last, so that it can be written last
 
 
+cdef struct Loan:  # a payload in the peer's memory, which is good while the token has its value
+    uint64_t address, token_address, token
+
+
 # Whom a process wants woken when a frame arrives.
 cdef enum:
     LISTENING = 1  # a loop or a blocking call sleeps on the doorbell
@@ -41,11 +45,13 @@ cdef class Link:
     cdef object closure
     cdef int64_t fragment  # the largest payload of a frame; a multiple of 64
     cdef bint is_socket
+    cdef int pid  # of the peer, if its memory may be within reach
     cdef bint signalled  # epoll found the socket ready
     cdef bint ended  # the peer closed it; frames may still be unread
 
     cdef bint write(self, Header* header, Region source, int64_t offset) except -1
     cdef bint read(self) except -1
+    cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept
     cdef bint ready(self) noexcept
     cdef void arm(self, uint32_t alert) noexcept
     cdef void hush(self, bint background) noexcept

@@ -27,6 +27,10 @@ cdef class Link:
         """Deliver a bounded number of frames. False if there were none."""
         return False
 
+    cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept:
+        """Copy from the peer's memory. If that fails, it may have written anything."""
+        return False
+
     cdef bint ready(self) noexcept:
         """Is there work that no descriptor would announce?"""
         return False

@@ -4,5 +4,11 @@ def memory_size(capacity: int) -> int: ...
 
 class SharedMemoryLink(Link):
     def __init__(
-        self, memfd: int, capacity: int, opener: bool, foreground_bell: int, background_bell: int
+        self,
+        memfd: int,
+        capacity: int,
+        opener: bool,
+        foreground_bell: int,
+        background_bell: int,
+        pid: int,
     ) -> None: ...

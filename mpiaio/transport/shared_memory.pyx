@@ -9,8 +9,8 @@ fences and reads the alert. A writer that finds the ring full does the same with
 
 import os
 
-from libc.errno cimport EAGAIN, EINTR, errno
-from libc.stdint cimport int64_t, uint32_t
+from libc.errno cimport EAGAIN, EINTR, ENOSYS, EPERM, errno
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 from posix.mman cimport (
     MADV_DONTFORK, MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, madvise, mmap, munmap
@@ -18,11 +18,11 @@ from posix.mman cimport (
 
 from mpiaio.datatypes.region cimport Region, stream_bytes
 from mpiaio.transport.link cimport (
-    BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link
+    BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link, Loan
 )
 from mpiaio.transport.system cimport (
-    EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, load, nanoseconds, raise_errno, recv,
-    send, store, watch,
+    EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, iovec, load, nanoseconds,
+    process_vm_readv, raise_errno, recv, send, store, watch,
 )
 
 cdef enum:
@@ -80,7 +80,8 @@ cdef class SharedMemoryLink(Link):
     cdef double cached_cost
 
     def __init__(
-        self, int memfd, uint32_t capacity, bint opener, int foreground_bell, int background_bell
+        self, int memfd, uint32_t capacity, bint opener, int foreground_bell, int background_bell,
+        int pid,
     ):
         """Map the memfd, and take over the two bells."""
         cdef size_t size = ring_size(capacity)
@@ -89,7 +90,7 @@ cdef class SharedMemoryLink(Link):
             raise_errno(OSError)
         madvise(memory, 2 * size, MADV_DONTFORK)
         self.memory = <char*>memory
-        self.capacity = capacity
+        self.capacity, self.pid = capacity, pid
         self.slot_count = capacity // BYTES_PER_SLOT
         self.fragment = min(capacity // 4, <uint32_t>LARGEST_FRAGMENT)
         self.foreground_bell = foreground_bell
@@ -228,6 +229,20 @@ cdef class SharedMemoryLink(Link):
         if load(&ring.control.writer_waits):
             store(&ring.control.writer_waits, 0)
             self.wake_peer(True)
+
+    cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept:
+        cdef uint64_t token = 0
+        if self.copy_from_peer(loan.address, into, size):
+            fence()  # the lender clears the token before it reuses the memory
+            self.copy_from_peer(loan.token_address, &token, sizeof(token))
+        return token == loan.token
+
+    cdef bint copy_from_peer(self, uint64_t address, void* into, int64_t size) noexcept:
+        cdef iovec here = iovec(into, size), there = iovec(<void*>address, size)
+        cdef ssize_t count = process_vm_readv(self.pid, &here, 1, &there, 1, 0) if self.pid else 0
+        if count < 0 and errno in (EPERM, ENOSYS):  # Yama or a container's filter forbids it
+            self.pid = 0
+        return count == size
 
     cdef bint ready(self) noexcept:
         if self.full and not load(&self.outbound.control.writer_waits):

@@ -44,6 +44,10 @@ cdef extern from "<sys/socket.h>" nogil:
     ssize_t recv(int, void*, size_t, int)
 
 
+cdef extern from "<sys/uio.h>" nogil:
+    ssize_t process_vm_readv(int, iovec*, unsigned long, iovec*, unsigned long, unsigned long)
+
+
 cdef extern from "<sys/epoll.h>" nogil:
     enum: EPOLLIN, EPOLLOUT, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD
     ctypedef union epoll_data_t:

@@ -1,5 +1,6 @@
 """A collective that goes wrong raises, on every rank that cannot finish."""
 
+import contextlib
 import gc
 import os
 import time
@@ -155,3 +156,37 @@ def test_a_bad_setting_lists_the_choices(setting, hint):
     with mock.patch.dict(os.environ, {selection.SETTING: setting}):
         text = str(error_of(MPI.COMM_SELF.Dup().allreduce, 1))
     assert setting in text and hint in text
+
+
+@pytest.mark.mpiaio(ranks=4)
+def test_a_mismatch_fails_ranks_that_wait_only_for_each_other():
+    comm, rank = world.Dup(), world.rank
+    if rank in (0, 3):
+        world.sendrecv(0, 3 - rank, source=3 - rank)  # rank 0 has no link to its root yet
+    time.sleep([0.3, 0.6, 0.6, 0.1][rank])
+    if rank == 3:
+        with contextlib.suppress(MPI.Exception):
+            comm.Gather(blank(1), None, root=0)
+    else:
+        error = error_of(comm.Bcast, blank(1), [1, 2, 1][rank])
+        assert error.error_class == MPI.ERR_NOT_SAME
+        assert str(error).count("ranks disagree") == 1
+    world.Barrier()
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_a_mismatch_with_two_peers_is_raised_once():
+    world.alltoall([0] * 3)
+    for root in (1, 2):
+        comm = world.Dup()
+        world.Barrier()
+        if world.rank == 0:
+            request = comm.Ibcast(blank(1), root)
+            time.sleep(0.3)
+            assert error_of(request.Wait).error_class == MPI.ERR_NOT_SAME
+        else:
+            time.sleep(0.1)
+            with contextlib.suppress(MPI.Exception):
+                comm.Gather(blank(1), None, root=0)
+        world.Barrier()
+        comm.Barrier()

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio.datatypes.buffers import block_region, unswapped, vector_regions, w_regions
+from mpiaio.collectives.operands import vector_regions
+from mpiaio.datatypes import buffers
+from mpiaio.datatypes.buffers import block_region, unswapped, w_regions
 from mpiaio.datatypes.region import Block, bytes_region, copy, joined_region, region_of
 
 
@@ -162,6 +164,26 @@ def test_a_buffer_in_use_cannot_be_resized():
             data.clear()
         del region
     data.clear()
+
+
+def test_the_fast_path_for_blocks_agrees_with_the_parser():
+    def outcome(parse, spec):
+        try:
+            return [packed(region) for region in parse(spec, False, 3)]
+        except (ValueError, TypeError) as error:
+            return str(error)
+
+    draw, data = random.Random(5), np.arange(24, dtype="i")
+    datatypes = [None, "i", MPI.INT, MPI.SHORT, MPI.INT.Create_vector(2, 1, 2).Commit()]
+    datatypes += [MPI.INT.Create_resized(-4, 8).Commit(), MPI.INT.Create_resized(0, 2).Commit()]
+
+    def numbers():
+        values = [draw.randrange(-1, 9) for _ in range(draw.choice([3] * 9 + [2]))]
+        return draw.choice([values, tuple(values), np.array(values), None, 2, [1, None, 1]])
+
+    for _ in range(3000):
+        spec = [data[: draw.choice([0, 7, 24])], numbers(), numbers(), draw.choice(datatypes)]
+        assert outcome(vector_regions, spec) == outcome(buffers.vector_regions, spec), spec
 
 
 def test_collective_forms():

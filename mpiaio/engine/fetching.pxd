@@ -1,0 +1,1 @@
+cdef bint answer_loan() except -1

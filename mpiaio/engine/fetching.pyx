@@ -1,0 +1,39 @@
+"""Taking a large payload straight out of the sender's memory.
+
+A ring costs each side a copy, and the two run at once. That is the faster way until both
+processes send as well as receive: then one copy, by the kernel, beats two each. So the choice
+waits for a pass of the engine, by when a call that receives and sends has posted both.
+"""
+
+from mpiaio.engine.doorbell cimport doorbell
+from mpiaio.engine.endpoint cimport Endpoint
+from mpiaio.engine.inbox cimport Message, on_loan
+from mpiaio.engine.outbox cimport ACCEPT, FETCHED, is_lending
+
+
+cdef bint fetch(Message message) noexcept:
+    target, link = message.target, message.outbox.link
+    return (
+        is_lending()
+        and target is not None
+        and link is not None
+        and link.fetch(&message.loan, target.base, message.header.size)
+    )
+
+
+cdef bint answer_loan() except -1:
+    """Fetch one payload, or else ask for it. False if none was waiting."""
+    if not on_loan:
+        return False
+    cdef Message message = on_loan.popleft()
+    if on_loan:
+        doorbell.work_left = True
+    if message.received or message.complete:  # its sender is exiting, and has pushed it
+        return True
+    if fetch(message):
+        del (<Endpoint>message.sender).arriving[message.header.id]
+        message.store(NULL, message.header.size)
+        message.outbox.signal(FETCHED, message.header.id, 0)
+    else:
+        message.outbox.signal(ACCEPT, message.header.id, 0)
+    return True
