@@ -12,9 +12,23 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiaio import MPI
+from mpiaiod import wire
+
+heard: list[int] = []  # the size of each message from the daemon
+unpack = wire._unpack
+
+
+def unpack_and_count(body: bytes | bytearray) -> wire.Message:
+    heard.append(len(body))
+    return unpack(body)
+
+
+wire._unpack = unpack_and_count
+
+from mpiaio import MPI  # noqa: E402  # which joins the job
 
 world = MPI.COMM_WORLD
+heard_at_start = list(heard)
 
 
 def kibibytes(field: str) -> int:
@@ -84,11 +98,11 @@ def report_ranks() -> None:
     for _, phase in phases:
         phase()
         time.sleep(1)  # not a collective, which would open links of its own
-        figures.append(
-            (len(os.listdir("/proc/self/fd")) - 1, kibibytes("Pss_Anon"), kibibytes("Pss_Shmem"))
-        )
+        own = kibibytes("Pss_Anon") - blocks.nbytes // 1024
+        figures.append((len(os.listdir("/proc/self/fd")) - 1, own, kibibytes("Pss_Shmem")))
     everyone = world.gather(figures)
     if everyone is not None:
+        print(f"joining: {len(heard_at_start)} answers, {sum(heard_at_start):,} bytes")
         for (name, _), (files, own, shared) in zip(phases, np.median(everyone, 0), strict=True):
             memory = f"{own / 1024:7.1f} MiB own{shared / 1024:7.1f} MiB shared"
             print(f"{name:12}{files:6.0f} descriptors{memory}")
