@@ -8,7 +8,7 @@ from mpiaio.collectives.blocks import Parser
 from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Call, Plan
 from mpiaio.collectives.schedule import Program, Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
+from mpiaio.collectives.signatures import NO_OP, NO_ROOT, code_of
 from mpiaio.collectives.team import Team
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.buffers import w_regions
@@ -19,6 +19,10 @@ ALLGATHERV = "Neighbor_allgatherv", vector_regions
 ALLTOALL = "Neighbor_alltoall", equal_regions
 ALLTOALLV = "Neighbor_alltoallv", vector_regions
 ALLTOALLW = "Neighbor_alltoallw", w_regions
+for _name, _ in (ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, ALLTOALLW):
+    code_of(_name)  # so that a rank which never makes the call can name it in a mismatch
+for _name in ("neighbor_allgather", "neighbor_alltoall"):
+    code_of(_name)
 
 
 class Neighborhood(NamedTuple):

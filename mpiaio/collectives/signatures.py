@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mpiaio import errors
 from mpiaio.collectives.selection import SETTING
+from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes import op as ops
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.signatures import on_mismatch
@@ -86,4 +87,12 @@ def _rank_name(channel: Channel, rank: int) -> str:
     return f"rank {rank}" if rank == in_world else f"rank {rank} (world rank {in_world})"
 
 
-on_mismatch(_mismatch, lambda bits: str(Signature.unpack(bits)))
+def _conflict(our_bits: int, their_bits: int) -> bool:
+    """For ranks that need not exchange a message: one may be idle, or choose another algorithm."""
+    ours, theirs = Signature.unpack(our_bits), Signature.unpack(their_bits)
+    if PROC_NULL % (1 << _WIDTHS.root) in (ours.root, theirs.root):
+        return False
+    return (ours.call, ours.root, ours.op) != (theirs.call, theirs.root, theirs.op)
+
+
+on_mismatch(_mismatch, lambda bits: str(Signature.unpack(bits)), _conflict)

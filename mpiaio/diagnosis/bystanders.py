@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Collection
 from types import FrameType
 
@@ -34,11 +33,6 @@ def _native_thread_is_parked(task: int) -> bool:
     return bool(kind & _FUTEX_PRIVATE) and not timeout
 
 
-def _processor_time(task: int) -> int:
-    # The id that pthread_getcpuclockid computes. That function crashes if the thread has ended.
-    return time.clock_gettime_ns(~task << 3 | 6)
-
-
 def parked_times(waiting: Collection[int]) -> dict[int, int] | None:
     """Each one's processor time, or None unless all wait for another thread with no time limit.
 
@@ -59,7 +53,7 @@ def parked_times(waiting: Collection[int]) -> dict[int, int] | None:
                 continue
             if ident not in frames and not _native_thread_is_parked(task):
                 return None
-            times[task] = _processor_time(task)
+            times[task] = idleness.processor_time(task)
     except OSError:  # such as from a thread that has just ended
         return None
     return times

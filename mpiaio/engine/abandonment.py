@@ -9,7 +9,7 @@ from mpiaio.datatypes.region import Block, bytes_region
 from mpiaio.engine import failures
 from mpiaio.engine.channel import URGENT, Channel
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.inbox import Receive, StrayCall, posted_receives
+from mpiaio.engine.inbox import Receive, forget_call, posted_receives
 from mpiaio.engine.operation import landed
 from mpiaio.engine.outbox import Send
 from mpiaio.engine.services import Service
@@ -29,11 +29,14 @@ def listen() -> None:
 def abandon(channel: Channel, tag: int, error: BaseException) -> None:
     """Stop using the collective's buffers, drop what comes for it, and tell the peers."""
     interrupt(channel, tag, error)
-    for stray in landed():  # or it would raise the same mismatch again, from the next call
-        if isinstance(stray, StrayCall) and stray.message.envelope[::2] == (channel.id, tag):
-            stray.finish()
+    forget_call(channel.id, tag)  # or the next call could raise the same mismatch again
     _draining[channel.id, tag] = Service(channel, tag, lambda receive, payload: None), channel.peers
     _stop_draining([(channel.id, tag)])
+    notify_peers(channel, tag, error)
+
+
+def notify_peers(channel: Channel, tag: int, error: BaseException) -> None:
+    """Fail those who wait for this rank's part in a collective."""
     if isinstance(error, errors.MPIError):
         error_class, detail = error.error_class, error.detail
     else:

@@ -10,9 +10,6 @@ class Message:
     envelope: tuple[int, int, int, int]  # context, source, tag, size
     signature: int
 
-class StrayCall(Operation[None]):
-    message: Message
-
 class Receive(Operation[Any]):
     channel: Channel
     context: int
@@ -28,6 +25,16 @@ class Receive(Operation[Any]):
 
     def discard(self, error: BaseException) -> None:
         """Fail it now, and drop its message. Nothing writes to its buffer any more."""
+
+def forget_call(context: int, tag: int) -> None:
+    """No mismatch is reported for this collective any more."""
+
+def collectives_begun() -> int: ...
+def recent_calls() -> dict[tuple[int, int], tuple[Channel, int]]:
+    """The channel and signature of the last collectives, by context and tag."""
+
+def waiting_collectives() -> set[tuple[int, int]]:
+    """The context and tag of each collective that has a receive posted."""
 
 def posted_receives() -> list[Receive]: ...
 def unmatched_messages() -> list[Message]: ...

@@ -31,10 +31,16 @@ cdef struct Call:
 
 cdef Call[REMEMBERED] calls
 cdef list call_channels = [None] * REMEMBERED
+cdef uint64_t calls_begun = 0
 
 
 cdef inline size_t call_index(uint64_t context, int tag) noexcept:
     return (context + (context >> 8) + <uint64_t>tag) % REMEMBERED
+
+
+cdef inline Call* remembered(uint64_t context, int tag) noexcept:
+    cdef Call* call = &calls[call_index(context, tag)]
+    return call if call.signature and call.context == context and call.tag == tag else NULL
 
 
 cdef Message new_message(const Header* header, object sender, Outbox outbox):
@@ -63,14 +69,13 @@ cdef class Message:
         self.match_or_queue()
         if self.receive is not None or not self.header.signature & COLLECTIVE:
             return 0
-        cdef size_t index = call_index(self.header.context, self.header.tag)
-        cdef Call* call = &calls[index]
+        cdef Call* call = remembered(self.header.context, self.header.tag)
         cdef StrayCall stray
-        if call.context == self.header.context and call.tag == self.header.tag:
-            if call.signature != self.header.signature:
-                stray = StrayCall.__new__(StrayCall)
-                stray.channel, stray.ours, stray.message = call_channels[index], call.signature, self
-                stray.land()
+        if call != NULL and call.signature != self.header.signature:
+            stray = StrayCall.__new__(StrayCall)
+            stray.channel = call_channels[call_index(call.context, call.tag)]
+            stray.ours, stray.message = call.signature, self
+            stray.land()
         return 0
 
     cdef int match_or_queue(self) except -1:
@@ -135,16 +140,21 @@ cdef class StrayCall(Operation):
 
     cdef object channel
     cdef uint64_t ours
-    cdef readonly Message message
+    cdef Message message
 
     cdef int conclude(self) except -1:
         cdef Header* theirs = &self.message.header
-        signatures.stray_call(self.channel, theirs.source, theirs.tag, self.ours, theirs.signature)
+        if remembered(theirs.context, theirs.tag) != NULL:  # else it was abandoned meanwhile
+            signatures.stray_call(
+                self.channel, theirs.source, theirs.tag, self.ours, theirs.signature
+            )
         return 0
 
 
 cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) except -1:
     """Note the collective that begins, and raise if a peer has begun another."""
+    global calls_begun
+    calls_begun += 1
     cdef size_t index = call_index(context, tag)
     replaced = call_channels[index]  # released last, when both records agree again
     calls[index] = Call(context, signature, tag)
@@ -158,6 +168,34 @@ cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) e
         entry = entry.next
     del replaced
     return 0
+
+
+def forget_call(uint64_t context, int tag):
+    cdef Call* call = remembered(context, tag)
+    if call != NULL:
+        call.signature = 0
+
+
+def collectives_begun():
+    return calls_begun
+
+
+def recent_calls():
+    cdef dict found = {}
+    cdef Call call
+    for index in range(REMEMBERED):
+        call, channel = calls[index], call_channels[index]
+        if call.signature:
+            found[call.context, call.tag] = channel, call.signature
+    return found
+
+
+def waiting_collectives():
+    return {
+        ((<Receive>receive).context, (<Receive>receive).wanted_tag)
+        for receive in posted_receives()
+        if (<Receive>receive).signature & COLLECTIVE
+    }
 
 
 cdef class Receive(Operation):
@@ -319,3 +357,5 @@ def reset():
     global posted, probes, unmatched
     posted, probes, unmatched = Table(), Table(), Table()
     on_loan.clear()
+    for index in range(REMEMBERED):
+        calls[index].signature = 0

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from mpiaio.engine.operation import Operation
@@ -7,6 +8,9 @@ _T = TypeVar("_T")
 sleeping: dict[int, Operation[Any]]  # what each thread that has stopped polling waits for
 
 def configure(poll_seconds: float, spin_seconds: float) -> None: ...
+def before_sleep(callback: Callable[[], object]) -> None:
+    """Set what is called when a blocking call or a loop stops polling."""
+
 def poll_seconds() -> float: ...
 def block(operation: Operation[_T]) -> _T:
     """The blocking form of a call: wait, and give the result. An interrupt retracts it."""

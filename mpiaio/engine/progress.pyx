@@ -35,6 +35,7 @@ cdef uint32_t program_passes = 0  # tells the background thread that somebody el
 cdef int64_t shun_yields_until = 0, shun_time = 0
 cdef uint32_t brief_misses = 0
 cdef list idle_sleepers = []
+cdef object on_sleep = tuple  # any callable that takes nothing
 
 sleeping = {}
 
@@ -42,6 +43,11 @@ sleeping = {}
 def configure(double poll_seconds, double spin_seconds):
     global poll_time, spin_time
     poll_time, spin_time = <int64_t>(poll_seconds * 1e9), <int64_t>(spin_seconds * 1e9)
+
+
+def before_sleep(callback):
+    global on_sleep
+    on_sleep = callback
 
 
 def poll_seconds():
@@ -219,6 +225,7 @@ cdef class Sleeper:
 
 cdef int sleep_until_done(Operation operation) except -1:
     interrupts = InterruptWatch()
+    on_sleep()
     cdef Sleeper sleeper = idle_sleepers.pop() if idle_sleepers else Sleeper()
     thread = <unsigned long>PyThread_get_thread_ident()
     try:
@@ -257,6 +264,8 @@ def block(Operation operation not None):
 
 
 def listen(bint start):
+    if start:
+        on_sleep()
     doorbell.listeners += 1 if start else -1
     publish()
 

@@ -20,20 +20,23 @@ def _unnamed_mismatch(channel: "Channel", source: int, ours: int, theirs: int) -
 
 mismatch: Describer = _unnamed_mismatch
 describe_call: Callable[[int], str] = hex
+conflict: Callable[[int, int], bool] = int.__ne__
 strict = False  # whether another element type is an error
 _warned: set[tuple[int, int]] = set()
 _unreported: list["Channel"] = []
 
 
-def on_mismatch(describe: Describer, name_call: Callable[[int], str]) -> None:
-    """Set what makes the error for two collectives in the same position, and what names one."""
-    global mismatch, describe_call
-    mismatch, describe_call = describe, name_call
+def on_mismatch(
+    describe: Describer, name_call: Callable[[int], str], differ: Callable[[int, int], bool]
+) -> None:
+    """Set what makes the error for two collectives, what names one, and what compares two."""
+    global mismatch, describe_call, conflict
+    mismatch, describe_call, conflict = describe, name_call, differ
 
 
 def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:
     """A peer's message shows that it began another collective, and no receive wants it."""
-    from mpiaio.engine.abandonment import interrupt  # the engine imports this module
+    from mpiaio.engine.abandonment import interrupt, notify_peers  # they import this module
     from mpiaio.engine.failures import doomed
 
     error = mismatch(channel, source, ours, theirs)
@@ -42,6 +45,7 @@ def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int
         doomed[channel.id, tag] = error.error_class, error.detail  # it may be between two steps
         _unreported[:] = [each for each in _unreported if each.pending_error is not None]
         _unreported.append(channel)
+        notify_peers(channel, tag, error)
 
 
 def unreported_mismatch() -> BaseException | None:

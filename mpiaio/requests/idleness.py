@@ -3,8 +3,10 @@
 The answers err on the side of "it could", which only ever means that a wait goes on.
 """
 
+import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -20,6 +22,7 @@ Hopeless = Callable[[Operation[Any]], bool]
 open_ports: set[object] = set()  # through which a client could come
 # Background timers that recur without completing anything, so that they hide no deadlock.
 routine_timers: set[background.Callback] = {failures._sweep}
+_joiners_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 
 def program_frames() -> dict[int, FrameType]:
@@ -34,6 +37,26 @@ def waits_for_another_thread(frame: FrameType) -> bool:
     if place in (("threading", "join"), ("threading", "_wait_for_tstate_lock")):
         return frame.f_locals.get("timeout") in (None, -1)
     return place in (("threading", "_shutdown"), ("concurrent.futures.thread", "_worker"))
+
+
+def processor_time(task: int) -> int:
+    """Of a thread, by its native id. Raises OSError if it has ended."""
+    # The id that pthread_getcpuclockid computes. That function crashes if the thread has ended.
+    return time.clock_gettime_ns(~task << 3 | 6)
+
+
+def _have_stood_still(joiners: set[int]) -> bool:
+    """One look proves nothing: a thread seems to wait until it has the GIL again."""
+    global _joiners_seen
+    tasks = {thread.ident: thread.native_id for thread in threading.enumerate()}
+    tasks[threading.main_thread().ident] = os.getpid()  # a fork leaves its id stale
+    try:
+        times = {ident: processor_time(tasks.get(ident) or 0) for ident in joiners}
+    except OSError:
+        return False
+    if times != _joiners_seen[0]:
+        _joiners_seen = times, time.monotonic()
+    return not joiners or time.monotonic() - _joiners_seen[1] >= failures.SWEEP_SECONDS
 
 
 def _is_stuck(operation: Operation[Any], hopeless: Hopeless) -> bool:
@@ -105,17 +128,18 @@ def _innermost_frame(coroutine: Any) -> FrameType | None:
 def _nobody_can_send(stranded: list[Receive], alone: bool) -> bool:
     """With no other rank to begin with, only blocking calls are judged: a timeout may be due."""
     hopeless = set(stranded).__contains__
-    somebody_waits = False
+    somebody_waits, joiners = False, set()
     for thread, frame in program_frames().items():
         if operation := progress.sleeping.get(thread):
             if not _is_stuck(operation, hopeless):
                 return False
         elif waits_for_another_thread(frame):
+            joiners.add(thread)
             continue
         elif alone or not _tasks_are_stuck(thread, hopeless):
             return False
         somebody_waits = True
-    return somebody_waits
+    return somebody_waits and _have_stood_still(joiners)
 
 
 failures.above.nobody_can_send = _nobody_can_send

@@ -11,6 +11,7 @@ from mpiaio import errors
 from mpiaio.engine import (
     abandonment,
     background,
+    comparing,
     doorbell,
     failures,
     inbox,
@@ -94,6 +95,7 @@ def _join(job: Job) -> None:
     _connections = Connections(directory)
     failures.above.dial = _connections.dial
     abandonment.listen()
+    comparing.listen()
     if job.size > 1 or directory.parents:
         _connections.listen()
     job.exchange(directory.packed_own_card())

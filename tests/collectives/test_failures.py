@@ -190,3 +190,25 @@ def test_a_mismatch_with_two_peers_is_raised_once():
                 comm.Gather(blank(1), None, root=0)
         world.Barrier()
         comm.Barrier()
+
+
+@pytest.mark.mpiaio(ranks=4)
+async def test_a_mismatch_in_which_all_wait_is_raised():
+    rank = world.rank
+    error = error_of(world.Dup().bcast, None, rank ^ 1 if rank < 2 else 0)
+    assert "called bcast(root=0)" in str(error) and "called bcast(root=1)" in str(error)
+    with pytest.raises(MPI.Exception, match=r"called Reduce\(root=., op=SUM\), but rank"):
+        await world.Dup().Ireduce(blank(1), blank(1), root=rank)
+
+
+@pytest.mark.mpiaio(ranks=4)
+def test_a_long_wait_in_collectives_that_match_is_left_alone():
+    half = world.Split(world.rank % 2)
+    inter = half.Create_intercomm(0, world, 1 - world.rank % 2)
+    root = 0 if world.rank % 2 else [MPI.ROOT, MPI.PROC_NULL][half.rank]
+    inter.bcast(1, root)
+    inter.Reduce(blank(1), blank(1), root=root)
+    world.Gatherv(blank(1), blank(4))
+    time.sleep(0.8 * (world.rank == 3))
+    assert inter.allreduce(1) == 2
+    assert world.allreduce(1) == 4

@@ -174,3 +174,20 @@ def test_an_interrupted_receive_is_withdrawn(start_job, run):
     job.signal(signal.SIGINT)
     result = job.finish()
     assert (result.status, result.stdout) == (-signal.SIGINT, "kept\n")
+
+
+def test_a_thread_that_joins_one_thread_after_another_may_yet_send(launch):
+    result = launch(
+        program("""
+        receiver = threading.Thread(target=lambda: print(world.recv()))
+        receiver.start()
+        end = time.monotonic() + 2
+        while time.monotonic() < end:
+            worker = threading.Thread(target=lambda: sum(range(100_000)))
+            worker.start()
+            worker.join()
+        world.send("at last", 0)
+        """),
+        ranks=None,
+    )
+    assert result.check().lines == ["at last"]
