@@ -51,6 +51,7 @@ class Rank:
         self.card: bytes | None = None
         self.exited = False
         self.ended_well = False
+        self.disconnected = False  # from the job that spawned it
         self.error_tail = b""
         self._waiting: list[Callback] = []
         session = job.session
@@ -125,7 +126,6 @@ class Job:
         self.id = os.urandom(6).hex()
         self.secret = os.urandom(32)
         self.legacy: bytes | None = None  # what its parent left for it
-        self.bound_to_parent = parent is not None
         self.started = False
         self.joined = False
         self.failure: Failure | None = None

@@ -35,11 +35,11 @@ class Reports:
             "card": about(lambda rank, message: rank.job.take_card(rank, message["card"])),
             "failed": about(lambda rank, message: rank.job.rank_raised(rank)),
             "abort": about(lambda rank, message: rank.job.rank_aborted(rank, message["code"])),
-            "finalized": about(lambda rank, message: rank.end_well()),
+            "finalized": about(self._note_finalized),
             "confirm": about(self._confirm),
             "left": self._note_departure,
             "spawn": lambda request: spawn(session, node, request),
-            "release": self._release,
+            "release": about(self._release),
             "guest_ended": lambda message: session.guest_ended(message["job"], message["failed"]),
             "describe": self._describe,
             "kill": self._kill,
@@ -71,16 +71,22 @@ class Reports:
     def _confirm(self, asker: Rank, request: Message) -> None:
         asker.job.ranks[request["peer"]].when_ended_well(lambda: self._node.link.reply(request))
 
+    def _note_finalized(self, rank: Rank, message: Message) -> None:
+        rank.end_well()
+        self._forget_names(message)
+
+    def _forget_names(self, message: Message) -> None:
+        if self._node is not (home := self._session.nodes.home):
+            home.link.send("left", job=message["job"], rank=message["rank"])
+
     def _note_departure(self, message: Message) -> None:
         if job := self._session.jobs.get(message["job"]):
             job.rank_left(job.ranks[message["rank"]])
             self._session.diagnosis.rank_left(job.ranks[message["rank"]])
-        if self._node is not self._session.nodes.home:
-            self._session.nodes.home.link.send(**message)
+        self._forget_names(message)
 
-    def _release(self, request: Message) -> None:
-        if job := self._session.jobs.get(request["child"]):
-            job.bound_to_parent = False
+    def _release(self, rank: Rank, request: Message) -> None:
+        rank.disconnected = True
         self._node.link.reply(request)
 
     def _describe(self, request: Message) -> None:

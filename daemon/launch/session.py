@@ -84,7 +84,7 @@ class Session:
 
     def end_children_of(self, parent: str) -> None:
         for job in list(self.jobs.values()):
-            if job.parent == parent and job.bound_to_parent:
+            if job.parent == parent and not all(r.disconnected or r.ended_well for r in job.ranks):
                 job.fail(Failure(1, ""))
 
     def guest_ended(self, job: str, failed: bool) -> None:

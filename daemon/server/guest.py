@@ -85,6 +85,7 @@ class Guest(Member):
         self.tell_launcher("guest_ended", failed=bool(status) or not self._said_goodbye)
 
     def _note_goodbye(self, message: Message) -> None:
+        self.daemon.names.forget(self.owner)
         self._said_goodbye = not self._failed
 
     def _note_failure(self, message: Message) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # What the launcher decides. It gets these with the sender's job and rank added.
 FOR_LAUNCHER = (
-    *("confirm", "failed", "abort", "finalized", "spawn", "release"),
+    *("confirm", "failed", "abort", "spawn", "release"),
     *("recorded", "debugger"),
 )
 
@@ -41,6 +41,7 @@ class Member:
         self._exchange: Message | None = None
         self.handlers: dict[str, Handler] = {
             "card": self._take_card,
+            "finalized": self._note_finalized,
             **dict.fromkeys(FOR_LAUNCHER, self._forward),
             **dict.fromkeys(NAME_OPS, self._serve_names),
         }
@@ -63,6 +64,10 @@ class Member:
     def _take_card(self, request: Message) -> None:
         self._exchange = request
         self.tell_launcher("card", card=request["card"])
+
+    def _note_finalized(self, message: Message) -> None:
+        self.daemon.names.forget(self.owner)
+        self._forward(message)
 
     def _forward(self, message: Message) -> None:
         if not self.launcher:

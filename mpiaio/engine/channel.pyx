@@ -2,7 +2,7 @@
 
 from mpiaio.datatypes.region cimport region_of
 from mpiaio.engine.doorbell cimport depart, doorbell
-from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation
+from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation, anyone_died
 from mpiaio.engine.inbox cimport (
     INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Message, expect, unmatched
 )
@@ -203,8 +203,10 @@ cdef class Channel:
         self.check(source, tag, True)
         poll()
         if source != PROC_NULL and unmatched.first(self.id, source, tag) is None:
-            if source != ANY and (<Endpoint>self.peers[source]).died:
-                raise faults.peer_gone(self.peers[source])
+            if anyone_died():
+                for peer in self.peers if source == ANY else (self.peers[source],):
+                    if (<Endpoint>peer).died:
+                        raise faults.peer_gone(peer)
             return None
         cdef Operation probe = self.probe(source, tag, matched)
         if probe.done:

@@ -42,3 +42,6 @@ cdef class Endpoint(Sink):
 
     cdef bint meets_expectation(self, const Header* header) except -1
     cdef int retire(self, Link link) except -1
+
+
+cdef bint anyone_died() noexcept

@@ -15,6 +15,12 @@ from mpiaio.engine.outbox cimport (
 )
 from mpiaio.transport.link cimport Header
 
+cdef bint deaths = False
+
+
+cdef bint anyone_died() noexcept:
+    return deaths
+
 
 cdef class Endpoint(Sink):
     def __init__(self, str job, int rank, str node, int64_t budget=1 << 18):
@@ -170,11 +176,14 @@ cdef class Endpoint(Sink):
         return self.outbox.link is None and not self.severed
 
     def disown(self):
-        self.gone = self.died = self.suspect = self.severed = self.outbox.closed = True
+        global deaths
+        deaths = self.gone = self.died = self.suspect = self.severed = self.outbox.closed = True
         self.outbox.link, self.outbox.credit = None, 0
         self.links.clear()
 
     def end(self, bint died):
+        global deaths
+        deaths |= died
         cdef Outbox outbox = self.outbox
         cdef int collecting = enter_engine()
         try:

@@ -280,8 +280,11 @@ def test_join_leaves_the_socket_as_it_was():
 
 @pytest.mark.mpiaio(ranks=1)
 def test_join_refuses_what_it_cannot_use():
+    def count_sockets():
+        return sum(name.startswith(("socket:", os.devnull)) for name in descriptors())
+
     peers.export_endpoints([])  # from now on it listens for other jobs
-    before = len(descriptors())
+    before = count_sockets()
     with open(os.devnull) as file, socket.socket() as unconnected:
         for fd in (-1, 9999, file.fileno(), unconnected.fileno()):
             with raises_class(MPI.ERR_ARG, f"descriptor {fd}"):
@@ -295,4 +298,4 @@ def test_join_refuses_what_it_cannot_use():
         with ours, theirs, raises_class(error_class):
             act(theirs)
             MPI.Comm.Join(ours.fileno())
-    wait_until(lambda: len(descriptors()) == before)
+    wait_until(lambda: count_sockets() == before)

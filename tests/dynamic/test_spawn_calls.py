@@ -116,6 +116,7 @@ def test_parents_outlive_their_children():
     for call in (
         lambda: children.recv(source=1),
         lambda: children.recv(),
+        children.iprobe,
         lambda: copy.ssend(1, 0),
         lambda: copy.allreduce(1),
         copy.Merge,
@@ -210,6 +211,37 @@ def test_connected_children_end_with_a_failing_parent(start_job, ranks, ending):
         for pid in filter(is_alive, pids):
             os.kill(pid, signal.SIGKILL)
     assert bool(job.finish().status) == fails
+
+
+def test_child_that_is_connected_to_one_parent_ends_with_it(launch):
+    child = program("""
+        merged = parent.Merge(high=True)
+        kept = merged.Split(0)
+        merged.Disconnect()
+        parent.Disconnect()
+        time.sleep(20)
+        print("survived")
+    """)
+    parent = program("""
+        children = world.Spawn(sys.executable, ["-c", sys.argv[1]])
+        merged = children.Merge()
+        kept = merged.Split(MPI.UNDEFINED if world.rank else 0)
+        merged.Disconnect()
+        children.Disconnect()
+        world.Barrier()
+        die()
+    """)
+    result = launch(parent, args=[child])
+    assert (result.status, result.stdout) == (128 + signal.SIGKILL, "")
+
+
+@pytest.mark.parametrize("ranks", [None, 1])
+def test_names_vanish_at_finalize(start_job, launch, ranks):
+    text = "MPI.Publish_name('it', MPI.Open_port()); MPI.Finalize(); print('over'); input()"
+    owner = start_job(program(text), ranks, env={"PYTHONUNBUFFERED": "1"})
+    assert owner.line() == "over"
+    asking = launch(program("print(error_of(MPI.Lookup_name, 'it'))"), None)
+    assert asking.check().lines == ["ERR_NAME"]
 
 
 @pytest.mark.parametrize("ranks", [None, 1])

@@ -82,7 +82,7 @@ def test_failing_parent_ends_only_its_connected_children(start_client, tmp_path,
     job = start_client(
         f"""
         child = "print(os.getpid())\\nwhile not os.path.exists('go'): time.sleep(0.05)"
-        run(client.release(job, spawn(child).id))
+        spawn({CLIENT!r} + "run(client.release(job))\\n" + child)
         input()
         spawn(child)
         input()

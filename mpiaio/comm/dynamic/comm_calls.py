@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from mpiaio.collectives.team import Team
 from mpiaio.comm.constructors import awaited_comm, classes, new_comm
-from mpiaio.comm.dynamic import disconnecting, ties
+from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.comm.state import NULL_TEAM, CommBase, CommState
 from mpiaio.engine.operation import Operation, start
@@ -25,7 +25,6 @@ def meet_parents() -> None:
     team, parents = None, process.connections().directory.parents
     if parents is not None:
         job, endpoints = process.job(), peers.import_endpoints(parents.members)
-        ties.bind(endpoints[parents.root], job.id)
         team = Team(parents.context, job.rank, process.world_endpoints(), endpoints)
     _parent = new_comm(classes["Intercomm"], team)
     if _parent:

@@ -23,13 +23,13 @@ async def disconnect(private: Team, channel: Channel, tie: ties.Tie | None) -> N
     if not foreign:
         await inner.barrier(private)
         return
+    parents = process.connections().directory.parents
+    if tie and parents and ties.is_last_with(parents.members[parents.root][0], tie):
+        await daemon_client.release(process.job())  # first: a parent may fail once it has returned
     await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), foreign)
     await _drain(channel, foreign)
     if tie:
         tie.drained = True
-        # Both sides say so before they return, since either may be the one that acts on it next.
-        for child in ties.loosened_by(tie):
-            await daemon_client.release(process.job(), child)
 
 
 async def _exchange_farewells(channel: Channel, foreign: frozenset[Endpoint]) -> None:

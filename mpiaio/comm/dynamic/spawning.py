@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
-from mpiaio.comm.dynamic import rooted, ties
+from mpiaio.comm.dynamic import rooted
 from mpiaio.comm.dynamic.arguments import timeout_of
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info, hints_of
@@ -134,7 +134,4 @@ async def spawn(
         (spawned.id, rank, node, unpack_card(card, spawned.secret))
         for rank, (card, node) in enumerate(zip(spawned.cards, spawned.nodes, strict=True))
     )
-    # Under another launcher, only the root has one of ours to turn to.
-    if team.rank == root or (job.supervised and team.local[root].job == job.id):
-        ties.bind(children[0], spawned.id)
     return Team(context, team.rank, team.local, children)

@@ -22,8 +22,6 @@ class Tie:
 
 
 _ties: set[Tie] = set()
-# For a spawned job that ends if its parent fails: a process of the other job, and the child's id.
-_bonds: weakref.WeakKeyDictionary[Endpoint, str] = weakref.WeakKeyDictionary()
 # Contexts in which a peer may leave messages that nobody can receive. Background thread only.
 _deserted: dict[Endpoint, set[int]] = {}
 
@@ -41,17 +39,10 @@ def tie_of(team: Team, channel: Channel) -> Tie | None:
     return tie
 
 
-def bind(relative: Endpoint, child_job: str) -> None:
-    _bonds[relative] = child_job
-
-
-def loosened_by(ended: Tie) -> list[str]:
-    """The spawned jobs that this tie was the last to connect with their parents."""
-    jobs = {peer.job for peer in ended.foreign}
-    relatives = [ref() for ref in _bonds.keyrefs()]
-    if candidates := [relative for relative in relatives if relative and relative.job in jobs]:
-        jobs -= {peer.job for tie in list(_ties) if tie.is_open for peer in tie.foreign}
-    return [_bonds[relative] for relative in candidates if relative.job in jobs]
+def is_last_with(job: str, closed: Tie) -> bool:
+    """Whether this tie connected the process with that job, and no open one still does."""
+    others = (peer for tie in list(_ties) if tie.is_open for peer in tie.foreign)
+    return any(p.job == job for p in closed.foreign) and all(p.job != job for p in others)
 
 
 def drop_messages(unwanted: Callable[[inbox.Message], bool]) -> None:
@@ -86,7 +77,6 @@ def _clear_up_after(peer: Endpoint) -> None:
 
 def _forget_all() -> None:
     _ties.clear()
-    _bonds.clear()
     _deserted.clear()
 
 

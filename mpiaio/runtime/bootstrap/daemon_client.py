@@ -98,9 +98,9 @@ async def spawn(
     return Spawned(answer["job"], answer["secret"], answer["cards"], answer["nodes"])
 
 
-async def release(job: Job, child: str) -> None:
-    """Let a spawned job outlive its parent's failure. Its spawner or its own ranks may ask."""
-    await ask(job.launcher, errors.ERR_OTHER, "release", child=child)
+async def release(job: Job) -> None:
+    """Once all its ranks have asked, a spawned job outlives its parent's failure."""
+    await ask(job.launcher, errors.ERR_OTHER, "release")
 
 
 def _spread_under_pmi(job: Job) -> "PmiJob | None":
