@@ -26,8 +26,8 @@ cdef enum:  # in nanoseconds
     LONGEST_SHUN = 100_000_000
     YIELD_COST = 2_000  # of this process's own time
     FIRST_NAP = 50_000
-    LONGEST_NAP = 2_000_000
-    ALL_NAPS = 100_000_000
+    LONGEST_NAP = 6_000_000  # each costs the program some 40 microseconds
+    ALL_NAPS = 200_000_000
 
 cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
 cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL

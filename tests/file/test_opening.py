@@ -6,16 +6,13 @@ import threading
 
 import numpy as np
 import pytest
+from dynamic.other_jobs import descriptors
 from mpi_checks import raises_class
 
 from mpiaio import MPI
 
 comm = MPI.COMM_WORLD
 NEW = MPI.MODE_RDWR | MPI.MODE_CREATE
-
-
-def open_descriptors():
-    return len(os.listdir("/proc/self/fd"))
 
 
 @pytest.mark.mpiaio(ranks=3)
@@ -58,10 +55,9 @@ def test_modes(tmp_path):
 def test_a_failed_open_fails_everywhere_and_leaves_nothing(tmp_path):
     old, new = tmp_path / "old", tmp_path / "new"
     MPI.File.Open(comm, old, NEW).Close()
-    comm.alltoall([None] * comm.size)
     mine = tmp_path / f"rank{comm.rank}"
     mine.touch()
-    last, before = comm.rank == comm.size - 1, open_descriptors()
+    last = comm.rank == comm.size - 1
     cases = [
         (new, MPI.MODE_RDONLY, MPI.ERR_NO_SUCH_FILE, str(new)),
         (new / "below", NEW, MPI.ERR_NO_SUCH_FILE, str(new)),
@@ -85,7 +81,7 @@ def test_a_failed_open_fails_everywhere_and_leaves_nothing(tmp_path):
             MPI.File.Open(comm, path, amode)
     comm.Barrier()
     assert not new.exists() and old.exists()
-    assert open_descriptors() == before
+    assert not [name for name in descriptors() if name.startswith(str(tmp_path))]
     with raises_class(MPI.ERR_NO_SUCH_FILE, str(new)):
         MPI.File.Delete(new)
     with raises_class(MPI.ERR_COMM):
