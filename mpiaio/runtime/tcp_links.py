@@ -21,7 +21,7 @@ from collections.abc import Callable
 from mpiaio.engine import background
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.waits import Readiness, sleep
-from mpiaio.runtime.addresses import family_of, listen, prepare
+from mpiaio.runtime.addresses import LOOPBACK, family_of, listen, prepare
 from mpiaio.runtime.directory import IDENTITY, Card
 from mpiaio.transport.link import Link
 from mpiaio.transport.tcp import TcpLink
@@ -71,6 +71,12 @@ async def _read(sock: socket.socket, size: int, seconds: float | None = None) ->
 def _prepare(sock: socket.socket) -> None:
     unfinished[sock] = None
     prepare(sock)
+
+
+def _link_on(sock: socket.socket) -> Link:
+    if sock.getsockname()[0] == LOOPBACK:  # which is never congested, so BBR's pacing only delays
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+    return TcpLink(sock.detach())
 
 
 def _drop(sock: socket.socket) -> None:
@@ -139,7 +145,7 @@ class Opener:
         self._chosen = sock
         sock.sendall(self._identity + _proof(secret, b"opener", *facts, self._identity))
         await _read(sock, 1)
-        self.outcome.finish(TcpLink(sock.detach()))
+        self.outcome.finish(_link_on(sock))
         for other in self._sockets:
             if waiting := unfinished[other]:
                 waiting.give_up()
@@ -187,7 +193,7 @@ class TcpListener:
                 identity, proof = answer[: IDENTITY.size], answer[IDENTITY.size :]
                 if hmac.compare_digest(proof, _proof(self._secret, b"opener", *facts, identity)):
                     sock.sendall(b"!")
-                    self._adopt(identity, TcpLink(sock.detach()))
+                    self._adopt(identity, _link_on(sock))
         finally:
             self._strangers.pop(sock, None)
             _drop(sock)
