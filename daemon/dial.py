@@ -73,7 +73,8 @@ def greet(path: str, role: str, **fields: Any) -> tuple[socket.socket, Message]:
     return sock, welcome
 
 
-def _start_daemon(place: Place) -> bool:
+def start_daemon(place: Place) -> bool:
+    """Without waiting for it. False if there is one."""
     if (lock := place.lock()) is None:
         return False
     try:
@@ -95,7 +96,7 @@ def dial(place: Place, role: str, **fields: Any) -> tuple[socket.socket, Message
         while starts <= 3 and time.monotonic() < deadline:
             with contextlib.suppress(FileNotFoundError, ConnectionError):
                 return greet(place.socket, role, **fields)
-            if _start_daemon(place):
+            if start_daemon(place):
                 starts += 1
             else:
                 time.sleep(0.005)  # another one is just coming or going

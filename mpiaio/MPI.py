@@ -21,6 +21,9 @@ try:
     from mpiaio.requests.api import *
     from mpiaio.rma.api import *
 finally:
+    if not _gc.get_freeze_count():  # count them all as old, or the next collection would look
+        _gc.freeze()
+        _gc.unfreeze()
     if _collecting:
         _gc.enable()
 

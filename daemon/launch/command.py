@@ -19,13 +19,6 @@ from mpiaiod.reactor import Reactor
 from mpiaiod.wire import Refusal
 
 
-def fill_standard_streams() -> None:
-    """If one was closed, a socket of ours would take its number and get the job's output."""
-    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(fd)
-
-
 def _launch(options: argparse.Namespace) -> int:
     # A launch from inside a rank stays on that rank's node.
     nested = contexts.CLAIMED_VARIABLE in os.environ
@@ -62,9 +55,7 @@ def _launch(options: argparse.Namespace) -> int:
     return session.run()
 
 
-def main() -> int:
-    """Run a job, and give its status."""
-    fill_standard_streams()
+def run() -> int:
     try:
         return _launch(parse(sys.argv[1:]))
     except Refusal as refusal:

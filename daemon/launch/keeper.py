@@ -6,8 +6,7 @@ It shares the process's output, and stays until the process and all its children
 import os
 
 from mpiaiod import dial
-from mpiaiod.launch import hosts
-from mpiaiod.launch.command import fill_standard_streams
+from mpiaiod.launch import fill_standard_streams, hosts
 from mpiaiod.launch.node import HomeNode
 from mpiaiod.launch.session import Session
 from mpiaiod.launch.settings import Settings
