@@ -1,6 +1,7 @@
 """Allgather. Slot 0 is a rank's own block, and there is a slot for each rank's after it."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from mpiaio.collectives.blocks import Form, form
 from mpiaio.collectives.gather import BLOCKS, OWN
@@ -58,6 +59,7 @@ def write(plan: Plan) -> None:
     plan.copy(OWN, BLOCKS + plan.rank)
 
 
+_NBYTES = attrgetter("nbytes")
 ALLGATHER = form("Allgather", write, equal_regions)
 ALLGATHERV = form("Allgatherv", write, vector_regions)
 
@@ -66,5 +68,5 @@ def allgather(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Sched
     blocks = form.parse(recvbuf, True, team.partners)
     in_place = team.remote is None and is_in_place(sendbuf)
     own = blocks[team.rank] if in_place else region_of(sendbuf, False)
-    nbytes = blocks[0].nbytes if form.call.sized else max(block.nbytes for block in blocks)
+    nbytes = blocks[0].nbytes if form.call.sized else max(map(_NBYTES, blocks))
     return team.prepare_blocks(form.call, [own, *blocks], NO_ROOT, nbytes)

@@ -10,8 +10,12 @@
 
 /* For a few KiB, glibc uses `rep movsb`. On AMD's Zen 3 that is ten times slower when the target
  * lies just past the source, modulo a page: as a large NumPy array does from an aligned ring. */
+static inline int is_slow_copy(uintptr_t to, uintptr_t from) {
+    return (to - from - 1) % 4096 < LINE - 1;
+}
+
 static inline void copy_bytes(char *restrict to, const char *restrict from, int64_t size) {
-    if (size >= 2048 && ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < LINE - 1)
+    if (size >= 2048 && is_slow_copy((uintptr_t)to, (uintptr_t)from))
         for (; size >= LINE; to += LINE, from += LINE, size -= LINE) {
             memcpy(to, from, LINE);
             __asm__ __volatile__(""); /* or the compiler makes one memcpy of the loop */

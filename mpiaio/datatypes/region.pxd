@@ -1,9 +1,10 @@
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uintptr_t
 
 cimport cython
 
 
 cdef extern from "mpiaio/datatypes/copying.h":
+    bint is_slow_copy(uintptr_t to, uintptr_t source)
     void copy_bytes(char* to, const char* source, int64_t size)
     void stream_bytes(char* to, const char* source, int64_t size)
 

@@ -18,9 +18,10 @@ cdef class Table:
         self.grow()
 
     cdef Queue** locate(self, uint64_t context, int32_t source, int32_t tag) noexcept:
-        cdef uint64_t key = context + (<uint64_t>source << 32) + <uint64_t>tag
+        # Consecutive tags get consecutive buckets, which spares a large table its cache misses.
+        cdef uint64_t key = context + (<uint64_t>source << 32) + <uint64_t>(tag >> 6)
         key = (key ^ (key >> 29)) * 0x9E3779B97F4A7C15ULL
-        cdef Queue** place = &self.buckets[(key >> 32) & self.mask]
+        cdef Queue** place = &self.buckets[((key >> 32) + <uint64_t>tag) & self.mask]
         while place[0] != NULL and (
             place[0].context != context or place[0].source != source or place[0].tag != tag
         ):

@@ -16,7 +16,7 @@ from posix.mman cimport (
     MADV_DONTFORK, MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, madvise, mmap, munmap
 )
 
-from mpiaio.datatypes.region cimport Region, stream_bytes
+from mpiaio.datatypes.region cimport Region, is_slow_copy, stream_bytes
 from mpiaio.transport.link cimport (
     BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link, Loan
 )
@@ -232,6 +232,8 @@ cdef class SharedMemoryLink(Link):
 
     cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept:
         cdef uint64_t token = 0
+        if is_slow_copy(<uint64_t>into, loan.address):  # the kernel uses `rep movsb` too
+            return False
         if self.copy_from_peer(loan.address, into, size):
             fence()  # the lender clears the token before it reuses the memory
             self.copy_from_peer(loan.token_address, &token, sizeof(token))
