@@ -4,6 +4,8 @@ A rank that has waited long in a collective tells the next rank which calls it h
 two ranks differ in a position, then so do two neighbours.
 """
 
+import time
+
 import msgpack
 
 from mpiaio.datatypes.region import Block, bytes_region
@@ -24,6 +26,7 @@ _told: set[Place] = set()
 _waiting: set[Place] = set()  # at the last look
 _looked_after = 0  # how many collectives
 _look_due = False
+_look_delay = LOOK_SECONDS
 
 
 def listen() -> None:
@@ -42,13 +45,15 @@ def _look_if_needed() -> None:
 def _look_later() -> None:
     global _look_due
     _look_due = True
-    background.call_later(LOOK_SECONDS, _look)
+    background.call_later(_look_delay, _look)
 
 
 def _look() -> None:
-    global _look_due, _looked_after, _waiting
+    global _look_due, _look_delay, _looked_after, _waiting
+    began = time.thread_time()
     _look_due, _looked_after = False, inbox.collectives_begun()
     before, _waiting = _waiting, inbox.waiting_collectives()
+    _look_delay = max(LOOK_SECONDS, (time.thread_time() - began) / failures.SWEEP_SHARE)
     if _waiting & before:
         _compare()
         _tell_next_ranks()
