@@ -260,7 +260,7 @@ cdef class Composite(Operation):
             return True
         if self.undo is None or self.consumed or not self.undo():
             return False
-        self.cancelled = True
+        self.cancelled, self.error = True, None  # undoing it may have failed it, on another thread
         self.finish()
         if not self.running:  # else the thread that steps it will stop it
             self.stop()

@@ -9,7 +9,8 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 import pytest
@@ -36,11 +37,23 @@ _NEUTRAL_OPTIONS = {
 }
 
 
+class _PlainImports:
+    """Gets 300 modules past pytest's rewriting of assertions, a sixth of a rank's start."""
+
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        is_ours = name.startswith(("mpiaio.", "mpiaiod.", "numpy."))
+        return PathFinder.find_spec(name, path) if is_ours else None
+
+
 class RankPlugin:
     """Runs the one test, and leaves a verdict in a file."""
 
     def __init__(self, config: pytest.Config, assignment: str) -> None:
         gc.disable()  # until the test begins: importing makes many objects, and little garbage
+        sys.meta_path.insert(0, _PlainImports())
         task = json.loads(assignment)
         self._name = task["name"]
         self._folder = Path(task["folder"])
@@ -93,6 +106,7 @@ class RankPlugin:
             asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
     def pytest_collection_finish(self) -> None:
+        gc.freeze()
         gc.enable()
 
     @pytest.hookimpl(tryfirst=True)

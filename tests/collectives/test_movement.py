@@ -8,7 +8,6 @@ from collectives.cases import COUNTS, blank, data, forcing, roots, same, teams
 
 from mpiaio import MPI
 
-pytestmark = pytest.mark.mpiaio(ranks=8)
 BLOCK_COUNTS = (0, 1, 37, 9001)
 
 
@@ -20,7 +19,7 @@ def uneven(comm, count):
     return [count * (rank % 3) for rank in range(comm.size)]
 
 
-def test_barrier_holds_every_rank_until_the_last_arrives():
+def check_barrier_holds_every_rank_until_the_last_arrives():
     for comm in forcing("barrier"):
         for late in roots(comm):
             if comm.rank == late:
@@ -31,7 +30,7 @@ def test_barrier_holds_every_rank_until_the_last_arrives():
             assert left >= max(comm.allgather(arrived))
 
 
-def test_bcast():
+def check_bcast():
     for comm in forcing("bcast"):
         for root in roots(comm):
             for count in COUNTS:
@@ -42,7 +41,7 @@ def test_bcast():
             assert comm.bcast({"from": comm.rank}, root) == {"from": root}
 
 
-def test_bcast_between_different_datatypes():
+def check_bcast_between_different_datatypes():
     count = 3 * 50_001
     for comm in forcing("bcast"):
         if comm.rank % 2:
@@ -57,7 +56,7 @@ def test_bcast_between_different_datatypes():
             same(buffer, data(0, count))
 
 
-def test_gather():
+def check_gather():
     for comm in forcing("gather"):
         for root in roots(comm):
             for count in BLOCK_COUNTS:
@@ -80,7 +79,7 @@ def test_gather():
             assert comm.gather(comm.rank, root) == expected
 
 
-def test_scatter():
+def check_scatter():
     for comm in forcing("scatter"):
         for root in roots(comm):
             for count in BLOCK_COUNTS:
@@ -100,7 +99,7 @@ def test_scatter():
             assert comm.scatter(items, root) == f"for {comm.rank}"
 
 
-def test_allgather():
+def check_allgather():
     for comm in forcing("allgather"):
         for count in BLOCK_COUNTS:
             for call, counts in (
@@ -117,7 +116,7 @@ def test_allgather():
         assert comm.allgather("x" * comm.rank) == ["x" * rank for rank in range(comm.size)]
 
 
-def test_alltoall():
+def check_alltoall():
     for comm in forcing("alltoall"):
         me, ranks = comm.rank, range(comm.size)
         for count in BLOCK_COUNTS:
@@ -138,7 +137,7 @@ def test_alltoall():
         assert comm.alltoall([(me, rank) for rank in ranks]) == [(rank, me) for rank in ranks]
 
 
-def test_blocks_may_be_strided_and_out_of_order():
+def check_blocks_may_be_strided_and_out_of_order():
     for comm in teams():
         ranks = range(comm.size)
         column = MPI.INT64_T.Create_vector(4, 1, comm.size).Create_resized(0, 8).Commit()
@@ -150,3 +149,16 @@ def test_blocks_may_be_strided_and_out_of_order():
         places = [3 * rank for rank in reversed(ranks)]
         comm.Allgatherv(data(comm.rank, 2), [gapped, ([2] * comm.size, places)])
         same(gapped[::-1], [[*data(rank, 2), -1] for rank in ranks])
+
+
+@pytest.mark.mpiaio(ranks=8, timeout=150)
+def test_movement():
+    """In one job, since starting eight ranks takes longer than any of these."""
+    check_barrier_holds_every_rank_until_the_last_arrives()
+    check_bcast()
+    check_bcast_between_different_datatypes()
+    check_gather()
+    check_scatter()
+    check_allgather()
+    check_alltoall()
+    check_blocks_may_be_strided_and_out_of_order()

@@ -21,8 +21,6 @@ from collectives.cases import (
 
 from mpiaio import MPI
 
-pytestmark = pytest.mark.mpiaio(ranks=8)
-
 
 def cases(counts=COUNTS):
     """An operation, its equivalent, a count, and whether to work in place."""
@@ -40,7 +38,7 @@ def buffers(comm, count, in_place):
     return own, blank(count)
 
 
-def test_reduce():
+def check_reduce():
     for comm in forcing("reduce"):
         ranks = range(comm.size)
         for root in roots(comm):
@@ -55,7 +53,7 @@ def test_reduce():
             assert comm.reduce([comm.rank], root=root) == ([*ranks] if comm.rank == root else None)
 
 
-def test_allreduce():
+def check_allreduce():
     for comm in forcing("allreduce"):
         for op, function, count, in_place in cases():
             sendbuf, result = buffers(comm, count, in_place)
@@ -65,7 +63,7 @@ def test_allreduce():
         assert comm.allreduce(str(comm.rank), lambda a, b: a + b) == "01234567"[: comm.size]
 
 
-def test_a_ring_of_several_segments():
+def check_a_ring_of_several_segments():
     for comm in teams((2, 3)):
         for count in (262_145, 1_100_003):
             own = operand(comm.rank, count)
@@ -73,7 +71,7 @@ def test_a_ring_of_several_segments():
             same(own, folded(np.add, range(comm.size), count))
 
 
-def test_reduce_scatter():
+def check_reduce_scatter():
     for comm in forcing("reduce_scatter"):
         for op, function, count, in_place in cases((0, 1, 37, 9001)):
             for form in ("block", "counted", "uncounted"):
@@ -90,7 +88,7 @@ def test_reduce_scatter():
                 same(result[:share], total[sum(counts[: comm.rank]) :][:share])
 
 
-def test_scans():
+def check_scans():
     for comm in forcing("scan"):
         for op, function, count, in_place in cases():
             sendbuf, result = buffers(comm, count, in_place)
@@ -105,7 +103,7 @@ def test_scans():
         assert comm.exscan([comm.rank]) == (list(range(comm.rank)) or None)
 
 
-def test_the_bits_depend_neither_on_the_rank_nor_on_the_order_of_arrival():
+def check_the_bits_depend_neither_on_the_rank_nor_on_the_order_of_arrival():
     delays = random.Random(os.getpid())
     for comm in forcing("allreduce"):
         for count in (5, 20_001):
@@ -122,7 +120,7 @@ def test_the_bits_depend_neither_on_the_rank_nor_on_the_order_of_arrival():
             np.testing.assert_allclose(total, sum(comm.allgather(own)), rtol=1e-9, atol=1e-6)
 
 
-def test_objects_are_bracketed_as_a_binomial_tree_by_every_algorithm():
+def check_objects_are_bracketed_as_a_binomial_tree_by_every_algorithm():
     brackets = {1: "0", 2: "(01)", 3: "((01)2)", 5: "(((01)(23))4)", 8: "(((01)(23))((45)(67)))"}
     for comm in itertools.chain(forcing("allreduce"), forcing("reduce")):
         last = comm.size - 1
@@ -131,7 +129,7 @@ def test_objects_are_bracketed_as_a_binomial_tree_by_every_algorithm():
         assert at_root == (brackets[comm.size] if comm.rank == last else None)
 
 
-def test_views_other_types_and_pairs():
+def check_views_other_types_and_pairs():
     pair = np.dtype([("value", "f8"), ("index", "i4")], align=True)
     for comm in teams((2, 5)):
         ranks = range(comm.size)
@@ -146,3 +144,16 @@ def test_views_other_types_and_pairs():
             own["value"], own["index"] = np.arange(count) % comm.size == comm.rank, comm.rank
             comm.Allreduce([own, MPI.DOUBLE_INT], [best, MPI.DOUBLE_INT], MPI.MAXLOC)
             same(best["index"], np.arange(count) % comm.size)
+
+
+@pytest.mark.mpiaio(ranks=8, timeout=150)
+def test_reductions():
+    """In one job, since starting eight ranks takes longer than any of these."""
+    check_reduce()
+    check_allreduce()
+    check_a_ring_of_several_segments()
+    check_reduce_scatter()
+    check_scans()
+    check_the_bits_depend_neither_on_the_rank_nor_on_the_order_of_arrival()
+    check_objects_are_bracketed_as_a_binomial_tree_by_every_algorithm()
+    check_views_other_types_and_pairs()

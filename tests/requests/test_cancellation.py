@@ -11,6 +11,8 @@ import pytest
 from mpi_checks import on_both_loops
 
 from mpiaio import MPI
+from mpiaio.engine import operation
+from mpiaio.requests.request import request_of
 
 world = MPI.COMM_WORLD
 
@@ -169,3 +171,20 @@ def test_an_interrupt_while_unpickling_loses_no_message():
     with pytest.raises(KeyboardInterrupt):
         MPI.COMM_SELF.recv()
     assert MPI.COMM_SELF.recv() == "kept"
+
+
+def test_an_operation_that_its_withdrawal_fails_counts_as_cancelled():
+    """As when the daemon's answer to a withdrawn look-up overtakes the cancelling thread."""
+    answer = operation.Operation()
+
+    async def steps():
+        await answer
+
+    def withdraw():
+        answer.fail(MPI.Exception(MPI.ERR_NAME))
+        return True
+
+    request = request_of(operation.start(steps(), withdraw))
+    assert request.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        request.result()
