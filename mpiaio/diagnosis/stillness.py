@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from typing import Any
 from weakref import ref
 
@@ -13,11 +14,10 @@ from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.outbox import Send
-from mpiaio.file.leaving import open_files
 from mpiaio.requests import idleness
 from mpiaio.requests.completion import Gate
 from mpiaio.requests.persistent import Partitioned
-from mpiaio.runtime import process, service_loop
+from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaiod import deadlock
 
@@ -35,6 +35,8 @@ _changes = 0
 
 def _is_file_call(operation: Operation[Any]) -> bool:
     """It needs messages or the disk, and `_library_is_working` tells of the disk."""
+    leaving = sys.modules.get("mpiaio.file.leaving")  # importing it would bring in asyncio
+    open_files = getattr(leaving, "open_files", ())
     return any(operation in file.flights for file in open_files)
 
 
@@ -88,10 +90,11 @@ def _signal_is_expected() -> bool:
 
 
 def _library_is_working() -> bool:
+    service_loop = sys.modules.get("mpiaio.runtime.service_loop")
     return bool(
         idleness.open_ports
         or not idleness.routine_timers.issuperset(background.timed_callbacks())
-        or service_loop.is_busy()
+        or (service_loop and service_loop.is_busy())
         or daemon_link.awaits_answer()
     )
 

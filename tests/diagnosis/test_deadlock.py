@@ -272,3 +272,14 @@ def test_detection_can_be_switched_off(launch):
     text = program("os.environ['MPIAIO_DEADLOCK_SECONDS'] = '0'; comm.recv(source=0)")
     result = launch(text, 1, env=QUICK, options=["--timeout", "3"])
     assert result.status == 124 and "deadlock" not in result.stderr
+
+
+def test_being_watched_imports_no_asyncio(launch):
+    text = """
+        import sys, time
+        from mpiaio import MPI
+        time.sleep(MPI.COMM_WORLD.rank)
+        MPI.COMM_WORLD.Barrier()
+        assert "asyncio" not in sys.modules
+    """
+    launch(text, env={"MPIAIO_DEADLOCK_SECONDS": "0.6"}).check()
