@@ -166,8 +166,12 @@ def awaiting(request):
     cdef Ticket ticket = <Ticket?>request._state
     cdef Operation operation = ticket.operation
     cdef bint done = operation is None or operation.done
+    cdef StatusFields status = None
     ticket.abandoned = ticket.showing_cancel = False
     if not done:
+        if operation.gives_status:  # made while the message is on its way, they add no latency
+            status = StatusFields.__new__(status_class)
+            giving_status = giving(status)
         try:
             done = poll_briefly(operation)
         finally:
@@ -179,7 +183,12 @@ def awaiting(request):
         return pausing(ticket)
     if held > YIELD_INTERVAL:
         return suspending(request)  # as a future, so that a cancellation meanwhile retracts it
+    if status is not None and ticket.kept_status is None and ticket.operation is operation:
+        fill_status(status, operation)
+        ticket.kept_status = status
     value = ticket.result()
+    if status is not None and value is status:
+        return giving_status
     return EXHAUSTED if value is None else giving(value)
 
 
