@@ -38,7 +38,7 @@ _NEUTRAL_OPTIONS = {
 
 
 class _PlainImports:
-    """Gets 300 modules past pytest's rewriting of assertions, a sixth of a rank's start."""
+    """Gets our modules and NumPy's past pytest's assertion hook, which slows a rank's start."""
 
     @staticmethod
     def find_spec(
