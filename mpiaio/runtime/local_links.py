@@ -16,12 +16,19 @@ from mpiaio.transport.link import Link
 from mpiaio.transport.shared_memory import SharedMemoryLink, memory_size
 from mpiaiod import unix_sockets
 
+RING_BYTES_PER_RANK = 8 << 20
+SMALLEST_RING, LARGEST_RING = 64 << 10, 2 << 20
+
 _GREETING = struct.Struct(f"<{IDENTITY.size}sI")  # who opens, and the rings' capacity
 
 
 def ring_capacity(local_ranks: int) -> int:
-    """Smaller rings for more ranks, since each pair may come to have its own."""
-    return 1 << 19 if local_ranks <= 16 else 1 << 17 if local_ranks <= 64 else 1 << 16
+    """Smaller rings for more ranks, since each pair may come to have its own.
+
+    One that is larger than a core's own cache is faster: the writer finds its lines let go of.
+    """
+    share = RING_BYTES_PER_RANK >> (local_ranks - 1).bit_length()
+    return min(max(share, SMALLEST_RING), LARGEST_RING)
 
 
 def open_link(path: str, identity: bytes, capacity: int) -> Link:

@@ -16,7 +16,7 @@ from posix.mman cimport (
     MADV_DONTFORK, MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, madvise, mmap, munmap
 )
 
-from mpiaio.datatypes.region cimport Region, is_slow_copy, stream_bytes
+from mpiaio.datatypes.region cimport Region, copy_bytes, is_slow_copy, stream_bytes
 from mpiaio.transport.link cimport (
     BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link, Loan
 )
@@ -24,21 +24,22 @@ from mpiaio.transport.system cimport (
     EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, iovec, load, nanoseconds,
     process_vm_readv, raise_errno, recv, send, store, watch,
 )
+from mpiaio.transport.trials cimport NO_TRIAL, Reader, Trial, Writer, judge, next_part, streams
 
 cdef enum:
     INLINE = 80
     BYTES_PER_SLOT = 1024  # of the data area
+    MOST_SLOTS = 512
     CONTROL_SIZE = 4096
     LARGEST_FRAGMENT = 32768
     FRAMES_PER_READ = 64
     MADV_POPULATE_WRITE = 23
     BULK = 8192  # the smallest payload that may be written past the caches
-    TRIAL_PERIOD = 64  # in such payloads
 
 
 cdef struct Slot:
     Header header
-    char[INLINE] payload
+    char[INLINE] payload  # or the Trial of a bulk one
 
 
 cdef struct Control:  # each group has its own pair of cache lines
@@ -48,6 +49,7 @@ cdef struct Control:  # each group has its own pair of cache lines
     uint32_t bytes_freed
     char[120] _after_freed
     uint32_t writer_waits
+    uint32_t verdict  # of the reader's trials
 
 
 cdef struct Ring:  # one side's view; the counters wrap
@@ -60,8 +62,12 @@ cdef struct Ring:  # one side's view; the counters wrap
     uint32_t bytes_freed
 
 
+cdef inline size_t slots_for(size_t capacity) noexcept:
+    return min(capacity // BYTES_PER_SLOT, <size_t>MOST_SLOTS)
+
+
 cdef inline size_t ring_size(size_t capacity) noexcept:
-    return CONTROL_SIZE + capacity // BYTES_PER_SLOT * sizeof(Slot) + capacity
+    return CONTROL_SIZE + slots_for(capacity) * sizeof(Slot) + capacity
 
 
 def memory_size(capacity):
@@ -75,9 +81,8 @@ cdef class SharedMemoryLink(Link):
     cdef uint32_t capacity, slot_count
     cdef int foreground_bell, background_bell
     cdef bint full
-    cdef uint32_t bulk_writes
-    cdef int distance  # the trials' verdicts, from -2 to 2: positive if the peer's cache is far
-    cdef double cached_cost
+    cdef Writer as_writer
+    cdef Reader as_reader
 
     def __init__(
         self, int memfd, uint32_t capacity, bint opener, int foreground_bell, int background_bell,
@@ -91,7 +96,7 @@ cdef class SharedMemoryLink(Link):
         madvise(memory, 2 * size, MADV_DONTFORK)
         self.memory = <char*>memory
         self.capacity, self.pid = capacity, pid
-        self.slot_count = capacity // BYTES_PER_SLOT
+        self.slot_count = slots_for(capacity)
         self.fragment = min(capacity // 4, <uint32_t>LARGEST_FRAGMENT)
         self.foreground_bell = foreground_bell
         self.background_bell = background_bell
@@ -143,8 +148,10 @@ cdef class SharedMemoryLink(Link):
         if not self.fits(end) and not self.find_room(end):
             return False
         if header.length >= BULK and source.dense:
-            self.write_bulk(source, offset, payload, header.length)
+            self.write_bulk(source.base + offset, payload, header.length, <Trial*>slot.payload)
         elif header.length:
+            if header.length >= BULK:
+                (<Trial*>slot.payload).part = NO_TRIAL
             source.read(offset, payload, header.length)
         memcpy(&slot.header, header, sizeof(Header) - sizeof(uint32_t))
         ring.bytes_used = end
@@ -153,25 +160,24 @@ cdef class SharedMemoryLink(Link):
         self.wake_peer(header.urgent)
         return True
 
-    cdef void write_bulk(self, Region source, int64_t offset, char* out, int64_t size) noexcept:
-        """Copy through the caches, or past them: whichever was faster when both were last tried.
-
-        Between cores that share no cache, taking a line back from the reader costs more than
-        going through memory. The scheduler may move either rank, so the trial is repeated.
-        """
-        cdef uint32_t turn = self.bulk_writes % TRIAL_PERIOD
-        cdef int64_t began = nanoseconds() if turn < 2 else 0
-        self.bulk_writes += 1
-        if turn == 1 or (turn and self.distance > 0):
-            stream_bytes(out, source.base + offset, size)
+    cdef void write_bulk(self, const char* data, char* out, int64_t size, Trial* trial) noexcept:
+        cdef int part = next_part(&self.as_writer)
+        cdef int64_t began = nanoseconds() if part != NO_TRIAL else 0
+        if streams(&self.as_writer, part):
+            stream_bytes(out, data, size)
         else:
-            source.read(offset, out, size)
-        if turn == 0:
-            self.cached_cost = <double>(nanoseconds() - began) / size
-        elif turn == 1 and self.cached_cost > 1.5 * (nanoseconds() - began) / size:
-            self.distance = min(self.distance + 1, 2)  # the margin is for the reader's misses
-        elif turn == 1:
-            self.distance = max(self.distance - 1, -2)
+            copy_bytes(out, data, size)
+        trial[0] = Trial(part, <float>(nanoseconds() - began) / size if began else 0)
+        self.as_writer.verdict = load(&self.outbound.control.verdict)
+
+    cdef int take_on_trial(self, const char* data, int64_t size, const Trial* trial) except -1:
+        cdef int64_t began = nanoseconds()
+        self.sink.take(data, size)
+        cdef uint32_t before = self.as_reader.verdict
+        judge(&self.as_reader, trial, <float>(nanoseconds() - began) / size)
+        if self.as_reader.verdict != before:
+            store(&self.inbound.control.verdict, self.as_reader.verdict)
+        return 0
 
     cdef void wake_peer(self, bint urgent) noexcept:
         cdef uint32_t* word = &self.outbound.control.alert
@@ -209,7 +215,9 @@ cdef class SharedMemoryLink(Link):
             ring.slots_used += 1
             frames += 1
             self.sink.begin(&slot.header)
-            if length:
+            if length >= BULK and (<Trial*>slot.payload).part != NO_TRIAL:
+                self.take_on_trial(payload, length, <Trial*>slot.payload)
+            elif length:
                 self.sink.take(payload, length)
             # A full writer has over half of the ring in use, so it never waits for less than this.
             if (
