@@ -31,20 +31,19 @@ class ObjectMessages(CommBase):
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
-        block(self._state.channel.send(_payload(obj, dest, False), dest, tag))
+        block(self._state.channel.send_object(obj, dest, tag, False))
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `send`, with the object as it is now."""
-        return request_of(self._state.channel.send(_payload(obj, dest, True), dest, tag))
+        return request_of(self._state.channel.send_object(obj, dest, tag, True))
 
     def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Ssend`, for an object."""
-        block(self._state.channel.send(_payload(obj, dest, False), dest, tag, SYNCHRONOUS))
+        block(self._state.channel.send_object(obj, dest, tag, False, SYNCHRONOUS))
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `ssend`, with the object as it is now."""
-        payload = _payload(obj, dest, True)
-        return request_of(self._state.channel.send(payload, dest, tag, SYNCHRONOUS))
+        return request_of(self._state.channel.send_object(obj, dest, tag, True, SYNCHRONOUS))
 
     def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Bsend`, for an object."""

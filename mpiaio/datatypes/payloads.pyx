@@ -1,6 +1,6 @@
 """Objects to payloads and back. The rarer forms are left to `serializer`."""
 
-from pickle import dumps
+from pickle import dumps, loads
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -10,6 +10,7 @@ from mpiaio.datatypes.region cimport Region, bytes_region
 from mpiaio.datatypes import serializer
 
 cdef object settings = serializer.pickle
+cdef object standard_dumps = dumps, standard_loads = loads
 cdef Py_ssize_t SMALLEST_OUT_OF_BAND = serializer.SMALLEST_OUT_OF_BAND
 
 
@@ -32,11 +33,11 @@ cdef class Buffers:
         return False
 
 
-def encode(obj, bint snapshot):
+cpdef Region encode(obj, bint snapshot):
     if not settings._is_standard:
         return bytes_region(settings.dumps(obj))
     cdef Buffers buffers = Buffers.__new__(Buffers)
-    data = dumps(obj, 5, buffer_callback=buffers)
+    data = standard_dumps(obj, 5, buffer_callback=buffers)
     if buffers.saw_read_only:
         buffers.large = None
         data = serializer.dumps_as_writable(obj, buffers)
@@ -45,10 +46,12 @@ def encode(obj, bint snapshot):
     return serializer.frame([memoryview(data), *buffers.large], snapshot)
 
 
-def decode(Region payload):
+cpdef decode(Region payload):
     if payload is None or not payload.nbytes:
         return None
     if payload.nbytes < SMALLEST_OUT_OF_BAND and payload.dense:
+        if settings._loads is standard_loads:
+            return standard_loads(payload)
         return settings._loads(PyBytes_FromStringAndSize(payload.base, payload.nbytes))
     view = memoryview(payload)
     return serializer.unframe(view) if serializer.is_framed(view) else settings._loads(view)

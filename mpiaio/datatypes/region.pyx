@@ -3,10 +3,10 @@
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo, PyBuffer_IsContiguous, PyObject_CheckBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from libc.stdint cimport int64_t, uint32_t, uintptr_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memmove, strcmp
 from posix.mman cimport MADV_HUGEPAGE, madvise
 
@@ -149,13 +149,13 @@ cdef class Block(Region):
         allocate(self, nbytes, byte_item)
 
     def __dealloc__(self):
-        free(self.origin)
+        PyMem_Free(self.origin)
 
 
 cdef int allocate(Block block, int64_t count, Item item) except -1:
     describe(block, count, item, None)
     if block.nbytes >= 0:
-        block.origin = <char*>malloc(<size_t>block.nbytes + 63)
+        block.origin = <char*>PyMem_Malloc(<size_t>block.nbytes + 63)
     if block.origin == NULL:
         raise MemoryError(f"cannot allocate {block.nbytes} bytes")
     block.base = <char*>((<uintptr_t>block.origin + 63) & ~<uintptr_t>63)

@@ -1,5 +1,6 @@
 """The engine's front door: sends, receives and probes in one matching context."""
 
+from mpiaio.datatypes.payloads cimport encode
 from mpiaio.datatypes.region cimport region_of
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation, anyone_died
@@ -14,9 +15,10 @@ from mpiaio.transport.link cimport Header
 from mpiaio.transport.system cimport nanoseconds
 
 from mpiaio import constants
-from mpiaio.datatypes.payloads import decode
+from mpiaio.datatypes import payloads
 from mpiaio.engine import failures, faults
 
+cdef object decode = payloads.decode
 cdef int PROC_NULL = constants.PROC_NULL
 cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
 
@@ -76,6 +78,9 @@ cdef class Channel:
         if doorbell.work_left:
             depart()
         return operation
+
+    def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
+        return self.send(None if dest == PROC_NULL else encode(obj, snapshot), dest, tag, mode)
 
     cdef Receive new_receive(self, int mode, int64_t source, int64_t tag):
         cdef Receive receive = Receive.__new__(Receive)

@@ -1,0 +1,5 @@
+from mpiaio.datatypes.region cimport Region
+
+
+cpdef Region encode(obj, bint snapshot)
+cpdef decode(Region payload)
