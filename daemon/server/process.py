@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import signal
+import termios
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -37,6 +38,17 @@ def _execute(command: list[str], search: list[str], context: Context) -> NoRetur
     os.execve(program, [name if name in candidates else program, *command[1:]], environment)
 
 
+def _stand_apart() -> None:
+    """Lead a process group, without a terminal, but stay in the daemon's session.
+
+    Linux schedules each session as a group of its own (see autogroup in sched(7)). Ranks in
+    different ones hardly yield to each other, and are spread unevenly over the cores.
+    """
+    os.setpgid(0, 0)
+    with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        fcntl.ioctl(terminal, termios.TIOCNOTTY)  # a daemon in the foreground has one
+
+
 def _arm(lifeline: int) -> None:
     """Have the kernel kill this process group when the pipe's other end closes.
 
@@ -59,7 +71,7 @@ def _become(
 ) -> NoReturn:
     status = NOT_RUNNABLE
     try:
-        os.setsid()
+        _stand_apart()
         _arm(lifeline)
         for target, fd in enumerate(streams):
             os.dup2(fd, target)
@@ -78,7 +90,7 @@ def _become(
 
 
 class Process:
-    """A child in a session of its own, which cannot outlive this object or the daemon."""
+    """A child in a process group of its own, which cannot outlive this object or the daemon."""
 
     def __init__(
         self,

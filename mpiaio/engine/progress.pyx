@@ -25,6 +25,7 @@ cdef enum:  # in nanoseconds
     SLOW_YIELD = 1_000_000
     LONGEST_SHUN = 100_000_000
     YIELD_COST = 2_000  # of this process's own time
+    LINGER = 6_000
     FIRST_NAP = 50_000
     LONGEST_NAP = 6_000_000  # each costs the program some 40 microseconds
     ALL_NAPS = 200_000_000
@@ -142,8 +143,8 @@ cdef bint poll_briefly(Operation operation) except -1:
 
 cdef bint poll_while_busy(Operation operation) except -1:
     """Drive the engine until the operation is done, or nothing has happened for `poll_time`."""
-    cdef int64_t now, active = nanoseconds(), released = active
-    cdef bint worked
+    cdef int64_t now, active = nanoseconds(), released = active, spin = spin_time
+    cdef bint worked, yielded = False
     while True:
         worked = advance()
         if operation.done:
@@ -151,11 +152,14 @@ cdef bint poll_while_busy(Operation operation) except -1:
         now = nanoseconds()
         if worked:
             active = now
+            if yielded and not spin_time:
+                spin = LINGER  # all on this core have had their turn, so the rest is from others
         elif now - active >= poll_time:
             return False
-        elif now - active < spin_time:
+        elif now - active < spin:
             relax()
         elif give_way():
+            yielded, spin = True, spin_time
             active += max(nanoseconds() - now - YIELD_COST, 0)  # others' time is not polling
         else:
             return False

@@ -1,7 +1,8 @@
 """Two single-producer rings in one memfd, and two sockets that serve as doorbells.
 
-A ring has fixed slots for headers and small payloads, and a data area for larger ones. A slot
-is published by its stamp, so that a small message crosses in one cache line.
+A ring has fixed slots for headers and tiny payloads, and two areas for the others. A slot is
+published by its stamp, so that a tiny message crosses in one cache line. Payloads below BULK
+circle in the short area while it has room, and so stay on a few pages that are mapped and cached.
 
 No wake-up is lost: a sleeper stores its alert, fences and looks again; a writer publishes,
 fences and reads the alert. A writer that finds the ring full does the same with `writer_waits`.
@@ -28,7 +29,8 @@ from mpiaio.transport.trials cimport NO_TRIAL, Reader, Trial, Writer, judge, nex
 
 cdef enum:
     INLINE = 80
-    BYTES_PER_SLOT = 1024  # of the data area
+    BYTES_PER_SLOT = 1024  # of the long area
+    SHORT_CAPACITY = 32768
     MOST_SLOTS = 512
     CONTROL_SIZE = 4096
     LARGEST_FRAGMENT = 32768
@@ -39,27 +41,58 @@ cdef enum:
 
 cdef struct Slot:
     Header header
-    char[INLINE] payload  # or the Trial of a bulk one
+    char[INLINE] payload  # or its Whereabouts
+
+
+cdef struct Whereabouts:
+    bint in_short_area
+    Trial trial
 
 
 cdef struct Control:  # each group has its own pair of cache lines
     uint32_t alert
     char[124] _after_alert
     uint32_t slots_freed
-    uint32_t bytes_freed
-    char[120] _after_freed
+    uint32_t long_freed
+    uint32_t short_freed
+    char[116] _after_freed
     uint32_t writer_waits
     uint32_t verdict  # of the reader's trials
 
 
-cdef struct Ring:  # one side's view; the counters wrap
+cdef struct Area:  # one side's view; the counters wrap
+    char* data
+    uint32_t capacity, used, freed
+
+
+cdef struct Ring:  # likewise
     Control* control
     Slot* slots
-    char* data
-    uint32_t slots_used
-    uint32_t bytes_used
-    uint32_t slots_freed
-    uint32_t bytes_freed
+    uint32_t slots_used, slots_freed
+    Area short_area, long_area
+
+
+cdef inline uint32_t end_after(const Area* area, uint32_t length) noexcept:
+    """A payload never wraps: both sides skip the end of the area where it would."""
+    cdef uint32_t left = area.capacity - (area.used & (area.capacity - 1))
+    return area.used + (left if length > left else 0) + whole_lines(length)
+
+
+cdef inline uint32_t whole_lines(uint32_t length) noexcept:
+    return (length + 63) & ~63U
+
+
+cdef inline bint has_room(const Area* area, uint32_t length) noexcept:
+    return end_after(area, length) - area.freed <= area.capacity
+
+
+cdef inline char* claim(Area* area, uint32_t length) noexcept:
+    area.used = end_after(area, length)
+    return area.data + ((area.used - whole_lines(length)) & (area.capacity - 1))
+
+
+cdef inline bint is_worth_freeing(const Area* area) noexcept:
+    return area.used - area.freed >= area.capacity // 4
 
 
 cdef inline size_t slots_for(size_t capacity) noexcept:
@@ -67,11 +100,11 @@ cdef inline size_t slots_for(size_t capacity) noexcept:
 
 
 cdef inline size_t ring_size(size_t capacity) noexcept:
-    return CONTROL_SIZE + slots_for(capacity) * sizeof(Slot) + capacity
+    return CONTROL_SIZE + slots_for(capacity) * sizeof(Slot) + SHORT_CAPACITY + capacity
 
 
 def memory_size(capacity):
-    """The size of the memfd for data areas of `capacity` bytes, a power of two."""
+    """The size of the memfd for long areas of `capacity` bytes, a power of two."""
     return 2 * ring_size(capacity)
 
 
@@ -106,27 +139,31 @@ cdef class SharedMemoryLink(Link):
     cdef void locate(self, Ring* ring, char* start) noexcept:
         ring.control = <Control*>start
         ring.slots = <Slot*>(start + CONTROL_SIZE)
-        ring.data = <char*>(ring.slots + self.slot_count)
+        ring.short_area = Area(<char*>(ring.slots + self.slot_count), SHORT_CAPACITY, 0, 0)
+        ring.long_area = Area(ring.short_area.data + SHORT_CAPACITY, self.capacity, 0, 0)
         # Or a link's first messages would each risk a fault. Before Linux 5.14 this does nothing.
-        madvise(start, ring.data - start, MADV_POPULATE_WRITE)
+        madvise(start, ring.short_area.data - start, MADV_POPULATE_WRITE)
 
-    cdef inline uint32_t data_start(self, Ring* ring, uint32_t length) noexcept:
-        """A payload never wraps: both sides skip the end of the area where it would."""
-        cdef uint32_t left = self.capacity - (ring.bytes_used & (self.capacity - 1))
-        return ring.bytes_used + (left if length > left else 0)
+    cdef inline bint suits_short_area(self, uint32_t length) noexcept:
+        cdef Area* area = &self.outbound.short_area
+        if not INLINE < length < BULK:
+            return False
+        if not has_room(area, length):
+            area.freed = load(&self.outbound.control.short_freed)
+        return has_room(area, length)
 
-    cdef inline bint fits(self, uint32_t end) noexcept:
+    cdef inline bint fits(self, uint32_t long_length) noexcept:
         return (
             self.outbound.slots_used - self.outbound.slots_freed < self.slot_count
-            and end - self.outbound.bytes_freed <= self.capacity
+            and has_room(&self.outbound.long_area, long_length)
         )
 
-    cdef bint find_room(self, uint32_t end) noexcept:
+    cdef bint find_room(self, uint32_t long_length) noexcept:
         cdef Ring* ring = &self.outbound
         while True:
             ring.slots_freed = load(&ring.control.slots_freed)
-            ring.bytes_freed = load(&ring.control.bytes_freed)
-            if self.fits(end):
+            ring.long_area.freed = load(&ring.control.long_freed)
+            if self.fits(long_length):
                 self.full = False
                 return True
             # The flag may be left over from the last time, so it does not show that we have rung.
@@ -139,35 +176,38 @@ cdef class SharedMemoryLink(Link):
     cdef bint write(self, Header* header, Region source, int64_t offset) except -1:
         cdef Ring* ring = &self.outbound
         cdef Slot* slot = &ring.slots[ring.slots_used & (self.slot_count - 1)]
+        cdef Whereabouts* where = <Whereabouts*>slot.payload
         cdef char* payload = slot.payload
-        cdef uint32_t start, end = ring.bytes_used
-        if header.length > INLINE:
-            start = self.data_start(ring, header.length)
-            end = start + ((header.length + 63) & ~63U)
-            payload = ring.data + (start & (self.capacity - 1))
-        if not self.fits(end) and not self.find_room(end):
+        cdef uint32_t length = header.length
+        cdef bint is_short = self.suits_short_area(length)
+        cdef uint32_t long_length = 0 if is_short or length <= INLINE else length
+        if not self.fits(long_length) and not self.find_room(long_length):
             return False
-        if header.length >= BULK and source.dense:
-            self.write_bulk(source.base + offset, payload, header.length, <Trial*>slot.payload)
-        elif header.length:
-            if header.length >= BULK:
-                (<Trial*>slot.payload).part = NO_TRIAL
-            source.read(offset, payload, header.length)
+        if length > INLINE:
+            payload = claim(&ring.short_area if is_short else &ring.long_area, length)
+        if length >= BULK and source.dense:
+            self.write_bulk(source.base + offset, payload, length, where)
+        elif length:
+            source.read(offset, payload, length)
+            if length > INLINE:
+                where[0] = Whereabouts(is_short, Trial(NO_TRIAL, 0))
         memcpy(&slot.header, header, sizeof(Header) - sizeof(uint32_t))
-        ring.bytes_used = end
         ring.slots_used += 1
         store(&slot.header.stamp, ring.slots_used)
         self.wake_peer(header.urgent)
         return True
 
-    cdef void write_bulk(self, const char* data, char* out, int64_t size, Trial* trial) noexcept:
+    cdef void write_bulk(
+        self, const char* data, char* out, int64_t size, Whereabouts* where
+    ) noexcept:
         cdef int part = next_part(&self.as_writer)
         cdef int64_t began = nanoseconds() if part != NO_TRIAL else 0
         if streams(&self.as_writer, part):
             stream_bytes(out, data, size)
         else:
             copy_bytes(out, data, size)
-        trial[0] = Trial(part, <float>(nanoseconds() - began) / size if began else 0)
+        cdef float cost = <float>(nanoseconds() - began) / size if began else 0
+        where[0] = Whereabouts(False, Trial(part, cost))
         self.as_writer.verdict = load(&self.outbound.control.verdict)
 
     cdef int take_on_trial(self, const char* data, int64_t size, const Trial* trial) except -1:
@@ -199,40 +239,42 @@ cdef class SharedMemoryLink(Link):
     cdef bint read(self) except -1:
         cdef Ring* ring = &self.inbound
         cdef Slot* slot
+        cdef const Whereabouts* where
         cdef const char* payload
-        cdef uint32_t start, length, first_byte = ring.bytes_used
+        cdef uint32_t length, first_byte = ring.long_area.used
         cdef int frames = 0
-        while frames < FRAMES_PER_READ and ring.bytes_used - first_byte < self.capacity // 2:
+        while frames < FRAMES_PER_READ and ring.long_area.used - first_byte < self.capacity // 2:
             slot = self.next_slot()
             if slot == NULL:
                 break
             length = slot.header.length
-            payload = slot.payload
+            payload, where = slot.payload, <Whereabouts*>slot.payload
             if length > INLINE:
-                start = self.data_start(ring, length)
-                ring.bytes_used = start + ((length + 63) & ~63U)
-                payload = ring.data + (start & (self.capacity - 1))
+                payload = claim(&ring.short_area if where.in_short_area else &ring.long_area, length)
             ring.slots_used += 1
             frames += 1
             self.sink.begin(&slot.header)
-            if length >= BULK and (<Trial*>slot.payload).part != NO_TRIAL:
-                self.take_on_trial(payload, length, <Trial*>slot.payload)
+            if length > INLINE and where.trial.part != NO_TRIAL:
+                self.take_on_trial(payload, length, &where.trial)
             elif length:
                 self.sink.take(payload, length)
-            # A full writer has over half of the ring in use, so it never waits for less than this.
-            if (
-                ring.slots_used - ring.slots_freed >= self.slot_count // 4
-                or ring.bytes_used - ring.bytes_freed >= self.capacity // 4
-            ):
-                self.free_room()
+            self.free_room()
         return frames > 0
 
-    cdef void free_room(self) noexcept:
+    cdef inline void free_room(self) noexcept:
         cdef Ring* ring = &self.inbound
-        ring.slots_freed = ring.slots_used
-        ring.bytes_freed = ring.bytes_used
+        if is_worth_freeing(&ring.short_area):  # nobody waits for it
+            ring.short_area.freed = ring.short_area.used
+            store(&ring.control.short_freed, ring.short_area.freed)
+        # A full writer has over half of the ring in use, so it never waits for less than this.
+        if not (
+            ring.slots_used - ring.slots_freed >= self.slot_count // 4
+            or is_worth_freeing(&ring.long_area)
+        ):
+            return
+        ring.slots_freed, ring.long_area.freed = ring.slots_used, ring.long_area.used
         store(&ring.control.slots_freed, ring.slots_freed)
-        store(&ring.control.bytes_freed, ring.bytes_freed)
+        store(&ring.control.long_freed, ring.long_area.freed)
         fence()
         if load(&ring.control.writer_waits):
             store(&ring.control.writer_waits, 0)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pty
 import random
 import signal
 import socket
@@ -109,6 +110,19 @@ def test_foreground_daemon_logs_and_stops_cleanly(daemon, start, runtime_dir):
     assert all(word in log for word in ("listening", "sleep 600", "ended", "stopped"))
     assert job.finish().status == 1
     assert not list(runtime_dir.iterdir())
+
+
+def test_ranks_share_the_daemons_session_but_not_its_terminal(start, runtime_dir):
+    master, slave = pty.openpty()
+    daemon = start("setsid", "--ctty", BIN / "mpiaiod", "--foreground", stdin=slave)
+    wait_until(lambda: list(runtime_dir.glob("*.sock")))
+    show = "import os; print(os.getsid(0), os.getpgid(0) == os.getpid(), flush=True)"
+    job = start(*LAUNCHER, "-n", 2, sys.executable, "-c", show)
+    assert job.finish().check().lines == [f"{daemon.pid} True"] * 2
+    result = start(*LAUNCHER, sys.executable, "-c", "open('/dev/tty').read()").finish()
+    assert result.status == 1 and "No such device" in result.stderr
+    os.close(master)
+    os.close(slave)
 
 
 def frame(value):
