@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from mpiaio.engine import progress
 from mpiaio.requests.status import Status
-from mpiaio.requests.ticket import Ticket, awaiting
+from mpiaio.requests.ticket import Ticket
 
 if TYPE_CHECKING:
     import asyncio
@@ -33,11 +33,9 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
     __slots__ = ()
     _state: Ticket  # type: ignore[assignment]
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # `Request` has it from `Awaitable`
 
         def __await__(self) -> Generator[Any, None, T_co]: ...
-    else:
-        __await__ = awaiting
 
     # A task clears this flag after each yield, which would race between threads.
     @property

@@ -9,6 +9,7 @@ from mpiaio.engine import progress
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.integers import IntegerTable
 from mpiaio.requests import completion
+from mpiaio.requests.awaiting import Awaitable
 from mpiaio.requests.future import FutureProtocol, T_co
 from mpiaio.requests.status import Status
 from mpiaio.requests.ticket import Ticket, request_of, tickets_of, use_classes
@@ -18,7 +19,9 @@ __all__ = ["REQUEST_NULL", "Request", "request_of"]
 _NULL = Ticket()
 
 
-class Request(FutureProtocol[T_co], Handle[Ticket], null=_NULL, error=errors.ERR_REQUEST):  # type: ignore[misc]
+class Request(  # type: ignore[misc]
+    FutureProtocol[T_co], Handle[Ticket], Awaitable, null=_NULL, error=errors.ERR_REQUEST
+):
     """An operation in flight, and a future for its result.
 
     `Wait`, `Test`, equality and truth follow MPI: a request that has been waited for equals

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from mpiaio.engine.operation import Operation
@@ -45,7 +45,6 @@ class Ticket:
     def failure(self) -> BaseException | None:
         """What `result` would raise. Unless there is an error, the message is not consumed."""
 
-def awaiting(request: Request[_T]) -> Generator[Any, None, _T]: ...
 def use_classes(request: type, status: type) -> None: ...
 def fill_status(status: Status | None, operation: Operation[Any] | None) -> None: ...
 def receive_blocking(

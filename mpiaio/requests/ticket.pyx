@@ -1,56 +1,69 @@
-"""The state of a request, and the hot paths of waiting for it and awaiting it."""
+"""The state of a request, and the hot paths of making it and waiting for it."""
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
-from cpython.object cimport PyTypeObject
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t
 
 from mpiaio.engine.doorbell cimport depart
-from mpiaio.engine.operation cimport DONE, Operation
-from mpiaio.engine.progress cimport poll_briefly, poll_while_busy, wait, wait_or_retract
-from mpiaio.transport.system cimport nanoseconds
+from mpiaio.engine.operation cimport Operation
+from mpiaio.engine.progress cimport poll_while_busy, wait, wait_or_retract
 
 from mpiaio import constants, errors
 
 
+cdef extern from "structmember.h":
+    """
+    #define mpiaio_offset_of(slot) (((PyMemberDescrObject*)(slot))->d_member->offset)
+    """
+    Py_ssize_t offset_of "mpiaio_offset_of" (object slot)
+
 cdef extern from "Python.h":
-    """
-    static _Thread_local int64_t mpiaio_last_yield;
-    #define mpiaio_set_slot(slot, owner, value) Py_TYPE(slot)->tp_descr_set(slot, owner, value)
-    """
-    int64_t last_yield "mpiaio_last_yield"
-    int set_slot "mpiaio_set_slot" (object slot, object owner, object value) except -1
     object PyType_GenericAlloc(PyTypeObject*, Py_ssize_t)
 
-
-cdef enum:
-    YIELD_INTERVAL = 900_000  # ns for which a task may keep its loop through awaits that are done
-    CHEAP_YIELD_INTERVAL = 850_000  # earlier at a buffered send, which has nothing to retract
 
 cdef int ANY_SOURCE = constants.ANY_SOURCE
 cdef int ANY_TAG = constants.ANY_TAG
 
 cdef type request_class = None
 cdef type status_class = None
-cdef object state_slot = None, origin_slot = None
+cdef Py_ssize_t state_offset, origin_offset
 
 
 def use_classes(type request, type status):
-    global request_class, status_class, state_slot, origin_slot
+    global request_class, status_class, state_offset, origin_offset
     request_class, status_class = request, status
-    state_slot, origin_slot = request._state, request._origin
+    state_offset, origin_offset = offset_of(request._state), offset_of(request._origin)
+
+
+cdef inline PyObject** slot_of(request, Py_ssize_t offset) noexcept:
+    return <PyObject**>(<char*><PyObject*>request + offset)
+
+
+cdef inline void fill_empty_slot(request, Py_ssize_t offset, value) noexcept:
+    Py_INCREF(value)
+    slot_of(request, offset)[0] = <PyObject*>value
+
+
+cdef Ticket ticket_of(request):
+    if not PyObject_TypeCheck(request, <PyTypeObject*>request_class):
+        raise TypeError(f"expected MPI.Request, got {type(request).__name__}")
+    cdef PyObject* state = slot_of(request, state_offset)[0]
+    return <Ticket?>(request._state if state == NULL else <object>state)
 
 
 cdef class StatusFields:
-    # `tomemory` exposes these, which lie together.
-    cdef public int64_t _count
-    cdef public int32_t _source, _tag, _error, _cancelled
-
     def __cinit__(self):
         self._source, self._tag = ANY_SOURCE, ANY_TAG
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, &self._count, sizeof(int64_t) + 4 * sizeof(int32_t), 0, flags)
+
+
+cdef StatusFields blank_status():
+    """For `fill_status` to fill."""
+    return <StatusFields>PyType_GenericAlloc(<PyTypeObject*>status_class, 0)
 
 
 cpdef fill_status(StatusFields status, Operation operation):
@@ -80,14 +93,6 @@ cdef int error_code(error) except -1:
 @cython.final
 @cython.freelist(64)
 cdef class Ticket:
-    cdef readonly Operation operation
-    cdef public bint active  # MPI's state: started, and not yet waited for
-    cdef public bint generalized  # the operation has `describe` and `release` methods
-    cdef public object starter  # of a persistent request
-    cdef public bint retracted, abandoned, showing_cancel  # the ways to be a cancelled future
-    cdef public object cancel_message, waiters
-    cdef object kept_status
-
     cpdef begin(self, Operation operation):
         self.operation, self.active, self.kept_status = operation, True, None
         self.retracted = self.abandoned = self.showing_cancel = False
@@ -133,7 +138,7 @@ cdef class Ticket:
 
     cpdef status(self):
         if self.kept_status is None:
-            status = StatusFields.__new__(status_class)
+            status = blank_status()
             fill_status(status, self.operation)
             self.kept_status = status
         return self.kept_status
@@ -161,75 +166,17 @@ cdef class Ticket:
         return self.operation.error
 
 
-@cython.binding(True)
-def awaiting(request):
-    cdef Ticket ticket = <Ticket?>request._state
-    cdef Operation operation = ticket.operation
-    cdef bint done = operation is None or operation.done
-    cdef StatusFields status = None
-    ticket.abandoned = ticket.showing_cancel = False
-    if not done:
-        if operation.gives_status:  # made while the message is on its way, they add no latency
-            status = StatusFields.__new__(status_class)
-            giving_status = giving(status)
-        try:
-            done = poll_briefly(operation)
-        finally:
-            depart()
-    if not done or ticket.retracted:
-        return suspending(request)
-    cdef int64_t held = nanoseconds() - last_yield
-    if operation is DONE and held > CHEAP_YIELD_INTERVAL:
-        return pausing(ticket)
-    if held > YIELD_INTERVAL:
-        return suspending(request)  # as a future, so that a cancellation meanwhile retracts it
-    if status is not None and ticket.kept_status is None and ticket.operation is operation:
-        fill_status(status, operation)
-        ticket.kept_status = status
-    value = ticket.result()
-    if status is not None and value is status:
-        return giving_status
-    return EXHAUSTED if value is None else giving(value)
-
-
-def pausing(Ticket ticket):
-    global last_yield
-    yield
-    last_yield = nanoseconds()
-    return ticket.result()
-
-
-def giving(value):
-    yield from EXHAUSTED
-    return value
-
-
-def suspending(request):
-    global last_yield
-    yield request
-    last_yield = nanoseconds()
-    return request.result()
-
-
-cdef object EXHAUSTED = iter(())
-
-
 def request_of(Operation operation not None):
     cdef Ticket ticket = Ticket.__new__(Ticket)
     request = PyType_GenericAlloc(<PyTypeObject*>request_class, 0)
-    set_slot(state_slot, request, ticket)
-    set_slot(origin_slot, request, None)
+    fill_empty_slot(request, state_offset, ticket)
+    fill_empty_slot(request, origin_offset, None)
     ticket.begin(operation)
     return request
 
 
 def tickets_of(requests):
-    cdef list tickets = []
-    for request in requests:
-        if not isinstance(request, request_class):
-            raise TypeError(f"expected MPI.Request, got {type(request).__name__}")
-        tickets.append(request._state)
-    return tickets
+    return [ticket_of(request) for request in requests]
 
 
 def collect_complete(list tickets, list statuses):

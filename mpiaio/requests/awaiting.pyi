@@ -1,0 +1,2 @@
+class Awaitable:
+    """Gives `Request` its `__await__`."""
