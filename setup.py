@@ -12,7 +12,7 @@ extensions = [
         ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=[".", numpy.get_include()],
-        extra_compile_args=["-O3", "-g0", "-fno-plt"],
+        extra_compile_args=["-O3", "-g0", "-fno-plt", "-fvisibility=hidden"],
     )
     for source in sorted(Path("mpiaio").rglob("*.pyx"))
 ]

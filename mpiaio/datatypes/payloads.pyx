@@ -1,6 +1,6 @@
 """Objects to payloads and back. The rarer forms are left to `serializer`."""
 
-from pickle import dumps, loads
+from pickle import Pickler, loads
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -10,16 +10,20 @@ from mpiaio.datatypes.region cimport Region, bytes_region
 from mpiaio.datatypes import serializer
 
 cdef object settings = serializer.pickle
-cdef object standard_dumps = dumps, standard_loads = loads
+cdef dict fields = vars(settings)  # faster than its attributes
+cdef object standard_loads = loads
 cdef Py_ssize_t SMALLEST_OUT_OF_BAND = serializer.SMALLEST_OUT_OF_BAND
+
+cdef enum:
+    SMALL_PICKLE = 256  # a larger one may have left a memo that is slow to clear ever after
 
 
 @cython.final
-@cython.freelist(4)
-cdef class Buffers:
-    """A pickle's buffer callback. It keeps those that go out of band."""
+cdef class Output:
+    """A pickler's file, and its buffer callback, which keeps the buffers that go out of band."""
 
-    cdef list large
+    cdef object first
+    cdef list others, large
     cdef bint saw_read_only
 
     def __call__(self, part):
@@ -32,25 +36,70 @@ cdef class Buffers:
         self.large.append(view)
         return False
 
+    def write(self, piece, /):
+        if self.first is None:
+            self.first = piece
+        elif self.others is None:
+            self.others = [piece]
+        else:
+            self.others.append(piece)
+
+    cdef bytes take(self):
+        data = self.first if self.others is None else b"".join([self.first, *self.others])
+        self.first = self.others = None
+        return data
+
+
+@cython.final
+cdef class Encoder:
+    """A pickler that is used again: to set one up takes as long as to pickle a few values."""
+
+    cdef Output output
+    cdef object pickler, dump, clear_memo
+
+    def __init__(self):
+        self.output = Output()
+        self.pickler = Pickler(self.output, 5, buffer_callback=self.output)
+        self.dump, self.clear_memo = self.pickler.dump, self.pickler.clear_memo
+
+    cdef Region encode(self, obj, bint snapshot):
+        cdef Output output = self.output
+        self.dump(obj)
+        data = output.take()
+        if len(data) <= SMALL_PICKLE:
+            self.clear_memo()
+        else:
+            self.pickler.memo = {}
+        if output.saw_read_only:
+            output.large = None
+            data = serializer.dumps_as_writable(obj, output)
+            output.saw_read_only = False
+        if output.large is None:
+            return bytes_region(data)
+        large, output.large = output.large, None
+        return serializer.frame([memoryview(data), *large], snapshot)
+
+
+cdef Encoder idle_encoder = None
+
 
 cpdef Region encode(obj, bint snapshot):
-    if not settings._is_standard:
+    global idle_encoder
+    if fields["_is_standard"] is not True:
         return bytes_region(settings.dumps(obj))
-    cdef Buffers buffers = Buffers.__new__(Buffers)
-    data = standard_dumps(obj, 5, buffer_callback=buffers)
-    if buffers.saw_read_only:
-        buffers.large = None
-        data = serializer.dumps_as_writable(obj, buffers)
-    if buffers.large is None:
-        return bytes_region(data)
-    return serializer.frame([memoryview(data), *buffers.large], snapshot)
+    # Pickling may run code that sends, here or on another thread. One that fails is dropped.
+    cdef Encoder encoder = Encoder() if idle_encoder is None else idle_encoder
+    idle_encoder = None
+    payload = encoder.encode(obj, snapshot)
+    idle_encoder = encoder
+    return payload
 
 
 cpdef decode(Region payload):
     if payload is None or not payload.nbytes:
         return None
     if payload.nbytes < SMALLEST_OUT_OF_BAND and payload.dense:
-        if settings._loads is standard_loads:
+        if fields["_loads"] is standard_loads:
             return standard_loads(payload)
         return settings._loads(PyBytes_FromStringAndSize(payload.base, payload.nbytes))
     view = memoryview(payload)
