@@ -1,8 +1,8 @@
 """Taking a large payload straight out of the sender's memory.
 
 A ring costs each side a copy, and the two run at once. That is the faster way until both
-processes send as well as receive: then one copy, by the kernel, beats two each. So the choice
-waits for a pass of the engine, by when a call that receives and sends has posted both.
+processes send as well as receive: then one copy, by the kernel, mostly beats two each. So the
+choice waits for a pass of the engine, by when a call that receives and sends has posted both.
 """
 
 from mpiaio.engine.doorbell cimport doorbell

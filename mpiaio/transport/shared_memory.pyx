@@ -25,7 +25,9 @@ from mpiaio.transport.system cimport (
     EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, iovec, load, nanoseconds,
     process_vm_readv, raise_errno, recv, send, store, watch,
 )
-from mpiaio.transport.trials cimport NO_TRIAL, Reader, Trial, Writer, judge, next_part, streams
+from mpiaio.transport.trials cimport (
+    NO_TRIAL, Reader, Trial, Writer, judge, next_part, prefers_ring, streams
+)
 
 cdef enum:
     INLINE = 80
@@ -35,6 +37,7 @@ cdef enum:
     CONTROL_SIZE = 4096
     LARGEST_FRAGMENT = 32768
     FRAMES_PER_READ = 64
+    ROOMY = 2 << 20  # rings are smaller where there are too many of them to stay in the cache
     MADV_POPULATE_WRITE = 23
     BULK = 8192  # the smallest payload that may be written past the caches
 
@@ -282,6 +285,8 @@ cdef class SharedMemoryLink(Link):
 
     cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept:
         cdef uint64_t token = 0
+        if self.capacity >= ROOMY and size <= ROOMY // 2 and prefers_ring(&self.as_reader):
+            return False
         if is_slow_copy(<uint64_t>into, loan.address):  # the kernel uses `rep movsb` too
             return False
         if self.copy_from_peer(loan.address, into, size):

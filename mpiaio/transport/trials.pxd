@@ -31,6 +31,7 @@ cdef struct Writer:
 cdef struct Reader:
     uint32_t verdict
     float cached_cost
+    uint32_t loans
 
 
 cdef inline int next_part(Writer* writer) noexcept:
@@ -44,8 +45,18 @@ cdef inline int next_part(Writer* writer) noexcept:
     return CACHED if writer.payloads == 1 else STREAMED if writer.payloads == 2 else NO_TRIAL
 
 
+cdef inline bint is_far(uint32_t verdict) noexcept:
+    return 2 * verdict > SURELY_FAR
+
+
 cdef inline bint streams(const Writer* writer, int part) noexcept:
-    return part == STREAMED or (part == NO_TRIAL and 2 * writer.verdict > SURELY_FAR)
+    return part == STREAMED or (part == NO_TRIAL and is_far(writer.verdict))
+
+
+cdef inline bint prefers_ring(Reader* reader) noexcept:
+    """Two copies through a shared cache beat the kernel's one. A few more keep the trials going."""
+    reader.loans += 1
+    return not is_far(reader.verdict) or reader.loans % 32 == 0
 
 
 cdef inline void judge(Reader* reader, const Trial* trial, float reading) noexcept:

@@ -22,7 +22,7 @@ def exchange_at_random(rounds):
     """Receives are cancelled at any stage, and a send's buffer is spoilt as soon as it may be."""
     sizes, own, peer = random.Random(1), random.Random(world.rank), 1 - world.rank
     for number in range(rounds):
-        size = sizes.choice([65_536, 65_544, 300_000, 1 << 20])
+        size = sizes.choice([65_536, 65_544, 300_000, (1 << 20) + 8])
         out, into = payload(world.rank, number, size), np.zeros(size // 8, int)
         send = world.Isend(out, peer)
         if own.random() < 0.5:
@@ -43,6 +43,12 @@ def test_exchanges_lose_nothing_to_cancelling():
     exchange_at_random(500)
 
 
+@pytest.mark.mpiaio(ranks=5)
+def test_smaller_rings_leave_more_sizes_to_be_fetched():
+    if world.rank < 2:
+        exchange_at_random(200)
+
+
 @pytest.mark.mpiaio(ranks=2)
 def test_the_ring_takes_over_where_memory_is_out_of_reach():
     world.Sendrecv_replace(np.zeros(1), 1 - world.rank)
@@ -61,7 +67,7 @@ def test_a_send_buffer_is_not_read_after_its_collective_has_failed():
     """Rank 2 is gone, so rank 0 gives up while its block for rank 1 is on offer."""
     pair = world.Split(world.rank // 2)
     ring = world.Create_dist_graph_adjacent(*[([2], [1]), ([0], []), ([], [0])][world.rank])
-    data, into = payload(0, 0, 1 << 20), np.zeros(1 << 17, int)
+    data, into = payload(0, 0, 2 << 20), np.zeros(1 << 18, int)
     if world.rank == 0:
         with pytest.raises(MPI.Exception) as caught:
             ring.Neighbor_allgather(data, into)
