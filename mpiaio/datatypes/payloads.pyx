@@ -37,6 +37,8 @@ cdef class Output:
         return False
 
     def write(self, piece, /):
+        if type(piece) is not bytes:  # a user's bytearray, which the rest of the dump may change
+            piece = bytes(piece)
         if self.first is None:
             self.first = piece
         elif self.others is None:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -98,3 +99,45 @@ def test_pickling_errors_reach_the_caller_and_spare_later_messages():
     with pytest.raises(ValueError, match="not a number"):
         world.recv(source=peer)
     assert world.recv(source=peer) == "next"
+
+
+class Meddler:
+    """Runs an action while it is pickled, and arrives as 0."""
+
+    def __init__(self, action):
+        self.action = action
+
+    def __reduce__(self):
+        self.action()
+        return int, ()
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_pickling_may_itself_send():
+    shared = ["shared"]
+    inner = Meddler(lambda: world.send([shared, "inner"], 0))
+    world.send([shared, inner, shared], 0)
+    assert world.recv() == [shared, "inner"]
+    assert world.recv() == [shared, 0, shared]
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_value_is_sent_as_it_was_when_its_turn_came():
+    for size in (10, 70_000):
+        changing = bytearray(size)
+        sent = [changing, Meddler(changing.clear), b"x" * size, "y" * size]
+        assert world.sendrecv(sent, 0) == [bytearray(size), 0, b"x" * size, "y" * size]
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_send_remembers_nothing_of_earlier_ones():
+    for padding in (0, 1000):
+        sent = {"before", *range(padding)}
+        world.sendrecv(sent, 0)
+        with pytest.raises(ZeroDivisionError):
+            world.send([sent, np.zeros(100_000), Meddler(lambda: 1 / 0)], 0)
+        sent.add("after")
+        assert world.sendrecv(sent, 0) == sent
+        reference = weakref.ref(sent)
+        del sent
+        assert reference() is None
