@@ -9,16 +9,16 @@ from mpiaio.engine.doorbell cimport doorbell
 from mpiaio.engine.endpoint cimport Endpoint
 from mpiaio.engine.inbox cimport Message, on_loan
 from mpiaio.engine.outbox cimport ACCEPT, FETCHED, is_lending
+from mpiaio.transport.link cimport Link
 
 
 cdef bint fetch(Message message) noexcept:
-    target, link = message.target, message.outbox.link
-    return (
-        is_lending()
-        and target is not None
-        and link is not None
-        and link.fetch(&message.loan, target.base, message.header.size)
-    )
+    cdef list links = (<Endpoint>message.sender).links
+    target = message.target
+    if not (is_lending() and links and target is not None and target.dense):
+        return False
+    # Of two links, the sender writes to the later one, which therefore holds the trials' verdict.
+    return (<Link>links[-1]).fetch(&message.loan, target.base, message.header.size)
 
 
 cdef bint answer_loan() except -1:
