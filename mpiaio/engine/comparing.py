@@ -4,14 +4,13 @@ A rank that has waited long in a collective tells the next rank which calls it h
 two ranks differ in a position, then so do two neighbours.
 """
 
-import time
-
 import msgpack
 
 from mpiaio.datatypes.region import Block, bytes_region
-from mpiaio.engine import background, failures, inbox, progress, signatures
+from mpiaio.engine import failures, inbox, progress, signatures
 from mpiaio.engine.abandonment import CONTROL_CONTEXT
 from mpiaio.engine.channel import URGENT, Channel
+from mpiaio.engine.chores import Chore
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.services import Service
 
@@ -25,40 +24,32 @@ _claims: dict[Place, tuple[int, int]] = {}  # the previous rank, and its signatu
 _told: set[Place] = set()
 _waiting: set[Place] = set()  # at the last look
 _looked_after = 0  # how many collectives
-_look_due = False
-_look_delay = LOOK_SECONDS
 
 
 def listen() -> None:
-    global _look_due
-    _look_due = False
+    _next_look.is_due = False
     _claims.clear()
     Service(Channel(CONTROL_CONTEXT, 0, ()), CLAIMS_TAG, _take_claims)
     progress.before_sleep(_look_if_needed)
 
 
 def _look_if_needed() -> None:
-    if not _look_due and inbox.collectives_begun() != _looked_after:
-        _look_later()
-
-
-def _look_later() -> None:
-    global _look_due
-    _look_due = True
-    background.call_later(_look_delay, _look)
+    if inbox.collectives_begun() != _looked_after:
+        _next_look.schedule()
 
 
 def _look() -> None:
-    global _look_due, _look_delay, _looked_after, _waiting
-    began = time.thread_time()
-    _look_due, _looked_after = False, inbox.collectives_begun()
+    global _looked_after, _waiting
+    _looked_after = inbox.collectives_begun()
     before, _waiting = _waiting, inbox.waiting_collectives()
-    _look_delay = max(LOOK_SECONDS, (time.thread_time() - began) / failures.SWEEP_SHARE)
     if _waiting & before:
         _compare()
         _tell_next_ranks()
-    if _waiting - before and not _look_due:
-        _look_later()
+    if _waiting - before:
+        _next_look.schedule()
+
+
+_next_look = Chore(_look, LOOK_SECONDS)
 
 
 def _tell_next_ranks() -> None:

@@ -6,13 +6,13 @@ has posted a receive, and events are recorded before receives are searched, so n
 """
 
 import contextlib
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
 from mpiaio.constants import ANY_SOURCE
-from mpiaio.engine import background, faults
+from mpiaio.engine import faults
+from mpiaio.engine.chores import Chore
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.inbox import Receive, posted_receives
 from mpiaio.engine.operation import Operation
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from mpiaio.engine.channel import Channel
 
 SWEEP_SECONDS = 0.2
-SWEEP_SHARE = 0.05  # of the processor's time, at most, however many receives are posted
 
 
 class _Above:
@@ -39,13 +38,10 @@ _refusals: dict[tuple[int, int, Endpoint], tuple[int, str]] = {}
 # Collectives, by context and tag, in which ranks follow different plans: any wait may be in vain.
 doomed: dict[tuple[int, int], tuple[int, str]] = {}
 _trusted: list["Channel"] = []  # while a channel is not suspect, a sweep is due
-_sweep_due = False
-_sweep_delay = SWEEP_SECONDS
 
 
 def reset() -> None:
-    global _sweep_due
-    _sweep_due = False
+    sweep.is_due = False
     _refusals.clear()
     doomed.clear()
     _trusted.clear()
@@ -114,7 +110,7 @@ def examine(receive: Receive) -> None:
     channel = receive.channel
     if receive.wanted_source != ANY_SOURCE:
         if _judge(receive).needs_link:
-            _schedule_sweep()
+            sweep.schedule()
     elif dead := _dead_sender(channel):
         receive.refuse(faults.peer_gone(dead))
     elif above.own_endpoint.gone:
@@ -122,7 +118,7 @@ def examine(receive: Receive) -> None:
     else:
         channel.suspect = False
         _trusted.append(channel)
-        _schedule_sweep()
+        sweep.schedule()
 
 
 def _judge(receive: Receive) -> Endpoint:
@@ -137,25 +133,6 @@ def _judge(receive: Receive) -> Endpoint:
 
 def _dead_sender(channel: "Channel") -> Endpoint | None:
     return next((peer for peer in channel.peers if peer.died), None)
-
-
-def _schedule_sweep() -> None:
-    global _sweep_due
-    if not _sweep_due:
-        try:
-            _sweep_due = True
-            background.call_later(_sweep_delay, _sweep)
-        except BaseException:  # an interrupt
-            _sweep_due = False
-            raise
-
-
-def _sweep() -> None:
-    global _sweep_due, _sweep_delay
-    _sweep_due = False
-    began = time.thread_time()
-    _judge_posted()
-    _sweep_delay = max(SWEEP_SECONDS, (time.thread_time() - began) / SWEEP_SHARE)
 
 
 def distrust_channels() -> None:
@@ -189,9 +166,12 @@ def _judge_posted() -> None:
         if above.nobody_can_send(stranded, alone):
             cause = "deadlock: there is no other rank" if alone else "all other ranks have finished"
             _strand(stranded, f"{cause}, and no thread or task of this one can send")
-        _schedule_sweep()  # threads and tasks end without telling
+        sweep.schedule()  # threads and tasks end without telling
 
 
 def _strand(receives: list[Receive], cause: str) -> None:
     for receive in receives:
         receive.refuse(errors.MPIError(errors.ERR_PROC_FAILED, f"waiting for ANY_SOURCE: {cause}"))
+
+
+sweep = Chore(_judge_posted, SWEEP_SECONDS)

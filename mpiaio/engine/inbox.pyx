@@ -164,7 +164,9 @@ cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) e
     while entry != NULL:
         early = <Message>entry.owner
         if early.header.signature != signature and early.header.signature & COLLECTIVE:
-            raise signatures.mismatch(channel, early.header.source, signature, early.header.signature)
+            raise signatures.mismatch(
+                channel, early.header.source, signature, early.header.signature
+            )
         entry = entry.next
     del replaced
     return 0

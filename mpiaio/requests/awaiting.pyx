@@ -1,4 +1,4 @@
-"""`await request`, which suspends only if a brief poll was not enough or the loop is owed a turn."""
+"""`await request`, which suspends only if a brief poll fails or the loop is owed a turn."""
 
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject

@@ -21,7 +21,7 @@ Hopeless = Callable[[Operation[Any]], bool]
 
 open_ports: set[object] = set()  # through which a client could come
 # Background timers that recur without completing anything, so that they hide no deadlock.
-routine_timers: set[background.Callback] = {failures._sweep}
+routine_timers: set[background.Callback] = {failures.sweep}
 _joiners_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 

@@ -39,6 +39,11 @@ class Parents(NamedTuple):
     root: int
     members: list[Any]  # exported endpoints
 
+    @property
+    def root_job(self) -> str:
+        job: str = self.members[self.root][0]
+        return job
+
     def pack(self) -> bytes:
         return bytes(msgpack.packb(self))
 

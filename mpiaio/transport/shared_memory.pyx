@@ -253,7 +253,9 @@ cdef class SharedMemoryLink(Link):
             length = slot.header.length
             payload, where = slot.payload, <Whereabouts*>slot.payload
             if length > INLINE:
-                payload = claim(&ring.short_area if where.in_short_area else &ring.long_area, length)
+                payload = claim(
+                    &ring.short_area if where.in_short_area else &ring.long_area, length
+                )
             ring.slots_used += 1
             frames += 1
             self.sink.begin(&slot.header)
