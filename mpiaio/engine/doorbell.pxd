@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
 from mpiaio.transport.link cimport Bells, Link
 
@@ -21,6 +21,6 @@ cdef list links
 cdef int add_link(Link link) except -1
 cdef int remove_link(Link link) except -1
 cdef void publish() noexcept
-cdef void answer(bint background) noexcept
+cdef int64_t answer(bint background) noexcept
 cdef void look_at_sockets() noexcept
 cdef void depart() noexcept

@@ -78,8 +78,12 @@ cdef void publish() noexcept:
     fence()
 
 
-cdef void answer(bint background) noexcept:
-    """Silence a bell. Whoever rang it took the alert down, so it is put up again."""
+cdef int64_t answer(bint background) noexcept:
+    """Silence a bell, and say when it was last rung, if that is known.
+
+    Whoever rang it took the alert down, so it is put up again.
+    """
+    cdef int64_t rung_at = 0
     cdef epoll_event[EVENTS] events
     cdef eventfd_t kicks
     cdef int epoll = doorbell.bells.background if background else doorbell.bells.foreground
@@ -89,8 +93,10 @@ cdef void answer(bint background) noexcept:
             eventfd_read(doorbell.kick, &kicks)
         else:
             (<Link>events[i].data.ptr).hush(background)
+            rung_at = max(rung_at, (<Link>events[i].data.ptr).rung_at)
     doorbell.answered = True
     publish()
+    return rung_at
 
 
 cdef void look_at_sockets() noexcept:

@@ -30,8 +30,12 @@ cdef enum:  # in nanoseconds
     LONGEST_NAP = 6_000_000  # each costs the program some 40 microseconds
     ALL_NAPS = 200_000_000
 
+cdef enum:
+    MOST_POLLS = 16  # times `poll_time`, where waking is slow
+
 cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
 cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL
+cdef int64_t wake_time = 0  # from a bell's ringing to its sleeper's running, at the worst of late
 cdef uint32_t program_passes = 0  # tells the background thread that somebody else is driving
 cdef int64_t shun_yields_until = 0, shun_time = 0
 cdef uint32_t brief_misses = 0
@@ -57,6 +61,21 @@ def poll_seconds():
 
 cdef int64_t brief_time() noexcept:
     return spin_time
+
+
+cdef void note_waking(int64_t delay) noexcept:
+    global wake_time
+    if spin_time:  # among more ranks than cores, the delay is the others' turn
+        wake_time = min(max(delay, wake_time - wake_time // 8), MOST_POLLS * poll_time // 2)
+
+
+cdef inline int64_t patience() noexcept:
+    """How long a blocking call polls.
+
+    On a busy host, a virtual processor takes milliseconds to wake. Two ranks that each gave up
+    sooner than the other wakes would sleep at every step.
+    """
+    return max(poll_time, 2 * wake_time)
 
 
 cdef bint run_pass() except -1:
@@ -100,11 +119,12 @@ cpdef bint give_way(bint with_gil=False) noexcept:
     """Yield the processor between polls. False if sleeping would be better.
 
     A yield to a process that computes costs its whole time slice, but a sleeper that is woken
-    goes ahead of it. So yields are shunned after a slow one, for longer each time that it recurs.
+    goes ahead of it. So yields are shunned after a slow one, for longer each time that it recurs,
+    unless waking is slow too.
     """
     global shun_yields_until, shun_time
     cdef int64_t before = nanoseconds()
-    if before < shun_yields_until:
+    if before < shun_yields_until and wake_time < SLOW_YIELD // 2:
         return False
     if with_gil:
         sched_yield()
@@ -142,7 +162,7 @@ cdef bint poll_briefly(Operation operation) except -1:
 
 
 cdef bint poll_while_busy(Operation operation) except -1:
-    """Drive the engine until the operation is done, or nothing has happened for `poll_time`."""
+    """Drive the engine until the operation is done, or nothing has happened for a while."""
     cdef int64_t now, active = nanoseconds(), released = active, spin = spin_time
     cdef bint worked, yielded = False
     while True:
@@ -154,7 +174,7 @@ cdef bint poll_while_busy(Operation operation) except -1:
             active = now
             if yielded and not spin_time:
                 spin = LINGER  # all on this core have had their turn, so the rest is from others
-        elif now - active >= poll_time:
+        elif now - active >= patience():
             return False
         elif now - active < spin:
             relax()
@@ -201,6 +221,7 @@ cdef class Sleeper:
     cdef int sleep(self, Operation operation, interrupts) except -1:
         cdef eventfd_t count
         cdef int woken = 0
+        cdef int64_t rung_at, began = nanoseconds(), woke_at = 0
         doorbell.listeners += 1
         doorbell.blocked += 1
         try:
@@ -217,13 +238,16 @@ cdef class Sleeper:
                     woken = sleep_on(
                         self.fd, doorbell.bells.foreground, doorbell.bells.sockets, SIGNAL_CHECK
                     )
+                    woke_at = nanoseconds()
                 self.asleep = False
             if woken & 1:
                 eventfd_read(self.fd, &count)
         finally:
             doorbell.listeners -= 1
             doorbell.blocked -= 1
-            answer(False)
+            rung_at = answer(False)
+        if began < rung_at < woke_at:
+            note_waking(woke_at - rung_at)
         return 0
 
 

@@ -48,6 +48,7 @@ cdef class Link:
     cdef int pid  # of the peer, if its memory may be within reach
     cdef bint signalled  # epoll found the socket ready
     cdef bint ended  # the peer closed it; frames may still be unread
+    cdef int64_t rung_at  # when the peer last rang the foreground bell, as of `hush`; or 0
 
     cdef bint write(self, Header* header, Region source, int64_t offset) except -1
     cdef bint read(self) except -1

@@ -53,8 +53,9 @@ cdef struct Whereabouts:
 
 
 cdef struct Control:  # each group has its own pair of cache lines
+    int64_t rung_at
     uint32_t alert
-    char[124] _after_alert
+    char[116] _after_alert
     uint32_t slots_freed
     uint32_t long_freed
     uint32_t short_freed
@@ -228,6 +229,7 @@ cdef class SharedMemoryLink(Link):
         cdef uint32_t alert = load(word)
         if alert & LISTENING:
             clear_bits(word, LISTENING)
+            self.outbound.control.rung_at = nanoseconds()
             send(self.foreground_bell, b"!", 1, MSG_DONTWAIT | MSG_NOSIGNAL)
         if alert & BLOCKED:
             return
@@ -317,6 +319,7 @@ cdef class SharedMemoryLink(Link):
         cdef ssize_t count = recv(bell, rings, sizeof(rings), MSG_DONTWAIT)
         if count == 0 or (count < 0 and errno != EAGAIN and errno != EINTR):
             self.ended = True
+        self.rung_at = self.inbound.control.rung_at
 
     cdef int register(self, Bells bells, int action) except -1:
         watch(bells.foreground, action, self.foreground_bell, EPOLLIN, <void*>self)

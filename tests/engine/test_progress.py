@@ -1,7 +1,9 @@
 """Who drives the engine: waiters, loops and the background thread, with and without polling."""
 
 import asyncio
+import os
 import random
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,7 @@ import pytest
 
 import mpiaio
 from mpiaio import MPI
+from mpiaio.engine import progress
 
 world = MPI.COMM_WORLD
 NO_POLLING = {"MPIAIO_POLL_US": "0"}
@@ -57,6 +60,34 @@ def test_a_waiting_rank_sleeps():
             before = time.process_time()
             assert receive() == "late"
             assert time.process_time() - before < 0.2
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="crowded ranks never poll longer")
+@pytest.mark.mpiaio(ranks=2, env={"MPIAIO_POLL_US": "200000", "MPIAIO_TRANSPORT": "auto"})
+def test_a_rank_that_was_slow_to_wake_polls_longer():
+    """Stopping rank 0 stands in for a host that is slow to run its virtual processor."""
+    pid = world.bcast(os.getpid())
+    world.Barrier()
+    if world.rank == 1:
+        world.recv(source=0)
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(0.2)
+        world.send("wake", 0)
+        time.sleep(2)
+        os.kill(pid, signal.SIGCONT)
+        world.send(world.recv(source=0), 0)
+        return
+
+    def tell_once_asleep():
+        compute_until(lambda: time.sleep(0.05) or progress.sleeping)
+        time.sleep(0.05)
+        world.send("asleep", 1)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(tell_once_asleep)
+        world.recv(source=1)
+        thread.submit(lambda: time.sleep(0.5) or world.send(len(progress.sleeping), 1))
+        assert world.recv(source=1) == 0
 
 
 def converse(comm, seed, steps):
