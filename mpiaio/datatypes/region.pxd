@@ -26,6 +26,7 @@ cdef class Region:
     # `offset` counts packed bytes, and may fall inside an element.
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept
+    cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept
     cpdef Region slice(self, int64_t first, int64_t count)
 
 

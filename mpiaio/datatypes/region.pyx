@@ -86,6 +86,10 @@ cdef class Region:
         else:
             copy_bytes(self.base + offset, data, size)
 
+    cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept:
+        """Where these packed bytes lie as they are, or NULL."""
+        return self.base + offset if self.dense else NULL
+
     def __getbuffer__(self, Py_buffer* view, int flags):
         if not self.dense:
             raise BufferError("the region's bytes are not contiguous")
@@ -259,18 +263,29 @@ cdef class Joined(Region):
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
         self.move(offset, <char*>data, size, True)
 
+    cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept:
+        cdef Region part = self.seek(offset)
+        offset -= self.current_offset
+        return part.contiguous(offset, size) if offset + size <= part.nbytes else NULL
+
+    cdef Region seek(self, int64_t offset):
+        """Make current the part that holds this byte."""
+        cdef Region part
+        if offset < self.current_offset:
+            self.current = self.current_offset = 0
+        while True:
+            part = <Region>PySequence_Fast_ITEMS(self.owner)[self.current]
+            if offset < self.current_offset + part.nbytes:
+                return part
+            self.current += 1
+            self.current_offset += part.nbytes
+
     cdef void move(self, int64_t offset, char* packed, int64_t size, bint writing) noexcept:
         cdef Region part
         cdef int64_t taken
-        if offset < self.current_offset:
-            self.current = self.current_offset = 0
         while size > 0:
-            part = <Region>PySequence_Fast_ITEMS(self.owner)[self.current]
+            part = self.seek(offset)
             taken = min(size, self.current_offset + part.nbytes - offset)
-            if taken <= 0:
-                self.current += 1
-                self.current_offset += part.nbytes
-                continue
             if writing:
                 part.write(offset - self.current_offset, packed, taken)
             else:

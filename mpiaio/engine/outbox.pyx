@@ -164,7 +164,8 @@ cdef class Outbox:
         """Write the next frame of `send`."""
         cdef Header header = send.header  # a loopback link changes the original
         cdef bint has_payload = header.kind == EAGER or header.kind == DATA
-        header.length = min(header.size - send.sent, self.link.fragment) if has_payload else 0
+        cdef int64_t fragment = self.link.fragment_of(header.size) if has_payload else 0
+        header.length = min(header.size - send.sent, fragment)
         cdef bint has_room = header.kind != OFFER or not self.link.pid or send.lend(self.link)
         if not (has_room and self.link.write(&header, send.region, send.sent)):
             self.stalled = send

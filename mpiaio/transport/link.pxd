@@ -43,13 +43,15 @@ cdef class Sink:
 cdef class Link:
     cdef Sink sink
     cdef object closure
-    cdef int64_t fragment  # the largest payload of a frame; a multiple of 64
+    cdef int64_t fragment  # the payload of a full frame; a multiple of 64
+    cdef int64_t largest_fragment  # to which that may grow for a large message
     cdef bint is_socket
     cdef int pid  # of the peer, if its memory may be within reach
     cdef bint signalled  # epoll found the socket ready
     cdef bint ended  # the peer closed it; frames may still be unread
     cdef int64_t rung_at  # when the peer last rang the foreground bell, as of `hush`; or 0
 
+    cdef int64_t fragment_of(self, int64_t size) noexcept
     cdef bint write(self, Header* header, Region source, int64_t offset) except -1
     cdef bint read(self) except -1
     cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept

@@ -1,6 +1,10 @@
 """What the engine needs from a transport. No method releases the GIL or runs Python code."""
 
 
+cdef enum:
+    PAGE_SIZE = 4096
+
+
 cdef class Sink:
     """Where a link delivers: `begin` for each frame, then `take` until its payload is complete."""
 
@@ -18,6 +22,10 @@ cdef class Sink:
 
 cdef class Link:
     """An ordered stream of frames, both ways."""
+
+    cdef int64_t fragment_of(self, int64_t size) noexcept:
+        """Each frame has a cost, but the reader is idle while the first one is written."""
+        return max(self.fragment, min(size // 16 & -PAGE_SIZE, self.largest_fragment))
 
     cdef bint write(self, Header* header, Region source, int64_t offset) except -1:
         """False if there is no room yet: the same frame must then be the next one offered."""

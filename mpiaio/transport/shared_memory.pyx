@@ -35,7 +35,7 @@ cdef enum:
     SHORT_CAPACITY = 32768
     MOST_SLOTS = 512
     CONTROL_SIZE = 4096
-    LARGEST_FRAGMENT = 32768
+    FRAGMENT = 32768
     FRAMES_PER_READ = 64
     ROOMY = 2 << 20  # rings are smaller where there are too many of them to stay in the cache
     MADV_POPULATE_WRITE = 23
@@ -134,7 +134,8 @@ cdef class SharedMemoryLink(Link):
         self.memory = <char*>memory
         self.capacity, self.pid = capacity, pid
         self.slot_count = slots_for(capacity)
-        self.fragment = min(capacity // 4, <uint32_t>LARGEST_FRAGMENT)
+        self.fragment = min(capacity // 4, <uint32_t>FRAGMENT)
+        self.largest_fragment = capacity // 16
         self.foreground_bell = foreground_bell
         self.background_bell = background_bell
         self.locate(&self.outbound, self.memory + (0 if opener else size))
@@ -189,8 +190,9 @@ cdef class SharedMemoryLink(Link):
             return False
         if length > INLINE:
             payload = claim(&ring.short_area if is_short else &ring.long_area, length)
-        if length >= BULK and source.dense:
-            self.write_bulk(source.base + offset, payload, length, where)
+        cdef const char* bulk = source.contiguous(offset, length) if length >= BULK else NULL
+        if bulk != NULL:
+            self.write_bulk(bulk, payload, length, where)
         elif length:
             source.read(offset, payload, length)
             if length > INLINE:
