@@ -32,10 +32,12 @@ cdef enum:  # in nanoseconds
 
 cdef enum:
     MOST_POLLS = 16  # times `poll_time`, where waking is slow
+    WAKE_MEMORY = 64  # a slow wake counts for this many times as long as it took
 
 cdef int64_t poll_time = 0  # how long a waiter polls before it sleeps
 cdef int64_t spin_time = 0  # the first part of that, in which it keeps the processor and the GIL
 cdef int64_t wake_time = 0  # from a bell's ringing to its sleeper's running, at the worst of late
+cdef int64_t wake_time_expires = 0  # a waiter whose polls succeed never measures another wake
 cdef uint32_t program_passes = 0  # tells the background thread that somebody else is driving
 cdef int64_t shun_yields_until = 0, shun_time = 0
 cdef uint32_t brief_misses = 0
@@ -63,19 +65,29 @@ cdef int64_t brief_time() noexcept:
     return spin_time
 
 
-cdef void note_waking(int64_t delay) noexcept:
-    global wake_time
+cdef inline int64_t recent_wake_time(int64_t now) noexcept:
+    return wake_time if now < wake_time_expires else 0
+
+
+cdef inline bint waking_is_slow(int64_t now) noexcept:
+    return recent_wake_time(now) >= SLOW_YIELD // 2
+
+
+cdef void note_waking(int64_t rung_at, int64_t now) noexcept:
+    global wake_time, wake_time_expires
     if spin_time:  # among more ranks than cores, the delay is the others' turn
-        wake_time = min(max(delay, wake_time - wake_time // 8), MOST_POLLS * poll_time // 2)
+        wake_time = max(now - rung_at, recent_wake_time(now) * 7 // 8)
+        wake_time = min(wake_time, MOST_POLLS * poll_time // 2)
+        wake_time_expires = now + WAKE_MEMORY * wake_time
 
 
-cdef inline int64_t patience() noexcept:
+cdef inline int64_t patience(int64_t now) noexcept:
     """How long a blocking call polls.
 
     On a busy host, a virtual processor takes milliseconds to wake. Two ranks that each gave up
     sooner than the other wakes would sleep at every step.
     """
-    return max(poll_time, 2 * wake_time)
+    return max(poll_time, 2 * recent_wake_time(now))
 
 
 cdef bint run_pass() except -1:
@@ -124,7 +136,7 @@ cpdef bint give_way(bint with_gil=False) noexcept:
     """
     global shun_yields_until, shun_time
     cdef int64_t before = nanoseconds()
-    if before < shun_yields_until and wake_time < SLOW_YIELD // 2:
+    if before < shun_yields_until and not waking_is_slow(before):
         return False
     if with_gil:
         sched_yield()
@@ -174,13 +186,14 @@ cdef bint poll_while_busy(Operation operation) except -1:
             active = now
             if yielded and not spin_time:
                 spin = LINGER  # all on this core have had their turn, so the rest is from others
-        elif now - active >= patience():
+        elif now - active >= patience(now):
             return False
         elif now - active < spin:
             relax()
         elif give_way():
             yielded, spin = True, spin_time
-            active += max(nanoseconds() - now - YIELD_COST, 0)  # others' time is not polling
+            if not waking_is_slow(now):  # or no shunning would end a run of slow yields
+                active += max(nanoseconds() - now - YIELD_COST, 0)  # others' time is not polling
         else:
             return False
         if now - released > HOLD_GIL:
@@ -247,7 +260,7 @@ cdef class Sleeper:
             doorbell.blocked -= 1
             rung_at = answer(False)
         if began < rung_at < woke_at:
-            note_waking(woke_at - rung_at)
+            note_waking(rung_at, woke_at)
         return 0
 
 

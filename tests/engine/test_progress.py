@@ -62,10 +62,15 @@ def test_a_waiting_rank_sleeps():
             assert time.process_time() - before < 0.2
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="crowded ranks never poll longer")
-@pytest.mark.mpiaio(ranks=2, env={"MPIAIO_POLL_US": "200000", "MPIAIO_TRANSPORT": "auto"})
-def test_a_rank_that_was_slow_to_wake_polls_longer():
-    """Stopping rank 0 stands in for a host that is slow to run its virtual processor."""
+def after_a_slow_wake(poll_us):
+    """Marks a test of two ranks that have a core each: crowded ranks never poll longer."""
+    env = {"MPIAIO_POLL_US": str(poll_us), "MPIAIO_TRANSPORT": "auto"}
+    skip = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+    return lambda test: skip(pytest.mark.mpiaio(ranks=2, env=env)(test))
+
+
+def wake_rank_0_slowly(seconds):
+    """Stopping it stands in for a host that is slow to run its virtual processor."""
     pid = world.bcast(os.getpid())
     world.Barrier()
     if world.rank == 1:
@@ -73,9 +78,8 @@ def test_a_rank_that_was_slow_to_wake_polls_longer():
         os.kill(pid, signal.SIGSTOP)
         time.sleep(0.2)
         world.send("wake", 0)
-        time.sleep(2)
+        time.sleep(seconds)
         os.kill(pid, signal.SIGCONT)
-        world.send(world.recv(source=0), 0)
         return
 
     def tell_once_asleep():
@@ -86,8 +90,50 @@ def test_a_rank_that_was_slow_to_wake_polls_longer():
     with ThreadPoolExecutor(1) as thread:
         thread.submit(tell_once_asleep)
         world.recv(source=1)
+
+
+@after_a_slow_wake(poll_us=200_000)
+def test_a_rank_that_was_slow_to_wake_polls_longer():
+    wake_rank_0_slowly(2)
+    if world.rank == 1:
+        world.send(world.recv(source=0), 0)
+        return
+    with ThreadPoolExecutor(1) as thread:
         thread.submit(lambda: time.sleep(0.5) or world.send(len(progress.sleeping), 1))
         assert world.recv(source=1) == 0
+
+
+@after_a_slow_wake(poll_us=50_000)
+def test_the_longer_poll_ends_beside_a_thread_that_computes():
+    wake_rank_0_slowly(0.5)
+    if world.rank == 1:
+        world.send(world.recv(source=0), 0)
+        return
+
+    def compute_until_asleep():
+        deadline = time.monotonic() + 10
+        while not progress.sleeping and time.monotonic() < deadline:
+            pass
+        world.send(len(progress.sleeping), 1)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(compute_until_asleep)
+        assert world.recv(source=1) == 1
+
+
+@after_a_slow_wake(poll_us=5_000)
+def test_a_slow_wake_is_forgotten():
+    wake_rank_0_slowly(0.1)
+    if world.rank == 1:
+        world.recv(source=0)
+        time.sleep(0.5)
+        world.send("late", 0)
+        return
+    time.sleep(3)
+    world.send("waiting", 1)
+    before = time.thread_time()
+    world.recv(source=1)
+    assert time.thread_time() - before < 0.04  # half of the longer poll
 
 
 def converse(comm, seed, steps):
