@@ -19,8 +19,8 @@ world = MPI.COMM_WORLD
 NO_POLLING = {"MPIAIO_POLL_US": "0"}
 
 
-def compute_until(condition):
-    deadline = time.monotonic() + 30
+def compute_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
 
@@ -92,33 +92,34 @@ def wake_rank_0_slowly(seconds):
         world.recv(source=1)
 
 
+def sleepers_after(activity):
+    """1 if rank 0 sleeps in a receive once another of its threads has run `activity`, else 0."""
+    if world.rank == 1:
+        count = world.recv(source=0)
+        world.send(count, 0)
+        return count
+
+    def report():
+        try:
+            activity()
+        finally:
+            world.send(len(progress.sleeping), 1)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(report)
+        return world.recv(source=1)
+
+
 @after_a_slow_wake(poll_us=200_000)
 def test_a_rank_that_was_slow_to_wake_polls_longer():
     wake_rank_0_slowly(2)
-    if world.rank == 1:
-        world.send(world.recv(source=0), 0)
-        return
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(lambda: time.sleep(0.5) or world.send(len(progress.sleeping), 1))
-        assert world.recv(source=1) == 0
+    assert sleepers_after(lambda: time.sleep(0.5)) == 0
 
 
 @after_a_slow_wake(poll_us=50_000)
 def test_the_longer_poll_ends_beside_a_thread_that_computes():
     wake_rank_0_slowly(0.5)
-    if world.rank == 1:
-        world.send(world.recv(source=0), 0)
-        return
-
-    def compute_until_asleep():
-        deadline = time.monotonic() + 10
-        while not progress.sleeping and time.monotonic() < deadline:
-            pass
-        world.send(len(progress.sleeping), 1)
-
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(compute_until_asleep)
-        assert world.recv(source=1) == 1
+    assert sleepers_after(lambda: compute_until(lambda: progress.sleeping, seconds=10)) == 1
 
 
 @after_a_slow_wake(poll_us=5_000)
