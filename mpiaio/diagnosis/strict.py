@@ -78,7 +78,7 @@ class Strict(taps.Tap):
         signatures.strict = True
         taps.add(self)
         wrappers.install(self, pausable=False)
-        interception.install(self._cover_done)
+        interception.install(self._cover_future)
         process.on_world(self._forget)  # a forked child has none of its parent's requests
         process.on_finalize(self._finalize)
 
@@ -227,8 +227,11 @@ class Strict(taps.Tap):
             raise fault
         return result
 
-    def _cover_done(self, name: str, real: interception.Call) -> interception.Call:
-        """A future's `done` is no MPI call, but it too shows the program that a buffer is free."""
+    def _cover_future(self, name: str, real: interception.Call) -> interception.Call:
+        """A future's methods are no MPI calls, but `done` too shows that a buffer is free.
+
+        From Python 3.12 on, `gather` may wait for a complete request by `exception` alone.
+        """
 
         def done(request: Request[Any]) -> bool:
             is_done: bool = real(request)
@@ -238,7 +241,20 @@ class Strict(taps.Tap):
                 self._release(flight, keep_request=True)
             return is_done
 
-        return done if name == "Request.done" else real
+        def exception(request: Request[Any]) -> BaseException | None:
+            flight = self._flights.get(request._state)
+            if flight and not flight.is_over:
+                flight.fail_if_modified()
+            error: BaseException | None = real(request)
+            if flight:
+                self._release(flight)
+            return error
+
+        covers: dict[str, interception.Call] = {
+            "Request.done": done,
+            "Request.exception": exception,
+        }
+        return covers.get(name, real)
 
     def _release_accesses(self, window: object) -> None:
         for flight in list(self._flights.values()):

@@ -123,6 +123,12 @@ async def test_correct_uses_pass():
     grid += 1
     request.Wait()
 
+    request = comm.Isend(grid, other)
+    comm.Recv(np.zeros(16), other)
+    while not request.done():
+        pass
+    assert request.exception() is None  # all that a failing `gather` asks, from Python 3.12 on
+
     win = MPI.Win.Allocate(grid.nbytes, comm=comm)
     win.Lock(other)
     request = win.Rput(grid, other)
