@@ -24,7 +24,7 @@ def python_running(module: str) -> list[str]:
 def detach(command: list[str], passed: list[int], keep_output: bool = False) -> None:
     """Start a process that is neither our child nor in our session.
 
-    It finds the descriptors `passed` from FIRST_PASSED_FD on, and calls `close_inherited`.
+    It finds the descriptors `passed` from FIRST_PASSED_FD on, and calls `finish_detaching`.
     """
     above = FIRST_PASSED_FD + len(passed)
     copies = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, above) for fd in passed]
@@ -35,9 +35,9 @@ def detach(command: list[str], passed: list[int], keep_output: bool = False) -> 
         actions.append((os.POSIX_SPAWN_OPEN, target, os.devnull, os.O_RDWR, 0))
     environment = {key: value for key, value in os.environ.items() if key != "MPIAIO_MPI4PY"}
     try:
-        shell = ["sh", "-c", '"$@" &', "sh", *command]
+        shell = ["sh", "-c", 'set +m; "$@" &', "sh", *command]  # a group's leader cannot setsid
         pid = os.posix_spawn(
-            "/bin/sh", shell, environment, file_actions=actions, setsid=True, setsigmask=()
+            "/bin/sh", shell, environment, file_actions=actions, setpgroup=0, setsigmask=()
         )
     finally:
         for fd in copies:
@@ -46,8 +46,9 @@ def detach(command: list[str], passed: list[int], keep_output: bool = False) -> 
         os.waitpid(pid, 0)
 
 
-def close_inherited(passed: int) -> None:
+def finish_detaching(passed: int) -> None:
     """In a detached process: hold nothing of its starter's but what was passed on purpose."""
+    os.setsid()  # posix_spawn cannot in conda-forge's Python; so far, its own group shielded it
     for fd in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):  # the listing's own descriptor is closed already
             if fd >= FIRST_PASSED_FD + passed:

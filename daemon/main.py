@@ -26,7 +26,7 @@ def _serve(daemon: Daemon) -> None:
 
 
 def _serve_on_demand(place: Place) -> None:
-    dial.close_inherited(passed=2)
+    dial.finish_detaching(passed=2)
     lock, listener = dial.FIRST_PASSED_FD, socket.socket(fileno=dial.FIRST_PASSED_FD + 1)
     _serve(Daemon(place, lock, listener, IDLE_SECONDS, log=lambda text: None))
 

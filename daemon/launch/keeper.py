@@ -16,7 +16,7 @@ from mpiaiod.reactor import Reactor
 
 
 def main() -> None:
-    dial.close_inherited(passed=1)
+    dial.finish_detaching(passed=1)
     fill_standard_streams()
     reactor = Reactor()
     home = HomeNode(Link(reactor, dial.FIRST_PASSED_FD), Place.here())

@@ -18,10 +18,20 @@ from mpiaiod.wire import Message
 if TYPE_CHECKING:
     from mpiaiod.server.daemon import Daemon
 
+_SYS_PIDFD_OPEN = 434  # on x86-64 and Arm alike
+
 # From <linux/pidfd.h>, since Linux 6.15.
 _PIDFD_GET_INFO = 0xC040FF0B
 _PIDFD_INFO_EXIT = 1 << 3
 _PIDFD_INFO = struct.Struct("Q52xi")  # the mask, and the wait status
+
+
+def _open_pidfd(pid: int) -> int | None:
+    """None if it is gone, or before Linux 5.3. conda-forge's Python has no `os.pidfd_open`."""
+    import ctypes  # here, so that a launched job does not wait for it
+
+    pidfd = int(ctypes.CDLL(None).syscall(_SYS_PIDFD_OPEN, pid, 0))
+    return pidfd if pidfd >= 0 else None
 
 
 def _wait_status(pid: int, pidfd: int) -> int:
@@ -45,9 +55,7 @@ class Guest(Member):
         super().__init__(daemon, link, pid, owner, prefix, None)
         self._said_goodbye = False
         self._failed = False
-        self._pidfd: int | None = None
-        with contextlib.suppress(OSError):  # before Linux 5.3
-            self._pidfd = os.pidfd_open(pid)
+        self._pidfd = _open_pidfd(pid)
         self.handlers.update(goodbye=self._note_goodbye, failed=self._note_failure)
 
     def end(self) -> None:

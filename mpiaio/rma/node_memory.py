@@ -15,6 +15,7 @@ from mpiaio.engine.operation import Operation
 from mpiaio.rma.control import Control, Mapping, control_size
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap.daemon_client import port_path
+from mpiaio.transport.shared_memory import memory_file
 from mpiaiod import unix_sockets
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
@@ -72,7 +73,7 @@ class NodeMemory:
         self.fd = -1
 
     def create(self) -> None:
-        self.fd = os.memfd_create("mpiaio-window")
+        self.fd = memory_file(b"mpiaio-window")
         os.ftruncate(self.fd, self._offsets[-1])
         os.posix_fallocate(self.fd, 0, self._offsets[0])
         self.map(self.fd)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from mpiaio.engine import background
 from mpiaio.runtime.directory import IDENTITY
 from mpiaio.transport.link import Link
-from mpiaio.transport.shared_memory import SharedMemoryLink, memory_size
+from mpiaio.transport.shared_memory import SharedMemoryLink, memory_file, memory_size
 from mpiaiod import unix_sockets
 
 RING_BYTES_PER_RANK = 8 << 20
@@ -37,7 +37,7 @@ def open_link(path: str, identity: bytes, capacity: int) -> Link:
         if unix_sockets.peer_uid(connection) != os.geteuid():
             raise PermissionError(f"another user listens at {path}")
         bell, their_bell = map(cleanup.enter_context, socket.socketpair())
-        memory = os.memfd_create("mpiaio-link")
+        memory = memory_file(b"mpiaio-link")
         cleanup.callback(os.close, memory)
         os.ftruncate(memory, memory_size(capacity))
         greeting = _GREETING.pack(identity, capacity)

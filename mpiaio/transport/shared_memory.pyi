@@ -1,5 +1,6 @@
 from mpiaio.transport.link import Link
 
+def memory_file(name: bytes) -> int: ...
 def memory_size(capacity: int) -> int: ...
 
 class SharedMemoryLink(Link):

@@ -22,8 +22,8 @@ from mpiaio.transport.link cimport (
     BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link, Loan
 )
 from mpiaio.transport.system cimport (
-    EPOLLIN, MSG_DONTWAIT, MSG_NOSIGNAL, clear_bits, fence, iovec, load, nanoseconds,
-    process_vm_readv, raise_errno, recv, send, store, watch,
+    EPOLLIN, MFD_CLOEXEC, MSG_DONTWAIT, MSG_NOSIGNAL, SYS_memfd_create, checked, clear_bits, fence,
+    iovec, load, nanoseconds, process_vm_readv, raise_errno, recv, send, store, syscall, watch,
 )
 from mpiaio.transport.trials cimport (
     NO_TRIAL, Reader, Trial, Writer, judge, next_part, prefers_ring, streams
@@ -105,6 +105,11 @@ cdef inline size_t slots_for(size_t capacity) noexcept:
 
 cdef inline size_t ring_size(size_t capacity) noexcept:
     return CONTROL_SIZE + slots_for(capacity) * sizeof(Slot) + SHORT_CAPACITY + capacity
+
+
+def memory_file(bytes name not None):
+    """Like `os.memfd_create`, which conda-forge's Python lacks."""
+    return checked(<int>syscall(SYS_memfd_create, <const char*>name, MFD_CLOEXEC))
 
 
 def memory_size(capacity):

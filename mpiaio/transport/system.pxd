@@ -80,6 +80,18 @@ cdef extern from "<poll.h>" nogil:
     int ppoll(pollfd*, unsigned long, const timespec*, const void*)
 
 
+cdef extern from "<sys/syscall.h>" nogil:
+    enum: SYS_memfd_create
+
+
+cdef extern from "<linux/memfd.h>" nogil:
+    enum: MFD_CLOEXEC
+
+
+cdef extern from "<unistd.h>" nogil:
+    long syscall(long, ...)
+
+
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
