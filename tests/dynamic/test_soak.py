@@ -6,6 +6,7 @@ import gc
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +38,8 @@ class Usage(NamedTuple):
 
 def at_rest():
     """The usage of this rank and of its daemon, and what waits in the engine."""
-    time.sleep(1)
+    with ThreadPoolExecutor(1) as thread:  # a rank's first sleep opens a descriptor that it keeps
+        MPI.Grequest.wrap(thread.submit(time.sleep, 1)).Wait()
     gc.collect()
     time.sleep(0.1)
     queued = len(inbox.unmatched_messages()) + len(inbox.posted_receives())
