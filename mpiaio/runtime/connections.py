@@ -79,7 +79,7 @@ class Connections:
             if peer.needs_link:
                 self._dial(peer)
             else:
-                del self._dialing[peer]
+                self._dialing.pop(peer, None)  # taking the peer's link may have done so already
         except (FileNotFoundError, ConnectionError):
             background.call_soon(partial(self._vanished, peer, linked=False))
         except BaseException as error:

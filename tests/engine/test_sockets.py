@@ -108,3 +108,23 @@ def test_a_bad_setting_is_named(launch, name, value, complaint):
     result = launch("from mpiaio import MPI", env=TCP | {name: value})
     assert result.status == 1
     assert value in result.stderr and complaint in result.stderr
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_peers_own_link_may_arrive_while_it_is_dialled():
+    other, connections = 1 - world.rank, process.connections()
+    world.sendrecv(None, other, source=other)
+    world.Barrier()
+
+    class Overtaken(dict):
+        """Drops each claim at once, as the background thread does when it takes the link."""
+
+        def setdefault(self, peer, claim):
+            return claim
+
+    dialing, connections._dialing = connections._dialing, Overtaken()
+    try:
+        connections.dial(process.world_endpoints()[other])
+    finally:
+        connections._dialing = dialing
+    assert world.sendrecv(world.rank, other, source=other) == other
