@@ -11,7 +11,11 @@
 /* For a few KiB, glibc uses `rep movsb`. On AMD's Zen 3 that is ten times slower when the target
  * lies just past the source, modulo a page: as a large NumPy array does from an aligned ring. */
 static inline int is_slow_copy(uintptr_t to, uintptr_t from) {
-    return (to - from - 1) % 4096 < LINE - 1;
+#if defined(__x86_64__)
+    return (to - from - 1) % 4096 < LINE - 1 && __builtin_cpu_is("amd");
+#else
+    return 0;
+#endif
 }
 
 static inline void copy_bytes(char *restrict to, const char *restrict from, int64_t size) {

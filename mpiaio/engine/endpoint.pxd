@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 from mpiaio.datatypes.region cimport Region
 from mpiaio.engine.inbox cimport Message
 from mpiaio.engine.outbox cimport Outbox
-from mpiaio.transport.link cimport Header, Link, Loan, Sink
+from mpiaio.transport.link cimport Header, Link, Sink
 
 
 cdef enum:  # how far an Expectation has come
@@ -35,7 +35,7 @@ cdef class Endpoint(Sink):
     cdef Outbox outbox
     cdef dict arriving
     cdef Message current
-    cdef Loan loan  # for the offer that comes next
+    cdef Message lending  # an offer whose Loan is yet to be read
     cdef Expectation expected
     cdef Region expected_into
     cdef object __weakref__

@@ -4,16 +4,16 @@ When both sides connect at once there are two links. Each side writes to the fir
 had, and reads all, so no order is lost and neither has to give way.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from mpiaio.engine.doorbell cimport add_link, depart, remove_link
 from mpiaio.engine.inbox cimport SENDER_GONE, new_message
 from mpiaio.engine.operation cimport Operation, enter_engine, leave_engine, settle
 from mpiaio.engine.outbox cimport (
-    ACCEPT, CREDIT, DATA, EAGER, FETCHED, GOODBYE, LEND, OFFER, RECALL, RECALLED, Send,
+    ACCEPT, CREDIT, DATA, EAGER, FETCHED, GOODBYE, OFFER, RECALL, RECALLED, Send,
     flush_backlog,
 )
-from mpiaio.transport.link cimport Header
+from mpiaio.transport.link cimport Header, Loan
 
 cdef bint deaths = False
 
@@ -41,14 +41,14 @@ cdef class Endpoint(Sink):
             self.current = new_message(header, self, self.outbox)
             if header.kind == OFFER or header.length < header.size:
                 self.arriving[header.id] = self.current
-            self.current.loan, self.loan.token = self.loan, 0
+            if header.kind == OFFER and header.length:
+                self.lending, self.current = self.current, None
+                return 0
             self.current.arrive()
         elif header.kind == DATA:
             self.current = self.arriving.get(header.id)  # none if it was recalled, then pushed
         elif header.kind in (ACCEPT, FETCHED, RECALLED):
             self.outbox.answered(header.id, header.kind)
-        elif header.kind == LEND:
-            self.loan = Loan(header.context, header.size, header.signature)
         elif header.kind == CREDIT:
             self.outbox.credit += header.size
         elif header.kind == RECALL:
@@ -89,6 +89,10 @@ cdef class Endpoint(Sink):
             self.expected.stage = FULFILLED
             return 0
         cdef Message message = self.current
+        if self.lending is not None:
+            message, self.lending = self.lending, None
+            message.loan = (<const Loan*>data)[0]
+            return message.arrive()
         if message is None:
             return 0
         message.store(data, size)
@@ -103,6 +107,10 @@ cdef class Endpoint(Sink):
         if message is None or message.target is None or not message.target.dense:
             return NULL
         return message.target.base + message.received
+
+    cdef Region lent(self, uint32_t id):
+        cdef Send send = self.outbox.offers.get(id)
+        return send.region if send is not None and send.token else None
 
     def attach(self, Link link not None, Operation closure not None):
         cdef int collecting = enter_engine()

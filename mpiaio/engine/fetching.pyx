@@ -1,8 +1,7 @@
 """Taking a large payload straight out of the sender's memory.
 
-A ring costs each side a copy, and the two run at once. That is the faster way until both
-processes send as well as receive: then one copy, by the kernel, mostly beats two each. So the
-choice waits for a pass of the engine, by when a call that receives and sends has posted both.
+A sender that only waits can copy half of it. One that has a payload to fetch in turn cannot. So
+fetching waits for a pass of the engine, by when a call that receives and sends has posted both.
 """
 
 from mpiaio.engine.doorbell cimport doorbell
@@ -15,10 +14,10 @@ from mpiaio.transport.link cimport Link
 cdef bint fetch(Message message) noexcept:
     cdef list links = (<Endpoint>message.sender).links
     target = message.target
-    if not (is_lending() and links and target is not None and target.dense):
+    if not (links and target is not None and target.dense):
         return False
     # Of two links, the sender writes to the later one, which therefore holds the trials' verdict.
-    return (<Link>links[-1]).fetch(&message.loan, target.base, message.header.size)
+    return (<Link>links[-1]).fetch(&message.header, &message.loan, target.base, is_lending())
 
 
 cdef bint answer_loan() except -1:

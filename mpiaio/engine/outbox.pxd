@@ -7,15 +7,14 @@ from mpiaio.transport.link cimport Header, Link
 
 cdef enum:  # kinds of frame
     EAGER = 1  # an envelope, and the start of its payload
-    OFFER = 2  # an envelope alone: the payload waits for ACCEPT
+    OFFER = 2  # an envelope, and perhaps a Loan: the payload waits for ACCEPT
     ACCEPT = 3
     DATA = 4
     CREDIT = 5  # `size` bytes of the eager budget are free again
     RECALL = 6  # MPI_Cancel of an offer
     RECALLED = 7
     GOODBYE = 8
-    LEND = 9  # ahead of an offer: `context`, `size` and `signature` are the three parts of a Loan
-    FETCHED = 10  # in place of ACCEPT: the receiver has the payload already
+    FETCHED = 9  # in place of ACCEPT: the receiver has the payload already
 
 
 cdef enum:
@@ -33,7 +32,7 @@ cdef class Send(Operation):
     cdef int64_t sent
     cdef uint64_t token  # of its Loan, or 0
 
-    cdef bint lend(self, Link link) except -1
+    cdef bint offer(self, Link link) except -1
     cdef void end_loan(self) noexcept
 
 
@@ -46,6 +45,7 @@ cdef class Outbox:
     cdef uint32_t last_id
     cdef bint backlogged, closed
 
+    cdef inline bint is_clear(self) noexcept
     cdef Operation send(self, Header* header, Region region, bint synchronous)
     cdef int signal(self, uint16_t kind, uint32_t id, int64_t size) except -1
     cdef int repay(self, int64_t size) except -1

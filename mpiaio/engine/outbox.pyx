@@ -9,9 +9,10 @@ from collections import deque
 
 from libc.string cimport memset
 
-from mpiaio.datatypes.region cimport new_block
+from mpiaio.datatypes.region cimport Block, new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.operation cimport DONE, enter_engine, leave_engine, settle
+from mpiaio.transport.link cimport Loan
 from mpiaio.transport.system cimport fence, nanoseconds
 
 cdef enum:
@@ -21,6 +22,7 @@ cdef enum:
 
 cdef list backlog = []  # the outboxes that have a link, and frames to write
 cdef Py_ssize_t loans = 0
+cdef Block loan_note = new_block(sizeof(Loan))
 
 
 cdef bint is_lending() noexcept:
@@ -36,20 +38,19 @@ cdef class Send(Operation):
     def send_tag(self):
         return self.header.tag
 
-    cdef bint lend(self, Link link) except -1:
-        """Say where the payload is, if the peer could fetch it. False if the link is full."""
+    cdef bint offer(self, Link link) except -1:
+        """Write the envelope, and where the payload is if the peer could fetch it from there."""
         global loans
-        if self.token or not (self.region.dense and EAGER_LIMIT < self.header.size <= LARGEST_LOAN):
-            return True
         cdef Header header = self.header
-        header.kind, header.length, header.urgent = LEND, 0, False
-        header.context, header.size = <uint64_t>self.region.base, <int64_t>&self.token
-        header.signature = nanoseconds()
-        if not link.write(&header, None, 0):
-            return False
-        self.token = header.signature
-        loans += 1
-        return True
+        cdef Loan* loan = <Loan*>loan_note.base
+        if not (link.pid and self.region.dense and EAGER_LIMIT < header.size <= LARGEST_LOAN):
+            header.length = 0
+            return link.write(&header, None, 0)
+        loans += not self.token
+        self.token = nanoseconds()
+        loan[0] = Loan(<uint64_t>self.region.base, <uint64_t>&self.token, self.token)
+        header.length = sizeof(Loan)
+        return link.write(&header, loan_note, 0)
 
     cdef void end_loan(self) noexcept:
         global loans
@@ -92,6 +93,10 @@ cdef class Outbox:
         self.credit = budget
         self.envelopes, self.streams, self.offers = deque(), deque(), {}
 
+    cdef inline bint is_clear(self) noexcept:
+        """May a frame skip the queue? A socket could take part of it, and a loopback answer it."""
+        return self.link is not None and self.link.pid and not self.backlogged
+
     cdef Operation send(self, Header* header, Region region, bint synchronous):
         cdef int64_t size = region.nbytes
         cdef bint eager = (
@@ -118,19 +123,22 @@ cdef class Outbox:
             return send
         if not eager:
             self.offers[header.id] = send
+            if self.is_clear() and send.offer(self.link):
+                return send
         if tried:
             self.stalled = send
         self.enqueue(None if tried else self.envelopes, send)
         return send
 
     cdef int signal(self, uint16_t kind, uint32_t id, int64_t size) except -1:
-        """Queue a frame that has no payload."""
-        if self.closed:
+        """Send a frame that has no payload."""
+        cdef Header header
+        memset(&header, 0, sizeof(Header))
+        header.kind, header.id, header.size, header.urgent = kind, id, size, kind != CREDIT
+        if self.closed or (self.is_clear() and self.link.write(&header, None, 0)):
             return 0
         cdef Send send = Send.__new__(Send)
-        memset(&send.header, 0, sizeof(Header))
-        send.header.kind, send.header.id, send.header.size = kind, id, size
-        send.header.urgent = kind != CREDIT
+        send.header = header
         return self.enqueue(self.envelopes, send)
 
     cdef int repay(self, int64_t size) except -1:
@@ -166,8 +174,10 @@ cdef class Outbox:
         cdef bint has_payload = header.kind == EAGER or header.kind == DATA
         cdef int64_t fragment = self.link.fragment_of(header.size) if has_payload else 0
         header.length = min(header.size - send.sent, fragment)
-        cdef bint has_room = header.kind != OFFER or not self.link.pid or send.lend(self.link)
-        if not (has_room and self.link.write(&header, send.region, send.sent)):
+        if not (
+            send.offer(self.link) if header.kind == OFFER
+            else self.link.write(&header, send.region, send.sent)
+        ):
             self.stalled = send
             return False
         self.stalled = None

@@ -38,6 +38,7 @@ cdef class Sink:
     cdef int begin(self, const Header* header) except -1
     cdef int take(self, const char* data, int64_t size) except -1
     cdef char* window(self) noexcept
+    cdef Region lent(self, uint32_t id)
 
 
 cdef class Link:
@@ -54,7 +55,7 @@ cdef class Link:
     cdef int64_t fragment_of(self, int64_t size) noexcept
     cdef bint write(self, Header* header, Region source, int64_t offset) except -1
     cdef bint read(self) except -1
-    cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept
+    cdef bint fetch(self, const Header* offer, const Loan* loan, char* into, bint alone) noexcept
     cdef bint ready(self) noexcept
     cdef void arm(self, uint32_t alert) noexcept
     cdef void hush(self, bint background) noexcept

@@ -19,6 +19,10 @@ cdef class Sink:
         """Where the rest of the payload may be put directly, or NULL."""
         return NULL
 
+    cdef Region lent(self, uint32_t id):
+        """The payload of an offer to the peer, while it is on loan."""
+        return None
+
 
 cdef class Link:
     """An ordered stream of frames, both ways."""
@@ -35,8 +39,8 @@ cdef class Link:
         """Deliver a bounded number of frames. False if there were none."""
         return False
 
-    cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept:
-        """Copy from the peer's memory. If that fails, it may have written anything."""
+    cdef bint fetch(self, const Header* offer, const Loan* loan, char* into, bint alone) noexcept:
+        """Copy from the peer's memory, if that pays. If it fails, it may have written anything."""
         return False
 
     cdef bint ready(self) noexcept:

@@ -10,7 +10,7 @@ fences and reads the alert. A writer that finds the ring full does the same with
 
 import os
 
-from libc.errno cimport EAGAIN, EINTR, ENOSYS, EPERM, errno
+from libc.errno cimport EAGAIN, EINTR, errno
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 from posix.mman cimport (
@@ -18,15 +18,21 @@ from posix.mman cimport (
 )
 
 from mpiaio.datatypes.region cimport Region, copy_bytes, is_slow_copy, stream_bytes
+from mpiaio.transport.direct_copy cimport (
+    Invitation, copy_from, help_receiver, invite, is_open, was_helped
+)
 from mpiaio.transport.link cimport (
     BACKGROUND_ON_ANY, BACKGROUND_ON_URGENT, BLOCKED, LISTENING, Bells, Header, Link, Loan
 )
+from mpiaio.transport.routes cimport (
+    SIZE_CLASSES, Routes, goes_direct, note_cost, note_lag, receivers_share, size_class
+)
 from mpiaio.transport.system cimport (
     EPOLLIN, MFD_CLOEXEC, MSG_DONTWAIT, MSG_NOSIGNAL, SYS_memfd_create, checked, clear_bits, fence,
-    iovec, load, nanoseconds, process_vm_readv, raise_errno, recv, send, store, syscall, watch,
+    load, nanoseconds, raise_errno, recv, send, store, syscall, watch,
 )
 from mpiaio.transport.trials cimport (
-    NO_TRIAL, Reader, Trial, Writer, judge, next_part, prefers_ring, streams
+    NO_TRIAL, TIMED, Reader, Trial, Writer, judge, next_part, streams
 )
 
 cdef enum:
@@ -37,7 +43,6 @@ cdef enum:
     CONTROL_SIZE = 4096
     FRAGMENT = 32768
     FRAMES_PER_READ = 64
-    ROOMY = 2 << 20  # rings are smaller where there are too many of them to stay in the cache
     MADV_POPULATE_WRITE = 23
     BULK = 8192  # the smallest payload that may be written past the caches
 
@@ -62,6 +67,8 @@ cdef struct Control:  # each group has its own pair of cache lines
     char[116] _after_freed
     uint32_t writer_waits
     uint32_t verdict  # of the reader's trials
+    char[120] _after_verdict
+    Invitation invitation
 
 
 cdef struct Area:  # one side's view; the counters wrap
@@ -125,6 +132,7 @@ cdef class SharedMemoryLink(Link):
     cdef bint full
     cdef Writer as_writer
     cdef Reader as_reader
+    cdef Routes[SIZE_CLASSES] routes
 
     def __init__(
         self, int memfd, uint32_t capacity, bint opener, int foreground_bell, int background_bell,
@@ -221,11 +229,16 @@ cdef class SharedMemoryLink(Link):
         where[0] = Whereabouts(False, Trial(part, cost))
         self.as_writer.verdict = load(&self.outbound.control.verdict)
 
-    cdef int take_on_trial(self, const char* data, int64_t size, const Trial* trial) except -1:
+    cdef int take_on_trial(self, const Header* header, const char* data, Trial* trial) except -1:
+        cdef bint could_be_fetched = self.sink.window() != NULL
         cdef int64_t began = nanoseconds()
-        self.sink.take(data, size)
+        self.sink.take(data, header.length)
+        cdef float reading = <float>(nanoseconds() - began) / header.length
         cdef uint32_t before = self.as_reader.verdict
-        judge(&self.as_reader, trial, <float>(nanoseconds() - began) / size)
+        if trial.part != TIMED:
+            judge(&self.as_reader, trial, reading)
+        elif could_be_fetched and header.size > header.length:
+            note_cost(&self.routes[size_class(header.size)].ring_cost, trial.writing + reading)
         if self.as_reader.verdict != before:
             store(&self.inbound.control.verdict, self.as_reader.verdict)
         return 0
@@ -251,7 +264,7 @@ cdef class SharedMemoryLink(Link):
     cdef bint read(self) except -1:
         cdef Ring* ring = &self.inbound
         cdef Slot* slot
-        cdef const Whereabouts* where
+        cdef Whereabouts* where
         cdef const char* payload
         cdef uint32_t length, first_byte = ring.long_area.used
         cdef int frames = 0
@@ -269,11 +282,11 @@ cdef class SharedMemoryLink(Link):
             frames += 1
             self.sink.begin(&slot.header)
             if length > INLINE and where.trial.part != NO_TRIAL:
-                self.take_on_trial(payload, length, &where.trial)
+                self.take_on_trial(&slot.header, payload, &where.trial)
             elif length:
                 self.sink.take(payload, length)
             self.free_room()
-        return frames > 0
+        return frames > 0 or (self.is_invited() and self.help())
 
     cdef inline void free_room(self) noexcept:
         cdef Ring* ring = &self.inbound
@@ -294,23 +307,36 @@ cdef class SharedMemoryLink(Link):
             store(&ring.control.writer_waits, 0)
             self.wake_peer(True)
 
-    cdef bint fetch(self, const Loan* loan, char* into, int64_t size) noexcept:
-        cdef uint64_t token = 0
-        if self.capacity >= ROOMY and size <= ROOMY // 2 and prefers_ring(&self.as_reader):
+    cdef bint fetch(self, const Header* offer, const Loan* loan, char* into, bint alone) noexcept:
+        cdef Routes* routes = &self.routes[size_class(offer.size)]
+        cdef Invitation* invitation = &self.inbound.control.invitation
+        cdef int pid = self.pid
+        # The kernel uses `rep movsb` too.
+        if not pid or is_slow_copy(<uint64_t>into, loan.address) or not goes_direct(routes):
             return False
-        if is_slow_copy(<uint64_t>into, loan.address):  # the kernel uses `rep movsb` too
-            return False
-        if self.copy_from_peer(loan.address, into, size):
-            fence()  # the lender clears the token before it reuses the memory
-            self.copy_from_peer(loan.token_address, &token, sizeof(token))
-        return token == loan.token
+        cdef int64_t own = receivers_share(routes, into, offer.size)
+        cdef bint invited = not alone and invite(invitation, offer.id, into, own, offer.size)
+        if invited:
+            self.wake_peer(False)
+        else:
+            own = offer.size
+        cdef int64_t began = nanoseconds()
+        cdef bint copied = copy_from(&self.pid, loan, into, 0, own)
+        cdef int64_t ended = nanoseconds()
+        if copied:
+            note_cost(&routes.direct_cost, <float>(ended - began) / own)
+        if not invited:
+            return copied
+        if not was_helped(invitation, pid):
+            return copied and copy_from(&self.pid, loan, into, own, offer.size)
+        note_lag(routes, invitation.copied_at - ended, ended - began)
+        return copied
 
-    cdef bint copy_from_peer(self, uint64_t address, void* into, int64_t size) noexcept:
-        cdef iovec here = iovec(into, size), there = iovec(<void*>address, size)
-        cdef ssize_t count = process_vm_readv(self.pid, &here, 1, &there, 1, 0) if self.pid else 0
-        if count < 0 and errno in (EPERM, ENOSYS):  # Yama or a container's filter forbids it
-            self.pid = 0
-        return count == size
+    cdef inline bint is_invited(self) noexcept:
+        return self.pid and is_open(&self.outbound.control.invitation)
+
+    cdef bint help(self) noexcept:
+        return help_receiver(&self.outbound.control.invitation, self.pid, self.sink)
 
     cdef bint ready(self) noexcept:
         if self.full and not load(&self.outbound.control.writer_waits):

@@ -11,6 +11,8 @@ cdef extern from * nogil:
     #define mpiaio_load(p) atomic_load_explicit(mpiaio_atomic(p), memory_order_acquire)
     #define mpiaio_store(p, v) atomic_store_explicit(mpiaio_atomic(p), v, memory_order_release)
     #define mpiaio_clear(p, bits) atomic_fetch_and(mpiaio_atomic(p), ~(bits))
+    #define mpiaio_swap(p, old, v) \\
+        atomic_compare_exchange_strong(mpiaio_atomic(p), &(uint32_t){old}, v)
     #define mpiaio_fence() atomic_thread_fence(memory_order_seq_cst)
     #if defined(__x86_64__)
     #define mpiaio_relax() __builtin_ia32_pause()
@@ -26,6 +28,7 @@ cdef extern from * nogil:
     uint32_t load "mpiaio_load" (const uint32_t*)
     void store "mpiaio_store" (uint32_t*, uint32_t)
     uint32_t clear_bits "mpiaio_clear" (uint32_t*, uint32_t)
+    bint exchange_if "mpiaio_swap" (uint32_t*, uint32_t old, uint32_t new)
     void fence "mpiaio_fence" ()
     void relax "mpiaio_relax" ()
     int64_t nanoseconds "mpiaio_now" ()
@@ -46,6 +49,7 @@ cdef extern from "<sys/socket.h>" nogil:
 
 cdef extern from "<sys/uio.h>" nogil:
     ssize_t process_vm_readv(int, iovec*, unsigned long, iovec*, unsigned long, unsigned long)
+    ssize_t process_vm_writev(int, iovec*, unsigned long, iovec*, unsigned long, unsigned long)
 
 
 cdef extern from "<sys/epoll.h>" nogil:
@@ -81,7 +85,7 @@ cdef extern from "<poll.h>" nogil:
 
 
 cdef extern from "<sys/syscall.h>" nogil:
-    enum: SYS_memfd_create
+    enum: SYS_gettid, SYS_memfd_create, SYS_tgkill
 
 
 cdef extern from "<linux/memfd.h>" nogil:

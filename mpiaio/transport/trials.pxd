@@ -4,13 +4,14 @@
 # side pays for that varies, so now and then one payload goes each way, both sides time their
 # copies, and the reader judges. It is repeated because the scheduler may move either rank.
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport uint32_t
 
 
 cdef enum:  # a payload's part in a trial
     NO_TRIAL
     CACHED
     STREAMED
+    TIMED  # written the usual way, to be set against a direct copy: see routes.pxd
 
 
 cdef enum:  # verdicts lie between these
@@ -31,7 +32,6 @@ cdef struct Writer:
 cdef struct Reader:
     uint32_t verdict
     float cached_cost
-    uint32_t loans
 
 
 cdef inline int next_part(Writer* writer) noexcept:
@@ -42,6 +42,8 @@ cdef inline int next_part(Writer* writer) noexcept:
     writer.payloads += 1
     if writer.payloads >= period:
         writer.payloads = 0
+    if writer.payloads % 4 == 0:
+        return TIMED
     return CACHED if writer.payloads == 1 else STREAMED if writer.payloads == 2 else NO_TRIAL
 
 
@@ -50,13 +52,7 @@ cdef inline bint is_far(uint32_t verdict) noexcept:
 
 
 cdef inline bint streams(const Writer* writer, int part) noexcept:
-    return part == STREAMED or (part == NO_TRIAL and is_far(writer.verdict))
-
-
-cdef inline bint prefers_ring(Reader* reader) noexcept:
-    """Two copies through a shared cache beat the kernel's one. A few more keep the trials going."""
-    reader.loans += 1
-    return not is_far(reader.verdict) or reader.loans % 32 == 0
+    return part == STREAMED or (part != CACHED and is_far(writer.verdict))
 
 
 cdef inline void judge(Reader* reader, const Trial* trial, float reading) noexcept:
