@@ -1,0 +1,1 @@
+cdef int call_shielded(function, tuple arguments) except -1
