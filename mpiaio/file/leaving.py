@@ -44,7 +44,7 @@ def _drain() -> None:
         try:
             file.raise_unseen_failure()
         except errors.MPIError as error:
-            _warn(error.detail.removeprefix(UNSEEN_FAILURE))
+            _report_failure(error)
         progress.wait(start(file.delete_if_temporary()))
 
 
@@ -53,9 +53,15 @@ def _rescue(file: OpenFile, flight: Flight) -> None:
         write = start(write_alone())
         progress.wait(write)
         if write.error is not None:
-            _warn(write.error)
+            _report_failure(write.error)
     elif flight.is_write:
         _warn(f"its place in {file.path!r} depends on a call that another rank has not made")
+
+
+def _report_failure(error: BaseException) -> None:
+    _warn(getattr(error, "detail", str(error)).removeprefix(UNSEEN_FAILURE))
+    if getattr(error, "error_class", None) != errors.ERR_PROC_FAILED:  # others may leave first
+        process.raise_once_finalized(errors.MPIError(errors.ERR_IO, "a write to a file was lost"))
 
 
 def _warn(cause: object) -> None:

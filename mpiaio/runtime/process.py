@@ -33,6 +33,7 @@ _connections: Connections | None = None
 _finalized = False
 _failed = False
 _abort_status = 0
+_last_error: errors.MPIError | None = None
 _world_callbacks: list[Callable[[], object]] = []
 _finalize_callbacks: list[Callable[[], object]] = []
 
@@ -77,6 +78,12 @@ def on_world(callback: Callable[[], object]) -> None:
 def on_finalize(callback: Callable[[], object]) -> None:
     """Call back before the engine stops, the last first. It must not wait for a peer's program."""
     _finalize_callbacks.append(callback)
+
+
+def raise_once_finalized(error: errors.MPIError) -> None:
+    """For a callback of `on_finalize`: at exit, this makes the status 1."""
+    global _last_error
+    _last_error = error
 
 
 def initialize() -> None:
@@ -133,6 +140,8 @@ def finalize(at_exit: bool = False) -> None:
                 receive.refuse(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
     if not _failed and (mismatch := signatures.unreported_mismatch()) is not None:
         raise mismatch
+    if not _failed and _last_error is not None:
+        raise _last_error
 
 
 def set_abort_status(status: int) -> None:

@@ -5,6 +5,8 @@ import contextlib
 import gc
 import os
 import resource
+import signal
+import sys
 import time
 
 import numpy as np
@@ -228,7 +230,8 @@ def test_a_write_that_fails_at_exit_is_reported(launch):
         from mpiaio import MPI
         MPI.File.Open(MPI.COMM_SELF, "/dev/full", MPI.MODE_WRONLY).Iwrite(b"x")
     """
-    assert "cannot write '/dev/full': No space left" in launch(script, None).stderr
+    result = launch(script, None)
+    assert result.status == 1 and "cannot write '/dev/full': No space left" in result.stderr
 
 
 @pytest.mark.mpiaio(ranks=2)
@@ -368,3 +371,38 @@ def test_a_file_stays_usable_wherever_an_interrupt_strikes_an_access(launch):
         file.Close()
     """
     launch(PRELUDE + script, 1, timeout=30).check()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_ctrl_c_on_rank_0_loses_no_question_about_the_shared_pointer(tmp_path):
+    """The signal comes at each line of the keeper in turn, while rank 0 drives the engine."""
+    lines_left, interrupts = [0], 0
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename.endswith("keeper.py"):
+            lines_left[0] -= 1
+            if lines_left[0] == 0:
+                signal.raise_signal(signal.SIGINT)
+            return trace
+        return None
+
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        for number in range(200):
+            if comm.rank == 1:
+                comm.recv(source=0)
+                file.Write_shared(b"x")
+                comm.send(None, 0)
+                continue
+            written, lines_left[0] = comm.irecv(source=1), 1 + number % 10
+            comm.send(None, 1)
+            sys.settrace(trace)
+            while True:
+                try:
+                    if written.Get_status():
+                        break
+                except KeyboardInterrupt:
+                    interrupts += 1
+            sys.settrace(None)
+        comm.Barrier()
+        assert file.Get_position_shared() == 200
+    assert comm.rank or interrupts
