@@ -26,6 +26,24 @@ def _adopt_options() -> None:
             rc(**{name: theirs[name]})
 
 
+def _end_job_if_a_thread_loses_a_peer() -> None:
+    """mpi4py code counts on a death ending the job: `MPIPoolExecutor` would wait for ever."""
+    import threading
+
+    from mpiaio import errors
+    from mpiaio.runtime import process
+
+    previous = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        previous(failure)
+        error = failure.exc_value
+        if isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED:
+            process.abort(1)
+
+    threading.excepthook = hook
+
+
 class _Replacement:
     """Finds and loads `mpi4py.MPI`."""
 
@@ -43,6 +61,7 @@ class _Replacement:
         from mpiaio import MPI
 
         sys.modules["mpi4py.MPI"] = MPI
+        _end_job_if_a_thread_loses_a_peer()
 
 
 class _ExtensionCheck:

@@ -172,3 +172,16 @@ def test_spawned_children_get_the_drop_in(launch, ranks, options, first):
         print(MPI.COMM_SELF.Spawn(sys.executable, ["-c", {child!r}]).recv())
     """
     assert launch(program, ranks=ranks, options=options).check().lines == ["mpiaio"]
+
+
+def test_a_killed_worker_of_a_pool_ends_the_job(start, script):
+    program = script("""
+        import signal
+        from mpi4py.futures import MPIPoolExecutor
+
+        if __name__ == "__main__":
+            with MPIPoolExecutor(2) as pool:
+                pool.submit(signal.raise_signal, signal.SIGKILL).result()
+    """)
+    result = start(*LAUNCHER, *FLAG, "-n", 1, program).finish()
+    assert result.status and "was killed by SIGKILL" in result.stderr
