@@ -9,7 +9,7 @@ from mpiaio.engine.channel import SYNCHRONOUS, Channel
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.services import Service
-from mpiaio.requests.completion import Gate
+from mpiaio.requests.gate import Gate
 
 _FINALIZING_TAG = NOTICE_TAG + 100  # a rank receives with this tag only once it is finalizing
 

@@ -15,7 +15,7 @@ from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.outbox import Send
 from mpiaio.requests import idleness
-from mpiaio.requests.completion import Gate
+from mpiaio.requests.gate import Gate
 from mpiaio.requests.persistent import Partitioned
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link

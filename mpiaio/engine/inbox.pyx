@@ -7,7 +7,7 @@ cimport cython
 from mpiaio.datatypes.region cimport new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.matching cimport ANY
-from mpiaio.engine.operation cimport enter_engine, leave_engine, settle
+from mpiaio.engine.operation cimport enter_engine, hide_from_collector, leave_engine, settle
 from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog
 
 from mpiaio.engine import faults, signatures
@@ -209,6 +209,7 @@ cdef class Receive(Operation):
                 message.unqueue()
             return self.take(message)
         counter += 1
+        hide_from_collector(self)
         return (probes if self.mode == PROBE else posted).add(
             &self.entry, self, counter, self.context, self.wanted_source, self.wanted_tag
         )

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 cdef extern from "Python.h":
     int PyGC_Disable()
     int PyGC_Enable()
+    void PyObject_GC_UnTrack(void*)
 
 
 cdef class Operation:
@@ -43,6 +44,12 @@ cdef Operation DONE
 
 cpdef bint is_settling() noexcept
 cdef bint settle(bint waiting) except -1
+
+
+cdef inline void hide_from_collector(Operation pending) noexcept:
+    """For one that the engine holds until it is done: it cannot be garbage, and may be one of
+    millions, which each full collection would visit."""
+    PyObject_GC_UnTrack(<void*>pending)
 
 
 # The GIL is the engine's lock. Between these two, no Python code may run, since it could hand

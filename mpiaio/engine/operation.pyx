@@ -14,6 +14,8 @@ cdef extern from "Python.h":
     """
     int settling "mpiaio_settling"
     enum: PYGEN_RETURN
+    bint PyObject_GC_IsTracked(object)
+    void PyObject_GC_Track(void*)
     int PyIter_Send(object, object, PyObject**) except -1
 
 
@@ -75,6 +77,8 @@ cdef class Operation:
         last_ready = self
 
     cdef int mark_done(self) except -1:
+        if not PyObject_GC_IsTracked(self):  # see hide_from_collector
+            PyObject_GC_Track(<void*>self)
         if not self.done:
             try:
                 self.conclude()

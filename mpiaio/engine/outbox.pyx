@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from mpiaio.datatypes.region cimport Block, new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
-from mpiaio.engine.operation cimport DONE, enter_engine, leave_engine, settle
+from mpiaio.engine.operation cimport DONE, enter_engine, hide_from_collector, leave_engine, settle
 from mpiaio.transport.link cimport Loan
 from mpiaio.transport.system cimport fence, nanoseconds
 
@@ -121,6 +121,7 @@ cdef class Outbox:
         send.header, send.region, send.outbox = header[0], region, self
         if self.closed:
             return send
+        hide_from_collector(send)
         if not eager:
             self.offers[header.id] = send
             if self.is_clear() and send.offer(self.link):

@@ -6,31 +6,9 @@ from typing import Any
 from mpiaio import errors
 from mpiaio.constants import UNDEFINED
 from mpiaio.engine import progress
-from mpiaio.engine.operation import Operation
+from mpiaio.requests.gate import Gate
 from mpiaio.requests.status import Status
 from mpiaio.requests.ticket import Ticket, collect_complete, poll_all
-
-
-class Gate(Operation[None]):
-    """Done when `needed` of the operations are, or when one has failed."""
-
-    def __init__(self, operations: list[Operation[Any]], needed: int) -> None:
-        self.operations, self.needed = operations, needed
-        self._passed: list[Operation[Any]] = []
-
-    def __call__(self, operation: Operation[Any]) -> None:
-        self._passed.append(operation)
-        if operation.error is not None or len(self._passed) >= self.needed:
-            self.finish()
-
-    def wait(self) -> None:
-        try:
-            for operation in self.operations:
-                operation.notify(self)
-            progress.wait(self)
-        finally:
-            for operation in self.operations:
-                operation.forget(self)
 
 
 def _pass_gate(tickets: list[Ticket], everything: bool) -> None:

@@ -15,7 +15,7 @@ from mpiaio.engine import background, failures, progress
 from mpiaio.engine.channel import Exchange
 from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
-from mpiaio.requests.completion import Gate
+from mpiaio.requests.gate import Gate
 
 Hopeless = Callable[[Operation[Any]], bool]
 

@@ -1,7 +1,10 @@
 """The Wait, Test and Get_status families."""
 
+import gc
 import pickle
+import weakref
 
+import numpy as np
 import pytest
 from mpi_checks import raises_class
 
@@ -81,3 +84,25 @@ def test_a_status_copies_and_converts():
         assert (twin.Get_source(), twin.Get_tag(), twin.Get_error()) == (3, 4, 5)
         assert twin.Is_cancelled() and twin.Get_elements(MPI.DOUBLE) == 2**32
     assert status.py2f()[MPI.F_TAG] == 4
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_the_collector_skips_pending_operations_and_frees_failed_ones():
+    comm, data = MPI.COMM_SELF, np.zeros(1, "u1")
+    before = len(gc.get_objects())
+    requests = [comm.Irecv(data, 0, tag) for tag in range(5000)]
+    assert len(gc.get_objects()) - before < 2.5 * len(requests)
+    for tag in range(5000):
+        comm.Send(b"x", 0, tag)
+    MPI.Request.Waitall(requests)
+
+    def fail():
+        request = comm.Irecv(data, 0)  # which the error's traceback keeps, through this frame
+        comm.Send(b"too long", 0)
+        with pytest.raises(MPI.Exception):
+            request.Wait()
+        return weakref.ref(request)
+
+    failed = fail()
+    gc.collect()
+    assert failed() is None
