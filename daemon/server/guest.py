@@ -28,7 +28,11 @@ _PIDFD_INFO = struct.Struct("Q52xi")  # the mask, and the wait status
 
 def _open_pidfd(pid: int) -> int | None:
     """None if it is gone, or before Linux 5.3. conda-forge's Python has no `os.pidfd_open`."""
-    import ctypes  # here, so that a launched job does not wait for it
+    if hasattr(os, "pidfd_open"):
+        with contextlib.suppress(OSError):
+            return os.pidfd_open(pid)
+        return None
+    import ctypes  # which some other builds lack
 
     pidfd = int(ctypes.CDLL(None).syscall(_SYS_PIDFD_OPEN, pid, 0))
     return pidfd if pidfd >= 0 else None

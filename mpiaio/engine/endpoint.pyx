@@ -212,6 +212,7 @@ cdef class Endpoint(Sink):
             outbox.offers.clear()
             outbox.stalled = None
             for send in stranded:
+                (<Send>send).end_loan()
                 if not died and (<Send>send).header.kind == EAGER:
                     (<Send>send).land()
         finally:

@@ -14,10 +14,12 @@ from mpiaio.transport.link cimport Link
 cdef bint fetch(Message message) noexcept:
     cdef list links = (<Endpoint>message.sender).links
     target = message.target
-    if not (links and target is not None and target.dense):
+    if target is None or not target.dense:
         return False
-    # Of two links, the sender writes to the later one, which therefore holds the trials' verdict.
-    return (<Link>links[-1]).fetch(&message.header, &message.loan, target.base, is_lending())
+    for link in links:  # of two, the one that the sender writes to knows what its ring costs
+        if (<Link>link).has_delivered:
+            return (<Link>link).fetch(&message.header, &message.loan, target.base, is_lending())
+    return False
 
 
 cdef bint answer_loan() except -1:

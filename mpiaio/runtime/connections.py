@@ -86,7 +86,7 @@ class Connections:
             self._dialing.pop(peer, None)
             peer.trouble = str(error)
             if isinstance(error, OSError):
-                background.call_soon(partial(self.directory.mark_gone, peer, died=True))
+                background.call_soon(partial(self._give_up_on, peer))
             else:  # an interrupt: the sends that are queued still need their link
                 background.call_soon(partial(self.dial, peer))
                 raise

@@ -7,6 +7,7 @@ from mpiaio.transport.system cimport iovec
 cdef struct Invitation:  # in shared memory: the receiver asks the sender to copy a payload's end
     uint32_t stage
     uint32_t id  # of the message
+    bint refused  # the sender may not write here
     int64_t offset, made_at, copied_at
     iovec target
 

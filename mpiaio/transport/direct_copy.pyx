@@ -5,17 +5,19 @@ not come by then, the receiver copies that too. Once the receiver has left `was_
 writes nothing more, so a cancelled receive needs no care.
 """
 
+import os
+
 from libc.errno cimport ENOSYS, EPERM, ESRCH, errno
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport strchr, strrchr
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
-from posix.unistd cimport close, read
+from posix.unistd cimport close, read, usleep
 
 from mpiaio.datatypes.region cimport Region
 from mpiaio.transport.system cimport (
     SYS_gettid, SYS_tgkill, exchange_if, fence, load, nanoseconds, process_vm_readv,
-    process_vm_writev, relax, sched_yield, store, syscall,
+    process_vm_writev, relax, store, syscall,
 )
 
 cdef enum:  # stages; any other value is TAKEN plus the id of the thread that copies
@@ -25,8 +27,11 @@ cdef enum:  # stages; any other value is TAKEN plus the id of the thread that co
     TAKEN
 
 cdef enum:  # in nanoseconds
-    PATIENCE = 50_000  # before the receiver asks why the sender is late
+    PATIENCE = 50_000  # and half of one for each byte, before the receiver asks why the sender is late
     FRESH = 100_000_000  # within which a dead receiver's pid will not be another's
+
+# Not so without a /proc, or with that of another pid namespace.
+cdef bint sees_thread_states = os.path.realpath("/proc/self") == f"/proc/{os.getpid()}"
 
 
 cdef bint copy_from(int* pid, const Loan* loan, char* into, int64_t start, int64_t end) noexcept:
@@ -47,8 +52,8 @@ cdef bint copy_from(int* pid, const Loan* loan, char* into, int64_t start, int64
 cdef bint invite(
     Invitation* invitation, uint32_t id, char* into, int64_t start, int64_t end
 ) noexcept:
-    """False if the sender is still stopped in the midst of an earlier invitation."""
-    if load(&invitation.stage) >= TAKEN:
+    """False if the sender cannot help, or is still stopped in the midst of an earlier part."""
+    if load(&invitation.stage) >= TAKEN or invitation.refused or not sees_thread_states:
         return False
     invitation.id, invitation.offset, invitation.made_at = id, start, nanoseconds()
     invitation.target = iovec(into + start, end - start)
@@ -60,7 +65,7 @@ cdef bint was_helped(Invitation* invitation, int pid) noexcept:
     """Close the invitation, and wait for a sender that has taken it up."""
     if is_open(invitation) and exchange_if(&invitation.stage, OPEN, CLOSED):
         return False
-    cdef int64_t deadline = nanoseconds() + PATIENCE
+    cdef int64_t deadline = nanoseconds() + PATIENCE + invitation.target.iov_len // 2
     while load(&invitation.stage) >= TAKEN and nanoseconds() < deadline:
         relax()
     cdef uint32_t stage = load(&invitation.stage)
@@ -69,7 +74,7 @@ cdef bint was_helped(Invitation* invitation, int pid) noexcept:
         invitation.target.iov_len = 0
         fence()
     while stage >= TAKEN and not is_halted(pid, stage - TAKEN):
-        sched_yield()
+        usleep(min((nanoseconds() - deadline) // 8000, 10_000))  # a cgroup may have frozen it
         stage = load(&invitation.stage)
     return stage == COPIED
 
@@ -105,6 +110,7 @@ cdef bint help_receiver(Invitation* invitation, int pid, Sink sender) noexcept:
     if lent is not None and 0 <= nanoseconds() - invitation.made_at < FRESH:
         source = iovec(lent.base + offset, lent.nbytes - offset)
         count = process_vm_writev(pid, &source, 1, &invitation.target, 1, 0)
+        invitation.refused = count < 0 and errno in (EPERM, ENOSYS)
         copied, invitation.copied_at = count == lent.nbytes - offset, nanoseconds()
     store(&invitation.stage, COPIED if copied else CLOSED)
     return True

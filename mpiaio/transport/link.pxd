@@ -48,6 +48,7 @@ cdef class Link:
     cdef int64_t largest_fragment  # to which that may grow for a large message
     cdef bint is_socket
     cdef int pid  # of the peer, if its memory may be within reach
+    cdef bint has_delivered  # a frame, through shared memory
     cdef bint signalled  # epoll found the socket ready
     cdef bint ended  # the peer closed it; frames may still be unread
     cdef int64_t rung_at  # when the peer last rang the foreground bell, as of `hush`; or 0

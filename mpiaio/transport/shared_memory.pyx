@@ -280,6 +280,7 @@ cdef class SharedMemoryLink(Link):
                 )
             ring.slots_used += 1
             frames += 1
+            self.has_delivered = True
             self.sink.begin(&slot.header)
             if length > INLINE and where.trial.part != NO_TRIAL:
                 self.take_on_trial(&slot.header, payload, &where.trial)

@@ -128,3 +128,27 @@ def test_a_peers_own_link_may_arrive_while_it_is_dialled():
     finally:
         connections._dialing = dialing
     assert world.sendrecv(world.rank, other, source=other) == other
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_failed_dial_does_not_condemn_a_peer_whose_own_link_has_arrived():
+    other, connections = 1 - world.rank, process.connections()
+    world.sendrecv(None, other, source=other)
+
+    class Unlinked:
+        """The peer as `dial` saw it, just before that link arrived."""
+
+        needs_link, trouble = True, None
+        links = process.world_endpoints()[other].links
+
+    def run_out_of_descriptors(peer):
+        raise OSError("too many open files")
+
+    condemned = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(connections, "_dial", run_out_of_descriptors)
+        patch.setattr(connections.directory, "mark_gone", lambda peer, died: condemned.append(peer))
+        connections.dial(Unlinked())
+        time.sleep(0.2)
+    assert not condemned
+    world.Barrier()
