@@ -7,6 +7,7 @@
 #endif
 
 #define LINE 64
+#define LINES_AHEAD 64
 
 /* For a few KiB, glibc uses `rep movsb`. On AMD's Zen 3 that is ten times slower when the target
  * lies just past the source, modulo a page: as a large NumPy array does from an aligned ring. */
@@ -32,6 +33,8 @@ static inline void copy_bytes(char *restrict to, const char *restrict from, int6
 __attribute__((target("avx")))
 static inline void stream_lines(__m256i *to, const __m256i_u *from, int64_t lines) {
     for (; lines > 0; lines--, to += 2, from += 2) {
+        if (lines > LINES_AHEAD) /* the processor's own prefetcher stops at each page */
+            _mm_prefetch((const char *)from + LINES_AHEAD * LINE, _MM_HINT_T1);
         __m256i first = _mm256_loadu_si256(from), second = _mm256_loadu_si256(from + 1);
         _mm256_stream_si256(to, first);
         _mm256_stream_si256(to + 1, second);

@@ -54,9 +54,16 @@ static inline void store_bf2(char *p, float v) {
     store_u2(p, v != v ? 0x7fc0 : round_off(bits_of(v), 16));
 }
 
+/* The loader picks a clone. AVX2 does not bring fused multiply-add, so both round alike. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define CLONED __attribute__((target_clones("avx2", "default")))
+#else
+#define CLONED
+#endif
+
 /* Without ivdep, the compiler would not vectorise the case where `out` is an input. */
 #define KERNEL(NAME, STEP, BODY) \
-    static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
+    CLONED static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
         _Pragma("GCC ivdep") for (int64_t i = 0; i < nbytes; i += STEP) { BODY; } \
     }
 
