@@ -1,27 +1,22 @@
 """Allgather. Slot 0 is a rank's own block, and there is a slot for each rank's after it."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 
-from mpiaio.collectives.blocks import Form, form
+from mpiaio.collectives.blocks import form
 from mpiaio.collectives.gather import BLOCKS, OWN
-from mpiaio.collectives.operands import equal_regions, is_in_place, vector_regions
+from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT
-from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
-from mpiaio.datatypes.region import region_of
 
 
 def direct(plan: Plan, members: Sequence[int], blocks: Sequence[int]) -> None:
     """One round, with a connection between every two ranks."""
     slots = dict(zip(members, blocks, strict=True))
     others = rotated(members, plan.rank)[1:]
+    for member in others:  # first, so that they travel while the receives are posted
+        plan.send(slots[plan.rank], member)
     for member in reversed(others):
         plan.receive(slots[member], member)
-    for member in others:
-        plan.send(slots[plan.rank], member)
 
 
 def dissemination(plan: Plan, members: Sequence[int], blocks: Sequence[int]) -> None:
@@ -59,14 +54,5 @@ def write(plan: Plan) -> None:
     plan.copy(OWN, BLOCKS + plan.rank)
 
 
-_NBYTES = attrgetter("nbytes")
 ALLGATHER = form("Allgather", write, equal_regions)
 ALLGATHERV = form("Allgatherv", write, vector_regions)
-
-
-def allgather(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Schedule[None]:
-    blocks = form.parse(recvbuf, True, team.partners)
-    in_place = team.remote is None and is_in_place(sendbuf)
-    own = blocks[team.rank] if in_place else region_of(sendbuf, False)
-    nbytes = blocks[0].nbytes if form.call.sized else max(map(_NBYTES, blocks))
-    return team.prepare_blocks(form.call, [own, *blocks], NO_ROOT, nbytes)

@@ -1,11 +1,8 @@
 """Alltoall. The slots are the p blocks to receive, then the p blocks to send."""
 
-from mpiaio.collectives.blocks import Form, form
-from mpiaio.collectives.operands import equal_regions, is_in_place, vector_regions
+from mpiaio.collectives.blocks import form
+from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT
-from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
 from mpiaio.datatypes.buffers import w_regions
 
@@ -14,10 +11,10 @@ def direct(plan: Plan) -> None:
     """One round, with all 2p transfers under way at once."""
     size = len(plan.local)
     others = rotated(plan.local, plan.rank)[1:]
+    for member in others:  # first, so that they travel while the receives are posted
+        plan.send(size + member, member)
     for member in reversed(others):
         plan.receive(member, member)
-    for member in others:
-        plan.send(size + member, member)
     plan.copy(size + plan.rank, plan.rank)
 
 
@@ -81,16 +78,6 @@ def write(plan: Plan) -> None:
 ALLTOALL = form("Alltoall", write, equal_regions)
 ALLTOALLV = form("Alltoallv", write, vector_regions)
 ALLTOALLW = form("Alltoallw", write, w_regions)
-_IN_PLACE = {
+IN_PLACE_CALLS = {
     call: Call(f"{call.name} in place", swap) for call, _ in (ALLTOALL, ALLTOALLV, ALLTOALLW)
 }
-
-
-def alltoall(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Schedule[None]:
-    call, parse = form
-    slots = parse(recvbuf, True, team.partners)
-    if team.remote is None and is_in_place(sendbuf):
-        call = _IN_PLACE[call]
-    else:
-        slots += parse(sendbuf, False, team.partners)
-    return team.prepare_blocks(call, slots, NO_ROOT, slots[0].nbytes if call.sized else 0)

@@ -3,13 +3,8 @@
 from collections.abc import Sequence
 
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.selection import KIB
-from mpiaio.collectives.signatures import NO_OP
-from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, rotated
-from mpiaio.constants import PROC_NULL
-from mpiaio.datatypes.region import region_of
 
 
 def tree(plan: Plan, members: Sequence[int], root: int, slot: int) -> None:
@@ -66,10 +61,3 @@ def write(plan: Plan) -> None:
 
 
 BCAST = Call("Bcast", write, sized=True, exact=True)
-
-
-def bcast(team: Team, buf: object, root: int) -> Schedule[None]:
-    is_root, _ = team.role(root)
-    if root == PROC_NULL:
-        return Schedule(team, team.plans[BCAST, root, 0, NO_OP], ())
-    return team.prepare(BCAST, (region_of(buf, not is_root),), root)

@@ -1,12 +1,9 @@
 """Gather. Slot 0 is a rank's own block, and the root has a slot for each rank's after it."""
 
-from mpiaio.collectives.blocks import Form, form
-from mpiaio.collectives.operands import equal_regions, is_in_place, vector_regions
+from mpiaio.collectives.blocks import form
+from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, shifted
-from mpiaio.datatypes.region import Region, region_of
 
 OWN, BLOCKS = 0, 1
 
@@ -48,23 +45,3 @@ def write(plan: Plan) -> None:
 
 GATHER = form("Gather", write, equal_regions)
 GATHERV = form("Gatherv", write, vector_regions)
-
-
-def gather(team: Team, form: Form, sendbuf: object, recvbuf: object, root: int) -> Schedule[None]:
-    return rooted(team, form, sendbuf, recvbuf, root, inward=True)
-
-
-def rooted(
-    team: Team, form: Form, own: object, whole: object, root: int, *, inward: bool
-) -> Schedule[None]:
-    """Parse the arguments of a gather or a scatter, but for those that this rank ignores."""
-    is_root, is_served = team.role(root)
-    slots: list[Region | None] = [None]
-    if is_root:
-        slots += form.parse(whole, inward, team.partners)
-    if is_served:
-        in_place = is_root and is_in_place(own)
-        slots[OWN] = slots[BLOCKS + root] if in_place else region_of(own, not inward)
-    block = slots[-1]
-    nbytes = block.nbytes if block is not None and form.call.sized else 0
-    return team.prepare_blocks(form.call, slots, root, nbytes)

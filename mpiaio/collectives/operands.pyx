@@ -20,12 +20,17 @@ cpdef bint is_in_place(spec) except -1:
     return spec is IN_PLACE or spec is None
 
 
-def equal_regions(spec, bint writable, int64_t blocks):
+cpdef Region whole_blocks(spec, bint writable, int64_t blocks):
     cdef Region whole = None
     if type(spec) is not list and type(spec) is not tuple:
         whole = typed_buffer(spec, None, None, writable)
     if whole is None or not blocks or whole.count % blocks:
-        whole = buffers.block_region(spec, writable, blocks)
+        return buffers.block_region(spec, writable, blocks)
+    return whole
+
+
+def equal_regions(spec, bint writable, int64_t blocks):
+    cdef Region whole = whole_blocks(spec, writable, blocks)
     cdef int64_t at, count = whole.count // blocks if blocks else 0
     return [whole.slice(at * count, count) for at in range(blocks)]
 
@@ -65,6 +70,25 @@ cdef list listed(values, int64_t length):
 
 def everywhere(team, call, sendbuf, recvbuf, op):
     return reducing(team, call, operands(team, sendbuf, recvbuf), op, NO_ROOT)
+
+
+def scattering(team, call, Region source not None, Region target not None, list counts, op):
+    cdef Py_ssize_t at, rank = team.rank
+    cdef int64_t start = 0, count = counts[rank]
+    if source is target:
+        target = source.slice(0, count)
+    elif target.count != count:
+        raise ValueError(f"this rank's share is {count} items, but it receives {target.count}")
+    if source.item is not target.item:
+        check_datatypes(source, target)
+    cdef Region total = source.scratch(source.count)
+    cdef list slots = [source, target, total, None]
+    for at, count in enumerate(counts):
+        if at == rank:
+            slots[3] = total.slice(start, count)
+        slots.append(source.slice(start, count))
+        start += count
+    return reducing(team, call, tuple(slots), op, NO_ROOT)
 
 
 cpdef tuple operands(team, sendbuf, recvbuf):

@@ -6,14 +6,8 @@ the `doubling` allreduce does: ((0 1) (2 3)) 4.
 
 from collections.abc import Sequence
 
-from mpiaio.collectives.operands import operands, reducing
 from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_OP
-from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, doublings, rotated
-from mpiaio.datatypes.op import Op
-from mpiaio.datatypes.region import region_of
 
 
 def tree(plan: Plan, members: Sequence[int], root: int, source: int, target: int) -> None:
@@ -113,13 +107,3 @@ def write(plan: Plan) -> None:
 
 
 REDUCE = Call("Reduce", write, sized=True, exact=True)
-
-
-def reduce(team: Team, sendbuf: object, recvbuf: object, op: Op, root: int) -> Schedule[None]:
-    is_root, is_served = team.role(root)
-    if is_root and is_served:
-        return reducing(team, REDUCE, operands(team, sendbuf, recvbuf), op, root)
-    if is_root or is_served:
-        region = region_of(recvbuf if is_root else sendbuf, is_root)
-        return reducing(team, REDUCE, (region, region), op, root)
-    return Schedule(team, team.plans[REDUCE, root, 0, NO_OP], ())

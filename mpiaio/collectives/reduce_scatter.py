@@ -1,17 +1,14 @@
 """Reduce_scatter and Reduce_scatter_block. After the source and the target come its p blocks."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from operator import index
 
 from mpiaio import errors
 from mpiaio.collectives import allreduce, inner, reduce
-from mpiaio.collectives.operands import check_datatypes, is_in_place, reducing
+from mpiaio.collectives.operands import check_datatypes, is_in_place, scattering, whole_blocks
 from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
-from mpiaio.datatypes.buffers import block_region
 from mpiaio.datatypes.op import Op
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.datatypes.region import Region, region_of
@@ -55,11 +52,11 @@ CALLS = {
 
 def reduce_scatter_block(team: Team, sendbuf: object, recvbuf: object, op: Op) -> Schedule[None]:
     if team.remote is None and is_in_place(sendbuf):
-        source = target = block_region(recvbuf, True, team.size)
+        source = target = whole_blocks(recvbuf, True, team.size)
     else:
-        target, source = region_of(recvbuf, True), block_region(sendbuf, False, team.size)
-    counts = [source.count // team.size] * team.size
-    return _schedule(team, "Reduce_scatter_block", source, target, counts, op)
+        target, source = region_of(recvbuf, True), whole_blocks(sendbuf, False, team.size)
+    call = CALLS["Reduce_scatter_block", source is target]
+    return scattering(team, call, source, target, [source.count // team.size] * team.size, op)
 
 
 def reduce_scatter(
@@ -104,20 +101,4 @@ def _counted(
         raise errors.MPIError(errors.ERR_COUNT, f"the receive count {min(counts)} is negative")
     if sum(counts) != source.count:
         raise ValueError(f"the receive counts add up to {sum(counts)}, not to {source.count}")
-    return _schedule(team, "Reduce_scatter", source, target, counts, op)
-
-
-def _schedule(
-    team: Team, name: str, source: Region, target: Region, counts: list[int], op: Op
-) -> Schedule[None]:
-    in_place, count = source is target, counts[team.rank]
-    if in_place:
-        target = source.slice(0, count)
-    elif target.count != count:
-        raise ValueError(f"this rank's share is {count} items, but it receives {target.count}")
-    check_datatypes(source, target)
-    starts = [0, *accumulate(counts)]
-    total = source.scratch(source.count)
-    share = total.slice(starts[team.rank], count)
-    slots = (source, target, total, share, *map(source.slice, starts, counts))
-    return reducing(team, CALLS[name, in_place], slots, op, NO_ROOT)
+    return scattering(team, CALLS["Reduce_scatter", source is target], source, target, counts, op)

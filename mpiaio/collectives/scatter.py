@@ -1,11 +1,9 @@
 """Scatter. Its slots are those of a gather."""
 
-from mpiaio.collectives.blocks import Form, form
-from mpiaio.collectives.gather import BLOCKS, OWN, rooted
+from mpiaio.collectives.blocks import form
+from mpiaio.collectives.gather import BLOCKS, OWN
 from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import binomial, shifted
 
 
@@ -47,7 +45,3 @@ def write(plan: Plan) -> None:
 
 SCATTER = form("Scatter", write, equal_regions)
 SCATTERV = form("Scatterv", write, vector_regions)
-
-
-def scatter(team: Team, form: Form, sendbuf: object, recvbuf: object, root: int) -> Schedule[None]:
-    return rooted(team, form, recvbuf, sendbuf, root, inward=False)

@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uint64_t
 
 from mpiaio.datatypes.kernels cimport Reduction
-from mpiaio.datatypes.region cimport Region
+from mpiaio.datatypes.region cimport Region, copy
 from mpiaio.engine.channel cimport Channel
 from mpiaio.engine.inbox cimport Receive
 from mpiaio.engine.operation cimport DONE, Operation
@@ -15,7 +15,6 @@ from warnings import warn
 
 from mpiaio import errors
 from mpiaio.collectives import signatures
-from mpiaio.datatypes.region import copy
 from mpiaio.engine import failures
 from mpiaio.engine.operation import later
 

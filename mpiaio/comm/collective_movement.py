@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV, allgather
-from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW, alltoall
+from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV
+from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW
+from mpiaio.collectives.arguments import allgather, alltoall, bcast, gather, scatter
 from mpiaio.collectives.barrier import BARRIER, EMPTY, barrier
-from mpiaio.collectives.bcast import bcast
-from mpiaio.collectives.gather import GATHER, GATHERV, gather
-from mpiaio.collectives.scatter import SCATTER, SCATTERV, scatter
+from mpiaio.collectives.gather import GATHER, GATHERV
+from mpiaio.collectives.scatter import SCATTER, SCATTERV
 from mpiaio.comm.collective_persistent import persistent
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW, InPlace

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mpiaio.collectives.allreduce import ALLREDUCE
+from mpiaio.collectives.arguments import reduce
 from mpiaio.collectives.operands import everywhere
-from mpiaio.collectives.reduce import reduce
 from mpiaio.collectives.reduce_scatter import reduce_scatter, reduce_scatter_block
 from mpiaio.comm.collective_persistent import persistent
 from mpiaio.comm.state import CommBase

@@ -36,6 +36,7 @@ cdef class Block(Region):
 
 
 cpdef Region region_of(object spec, bint writable)
+cpdef copy(Region source, Region target)
 cpdef Region bytes_region(object data)
 cdef Region typed_buffer(object data, object given_count, object datatype, bint writable)
 cdef Block new_block(int64_t nbytes)

@@ -300,7 +300,9 @@ def joined_region(parts):
     return joined
 
 
-def copy(Region source not None, Region target not None):
+cpdef copy(Region source, Region target):
+    if source is None or target is None:
+        raise TypeError("cannot copy from or to None")
     cdef char[STAGE_SIZE] stage
     cdef int64_t offset = 0, taken
     if source.nbytes > target.nbytes:
