@@ -54,6 +54,13 @@ def pending_receives(count: int) -> None:
     MPI.Request.Waitall(requests)
 
 
+def plain_python(count: int) -> None:
+    """No MPI: what as many small objects cost in the collector and the caches."""
+    table = {key: [[key]] for key in range(count)}
+    for key in reversed(range(count)):
+        table[key].append([])
+
+
 def datatype_blocks(count: int) -> None:
     lengths = 1 + np.arange(count) % 2
     with MPI.DOUBLE.Create_indexed(lengths.tolist(), range(0, 3 * count, 3)).Commit() as blocks:
@@ -68,6 +75,7 @@ def report_work() -> None:
     cases: list[tuple[Callable[[int], None], int]] = [
         (unmatched_sends, 100_000),
         (pending_receives, 50_000),
+        (plain_python, 100_000),
         (datatype_blocks, 100_000),
         (message_bytes, 160 << 20),
     ]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer
 
 MAGIC = b"\0mpiaio\0"  # no pickle starts with a zero
-SMALLEST_OUT_OF_BAND = 1 << 14
+SMALLEST_OUT_OF_BAND = 1 << 16  # below that, the framing costs more than the copies that it saves
 ALIGNMENT = 64
 
 _DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", HIGHEST_PROTOCOL))
