@@ -29,7 +29,7 @@ from mpiaio.transport.routes cimport (
 )
 from mpiaio.transport.system cimport (
     EPOLLIN, MFD_CLOEXEC, MSG_DONTWAIT, MSG_NOSIGNAL, SYS_memfd_create, checked, clear_bits, fence,
-    load, nanoseconds, raise_errno, recv, send, store, syscall, watch,
+    load, nanoseconds, prefetch, raise_errno, recv, send, store, syscall, watch,
 )
 from mpiaio.transport.trials cimport (
     NO_TRIAL, TIMED, Reader, Trial, Writer, judge, next_part, streams
@@ -43,6 +43,7 @@ cdef enum:
     CONTROL_SIZE = 4096
     FRAGMENT = 32768
     FRAMES_PER_READ = 64
+    PREFETCHED = 512
     MADV_POPULATE_WRITE = 23
     BULK = 8192  # the smallest payload that may be written past the caches
 
@@ -104,6 +105,13 @@ cdef inline char* claim(Area* area, uint32_t length) noexcept:
 
 cdef inline bint is_worth_freeing(const Area* area) noexcept:
     return area.used - area.freed >= area.capacity // 4
+
+
+cdef inline void prefetch_lines(const char* data, uint32_t length) noexcept:
+    cdef const char* last = data + length - 1
+    while last >= data:
+        prefetch(last)
+        last -= 64
 
 
 cdef inline size_t slots_for(size_t capacity) noexcept:
@@ -278,6 +286,8 @@ cdef class SharedMemoryLink(Link):
                 payload = claim(
                     &ring.short_area if where.in_short_area else &ring.long_area, length
                 )
+            if length < BULK:  # its lines come over while the envelope is matched
+                prefetch_lines(payload, min(length, <uint32_t>PREFETCHED))
             ring.slots_used += 1
             frames += 1
             self.has_delivered = True

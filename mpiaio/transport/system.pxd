@@ -30,6 +30,7 @@ cdef extern from * nogil:
     uint32_t clear_bits "mpiaio_clear" (uint32_t*, uint32_t)
     bint exchange_if "mpiaio_swap" (uint32_t*, uint32_t old, uint32_t new)
     void fence "mpiaio_fence" ()
+    void prefetch "__builtin_prefetch" (const void*)
     void relax "mpiaio_relax" ()
     int64_t nanoseconds "mpiaio_now" ()
 
