@@ -67,3 +67,6 @@ def start(
     It runs here up to its first wait, then in whichever thread drives the engine, so it must
     never block. When `retract()` returns True, the composite is closed where it waits.
     """
+
+def start_shielded(steps: Coroutine[Any, Any, _T]) -> Operation[_T]:
+    """Like `start`, for work on a peer's behalf: a Ctrl-C waits for the end of each step."""

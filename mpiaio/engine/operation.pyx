@@ -4,6 +4,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 
 from mpiaio.engine.doorbell cimport depart, doorbell
+from mpiaio.engine.shield cimport call_shielded
 
 from mpiaio import constants
 
@@ -273,6 +274,21 @@ cdef class Composite(Operation):
     cpdef cancel(self):
         if not self.done:
             self.retract()
+
+
+cdef class ShieldedComposite(Composite):
+    cdef int resume(self, Operation child) except -1:
+        return call_shielded(self._step, ())
+
+    def _step(self):
+        Composite.resume(self, None)
+
+
+def start_shielded(steps):
+    cdef Composite composite = ShieldedComposite.__new__(ShieldedComposite)
+    composite.steps = steps
+    composite.resume(None)
+    return composite
 
 
 def start(steps, retract=None):

@@ -9,18 +9,27 @@ from threading import main_thread
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport PyThread_get_thread_ident
-from libc.signal cimport SIGINT, raise_, sig_atomic_t
-from posix.signal cimport SA_RESTART, sigaction, sigaction_t
+from libc.signal cimport SIGINT, sig_atomic_t
+from posix.signal cimport SA_RESTART, kill, sigaction, sigaction_t
+from posix.unistd cimport getpid
+
+
+cdef extern from "Python.h":
+    int PyErr_SetInterruptEx(int signal) nogil
+
 
 cdef unsigned long main_ident = main_thread().ident  # Python runs handlers in no other thread
-cdef bint is_up = False
+cdef volatile sig_atomic_t is_up = False
 cdef volatile sig_atomic_t was_struck = False
 cdef sigaction_t noting, displaced
 
 
 cdef void note_strike(int signal) noexcept nogil:
     global was_struck
-    was_struck = True
+    if is_up:
+        was_struck = True
+    else:  # `system` on another thread saved this handler, and put it back later
+        PyErr_SetInterruptEx(signal)
 
 
 noting.sa_handler, noting.sa_flags = note_strike, SA_RESTART
@@ -43,8 +52,18 @@ cdef int call_shielded(function, tuple arguments) except -1:
         lower()
         if was_struck:
             was_struck = False
-            raise_(SIGINT)
+            kill(getpid(), SIGINT)
     return PyErr_CheckSignals()  # here, rather than in the next callback
+
+
+cdef class Shielded:
+    cdef object callback
+
+    def __init__(self, callback):
+        self.callback = callback
+
+    def __call__(self, argument):
+        call_shielded(self.callback, (argument,))
 
 
 cdef void lower() noexcept:

@@ -16,8 +16,9 @@ from mpiaio.datatypes.region import Block, Region, bytes_region
 from mpiaio.engine import failures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation, start_shielded
 from mpiaio.engine.services import Service
+from mpiaio.engine.shield import Shielded
 from mpiaio.rma import protocol
 from mpiaio.rma.attachments import Attachments
 from mpiaio.rma.desk import LockDesk
@@ -86,11 +87,11 @@ class Server:
         action = self._actions.get(kind)
         if action is None:  # the window has just been freed
             return True
-        serving = start(action(origin, *arguments))
+        serving = start_shielded(action(origin, *arguments))
         if serving.done:
             return True
         self._backlogs[origin] = deque() if backlog is None else backlog
-        serving.then(lambda _: self._tell_self(protocol.RESUME, origin))
+        serving.then(Shielded(lambda _: self._tell_self(protocol.RESUME, origin)))
         return False
 
     def _locate(self, place: Place) -> Region:
@@ -185,7 +186,7 @@ class Server:
             protocol.answer(self._channel, origin, tag, verdict)
 
         # It does not hold up the origin's later requests, one of which may withdraw it.
-        self._desk.ask(self._own, origin, exclusive, patient).then(reply)
+        self._desk.ask(self._own, origin, exclusive, patient).then(Shielded(reply))
 
     async def _unlock(self, origin: int, tag: int) -> None:
         self._desk.release(self._own, origin)
