@@ -31,6 +31,7 @@ def _end_job_if_a_thread_loses_a_peer() -> None:
     import threading
 
     from mpiaio import errors
+    from mpiaio.engine.endpoint import anyone_died
     from mpiaio.runtime import process
 
     previous = threading.excepthook
@@ -38,7 +39,9 @@ def _end_job_if_a_thread_loses_a_peer() -> None:
     def hook(failure: threading.ExceptHookArgs) -> None:
         previous(failure)
         error = failure.exc_value
-        if isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED:
+        lost = isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED
+        # A daemon thread may well be left listening to a rank that has finished.
+        if lost and (anyone_died() or not (failure.thread and failure.thread.daemon)):
             process.abort(1)
 
     threading.excepthook = hook

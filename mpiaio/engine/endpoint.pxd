@@ -44,4 +44,4 @@ cdef class Endpoint(Sink):
     cdef int retire(self, Link link) except -1
 
 
-cdef bint anyone_died() noexcept
+cpdef bint anyone_died() noexcept

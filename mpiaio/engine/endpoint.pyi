@@ -42,3 +42,5 @@ class Endpoint:
 
     def end(self, died: bool) -> list[Send]:
         """Mark it as gone. Returns the sends that can now never complete."""
+
+def anyone_died() -> bool: ...

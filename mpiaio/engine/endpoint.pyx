@@ -18,7 +18,7 @@ from mpiaio.transport.link cimport Header, Loan
 cdef bint deaths = False
 
 
-cdef bint anyone_died() noexcept:
+cpdef bint anyone_died() noexcept:
     return deaths
 
 

@@ -185,3 +185,17 @@ def test_a_killed_worker_of_a_pool_ends_the_job(start, script):
     """)
     result = start(*LAUNCHER, *FLAG, "-n", 1, program).finish()
     assert result.status and "was killed by SIGKILL" in result.stderr
+
+
+def test_a_daemon_thread_may_listen_to_a_rank_that_finishes(start, script):
+    program = script("""
+        import threading
+        from mpi4py import MPI
+
+        if MPI.COMM_WORLD.rank == 0:
+            listener = threading.Thread(target=MPI.COMM_WORLD.recv, args=(None, 1), daemon=True)
+            listener.start()
+            listener.join()
+            print("went on")
+    """)
+    assert start(*LAUNCHER, *FLAG, "-n", 2, program).finish().check().lines == ["went on"]
