@@ -111,9 +111,11 @@ def Finalize() -> None:
     for comm in predefined:
         comm._delete_attributes()
     _finalized = True
-    _stop_runtime_if_unused()
-    for comm in predefined:
-        comm._state.close()
+    try:
+        _stop_runtime_if_unused()
+    finally:
+        for comm in predefined:
+            comm._state.close()
 
 
 def Is_initialized() -> bool:

@@ -41,9 +41,7 @@ def _drain() -> None:
                 _rescue(file, flight)
             else:
                 progress.wait(operation)
-        try:
-            file.raise_unseen_failure()
-        except errors.MPIError as error:
+        for error in {each.error_class: each for each in file.take_unseen_failures()}.values():
             _report_failure(error)
         progress.wait(start(file.delete_if_temporary()))
 

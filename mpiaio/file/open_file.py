@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -118,6 +118,10 @@ class OpenFile:
 
     def raise_unseen_failure(self) -> None:
         """Raise, once, the error of a write whose result the program has not looked at."""
+        for error in self.take_unseen_failures():
+            raise error
+
+    def take_unseen_failures(self) -> Iterator[errors.MPIError]:
         landing = [call for call, flight in self.flights.copy().items() if flight.must_succeed]
         failed, self._failed = self._failed, deque()
         for operation in [*failed, *landing]:
@@ -126,7 +130,7 @@ class OpenFile:
             if not isinstance(error, errors.MPIError):
                 error = errors.MPIError(errors.ERR_IO, f"cannot write {self.path!r}: {error!r}")
             detail = UNSEEN_FAILURE + error.detail.removeprefix(UNSEEN_FAILURE)
-            raise errors.MPIError(error.error_class, detail)
+            yield errors.MPIError(error.error_class, detail)
 
     async def delete_if_temporary(self) -> None:
         if self._must_delete:

@@ -189,10 +189,11 @@ def _at_exit() -> None:
         _fail(sys.last_value or BaseException())
     try:
         finalize(at_exit=True)
-    except errors.MPIError as error:  # an exit handler has no other way to set the status
+    except errors.MPIError as error:
+        from mpiaio.runtime.exit_status import fail_after_shutdown
+
         print(f"mpiaio: at exit: {error}", file=sys.stderr)
-        exits.flush_output()
-        os._exit(1)
+        fail_after_shutdown()
 
 
 def _is_outermost(trace: TracebackType) -> bool:

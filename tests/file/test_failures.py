@@ -225,12 +225,15 @@ def test_the_exit_does_not_wait_for_a_peers_collective_call(launch, tmp_path, ea
     assert "depends on a call that another rank has not made" in result.stderr
 
 
-def test_a_write_that_fails_at_exit_is_reported(launch):
+def test_a_write_that_fails_at_exit_is_reported(launch, tmp_path):
     script = """
         from mpiaio import MPI
         MPI.File.Open(MPI.COMM_SELF, "/dev/full", MPI.MODE_WRONLY).Iwrite(b"x")
+        log = open("log", "w")
+        log.write("buffered")
     """
     result = launch(script, None)
+    assert (tmp_path / "log").read_text() == "buffered"
     assert result.status == 1 and "cannot write '/dev/full': No space left" in result.stderr
 
 

@@ -1,0 +1,2 @@
+def fail_after_shutdown() -> None:
+    """Exit with status 1, once the other handlers have run and the program's files are flushed."""
