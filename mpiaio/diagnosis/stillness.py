@@ -69,8 +69,13 @@ def _is_asleep(operation: Operation[Any]) -> bool:
 
 
 def _is_stuck(waited: Operation[Any]) -> bool:
+    """It is asked each second, also of a busy wait for millions of requests: cheap tests first."""
+    if waited.done or not _is_asleep(waited):
+        return False
+    if isinstance(waited, Gate) and set(map(type, waited.operations)) <= {Receive, Send}:
+        return not all(operation.done for operation in waited.operations)
     parts = parts_of(waited)
-    return bool(parts) and _is_asleep(waited) and all(map(_needs_message, parts))
+    return bool(parts) and all(map(_needs_message, parts))
 
 
 def _has_child() -> bool:

@@ -89,3 +89,19 @@ def test_40_000_collectives_in_flight_exhaust_the_budget_and_complete():
         time.sleep(0.5)
     MPI.Request.Waitall([world.Iallreduce(one, total) for total in totals])
     assert (totals == 2).all()
+
+
+@pytest.mark.mpiaio(ranks=2, env={"MPIAIO_DEADLOCK_SECONDS": "0.6"})
+def test_the_deadlock_watch_does_not_go_through_the_requests_of_a_wide_wait(monkeypatch):
+    from mpiaio.diagnosis import stillness
+
+    asked, examined, is_stuck = [], [], stillness._is_stuck
+    monkeypatch.setattr(stillness, "_is_stuck", lambda wait: asked.append(wait) or is_stuck(wait))
+    monkeypatch.setattr(stillness, "_is_file_call", examined.append)
+    if world.rank == 0:
+        MPI.Request.Waitall([world.irecv(source=1) for _ in range(1000)])
+        assert asked and len(examined) < 1000
+        return
+    time.sleep(2)
+    for _ in range(1000):
+        world.send(None, 0)
