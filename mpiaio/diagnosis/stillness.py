@@ -26,6 +26,7 @@ _HARMLESS_SIGNALS = {
     *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE),
     *(signal.SIGWINCH, signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF),
 }
+_MESSAGES = {Receive, Send}
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 
 _last_waits: dict[int, "ref[Operation[Any]]"] = {}
@@ -72,10 +73,11 @@ def _is_stuck(waited: Operation[Any]) -> bool:
     """It is asked each second, also of a busy wait for millions of requests: cheap tests first."""
     if waited.done or not _is_asleep(waited):
         return False
-    if isinstance(waited, Gate) and set(map(type, waited.operations)) <= {Receive, Send}:
-        return not all(operation.done for operation in waited.operations)
-    parts = parts_of(waited)
-    return bool(parts) and all(map(_needs_message, parts))
+    members = waited.operations if isinstance(waited, Gate) else [waited]
+    pending = [member for member in members if not member.done]
+    others = [member for member in pending if type(member) not in _MESSAGES]
+    parts = [part for member in others for part in parts_of(member)]
+    return (len(others) < len(pending) or bool(parts)) and all(map(_needs_message, parts))
 
 
 def _has_child() -> bool:

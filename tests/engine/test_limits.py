@@ -99,9 +99,11 @@ def test_the_deadlock_watch_does_not_go_through_the_requests_of_a_wide_wait(monk
     monkeypatch.setattr(stillness, "_is_stuck", lambda wait: asked.append(wait) or is_stuck(wait))
     monkeypatch.setattr(stillness, "_is_file_call", examined.append)
     if world.rank == 0:
-        MPI.Request.Waitall([world.irecv(source=1) for _ in range(1000)])
+        others = [world.isend(None, MPI.PROC_NULL), world.Ibarrier()]
+        MPI.Request.Waitall(others + [world.irecv(source=1) for _ in range(1000)])
         assert asked and len(examined) < 1000
         return
     time.sleep(2)
+    world.Ibarrier().Wait()
     for _ in range(1000):
         world.send(None, 0)
