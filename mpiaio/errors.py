@@ -158,3 +158,7 @@ class MPIError(RuntimeError):
         """The code's description, followed by what went wrong."""
         string = string_of_code.get(int(self)) or f"error code {int(self)}"
         return f"{string}: {self.detail}" if self.detail else string
+
+
+class MPIValueError(MPIError, ValueError):
+    """An error in a buffer argument, which programs written for mpi4py catch as ValueError."""

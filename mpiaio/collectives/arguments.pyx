@@ -1,8 +1,13 @@
-"""From a call's buffer arguments to its schedule. In Python, this takes as long as a message."""
+"""From a call's buffer arguments to its schedule. In Python, this takes as long as a message.
+
+Unlike other bad arguments, a ContentsError counts as a call, and fails the peers' calls too: it
+often shows on one rank alone, such as the root, and the peers would wait for that rank.
+"""
 
 from libc.stdint cimport int64_t
 
 from mpiaio.collectives.operands cimport is_in_place, operands, reducing
+from mpiaio.datatypes.contents cimport FORTRAN_ORDER
 from mpiaio.datatypes.region cimport Region, region_of
 
 from mpiaio.collectives import signatures
@@ -10,6 +15,7 @@ from mpiaio.collectives.alltoall import IN_PLACE_CALLS
 from mpiaio.collectives.bcast import BCAST
 from mpiaio.collectives.reduce import REDUCE
 from mpiaio.collectives.schedule import Schedule
+from mpiaio.datatypes.type_checks import ContentsError, check_fortran_blocks
 
 cdef object NO_ROOT = signatures.NO_ROOT
 
@@ -25,21 +31,34 @@ cdef object no_part(team, call, root):
     return Schedule(team, team.plans[call, root, 0, signatures.NO_OP], ())
 
 
+cdef inline int check_blocks(team, list blocks, Region own) except -1:
+    if (<Region?>blocks[-1]).contents & FORTRAN_ORDER:
+        check_fortran_blocks(blocks[-1], own, team.partners)
+    return 0
+
+
 def bcast(team, buf, root):
     is_root, is_served = role(team, root)
     if not (is_root or is_served):
         return no_part(team, BCAST, root)
-    return team.prepare(BCAST, (region_of(buf, not is_root),), root)
+    try:
+        return team.prepare(BCAST, (region_of(buf, not is_root),), root)
+    except ContentsError as error:
+        raise team.refuse(error)
 
 
 def reduce(team, sendbuf, recvbuf, op, root):
     is_root, is_served = role(team, root)
-    if is_root and is_served:
-        return reducing(team, REDUCE, operands(team, sendbuf, recvbuf), op, root)
     if not (is_root or is_served):
         return no_part(team, REDUCE, root)
-    region = region_of(recvbuf if is_root else sendbuf, is_root)
-    return reducing(team, REDUCE, (region, region), op, root)
+    try:
+        if is_root and is_served:
+            slots = operands(team, sendbuf, recvbuf)
+        else:
+            slots = (region_of(recvbuf if is_root else sendbuf, is_root),) * 2
+        return reducing(team, REDUCE, slots, op, root, slots[0] is slots[1])
+    except ContentsError as error:
+        raise team.refuse(error)
 
 
 def gather(team, form, sendbuf, recvbuf, root):
@@ -55,33 +74,52 @@ cdef object rooted(team, form, own, whole, root, bint inward):
     call, parse = form
     is_root, is_served = role(team, root)
     cdef list slots = [None]
-    if is_root:
-        slots += parse(whole, inward, team.partners)
-    if is_served:
-        slots[0] = slots[1 + root] if is_root and is_in_place(own) else region_of(own, not inward)
+    cdef Py_ssize_t outputs = 0
+    try:
+        if is_root:
+            slots += parse(whole, inward, team.partners)
+        if is_served and is_root and is_in_place(own):
+            slots[0] = slots[1 + root]
+        elif is_served:
+            slots[0] = region_of(own, not inward)
+            outputs = len(slots) - 1 if inward else 1
+            if is_root:
+                check_blocks(team, slots, slots[0])
+    except ContentsError as error:
+        raise team.refuse(error)
     cdef Region block = slots[-1]
     nbytes = block.nbytes if block is not None and call.sized else 0
-    return team.prepare_blocks(call, slots, root, nbytes)
+    return team.prepare_blocks(call, slots, root, nbytes, 1 if inward else 0, outputs)
 
 
 def allgather(team, form, sendbuf, recvbuf):
     call, parse = form
-    cdef list slots = parse(recvbuf, True, team.partners)
+    cdef list slots
+    cdef bint in_place = is_in_place(sendbuf) and team.remote is None
+    try:
+        slots = parse(recvbuf, True, team.partners)
+        own = slots[team.rank] if in_place else region_of(sendbuf, False)
+        check_blocks(team, slots, own)
+    except ContentsError as error:
+        raise team.refuse(error)
     cdef int64_t nbytes = 0
     for block in slots:
         nbytes = max(nbytes, (<Region?>block).nbytes)
-    in_place = is_in_place(sendbuf) and team.remote is None
-    slots.insert(0, slots[team.rank] if in_place else region_of(sendbuf, False))
-    return team.prepare_blocks(call, slots, NO_ROOT, nbytes)
+    slots.insert(0, own)
+    return team.prepare_blocks(call, slots, NO_ROOT, nbytes, 1, 0 if in_place else len(slots) - 1)
 
 
 def alltoall(team, form, sendbuf, recvbuf):
     call, parse = form
     partners = team.partners
-    cdef list slots = parse(recvbuf, True, partners)
-    if is_in_place(sendbuf) and team.remote is None:
-        call = IN_PLACE_CALLS[call]
-    else:
-        slots += parse(sendbuf, False, partners)
+    cdef list slots
+    try:
+        slots = parse(recvbuf, True, partners)
+        if is_in_place(sendbuf) and team.remote is None:
+            call = IN_PLACE_CALLS[call]
+        else:
+            slots += parse(sendbuf, False, partners)
+    except ContentsError as error:
+        raise team.refuse(error)
     nbytes = (<Region?>slots[0]).nbytes if call.sized else 0
-    return team.prepare_blocks(call, slots, NO_ROOT, nbytes)
+    return team.prepare_blocks(call, slots, NO_ROOT, nbytes, 0, partners)

@@ -12,7 +12,8 @@ from mpiaio.collectives.signatures import NO_OP, NO_ROOT, code_of
 from mpiaio.collectives.team import Team
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.buffers import w_regions
-from mpiaio.datatypes.region import region_of
+from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.type_checks import ContentsError
 
 ALLGATHER = "Neighbor_allgather", equal_regions
 ALLGATHERV = "Neighbor_allgatherv", vector_regions
@@ -59,19 +60,36 @@ def _write(
             plan.send(slot, destination)
 
 
+def _repeated(spec: object, writable: bool, blocks: int) -> list[Region]:
+    return [region_of(spec, writable)] * blocks
+
+
+def _schedule(
+    around: Neighborhood,
+    name: str,
+    inward: Parser,
+    recvbuf: object,
+    outward: Parser,
+    sendbuf: object,
+) -> Schedule[None]:
+    try:
+        slots = inward(recvbuf, True, len(around.sources))
+        slots += outward(sendbuf, False, len(around.destinations))
+    except ContentsError as error:  # see arguments.pyx
+        raise around.team.refuse(error) from None
+    schedule: Schedule[None] = Schedule(around.team, around.program(name), slots)
+    return schedule.writes(0, len(around.sources))
+
+
 def allgather(
     around: Neighborhood, form: tuple[str, Parser], sendbuf: object, recvbuf: object
 ) -> Schedule[None]:
     name, parse = form
-    slots = parse(recvbuf, True, len(around.sources))
-    slots += [region_of(sendbuf, False)] * len(around.destinations)
-    return Schedule(around.team, around.program(name), slots)
+    return _schedule(around, name, parse, recvbuf, _repeated, sendbuf)
 
 
 def alltoall(
     around: Neighborhood, form: tuple[str, Parser], sendbuf: object, recvbuf: object
 ) -> Schedule[None]:
     name, parse = form
-    slots = parse(recvbuf, True, len(around.sources))
-    slots += parse(sendbuf, False, len(around.destinations))
-    return Schedule(around.team, around.program(name), slots)
+    return _schedule(around, name, parse, recvbuf, parse, sendbuf)

@@ -27,7 +27,9 @@ def scattering(
 def operands(team: Team, sendbuf: object, recvbuf: object) -> tuple[Region, Region]:
     """The source and the target, which are one for `IN_PLACE`."""
 
-def check_datatypes(source: Region, target: Region) -> None: ...
+def check_alike(team: Team, source: Region, target: Region) -> None:
+    """Refuse send and receive buffers of a reduction that differ in type or order."""
+
 def reducing(
-    team: Team, call: Call, slots: tuple[Region, ...], op: Op, root: int
+    team: Team, call: Call, slots: tuple[Region, ...], op: Op, root: int, in_place: bool
 ) -> Schedule[None]: ...

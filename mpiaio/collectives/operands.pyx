@@ -2,12 +2,14 @@
 
 from libc.stdint cimport int64_t
 
+from mpiaio.datatypes.contents cimport clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.region cimport Region, region_of, typed_buffer
 
+from mpiaio import errors
 from mpiaio.collectives.signatures import NO_ROOT
-from mpiaio.datatypes import buffers
-from mpiaio.datatypes.reduction import reduction_for
+from mpiaio.datatypes import buffers, type_checks
+from mpiaio.datatypes.reduction import check_operand, reduction_on
 from mpiaio.datatypes.sentinels import IN_PLACE
 
 # The last choice of a predefined operation: a loop's calls are spared the look-up.
@@ -32,13 +34,15 @@ cpdef Region whole_blocks(spec, bint writable, int64_t blocks):
 def equal_regions(spec, bint writable, int64_t blocks):
     cdef Region whole = whole_blocks(spec, writable, blocks)
     cdef int64_t at, count = whole.count // blocks if blocks else 0
-    return [whole.slice(at * count, count) for at in range(blocks)]
+    return [whole.block(at * count, count) for at in range(blocks)]
 
 
 def vector_regions(spec, bint writable, int64_t blocks):
     data, counts, displacements, datatype = buffers.unpack(spec, (tuple,))
     cdef Region whole = typed_buffer(data, None, datatype, writable)
-    regions = None if whole is None else plain_blocks(whole, counts, displacements, blocks)
+    regions = None
+    if whole is not None and not (whole.signature and is_mislabelled(whole.contents)):
+        regions = plain_blocks(whole, counts, displacements, blocks)
     return buffers.vector_regions(spec, writable, blocks) if regions is None else regions
 
 
@@ -56,7 +60,7 @@ cdef list plain_blocks(Region whole, given_counts, displacements, int64_t blocks
         end = start + count
         if not 0 <= start <= end <= whole.count:
             return None
-        regions.append(whole.slice(start, count))
+        regions.append(whole.block(start, count))
     return regions
 
 
@@ -69,18 +73,24 @@ cdef list listed(values, int64_t length):
 
 
 def everywhere(team, call, sendbuf, recvbuf, op):
-    return reducing(team, call, operands(team, sendbuf, recvbuf), op, NO_ROOT)
+    cdef tuple slots
+    try:
+        slots = operands(team, sendbuf, recvbuf)
+        return reducing(team, call, slots, op, NO_ROOT, slots[0] is slots[1])
+    except type_checks.ContentsError as error:  # see arguments.pyx
+        raise team.refuse(error)
 
 
 def scattering(team, call, Region source not None, Region target not None, list counts, op):
     cdef Py_ssize_t at, rank = team.rank
     cdef int64_t start = 0, count = counts[rank]
-    if source is target:
+    cdef bint in_place = source is target
+    if in_place:
         target = source.slice(0, count)
-    elif target.count != count:
+    else:
+        check_alike(team, source.block(0, count), target)
+    if target.count != count:
         raise ValueError(f"this rank's share is {count} items, but it receives {target.count}")
-    if source.item is not target.item:
-        check_datatypes(source, target)
     cdef Region total = source.scratch(source.count)
     cdef list slots = [source, target, total, None]
     for at, count in enumerate(counts):
@@ -88,7 +98,7 @@ def scattering(team, call, Region source not None, Region target not None, list 
             slots[3] = total.slice(start, count)
         slots.append(source.slice(start, count))
         start += count
-    return reducing(team, call, tuple(slots), op, NO_ROOT)
+    return reducing(team, call, tuple(slots), op, NO_ROOT, in_place)
 
 
 cpdef tuple operands(team, sendbuf, recvbuf):
@@ -96,25 +106,37 @@ cpdef tuple operands(team, sendbuf, recvbuf):
     if is_in_place(sendbuf) and team.remote is None:
         return target, target
     cdef Region source = region_of(sendbuf, False)
-    if source.item is not target.item:
-        check_datatypes(source, target)
+    check_alike(team, source, target)
     if source.count != target.count:
         raise ValueError(f"the send count is {source.count}, but the receive count {target.count}")
     return source, target
 
 
-cpdef check_datatypes(Region source, Region target):
-    if source.datatype != target.datatype:
-        raise ValueError("the send and receive buffers of a reduction have different datatypes")
+cpdef check_alike(team, Region source, Region target):
+    if source.item is not target.item and source.datatype != target.datatype:
+        raise errors.MPIValueError(
+            errors.ERR_TYPE,
+            f"the send and receive buffers of a reduction on rank {team.rank} have different "
+            f"datatypes: {type_checks.describe(source.contents)} and "
+            f"{type_checks.describe(target.contents)}",
+        )
+    if clash(source.contents, target.contents):
+        type_checks.check_copy(
+            f"the send buffer of rank {team.rank}", source.contents,
+            "its receive buffer", target.contents,
+        )
 
 
-cpdef reducing(team, call, tuple slots, op, root):
+cpdef reducing(team, call, tuple slots, op, root, bint in_place):
     global recent
-    cdef Region first = <Region?>slots[0]
+    cdef Region first = <Region?>slots[0], second = <Region?>slots[1]
     recent_op, recent_item, reduction = recent
     state = getattr(op, "_state", None)
     if first.item is not recent_item or state is not recent_op:
-        reduction = reduction_for(op, first.datatype)
+        reduction = reduction_on(op, first)
         if (<Reduction>reduction).code:
             recent = state, first.item, reduction
-    return team.prepare(call, slots, root, reduction)
+    if is_mislabelled(first.contents) or is_mislabelled(second.contents):
+        check_operand(op, first)
+        check_operand(op, second)
+    return team.prepare(call, slots, root, reduction, in_place)

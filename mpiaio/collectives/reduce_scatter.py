@@ -5,13 +5,14 @@ from operator import index
 
 from mpiaio import errors
 from mpiaio.collectives import allreduce, inner, reduce
-from mpiaio.collectives.operands import check_datatypes, is_in_place, scattering, whole_blocks
+from mpiaio.collectives.operands import check_alike, is_in_place, scattering, whole_blocks
 from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.op import Op
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.type_checks import ContentsError
 from mpiaio.engine.operation import Operation, start
 
 # Memory for all of the result, which `pairwise` leaves untouched, and this rank's block of it.
@@ -51,25 +52,31 @@ CALLS = {
 
 
 def reduce_scatter_block(team: Team, sendbuf: object, recvbuf: object, op: Op) -> Schedule[None]:
-    if team.remote is None and is_in_place(sendbuf):
-        source = target = whole_blocks(recvbuf, True, team.size)
-    else:
-        target, source = region_of(recvbuf, True), whole_blocks(sendbuf, False, team.size)
-    call = CALLS["Reduce_scatter_block", source is target]
-    return scattering(team, call, source, target, [source.count // team.size] * team.size, op)
+    try:
+        if team.remote is None and is_in_place(sendbuf):
+            source = target = whole_blocks(recvbuf, True, team.size)
+        else:
+            target, source = region_of(recvbuf, True), whole_blocks(sendbuf, False, team.size)
+        call = CALLS["Reduce_scatter_block", source is target]
+        return scattering(team, call, source, target, [source.count // team.size] * team.size, op)
+    except ContentsError as error:  # see arguments.pyx
+        raise team.refuse(error) from None
 
 
 def reduce_scatter(
     team: Team, sendbuf: object, recvbuf: object, recvcounts: Sequence[int] | None, op: Op
 ) -> "Schedule[None] | Uncounted":
-    target = region_of(recvbuf, True)
     in_place = team.remote is None and is_in_place(sendbuf)
-    source = target if in_place else region_of(sendbuf, False)
-    if recvcounts is not None:
-        return _counted(team, source, target, recvcounts, op)
+    try:
+        target = region_of(recvbuf, True)
+        source = target if in_place else region_of(sendbuf, False)
+        if recvcounts is not None:
+            return _counted(team, source, target, recvcounts, op)
+    except ContentsError as error:
+        raise team.refuse(error) from None
     if in_place:
         raise ValueError("Reduce_scatter in place needs recvcounts")
-    check_datatypes(source, target)
+    check_alike(team, source, target)
     reduction_for(op, source.datatype)  # refuses a bad operation at the call
     return Uncounted(team, source, target, op)
 
@@ -88,7 +95,7 @@ class Uncounted:
 
     async def _run(self, team: Team) -> None:
         counts = await inner.allgather(team.local_team, self._target.count)
-        await _counted(team, self._source, self._target, counts, self._op).start()
+        await reduce_scatter(team, self._source, self._target, counts, self._op).start()
 
 
 def _counted(

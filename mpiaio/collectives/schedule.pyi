@@ -50,14 +50,22 @@ class Sequencer:
 
     def __init__(self, id: int, rank: int, peers: Sequence[Endpoint]) -> None: ...
     def prepare(
-        self, call: Call, slots: tuple[Region, ...], root: int, reduction: Reduction | None = None
+        self,
+        call: Call,
+        slots: tuple[Region, ...],
+        root: int,
+        reduction: Reduction | None = None,
+        in_place: bool = True,
     ) -> Schedule[None]:
-        """A call on buffers whose size is that of the first slot."""
+        """A call on buffers of the first slot's size. Unless it is in place, it writes slot 1."""
 
     def prepare_blocks(
-        self, call: Call, slots: list[Any], root: int, nbytes: int
+        self, call: Call, slots: list[Any], root: int, nbytes: int, first_output: int, outputs: int
     ) -> Schedule[None]:
         """A call that moves blocks. `nbytes` is a size that all ranks agree on, or 0."""
+
+    def refuse(self, error: Exception) -> Exception:
+        """Take the next place for a call that cannot begin, and fail its peers. Gives `error`."""
 
     def pass_token(self, call: Call, token: Region) -> None:
         """Run a plan that only sends and receives one slot, and wait for it.
@@ -87,6 +95,9 @@ class Schedule(Operation[_T]):
         slots: Sequence[Region | None],
         reduction: Reduction | Callable[[Any], Region] | None = None,
     ) -> None: ...
+    def writes(self, start: int, stop: int) -> Self:
+        """Name the slots that are outputs. An input that overlaps one is copied at each start."""
+
     def start(self) -> Self:
         """Take the team's next place, and run up to the first wait."""
 

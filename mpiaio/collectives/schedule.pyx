@@ -2,10 +2,12 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 
+from mpiaio.datatypes.contents cimport clash
 from mpiaio.datatypes.kernels cimport Reduction
-from mpiaio.datatypes.region cimport Region, copy
+from mpiaio.datatypes.overlap cimport Bounds
+from mpiaio.datatypes.region cimport Region, bounds_in_memory, copy, may_overlap
 from mpiaio.engine.channel cimport Channel
 from mpiaio.engine.inbox cimport Receive
 from mpiaio.engine.operation cimport DONE, Operation
@@ -15,6 +17,7 @@ from warnings import warn
 
 from mpiaio import errors
 from mpiaio.collectives import signatures
+from mpiaio.datatypes import type_checks
 from mpiaio.engine import failures
 from mpiaio.engine.operation import later
 
@@ -84,17 +87,28 @@ cdef class Sequencer:
             self.recent_op, self.recent_nbytes = op, nbytes
         return program
 
-    def prepare(self, call, tuple slots not None, int root, Reduction reduction=None):
+    def prepare(
+        self, call, tuple slots not None, int root, Reduction reduction=None, bint in_place=True
+    ):
         cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
         cdef Program program = self.program_for(call, root, (<Region?>slots[0]).nbytes, op)
         cdef Schedule schedule = Schedule.__new__(Schedule)
         schedule.bind(self, program, slots, reduction)
-        return schedule
+        return schedule if in_place else schedule.writes(1, 2)
 
-    def prepare_blocks(self, call, list slots not None, int root, int64_t nbytes):
+    def prepare_blocks(
+        self, call, list slots not None, int root, int64_t nbytes, Py_ssize_t first_output,
+        Py_ssize_t outputs,
+    ):
         cdef Schedule schedule = Schedule.__new__(Schedule)
         schedule.bind(self, self.program_for(call, root, nbytes, 0), slots, None)
-        return schedule
+        return schedule.writes(first_output, first_output + outputs)
+
+    def refuse(self, error):
+        cdef int tag = self.places & TAG_MASK
+        self.places += 1
+        self.channel.abandon(tag, error)
+        return error
 
     def pass_token(self, call, Region token not None):
         cdef Program program = self.program_for(call, NO_ROOT, 0, 0)
@@ -155,6 +169,7 @@ cdef class Schedule(Operation):
     cdef readonly Sequencer team
     cdef readonly int place
     cdef list slots
+    cdef list aliased  # the slots of inputs that share memory with an output
     cdef object reduction, failure
     cdef UnreadError unread
     cdef Region incoming  # what the current ABSORB has yet to combine
@@ -170,7 +185,31 @@ cdef class Schedule(Operation):
         self.needs_frame = True
         return 0
 
+    cpdef Schedule writes(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef Py_ssize_t slot, output, given = len(self.slots) - len(self.program.temporaries)
+        cdef Bounds bounds, outputs = Bounds(INT64_MAX, INT64_MIN)
+        cdef Region region
+        for output in range(start, stop):
+            bounds = bounds_in_memory(<Region?>self.slots[output])
+            outputs = Bounds(min(outputs.low, bounds.low), max(outputs.high, bounds.high))
+        for slot in range(given):
+            region = self.slots[slot]
+            if region is None or start <= slot < stop:
+                continue
+            bounds = bounds_in_memory(region)
+            if bounds.high <= outputs.low or outputs.high <= bounds.low:
+                continue
+            for output in range(start, stop):
+                if may_overlap(region, <Region>self.slots[output]):
+                    self.aliased = self.aliased or []
+                    self.aliased.append(slot)
+                    break
+        return self
+
     def start(self):
+        if self.aliased is not None:
+            for slot in self.aliased:
+                self.slots[slot] = (<Region>self.slots[slot]).snapshot()
         self.place = self.team.places & TAG_MASK
         self.team.places += 1
         self.at_call = True
@@ -180,7 +219,9 @@ cdef class Schedule(Operation):
 
     def repeat(self, team):
         given = len(self.slots) - len(self.program.temporaries)
-        return Schedule(team, self.program, self.slots[:given], self.reduction).start()
+        cdef Schedule again = Schedule(team, self.program, self.slots[:given], self.reduction)
+        again.aliased = self.aliased
+        return again.start()
 
     cdef int consume(self) except -1:
         self.consumed = True
@@ -211,11 +252,15 @@ cdef class Schedule(Operation):
             self.run()
         return 0
 
+    cdef uint64_t common_contents(self) except? 0:
+        """What all ranks' buffers hold, in a broadcast or a reduction. Otherwise 0."""
+        return (<Region?>self.slots[0]).contents if self.program.exact and self.slots else 0
+
     cdef int run(self) except -1:
         self.running = True
         try:
             if self.at_call:
-                self.team.channel.enter(self.place, self.program.signature)
+                self.team.channel.enter(self.place, self.program.signature, self.common_contents())
             while self.failure is None and self.position < self.program.length:
                 if self.perform(&self.program.steps[self.position]):
                     self.position += 1
@@ -364,6 +409,11 @@ cdef class Schedule(Operation):
     cdef bint copy(self, Region source, Region target) except -1:
         if source is target:
             return True
+        if source.nbytes and clash(source.contents, target.contents):
+            rank = self.team.channel.rank
+            type_checks.check_copy(
+                f"sending rank {rank}", source.contents, f"receiving rank {rank}", target.contents
+            )
         if source.nbytes > target.nbytes:
             raise self.misfit("this rank", source.nbytes, target)
         if self.at_call and source.nbytes > HEAVY:

@@ -6,6 +6,7 @@ from mpiaio import errors
 from mpiaio.collectives.selection import SETTING
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes import op as ops
+from mpiaio.datatypes import type_checks
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.signatures import on_mismatch
 
@@ -67,12 +68,16 @@ def code_of(name: str) -> int:
 FORK = Signature(code_of("a call that makes a communicator, window, file or persistent request"))
 
 
-def _mismatch(channel: Channel, source: int, our_bits: int, their_bits: int) -> errors.MPIError:
+def _mismatch(
+    channel: Channel, source: int, our_bits: int, their_bits: int, wanted: int, sent: int
+) -> errors.MPIError:
     ours, theirs = Signature.unpack(our_bits), Signature.unpack(their_bits)
     we, they = _rank_name(channel, channel.rank), _rank_name(channel, source)
     if str(ours) != str(theirs):
         detail = f"collective calls do not match: {we} called {ours}, but {they} called {theirs}"
         error = errors.MPIError(errors.ERR_NOT_SAME, detail)
+    elif other_type := type_checks.mismatch(they, sent, we, wanted):  # which explains the sizes
+        error = other_type
     else:
         detail = f"{we} and {they} called {ours} with buffers of different sizes"
         if ours.size_class == theirs.size_class:

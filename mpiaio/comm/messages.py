@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 from mpiaio.comm.send_buffers import send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.datatypes.region import Block, Region, copy, region_of
+from mpiaio.datatypes.region import Block, Region, region_of
 from mpiaio.engine.channel import STANDARD, SYNCHRONOUS
 from mpiaio.engine.progress import block
 from mpiaio.requests.persistent import Prequest, prequest_of
@@ -104,7 +104,8 @@ class BufferMessages(CommBase):
 
         Raises:
             Exception: `ERR_RANK`, `ERR_TAG`, `ERR_COUNT`; `ERR_TRUNCATE` if the message is longer
-                than the buffer; `ERR_PROC_FAILED` if no sender is left.
+                than the buffer; `ERR_TYPE` if the sender's array has other elements, or the same
+                shape in the other order; `ERR_PROC_FAILED` if no sender is left.
         """
         receive_blocking(status, self._state.channel.recv, buf, source, tag)
 
@@ -184,6 +185,4 @@ class BufferMessages(CommBase):
         return prequest_of(partial(self._state.channel.send, region, dest, tag, mode))
 
     def _copy_of(self, buf: object, dest: int, tag: int) -> Region:
-        original = self._parse(buf, dest, tag, False)
-        copy(original, outgoing := original.scratch(original.count))
-        return outgoing
+        return self._parse(buf, dest, tag, False).snapshot()

@@ -16,7 +16,7 @@ from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpiaio.datatypes.buffers import block_region
 from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine import faults
+from mpiaio.engine import faults, signatures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, start
@@ -27,7 +27,7 @@ from mpiaio.requests.status import Status
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import BufSpec
 
-_DIVISION = struct.Struct("<QQ")  # the number of partitions, and the bytes in each
+_DIVISION = struct.Struct("<QQQ")  # the number of partitions, the bytes in each, and their contents
 
 _set_up: WeakKeyDictionary[Channel, Counter[tuple[int, int, bool]]] = WeakKeyDictionary()
 
@@ -96,8 +96,11 @@ class _ReceiveRound(Partitioned):
         if pairing.peer == PROC_NULL:
             return
         await announcement
-        count, size = _DIVISION.unpack(division)
+        count, size, contents = _DIVISION.unpack(division)
         if count * size > pairing.region.nbytes:
+            signatures.check_contents(
+                pairing.channel, self.source, pairing.region.contents, contents
+            )
             raise faults.truncated(count * size, pairing.region.nbytes, pairing.peer, pairing.tag)
         self.tag, self.nbytes, self._their_size = pairing.tag, count * size, size
         self._receives = [
@@ -127,7 +130,8 @@ class PartitionedMessages(CommBase):
     ) -> Prequest[None]:
         """Set up a persistent send whose equal partitions each go on `Pready`."""
         pairing = _Pairing(self._state.channel, buf, partitions, dest, tag, False)
-        pairing.channel.send(_DIVISION.pack(partitions, pairing.size), dest, 0)
+        division = _DIVISION.pack(partitions, pairing.size, pairing.region.contents)
+        pairing.channel.send(division, dest, 0)
         return prequest_of(lambda: _SendRound(pairing))
 
     def Precv_init(

@@ -6,7 +6,7 @@ from mpiaio import errors
 from mpiaio.comm.state import CommState
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.memory import buffer
-from mpiaio.datatypes.region import Region, copy
+from mpiaio.datatypes.region import Region
 from mpiaio.datatypes.sentinels import BUFFER_AUTOMATIC
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation, finished, start
@@ -34,8 +34,7 @@ class SendBuffer:
         if size > self._room:
             detail = f"a buffered send needs {size} bytes, and the attached buffer has {self._room}"
             raise errors.MPIError(errors.ERR_BUFFER, f"{detail} free")
-        copy(region, snapshot := region.scratch(region.count))
-        send = state.channel.send(snapshot, dest, tag)
+        send = state.channel.send(region.snapshot(), dest, tag)
         if send.done:
             send.result()
             return

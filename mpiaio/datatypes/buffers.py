@@ -6,9 +6,10 @@ from operator import index
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio.datatypes import predefined, region
+from mpiaio.datatypes import predefined, region, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.exposure import UNTYPED, Exposed, expose
+from mpiaio.datatypes.foreign import NARROW_FLOAT
 from mpiaio.datatypes.region import Block, Item, Region, Swapped, region_of
 from mpiaio.datatypes.sentinels import BOTTOM, IN_PLACE
 
@@ -63,7 +64,15 @@ def _memory_of(data: object, writable: bool) -> Exposed:
 
 
 def _item_for(memory: Exposed, datatype: object, needs_extent: bool) -> Item:
-    if datatype is None and memory.code == UNTYPED:
+    if datatype is None and memory.code in ("M", "m"):
+        advice = "ranks could differ in its unit, and NaT would reduce as a number"
+        type_checks.refuse_bare(
+            "datetime64 or timedelta64", f"{advice}. Pass [array, MPI.INT64_T] to move the counts"
+        )
+    if datatype is None and memory.code == NARROW_FLOAT:
+        advice = "pass [array, MPI.BYTE] to copy it, or convert it to a wider type to reduce it"
+        type_checks.refuse_bare("floating-point numbers of 8 bits or fewer", advice)
+    if datatype is None and memory.code in (UNTYPED, NARROW_FLOAT):
         return _UNTYPED_ITEM
     if datatype is None:
         datatype = predefined.BFLOAT16_T if memory.code == "bf2" else memory.code
@@ -84,6 +93,16 @@ def _items_in(nbytes: int, item: Item) -> int:
     return count
 
 
+def _checked(regions: list[Region], memory: Exposed, datatype: object) -> list[Region]:
+    """The blocks of one argument, once they are known to suit the datatype that was given."""
+    if datatype is not None:
+        type_checks.check_count(regions, memory.nbytes, memory.elements.size)
+        for each in regions:
+            if isinstance(each, Swapped):
+                each.labelled = True
+    return regions
+
+
 def _parse(spec: object, writable: bool, blocks: int = 1) -> Region:
     data, count, displacement, datatype = unpack(spec, (list, tuple))
     memory = _memory_of(data, writable)
@@ -98,10 +117,12 @@ def _parse(spec: object, writable: bool, blocks: int = 1) -> Region:
             f"{memory.nbytes // item.layout.extent} items"
         )
     if count is None:
-        return memory.place(offset, _items_in(memory.nbytes - offset, item), item)
-    if data is None and index(count) > 0:
+        count = _items_in(memory.nbytes - offset, item)
+    elif data is None and index(count) > 0:
         raise ValueError(f"message: buffer is None but count is {count}")
-    return memory.place(offset, index(count) * blocks, item)
+    else:
+        count = index(count) * blocks
+    return _checked([memory.place(offset, count, item)], memory, datatype)[0]
 
 
 def block_region(spec: object, writable: bool, blocks: int) -> Region:
@@ -150,10 +171,11 @@ def vector_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
     else:
         displacements = _integers(displacements, blocks, "displacements")
     extent = item.layout.extent
-    return [
+    regions = [
         memory.place(displacement * extent, count, item)
         for count, displacement in zip(counts, displacements, strict=False)
     ]
+    return _checked(regions, memory, datatype)
 
 
 def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
@@ -168,7 +190,7 @@ def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
     if counts is None or displacements is None:
         raise ValueError("message: expecting both counts and displacements")
     memory = _memory_of(data, writable)
-    return [
+    regions = [
         # An empty block's type is never used, and programs pass anything there.
         memory.place(offset, count, item_of(as_datatype(datatype)) if count else _UNTYPED_ITEM)
         for count, offset, datatype in zip(
@@ -178,6 +200,7 @@ def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
             strict=True,
         )
     ]
+    return _checked(regions, memory, datatypes)
 
 
 def scratch_region(count: int, datatype: Datatype) -> Block:

@@ -1,28 +1,55 @@
 """The memory behind an object that a program passes as a buffer, and items placed in it."""
 
 import sys
+from collections.abc import Sequence
+from itertools import pairwise
 from types import FrameType
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
 from mpiaio.datatypes import layouts
-from mpiaio.datatypes.foreign import foreign_array, is_reachable
-from mpiaio.datatypes.named import CODES
+from mpiaio.datatypes.foreign import NARROW_FLOAT, foreign_array, is_reachable
+from mpiaio.datatypes.named import CODES, NAMED
 from mpiaio.datatypes.pointers import Span, address_of
 from mpiaio.datatypes.region import Item, Region, Swapped, region_at
+from mpiaio.datatypes.signatures import BYTE_LABELS, OPAQUE, signature_of
 
 _OTHER_ORDER: Final = (">", "!") if sys.byteorder == "little" else ("<",)
 UNTYPED: Final = "untyped"  # the code of plain bytes, which may hold anything
+_CHAR: Final = signature_of("S1")
 
 
-class CountError(errors.MPIError, ValueError):
-    """A count that does not fit its buffer. Programs written for mpi4py catch it as ValueError."""
+class Elements(NamedTuple):
+    """What an array says of itself, whatever datatype the program labels it with.
+
+    It is plain data, so that the ranks of a window can tell each other about their arrays.
+    """
+
+    signature: int = 0  # 0 for bytes and records
+    size: int = 1
+    swap_width: int = 0  # if they are not in native byte order, the bytes in each real number
+    shape: tuple[int, ...] = ()
+    fortran: bool = False  # they travel with the first index running fastest
+    nbytes: int = 0
+
+    def mark(self, region: Region) -> None:
+        """Tell a region within the array what the array holds."""
+        region.mark(self.signature, self.shape, self.fortran, self.nbytes)
+
+    def in_native_order(self, region: Region) -> Region:
+        """The region, converted as it is read and written, unless it is labelled as bytes."""
+        width = self.swap_width
+        if width and region.signature not in BYTE_LABELS and region.nbytes % width == 0:
+            return Swapped(region, width)
+        return region
 
 
 class Exposed:
     """An object's memory."""
 
-    __slots__ = ("address", "code", "nbytes", "on_device", "owner", "readonly", "stream", "swapped")
+    __slots__ = (
+        "address", "code", "elements", "nbytes", "on_device", "owner", "readonly", "stream",
+    )  # fmt: skip
 
     def __init__(self, address: int, nbytes: int, readonly: bool, code: str, owner: object) -> None:
         self.address = address
@@ -31,12 +58,18 @@ class Exposed:
         self.code = code  # the type code of its elements
         self.owner = owner
         self.on_device = False
-        self.swapped = False  # its elements are not in native byte order
-        self.stream: Region | None = None  # its elements in C order, if it is not contiguous
+        self.elements = Elements()
+        self.stream: Region | None = None  # its elements in their order, if it is not contiguous
 
-    def _follow_strides(self, array: Any) -> None:
-        layout = layouts.strided(array.itemsize, array.shape, array.strides)
-        self.stream = region_at(self.address, 1, Item(layout, 0, None), self.owner)
+    def _describe(self, array: Any, signature: int, swap_width: int, contiguous: bool) -> None:
+        """Take the elements and their places from an ndarray or a memoryview."""
+        shape, strides = array.shape, array.strides
+        fortran = _is_in_fortran_order(shape, strides)
+        self.elements = Elements(signature, array.itemsize, swap_width, shape, fortran, self.nbytes)
+        if not contiguous:
+            axes = slice(None, None, -1 if fortran else 1)
+            layout = layouts.strided(array.itemsize, shape[axes], strides[axes])
+            self.stream = region_at(self.address, 1, Item(layout, 0, None), self.owner)
 
     def contiguous(self) -> "Exposed":
         if self.stream is not None:
@@ -46,13 +79,13 @@ class Exposed:
     def place(self, offset: int, count: int, item: Item) -> Region:
         """`count` items, from a byte offset. They must lie within the memory."""
         if count < 0:
-            raise CountError(errors.ERR_COUNT, f"message: negative count {count}")
+            raise errors.MPIValueError(errors.ERR_COUNT, f"message: negative count {count}")
         low, high = item.layout.span(count)
         if low == high:
-            return region_at(self.address, count, item, self.owner)
-        if offset + low < 0 or offset + high > self.nbytes:
+            offset = 0
+        elif offset + low < 0 or offset + high > self.nbytes:
             self._check_beyond(count, offset + low, offset + high)
-        if self.stream is None:
+        if self.stream is None or low == high:
             region = region_at(self.address + offset, count, item, self.owner)
         elif layouts.is_contiguous(item.layout):
             region = self.stream.retyped(offset, count, item)
@@ -60,13 +93,8 @@ class Exposed:
             raise BufferError(
                 "the array is not contiguous and the datatype has gaps: pass one or the other"
             )
-        if (
-            self.swapped
-            and (element := CODES.get(self.code))
-            and item.signature == element.signature
-        ):
-            return Swapped(region, element.alignment)
-        return region
+        self.elements.mark(region)
+        return self.elements.in_native_order(region)
 
     def _check_beyond(self, count: int, low: int, high: int) -> None:
         """Allow items that reach outside a view, but stay within the array that it is part of."""
@@ -77,11 +105,26 @@ class Exposed:
                 return
             raise BufferError(f"the datatype reaches from {first:#x} to {last:#x}, outside memory")
         if first < whole.address or last > whole.address + whole.nbytes:
-            raise CountError(
+            raise errors.MPIValueError(
                 errors.ERR_COUNT,
                 f"message: {count} items need bytes {low} to {high} "
                 f"of a buffer that has {self.nbytes}",
             )
+
+
+def _is_in_fortran_order(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether an array is Fortran-contiguous or a slice of such a one, as `empty_like` sees it.
+
+    A broadcast axis has a stride of 0, which says nothing of the order.
+    """
+    steps = [abs(stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
+    return len(steps) > 1 and all(a < b for a, b in pairwise([0, *steps]))
+
+
+def _signature_of_code(code: str) -> int:
+    """Characters count as bytes, since programs use arrays of them as raw storage."""
+    state = NAMED["BFLOAT16_T"] if code == "bf2" else CODES.get(code)
+    return 0 if state is None or state.signature == _CHAR else state.signature
 
 
 def _outermost(memory: Exposed) -> Exposed:
@@ -121,10 +164,18 @@ def _expose_ndarray(array: Any) -> Exposed:
     if dtype.hasobject:
         raise _object_array_error()
     code = dtype.str[1:] if dtype.kind in "SUV" else dtype.char
+    if dtype.isbuiltin == 2:  # from another package, such as ml_dtypes
+        code = dtype.name
+        signature = signature_of("bf2") if code == "bfloat16" else OPAQUE
+    elif dtype.kind in "Mm":
+        signature = signature_of(dtype.str[1:])
+    elif dtype.kind == "V" and not dtype.isnative:  # records, whose fields are not converted
+        signature = OPAQUE
+    else:
+        signature = _signature_of_code(code)
+    swap_width = 0 if dtype.isnative or signature == OPAQUE else dtype.alignment
     memory = Exposed(address_of(array), array.nbytes, not flags.writeable, code, array)
-    memory.swapped = not dtype.isnative
-    if not flags.forc:
-        memory._follow_strides(array)
+    memory._describe(array, signature, swap_width, flags.forc)
     return memory
 
 
@@ -138,9 +189,9 @@ def _expose_view(view: memoryview) -> Exposed:
         code = "i" if code == "l" else "I"
     owner = None if view.obj is None and view.nbytes == 0 else view
     memory = Exposed(address_of(view), view.nbytes, view.readonly, code, owner)
-    memory.swapped = view.format.startswith(_OTHER_ORDER)
-    if not view.contiguous:
-        memory._follow_strides(view)
+    swapped = view.format.startswith(_OTHER_ORDER) and code in CODES
+    swap_width = CODES[code].alignment if swapped else 0
+    memory._describe(view, _signature_of_code(code), swap_width, view.contiguous)
     return memory
 
 
@@ -149,8 +200,14 @@ def _expose_foreign(data: object) -> Exposed:
     if array is None:
         raise TypeError(f"a {type(data).__name__} is not a buffer: {_lowercase_advice()}")
     typestr = f"{array.kind}{array.itemsize}"
-    code = typestr if typestr in CODES or typestr == "bf2" else UNTYPED
+    if typestr in CODES or typestr == "bf2":
+        code, signature = typestr, _signature_of_code(typestr)
+    else:
+        code, signature = NARROW_FLOAT if array.kind == NARROW_FLOAT else UNTYPED, OPAQUE
     memory = Exposed(array.address, array.nbytes, array.readonly, code, array.owner)
+    memory.elements = Elements(
+        signature, array.itemsize, 0, array.shape, array.fortran, array.nbytes
+    )
     memory.on_device = array.on_device
     return memory
 
@@ -160,6 +217,9 @@ def expose(data: Any, writable: bool) -> Exposed:
     numpy = sys.modules.get("numpy")  # if it was never imported, this is not one of its arrays
     if isinstance(data, getattr(numpy, "ndarray", ())):
         memory = _expose_ndarray(data)
+    elif numpy and isinstance(data, (numpy.datetime64, numpy.timedelta64)):  # these export bytes
+        memory = _expose_ndarray(numpy.array(data))
+        memory.readonly = True
     else:
         try:
             view = memoryview(data)

@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from operator import index
 from typing import Any, Final, NamedTuple
 
-from mpiaio.datatypes.pointers import Span, capsule_address
+from mpiaio.datatypes.pointers import Span, capsule_address, refuses_writing
 
 # DLPack's device types that the host may read: CPU, pinned (CUDA and ROCm), and managed.
 _CPU: Final = 1
 _HOST_DEVICES: Final = (_CPU, 3, 11, 13)
-_DLPACK_KINDS: Final = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "c", 6: "b"}
+NARROW_FLOAT: Final = "narrow float"  # the kind of float8, float6 and float4, in all variants
+_DLPACK_KINDS: Final = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "c", 6: "b"} | dict.fromkeys(
+    range(7, 18), NARROW_FLOAT
+)
 _DLPACK_READ_ONLY: Final = 1
+_DLPACK_IS_COPIED: Final = 2  # what is written to it never reaches the program's array
 # DLManagedTensorVersioned, up to its tensor: major version, and flags.
 _VERSIONED: Final = struct.Struct("=I20xQ")
 # DLTensor: data, dimensions, type (kind, bits, lanes), shape, strides, and offset.
@@ -26,7 +30,8 @@ _PAGES_AT_ONCE: Final = 1024  # the most that writev takes
 
 class ForeignArray(NamedTuple):
     address: int
-    length: int
+    shape: tuple[int, ...]
+    fortran: bool
     itemsize: int
     readonly: bool
     kind: str | None  # as in NumPy
@@ -35,7 +40,7 @@ class ForeignArray(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.length * self.itemsize
+        return math.prod(self.shape) * self.itemsize
 
 
 def _span(address: int, nbytes: int) -> Span:
@@ -62,18 +67,17 @@ def is_reachable(address: int, nbytes: int) -> bool:
     return True
 
 
-def _element_count(shape: Sequence[int], strides: Sequence[int] | None, unit: int) -> int:
-    """The number of elements of an array, which must be contiguous in C or Fortran order."""
+def _is_fortran(shape: Sequence[int], strides: Sequence[int] | None, unit: int) -> bool:
+    """The order of an array, which must be contiguous in C or Fortran order."""
     if min(shape, default=0) < 0:
         raise BufferError(f"the array's shape {shape} has a negative length")
-    count = math.prod(shape)
-    if strides is None or count == 0:
-        return count
+    if strides is None or 0 in shape:
+        return False
     axes = [axis for axis in zip(shape, strides, strict=True) if axis[0] > 1]
-    for ordered in (axes, axes[::-1]):
+    for ordered in (axes[::-1], axes):
         lengths = [length for length, _ in ordered]
         if all(step == unit * math.prod(lengths[:i]) for i, (_, step) in enumerate(ordered)):
-            return count
+            return ordered is axes
     raise BufferError(f"the array is not contiguous: its shape is {shape}, its strides {strides}")
 
 
@@ -97,6 +101,8 @@ def _from_dlpack(array: Any) -> ForeignArray:
         tensor += _VERSIONED.size
     elif not (tensor := capsule_address(capsule, b"dltensor")):
         raise BufferError(f"__dlpack__ returned {capsule!r}, which is not an unused DLPack capsule")
+    elif refuses_writing(array):  # this capsule has no flags, and JAX gives no other kind
+        flags = _DLPACK_READ_ONLY
 
     data, ndim, code, bits, lanes, shape, strides, offset = _TENSOR.unpack(
         _span(tensor, _TENSOR.size)
@@ -107,12 +113,14 @@ def _from_dlpack(array: Any) -> ForeignArray:
     def integers_at(address: int) -> tuple[int, ...]:
         return struct.unpack(f"={ndim}q", _span(address, 8 * ndim))
 
-    count = _element_count(integers_at(shape), integers_at(strides) if strides else None, 1)
+    shape = integers_at(shape)
+    fortran = _is_fortran(shape, integers_at(strides) if strides else None, 1)
     itemsize, kind = (bits * lanes + 7) // 8, _DLPACK_KINDS.get(code)
-    if lanes != 1:
+    if lanes != 1 and kind != NARROW_FLOAT:
         kind = "c" if (kind, lanes) == ("f", 2) else None
-    readonly, on_device = bool(flags & _DLPACK_READ_ONLY), device not in _HOST_DEVICES
-    return ForeignArray(data + offset, count, itemsize, readonly, kind, on_device, (array, capsule))
+    readonly = bool(flags & (_DLPACK_READ_ONLY | _DLPACK_IS_COPIED))
+    on_device, owner = device not in _HOST_DEVICES, (array, capsule)
+    return ForeignArray(data + offset, shape, fortran, itemsize, readonly, kind, on_device, owner)
 
 
 def _from_cuda_interface(array: Any) -> ForeignArray:
@@ -124,13 +132,16 @@ def _from_cuda_interface(array: Any) -> ForeignArray:
         raise BufferError(f"the CUDA array's type {typestr!r} is not in native byte order")
     if interface.get("mask") is not None:
         raise BufferError("the CUDA array has a mask, which a message cannot carry")
-    count = _element_count(tuple(interface["shape"]), interface.get("strides"), itemsize)
+    shape = tuple(interface["shape"])
+    fortran = _is_fortran(shape, interface.get("strides"), itemsize)
     fields = interface.get("descr")
     if fields is not None and list(fields) != [("", typestr)]:
         import warnings
 
         warnings.warn("the CUDA array's fields ('descr') are ignored", RuntimeWarning, stacklevel=2)
-    return ForeignArray(address or 0, count, itemsize, bool(readonly), typestr[1], True, array)
+    return ForeignArray(
+        address or 0, shape, fortran, itemsize, bool(readonly), typestr[1], True, array
+    )
 
 
 def foreign_array(array: object) -> ForeignArray | None:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn, Self
 
 from mpiaio import errors
+from mpiaio.datatypes import type_checks
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.reduction import OpState, reduction_for
-from mpiaio.datatypes.region import region_of
+from mpiaio.datatypes.reduction import OpState, check_operand, reduction_on
+from mpiaio.datatypes.region import may_overlap, region_of
 from mpiaio.datatypes.specs import Buffer, BufSpec
 from mpiaio.objects.handle import Handle
 
@@ -78,16 +79,22 @@ class Op(Handle[OpState], null=_NULL_STATE, error=errors.ERR_OP):
 
         Raises:
             ValueError: If the buffers differ in type or count.
-            Exception: `ERR_OP` if the operation is not defined for the type.
+            Exception: `ERR_OP` if the operation is not defined for the type. `ERR_TYPE` if it
+                would garble the values that the arrays hold.
         """
         left, right = region_of(inbuf, False), region_of(inoutbuf, True)
         alike = left.signature and left.signature == right.signature
         if left.nbytes != right.nbytes or not (alike or left.datatype == right.datatype):
-            raise ValueError(
+            raise errors.MPIValueError(
+                errors.ERR_COUNT if alike else errors.ERR_TYPE,
                 f"inbuf has {left.count} items of {left.datatype!r}, "
-                f"but inoutbuf has {right.count} of {right.datatype!r}"
+                f"but inoutbuf has {right.count} of {right.datatype!r}",
             )
-        reduction_for(self, right.datatype).apply(left, right, right)
+        type_checks.check_copy("inbuf", left.contents, "inoutbuf", right.contents)
+        reduction = reduction_on(self, right)
+        check_operand(self, left)
+        check_operand(self, right)
+        reduction.apply(left.snapshot() if may_overlap(left, right) else left, right, right)
 
 
 def _located(beats: Callable[[Any, Any], Any]) -> Callable[[Any, Any], tuple[Any, Any]]:

@@ -96,7 +96,7 @@ class Packing(Attributes[TypeState]):
         nbytes = items.count * self._state.external_size
         packed = _bytes_at(inbuf, False, position, nbytes)
         if not packed.dense:
-            copy(packed, packed := packed.scratch(nbytes))
+            packed = packed.snapshot()
         external32.from_external(packed, items)
         return index(position) + nbytes
 

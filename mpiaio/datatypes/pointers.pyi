@@ -17,5 +17,8 @@ class Span:
 def address_of(exporter: object) -> int:
     """Where a buffer's first element lies."""
 
+def refuses_writing(exporter: object) -> bool:
+    """Whether an object has the buffer protocol, but exports no writable bytes of any format."""
+
 def capsule_address(capsule: object, name: bytes) -> int:
     """The pointer in a capsule of this name, or 0 for any other object."""

@@ -1,6 +1,9 @@
 """The little that Python cannot do with raw addresses."""
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_STRIDED, PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_Release, PyObject_CheckBuffer,
+    PyObject_GetBuffer,
+)
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from libc.stdint cimport intptr_t
 
@@ -39,6 +42,18 @@ def address_of(exporter):
     cdef intptr_t address = <intptr_t>view.buf
     PyBuffer_Release(&view)
     return address
+
+
+def refuses_writing(exporter):
+    cdef Py_buffer view
+    if not PyObject_CheckBuffer(exporter):
+        return False
+    try:
+        PyObject_GetBuffer(exporter, &view, PyBUF_STRIDED)
+    except BufferError:
+        return True
+    PyBuffer_Release(&view)
+    return False
 
 
 def capsule_address(capsule, bytes name not None):

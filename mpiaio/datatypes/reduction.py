@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio.datatypes import layouts
+from mpiaio.datatypes import layouts, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.kernels import Reduction
 from mpiaio.datatypes.memory import buffer
-from mpiaio.datatypes.region import Item, Region, copy, region_at
+from mpiaio.datatypes.named import C_CODES, NAMED
+from mpiaio.datatypes.region import Item, Region, Swapped, copy, decode_contents, region_at
+from mpiaio.datatypes.signatures import BYTE_LABELS, OPAQUE, real_part, typestr_of
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 
@@ -45,6 +47,16 @@ class UserReduction(Reduction):
         super().__init__(None, max(item.layout.size, 1), 0, op.commutative)
         self._function = op.function
         self._item = item
+        self._swap_width = 0
+
+    def follow_byte_order(self, operand: Region) -> None:
+        """Show the function a big-endian array's own bytes, if the program labelled the array.
+
+        mpi4py never converts, and takes such an array only with a label, so a function that was
+        written for it reads the array's byte order.
+        """
+        if isinstance(operand, Swapped) and operand.labelled:
+            self._swap_width = operand.width
 
     def _room(self, count: int) -> tuple[Region, buffer]:
         """New items, and the buffer that starts at their displacement 0."""
@@ -52,13 +64,14 @@ class UserReduction(Reduction):
         low, high = layout.span(count)
         before = -min(low, 0)
         memory = buffer.allocate(before + max(high, count * layout.extent, 0), clear=True)
-        return region_at(memory.address + before, count, self._item, memory), memory[before:]
+        items = region_at(memory.address + before, count, self._item, memory)
+        return Swapped(items, self._swap_width) if self._swap_width else items, memory[before:]
 
     def apply(self, left: Region, right: Region, out: Region) -> None:
         count = left.nbytes // self.unit
         if count == 0:
             return
-        contiguous = layouts.is_contiguous(self._item.layout)
+        contiguous = layouts.is_contiguous(self._item.layout) and not self._swap_width
         if contiguous and left.dense and not (out.dense and out.address == left.address):
             inbuf = buffer(left)
         else:
@@ -117,6 +130,45 @@ def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reducti
     )
     if element is not None:
         state.reductions[element] = reduction
+    return reduction
+
+
+def _reduces_rightly(op: str, held: int, label: int, element: TypeState | None) -> bool:
+    """Whether an operation gives an array of `held` the same bits under a datatype's label."""
+    if op.startswith("B") or op in _ONE_SIDED_ONLY or element is None:
+        return True  # these ignore what the bits mean, and so may a user's function on records
+    if not op:
+        return label in BYTE_LABELS or held == OPAQUE or _is_alias(held, label)
+    if element.scalar is None:
+        # The index takes the place of a second value, whose other bytes would be left as they are.
+        value = element.parts[0][1]
+        return value.signature == held and value.layout.size == NAMED["INT"].layout.size
+    if _is_alias(held, label):
+        return True
+    typestr = typestr_of(held)
+    own = C_CODES.get("u1" if typestr == "b1" and op != "SUM" else typestr)
+    return own is not None and _kernel_name(op, own) == _kernel_name(op, element)
+
+
+def _is_alias(held: int, label: int) -> bool:
+    """Complex numbers are pairs of reals, and dates and durations are counts of their unit."""
+    is_time = typestr_of(held).startswith(("M", "m"))
+    return typestr_of(label) == "i8" if is_time else real_part(held) == real_part(label) != 0
+
+
+def check_operand(op: Handle[OpState], operand: Region) -> None:
+    """Refuse an array whose label would make the operation compute on other values than its own."""
+    if operand.mislabelled and operand.nbytes:
+        held, name = decode_contents(operand.contents)[0], op._state.name
+        if not _reduces_rightly(name, held, operand.signature, operand.datatype._state.element):
+            type_checks.refuse_reduction(f"MPI_{name}" if name else "the operation", operand)
+
+
+def reduction_on(op: Handle[OpState], operand: Region) -> Reduction:
+    """How to reduce a buffer argument, in a collective or in `Reduce_local`."""
+    reduction = reduction_for(op, operand.datatype)
+    if isinstance(reduction, UserReduction):
+        reduction.follow_byte_order(operand)
     return reduction
 
 

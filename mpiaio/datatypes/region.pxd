@@ -1,6 +1,8 @@
-from libc.stdint cimport int64_t, uint32_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 cimport cython
+
+from mpiaio.datatypes.overlap cimport Bounds
 
 
 cdef extern from "mpiaio/datatypes/copying.h":
@@ -16,11 +18,14 @@ cdef class Region:
     cdef readonly int64_t count
     cdef readonly bint dense  # the packed bytes are the memory at `base`, so it may be used directly
     cdef readonly uint32_t signature
+    cdef readonly uint64_t contents  # see contents.pxd; what is made from a region inherits it
     cdef readonly object datatype
     cdef readonly object owner
     cdef readonly object item  # an Item
     cdef bint vast  # it is, or is part of, a buffer too large for the caches
     cdef char* origin  # the address from which the item's displacements count
+    cdef readonly tuple shape  # of the array, if `contents` has an order
+    cdef int64_t step  # the bytes from one index of its slowest axis to the next
 
     # The engine calls these in its critical sections: they run no Python code and keep the GIL.
     # `offset` counts packed bytes, and may fall inside an element.
@@ -28,6 +33,9 @@ cdef class Region:
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept
     cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept
     cpdef Region slice(self, int64_t first, int64_t count)
+    cdef Region block(self, int64_t first, int64_t count)
+    cpdef Region scratch(self, int64_t count)
+    cpdef Region snapshot(self)
 
 
 @cython.no_gc
@@ -37,6 +45,8 @@ cdef class Block(Region):
 
 cpdef Region region_of(object spec, bint writable)
 cpdef copy(Region source, Region target)
+cdef Bounds bounds_in_memory(Region region) noexcept
+cpdef bint may_overlap(Region one, Region other) noexcept
 cpdef Region bytes_region(object data)
 cdef Region typed_buffer(object data, object given_count, object datatype, bint writable)
 cdef Block new_block(int64_t nbytes)

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any, Literal, final
 
 from mpiaio.datatypes.layout import Layout
 
@@ -20,12 +20,21 @@ class Region:
     count: int
     dense: bool  # the packed bytes are the memory at `address`
     signature: int  # names the element type; 0 for BYTE, PACKED and mixed types
+    contents: int  # what the array holds, and in which order: see contents.pxd
+    shape: tuple[int, ...] | None  # of the array, if `contents` has an order
     datatype: Any  # stays valid when the program frees its own handle
     owner: object  # keeps the memory alive
     item: Item
 
     @property
     def address(self) -> int: ...
+    @property
+    def mislabelled(self) -> bool:
+        """Whether the array has elements of its own, and they are not the datatype's."""
+
+    def mark(self, held: int, shape: tuple[int, ...], fortran: bool, nbytes: int) -> None:
+        """Set `contents`, from the signature, shape, order and size of the array that it is in."""
+
     def slice(self, first: int, count: int) -> Region:
         """Some of the items."""
 
@@ -37,6 +46,9 @@ class Region:
 
     def scratch(self, count: int) -> Block:
         """New memory for the packed form of `count` such items."""
+
+    def snapshot(self) -> Block:
+        """A copy of the packed bytes, with the same items and contents."""
 
     def __buffer__(self, flags: int, /) -> memoryview:
         """The bytes of a dense region."""
@@ -57,6 +69,7 @@ class Swapped(Region):
     """The region that is its `owner`, with each group of `width` bytes reversed."""
 
     width: int
+    labelled: bool  # the program gave a datatype, and so expects mpi4py's unconverted bytes
 
     def __init__(self, inner: Region, width: int) -> None: ...
 
@@ -75,8 +88,17 @@ def bytes_region(data: object) -> Region:
 def joined_region(parts: Sequence[object]) -> Region:
     """Contiguous buffers or Regions, one after another, without copying them."""
 
+def may_overlap(one: Region, other: Region) -> bool:
+    """False if they surely share no byte. It tells columns of one array apart, but not lists."""
+
 def copy(source: Region, target: Region) -> None:
-    """Copy all of the source's packed bytes to the start of the target."""
+    """Copy all of the source's packed bytes to the start of the target. They may overlap."""
+
+def decode_contents(contents: int) -> tuple[int, int, bool]:
+    """The signatures of the array and of its label, and whether it is in Fortran order."""
+
+def find_clash(one: int, other: int) -> Literal["elements", "orders"] | None:
+    """In what two regions' contents differ, such that a copy would garble the values."""
 
 def install(
     parser: Callable[[object, bool], Region],

@@ -6,11 +6,16 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
-from libc.stdint cimport int64_t, uint32_t, uintptr_t
-from libc.string cimport memmove, strcmp
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memmove, strcmp, strncmp
 from posix.mman cimport MADV_HUGEPAGE, madvise
 
+from mpiaio.datatypes.contents cimport (
+    ARRAY_SHAPE_AT, BLOCK_SHAPE_AT, C_ORDER, FORTRAN_ORDER, contents_of, elements_clash,
+    is_mislabelled, orders_clash, shape_hash,
+)
 from mpiaio.datatypes.layout cimport Layout
+from mpiaio.datatypes.overlap cimport Bounds, Items, bounds_of, interleave
 
 
 # These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
@@ -18,6 +23,7 @@ cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArray_Descr:
         char code "type"
         char byteorder
+        int type_num
 
     ctypedef struct PyArrayObject_fields:
         char* data
@@ -31,6 +37,7 @@ cdef extern from "numpy/ndarraytypes.h":
         NPY_ARRAY_F_CONTIGUOUS
         NPY_ARRAY_WRITEABLE
         NPY_OPPBYTE
+        NPY_USERDEF
 
 cdef extern from "Python.h":
     Py_ssize_t PySequence_Fast_GET_SIZE(object sequence)
@@ -99,13 +106,33 @@ cdef class Region:
     def address(self):
         return <uintptr_t>self.base
 
+    @property
+    def mislabelled(self):
+        return is_mislabelled(self.contents)
+
+    def mark(self, uint32_t held, tuple shape, bint fortran, int64_t nbytes):
+        self.contents = contents_of(held, self.signature)
+        mark_order(self, shape, fortran, nbytes)
+
     cpdef Region slice(self, int64_t first, int64_t count):
         cdef Item item = <Item>self.item
         if first < 0 or count < 0 or count > self.count - first:
             raise IndexError(f"{count} items from {first} are outside a region of {self.count}")
         if self.dense or type(self) is not Region:
             return window(self, first * item.layout.size, count, item)
-        return laid_out(self.origin + first * item.layout.extent, count, item, self.owner)
+        cdef Region part = laid_out(
+            self.origin + first * item.layout.extent, count, item, self.owner
+        )
+        part.contents = self.contents
+        return part
+
+    cdef Region block(self, int64_t first, int64_t count):
+        """A slice that is one rank's block in a collective, and so has a shape of its own."""
+        cdef Region part = self.slice(first, count)
+        if self.shape is not None:
+            part.shape, part.step = self.shape, self.step
+            mark_block(part)
+        return part
 
     def part(self, int64_t offset, int64_t nbytes):
         return self.retyped(offset, nbytes, byte_item)
@@ -115,8 +142,57 @@ cdef class Region:
             raise IndexError(f"{count} items at byte {offset} are outside {self.nbytes} bytes")
         return window(self, offset, count, item)
 
-    def scratch(self, int64_t count):
-        return packed_block(count, <Item>self.item)
+    cpdef Region scratch(self, int64_t count):
+        cdef Block block = packed_block(count, <Item>self.item)
+        block.contents = self.contents
+        return block
+
+    cpdef Region snapshot(self):
+        cdef Region block = self.scratch(self.count)
+        self.read(0, block.base, self.nbytes)
+        return block
+
+
+cdef inline Py_ssize_t slowest_axis(tuple shape, bint fortran) noexcept:
+    """The first axis that is longer than 1, or in Fortran order the last."""
+    cdef Py_ssize_t axis = len(shape) - 1 if fortran else 0
+    while <int64_t>shape[axis] == 1:
+        axis += -1 if fortran else 1
+    return axis
+
+
+cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) noexcept:
+    """Add an array's order and shape to the contents of a region that lies in it.
+
+    With a datatype that has gaps, the program chooses the order itself, perhaps to transpose.
+    """
+    cdef Layout layout = (<Item>region.item).layout
+    cdef uint64_t hashed = shape_hash(shape, -1, 0)
+    if not (hashed and nbytes and region.contents >> 8):
+        return
+    if layout.is_run and layout.size == layout.extent:
+        region.contents |= (FORTRAN_ORDER if fortran else C_ORDER) | hashed << ARRAY_SHAPE_AT
+        region.shape = shape
+        region.step = nbytes // <int64_t>shape[slowest_axis(shape, fortran)]
+        mark_block(region)
+
+
+cdef void mark_block(Region region) noexcept:
+    cdef Py_ssize_t axis = slowest_axis(region.shape, region.contents & FORTRAN_ORDER)
+    cdef int64_t length = region.nbytes // region.step
+    region.contents &= (1ULL << BLOCK_SHAPE_AT) - 1
+    if length and region.nbytes == length * region.step:
+        region.contents |= shape_hash(region.shape, axis, length) << BLOCK_SHAPE_AT
+
+
+def decode_contents(uint64_t contents):
+    return contents & 0xFF, contents >> 8 & 0xFF, bool(contents & FORTRAN_ORDER)
+
+
+def find_clash(uint64_t one, uint64_t other):
+    if elements_clash(one, other):
+        return "elements"
+    return "orders" if orders_clash(one, other) else None
 
 
 @cython.overflowcheck(True)
@@ -126,6 +202,7 @@ cdef inline int describe(Region region, int64_t count, Item item, object owner) 
     region.vast = region.nbytes >= BEYOND_CACHE
     region.item = item
     region.signature = item.signature
+    region.contents = contents_of(0, item.signature)
     region.datatype = item.datatype
     region.owner = owner
     return 0
@@ -203,7 +280,7 @@ cdef Region window(Region whole, int64_t offset, int64_t count, Item item):
         region = Window.__new__(Window)
         (<Window>region).skipped = offset
     describe(region, count, item, whole)
-    region.vast = whole.vast
+    region.vast, region.contents = whole.vast, whole.contents
     return region
 
 
@@ -211,9 +288,11 @@ cdef Region window(Region whole, int64_t offset, int64_t count, Item item):
 @cython.final
 cdef class Swapped(Region):
     cdef readonly int width
+    cdef public bint labelled
 
     def __init__(self, Region inner not None, int width):
         describe(self, inner.count, <Item>inner.item, inner)
+        self.contents, self.shape, self.step = inner.contents, inner.shape, inner.step
         self.width = width
 
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
@@ -300,6 +379,33 @@ def joined_region(parts):
     return joined
 
 
+cdef inline Region in_memory(Region region):
+    """The region that says where these bytes lie. For a Window, it has other bytes as well."""
+    while type(region) is Window or type(region) is Swapped:
+        region = <Region>region.owner
+    return region
+
+
+cdef inline Items items_of(Region region) noexcept:
+    if region.dense:
+        return Items(<void*>byte_item.layout, <int64_t>region.base, region.nbytes)
+    return Items(<void*>(<Item>region.item).layout, <int64_t>region.origin, region.count)
+
+
+cdef Bounds bounds_in_memory(Region region) noexcept:
+    if region.dense:
+        return Bounds(<int64_t>region.base, <int64_t>region.base + region.nbytes)
+    return bounds_of(items_of(in_memory(region)))
+
+
+cpdef bint may_overlap(Region one, Region other) noexcept:
+    cdef Bounds first = bounds_in_memory(one), second = bounds_in_memory(other)
+    if first.high <= second.low or second.high <= first.low or not (one.nbytes and other.nbytes):
+        return False
+    cdef Items ours = items_of(in_memory(one)), theirs = items_of(in_memory(other))
+    return not (interleave(ours, theirs) or interleave(theirs, ours))
+
+
 cpdef copy(Region source, Region target):
     if source is None or target is None:
         raise TypeError("cannot copy from or to None")
@@ -309,6 +415,9 @@ cpdef copy(Region source, Region target):
         raise ValueError(f"{source.nbytes} bytes do not fit in {target.nbytes}")
     if source.dense and target.dense and abs(<int64_t>(source.base - target.base)) < source.nbytes:
         memmove(target.base, source.base, source.nbytes)
+    elif not (source.dense and target.dense) and may_overlap(source, target):
+        source = source.snapshot()
+        target.write(0, source.base, source.nbytes)
     elif source.dense:
         target.write(0, source.base, source.nbytes)
     elif target.dense:
@@ -345,6 +454,7 @@ cdef inline Region whole_array(object data, bint writable):
     item = item_of_code[<unsigned char>array.descr.code]
     if (
         item is None
+        or array.descr.type_num >= NPY_USERDEF  # another package's type may reuse a letter
         or array.descr.byteorder == NPY_OPPBYTE
         or not array.flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS)
         or (writable and not array.flags & NPY_ARRAY_WRITEABLE)
@@ -352,7 +462,11 @@ cdef inline Region whole_array(object data, bint writable):
         return None
     for axis in range(array.nd):
         count *= array.dimensions[axis]
-    return laid_out(array.data, count, <Item>item, data)
+    cdef Region region = laid_out(array.data, count, <Item>item, data)
+    region.contents = contents_of(region.signature, region.signature)
+    if array.nd > 1:
+        mark_order(region, data.shape, not array.flags & NPY_ARRAY_C_CONTIGUOUS, region.nbytes)
+    return region
 
 
 cdef Region whole_buffer(object data, bint writable):
@@ -372,9 +486,15 @@ cdef Region whole_buffer(object data, bint writable):
     item = untyped_item if code == b"B" else item_of_code[code]
     if item is None or view.format[1] or (writable and view.readonly) or view.len == 0:
         return None
-    if not PyBuffer_IsContiguous(view, b"A"):
+    if view.ndim > 1 or not PyBuffer_IsContiguous(view, b"A"):
         return None
-    return laid_out(<char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner)
+    if code == b"B" and strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0:  # a date, perhaps
+        return None
+    cdef Region region = laid_out(
+        <char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner
+    )
+    region.contents = contents_of(region.signature, region.signature)
+    return region
 
 
 cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
@@ -397,7 +517,13 @@ cdef Region typed_buffer(object data, object given_count, object datatype, bint 
         return None
     if count < 0 or count - 1 > (whole.nbytes - layout.high) // layout.extent:
         return None
-    return laid_out(whole.base, count, <Item>item, whole.owner)
+    cdef Region region = laid_out(whole.base, count, <Item>item, whole.owner)
+    region.contents = contents_of(whole.signature, region.signature)
+    if region.nbytes < whole.nbytes and region.contents >> 8 and is_mislabelled(region.contents):
+        return None  # for type_checks.check_count to judge
+    if whole.shape is not None:
+        mark_order(region, whole.shape, whole.contents & FORTRAN_ORDER, whole.nbytes)
+    return region
 
 
 cpdef Region region_of(object spec, bint writable):

@@ -98,7 +98,7 @@ class Pickle:
         def in_band(part: PickleBuffer) -> bool:
             if part.raw().nbytes < self._threshold:
                 return True
-            buffers.append(buffer.frombuffer(part, readonly=True))
+            buffers.append(buffer(part))
             return False
 
         return self._dumps(obj, max(self._protocol or 5, 5), buffer_callback=in_band), buffers

@@ -4,15 +4,14 @@ import bisect
 import zlib
 from typing import Generic, TypeVar
 
-from mpiaio.datatypes.region import Region, Swapped, Window, copy
+from mpiaio.datatypes.region import Region, Swapped, Window
 
 T = TypeVar("T")
 
 
 def checksum(region: Region) -> int:
     if not region.dense:
-        copy(region, packed := region.scratch(region.count))
-        region = packed
+        region = region.snapshot()
     return zlib.crc32(memoryview(region)) if region.nbytes else 0
 
 

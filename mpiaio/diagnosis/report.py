@@ -177,7 +177,7 @@ class _Report:
     def _message(self, message: inbox.Message) -> str:
         context, source, tag, size = message.envelope
         about = f"tag {tag}, {size} bytes"
-        if message.signature >> 63:
+        if message.signature:
             about = f"part of {signatures.describe_call(message.signature)}"
         sender = _peer(message.sender, source)
         return f"has an unmatched message from {sender}, {about}, on {self._comm(context)}"
@@ -214,4 +214,4 @@ def report() -> Message:
         rank.add_messages()
     except Exception as error:  # looking at a job must never end it
         return {"stack": [], "facts": [f"has failed to describe itself: {error!r}"]}
-    return {"stack": rank.stack, "facts": rank.facts, "strict": signatures.strict}
+    return {"stack": rank.stack, "facts": rank.facts}

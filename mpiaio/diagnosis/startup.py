@@ -91,7 +91,7 @@ def _breakpoint(*args: object, **kwargs: str | None) -> object:
 def _report() -> Message:
     from mpiaio.diagnosis.report import report
 
-    return report()
+    return report() | {"strict": _is_on("MPIAIO_STRICT")}
 
 
 def _mark() -> list[int] | None:

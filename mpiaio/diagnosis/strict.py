@@ -14,7 +14,6 @@ from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.datatypes.region import Region
 from mpiaio.diagnosis.footprints import Footprint, Footprints, checksum
 from mpiaio.diagnosis.last_sends import LastSends
-from mpiaio.engine import signatures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.operation import Operation
 from mpiaio.objects import interception
@@ -75,7 +74,6 @@ class Strict(taps.Tap):
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._forget()
-        signatures.strict = True
         taps.add(self)
         wrappers.install(self, pausable=False)
         interception.install(self._cover_future)

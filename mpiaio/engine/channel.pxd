@@ -16,7 +16,7 @@ cdef class Channel:
     cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=*, uint64_t signature=*)
     cpdef Operation recv(self, buf, int64_t source, int64_t tag, uint64_t signature=*)
     cpdef Operation recv_payload(self, int64_t source, int64_t tag, uint64_t signature=*)
-    cpdef enter(self, int tag, uint64_t signature)
+    cpdef enter(self, int tag, uint64_t signature, uint64_t contents=*)
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1
     cdef Receive new_receive(self, int mode, int64_t source, int64_t tag)
     cdef bint recv_at_once(self, Region region, int source, int tag, uint64_t signature) except -1

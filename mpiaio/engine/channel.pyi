@@ -16,7 +16,7 @@ class Channel:
 
     `rank` is what receivers see as the source; `peers` are whom `dest` and `source` index.
     Buffers are Regions, or anything that `region_of` takes. Ranks and tags are checked.
-    A non-zero `signature` replaces the buffer's: a receive fails if the sender's differs.
+    A non-zero `signature` names a collective call: a receive fails if the sender's differs.
     """
 
     id: int
@@ -54,7 +54,7 @@ class Channel:
 
     def probe_now(self, source: int, tag: int, matched: bool) -> Operation[Any] | None: ...
     def validate(self, rank: int, tag: int, receiving: bool) -> None: ...
-    def enter(self, tag: int, signature: int) -> None:
+    def enter(self, tag: int, signature: int, contents: int = 0) -> None:
         """A collective begins: raise if a peer has begun another in its place."""
 
     def abandon(self, tag: int, error: BaseException) -> None:

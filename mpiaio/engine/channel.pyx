@@ -1,11 +1,11 @@
 """The engine's front door: sends, receives and probes in one matching context."""
 
 from mpiaio.datatypes.payloads cimport encode
-from mpiaio.datatypes.region cimport region_of
+from mpiaio.datatypes.region cimport may_overlap, region_of
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation, anyone_died
 from mpiaio.engine.inbox cimport (
-    INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Message, expect, unmatched
+    INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Call, Message, expect, unmatched
 )
 from mpiaio.engine.matching cimport ANY
 from mpiaio.engine.operation cimport DONE, enter_engine, is_settling, leave_engine, settle
@@ -62,7 +62,7 @@ cdef class Channel:
         cdef Operation operation
         cdef Header header
         header.context, header.source, header.tag = self.id, self.rank, tag
-        header.signature = signature or region.signature
+        header.signature, header.contents = signature, region.contents
         header.urgent = mode == URGENT_MODE
         if peer.outbox.credit < EAGER_LIMIT + ENVELOPE_COST and not is_settling():
             advance()  # a process that only sends has not read its credits yet
@@ -122,7 +122,7 @@ cdef class Channel:
             return from_nobody(True)
         cdef Receive receive = self.new_receive(INTO_BUFFER, source, tag)
         receive.region = region_of(buf, True)
-        receive.signature = signature or receive.region.signature
+        receive.signature = signature
         receive.gives_status = True
         return self.post(receive)
 
@@ -173,6 +173,11 @@ cdef class Channel:
 
     def sendrecv(self, Region outgoing not None, dest, sendtag, buf, source, recvtag):
         self.check(dest, sendtag, False)
+        self.check(source, recvtag, True)
+        if source != PROC_NULL:
+            buf = region_of(buf, True)
+            if may_overlap(outgoing, <Region>buf):
+                outgoing = outgoing.snapshot()
         return exchange(self, self.recv(buf, source, recvtag), outgoing, dest, sendtag)
 
     def sendrecv_object(self, Region outgoing not None, dest, sendtag, source, recvtag):
@@ -193,7 +198,7 @@ cdef class Channel:
         cdef Receive receive = self.new_receive(mode, message.header.source, message.header.tag)
         receive.message = message
         if region is not None:
-            receive.region, receive.signature, receive.gives_status = region, region.signature, True
+            receive.region, receive.gives_status = region, True
         return self.post(receive)
 
     def probe(self, int64_t source, int64_t tag, bint matched):
@@ -219,11 +224,11 @@ cdef class Channel:
         probe.retract()  # another thread took the message
         return None
 
-    cpdef enter(self, int tag, uint64_t signature):
+    cpdef enter(self, int tag, uint64_t signature, uint64_t contents=0):
         if self.pending_error is not None:
             error, self.pending_error = self.pending_error, None
             raise error
-        expect(self, self.id, tag, signature)
+        expect(self, self.id, tag, Call(signature, contents))
 
     def abandon(self, int tag, error):
         from mpiaio.engine.abandonment import abandon  # which sends on channels itself

@@ -82,4 +82,5 @@ def _compare() -> None:
         if (claim := _claims.pop(place, None)) and place not in failures.doomed:
             source, theirs = claim
             if signatures.conflict(ours, theirs):
-                signatures.stray_call(channel, source, place[1], ours, theirs)
+                error = signatures.mismatch(channel, source, ours, theirs, 0, 0)
+                signatures.stray_call(channel, place[1], error)

@@ -6,6 +6,7 @@ had, and reads all, so no order is lost and neither has to give way.
 
 from libc.stdint cimport int64_t, uint32_t
 
+from mpiaio.datatypes.contents cimport clash
 from mpiaio.engine.doorbell cimport add_link, depart, remove_link
 from mpiaio.engine.inbox cimport SENDER_GONE, new_message
 from mpiaio.engine.operation cimport Operation, enter_engine, leave_engine, settle
@@ -76,9 +77,11 @@ cdef class Endpoint(Sink):
             and header.tag == expected.tag
             and header.signature == expected.signature
             and header.length == header.size == self.expected_into.nbytes
+            and not clash(header.contents, self.expected_into.contents)
         ):
             expected.stage = DISAPPOINTED
             return False
+        self.expected_into.contents = header.contents  # as in Receive.conclude
         expected.stage = FILLING if header.length else FULFILLED
         self.outbox.repay(header.size)
         return True

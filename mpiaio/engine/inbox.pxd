@@ -20,6 +20,11 @@ cdef enum:  # why a message cannot be delivered
     OUT_OF_MEMORY = 2
 
 
+cdef struct Call:  # a collective, as one rank began it
+    uint64_t signature
+    uint64_t contents  # of its buffer, if all ranks must give buffers that are alike; or 0
+
+
 cdef class Receive
 
 
@@ -68,4 +73,4 @@ cdef Table unmatched
 cdef object on_loan
 
 cdef Message new_message(const Header* header, object sender, Outbox outbox)
-cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) except -1
+cdef int expect(object channel, uint64_t context, int tag, Call call) except -1

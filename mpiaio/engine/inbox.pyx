@@ -4,6 +4,7 @@ from collections import deque
 
 cimport cython
 
+from mpiaio.datatypes.contents cimport clash
 from mpiaio.datatypes.region cimport new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.matching cimport ANY
@@ -11,8 +12,6 @@ from mpiaio.engine.operation cimport enter_engine, hide_from_collector, leave_en
 from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog
 
 from mpiaio.engine import faults, signatures
-
-cdef uint64_t COLLECTIVE = 1ULL << 63  # set in the signature of a collective call
 
 cdef Table posted = Table()
 cdef Table probes = Table()
@@ -24,12 +23,12 @@ cdef uint64_t counter = 0  # orders receives, and orders messages
 cdef enum:
     REMEMBERED = 256
 
-cdef struct Call:
+cdef struct RecentCall:
     uint64_t context
-    uint64_t signature
     int tag
+    Call call
 
-cdef Call[REMEMBERED] calls
+cdef RecentCall[REMEMBERED] calls
 cdef list call_channels = [None] * REMEMBERED
 cdef uint64_t calls_begun = 0
 
@@ -39,8 +38,17 @@ cdef inline size_t call_index(uint64_t context, int tag) noexcept:
 
 
 cdef inline Call* remembered(uint64_t context, int tag) noexcept:
-    cdef Call* call = &calls[call_index(context, tag)]
-    return call if call.signature and call.context == context and call.tag == tag else NULL
+    cdef RecentCall* recent = &calls[call_index(context, tag)]
+    if recent.call.signature and recent.context == context and recent.tag == tag:
+        return &recent.call
+    return NULL
+
+
+cdef object other_call(object channel, Call ours, const Header* theirs):
+    """The error for a message of another collective than this rank's."""
+    return signatures.mismatch(
+        channel, theirs.source, ours.signature, theirs.signature, ours.contents, theirs.contents
+    )
 
 
 cdef Message new_message(const Header* header, object sender, Outbox outbox):
@@ -67,14 +75,14 @@ cdef class Message:
 
     cdef int arrive(self) except -1:
         self.match_or_queue()
-        if self.receive is not None or not self.header.signature & COLLECTIVE:
+        if self.receive is not None or not self.header.signature:
             return 0
         cdef Call* call = remembered(self.header.context, self.header.tag)
         cdef StrayCall stray
         if call != NULL and call.signature != self.header.signature:
             stray = StrayCall.__new__(StrayCall)
-            stray.channel = call_channels[call_index(call.context, call.tag)]
-            stray.ours, stray.message = call.signature, self
+            stray.channel = call_channels[call_index(self.header.context, self.header.tag)]
+            stray.ours, stray.message = call[0], self
             stray.land()
         return 0
 
@@ -139,34 +147,31 @@ cdef class StrayCall(Operation):
     """A message of another collective than the one that this process began in its position."""
 
     cdef object channel
-    cdef uint64_t ours
+    cdef Call ours
     cdef Message message
 
     cdef int conclude(self) except -1:
         cdef Header* theirs = &self.message.header
         if remembered(theirs.context, theirs.tag) != NULL:  # else it was abandoned meanwhile
-            signatures.stray_call(
-                self.channel, theirs.source, theirs.tag, self.ours, theirs.signature
-            )
+            error = other_call(self.channel, self.ours, theirs)
+            signatures.stray_call(self.channel, theirs.tag, error)
         return 0
 
 
-cdef int expect(object channel, uint64_t context, int tag, uint64_t signature) except -1:
+cdef int expect(object channel, uint64_t context, int tag, Call call) except -1:
     """Note the collective that begins, and raise if a peer has begun another."""
     global calls_begun
     calls_begun += 1
     cdef size_t index = call_index(context, tag)
     replaced = call_channels[index]  # released last, when both records agree again
-    calls[index] = Call(context, signature, tag)
+    calls[index] = RecentCall(context, tag, call)
     call_channels[index] = channel
     cdef Message early = unmatched.first(context, ANY, tag)
     cdef Entry* entry = &early.entries[1] if early is not None else NULL
     while entry != NULL:
         early = <Message>entry.owner
-        if early.header.signature != signature and early.header.signature & COLLECTIVE:
-            raise signatures.mismatch(
-                channel, early.header.source, signature, early.header.signature
-            )
+        if early.header.signature and early.header.signature != call.signature:
+            raise other_call(channel, call, &early.header)
         entry = entry.next
     del replaced
     return 0
@@ -184,11 +189,11 @@ def collectives_begun():
 
 def recent_calls():
     cdef dict found = {}
-    cdef Call call
+    cdef RecentCall recent
     for index in range(REMEMBERED):
-        call, channel = calls[index], call_channels[index]
-        if call.signature:
-            found[call.context, call.tag] = channel, call.signature
+        recent, channel = calls[index], call_channels[index]
+        if recent.call.signature:
+            found[recent.context, recent.tag] = channel, recent.call.signature
     return found
 
 
@@ -196,7 +201,7 @@ def waiting_collectives():
     return {
         ((<Receive>receive).context, (<Receive>receive).wanted_tag)
         for receive in posted_receives()
-        if (<Receive>receive).signature & COLLECTIVE
+        if (<Receive>receive).signature
     }
 
 
@@ -237,7 +242,8 @@ cdef class Receive(Operation):
         if (
             self.mode == INTO_NEW_MEMORY
             or header.size > self.region.nbytes
-            or (header.signature != self.signature and self.signature & COLLECTIVE)
+            or (self.signature and header.signature != self.signature)
+            or clash(header.contents, self.region.contents)
         ):
             message.hold()
         elif message.storage is None:
@@ -262,24 +268,29 @@ cdef class Receive(Operation):
         if self.mode == MATCHED_PROBE:
             self.value = message
             return 0
-        cdef uint64_t theirs = message.header.signature
-        cdef int64_t size = message.header.size
+        cdef Header* theirs = &message.header
+        cdef uint64_t contents = 0 if self.region is None else self.region.contents
+        cdef int64_t size = theirs.size
         if message.fault == SENDER_GONE:
             raise faults.peer_gone(message.sender)
         if message.fault == OUT_OF_MEMORY:
             raise faults.out_of_memory(size)
-        if theirs != self.signature and self.signature & COLLECTIVE:
-            raise signatures.mismatch(self.channel, self.source, self.signature, theirs)
+        if self.signature and theirs.signature != self.signature:
+            raise other_call(self.channel, Call(self.signature, contents), theirs)
         if self.mode == INTO_NEW_MEMORY:
             self.value = message.storage
             return 0
+        if size and clash(theirs.contents, contents):
+            self.nbytes = 0
+            signatures.check_contents(self.channel, self.source, contents, theirs.contents)
         self.nbytes = min(size, self.region.nbytes)
         if message.storage is not None and self.nbytes:
             self.region.write(0, message.storage.base, self.nbytes)
         if size > self.nbytes:
             raise faults.truncated(size, self.nbytes, self.source, self.tag)
-        if theirs != self.signature and theirs and self.signature and size:
-            signatures.other_type(self.channel, self.source, self.tag, self.signature, theirs)
+        if self.signature and size:
+            # A collective may pass these bytes on, and the next rank must hear what they are.
+            self.region.contents = theirs.contents
         return 0
 
     cdef int consume(self) except -1:
@@ -361,4 +372,4 @@ def reset():
     posted, probes, unmatched = Table(), Table(), Table()
     on_loan.clear()
     for index in range(REMEMBERED):
-        calls[index].signature = 0
+        calls[index].call.signature = 0

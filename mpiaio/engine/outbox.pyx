@@ -82,8 +82,7 @@ cdef class Send(Operation):
         """Go on from a copy, so that the program may reuse its buffer."""
         cdef Region region = self.region
         if region is not None:
-            copy = new_block(region.nbytes)
-            region.read(0, copy.base, region.nbytes)
+            copy = region.snapshot()
             self.end_loan()
             self.region = copy
 

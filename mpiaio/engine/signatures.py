@@ -1,19 +1,19 @@
 """What happens when a message's signature is not the one that its receiver expects."""
 
-import sys
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
+from mpiaio.datatypes import type_checks
 
 if TYPE_CHECKING:
     from mpiaio.engine.channel import Channel
 
-Describer = Callable[["Channel", int, int, int], errors.MPIError]
+# Takes the peer's rank, this rank's signature and the peer's, and their buffers' contents or 0.
+Describer = Callable[["Channel", int, int, int, int, int], errors.MPIError]
 
 
-def _unnamed_mismatch(channel: "Channel", source: int, ours: int, theirs: int) -> errors.MPIError:
+def _unnamed_mismatch(channel: "Channel", source: int, *_: int) -> errors.MPIError:
     detail = f"rank {channel.rank} and rank {source} began different collectives"
     return errors.MPIError(errors.ERR_NOT_SAME, detail)
 
@@ -21,8 +21,6 @@ def _unnamed_mismatch(channel: "Channel", source: int, ours: int, theirs: int) -
 mismatch: Describer = _unnamed_mismatch
 describe_call: Callable[[int], str] = hex
 conflict: Callable[[int, int], bool] = int.__ne__
-strict = False  # whether another element type is an error
-_warned: set[tuple[int, int]] = set()
 _unreported: list["Channel"] = []
 
 
@@ -34,12 +32,11 @@ def on_mismatch(
     mismatch, describe_call, conflict = describe, name_call, differ
 
 
-def stray_call(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:
+def stray_call(channel: "Channel", tag: int, error: errors.MPIError) -> None:
     """A peer's message shows that it began another collective, and no receive wants it."""
     from mpiaio.engine.abandonment import interrupt, notify_peers  # they import this module
     from mpiaio.engine.failures import doomed
 
-    error = mismatch(channel, source, ours, theirs)
     if not interrupt(channel, tag, error):
         channel.pending_error = error
         doomed[channel.id, tag] = error.error_class, error.detail  # it may be between two steps
@@ -58,24 +55,6 @@ def reset() -> None:
     _unreported.clear()
 
 
-def other_type(channel: "Channel", source: int, tag: int, ours: int, theirs: int) -> None:
-    """A receive's element type is not its sender's."""
-    if (ours, theirs) in _warned and not strict:
-        return
-    from mpiaio.datatypes.signatures import signature_name
-
-    text = (
-        f"type mismatch: rank {channel.rank} received as {signature_name(ours)} what rank {source} "
-        f"sent as {signature_name(theirs)}, with tag {tag}"
-    )
-    if strict:
-        raise errors.MPIError(errors.ERR_TYPE, f"strict: {text}")
-    _warned.add((ours, theirs))
-    warnings.warn(text, RuntimeWarning, stacklevel=_program_depth())
-
-
-def _program_depth() -> int:
-    frame, depth = sys._getframe(1), 1
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("mpiaio."):
-        frame, depth = frame.f_back, depth + 1
-    return depth
+def check_contents(channel: "Channel", source: int, ours: int, theirs: int) -> None:
+    """Raise if a receive would garble the values of its message."""
+    type_checks.check_copy(f"sending rank {source}", theirs, f"receiving rank {channel.rank}", ours)

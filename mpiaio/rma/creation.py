@@ -10,6 +10,7 @@ from typing import Any, Final, NamedTuple
 from mpiaio import errors
 from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
+from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
 from mpiaio.engine.channel import Channel
 from mpiaio.rma import capacity, node_memory
@@ -35,6 +36,7 @@ class _Part(NamedTuple):
     contiguous: bool = True
     letterbox: str | None = None
     pools: dict[str, int] | None = None
+    elements: Elements | None = None  # of the program's array, if it is more than bytes
 
 
 class _Agreement:
@@ -94,6 +96,8 @@ def _window(team: Team, parts: Sequence[_Part], mapped: dict[int, Target]) -> Wi
             mapped.get(rank) or RemoteTarget(rank, part.size, part.disp_unit, channel)
             for rank, part in enumerate(parts)
         ]
+    for target, part in zip(targets, parts, strict=True):
+        target.elements = part.elements
     return Window(team, channel, flavor, mapped[team.rank], targets)
 
 
@@ -103,6 +107,9 @@ async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Win
     with agreement.attempt():
         exposed = buffer() if memory is None else buffer.frombuffer(memory)
         part = _checked_part(flavor, exposed.nbytes, disp_unit)
+        elements = Elements() if memory is None else expose(memory, True).elements
+        if elements.signature or elements.swap_width:
+            part = part._replace(elements=elements)
     parts = await agreement.meet_with_parts(part)
     queue = buffer.allocate(control_size(team.size), clear=True)
     control = Control(queue.address, team.size, queue, shared=False)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
+from mpiaio.datatypes import type_checks
 from mpiaio.errors import MPIError
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ def negative_count(count: int) -> MPIError:
 
 def does_not_fit(size: int, room: int, name: str) -> MPIError:
     return MPIError(errors.ERR_TRUNCATE, f"{size} bytes do not fit the {name}, which has {room}")
+
+
+def check_contents(origin: int, given: int, target: int, held: int) -> None:
+    type_checks.check_copy(f"origin rank {origin}", given, f"the window of rank {target}", held)
 
 
 def other_elements(name: str, given: object, wanted: object) -> MPIError:

@@ -11,7 +11,7 @@ import msgpack
 
 from mpiaio.datatypes import transfer
 from mpiaio.datatypes.buffers import item_of
-from mpiaio.datatypes.region import Item, Region, copy
+from mpiaio.datatypes.region import Item, Region
 from mpiaio.engine.channel import URGENT, Channel
 from mpiaio.engine.operation import Operation
 
@@ -33,7 +33,8 @@ GONE: Final = 9
 
 INLINE_LIMIT: Final = 8192  # larger data is not copied into the request, which gives its size
 
-Place = tuple[int, int, bytes]  # a byte offset, a count and a datatype
+# A byte offset, a count, a datatype, and the contents of the origin's buffer.
+Place = tuple[int, int, bytes, int]
 
 
 def tell(channel: Channel, rank: int, *request: object) -> Operation[None]:
@@ -49,18 +50,14 @@ def decode(payload: Region) -> Any:
 
 
 def inline(data: Region) -> memoryview:
-    if data.dense:
-        return memoryview(data)
-    packed = data.scratch(data.count)
-    copy(data, packed)
-    return memoryview(packed)
+    return memoryview(data if data.dense else data.snapshot())
 
 
-def describe(place: Region) -> Place:
+def describe(place: Region, buffer: Region) -> Place:
     """A place whose addresses count from the start of the window."""
     offset = place.address - place.item.layout.start
     signed = (offset + 2**63) % 2**64 - 2**63  # an address is unsigned
-    return signed, place.count, _packed_type(place.item)
+    return signed, place.count, _packed_type(place.item), buffer.contents
 
 
 @functools.lru_cache(32)

@@ -51,8 +51,7 @@ class RemoteTarget(Target):
         return data.nbytes, self._track(self._channel.send(data, self.rank, tag, URGENT))
 
     def _fetch(self, result: Region, tag: int, sent: Operation[None] = DONE) -> Operation[None]:
-        # The result's signature is left out: the target answers with untyped or other items.
-        arrival = self._channel.recv(result.part(0, result.nbytes), self.rank, tag + 1)
+        arrival = self._channel.recv(result, self.rank, tag + 1)
         return self._track(start(self._fetched(arrival, tag, sent)))
 
     async def _fetched(self, arrival: Operation[None], tag: int, sent: Operation[None]) -> None:
@@ -74,15 +73,20 @@ class RemoteTarget(Target):
         self._unconfirmed = False
         self._request(kind, tag)
 
+    def fit(self, place: Region) -> Region:
+        if self.elements is not None:
+            self.elements.mark(place)  # the target converts the byte order
+        return place
+
     def put(self, data: Region, place: Region) -> Operation[None]:
         tag = self._new_tag()
         carried, sent = self._carry(data, tag)
-        self._request(protocol.PUT, tag, describe(place), carried)
+        self._request(protocol.PUT, tag, describe(place, data), carried)
         self._unconfirmed = True
         return sent
 
     def get(self, place: Region, result: Region) -> Operation[None]:
-        tag, where = self._new_tag(), describe(place)
+        tag, where = self._new_tag(), describe(place, result)
         fetch = self._fetch(result, tag)
         self._request(protocol.GET, tag, where)
         return fetch
@@ -90,7 +94,7 @@ class RemoteTarget(Target):
     def update(
         self, operand: Region | None, place: Region, result: Region | None, reduction: Reduction
     ) -> Operation[None]:
-        tag, where = self._new_tag(), describe(place)
+        tag, where = self._new_tag(), describe(place, operand or result or place)
         carried, sent = (b"", DONE) if operand is None else self._carry(operand, tag)
         completion = sent if result is None else self._fetch(result, tag, sent)
         self._request(protocol.UPDATE, tag, where, carried, reduction.code, result is not None)
@@ -103,7 +107,8 @@ class RemoteTarget(Target):
     ) -> Operation[None]:
         tag = self._new_tag()
         fetch = self._fetch(result, tag)
-        self._request(protocol.SWAP, tag, describe(place), inline(operand), inline(expected))
+        where = describe(place, operand)
+        self._request(protocol.SWAP, tag, where, inline(operand), inline(expected))
         return fetch
 
     def flush(self, local: bool) -> Operation[None]:

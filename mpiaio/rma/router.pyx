@@ -4,9 +4,10 @@ cimport cython
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from libc.stdint cimport int64_t
 
+from mpiaio.datatypes.contents cimport clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.layout cimport Layout
-from mpiaio.datatypes.region cimport Region, region_of
+from mpiaio.datatypes.region cimport Region, may_overlap, region_of
 from mpiaio.engine.operation cimport DONE
 from mpiaio.engine.progress cimport poll
 from mpiaio.rma.target cimport Target
@@ -14,6 +15,7 @@ from mpiaio.transport.system cimport fence
 
 from mpiaio import constants
 from mpiaio.datatypes import buffers, op as ops, reduction as reductions, region as regions
+from mpiaio.datatypes import type_checks
 from mpiaio.engine.faults import bad_rank
 from mpiaio.rma import faults
 
@@ -54,7 +56,8 @@ cdef Region place_at(Target target, object spec, Region like):
         offset = checked_offset(target, disp, count, item.layout)
     except OverflowError:
         raise faults.outside_window(target, disp, item.layout.span(count)) from None
-    return region_at(target.base + offset, count, item, target.owner)
+    cdef Region place = region_at(target.base + offset, count, item, target.owner)
+    return place if target.elements is None else target.fit(place)
 
 
 cdef inline int check_fit(Region source, Region destination, str name) except -1:
@@ -63,7 +66,7 @@ cdef inline int check_fit(Region source, Region destination, str name) except -1
     return 0
 
 
-cdef inline bint clash(Region one, Region other) noexcept:
+cdef inline bint labels_differ(Region one, Region other) noexcept:
     return one.signature != other.signature and one.signature and other.signature
 
 
@@ -71,7 +74,9 @@ cdef Region single(object spec, bint writable, str name, Region like):
     cdef Region region = region_of(spec, writable)
     if region.count != 1:
         raise ValueError(f"{name}: expecting a single element, got {region.count}")
-    if like is not None and (region.nbytes != like.nbytes or clash(region, like)):
+    if like is not None and clash(like.contents, region.contents):
+        type_checks.check_copy("the first buffer", like.contents, f"`{name}`", region.contents)
+    if like is not None and (region.nbytes != like.nbytes or labels_differ(region, like)):
         raise ValueError(f"{name}: expecting a {like.datatype!r}, got a {region.datatype!r}")
     return region
 
@@ -101,12 +106,20 @@ cdef class Router:
         self.accessed = self.fenced
         return moved.nbytes != 0
 
+    cdef inline int check_contents(self, Region buffer, Target target, Region place) except -1:
+        if clash(buffer.contents, place.contents) and buffer.nbytes and place.nbytes:
+            faults.check_contents(self.rank, buffer.contents, target.rank, place.contents)
+        return 0
+
     def put(self, origin, int64_t rank, spec):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
         cdef Region data = region_of(origin, False), place = place_at(target, spec, data)
+        self.check_contents(data, target, place)
         check_fit(data, place, "target")
+        if rank == self.rank and may_overlap(data, place):
+            data = data.snapshot()
         return target.put(data, place) if self.begin(data) else DONE
 
     def get(self, origin, int64_t rank, spec):
@@ -114,22 +127,35 @@ cdef class Router:
             return DONE
         cdef Target target = self.open_target(rank)
         cdef Region result = region_of(origin, True), place = place_at(target, spec, result)
+        self.check_contents(result, target, place)
         check_fit(place, result, "origin")
         return target.get(place, result) if self.begin(place) else DONE
 
     cdef update(self, Target target, Region operand, Region place, Region result, op):
         if operand is not None:
+            self.check_contents(operand, target, place)
             check_fit(operand, place, "target")
         if result is not None:
+            self.check_contents(result, target, place)
             check_fit(place, result, "result")
         if place.nbytes == 0:
             self.begin(place)
             return DONE
         cdef Reduction reduction = reduction_for(op, place.datatype, True)
-        if operand is not None and (clash(operand, place) or operand.nbytes % reduction.unit):
+        if operand is not None and (
+            labels_differ(operand, place) or operand.nbytes % reduction.unit
+        ):
             raise faults.other_elements("origin", operand.datatype, place.datatype)
-        if result is not None and clash(result, place):
+        if result is not None and labels_differ(result, place):
             raise faults.other_elements("result", result.datatype, place.datatype)
+        if is_mislabelled(place.contents):
+            reductions.check_operand(op, place)
+        if operand is not None and is_mislabelled(operand.contents):
+            reductions.check_operand(op, operand)
+        if operand is not None and (
+            may_overlap(operand, place) or (result is not None and may_overlap(operand, result))
+        ):
+            operand = operand.snapshot()
         self.begin(place)
         return target.update(None if op._state is NO_OP else operand, place, result, reduction)
 
@@ -174,6 +200,7 @@ cdef class Router:
         cdef Region place = place_at(target, PyNumber_Index(disp), operand)
         if place.datatype._state.scalar is None:
             raise faults.not_swappable(place.datatype)
+        self.check_contents(operand, target, place)
         self.begin(place)
         return target.swap(operand, expected, place, old)
 

@@ -11,7 +11,7 @@ from typing import Any, Final
 from mpiaio import errors
 from mpiaio.datatypes import op
 from mpiaio.datatypes.kernels import Reduction
-from mpiaio.datatypes.reduction import reduction_for
+from mpiaio.datatypes.reduction import check_operand, reduction_for
 from mpiaio.datatypes.region import Block, Region, bytes_region
 from mpiaio.engine import failures
 from mpiaio.engine.channel import Channel
@@ -19,7 +19,7 @@ from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation, start_shielded
 from mpiaio.engine.services import Service
 from mpiaio.engine.shield import Shielded
-from mpiaio.rma import protocol
+from mpiaio.rma import faults, protocol
 from mpiaio.rma.attachments import Attachments
 from mpiaio.rma.desk import LockDesk
 from mpiaio.rma.protocol import Place
@@ -94,21 +94,34 @@ class Server:
         serving.then(Shielded(lambda _: self._tell_self(protocol.RESUME, origin)))
         return False
 
-    def _locate(self, place: Place) -> Region:
-        offset, count, datatype = place
+    def _locate(self, origin: int, place: Place, operation: op.Op = op.REPLACE) -> Region:
+        """In a dynamic window, the origin could not check the range or the elements itself."""
+        offset, count, datatype, contents = place
         item = protocol.item_from(datatype)
-        region = self._attachments.region(self._own.base + offset, count, item)
-        if region is None:
+        found = self._attachments.region(self._own.base + offset, count, item)
+        if found is None:
             low, high = item.layout.span(count)
             detail = (
                 f"rank {self._own.rank} has not attached {offset + low:#x} to {offset + high:#x}"
             )
             raise errors.MPIError(errors.ERR_RMA_RANGE, detail)
-        return region
+        region, arrays = found
+        views = []
+        for elements in arrays:
+            elements.mark(region)
+            faults.check_contents(origin, contents, self._own.rank, region.contents)
+            check_operand(operation, region)
+            views.append(elements.in_native_order(region))
+        if len({type(view) for view in views}) > 1:
+            detail = f"one access reaches arrays of both byte orders on rank {self._own.rank}"
+            raise errors.MPIError(errors.ERR_TYPE, detail)
+        return views[0]
 
-    async def _locate_for(self, origin: int, tag: int, place: Place, data: bytes | int) -> Region:
+    async def _locate_for(
+        self, origin: int, tag: int, place: Place, data: bytes | int, operation: op.Op = op.REPLACE
+    ) -> Region:
         try:
-            return self._locate(place)
+            return self._locate(origin, place, operation)
         except errors.MPIError:
             await self._receive(origin, tag, data)  # the origin's send must complete all the same
             raise
@@ -137,7 +150,10 @@ class Server:
 
     async def _get(self, origin: int, tag: int, where: Place) -> None:
         try:
-            await self._channel.send(self._locate(where), origin, tag + 1)
+            place = self._locate(origin, where)
+            if origin == self._own.rank:  # the origin's buffer may overlap it
+                place = place.snapshot()
+            await self._channel.send(place, origin, tag + 1)
         except Exception as error:
             self._refuse(origin, tag, error, fetching=True)
 
@@ -145,7 +161,7 @@ class Server:
         self, origin: int, tag: int, where: Place, data: bytes | int, code: int, fetching: bool
     ) -> None:
         try:
-            place = await self._locate_for(origin, tag, where, data)
+            place = await self._locate_for(origin, tag, where, data, _OPS[code])
             reduction = reduction_for(_OPS[code], place.datatype, one_sided=True)
             if not fetching and (combining := self._combining(place, data, reduction)):
                 await self._channel.recv(combining, origin, tag)
@@ -169,7 +185,7 @@ class Server:
         self, origin: int, tag: int, where: Place, operand: bytes, expected: bytes
     ) -> None:
         try:
-            place = self._locate(where)
+            place = self._locate(origin, where)
             old = place.scratch(1)
             self._own.swap(bytes_region(operand), bytes_region(expected), place, old)
             self._channel.send(old, origin, tag + 1)

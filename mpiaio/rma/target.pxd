@@ -11,8 +11,10 @@ cdef class Target:
     cdef readonly int64_t size, disp_unit
     cdef readonly object owner
     cdef readonly Control control
+    cdef public object elements
     cdef public bint locked, started
 
+    cpdef Region fit(self, Region place)
     cpdef put(self, Region data, Region place)
     cpdef get(self, Region place, Region result)
     cpdef update(self, Region operand, Region place, Region result, Reduction reduction)

@@ -1,3 +1,4 @@
+from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.kernels import Reduction
 from mpiaio.datatypes.region import Region
 from mpiaio.engine.operation import Operation
@@ -15,6 +16,7 @@ class Target:
     base: int
     owner: object
     control: Control
+    elements: Elements | None  # of the array that is the part, if it is more than bytes
     locked: bool  # this process has a passive-target epoch on it
     started: bool  # it is in the group of this process's Start
 
@@ -27,6 +29,9 @@ class Target:
         owner: object = None,
         control: Control | None = None,
     ) -> None: ...
+    def fit(self, place: Region) -> Region:
+        """Items within the part, with what `elements` says of their type and byte order."""
+
     def put(self, data: Region, place: Region) -> Operation[None]: ...
     def get(self, place: Region, result: Region) -> Operation[None]: ...
     def update(

@@ -6,6 +6,7 @@ address alone, so all who change it, and the target for those who are far away, 
 
 from libc.string cimport memcmp, memcpy, memmove
 
+from mpiaio.datatypes.region cimport may_overlap
 from mpiaio.engine.operation cimport DONE
 from mpiaio.transport.system cimport fence
 
@@ -35,6 +36,10 @@ cdef class Target:
         self.rank, self.size, self.disp_unit = rank, size, disp_unit
         self.base, self.owner, self.control = base, owner, control
 
+    cpdef Region fit(self, Region place):
+        self.elements.mark(place)
+        return self.elements.in_native_order(place)
+
     cpdef put(self, Region data, Region place):
         transfer(data, place)
         return DONE
@@ -49,6 +54,10 @@ cdef class Target:
         cdef int64_t end = changed if result is None else place.nbytes
         cdef int64_t offset = 0, size, most = STAGE_SIZE - STAGE_SIZE % reduction.unit
         cdef Kernel kernel
+        if result is not None and may_overlap(result, place):
+            before = place.scratch(place.count)
+            self.update(operand, place, before, reduction)
+            return self.get(before, result)
         while offset < end:
             if offset < changed:
                 kernel, size = reduction.kernel, min(changed - offset, most)
@@ -96,20 +105,20 @@ cdef class Target:
         self.control.leave()
 
     cpdef swap(self, Region operand, Region expected, Region place, Region result):
-        cdef char[STAGE_SIZE] stage, old
+        cdef char[STAGE_SIZE] stage, old, found
         cdef int64_t size = place.nbytes
-        if size > STAGE_SIZE or not place.dense:
+        if size > STAGE_SIZE:
             raise ValueError(f"cannot swap these {size} bytes as one element")
         operand.read(0, stage, size)
         expected.read(0, old, size)
-        if is_word(place.base, size):
+        if place.dense and is_word(place.base, size):
             swap_word(place.base, stage, old, size)
         else:
             self.control.enter()
-            if memcmp(place.base, old, size) == 0:
-                memcpy(place.base, stage, size)
-            else:
-                memcpy(old, place.base, size)
+            place.read(0, found, size)
+            if memcmp(found, old, size) == 0:
+                place.write(0, stage, size)
+            memcpy(old, found, size)
             self.control.leave()
         result.write(0, old, size)
         return DONE

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final, Self
 from mpiaio import errors
 from mpiaio.comm.group import Group
 from mpiaio.constants import PROC_NULL
+from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.specs import Buffer
 from mpiaio.engine.operation import Operation, start
@@ -115,7 +116,7 @@ class Win(
         Raises:
             Exception: `ERR_RMA_ATTACH` if it overlaps memory that is attached.
         """
-        self._attachments().attach(buffer.frombuffer(memory))
+        self._attachments().attach(buffer.frombuffer(memory), expose(memory, True).elements)
 
     def Detach(self, memory: Buffer) -> None:
         """Take memory out of a dynamic window.

@@ -9,6 +9,7 @@ from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.group import GroupState
 from mpiaio.constants import PROC_NULL
+from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.region import Block
 from mpiaio.engine import failures
@@ -51,7 +52,7 @@ class Window(Router):
         self._starting: Operation[None] = DONE
         self._exposure: list[Operation[None]] | None = None
         self.attachments = Attachments()
-        self.attachments.attach(self.memory_of(own))
+        self.attachments.attach(self.memory_of(own), own.elements or Elements())
         mapped = {own, *targets}.difference(self._remote)
         self._desk = LockDesk(channel, list(mapped))
         self._server = Server(channel, own, self.attachments, self._desk)

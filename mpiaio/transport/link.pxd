@@ -6,7 +6,8 @@ from mpiaio.datatypes.region cimport Region
 cdef struct Header:
     uint64_t context
     int64_t size  # of the whole message
-    uint64_t signature  # the element type, or the collective call
+    uint64_t signature  # the collective call, or 0
+    uint64_t contents  # of the sender's buffer: see datatypes/contents.pxd
     uint32_t id  # the sender's number for a message that takes several frames
     int32_t source
     int32_t tag

@@ -36,7 +36,7 @@ from mpiaio.transport.trials cimport (
 )
 
 cdef enum:
-    INLINE = 80
+    INLINE = 72  # with the header, it fills two cache lines
     BYTES_PER_SLOT = 1024  # of the long area
     SHORT_CAPACITY = 32768
     MOST_SLOTS = 512

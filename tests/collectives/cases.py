@@ -24,11 +24,11 @@ def teams(sizes=SIZES):
             comm.Free()
 
 
-def forcing(collective):
+def forcing(collective, sizes=SIZES):
     """Each team, with each of a collective's algorithms forced in turn."""
     for algorithm in selection.algorithms_of(collective):
         with mock.patch.dict(os.environ, {selection.SETTING: f"{collective}={algorithm}"}):
-            yield from teams()
+            yield from teams(sizes)
 
 
 def roots(comm):

@@ -67,7 +67,7 @@ def test_point_to_point_forms():
             assert sent(spec) == expected.tobytes()
     assert sent([None, 0, MPI.INT]) == sent(np.zeros((0, 3))) == b""
     assert sent(np.float64(1.5)) == sent(np.array(1.5)) == np.array(1.5).tobytes()
-    assert sent(np.array([5], "M8[s]")) == np.array([5]).tobytes()
+    assert sent([np.array([5], "M8[s]"), MPI.INT64_T]) == np.array([5]).tobytes()
 
 
 def test_fortran_arrays_go_in_memory_order():
@@ -75,7 +75,7 @@ def test_fortran_arrays_go_in_memory_order():
     assert sent(data) == sent(DLPackOnly(data)) == data.tobytes("F")
 
 
-def test_random_views_go_in_c_order_and_native_byte_order():
+def test_random_views_go_in_the_order_of_their_empty_like_and_in_native_byte_order():
     rng = random.Random(1)
     for _ in range(400):
         dtype = np.dtype(rng.choice("<>") + rng.choice(["i1", "u2", "i4", "f2", "f8", "c8", "c16"]))
@@ -84,7 +84,7 @@ def test_random_views_go_in_c_order_and_native_byte_order():
         index = tuple(slice(None, None, rng.choice([1, 2, 3, -1, -2])) for _ in shape)
         axes = rng.sample(range(len(shape)), len(shape))
         view = whole[index].transpose(axes)
-        order = "F" if view.flags.f_contiguous else "C"
+        order = "F" if np.empty_like(view).flags.f_contiguous else "C"
         native = dtype.newbyteorder("=")
         region = region_of(rng.choice([view, memoryview(view)]), True)
         assert packed(region) == view.astype(native).tobytes(order)

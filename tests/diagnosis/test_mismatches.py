@@ -1,7 +1,6 @@
-"""The checks that are on by default: collectives that differ, and element types that differ."""
+"""Collectives that differ between ranks."""
 
 import time
-import warnings
 
 import numpy as np
 import pytest
@@ -31,18 +30,6 @@ def test_mismatches_name_both_sides():
         twin = world.Dup()
         time.sleep(0.1 * twin.rank)
         calls[1](twin)
-
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        for datatype in (MPI.BYTE, MPI.PACKED, MPI.DOUBLE, MPI.INT64_T, MPI.INT64_T):
-            if world.rank == 0:
-                world.Send(data, 1)
-            else:
-                world.Recv([result, datatype], 0)
-    assert len(seen) == world.rank
-    for warning in seen:
-        assert "MPI_DOUBLE" in str(warning.message) and "int64" in str(warning.message)
-        assert warning.filename == __file__
 
 
 @pytest.mark.parametrize("ending", ["", "MPI.Finalize()"])

@@ -32,7 +32,7 @@ async def test_mistakes_raise():
     time.sleep(0.1)
     assert not request.Test()  # synchronous
     comm.Barrier()
-    with pytest.raises(MPI.Exception, match=r"as MPI_LONG .* sent as MPI_DOUBLE") as caught:
+    with pytest.raises(MPI.Exception, match=r"has MPI_DOUBLE .* has MPI_LONG") as caught:
         comm.Recv(np.zeros(16, np.int64), other)
     assert caught.value.error_class == MPI.ERR_TYPE
     request.Wait()

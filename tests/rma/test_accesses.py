@@ -245,13 +245,13 @@ def test_bad_arguments_are_named():
             (MPI.ERR_RANK, win.Put, one(), 2),
             (MPI.ERR_RANK, win.Get, one(), MPI.ANY_SOURCE),
             (MPI.ERR_COUNT, win.Put, one(), right, (at, -1)),
-            (MPI.ERR_TRUNCATE, win.Put, np.ones(2), right, (at, 1)),
+            (MPI.ERR_TRUNCATE, win.Put, np.ones(2, "i8"), right, (at, 1)),
             (MPI.ERR_TRUNCATE, win.Get, one(), right, (at, 2)),
             (MPI.ERR_TYPE, win.Put, one(), right, (at, 1, MPI.INT.Create_contiguous(2))),
             (MPI.ERR_TYPE, win.Accumulate, one(), right, (at, 1, MPI.DOUBLE)),
             (MPI.ERR_TYPE, win.Compare_and_swap, *[[one(), pair]] * 3, right, at),
             (MPI.ERR_OP, win.Accumulate, one(), right, at, mine),
-            (MPI.ERR_OP, win.Accumulate, np.ones(1), right, at, MPI.BAND),
+            (MPI.ERR_OP, win.Accumulate, [one(), "d"], right, at, MPI.BAND),
         ):
             with raises_class(error_class):
                 call(*arguments)

@@ -1,0 +1,114 @@
+"""The errors for buffers whose values a call would garble. contents.pxd detects most of them.
+
+`rc.check_types` is read only once a fault is found, so it costs nothing and may change at any time.
+"""
+
+from collections.abc import Sequence
+from typing import Final
+
+from mpiaio import errors
+from mpiaio.datatypes.region import Region, decode_contents, find_clash
+from mpiaio.datatypes.signatures import BYTE_LABELS, array_name, real_part, signature_name
+from mpiaio.options import rc
+
+_ON_PURPOSE: Final = (
+    "To reinterpret the bits on purpose, pass array.view(dtype) or [array, MPI.BYTE], "
+    "or set mpiaio.rc.check_types = False"
+)
+_IN_MEMORY_ORDER: Final = (
+    "To use the memory's order on purpose, pass array.ravel('K') or [array, MPI.BYTE], "
+    "or set mpiaio.rc.check_types = False"
+)
+
+
+class ContentsError(errors.MPIValueError):
+    """`ERR_TYPE` for what an array holds."""
+
+    def __init__(self, code: int = errors.ERR_TYPE, detail: str = "") -> None:
+        super().__init__(code, detail)
+
+
+def describe(contents: int) -> str:
+    held, label, _ = decode_contents(contents)
+    if held and held != label:
+        return f"an array of {array_name(held)}, labelled {signature_name(label)}"
+    return signature_name(label)
+
+
+def mismatch(source: str, sent: int, target: str, wanted: int) -> ContentsError | None:
+    """The error, if any, for a copy between two buffers, each given by name and contents."""
+    clash = find_clash(sent, wanted)
+    if clash is None or not rc.check_types:
+        return None
+    if clash == "elements":
+        return ContentsError(
+            detail=f"type mismatch: {source} has {describe(sent)}, "
+            f"but {target} has {describe(wanted)}. {_ON_PURPOSE}"
+        )
+    ours, theirs = ("Fortran", "C") if decode_contents(sent)[2] else ("C", "Fortran")
+    return ContentsError(
+        detail=f"order mismatch: {source} has an array in {ours} order, but {target} has one of "
+        f"that shape in {theirs} order. Give both one order, as np.ascontiguousarray does. "
+        f"{_IN_MEMORY_ORDER}"
+    )
+
+
+def check_copy(source: str, sent: int, target: str, wanted: int) -> None:
+    if (error := mismatch(source, sent, target, wanted)) is not None:
+        raise error
+
+
+def check_count(regions: Sequence[Region], nbytes: int, itemsize: int) -> None:
+    """Refuse a label of another width than an array's elements, unless it covers all of them.
+
+    A program that passes `[int64_array, n, MPI.INT]` means n elements, and would move n / 2.
+    """
+    for region in regions:
+        if not (region.mislabelled and region.nbytes):
+            continue
+        held, label, _ = decode_contents(region.contents)
+        if label in BYTE_LABELS or real_part(held) == real_part(label):
+            continue
+        state = region.datatype._state
+        if state.layout.size == state.element_count * itemsize or not rc.check_types:
+            continue
+        if (covered := sum(each.nbytes for each in regions)) < nbytes:
+            raise ContentsError(
+                detail=f"the count covers {covered} of the {nbytes} bytes of "
+                f"{describe(region.contents)}, which has another width. "
+                f"Leave the datatype out. {_ON_PURPOSE}"
+            )
+        return
+
+
+def check_fortran_blocks(block: Region, own: Region, blocks: int) -> None:
+    """Refuse a Fortran-order array that is meant to have a rank's buffer at each first index.
+
+    Blocks follow one another in memory, so they would cut across its last axis instead.
+    """
+    axes = [length for length in block.shape or () if length > 1]
+    own_axes = [length for length in own.shape or () if length > 1] or [own.count]
+    is_typed = decode_contents(own.contents)[1]
+    if is_typed and axes == [blocks, *own_axes] != [*own_axes, blocks] and rc.check_types:
+        raise ContentsError(
+            detail=f"order mismatch: the array of shape {block.shape} is in Fortran order, so "
+            f"array[rank] is not a rank's block. Use C order, as np.ascontiguousarray does. "
+            f"{_IN_MEMORY_ORDER}"
+        )
+
+
+def refuse_reduction(op: str, region: Region) -> None:
+    if rc.check_types:
+        held = array_name(decode_contents(region.contents)[0])
+        element = region.datatype._state.element
+        raise ContentsError(
+            detail=f"{op} would treat an array of {held} as {element.name}. "
+            "Convert the array with astype. To reinterpret the bits on purpose, pass "
+            "array.view(dtype), or set mpiaio.rc.check_types = False"
+        )
+
+
+def refuse_bare(what: str, advice: str) -> None:
+    """An array of a type that MPI lacks was given without a datatype."""
+    if rc.check_types:
+        raise ContentsError(detail=f"MPI has no datatype for {what}: {advice}")

@@ -1,0 +1,81 @@
+"""Messages between arrays that differ in what they hold, or that overlap."""
+
+import numpy as np
+import pytest
+from mpi_checks import raises_class
+
+from mpiaio import MPI
+
+
+def _persistent(request):
+    request.Start()
+    request.Wait()
+
+
+def _partitioned_send(comm, buf):
+    request = comm.Psend_init(buf, 2, 1, 0)
+    request.Start()
+    request.Pready_list([0, 1])
+    request.Wait()
+
+
+FORMS = [
+    (lambda c, a: c.Send(a, 1), lambda c, a: c.Recv(a, 0)),
+    (lambda c, a: c.Ssend(a, 1), lambda c, a: c.Irecv(a).Wait()),
+    (lambda c, a: c.Bsend(a, 1), lambda c, a: c.Mprobe().Recv(a)),
+    (lambda c, a: _persistent(c.Send_init(a, 1)), lambda c, a: _persistent(c.Recv_init(a))),
+    (
+        lambda c, a: c.Sendrecv_replace(a, 1, source=MPI.PROC_NULL),
+        lambda c, a: c.Sendrecv_replace(a, MPI.PROC_NULL),
+    ),
+    (_partitioned_send, lambda c, a: _persistent(c.Precv_init(a, 2, 0, 0))),
+]
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_every_form_of_receive_refuses_other_elements_or_another_order():
+    comm = MPI.COMM_WORLD
+    MPI.Attach_buffer(MPI.BUFFER_AUTOMATIC)
+    for send, receive in FORMS:
+        for shape in ((2, 3), (400, 300)):
+            sent = np.arange(np.prod(shape)).reshape(shape)
+            for wrong, words in [
+                (np.zeros(shape), ("int64", "float64")),
+                (np.zeros(shape, "c16"), ("int64", "complex128")),
+                (np.zeros(shape, "i8", order="F"), ("C order", "Fortran order")),
+            ]:
+                if comm.rank == 0:
+                    send(comm, sent)
+                    send(comm, sent)
+                    continue
+                with raises_class(MPI.ERR_TYPE) as caught:
+                    receive(comm, wrong)
+                assert all(word in str(caught.value) for word in ("rank 0", "rank 1", *words))
+                assert not wrong.any()
+                receive(comm, right := np.zeros_like(sent))
+                assert np.array_equal(right, sent)
+    MPI.Detach_buffer()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_narrower_type_is_not_taken_for_a_short_buffer():
+    comm = MPI.COMM_WORLD
+    for send, receive in FORMS[:2] + FORMS[3:]:
+        if comm.rank == 0:
+            send(comm, np.ones(4))
+        else:
+            with raises_class(MPI.ERR_TYPE, "float32"):
+                receive(comm, np.zeros(4, "f4"))
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_sendrecv_with_buffers_that_overlap():
+    comm = MPI.COMM_WORLD
+    peer = 1 - comm.rank
+    for length in (4, 3000, 600_000):
+        for sent, received in [np.s_[:, :], np.s_[:-1, 1:], np.s_[1:, :-1], np.s_[:-2:2, 2::2]]:
+            data, theirs = (np.arange(length) + rank * 10**6 for rank in (comm.rank, peer))
+            if comm.rank:
+                comm.Probe(peer)  # so that its receive completes before its send begins
+            comm.Sendrecv(data[sent], peer, 0, data[received], peer)
+            assert np.array_equal(data[received], theirs[sent])
