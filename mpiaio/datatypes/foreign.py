@@ -43,6 +43,20 @@ class ForeignArray(NamedTuple):
         return math.prod(self.shape) * self.itemsize
 
 
+class _Export:
+    """Keeps a DLPack array's memory alive.
+
+    It may be dropped while an exception propagates. A capsule's destructor that runs Python would
+    clear that exception, so the capsule goes in `__del__`, around which the interpreter saves it.
+    """
+
+    def __init__(self, array: object, capsule: object) -> None:
+        self._array, self._capsule = array, capsule
+
+    def __del__(self) -> None:
+        del self._capsule
+
+
 def _span(address: int, nbytes: int) -> Span:
     return Span()._point_at(address, nbytes, True, None)
 
@@ -119,7 +133,7 @@ def _from_dlpack(array: Any) -> ForeignArray:
     if lanes != 1 and kind != NARROW_FLOAT:
         kind = "c" if (kind, lanes) == ("f", 2) else None
     readonly = bool(flags & (_DLPACK_READ_ONLY | _DLPACK_IS_COPIED))
-    on_device, owner = device not in _HOST_DEVICES, (array, capsule)
+    on_device, owner = device not in _HOST_DEVICES, _Export(array, capsule)
     return ForeignArray(data + offset, shape, fortran, itemsize, readonly, kind, on_device, owner)
 
 

@@ -186,6 +186,21 @@ def test_dlpack_types_that_mpi_lacks():
         move(Tensor(np.ones((2, 3), order="F")), Tensor(np.ones((2, 3))))
 
 
+def test_an_error_outlives_a_dlpack_deleter_that_runs_python():
+    deleted = []
+    destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(deleted.append)
+
+    class Exporter(Tensor):
+        def __dlpack__(self, **options):
+            capsule = self.array.__dlpack__()
+            ctypes.pythonapi.PyCapsule_SetDestructor(ctypes.py_object(capsule), destructor)
+            return capsule
+
+    with raises_class(MPI.ERR_TYPE):
+        MPI.SUM.Reduce_local(Exporter(np.ones(2)), np.ones(2, "m8[s]"))
+    assert len(deleted) == 1
+
+
 def test_without_dlpack_flags_the_buffer_protocol_says_what_is_read_only():
     memory = np.ones(4)
     for base, readonly in ((bytes, True), (bytearray, False)):
