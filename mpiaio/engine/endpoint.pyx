@@ -48,6 +48,8 @@ cdef class Endpoint(Sink):
             self.current.arrive()
         elif header.kind == DATA:
             self.current = self.arriving.get(header.id)  # none if it was recalled, then pushed
+            if self.current is not None:
+                self.current.prepare_target()
         elif header.kind in (ACCEPT, FETCHED, RECALLED):
             self.outbox.answered(header.id, header.kind)
         elif header.kind == CREDIT:

@@ -31,6 +31,7 @@ cdef bint answer_loan() except -1:
         doorbell.work_left = True
     if message.received or message.complete:  # its sender is exiting, and has pushed it
         return True
+    message.prepare_target()
     if fetch(message):
         del (<Endpoint>message.sender).arriving[message.header.id]
         message.store(NULL, message.header.size)

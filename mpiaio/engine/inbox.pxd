@@ -49,6 +49,7 @@ cdef class Message:
     cdef int match_or_queue(self) except -1
     cdef void unqueue(self) noexcept
     cdef int hold(self) except -1
+    cdef int prepare_target(self) except -1
     cdef int store(self, const char* data, int64_t size) except -1
     cdef void end(self, int fault) noexcept
 

@@ -9,7 +9,7 @@ from mpiaio.datatypes.region cimport new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.matching cimport ANY
 from mpiaio.engine.operation cimport enter_engine, hide_from_collector, leave_engine, settle
-from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog
+from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog, protect_sends
 
 from mpiaio.engine import faults, signatures
 
@@ -122,6 +122,15 @@ cdef class Message:
                 if self.received:
                     self.target.read(0, self.storage.base, self.received)
         self.target = self.storage
+        return 0
+
+    cdef int prepare_target(self) except -1:
+        """Call this before a frame or a fetch writes to the target: a send may have begun since."""
+        if self.target is not None and self.target is not self.storage:
+            try:
+                protect_sends(self.target)
+            except MemoryError:
+                self.fault, self.target = OUT_OF_MEMORY, None
         return 0
 
     cdef int store(self, const char* data, int64_t size) except -1:
@@ -248,6 +257,7 @@ cdef class Receive(Operation):
             message.hold()
         elif message.storage is None:
             message.target = self.region
+            message.prepare_target()
         if message.complete:
             self.land()
             return 0
@@ -285,6 +295,7 @@ cdef class Receive(Operation):
             signatures.check_contents(self.channel, self.source, contents, theirs.contents)
         self.nbytes = min(size, self.region.nbytes)
         if message.storage is not None and self.nbytes:
+            protect_sends(self.region)
             self.region.write(0, message.storage.base, self.nbytes)
         if size > self.nbytes:
             raise faults.truncated(size, self.nbytes, self.source, self.tag)

@@ -5,6 +5,16 @@ from mpiaio.engine.operation cimport Operation
 from mpiaio.transport.link cimport Header, Link
 
 
+cdef extern from "mpiaio/engine/intervals.h":
+    ctypedef struct Interval:
+        int64_t low, high
+        void* owner
+
+    Interval* interval_insert(Interval* root, Interval* node)
+    Interval* interval_remove(Interval* root, Interval* node)
+    Interval* interval_next(Interval* root, int64_t low, int64_t high, const Interval* after)
+
+
 cdef enum:  # kinds of frame
     EAGER = 1  # an envelope, and the start of its payload
     OFFER = 2  # an envelope, and perhaps a Loan: the payload waits for ACCEPT
@@ -31,9 +41,12 @@ cdef class Send(Operation):
     cdef readonly Outbox outbox
     cdef int64_t sent
     cdef uint64_t token  # of its Loan, or 0
+    cdef Interval memory  # that it has yet to read
 
     cdef bint offer(self, Link link) except -1
     cdef void end_loan(self) noexcept
+    cdef void leave_buffer(self) noexcept
+    cpdef let_go(self)
 
 
 cdef class Outbox:
@@ -56,5 +69,6 @@ cdef class Outbox:
     cdef list pending(self)
 
 
+cdef int protect_sends(Region target) except -1
 cdef bint is_lending() noexcept
 cdef bint flush_backlog() except -1

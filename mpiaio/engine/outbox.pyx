@@ -9,7 +9,8 @@ from collections import deque
 
 from libc.string cimport memset
 
-from mpiaio.datatypes.region cimport Block, new_block
+from mpiaio.datatypes.overlap cimport Bounds
+from mpiaio.datatypes.region cimport Block, bounds_in_memory, may_overlap, new_block
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.operation cimport DONE, enter_engine, hide_from_collector, leave_engine, settle
 from mpiaio.transport.link cimport Loan
@@ -23,6 +24,26 @@ cdef enum:
 cdef list backlog = []  # the outboxes that have a link, and frames to write
 cdef Py_ssize_t loans = 0
 cdef Block loan_note = new_block(sizeof(Loan))
+cdef Interval* unread = NULL  # the buffers of the pending sends, other than those of collectives
+
+
+cdef int protect_sends(Region target) except -1:
+    """A receive is about to write here, so let the pending sends that read it go on from copies.
+
+    MPI forbids `Isend(a); Recv(a)`, but it works while a message is small enough to go eagerly.
+    Without this, it would send the received values once the message is large.
+    """
+    if unread == NULL:
+        return 0
+    cdef Bounds bounds = bounds_in_memory(target)
+    cdef Interval* found = interval_next(unread, bounds.low, bounds.high, NULL)
+    cdef Send send
+    while found != NULL:
+        send = <Send>found.owner
+        if send.region is not None and may_overlap(send.region, target):
+            send.let_go()
+        found = interval_next(unread, bounds.low, bounds.high, found)
+    return 0
 
 
 cdef bint is_lending() noexcept:
@@ -59,11 +80,19 @@ cdef class Send(Operation):
             loans -= 1
             fence()
 
-    def __dealloc__(self):
+    cdef void leave_buffer(self) noexcept:
+        """Neither this process nor the peer reads the program's buffer from now on."""
+        global unread
         self.end_loan()
+        if self.memory.owner != NULL:
+            unread = interval_remove(unread, &self.memory)
+            self.memory.owner = NULL
+
+    def __dealloc__(self):
+        self.leave_buffer()
 
     cdef int conclude(self) except -1:
-        self.end_loan()
+        self.leave_buffer()
         self.region = None
         return 0
 
@@ -78,12 +107,12 @@ cdef class Send(Operation):
         settle(False)
         depart()
 
-    def let_go(self):
+    cpdef let_go(self):
         """Go on from a copy, so that the program may reuse its buffer."""
         cdef Region region = self.region
         if region is not None:
             copy = region.snapshot()
-            self.end_loan()
+            self.leave_buffer()
             self.region = copy
 
 
@@ -97,6 +126,8 @@ cdef class Outbox:
         return self.link is not None and self.link.pid and not self.backlogged
 
     cdef Operation send(self, Header* header, Region region, bint synchronous):
+        global unread
+        cdef Bounds bounds
         cdef int64_t size = region.nbytes
         cdef bint eager = (
             not synchronous and size <= EAGER_LIMIT and size + ENVELOPE_COST <= self.credit
@@ -121,6 +152,11 @@ cdef class Outbox:
         if self.closed:
             return send
         hide_from_collector(send)
+        if size and not header.signature:
+            bounds = bounds_in_memory(region)
+            send.memory.low, send.memory.high = bounds.low, bounds.high
+            send.memory.owner = <void*>send
+            unread = interval_insert(unread, &send.memory)
         if not eager:
             self.offers[header.id] = send
             if self.is_clear() and send.offer(self.link):

@@ -1,5 +1,7 @@
 """Messages between arrays that differ in what they hold, or that overlap."""
 
+import random
+
 import numpy as np
 import pytest
 from mpi_checks import raises_class
@@ -79,3 +81,44 @@ def test_sendrecv_with_buffers_that_overlap():
                 comm.Probe(peer)  # so that its receive completes before its send begins
             comm.Sendrecv(data[sent], peer, 0, data[received], peer)
             assert np.array_equal(data[received], theirs[sent])
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_receive_does_not_change_what_a_pending_send_delivers():
+    comm = MPI.COMM_WORLD
+    for peer in (1 - comm.rank, comm.rank):
+        for length in (4, 3000, 600_000):
+            for sent, received in [np.s_[:, :], np.s_[:-1, 1:], np.s_[:-2:2, 2::2]]:
+                data, theirs = (np.arange(length) + rank * 10**6 for rank in (comm.rank, peer))
+                send = comm.Issend(data[sent], peer)
+                if peer < comm.rank:  # so that the peer's receive is over before this one begins
+                    comm.recv(source=peer, tag=1)
+                comm.Recv(data[received], peer, 0)
+                if peer > comm.rank:
+                    comm.send(None, peer, 1)
+                send.Wait()
+                assert np.array_equal(data[received], theirs[sent])
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_random_pending_sends_keep_their_values():
+    comm, rng = MPI.COMM_WORLD, random.Random(4)
+    data, pending = np.arange(4000), {}
+
+    def view():
+        return data[rng.randrange(4000) :: rng.choice([1, 1, 2, -3])][: rng.randint(1, 200)]
+
+    for tag in range(1, 3000):
+        outgoing, incoming = view(), view()
+        pending[tag] = comm.Issend(outgoing, 0, tag), outgoing.copy()
+        if rng.random() < 0.1:
+            comm.Sendrecv(np.full(len(incoming), -tag), 0, 0, incoming, 0, 0)
+        while pending and rng.random() < 0.45:
+            request, expected = pending.pop(chosen := rng.choice(list(pending)))
+            comm.Recv(got := np.zeros_like(expected), 0, chosen)
+            request.Wait()
+            assert np.array_equal(got, expected)
+    assert len(pending) > 100
+    for tag, (_, expected) in pending.items():
+        comm.Recv(got := np.zeros_like(expected), 0, tag)
+        assert np.array_equal(got, expected)
