@@ -9,7 +9,7 @@ from mpiaio.datatypes.datatype import Datatype
 from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file import constants
 from mpiaio.file.accesses import advance_shared
-from mpiaio.file.hints import checked_hints
+from mpiaio.file.hints import usable_hints
 from mpiaio.file.meeting import Meeting, require_same
 from mpiaio.file.open_file import Flight, OpenFile, Steps
 from mpiaio.file.views import View, checked_offset
@@ -98,7 +98,7 @@ class Control:
         return file.collective("Set_atomicity", prepare)
 
     def add_hints(self, info: Info) -> None:
-        self._file.hints = self._file.hints | checked_hints(info)
+        self._file.hints = self._file.hints | usable_hints(info, self._file.members)
 
     def set_view(
         self, disp: int, etype: Datatype, filetype: Datatype | None, datarep: str, info: Info

@@ -135,10 +135,9 @@ class ControlCalls(FileBase):
         return self.info
 
     def Set_info(self, info: Info) -> None:
-        """Add to the file's hints. It waits for nobody, and collective calls follow rank 0's.
+        """Change the file's hints. It waits for nobody, and collective calls follow rank 0's.
 
-        Raises:
-            Exception: `ERR_INFO_VALUE` if `cb_nodes` or `cb_buffer_size` is not a positive integer.
+        Hints that are unknown or malformed are ignored.
         """
         self.info = info
 
@@ -178,7 +177,7 @@ class ControlCalls(FileBase):
 
     @property
     def info(self) -> Info:
-        """A copy of the file's hints, with the defaults of those in use. Assigning adds to them."""
+        """A copy of the hints that are in use. Assigning is `Set_info`."""
         return Info._wrap(dict(self._file().hints))
 
     @info.setter

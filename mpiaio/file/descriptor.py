@@ -5,8 +5,11 @@ Calls that give an Operation go through aiofiles. The others block: they are for
 
 import contextlib
 import errno
+import fcntl
+import mmap
 import os
 from collections.abc import Awaitable, Callable, Iterator
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 import aiofiles
@@ -14,11 +17,13 @@ import aiofiles.os
 
 from mpiaio import errors
 from mpiaio.engine.operation import Operation
-from mpiaio.file.runs import transfer_runs
+from mpiaio.file.syscalls import fallocate, is_on_nfs, transfer_runs
 from mpiaio.file.workers import workers
 from mpiaio.runtime import service_loop
 
 T = TypeVar("T")
+
+STAGE = 4 << 20  # the most bytes in one system call that does not use the program's buffer
 
 _ERROR_CLASSES = {
     errno.ENOENT: errors.ERR_NO_SUCH_FILE,
@@ -58,20 +63,58 @@ def _submit(action: str, path: str, call: Callable[[], Awaitable[T]]) -> Operati
     return service_loop.submit(run())
 
 
+def _look_up_afresh(path: str) -> None:
+    """On NFS, make a path lead where it does on the server.
+
+    The client trusts its cached names for up to a minute. So it may miss a file that another node
+    has created, or open the old file whose name the new one has taken. Opening a directory makes
+    it check that directory's names (close-to-open consistency, in nfs(5)).
+    """
+    directories = PurePath(path).parents
+    for directory in directories:
+        with contextlib.suppress(OSError):  # it may be missing, or only seem so
+            fd = os.open(directory, os.O_PATH)
+            try:
+                if not is_on_nfs(fd):
+                    return
+            finally:
+                os.close(fd)
+            break
+    for directory in reversed(directories):
+        with contextlib.suppress(OSError):  # the call that needs the path tells what is wrong
+            os.close(os.open(directory, os.O_RDONLY | os.O_DIRECTORY))
+
+
 def delete(path: str) -> Operation[None]:
-    return _submit("delete", path, lambda: aiofiles.os.remove(path, executor=workers))
+    def remove() -> None:
+        _look_up_afresh(path)
+        os.remove(path)
+
+    return _submit("delete", path, lambda: aiofiles.os.wrap(remove)(executor=workers))
 
 
-def open_descriptor(path: str, flags: int) -> "Operation[Descriptor]":
+def open_descriptor(
+    path: str, flags: int, permissions: int, may_cache: bool
+) -> "Operation[Descriptor]":
+    """`may_cache` promises that no other node uses the file while it is open."""
+
     def opener(name: str, _: int) -> int:
-        return os.open(name, flags, 0o666)
+        _look_up_afresh(name)
+        return os.open(name, flags, permissions)
+
+    def describe(file: Any) -> Descriptor:
+        direct = not may_cache and is_on_nfs(file.fileno()) and os.path.isfile(file.fileno())
+        return (DirectDescriptor if direct else Descriptor)(path, file)
 
     async def steps() -> Descriptor:
         mode = _MODES[flags & os.O_ACCMODE]
         file = await aiofiles.open(path, mode, buffering=0, opener=opener, executor=workers)
-        return Descriptor(
-            path, file, await aiofiles.os.wrap(os.fstat)(file.fileno(), executor=workers)
-        )
+        try:
+            opened: Descriptor = await aiofiles.os.wrap(describe)(file, executor=workers)
+        except OSError:
+            await file.close()
+            raise
+        return opened
 
     return _submit("open", path, steps)
 
@@ -79,34 +122,58 @@ def open_descriptor(path: str, flags: int) -> "Operation[Descriptor]":
 class Descriptor:
     """This rank's opening of a file."""
 
-    def __init__(self, path: str, file: Any, status: os.stat_result) -> None:
+    reads_in_place = True  # the system may be given the program's buffer to fill
+
+    def __init__(self, path: str, file: Any) -> None:
         self.path, self._file = path, file
         self._fd: int = file.fileno()
+        status = os.fstat(self._fd)
         self.identity = status.st_dev, status.st_ino
         self.first_size = status.st_size
 
     def _call(self, action: str, function: Callable[..., T], *arguments: int) -> Operation[T]:
         call = aiofiles.os.wrap(function)
-        return _submit(action, self.path, lambda: call(self._fd, *arguments, executor=workers))
+        return _submit(action, self.path, lambda: call(*arguments, executor=workers))
 
     def close(self) -> Operation[None]:
         return _submit("close", self.path, self._file.close)
 
+    def set_permissions(self, permissions: int) -> Operation[None]:
+        return self._call("set the permissions of", os.fchmod, self._fd, permissions)
+
     def size(self) -> Operation[int]:
-        return self._call("measure", lambda fd: os.fstat(fd).st_size)
+        return self._call("measure", self._size)
 
     def resize(self, size: int) -> Operation[None]:
-        return _submit("resize", self.path, lambda: self._file.truncate(size))
+        return self._call("resize", self._resize, size)
 
     def preallocate(self, size: int) -> Operation[None]:
-        return self._call("preallocate", os.posix_fallocate, 0, size)
+        return self._call("preallocate", self._preallocate, size)
 
     def sync(self) -> Operation[None]:
-        return self._call("sync", _sync)
+        return self._call("sync", _sync, self._fd)
 
     def drop_cache(self) -> Operation[None]:
         """Make the next read see what other nodes have synced."""
-        return self._call("refresh", os.posix_fadvise, 0, 0, os.POSIX_FADV_DONTNEED)
+        return self._call("refresh", os.posix_fadvise, self._fd, 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def _size(self) -> int:
+        return os.fstat(self._fd).st_size
+
+    def _resize(self, size: int) -> None:
+        os.ftruncate(self._fd, size)
+
+    def _preallocate(self, size: int) -> None:
+        try:
+            fallocate(self._fd, size)
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.ENOSYS):
+                raise
+            # Zeros go past the end alone. Filling a hole below it could undo a write that another
+            # opening of the file makes at the same time.
+            zeros = memoryview(bytes(min(size, STAGE)))
+            for position in range(self._size(), size, STAGE):
+                self.write(zeros[: size - position], position)
 
     def write(self, data: memoryview, position: int) -> None:
         done = 0
@@ -131,7 +198,7 @@ class Descriptor:
         """Write or read runs, whose bytes follow one another in `data`. Returns their number."""
         run = done = 0
         while run < len(starts):
-            if run < len(starts) - 1:
+            if run < len(starts) - 1 and (writing or self.reads_in_place):
                 rest = starts[run:-1], lengths[run:-1], data[done:]
                 runs, nbytes = transfer_runs(self._fd, origin, *rest, writing)
                 run, done = run + runs, done + nbytes
@@ -142,6 +209,46 @@ class Descriptor:
             elif (got := self.read(piece, position)) < len(piece):
                 return done + got
             run, done = run + 1, done + len(piece)
+        return done
+
+
+class DirectDescriptor(Descriptor):
+    """A file on NFS, which bypasses the client's cache.
+
+    The cache would widen a write to its whole page, and so overwrite what other nodes have put
+    there (`nfs_can_extend_write` in Linux's fs/nfs/write.c). It also serves stale data and sizes.
+    With `O_DIRECT` each call goes to the server with exactly its bytes, at any alignment
+    (fs/nfs/direct.c). Byte-range locks would do too, but they take two more round trips, need a
+    lock service, and would wait for the locks of other libraries, such as HDF5's.
+    """
+
+    reads_in_place = False
+
+    def __init__(self, path: str, file: Any) -> None:
+        super().__init__(path, file)
+        fcntl.fcntl(self._fd, fcntl.F_SETFL, os.O_DIRECT)
+        self.first_size = self._size()
+
+    def _size(self) -> int:
+        return os.lseek(self._fd, 0, os.SEEK_END)  # this asks the server, and fstat would not
+
+    def _resize(self, size: int) -> None:
+        self._size()  # the client drops a truncation to the size that it has cached
+        super()._resize(size)
+
+    def read(self, data: memoryview, position: int) -> int:
+        # The bytes pass through shared memory, for two reasons. A reply that is short leaves its
+        # padding in the buffer, past the end of the file. And a direct read into private memory
+        # can end up in the child's copy of a page, if the program forks meanwhile (open(2)).
+        done = 0
+        with _reported("read", self.path):
+            stage = memoryview(mmap.mmap(-1, min(len(data), STAGE) or 1))
+        while room := stage[: len(data) - done]:
+            got = super().read(room, position + done)
+            data[done : done + got] = room[:got]
+            done += got
+            if got < len(room):
+                break
         return done
 
 

@@ -68,11 +68,12 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         Args:
             comm: The file does not depend on it afterwards.
             filename: It must lead every rank to the same file. A relative name counts from the
-                working directory at the call.
+                working directory at the call. A prefix of ROMIO's, such as `ufs:`, is dropped.
             amode: `MODE_RDONLY`, `MODE_WRONLY` or `MODE_RDWR`, with any of `MODE_CREATE`,
                 `MODE_EXCL`, `MODE_APPEND`, `MODE_DELETE_ON_CLOSE`, `MODE_SEQUENTIAL` and
                 `MODE_UNIQUE_OPEN`. No mode empties the file: `Set_size(0)` does.
-            info: The hints `cb_nodes` and `cb_buffer_size` steer collective accesses.
+            info: The hints `cb_nodes` and `cb_buffer_size` steer collective accesses, and
+                `file_perm` gives a new file its permissions. Others are ignored.
 
         Raises:
             Exception: `ERR_NO_SUCH_FILE`, `ERR_FILE_EXISTS`, `ERR_ACCESS`, `ERR_READ_ONLY` or

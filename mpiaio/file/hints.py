@@ -1,9 +1,9 @@
-"""The hints that files act on."""
+"""The hints that files act on. The others are ignored, and so is a value that makes no sense."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mpiaio import errors
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.objects.info import Info, hints_of
 
@@ -11,14 +11,20 @@ BUFFER_SIZE = 4 << 20
 AGGREGATORS_PER_NODE = 4
 
 
-def checked_hints(info: Info | None) -> dict[str, str]:
-    hints = hints_of(info)
-    for key in ("cb_nodes", "cb_buffer_size"):
-        value = hints.get(key, "1").strip()
-        if not (value.isascii() and value.isdigit() and len(value) < 19 and int(value) > 0):
-            detail = f"the hint {key} must be a positive integer, not {value!r}"
-            raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
-    return hints
+def usable_hints(info: Info | None, members: Sequence[Endpoint]) -> dict[str, str]:
+    """Those that steer collective accesses, with the values that will be used."""
+    given, usable = hints_of(info), {}
+    for key, largest in ("cb_nodes", len(members)), ("cb_buffer_size", 2**63 - 1):
+        value = given.get(key, "").strip()
+        if re.fullmatch(r"\+?[0-9]{1,19}", value) and int(value) > 0:
+            usable[key] = str(min(int(value), largest))
+    return usable
+
+
+def permissions_of(info: Info | None) -> int | None:
+    """What `file_perm` asks for."""
+    value = hints_of(info).get("file_perm", "").strip()
+    return int(value, 8) if re.fullmatch(r"(0o|0*)[0-7]{1,3}", value) else None
 
 
 def default_hints(members: Sequence[Endpoint]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import contextlib
 import operator
 import os
+import re
 from collections.abc import Awaitable
 from typing import Any
 
@@ -12,7 +13,7 @@ from mpiaio.engine.channel import Channel
 from mpiaio.engine.operation import Operation, start
 from mpiaio.file import constants, descriptor, leaving
 from mpiaio.file.descriptor import Descriptor
-from mpiaio.file.hints import checked_hints, default_hints
+from mpiaio.file.hints import default_hints, permissions_of, usable_hints
 from mpiaio.file.meeting import CLOSE, Council, Meeting
 from mpiaio.file.open_file import Flight, OpenFile
 from mpiaio.objects.info import Info
@@ -25,12 +26,18 @@ _DIRECTIONS = {
 _ANY_DIRECTION = sum(_DIRECTIONS)
 _CREATE_ANEW = constants.MODE_CREATE | constants.MODE_EXCL
 
+# With these, a name chooses one of ROMIO's drivers. Here the kernel tells the file system.
+_ROMIO_PREFIX = re.compile(
+    r"\A(ufs|nfs|xfs|pvfs2|gpfs|panfs|lustre|daos|testfs|ime|quobyte):", re.IGNORECASE | re.ASCII
+)
+
 
 def _path_of(filename: Any) -> str:
     """The name from the root, so that it means the same after a change of directory."""
-    name = os.fsdecode(filename)
+    given = os.fsdecode(filename)
+    name = _ROMIO_PREFIX.sub("", given)
     if not name or "\0" in name:
-        raise errors.MPIError(errors.ERR_BAD_FILE, f"{name!r} cannot name a file")
+        raise errors.MPIError(errors.ERR_BAD_FILE, f"{given!r} cannot name a file")
     try:
         return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
     except FileNotFoundError:
@@ -63,8 +70,7 @@ def open_file(team: Team, filename: object, amode: int, info: Info) -> Operation
     council = Council(Channel(team.fork().id, team.rank, team.local))
     meeting = Meeting(council, "Open")
     try:
-        hints = default_hints(team.local) | checked_hints(info)
-        opening = _Opening(council, _path_of(filename), _checked_amode(amode), hints)
+        opening = _Opening(council, _path_of(filename), _checked_amode(amode), info)
     except Exception as error:
         start(meeting.fail(error)).then(lambda _: None)
         raise
@@ -72,9 +78,15 @@ def open_file(team: Team, filename: object, amode: int, info: Info) -> Operation
 
 
 class _Opening:
-    def __init__(self, council: Council, path: str, amode: int, hints: dict[str, str]) -> None:
-        self._council, self._path, self._amode, self._hints = council, path, amode, hints
+    def __init__(self, council: Council, path: str, amode: int, info: Info) -> None:
+        self._council, self._path, self._amode = council, path, amode
+        members = council.channel.peers
+        self._hints = default_hints(members) | usable_hints(info, members)
+        self._permissions = permissions_of(info)
+        on_one_node = len({member.node for member in members}) == 1
+        self._may_cache = on_one_node and bool(amode & constants.MODE_UNIQUE_OPEN)
         self._descriptor: Descriptor | None = None
+        self._has_created = False
 
     async def run(self, meeting: Meeting) -> OpenFile:
         try:
@@ -82,7 +94,7 @@ class _Opening:
         except Exception:
             if self._descriptor is not None:
                 await _quietly(self._descriptor.close())
-                if meeting.rank == 0 and self._amode & _CREATE_ANEW == _CREATE_ANEW:
+                if self._has_created:
                     await _quietly(descriptor.delete(self._path))
             raise
         file = OpenFile(self._council, opened, self._amode, self._hints, size)
@@ -92,16 +104,37 @@ class _Opening:
     async def _steps(self, meeting: Meeting) -> tuple[Descriptor, int]:
         # Rank 0 alone creates the file, and only if all ranks have the same in mind.
         await meeting.agree_on("access mode", self._amode)
-        flags = _DIRECTIONS[self._amode & _ANY_DIRECTION]
-        if meeting.rank != 0:
-            await meeting.agree()
-        elif self._amode & constants.MODE_CREATE:
-            flags |= os.O_CREAT | (os.O_EXCL if self._amode & constants.MODE_EXCL else 0)
-        opened = self._descriptor = await descriptor.open_descriptor(self._path, flags)
         if meeting.rank == 0:
-            await meeting.agree()
+            creates = self._amode & constants.MODE_CREATE
+            self._descriptor = await (self._create() if creates else self._open())
+        own = self._hints, self._permissions if self._has_created else None
+        self._hints, permissions = await meeting.agree(None, lambda _: own)
+        opened = self._descriptor = self._descriptor or await self._open()
         report = self._path, opened.identity, opened.first_size
-        return opened, await meeting.agree(report, self._size_of_same_file)
+        size = await meeting.agree(report, self._size_of_same_file)
+        if permissions is not None:  # only now, since they may forbid the others to open the file
+            is_set = meeting.rank == 0 and await _quietly(opened.set_permissions(permissions))
+            if await meeting.agree(is_set, any):
+                self._hints["file_perm"] = f"{permissions:04o}"
+        return opened, size
+
+    def _open(self, creation: int = 0) -> Operation[Descriptor]:
+        flags = _DIRECTIONS[self._amode & _ANY_DIRECTION] | creation
+        permissions = 0o666 if self._permissions is None else self._permissions | 0o600
+        return descriptor.open_descriptor(self._path, flags, permissions, self._may_cache)
+
+    async def _create(self) -> Descriptor:
+        must_be_new = self._amode & constants.MODE_EXCL
+        if must_be_new or self._permissions is not None:  # an old file keeps its permissions
+            try:
+                opened = await self._open(os.O_CREAT | os.O_EXCL)
+            except errors.MPIError as error:
+                if must_be_new or error.error_class != errors.ERR_FILE_EXISTS:
+                    raise
+            else:
+                self._has_created = True
+                return opened
+        return await self._open(os.O_CREAT)
 
     def _size_of_same_file(self, reports: list[tuple[str, object, int]]) -> int:
         first_on_node: dict[str, int] = {}
@@ -116,9 +149,12 @@ class _Opening:
         return reports[0][2]
 
 
-async def _quietly(cleanup: Awaitable[object]) -> None:
+async def _quietly(step: Awaitable[object]) -> bool:
+    """For a step whose failure is not the call's. True if it succeeded."""
     with contextlib.suppress(errors.MPIError):
-        await cleanup
+        await step
+        return True
+    return False
 
 
 def close(file: OpenFile) -> Operation[None]:

@@ -1,5 +1,6 @@
 """Opening, closing, sizes, hints, handles and error handlers."""
 
+import errno
 import os
 import stat
 import threading
@@ -151,16 +152,83 @@ async def test_sizes_and_sync(tmp_path, monkeypatch):
 
 
 @pytest.mark.mpiaio(ranks=2)
+@pytest.mark.parametrize("amode", [MPI.MODE_WRONLY, MPI.MODE_RDWR])
+def test_preallocate_without_fallocate_only_appends(tmp_path, monkeypatch, amode):
+    def unsupported(fd, size):
+        raise OSError(errno.EOPNOTSUPP, "not supported")
+
+    monkeypatch.setattr("mpiaio.file.descriptor.fallocate", unsupported)
+    path, size = tmp_path / "data", (9 << 20) + 1
+    with MPI.File.Open(comm, path, amode | MPI.MODE_CREATE) as file:
+        file.Write_ordered(b"header" * 1000)
+        file.Preallocate(10)
+        assert file.size == 12_000
+        file.Preallocate(size)
+    assert path.read_bytes() == (b"header" * 2000).ljust(size, b"\0")
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_only_usable_hints_are_kept(tmp_path):
+    defaults = {"cb_nodes": "2", "cb_buffer_size": "4194304"}
+    for value in ("0", "-1", "16m", "1.5", " ", "\N{SUPERSCRIPT TWO}", "9" * 5000):
+        info = MPI.Info.Create({"cb_nodes": value, "cb_buffer_size": value, "striping_unit": "8"})
+        with MPI.File.Open(comm, tmp_path / "data", NEW, info) as file:
+            assert dict(file.info) == defaults
+            file.Set_info(MPI.Info.Create({"cb_nodes": "1", "file_perm": "0600"}))
+            file.Set_info(info)
+            file.Set_view(info=info)
+            assert dict(file.info) == defaults | {"cb_nodes": "1"}
+    info = MPI.Info.Create({"cb_nodes": "64", "cb_buffer_size": f" 0{comm.rank + 1}000"})
+    with MPI.File.Open(comm, tmp_path / "data", NEW, info) as file:
+        assert dict(file.info) == {"cb_nodes": "2", "cb_buffer_size": "1000"}
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_file_perm_is_obeyed_for_a_new_file_alone(tmp_path):
+    def opened_with(name, value):
+        info = MPI.Info.Create({"file_perm": value})
+        with MPI.File.Open(comm, tmp_path / name, NEW, info) as file:
+            file.Write_ordered(b"x")
+            return stat.S_IMODE((tmp_path / name).stat().st_mode), file.info.get("file_perm")
+
+    umask = os.umask(0o022)
+    try:
+        assert opened_with("private", "0600") == (0o600, "0600")
+        assert opened_with("private", "0644") == (0o600, None)
+        assert opened_with("shared", "664") == (0o664, "0664")
+        assert opened_with("sealed", "0400") == (0o400, "0400")
+        for value in ("rw-", "0999", "-600", "77777"):
+            assert opened_with(value, value) == (0o644, None)
+    finally:
+        os.umask(umask)
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_romios_prefixes_are_dropped(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, expected in [
+        ("ufs:out", "out"),
+        (b"NFS:out", "out"),
+        (f"lustre:{tmp_path}/out", "out"),
+        ("gpfs:ufs:out", "ufs:out"),
+        ("./ufs:out", "ufs:out"),
+        ("12:30:00", "12:30:00"),
+    ]:
+        MPI.File.Open(comm, name, NEW).Close()
+        assert os.listdir() == [expected]
+        MPI.File.Delete(name)
+        assert os.listdir() == []
+    with raises_class(MPI.ERR_BAD_FILE, "'ufs:'"):
+        MPI.File.Open(comm, "ufs:", NEW)
+
+
+@pytest.mark.mpiaio(ranks=2)
 def test_properties_and_handles(tmp_path):
     duplicate = comm.Dup()
-    file = MPI.File.Open(duplicate, tmp_path / "data", NEW, MPI.Info.Create({"cb_nodes": "1"}))
+    file = MPI.File.Open(duplicate, tmp_path / "data", NEW)
     duplicate.Free()
     assert file.Get_group().Compare(comm.group) == MPI.IDENT
     assert (file.group_rank, file.group_size, file.amode) == (comm.rank, 2, NEW)
-    file.Set_info(MPI.Info.Create({"mine": "kept"}))
-    assert dict(file.Get_info()) == {"cb_nodes": "1", "cb_buffer_size": "4194304", "mine": "kept"}
-    with raises_class(MPI.ERR_INFO_VALUE, "'4M'"):
-        file.info = MPI.Info.Create({"cb_buffer_size": "4M"})
     file.Set_atomicity(True)
     with raises_class(MPI.ERR_NOT_SAME, "atomicity"):
         file.atomicity = comm.rank

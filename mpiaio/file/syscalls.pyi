@@ -1,3 +1,9 @@
+def is_on_nfs(fd: int) -> bool:
+    """Whether a file or directory is reached through the NFS client."""
+
+def fallocate(fd: int, size: int) -> None:
+    """Reserve a file's first bytes. Unlike `os.posix_fallocate`, it is never emulated."""
+
 def transfer_runs(
     fd: int, origin: int, starts: memoryview, lengths: memoryview, data: memoryview, writing: bool
 ) -> tuple[int, int]:
