@@ -17,7 +17,7 @@ import aiofiles.os
 
 from mpiaio import errors
 from mpiaio.engine.operation import Operation
-from mpiaio.file.syscalls import fallocate, is_on_nfs, transfer_runs
+from mpiaio.file.syscalls import fallocate, is_on_nfs, touch_access_time, transfer_runs
 from mpiaio.file.workers import workers
 from mpiaio.runtime import service_loop
 
@@ -226,6 +226,11 @@ class DirectDescriptor(Descriptor):
 
     def __init__(self, path: str, file: Any) -> None:
         super().__init__(path, file)
+        if fcntl.fcntl(self._fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+            # While a client holds an NFSv4 delegation, it trusts its cached size. The server
+            # recalls it for other clients' writes, but not for those through another mount of the
+            # same kernel, as in a second container. Setting an attribute gives it back.
+            touch_access_time(self._fd)
         fcntl.fcntl(self._fd, fcntl.F_SETFL, os.O_DIRECT)
         self.first_size = self._size()
 

@@ -3,6 +3,7 @@
 
 from libc.errno cimport EINTR, errno
 from libc.stdint cimport int64_t
+from posix.time cimport timespec
 from posix.unistd cimport pread, pwrite
 
 import os
@@ -10,6 +11,10 @@ import os
 
 cdef extern from "<fcntl.h>" nogil:
     int c_fallocate "fallocate"(int fd, int mode, int64_t offset, int64_t length)
+
+cdef extern from "<sys/stat.h>" nogil:
+    enum: UTIME_NOW, UTIME_OMIT
+    int futimens(int fd, const timespec* times)
 
 cdef extern from "<sys/vfs.h>" nogil:
     struct FileSystem "statfs":
@@ -28,6 +33,14 @@ def is_on_nfs(int fd):
     if failure:
         raise OSError(failure, os.strerror(failure))
     return found.f_type == NFS_SUPER_MAGIC
+
+
+def touch_access_time(int fd):
+    cdef timespec times[2]
+    times[0].tv_sec = times[1].tv_sec = 0
+    times[0].tv_nsec, times[1].tv_nsec = UTIME_NOW, UTIME_OMIT
+    with nogil:
+        futimens(fd, times)
 
 
 def fallocate(int fd, int64_t size):
