@@ -1,8 +1,8 @@
 """Reads and writes, from the call to the Status."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from mpiaio import errors
 from mpiaio.datatypes.region import Block
@@ -10,8 +10,8 @@ from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file import independent, keeper, two_phase
 from mpiaio.file.constants import Pointer
 from mpiaio.file.meeting import Meeting
-from mpiaio.file.open_file import Flight, OpenFile, Steps
-from mpiaio.file.order import FAILURES
+from mpiaio.file.open_file import Flight, OpenFile, Steps, is_peer_failure
+from mpiaio.file.order import FAILURES, AccessOrder, Footprint, end_of
 from mpiaio.file.streams import Payload
 from mpiaio.file.views import checked_offset
 from mpiaio.file.workers import workers
@@ -24,40 +24,52 @@ def access(
     flight = Flight(writing)
     with file.calling:
         file.require_usable()
-        if not collective:
-            moved = _Access(file, buf, writing, flight).start_alone(where)
+        if collective:
+            moved = _start_collective(file, where, buf, flight)
         else:
-            is_ordered = where is Pointer.SHARED
-            call = ("Write" if writing else "Read") + ("_ordered" if is_ordered else "_all")
-            moved = file.start_collective(
-                call, lambda: _Access(file, buf, writing, flight).steps(where), is_ordered, flight
-            )
+            moved = _Access(file, buf, flight).start_alone(where)
         outcome: Operation[None] = Operation()
         outcome.gives_status = True
-        start(_conclude(moved, flight, outcome))
+        start(_conclude(moved, outcome))
         return file.track(outcome, flight)
 
 
-async def _conclude(moved: Operation[int], flight: Flight, outcome: Operation[None]) -> None:
+def _start_collective(
+    file: OpenFile, where: int | Pointer, buf: object, flight: Flight
+) -> Operation[int]:
+    is_ordered = where is Pointer.SHARED
+    call = ("Write" if flight.is_write else "Read") + ("_ordered" if is_ordered else "_all")
+    own: _Access
+
+    def prepare() -> Steps[int]:
+        nonlocal own
+        own = _Access(file, buf, flight)
+        return own.steps(where)
+
+    together = file.start_collective(call, prepare, is_ordered, flight)
+    return file.order.add(own.footprint, start(own.outcome_of(together)))
+
+
+async def _conclude(moved: Operation[int], outcome: Operation[None]) -> None:
     """A composite, since a Ctrl-C could strike a callback before its first line."""
     try:
         outcome.nbytes = await moved
     except FAILURES as error:
         outcome.error = error
-    flight.write_alone = None  # it holds the program's buffer, in a cycle
     outcome.finish()
 
 
 class _Access:
     """The view, the mode and the pointer count as they are at the call."""
 
-    def __init__(self, file: OpenFile, buf: object, writing: bool, flight: Flight) -> None:
-        file.require_access(writing)
+    def __init__(self, file: OpenFile, buf: object, flight: Flight) -> None:
+        file.require_access(flight.is_write)
         self._file, self._flight = file, flight
-        self._payload = Payload(buf, file.view, writing)
+        self._payload = Payload(buf, file.view, flight.is_write)
         self._atomic = file.atomic
+        self._overtakers: list[Footprint] = []
 
-    def _place(self, where: int | Pointer) -> Operation[int]:
+    def _own_place(self, where: int | Pointer) -> Operation[int]:
         """Its offset in etypes. An individual pointer moves on."""
         file = self._file
         file.require_seekable()
@@ -67,98 +79,134 @@ class _Access:
         file.pointer = start(_plus(place, self._payload.etypes))
         return place
 
+    def _make_footprint(self, floor: int) -> Footprint:
+        payload = self._payload
+        footprint = Footprint(payload.view, self._place, payload.nbytes, payload.writing, floor)
+        self._overtakers = footprint.overtakers
+        return footprint
+
     def start_alone(self, where: int | Pointer) -> Operation[int]:
         file = self._file
-        if where is not Pointer.SHARED:
-            return file.own_turns.run(partial(self._alone_at, self._place(where)))
-        place = advance_shared(file, self._payload.etypes, self._flight)
-        return start(self._in_turn_at(place, file.own_turns.last))
+        if where is Pointer.SHARED:
+            floor, held_up = file.shared_floor.etypes, not file.last_shared_move.done
+            self._place = advance_shared(file, self._payload.etypes)
+        else:
+            floor, held_up = 0, False
+            self._place = self._own_place(where)
+        return file.order.run(partial(self._make_footprint, floor), self._alone, held_up)
 
     def steps(self, where: int | Pointer) -> Steps[int]:
         """Those of a collective access."""
+        file = self._file
         if where is Pointer.SHARED:
+            self._place, self._floor = Operation(), file.shared_floor
+            self.footprint = self._make_footprint(self._floor.etypes)
+            self.footprint.goes_alone.finish(False)  # it needs the others to find its place
+            self._own_part = finished(0)
             return self._in_rank_order
-        place = self._place(where)
-        if self._payload.writing:
-            self._flight.write_alone = partial(self._unlocked_at, place)
-        return partial(self._together_at, place)
+        self._place = self._own_place(where)
+        self.footprint = self._make_footprint(0)
+        self._own_part = start(self._alone_if_needed(file.order, file.before_series))
+        return self._together
 
-    async def _offset(self, place: Operation[int]) -> int:
-        offset = await place * self._payload.view.etype_size
+    async def _alone_if_needed(self, order: AccessOrder, before: Operation[Any]) -> int:
+        """This rank's part of a collective access, if that is needed before the peers come."""
+        if not await self.footprint.goes_alone:
+            return 0
+        # It may pass collective accesses of its own direction, but no other collective call: a read
+        # must see what the peers wrote before it, and a write must not change what they read.
+        await end_of(before)
+        return await order.in_order(self.footprint, self._alone)
+
+    async def outcome_of(self, together: Operation[int]) -> int:
+        try:
+            return await together
+        except FAILURES as error:
+            goes_alone, flight = self.footprint.goes_alone, self._flight
+            goes_alone.finish(False)
+            await end_of(self._own_part)  # it uses the program's buffer
+            if flight.is_write and is_peer_failure(error):
+                # The program may never look at this call, and expects its bytes to be written.
+                if self._place.done and not flight.is_written and not goes_alone.result():
+                    await self._unlocked()
+                if flight.is_written:
+                    flight.excuse(error)
+            raise
+
+    async def _offset(self) -> int:
+        offset = await self._place * self._payload.view.etype_size
         self._payload.view.span(offset, self._payload.nbytes)
         return offset
 
-    async def _in_turn_at(self, place: Operation[int], earlier: Operation[None]) -> int:
-        await place
-        await earlier
-        return await self._file.placed_turns.run(partial(self._alone_at, place))
+    async def _unlocked(self) -> int:
+        descriptor, offset = self._file.descriptor, await self._offset()
+        nbytes = await workers.run(
+            independent.transfer, descriptor, self._payload, offset, self._overtakers
+        )
+        self._flight.is_written = True
+        return nbytes
 
-    async def _unlocked_at(self, place: Operation[int]) -> int:
-        descriptor, offset = self._file.descriptor, await self._offset(place)
-        return await workers.run(independent.transfer, descriptor, self._payload, offset)
-
-    async def _alone_at(self, place: Operation[int]) -> int:
+    async def _alone(self) -> int:
         file, payload = self._file, self._payload
         if payload.nbytes == 0:
+            await self._place
+            self._flight.is_written = True
             return 0
         if not self._atomic:
-            return await self._unlocked_at(place)
-        span = payload.view.span(await self._offset(place), payload.nbytes)
+            return await self._unlocked()
+        span = payload.view.span(await self._offset(), payload.nbytes)
         key = file.keeper_client.new_tag()
         try:
             await file.keeper_client.lock(key, *span, payload.writing)
-            nbytes = await self._past_caches(place)
+            nbytes = await self._past_caches()
         except FAILURES:
             file.keeper_client.unlock(key)
             raise
         file.keeper_client.unlock(key)
         return nbytes
 
-    async def _past_caches(self, place: Operation[int]) -> int:
+    async def _past_caches(self) -> int:
         """Each node caches the file, and without file locks nothing tells it of the others."""
         file, writing = self._file, self._payload.writing
         if file.spans_nodes and not writing:
             await file.descriptor.drop_cache()
-        nbytes = await self._unlocked_at(place)
+        nbytes = await self._unlocked()
         if file.spans_nodes and writing:
             await file.descriptor.sync()
         return nbytes
 
-    async def _together_at(self, place: Operation[int], meeting: Meeting) -> int:
-        try:
-            nbytes = await self._by_plan(place, meeting)
-            await meeting.agree()
-        except errors.MPIError as error:
-            # The rank may have left without waiting for this call, and expects it to be written.
-            write_alone = self._flight.write_alone
-            if error.error_class == errors.ERR_PROC_FAILED and write_alone is not None:
-                with contextlib.suppress(errors.MPIError):
-                    await write_alone()
-            raise
-        return nbytes
-
-    async def _by_plan(self, place: Operation[int], meeting: Meeting) -> int:
-        file, payload, offset = self._file, self._payload, await self._offset(place)
+    async def _together(self, meeting: Meeting) -> int:
+        file, payload, offset = self._file, self._payload, await self._offset()
         low, high = payload.view.span(offset, payload.nbytes)
         can_aggregate = (payload.view.ascends or low == high) and not self._atomic
+        can_aggregate = can_aggregate and not self._overtakers  # aggregators write whole pieces
         has_gaps = high - low > payload.nbytes
         size = await file.descriptor.size() if has_gaps and not payload.writing else None
         share = two_phase.Share(low, high, can_aggregate, has_gaps, size)
         decide = partial(two_phase.make_plan, members=file.members, hints=file.hints)
         plan = await meeting.agree(share, decide)
-        if plan is not None:
-            return await two_phase.TwoPhase(meeting, file.descriptor, plan, payload, offset).run()
-        nbytes = await self._alone_at(place)
-        self._flight.write_alone = None
+        self.footprint.goes_alone.finish(False)
+        if self.footprint.goes_alone.result():
+            nbytes = await self._own_part
+            if plan is not None:  # it has no bytes left to move, but may be an aggregator
+                await two_phase.TwoPhase(meeting, file.descriptor, plan, payload, offset, 0).run()
+        elif plan is not None:
+            nbytes = await two_phase.TwoPhase(
+                meeting, file.descriptor, plan, payload, offset, payload.nbytes
+            ).run()
+        else:
+            nbytes = await self._alone()
+        await meeting.agree()
         return nbytes
 
     async def _in_rank_order(self, meeting: Meeting) -> int:
         def places(counts: list[int]) -> list[int]:
             assert self._file.keeper is not None
-            return [self._file.keeper.advance(count) for count in counts]
+            return [self._file.keeper.advance(count) for count in (*counts, 0)]
 
-        place = (await meeting.agree(self._payload.etypes, places))[meeting.rank]
-        nbytes = await self._alone_at(finished(place))
+        *starts, self._floor.etypes = await meeting.agree(self._payload.etypes, places)
+        self._place.finish(starts[meeting.rank])
+        nbytes = await self._alone()
         await meeting.agree()
         return nbytes
 
@@ -167,16 +215,18 @@ async def _plus(place: Awaitable[int], etypes: int) -> int:
     return await place + etypes
 
 
-def advance_shared(file: OpenFile, etypes: int, flight: Flight) -> Operation[int]:
+def advance_shared(file: OpenFile, etypes: int) -> Operation[int]:
     """Move the shared pointer, after the earlier calls that move it. Gives where it was."""
 
     async def ask() -> Operation[Block]:
         return file.keeper_client.advance(etypes)  # the next question need not await the answer
 
     async def steps() -> int:
-        return await keeper.answer_of(await file.shared_turns.run(ask))
+        place = await keeper.answer_of(await file.shared_turns.run(ask))
+        floor.etypes = place + etypes
+        return place
 
-    flight.behind.append(file.shared_turns.last)
+    floor = file.shared_floor
     return start(steps())
 
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from mpiaio import errors
@@ -11,8 +12,9 @@ from mpiaio.file import constants
 from mpiaio.file.accesses import advance_shared
 from mpiaio.file.hints import usable_hints
 from mpiaio.file.meeting import Meeting, require_same
-from mpiaio.file.open_file import Flight, OpenFile, Steps
-from mpiaio.file.views import View, checked_offset
+from mpiaio.file.open_file import Flight, OpenFile, SharedFloor, Steps
+from mpiaio.file.order import AccessOrder, Footprint
+from mpiaio.file.views import WHOLE_FILE, View, checked_offset
 from mpiaio.objects.info import Info
 from mpiaio.objects.text import text_of
 
@@ -41,11 +43,13 @@ class Control:
 
     def size(self) -> Operation[int]:
         file = self._file
+        # Any write can change the size, so asking for it counts as a read of every byte.
+        footprint = partial(Footprint, WHOLE_FILE, finished(0), constants.LARGEST_OFFSET, False)
         with file.calling:
-            return file.track(file.own_turns.run(file.descriptor.size))
+            return file.track(file.order.run(footprint, file.descriptor.size))
 
     def resize(self, size: int, preallocate: bool) -> Operation[None]:
-        file = self._file
+        file, flight = self._file, Flight(is_write=True)
 
         async def steps(meeting: Meeting) -> None:
             await meeting.agree_on("size", size)
@@ -63,22 +67,27 @@ class Control:
 
         with file.calling:
             call = "Preallocate" if preallocate else "Set_size"
-            resizing = file.last_resize = file.collective(call, prepare, must_succeed=True)
-            file.own_turns.add(resizing)  # it would cut off a later write that overtook it
+            resizing = file.collective(call, prepare, flight=flight)
+            # All later accesses wait for it, since it would cut off a write that overtook it.
+            file.order = AccessOrder(file.descriptor.size, resizing)
         return resizing
 
     def sync(self) -> Operation[None]:
-        file = self._file
+        file, flight = self._file, Flight(must_succeed=True)
 
         async def steps(meeting: Meeting) -> None:
             await file.descriptor.sync()
             file.raise_unseen_failure()
-            await meeting.agree()
-            if file.spans_nodes:
-                await file.descriptor.drop_cache()
+            try:
                 await meeting.agree()
+                if file.spans_nodes:
+                    await file.descriptor.drop_cache()
+                    await meeting.agree()
+            except errors.MPIError as error:
+                flight.excuse(error)
+                raise
 
-        return file.collective("Sync", lambda: steps, must_succeed=True)
+        return file.collective("Sync", lambda: steps, flight=flight)
 
     def set_atomicity(self, flag: bool) -> Operation[None]:
         file, before = self._file, self._file.atomic
@@ -117,7 +126,7 @@ class Control:
             )
             self.add_hints(info)
             old_view, old_pointer = file.view, file.pointer
-            file.view, file.pointer = view, finished(0)
+            file.view, file.pointer, file.shared_floor = view, finished(0), SharedFloor()
 
             async def steps(meeting: Meeting) -> None:
                 try:
@@ -167,9 +176,9 @@ class Control:
         return start(outcome())
 
     def shared_position(self) -> Operation[int]:
-        file, flight = self._file, Flight()
+        file = self._file
         with file.calling:
-            return file.track(advance_shared(file, 0, flight), flight)
+            return file.track(advance_shared(file, 0))
 
     def seek_shared(self, offset: int, whence: int) -> Operation[None]:
         file = self._file
@@ -177,13 +186,14 @@ class Control:
         def prepare() -> Steps[None]:
             file.require_seekable()
             move, view = (operator.index(offset), _checked_whence(whence)), file.view
+            floor = file.shared_floor = SharedFloor()
 
             async def steps(meeting: Meeting) -> None:
                 await meeting.agree_on("offset and whence", move)
                 if keeper := file.keeper:
                     current = finished(keeper.position)
                     keeper.position = await _sought(*move, view, current, file.descriptor.size)
-                await meeting.agree()
+                floor.etypes = await meeting.agree(keeper.position if keeper else 0, max)
 
             return steps
 

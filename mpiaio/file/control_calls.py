@@ -13,7 +13,7 @@ class ControlCalls(FileBase):
     __slots__ = ()
 
     def Get_size(self) -> int:
-        """Return the file's size in bytes, after this rank's earlier `Iwrite` and `Iwrite_at`."""
+        """Return the file's size in bytes, after this rank's earlier writes."""
         return block(self._control().size())
 
     def Iget_size(self) -> Request[int]:

@@ -1,8 +1,13 @@
 """One rank's own reads and writes. They block, so they are for the workers."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+
 from mpiaio.datatypes.layout import Layout
 from mpiaio.datatypes.region import Block, Item, Region, region_at
 from mpiaio.file.descriptor import Descriptor
+from mpiaio.file.order import Footprint
 from mpiaio.file.streams import Payload, Sink, Source, copy_in_batches
 from mpiaio.file.views import View
 
@@ -19,8 +24,14 @@ def laid_over(window: Region, start: int, layout: Layout, offset: int, nbytes: i
     return whole.part(offset, nbytes)
 
 
-def transfer(descriptor: Descriptor, payload: Payload, offset: int) -> int:
+def transfer(
+    descriptor: Descriptor, payload: Payload, offset: int, overtakers: list[Footprint]
+) -> int:
     """Write or read a payload at an offset of its view. Returns the bytes of the buffer used."""
+    if overtakers and (
+        edges := _edges_within(overtakers, *payload.view.span(offset, payload.nbytes))
+    ):
+        return _write_around(descriptor, payload, offset, edges)
     return (_write if payload.writing else _read)(descriptor, payload, offset)
 
 
@@ -34,6 +45,42 @@ def _write(descriptor: Descriptor, payload: Payload, offset: int) -> int:
     while offset < end:
         data = memoryview(source.take(min(_piece_size(payload), end - offset)))
         offset += descriptor.transfer(view.disp, *view.layout.runs(offset, len(data)), data, True)
+    return payload.region.nbytes
+
+
+def _runs(view: View, offset: int, nbytes: int) -> Iterator[tuple[int, int]]:
+    """The positions between which each run of some bytes lies."""
+    for start, length in zip(*view.layout.runs(offset, nbytes), strict=True):
+        yield view.disp + start, view.disp + start + length
+
+
+def _edges_within(writes: list[Footprint], low: int, high: int) -> list[int]:
+    """Where the bytes of some writes begin and end, by turns, if any lie between two positions."""
+    runs: list[tuple[int, int]] = []
+    for write in list(writes):
+        write_low, write_high = write.span()
+        if write_low < high and low < write_high:
+            runs += _runs(write.view, write.place.result() * write.view.etype_size, write.nbytes)
+    edges: list[int] = []
+    for start, end in sorted(runs):
+        if edges and start <= edges[-1]:
+            edges[-1] = max(edges[-1], end)
+        else:
+            edges += start, end
+    return edges
+
+
+def _write_around(descriptor: Descriptor, payload: Payload, offset: int, edges: list[int]) -> int:
+    """Like `_write`, except for the bytes that `_edges_within` has found."""
+    source, end = Source(payload), offset + payload.nbytes
+    for first in range(offset, end, PIECE):
+        data = memoryview(source.take(min(PIECE, end - first)))
+        for low, high in _runs(payload.view, first, len(data)):
+            passed = bisect_right(edges, low)  # odd if the run begins in bytes that must be left
+            stretches = list(pairwise([low, *edges[passed : bisect_left(edges, high)], high]))
+            for start, stop in stretches[passed % 2 :: 2]:
+                descriptor.write(data[start - low : stop - low], start)
+            data = data[high - low :]
     return payload.region.nbytes
 
 

@@ -1,69 +1,96 @@
 """What becomes of open files when a rank ends or forks."""
 
+import contextlib
 import os
 import sys
 
 from mpiaio import errors
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation, start
-from mpiaio.file.open_file import UNSEEN_FAILURE, Flight, OpenFile
+from mpiaio.file import exit_code
+from mpiaio.file.open_file import UNSEEN_FAILURE, OpenFile
 from mpiaio.file.order import ended_within
 from mpiaio.runtime import process
 
-# How long a rank that leaves a file, by its exit or by an exception, gives the others to make a
-# collective call that it has made. They may never make it.
+# How long a rank that leaves a `with` block by an exception gives the others to close the file.
+# They may not have the exception, and never close it.
 PATIENCE_SECONDS = 0.5
+
+LOST = "a write to a file was lost"
 
 open_files: list[OpenFile] = []
 
 
 def left(file: OpenFile, closing: Operation[None]) -> Operation[None]:
     """Done when the file is closed, or this rank's own accesses have ended and patience has too."""
+    if flight := file.flights.get(closing):
+        flight.is_abandoned = True
 
     async def steps() -> None:
-        if file.last_resize.done:  # else they may be waiting for the others
-            await file.independent_calls_end()
+        await _own_accesses_end(file)
         await ended_within(PATIENCE_SECONDS, closing)
 
     return start(steps())
 
 
+async def _own_accesses_end(file: OpenFile) -> None:
+    if file.order.resize.done:  # else they wait for the other ranks
+        await file.order.queue.last
+
+
 def _drain() -> None:
-    """Finish the writes in flight, and tell of those that are lost."""
-    for file in list(open_files):
-        patience = PATIENCE_SECONDS
+    """Finish the calls in flight, and tell of the writes that are lost."""
+    files = list(open_files)
+    for file in files:
         file.unusable = file.unusable or "was open when MPI was finalized"
-        for operation, flight in list(file.flights.items()):
-            if flight.waits_for_program():
-                progress.wait(ended_within(patience, operation))
-            if not operation.done and flight.waits_for_program():
-                patience = 0
-                _rescue(file, flight)
-            else:
-                progress.wait(operation)
-        for error in {each.error_class: each for each in file.take_unseen_failures()}.values():
-            _report_failure(error)
+    is_healthy = not (process.has_failed() or exit_code.tells_of_failure())
+    if is_healthy:
+        with contextlib.suppress(KeyboardInterrupt):  # it ends the wait, and the rest is reported
+            for file in files:
+                _finish_with_peers(file)
+    for file in files:
+        _finish_alone(file)
+        for cause in _losses(file):
+            print(f"mpiaio: {UNSEEN_FAILURE}{cause}", file=sys.stderr, flush=True)
+            if is_healthy:  # else the rank's own status stands
+                process.raise_once_finalized(errors.MPIError(errors.ERR_IO, LOST))
         progress.wait(start(file.delete_if_temporary()))
 
 
-def _rescue(file: OpenFile, flight: Flight) -> None:
-    if (write_alone := flight.write_alone) and not flight.is_held_up():
-        write = start(write_alone())
-        progress.wait(write)
-        if write.error is not None:
-            _report_failure(write.error)
-    elif flight.is_write:
-        _warn(f"its place in {file.path!r} depends on a call that another rank has not made")
+def _finish_with_peers(file: OpenFile) -> None:
+    """A peer may join a call at any time. If it ends instead, the call fails."""
+    for operation, flight in file.flights.copy().items():
+        if not flight.is_abandoned:
+            progress.wait(operation)
 
 
-def _report_failure(error: BaseException) -> None:
-    _warn(getattr(error, "detail", str(error)).removeprefix(UNSEEN_FAILURE))
-    if getattr(error, "error_class", None) != errors.ERR_PROC_FAILED:  # others may leave first
-        process.raise_once_finalized(errors.MPIError(errors.ERR_IO, "a write to a file was lost"))
+def _finish_alone(file: OpenFile) -> None:
+    """Finish what needs no further call by another rank's program."""
+    file.order.write_alone()
+    for operation, flight in file.flights.copy().items():
+        if flight.meeting is not None and flight.meeting.convened:
+            progress.wait(operation)
+    progress.wait(start(_own_accesses_end(file)))
 
 
-def _warn(cause: object) -> None:
-    print(f"mpiaio: {UNSEEN_FAILURE}{cause}", file=sys.stderr, flush=True)
+def _losses(file: OpenFile) -> list[str]:
+    """Why writes were lost that the program knows nothing of: one cause of each class."""
+    failures = list(file.take_unseen_failures())
+    pending = [flight for call, flight in file.flights.copy().items() if not call.done]
+    for flight in pending:
+        error = flight.meeting.own_error if flight.meeting else None
+        if flight.is_write and not flight.is_written:
+            detail = f"the rank left before the others had made a call that {file.path!r} needs"
+            failures.append(errors.MPIError(errors.ERR_PENDING, detail))
+        elif flight.must_succeed and isinstance(error, errors.MPIError):
+            failures.append(error)  # a Sync or Close took it over, and waits to tell the others
+    if all(flight.is_abandoned for flight in pending):
+        closing = file.descriptor.close()  # a network file system may refuse cached data only now
+        progress.wait(closing)
+        if isinstance(closing.error, errors.MPIError):
+            failures.append(closing.error)
+    causes = {failure.error_class: failure.detail for failure in failures}
+    return [cause.removeprefix(UNSEEN_FAILURE) for cause in causes.values()]
 
 
 def _disown() -> None:
@@ -72,5 +99,6 @@ def _disown() -> None:
     open_files.clear()
 
 
+exit_code.watch()
 process.on_finalize(_drain)
 os.register_at_fork(after_in_child=_disown)

@@ -51,6 +51,7 @@ class Meeting:
         self.rank = self.channel.rank
         self.tag = next(council.numbers) % LARGEST_TAG
         self.convened = False  # every rank has made the call
+        self.own_error: Exception | None = None  # what `fail` was given
         self._failed = False  # and every rank knows, or will
 
     async def hold(self, steps: Callable[["Meeting"], Awaitable[T]]) -> T:
@@ -67,6 +68,7 @@ class Meeting:
     async def fail(self, error: Exception) -> None:
         """Make the call fail on the other ranks, unless it has."""
         if not self._failed:
+            self.own_error = error
             with contextlib.suppress(errors.MPIError):
                 await self._attend(_failure_of(error, self.rank), None, None)
 

@@ -3,12 +3,11 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
 from mpiaio import errors
-from mpiaio.datatypes.predefined import BYTE
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, finished, start
@@ -22,8 +21,8 @@ from mpiaio.file.constants import (
 from mpiaio.file.descriptor import Descriptor, delete
 from mpiaio.file.keeper import Keeper, KeeperClient
 from mpiaio.file.meeting import Council, Meeting
-from mpiaio.file.order import Turns
-from mpiaio.file.views import View
+from mpiaio.file.order import AccessOrder, Turns
+from mpiaio.file.views import WHOLE_FILE
 
 T = TypeVar("T")
 
@@ -39,15 +38,27 @@ class Flight:
         self.is_write = is_write
         self.must_succeed = is_write or must_succeed  # or the program must hear of it
         self.meeting: Meeting | None = None
-        self.behind: list[Operation[Any]] = []  # collective calls that it must not overtake
-        self.write_alone: Callable[[], Coroutine[Any, Any, int]] | None = None
+        self.is_written = False  # this rank's own bytes are in the file
+        self.is_abandoned = False  # the exit does not wait for other ranks to make this call
 
-    def is_held_up(self) -> bool:
-        return not all(operation.done for operation in self.behind)
+    def excuse(self, error: BaseException) -> None:
+        """For a call that has done this rank's part: a peer's end loses none of its data."""
+        if is_peer_failure(error):
+            self.must_succeed = False
 
-    def waits_for_program(self) -> bool:
-        """Whether it needs a call that another rank has yet to make."""
-        return self.is_held_up() or (self.meeting is not None and not self.meeting.convened)
+
+def is_peer_failure(error: BaseException) -> bool:
+    return isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED
+
+
+class SharedFloor:
+    """Where this rank last saw the shared pointer.
+
+    Only `Seek_shared` and `Set_view` can move the pointer back, and each makes a new floor.
+    """
+
+    def __init__(self, etypes: int = 0) -> None:
+        self.etypes = etypes
 
 
 class OpenFile:
@@ -59,7 +70,7 @@ class OpenFile:
         self.rank, self.members = council.channel.rank, council.channel.peers
         self.spans_nodes = len({member.node for member in self.members}) > 1
         self.unusable: str | None = None  # why, once it is
-        self.view = View(0, BYTE, BYTE, "native")
+        self.view = WHOLE_FILE
         self.atomic = False
         self.calling = threading.RLock()  # held while a call takes its place
 
@@ -71,11 +82,14 @@ class OpenFile:
         self.keeper_client = KeeperClient(channel)
 
         self.all_calls = Turns()  # a collective call begins when all earlier calls have ended
-        self.own_turns = Turns()  # independent calls, and changes of the size
+        self.order = AccessOrder(descriptor.size, finished(None))
         self.shared_turns = Turns()  # uses of the shared pointer
-        self.placed_turns = Turns()  # accesses at the shared pointer, once they have their place
+        self.shared_floor = SharedFloor(first)
+        self.last_shared_move: Operation[Any] = finished(None)  # by a collective call
+        # A series is some collective calls of one kind in a row. This is the call before it.
+        self.before_series: Operation[Any] = finished(None)
+        self._last_collective: tuple[str, Operation[Any]] = "Open", finished(None)
         self.flights: dict[Operation[Any], Flight] = {}  # oldest first
-        self.last_resize: Operation[None] = finished(None)
         self._failed: deque[Operation[Any]] = deque()  # of those that had to succeed
         self.split_access: tuple[str, Operation[None]] | None = None  # between _begin and _end
         self._must_delete = self.rank == 0 and bool(amode & MODE_DELETE_ON_CLOSE)
@@ -97,16 +111,10 @@ class OpenFile:
 
     def track(self, operation: Operation[T], flight: Flight | None = None) -> Operation[T]:
         """Make `Close`, the other collective calls and the exit wait for an operation."""
-        flight = flight or Flight()
-        flight.behind.append(self.last_resize)
-        self.flights[operation] = flight
+        self.flights[operation] = flight or Flight()
         operation.then(self._land)
         self.all_calls.add(operation)
         return operation
-
-    async def independent_calls_end(self) -> None:
-        await self.own_turns.last
-        await self.placed_turns.last
 
     def _land(self, operation: Operation[Any]) -> None:
         if operation.error is not None and self.flights[operation].must_succeed:
@@ -146,14 +154,14 @@ class OpenFile:
         call: str,
         prepare: Callable[[], Steps[T]],
         moves_shared_pointer: bool = False,
-        must_succeed: bool = False,
+        flight: Flight | None = None,
     ) -> Operation[T]:
         """Start a collective call, and track it.
 
         `prepare` checks the arguments, does what takes effect at the call, and gives the steps. If
         it raises, so does this, at once; and the other ranks hear of it.
         """
-        flight = Flight(must_succeed=must_succeed)
+        flight = flight or Flight()
         with self.calling:
             operation = self.start_collective(call, prepare, moves_shared_pointer, flight)
             return self.track(operation, flight)
@@ -164,14 +172,19 @@ class OpenFile:
         """Like `collective`, for a caller who holds `calling`, and tracks the outcome."""
         meeting, earlier = Meeting(self.council, call), self.all_calls.last
         flight.meeting = meeting
+        if call != self._last_collective[0]:
+            self.before_series = self._last_collective[1]
         try:
             steps = prepare()
         except Exception as error:
-            flight.is_write = False
+            flight.is_write = flight.must_succeed = False  # the program hears of it now
+            flight.is_abandoned = True
             self.track(start(_after(earlier, partial(meeting.fail, error))), flight)
             raise
         operation = start(_after(earlier, partial(meeting.hold, steps)))
+        self._last_collective = call, operation
         if moves_shared_pointer:
+            self.last_shared_move = operation
             self.shared_turns.add(operation)
         return operation
 

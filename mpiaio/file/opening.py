@@ -162,7 +162,7 @@ def close(file: OpenFile) -> Operation[None]:
     flight = Flight(must_succeed=True)
 
     async def steps(meeting: Meeting) -> None:
-        await file.independent_calls_end()  # one that a Ctrl-C cut short may be untracked
+        await file.order.queue.last  # one that a Ctrl-C cut short may be untracked
         await file.descriptor.close()
         file.raise_unseen_failure()
         flight.must_succeed = False  # nothing that fails from here on has lost this rank's data

@@ -120,11 +120,17 @@ class TwoPhase:
     """One rank's part in one access."""
 
     def __init__(
-        self, meeting: Meeting, descriptor: Descriptor, plan: Plan, payload: Payload, offset: int
+        self,
+        meeting: Meeting,
+        descriptor: Descriptor,
+        plan: Plan,
+        payload: Payload,
+        offset: int,
+        nbytes: int,
     ) -> None:
         self._meeting, self._descriptor, self._plan = meeting, descriptor, plan
         self._payload, self._view = payload, payload.view
-        self._offset, self._end = offset, offset + payload.nbytes
+        self._offset, self._end = offset, offset + nbytes
         self._layout: list[Any] | None = layouts.export_layout(self._view.layout)
         if sum(len(node[2]) + len(node[3]) for node in self._layout) > LARGEST_LAYOUT:
             self._layout = None

@@ -11,6 +11,7 @@ from mpiaio.datatypes import layouts
 from mpiaio.datatypes.buffers import item_of
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.layout import Layout
+from mpiaio.datatypes.predefined import BYTE
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.representations import encoding_named
 
@@ -83,3 +84,6 @@ class View:
     def end(self, file_size: int) -> int:
         """The first etype that begins at or after the end of the file."""
         return -(-self.offset_of(file_size) // self.etype_size)
+
+
+WHOLE_FILE = View(0, BYTE, BYTE, "native")

@@ -207,22 +207,113 @@ def test_writes_that_nobody_waited_for_drain_at_exit(launch, tmp_path):
     assert not list(tmp_path.glob("scratch*"))
 
 
-@pytest.mark.parametrize("early", [0, 1])
-def test_the_exit_does_not_wait_for_a_peers_collective_call(launch, tmp_path, early):
-    script = """
-        file.Set_view(comm.rank, MPI.BYTE, MPI.BYTE.Create_resized(0, 2).Commit())
-        if comm.rank != int(sys.argv[1]):
-            try:
-                comm.recv(source=int(sys.argv[1]))
-            except MPI.Exception:
-                pass  # it has gone
-        file.Iwrite_all(str(comm.rank).encode() * 3)
-        if comm.rank == int(sys.argv[1]):
-            file.Iwrite_ordered(b"lost")
+# Rank `early` reaches its end before the other goes on.
+EARLY_END = """
+        import atexit
+        early = int(sys.argv[1])
+        mine = str(comm.rank).encode() * 3
+        if comm.rank == early:
+            atexit.register(comm.send, None, 1 - early)
+        else:
+            comm.recv(source=early)
+"""
+
+
+@pytest.mark.parametrize(
+    ("early", "calls", "expected"),
+    [
+        (0, "file.Iwrite_ordered(mine)", b"000111"),
+        (1, "file.Write_ordered_begin(mine); sys.exit(0)", b"000111"),
+        (0, "file.Iset_size(0); file.Iwrite_at(3 * comm.rank, mine)", b"000111"),
+        (1, "file.Iseek_shared(2); file.Iwrite_shared(mine * comm.rank)", bytes(2) + b"111"),
+        (0, "file.Iset_view(3 * comm.rank); file.Iwrite_all(mine); file.Iclose()", b"000111"),
+    ],
+)
+def test_a_healthy_exit_waits_for_a_late_peer(launch, tmp_path, early, calls, expected):
+    script = f"""
+        try:
+            sys.exit(3)  # a failure that was caught does not count
+        except SystemExit as error:
+            assert error.code == 3
+        time.sleep(1.5 * (comm.rank != early))
+        {calls}
     """
-    result = launch(PRELUDE + script, args=[early]).check()
-    assert (tmp_path / "data").read_bytes() == b"010101"
-    assert "depends on a call that another rank has not made" in result.stderr
+    assert launch(PRELUDE + EARLY_END + script, args=[early]).check().stderr == ""
+    assert (tmp_path / "data").read_bytes() == expected
+
+
+@pytest.mark.parametrize("early", [0, 1])
+def test_a_collective_write_outlasts_a_peer_that_never_joins_it(launch, tmp_path, early):
+    script = """
+        if comm.rank == early:
+            file.Iwrite_at_all(1, b"kept")
+            file.Isync()
+    """
+    assert launch(PRELUDE + EARLY_END + script, args=[early]).check().stderr == ""
+    assert (tmp_path / "data").read_bytes() == b"\0kept"
+
+
+@pytest.mark.parametrize(
+    ("early", "calls"),
+    [(0, "file.Iwrite_ordered(mine)"), (1, "file.Iset_size(1); file.Isync(); file.Iclose()")],
+)
+def test_a_write_that_is_lost_with_a_peer_fails_the_job(launch, early, calls):
+    result = launch(PRELUDE + EARLY_END + f"        if comm.rank == early: {calls}", args=[early])
+    assert result.status == 1 and "a write to a file was lost" in result.stderr
+
+
+def test_a_shared_write_that_is_lost_with_rank_0_fails_the_job(launch):
+    script = """
+        if comm.rank == 1:
+            try:
+                comm.recv(source=0)
+            except MPI.Exception:
+                file.Iwrite_shared(b"x")
+    """
+    result = launch(PRELUDE + script)
+    assert result.status == 1 and "keeps its shared pointer" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("raise KeyError", 1), ("return 3", 3), ("raise SystemExit(4)", 4), ("exit('bad')", 1)],
+)
+def test_a_failing_rank_does_not_wait_for_its_peers(launch, ending, status):
+    script = f"""
+        import sys, time
+        from mpiaio import MPI
+
+        def main():
+            file = MPI.File.Open(MPI.COMM_WORLD, "data", MPI.MODE_RDWR | MPI.MODE_CREATE)
+            time.sleep(1000 * MPI.COMM_WORLD.rank)
+            file.Iwrite_ordered(b"x")
+            file.Iset_size(0)
+            file.Iwrite(b"x")
+            {ending}
+
+        sys.exit(main())
+    """
+    assert launch(script, timeout=30).status == status
+
+
+def test_ctrl_c_ends_the_wait_at_exit_and_the_loss_is_reported(start_job):
+    script = """
+        import threading
+        from mpiaio.engine import progress
+
+        def tell_when_waiting():
+            while not progress.sleeping:
+                time.sleep(0.01)
+            print(os.getpid(), flush=True)
+
+        time.sleep(1000 * comm.rank)
+        file.Iwrite_ordered(b"x")
+        threading.Thread(target=tell_when_waiting, daemon=True).start()
+    """
+    job = start_job(PRELUDE + script)
+    os.kill(int(job.line()), signal.SIGINT)
+    result = job.finish()
+    assert result.status == 1 and "left before the others" in result.stderr
 
 
 def test_a_write_that_fails_at_exit_is_reported(launch, tmp_path):
@@ -326,21 +417,32 @@ def test_the_shared_pointer_outlasts_a_close_of_rank_0_alone(tmp_path):
     comm.Barrier()
 
 
-def test_writes_behind_a_resize_that_nobody_joins_do_not_hold_up_the_exit(launch):
+def test_a_close_by_an_exception_does_not_hold_up_the_exit(launch):
     script = """
         try:
             if comm.rank == 0:
                 comm.recv(source=1)
             with file:
-                file.Iset_size(0)
-                file.Iseek(0, MPI.SEEK_END)
-                for write in (file.Iwrite, file.Iwrite_shared, file.Iwrite_all):
-                    write(b"x")
                 raise KeyError
         except (KeyError, MPI.Exception):
             pass
     """
-    assert launch(PRELUDE + script, timeout=30).check().stderr.count("depends on a call") == 3
+    assert launch(PRELUDE + script, timeout=30).check().stderr == ""
+
+
+def test_a_failure_that_such_a_close_finds_is_reported_at_exit(launch):
+    script = """
+        file = MPI.File.Open(comm, "/dev/full", MPI.MODE_WRONLY)
+        time.sleep(1000 * comm.rank)
+        try:
+            with file:
+                file.Iwrite(b"x")
+                raise KeyError
+        except KeyError:
+            pass
+    """
+    result = launch(PRELUDE + script, timeout=30)
+    assert result.status == 1 and "No space left" in result.stderr
 
 
 def test_a_file_stays_usable_wherever_an_interrupt_strikes_an_access(launch):

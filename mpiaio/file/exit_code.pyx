@@ -1,0 +1,66 @@
+"""Learning of `sys.exit(3)` before the process ends, for which Python has no call.
+
+The interpreter reads the `code` of an uncaught SystemExit, drops the exception, and only then runs
+the exit callbacks. That read is the only one with no Python frame under it, so it can be told from
+a program's look at an exception that it has caught.
+"""
+
+from cpython.object cimport PyObject
+
+import gc
+import sys
+
+
+cdef extern from "Python.h":
+    """
+    #if PY_VERSION_HEX < 0x030C0000
+    /* Python 3.11's sys.exit makes no instance unless something catches it. The function is
+       changed in place, because `sys.exit(main())` has looked it up before main opens a file. */
+    static PyMethodDef plain_exit, changed_exit;
+
+    static PyObject* exit_with_instance(PyObject* sys, PyObject* const* args, Py_ssize_t count) {
+        PyObject *type, *value, *trace;
+        ((_PyCFunctionFast)(void (*)(void))plain_exit.ml_meth)(sys, args, count);
+        PyErr_Fetch(&type, &value, &trace);
+        PyErr_NormalizeException(&type, &value, &trace);
+        PyErr_Restore(type, value, trace);
+        return NULL;
+    }
+
+    static void make_exit_raise_instances(PyObject* function) {
+        if (PyCFunction_Check(function) && PyCFunction_GET_FLAGS(function) == METH_FASTCALL) {
+            plain_exit = changed_exit = *((PyCFunctionObject*)function)->m_ml;
+            changed_exit.ml_meth = (PyCFunction)(void (*)(void))exit_with_instance;
+            ((PyCFunctionObject*)function)->m_ml = &changed_exit;
+        }
+    }
+    #else
+    #define make_exit_raise_instances(function)
+    #endif
+    """
+    void make_exit_raise_instances(object function)
+    PyObject* PyEval_GetFrame()
+    void PyType_Modified(type)
+
+
+cdef object plain_code = SystemExit.code
+cdef bint is_failure = False
+
+
+def _read_code(error):
+    global is_failure
+    code = plain_code.__get__(error)
+    if PyEval_GetFrame() == NULL:
+        is_failure = code % 256 != 0 if isinstance(code, int) else code is not None
+    return code
+
+
+def watch():
+    [attributes] = gc.get_referents(SystemExit.__dict__)  # the dict behind the read-only proxy
+    attributes["code"] = property(_read_code, plain_code.__set__, plain_code.__delete__)
+    PyType_Modified(SystemExit)
+    make_exit_raise_instances(sys.exit)
+
+
+def tells_of_failure():
+    return is_failure
