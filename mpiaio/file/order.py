@@ -66,16 +66,22 @@ class Footprint:
         self.goes_alone: Operation[bool] = Operation()
         # Writes that were called later and went first. This write must leave their bytes.
         self.overtakers: list[Footprint] = []
+        self._final_span: tuple[int, int] | None = None  # each later call asks for it
 
     def span(self) -> tuple[int, int]:
         """The positions between which its bytes lie, for all that is known."""
+        if self._final_span is not None:
+            return self._final_span
         is_placed = self.place.done and self.place.error is None
         etypes = self.place.result() if is_placed else self._floor
         try:
             low, high = self.view.span(etypes * self.view.etype_size, self.nbytes)
         except errors.MPIError:  # the call will fail, and touch nothing
             return 0, 0
-        return low, high if is_placed or not self.nbytes else LARGEST_OFFSET
+        if self.nbytes and not is_placed:
+            return low, LARGEST_OFFSET
+        self._final_span = low, high
+        return low, high
 
     def overlaps(self, other: "Footprint") -> bool:
         (low, high), (other_low, other_high) = self.span(), other.span()
