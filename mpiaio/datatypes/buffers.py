@@ -213,6 +213,12 @@ def region_in(address: int, count: int, datatype: Datatype, owner: object) -> Re
     return region.region_at(address, count, item_of(datatype), owner)
 
 
+def is_fortran_slice(spec: object) -> bool:
+    """Whether an argument's array is in Fortran order, but not contiguous."""
+    memory = _memory_of(unpack(spec, (list, tuple))[0], False)
+    return memory.elements.fortran and memory.stream is not None
+
+
 def unswapped(parsed: Region) -> Region:
     """An argument's bytes as they are in memory, even if those are not in native order."""
     return parsed.owner if isinstance(parsed, Swapped) else parsed  # type: ignore[return-value]

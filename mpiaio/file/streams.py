@@ -4,7 +4,7 @@ This is work for the workers. They copy in batches, since a copy holds the GIL.
 """
 
 from mpiaio import errors
-from mpiaio.datatypes.buffers import unswapped
+from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.region import Block, Item, Region, bytes_region, copy, region_of
 from mpiaio.datatypes.typemap import TypeState
@@ -42,6 +42,8 @@ class Payload:
     def __init__(self, buf: object, view: View, writing: bool) -> None:
         self.view, self.writing = view, writing
         region = region_of(buf, not writing)
+        if not region.dense and is_fortran_slice(buf):
+            raise _order_in_doubt()
         self.encoding = view.encoding if region.nbytes else None
         if self.encoding is None:
             self.region, self.nbytes = unswapped(region), region.nbytes
@@ -63,6 +65,15 @@ class Payload:
     def batch(self, first: int) -> Region:
         """The items to convert next."""
         return self.region.slice(first, min(self.region.count - first, BATCH // self.unit_size + 1))
+
+
+def _order_in_doubt() -> errors.MPIError:
+    """A file does not record the order of its elements, so a wrong guess could never be noticed."""
+    detail = (
+        "a slice of a Fortran-order array could lie in the file in either order. For Fortran "
+        "order, pass array.T. For C order, use a C-order array, as from np.ascontiguousarray"
+    )
+    return errors.MPIError(errors.ERR_TYPE, detail)
 
 
 def _not_whole(nbytes: int, size: int) -> errors.MPIError:

@@ -268,3 +268,20 @@ def test_registered_representations(tmp_path):
         assert np.fromfile(path).tolist() == got.tolist() == [0, 1, 2]
         with raises_class(MPI.ERR_CONVERSION, "no conversion function"):
             file.Write(np.zeros(2, "i4"))
+
+
+def test_a_slice_of_a_fortran_array_needs_its_order_said(tmp_path):
+    values, path = np.arange(6.0).reshape(2, 3), tmp_path / "checkpoint"
+    inner = np.zeros((4, 5), order="F")[1:-1, 1:-1]
+    path.write_bytes(values.tobytes("C"))  # as release 0.1.0 wrote such a slice
+    with MPI.File.Open(MPI.COMM_SELF, path, MPI.MODE_RDWR) as file:
+        for call in (file.Read_at, file.Write_at, file.Write_at_all):
+            for spec in (inner, [inner, MPI.BYTE]):
+                with raises_class(MPI.ERR_TYPE, "array.T"):
+                    call(0, spec)
+        file.Read_at(0, stored := np.empty(inner.shape))
+        inner[...] = stored
+        assert np.array_equal(inner, values)
+        file.Write_at(0, inner.T)
+        file.Read_at(0, like := np.empty_like(inner))
+        assert np.array_equal(like, values)
