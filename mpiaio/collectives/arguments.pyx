@@ -8,7 +8,8 @@ from libc.stdint cimport int64_t
 
 from mpiaio.collectives.operands cimport is_in_place, operands, reducing
 from mpiaio.datatypes.contents cimport FORTRAN_ORDER
-from mpiaio.datatypes.region cimport Region, region_of
+from mpiaio.datatypes.parsing cimport region_of
+from mpiaio.datatypes.region cimport Region
 
 from mpiaio.collectives import signatures
 from mpiaio.collectives.alltoall import IN_PLACE_CALLS

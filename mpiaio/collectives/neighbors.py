@@ -12,7 +12,8 @@ from mpiaio.collectives.signatures import NO_OP, NO_ROOT, code_of
 from mpiaio.collectives.team import Team
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.buffers import w_regions
-from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Region
 from mpiaio.datatypes.type_checks import ContentsError
 
 ALLGATHER = "Neighbor_allgather", equal_regions

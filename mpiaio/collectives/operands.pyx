@@ -4,7 +4,8 @@ from libc.stdint cimport int64_t
 
 from mpiaio.datatypes.contents cimport clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
-from mpiaio.datatypes.region cimport Region, region_of, typed_buffer
+from mpiaio.datatypes.parsing cimport region_of, typed_buffer
+from mpiaio.datatypes.region cimport Region
 
 from mpiaio import errors
 from mpiaio.collectives.signatures import NO_ROOT

@@ -10,8 +10,9 @@ from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.op import Op
+from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.reduction import reduction_for
-from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.region import Region
 from mpiaio.datatypes.type_checks import ContentsError
 from mpiaio.engine.operation import Operation, start
 

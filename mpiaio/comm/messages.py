@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, cast
 from mpiaio.comm.send_buffers import send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.datatypes.region import Block, Region, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine.channel import STANDARD, SYNCHRONOUS
 from mpiaio.engine.progress import block
 from mpiaio.requests.persistent import Prequest, prequest_of

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from mpiaio import errors
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.payloads import decode
-from mpiaio.datatypes.region import Block, Region, region_of
+from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine import inbox
 from mpiaio.engine.channel import NULL_CHANNEL, Channel
 from mpiaio.engine.operation import Operation

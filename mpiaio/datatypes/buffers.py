@@ -6,11 +6,12 @@ from operator import index
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio.datatypes import predefined, region, type_checks
+from mpiaio.datatypes import parsing, predefined, region, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.exposure import UNTYPED, Exposed, expose
 from mpiaio.datatypes.foreign import NARROW_FLOAT
-from mpiaio.datatypes.region import Block, Item, Region, Swapped, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Block, Item, Region, Swapped
 from mpiaio.datatypes.sentinels import BOTTOM, IN_PLACE
 
 # Plain bytes reduce as numbers, but match any sender's type.
@@ -224,10 +225,10 @@ def unswapped(parsed: Region) -> Region:
     return parsed.owner if isinstance(parsed, Swapped) else parsed  # type: ignore[return-value]
 
 
-region.install(
+region.set_byte_item(item_of(predefined.BYTE))
+parsing.install(
     _parse,
     Datatype,
-    item_of(predefined.BYTE),
     _UNTYPED_ITEM,
     {code: item_of(predefined._typedict[code]) for code in "?bhilqBHILQefdgFDG"},
 )

@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 cimport cython
 
+from mpiaio.datatypes.layout cimport Layout
 from mpiaio.datatypes.overlap cimport Bounds
 
 
@@ -9,6 +10,13 @@ cdef extern from "mpiaio/datatypes/copying.h":
     bint is_slow_copy(uintptr_t to, uintptr_t source)
     void copy_bytes(char* to, const char* source, int64_t size)
     void stream_bytes(char* to, const char* source, int64_t size)
+
+
+@cython.final
+cdef class Item:
+    cdef readonly Layout layout
+    cdef readonly uint32_t signature
+    cdef readonly object datatype
 
 
 @cython.no_gc
@@ -43,10 +51,10 @@ cdef class Block(Region):
     pass
 
 
-cpdef Region region_of(object spec, bint writable)
+cdef Region laid_out(char* origin, int64_t count, Item item, object owner)
+cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) noexcept
 cpdef copy(Region source, Region target)
 cdef Bounds bounds_in_memory(Region region) noexcept
 cpdef bint may_overlap(Region one, Region other) noexcept
 cpdef Region bytes_region(object data)
-cdef Region typed_buffer(object data, object given_count, object datatype, bint writable)
 cdef Block new_block(int64_t nbytes)

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, final
 
 from mpiaio.datatypes.layout import Layout
@@ -73,9 +73,6 @@ class Swapped(Region):
 
     def __init__(self, inner: Region, width: int) -> None: ...
 
-def region_of(spec: object, writable: bool) -> Region:
-    """Parse any point-to-point buffer argument. A Region is returned as it is."""
-
 def region_at(address: int, count: int, item: Item, owner: object) -> Region:
     """Items laid out from an address, which is not checked."""
 
@@ -100,11 +97,5 @@ def decode_contents(contents: int) -> tuple[int, int, bool]:
 def find_clash(one: int, other: int) -> Literal["elements", "orders"] | None:
     """In what two regions' contents differ, such that a copy would garble the values."""
 
-def install(
-    parser: Callable[[object, bool], Region],
-    datatype_type: type,
-    byte: Item,
-    untyped: Item,
-    items: dict[str, Item],
-) -> None:
-    """Give `region_of` its general parser, and the items of the one-letter buffer formats."""
+def set_byte_item(item: Item) -> None:
+    """Give regions of plain bytes their datatype, once that exists."""

@@ -1,13 +1,13 @@
-"""Buffer arguments as streams of packed bytes, and the fast paths that parse the common ones."""
+"""Buffer arguments as streams of packed bytes."""
 
 cimport cython
-from cpython.buffer cimport PyBuffer_FillInfo, PyBuffer_IsContiguous, PyObject_CheckBuffer
+from cpython.buffer cimport PyBuffer_FillInfo, PyBuffer_IsContiguous
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
-from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memmove, strcmp, strncmp
+from libc.string cimport memmove
 from posix.mman cimport MADV_HUGEPAGE, madvise
 
 from mpiaio.datatypes.contents cimport (
@@ -18,29 +18,7 @@ from mpiaio.datatypes.layout cimport Layout
 from mpiaio.datatypes.overlap cimport Bounds, Items, bounds_of, interleave
 
 
-# These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
-cdef extern from "numpy/ndarraytypes.h":
-    ctypedef struct PyArray_Descr:
-        char code "type"
-        char byteorder
-        int type_num
-
-    ctypedef struct PyArrayObject_fields:
-        char* data
-        int nd
-        Py_ssize_t* dimensions
-        PyArray_Descr* descr
-        int flags
-
-    enum:
-        NPY_ARRAY_C_CONTIGUOUS
-        NPY_ARRAY_F_CONTIGUOUS
-        NPY_ARRAY_WRITEABLE
-        NPY_OPPBYTE
-        NPY_USERDEF
-
 cdef extern from "Python.h":
-    Py_ssize_t PySequence_Fast_GET_SIZE(object sequence)
     PyObject** PySequence_Fast_ITEMS(object sequence)
 
 cdef enum:
@@ -52,28 +30,16 @@ cdef enum:
 
 @cython.final
 cdef class Item:
-    cdef readonly Layout layout
-    cdef readonly uint32_t signature
-    cdef readonly object datatype
-
     def __init__(self, Layout layout not None, uint32_t signature, datatype):
         self.layout, self.signature, self.datatype = layout, signature, datatype
 
 
 cdef Item byte_item = Item(Layout(1, 1, 0, 0, 1), 0, None)
-cdef Item untyped_item = byte_item
-cdef list item_of_code = [None] * 256
-cdef object datatype_class = None
-cdef object parse_in_python = None
-cdef PyTypeObject* ndarray_type = NULL
 
 
-def install(parser, datatype_type, Item byte, Item untyped, dict items):
-    global parse_in_python, datatype_class, byte_item, untyped_item
-    parse_in_python, datatype_class = parser, datatype_type
-    byte_item, untyped_item = byte, untyped
-    for code, item in items.items():
-        item_of_code[ord(code)] = <Item?>item
+def set_byte_item(Item item not None):
+    global byte_item
+    byte_item = item
 
 
 @cython.no_gc
@@ -208,7 +174,7 @@ cdef inline int describe(Region region, int64_t count, Item item, object owner) 
     return 0
 
 
-cdef inline Region laid_out(char* origin, int64_t count, Item item, object owner):
+cdef Region laid_out(char* origin, int64_t count, Item item, object owner):
     cdef Region region = Region.__new__(Region)
     cdef Layout layout = item.layout
     describe(region, count, item, owner)
@@ -438,111 +404,3 @@ cpdef Region bytes_region(object data):
     if not PyBuffer_IsContiguous(view, b"A"):
         raise BufferError(f"this {type(data).__name__} is not contiguous")
     return laid_out(<char*>view.buf, view.len, byte_item, owner)
-
-
-cdef inline bint is_ndarray(object data) noexcept:
-    global ndarray_type
-    if ndarray_type == NULL and strcmp(Py_TYPE(data).tp_name, "numpy.ndarray") == 0:
-        ndarray_type = Py_TYPE(data)
-    return Py_TYPE(data) == ndarray_type
-
-
-cdef inline Region whole_array(object data, bint writable):
-    cdef PyArrayObject_fields* array = <PyArrayObject_fields*>data
-    cdef int64_t count = 1
-    cdef int axis
-    item = item_of_code[<unsigned char>array.descr.code]
-    if (
-        item is None
-        or array.descr.type_num >= NPY_USERDEF  # another package's type may reuse a letter
-        or array.descr.byteorder == NPY_OPPBYTE
-        or not array.flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS)
-        or (writable and not array.flags & NPY_ARRAY_WRITEABLE)
-    ):
-        return None
-    for axis in range(array.nd):
-        count *= array.dimensions[axis]
-    cdef Region region = laid_out(array.data, count, <Item>item, data)
-    region.contents = contents_of(region.signature, region.signature)
-    if array.nd > 1:
-        mark_order(region, data.shape, not array.flags & NPY_ARRAY_C_CONTIGUOUS, region.nbytes)
-    return region
-
-
-cdef Region whole_buffer(object data, bint writable):
-    """All of a contiguous buffer of native numbers. None for anything else."""
-    if is_ndarray(data):
-        return whole_array(data, writable)
-    if type(data) is bytes and not writable:
-        return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), untyped_item, data)
-    if not PyObject_CheckBuffer(data):
-        return None
-    try:
-        owner = PyMemoryView_FromObject(data)
-    except Exception:
-        return None
-    cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
-    cdef unsigned char code = view.format[0]
-    item = untyped_item if code == b"B" else item_of_code[code]
-    if item is None or view.format[1] or (writable and view.readonly) or view.len == 0:
-        return None
-    if view.ndim > 1 or not PyBuffer_IsContiguous(view, b"A"):
-        return None
-    if code == b"B" and strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0:  # a date, perhaps
-        return None
-    cdef Region region = laid_out(
-        <char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner
-    )
-    region.contents = contents_of(region.signature, region.signature)
-    return region
-
-
-cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
-    """`[data, count, datatype]` where the items plainly lie within the data. Otherwise None."""
-    cdef Region whole = whole_buffer(data, writable)
-    if whole is None or not (datatype is None or type(datatype) is datatype_class):
-        return None
-    item = whole.item if datatype is None else datatype._state.committed
-    if item is None:
-        return None
-    cdef Layout layout = (<Item?>item).layout
-    if layout.extent <= 0 or layout.low < 0 or layout.high > whole.nbytes:
-        return None
-    cdef int64_t count
-    if given_count is None and whole.nbytes % layout.extent == 0:
-        count = whole.nbytes // layout.extent
-    elif type(given_count) is int:
-        count = given_count
-    else:
-        return None
-    if count < 0 or count - 1 > (whole.nbytes - layout.high) // layout.extent:
-        return None
-    cdef Region region = laid_out(whole.base, count, <Item>item, whole.owner)
-    region.contents = contents_of(whole.signature, region.signature)
-    if region.nbytes < whole.nbytes and region.contents >> 8 and is_mislabelled(region.contents):
-        return None  # for type_checks.check_count to judge
-    if whole.shape is not None:
-        mark_order(region, whole.shape, whole.contents & FORTRAN_ORDER, whole.nbytes)
-    return region
-
-
-cpdef Region region_of(object spec, bint writable):
-    cdef Region region = None
-    cdef PyObject** parts
-    if Py_TYPE(spec) == ndarray_type:
-        region = whole_array(spec, writable)
-    elif isinstance(spec, Region):
-        return <Region>spec
-    elif type(spec) is list or type(spec) is tuple:
-        parts = PySequence_Fast_ITEMS(spec)
-        if PySequence_Fast_GET_SIZE(spec) == 2 and type(<object>parts[1]) is int:
-            region = typed_buffer(<object>parts[0], <object>parts[1], None, writable)
-        elif PySequence_Fast_GET_SIZE(spec) == 2:
-            region = typed_buffer(<object>parts[0], None, <object>parts[1], writable)
-        elif PySequence_Fast_GET_SIZE(spec) == 3:
-            region = typed_buffer(<object>parts[0], <object>parts[1], <object>parts[2], writable)
-    else:
-        region = whole_buffer(spec, writable)
-    if region is None:
-        return parse_in_python(spec, writable)
-    return region

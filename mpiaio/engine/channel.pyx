@@ -1,7 +1,8 @@
 """The engine's front door: sends, receives and probes in one matching context."""
 
 from mpiaio.datatypes.payloads cimport encode
-from mpiaio.datatypes.region cimport may_overlap, region_of
+from mpiaio.datatypes.parsing cimport region_of
+from mpiaio.datatypes.region cimport may_overlap
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation, anyone_died
 from mpiaio.engine.inbox cimport (

@@ -6,7 +6,8 @@ This is work for the workers. They copy in batches, since a copy holds the GIL.
 from mpiaio import errors
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.region import Block, Item, Region, bytes_region, copy, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Block, Item, Region, bytes_region, copy
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.file.views import View
 

@@ -6,7 +6,8 @@ from typing import Any
 from mpiaio.collectives.operands import is_in_place
 from mpiaio.datatypes import payloads
 from mpiaio.datatypes.buffers import is_bare
-from mpiaio.datatypes.region import Region, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Region
 from mpiaio.profiling.wrappers import Call
 
 

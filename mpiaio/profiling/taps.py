@@ -8,7 +8,8 @@ from typing import Any
 
 from mpiaio.comm.state import CommState
 from mpiaio.constants import PROC_NULL
-from mpiaio.datatypes.region import Block, Region, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine.channel import STANDARD, SYNCHRONOUS, Channel
 from mpiaio.engine.inbox import Message
 from mpiaio.engine.operation import Operation

@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t
 from mpiaio.datatypes.contents cimport clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.layout cimport Layout
-from mpiaio.datatypes.region cimport Region, may_overlap, region_of
+from mpiaio.datatypes.parsing cimport region_of
+from mpiaio.datatypes.region cimport Region, may_overlap
 from mpiaio.engine.operation cimport DONE
 from mpiaio.engine.progress cimport poll
 from mpiaio.rma.target cimport Target

@@ -10,7 +10,8 @@ from mpiaio import MPI
 from mpiaio.collectives.operands import vector_regions
 from mpiaio.datatypes import buffers
 from mpiaio.datatypes.buffers import block_region, unswapped, w_regions
-from mpiaio.datatypes.region import Block, bytes_region, copy, joined_region, region_of
+from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.region import Block, bytes_region, copy, joined_region
 
 
 def packed(region):

@@ -6,7 +6,7 @@ import pytest
 
 from mpiaio import MPI
 from mpiaio.datatypes import external32
-from mpiaio.datatypes.region import region_of
+from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.signatures import signature_name
 
 SELF = MPI.COMM_SELF

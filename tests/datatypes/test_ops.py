@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
+from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.reduction import reduction_for
-from mpiaio.datatypes.region import bytes_region, copy, region_of
+from mpiaio.datatypes.region import bytes_region, copy
 
 INTEGERS, FLOATS = "bhilBHIL", "efdg"
 NUMPY_OPS = {

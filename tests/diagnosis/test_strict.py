@@ -12,7 +12,7 @@ import pytest
 from launching import LAUNCHER
 
 from mpiaio import MPI
-from mpiaio.datatypes.region import region_of
+from mpiaio.datatypes.parsing import region_of
 from mpiaio.diagnosis.footprints import Footprint
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
