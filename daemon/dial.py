@@ -1,4 +1,4 @@
-"""Reaching the daemon, and starting it if there is none."""
+"""Reaching a daemon, and starting one for a job that has no launcher of ours."""
 
 import contextlib
 import fcntl
@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Container
 from typing import Any
 
 from mpiaiod import unix_sockets, wire
@@ -48,13 +49,19 @@ def detach(command: list[str], passed: list[int], keep_output: bool = False) -> 
 
 def finish_detaching(passed: int) -> None:
     """In a detached process: hold nothing of its starter's but what was passed on purpose."""
-    os.setsid()  # posix_spawn cannot in conda-forge's Python; so far, its own group shielded it
+    # posix_spawn cannot setsid in conda-forge's Python; so far, its own group shielded it.
+    stand_alone(keep=range(FIRST_PASSED_FD, FIRST_PASSED_FD + passed))
+
+
+def stand_alone(keep: Container[int]) -> None:
+    """Begin a session, and close all descriptors but the standard streams and `keep`."""
+    os.setsid()
     for fd in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):  # the listing's own descriptor is closed already
-            if fd >= FIRST_PASSED_FD + passed:
-                os.close(fd)
-            elif fd >= FIRST_PASSED_FD:
+            if fd in keep:
                 os.set_inheritable(fd, False)
+            elif fd > 2:
+                os.close(fd)
 
 
 def greet(path: str, role: str, **fields: Any) -> tuple[socket.socket, Message]:
@@ -74,7 +81,7 @@ def greet(path: str, role: str, **fields: Any) -> tuple[socket.socket, Message]:
     return sock, welcome
 
 
-def start_daemon(place: Place) -> bool:
+def _start_daemon(place: Place) -> bool:
     """Without waiting for it. False if there is one."""
     if (lock := place.lock()) is None:
         return False
@@ -97,7 +104,7 @@ def dial(place: Place, role: str, **fields: Any) -> tuple[socket.socket, Message
         while starts <= 3 and time.monotonic() < deadline:
             with contextlib.suppress(FileNotFoundError, ConnectionError):
                 return greet(place.socket, role, **fields)
-            if start_daemon(place):
+            if _start_daemon(place):
                 starts += 1
             else:
                 time.sleep(0.005)  # another one is just coming or going

@@ -1,7 +1,8 @@
 """Where a daemon lives: the runtime directory, its socket, and its lock.
 
 The daemon called NAME listens at NAME.sock, and holds a lock on the directory NAME, in which its
-clients' sockets are. Only the holder of that lock creates or removes either.
+clients' sockets and its published names are. Only the holder of that lock creates or removes
+either, or a link that leads into the directory.
 """
 
 import contextlib
@@ -93,19 +94,29 @@ class Place:
         self.socket = directory + ".sock"
 
     @classmethod
-    def here(cls, scope: str = "") -> "Place":
-        """The place of the daemon that can start processes where this one runs."""
-        parts = [f"{os.stat('/proc/self/ns/net').st_ino % (1 << 24):x}"]
-        if allocation := os.environ.get("SLURM_JOB_ID"):
-            parts += [allocation, os.environ.get("SLURMD_NODENAME", "")[-24:], scope]
-        name = _host_prefix() + "-".join(filter(None, parts))
-        return cls(os.path.join(runtime_directory(), name))
+    def named(cls, name: str) -> "Place":
+        return cls(os.path.join(runtime_directory(), _host_prefix() + name))
 
-    def neighbours(self) -> "list[Place]":
-        """All places of this host, in every allocation, whether or not their daemons run."""
-        with os.scandir(os.path.dirname(self.directory)) as entries:
+    @classmethod
+    def of_job(cls, job: str) -> "Place":
+        """Where the ranks on this node meet, of a job that mpiaio-launch did not start."""
+        node = os.environ.get("SLURMD_NODENAME", "")[-24:]  # several can share a host name
+        return cls.named(f"{job}-{node}" if node else job)
+
+    @classmethod
+    def claim_new(cls) -> "tuple[Place, int]":
+        """A place that nobody else uses, and its lock."""
+        while True:
+            place = cls.named(os.urandom(6).hex())
+            if (lock := place.lock()) is not None:  # else a sweep found the directory first
+                return place, lock
+
+    @classmethod
+    def all_in(cls, directory: str) -> "list[Place]":
+        """This host's places in a runtime directory, whether or not their daemons run."""
+        with os.scandir(directory) as entries:
             prefix = _host_prefix()
-            return [Place(e.path) for e in entries if e.name.startswith(prefix) and e.is_dir()]
+            return [cls(e.path) for e in entries if e.name.startswith(prefix) and e.is_dir()]
 
     def lock(self) -> int | None:
         """A descriptor that holds the lock, or None if someone else has it."""
@@ -133,8 +144,14 @@ class Place:
             return False
 
     def clear(self) -> None:
-        """With the lock: remove all sockets but those of processes that outlived the daemon."""
+        """With the lock: remove all but the sockets of processes that outlived the daemon."""
         remove(self.socket)
+        runtime, own = os.path.split(self.directory)
+        with os.scandir(runtime) as entries:
+            for link in filter(os.DirEntry.is_symlink, entries):
+                with contextlib.suppress(FileNotFoundError):  # another daemon's has just gone
+                    if os.path.dirname(os.readlink(link)) == own:
+                        os.unlink(link)
         for name in os.listdir(self.directory):
             if not (name.startswith("pid-") and os.path.exists(f"/proc/{name.split('-')[1]}")):
                 remove(os.path.join(self.directory, name))

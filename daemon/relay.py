@@ -1,4 +1,4 @@
-"""What ssh or srun runs on another node: joins the launcher's pipes to the daemon there."""
+"""What ssh or srun runs on another node: starts a daemon, and joins it to the launcher."""
 
 import contextlib
 import os
@@ -6,9 +6,9 @@ import socket
 import sys
 
 from mpiaiod import context as contexts
-from mpiaiod import dial, places, wire
+from mpiaiod import places, wire
 from mpiaiod.link import Armor
-from mpiaiod.places import Place
+from mpiaiod.own_daemon import OwnDaemon
 from mpiaiod.reactor import Outlet, Reactor, read_some
 from mpiaiod.wire import Refusal
 
@@ -33,9 +33,8 @@ def _welcome(in_step: bool) -> bytes:
 
 
 def _relay(in_step: bool) -> int:
-    # Slurm kills a step's processes when it ends, so a daemon in one cannot serve other launches.
-    place = Place.here(scope=os.environ.get("SLURM_STEP_ID", "") if in_step else "")
-    sock, _ = dial.dial(place, "launcher", remote=True)
+    daemon = OwnDaemon(remote=True)
+    sock = daemon.socket
     reactor = Reactor()
     armor = Armor()
     to_launcher, to_daemon = Outlet(reactor, 1), Outlet(reactor, sock.fileno())
@@ -64,8 +63,8 @@ def _relay(in_step: bool) -> int:
     reactor.on_readable(sock.fileno(), from_daemon)
     to_launcher.write(Armor.wrap(_welcome(in_step)))
     reactor.run()
+    daemon.wait()
     if not hung_up:
-        dial.sweep_after_loss(place)
         raise Refusal("its daemon has gone")
     return 0
 

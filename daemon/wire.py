@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-VERSION = 1
+VERSION = 2
 MAX_FRAME = 16 << 20
 _HEADER = 4
 
@@ -42,6 +42,11 @@ def _unpack(body: bytes | bytearray) -> Message:
     if not isinstance(message, dict) or not isinstance(message.get("op"), str):
         raise Refusal("a control message names no operation")
     return message
+
+
+def unpack(frame: bytes) -> Message:
+    """The reverse of `pack`."""
+    return _unpack(frame[_HEADER:])
 
 
 class Decoder:

@@ -1,11 +1,10 @@
 """The `mpiaio-launch` command, which decides everything that concerns a whole job."""
 
-import contextlib
 import gc
 import os
+import signal
+import sys
 
-from mpiaiod import dial
-from mpiaiod.places import Place
 from mpiaiod.wire import Refusal
 
 
@@ -19,9 +18,24 @@ def fill_standard_streams() -> None:
 def main() -> int:
     """Run a job, and give its status."""
     fill_standard_streams()
-    with contextlib.suppress(OSError, Refusal):  # dialling it later tells the user
-        dial.start_daemon(Place.here())
-    from mpiaiod.launch.command import run  # while the daemon starts
+    try:
+        return _run()
+    except Refusal as refusal:
+        print(f"mpiaio-launch: {refusal}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _run() -> int:
+    from mpiaiod.launch.options import parse  # not above: ranks import this package too
+    from mpiaiod.own_daemon import OwnDaemon
+
+    options = parse(sys.argv[1:])
+    daemon = OwnDaemon(remote=False)
+    from mpiaiod.launch.command import launch  # while the daemon starts
 
     gc.freeze()  # which shortens the exit
-    return run()
+    status = launch(options, daemon)
+    daemon.wait()
+    return status

@@ -2,24 +2,19 @@
 
 import argparse
 import os
-import signal
-import sys
 
 from mpiaiod import context as contexts
-from mpiaiod import dial
 from mpiaiod.launch import hosts
 from mpiaiod.launch.job import Job, Program
 from mpiaiod.launch.node import HomeNode
-from mpiaiod.launch.options import parse
 from mpiaiod.launch.session import Session
 from mpiaiod.launch.settings import Settings
 from mpiaiod.link import Link
-from mpiaiod.places import Place
+from mpiaiod.own_daemon import OwnDaemon
 from mpiaiod.reactor import Reactor
-from mpiaiod.wire import Refusal
 
 
-def _launch(options: argparse.Namespace) -> int:
+def launch(options: argparse.Namespace, daemon: OwnDaemon) -> int:
     # A launch from inside a rank stays on that rank's node.
     nested = contexts.CLAIMED_VARIABLE in os.environ
     allocation = hosts.slurm_slots(os.environ) or {}
@@ -42,9 +37,7 @@ def _launch(options: argparse.Namespace) -> int:
     )
 
     reactor = Reactor()
-    place = Place.here()
-    sock, _ = dial.dial(place, "launcher")
-    home = HomeNode(Link(reactor, sock.detach()), place)
+    home = HomeNode(Link(reactor, daemon.socket.detach()), daemon.place)
     session = Session(reactor, home, settings)
     session.diagnosis.configure(options, exports)
     programs = []
@@ -53,13 +46,3 @@ def _launch(options: argparse.Namespace) -> int:
         del placed[:count]
     session.submit(Job(session, programs, None))
     return session.run()
-
-
-def run() -> int:
-    try:
-        return _launch(parse(sys.argv[1:]))
-    except Refusal as refusal:
-        print(f"mpiaio-launch: {refusal}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT

@@ -4,6 +4,7 @@ It shares the process's output, and stays until the process and all its children
 """
 
 import os
+import sys
 
 from mpiaiod import dial
 from mpiaiod.launch import fill_standard_streams, hosts
@@ -19,7 +20,7 @@ def main() -> None:
     dial.finish_detaching(passed=1)
     fill_standard_streams()
     reactor = Reactor()
-    home = HomeNode(Link(reactor, dial.FIRST_PASSED_FD), Place.here())
+    home = HomeNode(Link(reactor, dial.FIRST_PASSED_FD), Place(sys.argv[1]))
     settings = Settings({}, hosts.slurm_slots(os.environ) or {}, len(os.sched_getaffinity(0)))
     session = Session(reactor, home, settings)
     session.serves_guest = True

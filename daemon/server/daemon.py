@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from mpiaiod.reactor import Reactor, Timer
 from mpiaiod.server.guest import Guest
 from mpiaiod.server.launcher import Launcher
 from mpiaiod.server.member import Member
+from mpiaiod.server.name_files import NameFiles
 from mpiaiod.server.names import Names
 from mpiaiod.server.part import Slot
 from mpiaiod.server.tool import Tool
@@ -35,7 +37,7 @@ class Daemon:
         self.place = place
         self.log = log
         self.reactor = Reactor()
-        self.names = Names(self.reactor, log)
+        self.names = Names(self.reactor, NameFiles(place), log)
         self.launchers: set[Launcher] = set()
         self.guests: set[Guest] = set()
         self.children: dict[int, Slot] = {}
@@ -45,8 +47,22 @@ class Daemon:
         self._idle: Timer | None = None
         self._links: dict[Link, Callable[[], object]] = {}  # with what to do when each closes
 
+    def belong_to(self, owner: socket.socket, remote: bool) -> None:
+        """Serve the launcher at the other end of this socket, and stop when it closes."""
+        link = Link(self.reactor, owner.detach())
+        self._admit_launcher(link, remote)
+
+        def closed(reason: str) -> None:
+            self._links.pop(link)()
+            self.reactor.stop()
+
+        link.on_close = closed
+
     def run(self) -> None:
         """Serve until idle or told to stop. All jobs end with it."""
+        os.chdir("/")
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self.reactor.on_signal(signal.SIGCHLD, self._reap)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             self.reactor.on_signal(number, self.reactor.stop)
@@ -56,7 +72,7 @@ class Daemon:
         self._note_idleness()
         self.log(f"process {os.getpid()} is listening at {self.place.socket}")
         try:
-            self.reactor.call_later(1, self._sweep_others)
+            self.sweep_others()
             self.reactor.run()
         finally:
             self._listener.close()
@@ -65,10 +81,10 @@ class Daemon:
             self.place.vacate(self._lock)
             self.log("stopped")
 
-    def _sweep_others(self) -> None:
-        """A scheduler kills an allocation's daemon along with all who would clean up for it."""
+    def sweep_others(self) -> None:
+        """A scheduler kills a launch's daemon along with all who would clean up for it."""
         with contextlib.suppress(OSError):
-            for place in self.place.neighbours():
+            for place in Place.all_in(os.path.dirname(self.place.directory)):
                 place.sweep()
 
     def _listen(self) -> None:
@@ -120,28 +136,32 @@ class Daemon:
             self._admit_rank(link, pid, hello)
         elif role == "guest":
             self._admit_guest(link, pid, hello)
-        elif role == "launcher":
-            self._admit_launcher(link, pid, hello)
+        elif role == "keeper":
+            self._admit_keeper(link, pid, hello)
         elif role == "tool":
             Tool(self, link)
             link.reply(hello, pid=os.getpid())
         else:
             raise Refusal("the role is not known")
 
-    def _admit_launcher(self, link: Link, pid: int, hello: Message) -> None:
+    def _admit_keeper(self, link: Link, pid: int, hello: Message) -> None:
+        """A guest makes this connection itself, and hands it to the launcher that it starts."""
         link.reply(hello)
-        launcher = Launcher(self, link, bool(hello.get("remote")))
+        launcher = self._admit_launcher(link, remote=False)
+        for guest in self.guests:
+            if guest.pid == pid:
+                guest.launcher = launcher
+
+    def _admit_launcher(self, link: Link, remote: bool) -> Launcher:
+        launcher = Launcher(self, link, remote)
         self.launchers.add(launcher)
-        if hello.get("for_guest"):
-            for guest in self.guests:
-                if guest.pid == pid:
-                    guest.launcher = launcher
 
         def closed() -> None:
             self.launchers.remove(launcher)
             launcher.closed()
 
         self._links[link] = closed
+        return launcher
 
     def _admit_guest(self, link: Link, pid: int, hello: Message) -> None:
         guest = Guest(self, link, pid, hello)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mpiaiod.link import Link
-from mpiaiod.server.names import Owner
+from mpiaiod.server.name_files import Owner
 from mpiaiod.server.part import Part
 from mpiaiod.wire import NAME_OPS, Message
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mpiaiod import places
 from mpiaiod.link import Handler, Link
-from mpiaiod.server.names import Owner
+from mpiaiod.server.name_files import Owner
 from mpiaiod.wire import NAME_OPS, Message, Refusal
 
 if TYPE_CHECKING:

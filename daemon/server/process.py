@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import signal
-import termios
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -39,14 +38,12 @@ def _execute(command: list[str], search: list[str], context: Context) -> NoRetur
 
 
 def _stand_apart() -> None:
-    """Lead a process group, without a terminal, but stay in the daemon's session.
+    """Lead a process group, but stay in the daemon's session, which has no controlling terminal.
 
     Linux schedules each session as a group of its own (see autogroup in sched(7)). Ranks in
     different ones hardly yield to each other, and are spread unevenly over the cores.
     """
     os.setpgid(0, 0)
-    with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-        fcntl.ioctl(terminal, termios.TIOCNOTTY)  # a daemon in the foreground has one
 
 
 def _arm(lifeline: int) -> None:

@@ -4,14 +4,14 @@ import contextlib
 from typing import Any
 
 from mpiaiod import dial, wire
-from mpiaiod.places import Place
+from mpiaiod.places import Place, runtime_directory
 from mpiaiod.wire import Message, Refusal
 
 
 def ask_all(op: str, **fields: Any) -> list[Message]:
-    """The answer of each daemon: there is one for each scheduler allocation."""
+    """The answer of each daemon: there is one for each launch."""
     answers = []
-    for place in Place.here().neighbours():
+    for place in Place.all_in(runtime_directory()):
         with contextlib.suppress(FileNotFoundError, ConnectionError):  # it has left
             sock, _ = dial.greet(place.socket, "tool")
             with sock:

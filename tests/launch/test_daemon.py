@@ -8,6 +8,7 @@ import random
 import signal
 import socket
 import sys
+from types import SimpleNamespace
 
 import msgpack
 import pytest
@@ -28,33 +29,90 @@ def daemon(start, runtime_dir):
     return running
 
 
-def test_ten_launches_share_one_daemon_which_leaves_when_idle(start, runtime_dir):
+def test_each_launch_has_its_own_daemon_which_leaves_with_it(start, runtime_dir):
     jobs = [start(*LAUNCHER, "sh", "-c", "echo $PPID; read line") for _ in range(10)]
-    [pid] = {job.line() for job in jobs}
+    pids = {job.line() for job in jobs}
+    assert len(pids) == 10
+    assert len(json.loads(start(BIN / "mpiaio", "ps", "--json").finish().stdout)) == 10
     for job in jobs:
         job.finish("\n").check()
-    wait_until(lambda: not is_alive(pid))
+    assert not any(map(is_alive, pids))
     assert not list(runtime_dir.iterdir())
 
 
-def test_daemon_holds_none_of_its_starters_descriptors(start):
-    reader, writer = os.pipe2(os.O_NONBLOCK)
-    first = start(*LAUNCHER, "sh", "-c", "echo up; read line", pass_fds=[writer])
+def test_ranks_hold_none_of_the_launchers_other_descriptors(start):
+    reader, writer = os.pipe()
+    check = f"test ! /proc/self/fd/{writer} -ef /proc/{os.getpid()}/fd/{writer}"
+    start(*LAUNCHER, "sh", "-c", check, pass_fds=[writer]).finish().check()
     os.close(writer)
-    first.line()
-    second = start(*LAUNCHER, "sh", "-c", "echo up; read line")
-    second.line()
-    first.finish("\n").check()
-    assert os.read(reader, 1) == b""
     os.close(reader)
-    second.finish("\n").check()
 
 
-def test_allocations_have_their_own_daemons(start):
-    command = [*LAUNCHER, "sh", "-c", "echo $PPID; read line"]
-    jobs = [start(*command, env={"SLURM_JOB_ID": number}) for number in "12"]
-    assert len({job.line() for job in jobs}) == 2
-    assert len(json.loads(start(BIN / "mpiaio", "ps", "--json").finish().stdout)) == 2
+@needs_root
+@pytest.mark.parametrize("launcher", [LAUNCHER, [sys.executable]], ids=["launched", "plain"])
+def test_ranks_and_spawned_ranks_start_in_their_own_launchs_container(start, script, launcher):
+    path = script("""
+        import os, sys
+        from mpiaio import MPI
+        print(os.readlink("/proc/self/ns/mnt"), flush=True)
+        if not MPI.Comm.Get_parent():
+            MPI.COMM_SELF.Spawn(sys.executable, [__file__])
+            input()
+    """)
+    inside = ["unshare", "--mount", "sh", "-c", 'readlink /proc/self/ns/mnt; exec "$@"', "sh"]
+    jobs, seen = [], []
+    for _ in range(2):
+        jobs.append(start(*inside, *launcher, path))
+        seen.append({jobs[-1].line() for _ in range(3)})
+    assert len(seen[0]) == len(seen[1]) == 1 and seen[0] != seen[1]
+    for job in jobs:
+        job.finish("\n").check()
+
+
+@pytest.mark.parametrize("ranks", [1, None], ids=["launched", "plain"])
+def test_names_and_ports_outlast_another_launch_that_is_killed_whole(start_job, launch, ranks):
+    serve = """
+        import os, sys
+        from mpiaio import MPI
+        MPI.Publish_name(sys.argv[1], port := MPI.Open_port())
+        print(os.getpid(), os.getppid(), flush=True)
+        MPI.COMM_SELF.Accept(port).send(sys.argv[1], 0)
+    """
+    first = start_job(serve, 1, args=["first"])
+    victims = [first.pid, *map(int, first.line().split())]
+    second = start_job(serve, ranks, args=["second"])
+    second.line()
+    for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none can clean up for another
+        for pid in victims:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    wait_until(lambda: not any(map(is_alive, victims)))
+    client = """
+        from mpiaio import MPI
+        MPI.Publish_name("first", MPI.Open_port())
+        print(MPI.COMM_SELF.Connect(MPI.Lookup_name("second")).recv())
+    """
+    assert launch(client, ranks).check().lines == ["second"]
+    second.finish().check()
+
+
+def test_one_of_many_launches_gets_a_name(start_job):
+    text = """
+        from mpiaio import MPI
+        print("ready")
+        input()
+        try:
+            MPI.Publish_name("prize", MPI.Open_port())
+            print("won")
+        except MPI.Exception as error:
+            print("lost" if error.Get_error_class() == MPI.ERR_SERVICE else error)
+        input()
+    """
+    jobs = [start_job(text, 1) for _ in range(4)]
+    assert [job.line() for job in jobs] == ["ready"] * 4
+    for job in jobs:
+        job.write("\n")
+    assert sorted(job.line() for job in jobs) == ["lost"] * 3 + ["won"]
 
 
 def test_long_runtime_directory(launch, tmp_path):
@@ -101,25 +159,23 @@ def test_another_user_is_refused_even_if_the_modes_allow_it(daemon, start, scrip
     assert f"refused a connection from user {NOBODY}" in daemon.finish().stderr
 
 
-def test_foreground_daemon_logs_and_stops_cleanly(daemon, start, runtime_dir):
-    job = start(*LAUNCHER, "sh", "-c", "echo $PPID; sleep 600")
-    assert job.line() == str(daemon.pid)
-    assert "already running" in start(BIN / "mpiaiod", "--foreground").finish().stderr
+def test_foreground_daemon_starts_no_ranks_and_stops_cleanly(daemon, start, runtime_dir):
+    job = start(*LAUNCHER, "sh", "-c", "echo $PPID; read line")
+    assert job.line() != str(daemon.pid)
     daemon.signal(signal.SIGTERM)
     log = daemon.finish().check().stderr
-    assert all(word in log for word in ("listening", "sleep 600", "ended", "stopped"))
-    assert job.finish().status == 1
+    assert all(word in log for word in ("listening", "stopped"))
+    job.finish("\n").check()
     assert not list(runtime_dir.iterdir())
 
 
-def test_ranks_share_the_daemons_session_but_not_its_terminal(start, runtime_dir):
+def test_ranks_share_the_daemons_session_and_have_no_controlling_terminal(start):
     master, slave = pty.openpty()
-    daemon = start("setsid", "--ctty", BIN / "mpiaiod", "--foreground", stdin=slave)
-    wait_until(lambda: list(runtime_dir.glob("*.sock")))
-    show = "import os; print(os.getsid(0), os.getpgid(0) == os.getpid(), flush=True)"
-    job = start(*LAUNCHER, "-n", 2, sys.executable, "-c", show)
-    assert job.finish().check().lines == [f"{daemon.pid} True"] * 2
-    result = start(*LAUNCHER, sys.executable, "-c", "open('/dev/tty').read()").finish()
+    on_terminal = ["setsid", "--ctty", *LAUNCHER]
+    show = "import os; print(os.getsid(0) == os.getppid(), os.getpgid(0) == os.getpid())"
+    job = start(*on_terminal, "-n", 2, sys.executable, "-c", show, stdin=slave)
+    assert job.finish().check().lines == ["True True"] * 2
+    result = start(*on_terminal, sys.executable, "-c", "open('/dev/tty')", stdin=slave).finish()
     assert result.status == 1 and "No such device" in result.stderr
     os.close(master)
     os.close(slave)
@@ -130,9 +186,9 @@ def frame(value):
     return len(body).to_bytes(4, "big") + body
 
 
-def test_bad_clients_do_no_harm(daemon, start):
-    job = start(*LAUNCHER, "sh", "-c", "echo up; read line; echo $line")
-    job.line()
+def test_bad_clients_do_no_harm(start, runtime_dir):
+    job = start(*LAUNCHER, "sh", "-c", "echo $PPID; read line; echo $line")
+    daemon = SimpleNamespace(pid=job.line(), socket=str(next(runtime_dir.glob("*.sock"))))
     descriptors = len(os.listdir(f"/proc/{daemon.pid}/fd"))
     rng = random.Random(1)
     values = [None, -1, 2.5, float("nan"), "x", b"y", [], {}, [[1]]]
@@ -140,7 +196,7 @@ def test_bad_clients_do_no_harm(daemon, start):
     fields = "id job rank name port ticket timeout size facts programs"
     hellos = [
         b"",
-        *(frame({"op": "hello", "id": 0, "role": role}) for role in ("tool", "launcher", "rank")),
+        *(frame({"op": "hello", "id": 0, "role": role}) for role in ("tool", "keeper", "rank")),
         frame({"op": "hello", "id": 0, "role": "guest", **GUEST}),
     ]
     for _ in range(400):
@@ -160,8 +216,8 @@ def test_bad_clients_do_no_harm(daemon, start):
     with unix_sockets.connect(daemon.socket) as half:
         half.sendall(frame({"op": "hello"})[:6])
         start(*LAUNCHER, "true").finish().check()
-    assert job.finish("unharmed\n").check().lines == ["unharmed"]
     wait_until(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) <= descriptors)
+    assert job.finish("unharmed\n").check().lines == ["unharmed"]
 
 
 def test_client_that_stops_reading_is_dropped(daemon, start):

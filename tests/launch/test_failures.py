@@ -93,7 +93,7 @@ def test_waiting_for_a_finished_rank_raises(start_job, leaving):
 def test_killing_leaves_nothing(start_job, launch, runtime_dir, victim, number, status):
     job = start_job(STUCK, 3)
     ranks, daemons, children = zip(*(map(int, job.line().split()) for _ in range(3)), strict=True)
-    assert "mpiaiod" in Path(f"/proc/{daemons[0]}/cmdline").read_text()
+    assert Path(f"/proc/{daemons[0]}/comm").read_text() == "mpiaiod\n"
     os.kill(job.pid if victim == "launcher" else daemons[0], number)
     result = job.finish()
     assert result.status == status

@@ -14,7 +14,7 @@ from mpiaiod.places import Place
 
 
 class GuestJob(Job):
-    """Reaches the daemon on demand, and again if that one is lost."""
+    """Its ranks on one node share a daemon, which is started on demand, and again if it is lost."""
 
     def __init__(self) -> None:
         self.appnum = 0
@@ -29,7 +29,7 @@ class GuestJob(Job):
     def daemon(self) -> DaemonLink:
         with self._dialing:
             if self._link is None or self._link.lost:
-                self._place = Place.here()
+                self._place = Place.of_job(self.id)
                 sock, welcome = dial.dial(
                     self._place,
                     "guest",
@@ -47,10 +47,12 @@ class GuestJob(Job):
             link = self.daemon()
             if link is not self._link_with_launcher:
                 # Connected from here, the launcher is known to the daemon before it has started.
-                sock, _ = dial.dial(self._place, "launcher", for_guest=True)
+                sock, _ = dial.dial(self._place, "keeper")
                 with sock:
                     command = dial.python_running("mpiaiod.launch.keeper")
-                    dial.detach(command, [sock.fileno()], keep_output=True)
+                    dial.detach(
+                        [*command, self._place.directory], [sock.fileno()], keep_output=True
+                    )
                 self._link_with_launcher = link
             return link
 
