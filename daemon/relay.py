@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import sys
 
@@ -58,6 +59,7 @@ def _relay(in_step: bool) -> int:
         elif data is not None:
             reactor.stop()
 
+    reactor.on_signal(signal.SIGTERM, lambda: os.kill(daemon.pid, signal.SIGTERM))
     os.set_blocking(0, False)
     reactor.on_readable(0, from_launcher)
     reactor.on_readable(sock.fileno(), from_daemon)

@@ -38,6 +38,21 @@ def spawn(text, ranks=1, **more):
     return run(client.spawn(job, [client.Program(command, ranks, **more)], b""))
 """
 
+# A program that waits for SIGTERM, and then needs MPI and time. Format it with two statements.
+CHECKPOINT = """
+import signal, sys, time
+from mpiaio import MPI
+world, signals = MPI.COMM_WORLD, []
+signal.signal(signal.SIGTERM, lambda *_: signals.append(1))
+{before}
+print("ready", flush=True)
+while not world.allreduce(bool(signals), MPI.LAND):
+    time.sleep(0.01)
+{after}
+world.Barrier()
+print("saved after", len(signals), "signal", flush=True)
+"""
+
 
 class Result(NamedTuple):
     status: int
@@ -126,6 +141,13 @@ def state_of(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
         return None
+
+
+def descendants(pid):
+    """A process and all below it, each before its children."""
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(word) for path in tasks for word in path.read_text().split()]
+    return [pid, *(each for child in children for each in descendants(child))]
 
 
 def is_alive(pid):

@@ -34,6 +34,7 @@ def launch(options: argparse.Namespace, daemon: OwnDaemon) -> int:
         rsh=options.rsh,
         bind_to_core=options.bind_to == "core",
         tag_output=options.tag_output,
+        grace=options.grace,
     )
 
     reactor = Reactor()

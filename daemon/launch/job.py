@@ -152,12 +152,12 @@ class Job:
 
     def rank_raised(self, rank: Rank) -> None:
         """It has printed a traceback. Its exit, if it gets that far, gives the status."""
-        if self.failure is None and not self.session.interrupted:
+        if self.failure is None and not self.session.signalled:
             self._raised = rank
             self.fail(Failure(1, f"{rank} raised an exception", rank), spare=rank.number)
 
     def rank_aborted(self, rank: Rank, code: int) -> None:
-        status = code % 256 or int(code != 0)
+        status = code % 256 or 1
         self.fail(Failure(status, f"{rank} called Abort with code {code}", rank))
 
     def rank_left(self, rank: Rank) -> None:
@@ -177,9 +177,11 @@ class Job:
         elif self.parent and rank.card is None:
             text = f"{_failure_of(rank, code).text} before it started MPI"
             self.fail(Failure(1, text, rank))
-        elif code and not self.session.interrupted:  # after Ctrl-C, all get to clean up
+        elif code and not self.session.signalled:
             self.fail(_failure_of(rank, code))
         else:
+            if code and self.failure is None:
+                self.session.note_failure_in_grace(_failure_of(rank, code))
             rank.end_well()
         if rank.card is None:
             self._note_heard()

@@ -73,9 +73,15 @@ class RemoteNode(Node):
         self._errors = errors
         self._complaints = b""
         try:
-            # In its own group, it does not get the terminal's Ctrl-C, which is for the ranks.
+            # In its own group, it does not get the terminal's Ctrl-C, which is for the ranks. It
+            # must also outlast a SIGTERM to the whole job, and ssh keeps a signal ignored.
             self._process: subprocess.Popen[bytes] = subprocess.Popen(
-                command, stdin=its_input, stdout=its_output, stderr=its_errors, process_group=0
+                command,
+                stdin=its_input,
+                stdout=its_output,
+                stderr=its_errors,
+                process_group=0,
+                preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN),
             )
         except OSError as error:
             for fd in (to_us, from_us, errors):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from mpiaiod.launch import hosts
+from mpiaiod.launch.settings import GRACE_SECONDS
 from mpiaiod.wire import Refusal
 
 _T = TypeVar("_T")
@@ -47,6 +48,13 @@ def _read_seconds(text: str) -> float:
         if 0 < float(text) < float("inf"):
             return float(text)
     raise Refusal(f"{text!r} is not a positive number of seconds")
+
+
+def _read_grace(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < float("inf"):
+            return float(text)
+    raise Refusal(f"{text!r} is not a number of seconds from 0 up")
 
 
 def _read_command(text: str) -> list[str]:
@@ -122,6 +130,13 @@ def _parser(with_job_options: bool) -> _Parser:
         choices=("core", "none"),
         default="none",
         help="pin each rank to a core of its own (default: none)",
+    )
+    add(
+        "--grace",
+        metavar="SECONDS",
+        type=_checked(_read_grace),
+        default=GRACE_SECONDS,
+        help=f"how long ranks have to end after a SIGTERM (default: {GRACE_SECONDS:g})",
     )
     add("--strict", action="store_true", help="for testing: make doubtful uses of MPI errors")
     add(

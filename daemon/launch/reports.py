@@ -43,6 +43,7 @@ class Reports:
             "guest_ended": lambda message: session.guest_ended(message["job"], message["failed"]),
             "describe": self._describe,
             "kill": self._kill,
+            "sigterm": lambda message: session.terminate(),
             "inspect": lambda request: session.diagnosis.inspect(node, request),
             "recorded": about(session.diagnosis.take_batch),
             "debugger": about(session.diagnosis.debuggers.serve),

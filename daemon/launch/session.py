@@ -14,9 +14,9 @@ from mpiaiod.launch.orders import orders_for
 from mpiaiod.launch.settings import Settings
 from mpiaiod.launch.terminal import Keyboard, Terminal
 from mpiaiod.reactor import Reactor
+from mpiaiod.states import name_ranks
 from mpiaiod.wire import Message
 
-_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 LAST_WAIT_SECONDS = 1.5  # for daemons, once the user has lost patience
 
 
@@ -31,15 +31,23 @@ class Session:
         self.diagnosis = Diagnosis(self)
         self.nodes = Nodes(self, home)
         self.jobs: dict[str, Job] = {}
-        self.interrupted = False
         self.serves_guest = False  # a process that we did not start may ask us to spawn
         self._status: int | None = None
+        self._interrupted = False
+        self._in_grace = False
+        self._failure_in_grace: Failure | None = None
+
+    @property
+    def signalled(self) -> bool:
+        """After Ctrl-C or SIGTERM, one rank's failure does not end the others: all may clean up."""
+        return self._interrupted or self._in_grace
 
     def run(self) -> int:
         """Gives the launcher's exit status."""
         self.reactor.on_signal(signal.SIGINT, self._interrupt)
         handlers: dict[int, Callable[[], None]] = {
-            **{n: partial(self._terminate, n) for n in _ENDING_SIGNALS},
+            signal.SIGTERM: self.terminate,
+            **{n: partial(self._end_on, n) for n in (signal.SIGHUP, signal.SIGQUIT)},
             **{n: partial(self._signal_all, n) for n in (signal.SIGUSR1, signal.SIGUSR2)},
             signal.SIGTSTP: self._suspend,
         }
@@ -51,8 +59,12 @@ class Session:
             self.reactor.run()
         finally:
             self.nodes.close()
-        for number in (signal.SIGINT, signal.SIGTERM):  # only a slow reader is left to wait for
-            signal.signal(number, signal.SIG_DFL)
+        # Only a slow reader is left to wait for. A batch system may repeat its SIGTERM.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN if self._in_grace else signal.SIG_DFL)
+        if self._failure_in_grace and self._status is None:
+            self._status = self._failure_in_grace.status
+            self.terminal.say(self._failure_in_grace.text)
         self.diagnosis.finish()
         self.terminal.close()
         return self._status or 0
@@ -89,7 +101,7 @@ class Session:
 
     def guest_ended(self, job: str, failed: bool) -> None:
         self.serves_guest = False
-        if failed:
+        if failed and not self._in_grace:
             self.end_children_of(job)
         self._stop_if_done()
 
@@ -102,6 +114,22 @@ class Session:
                 if rank.node is node:  # its names are kept here too
                     self.nodes.home.link.send("left", job=job.id, rank=rank.number)
         self._stop_if_done()
+
+    def terminate(self) -> None:
+        """Pass SIGTERM on. Repeats count once: every daemon may report the same signal."""
+        if self._in_grace:
+            return
+        self._in_grace = True
+        self.reactor.call_later(self.settings.grace, self._end_grace)
+        for job in list(self.jobs.values()):
+            if job.started:
+                job.tell_daemons("terminate")
+            else:
+                job.fail(Failure(128 + signal.SIGTERM, "the job got SIGTERM before it started"))
+
+    def note_failure_in_grace(self, failure: Failure) -> None:
+        if self._in_grace:
+            self._failure_in_grace = self._failure_in_grace or failure
 
     def give_up(self, status: int, text: str) -> None:
         """Say why, and end every job."""
@@ -141,11 +169,13 @@ class Session:
         self._stop_if_done()
 
     def _interrupt(self) -> None:
-        if self.interrupted:
+        if self._in_grace:
+            self._set_status(128 + signal.SIGINT)
+        if self.signalled:
             self._signal_all(signal.SIGKILL)
             self._end_all()
             return
-        self.interrupted = True
+        self._interrupted = True
         if not any(job.failure for job in self.jobs.values() if job.parent is None):
             self._set_status(128 + signal.SIGINT)
         self._signal_all(signal.SIGINT)
@@ -153,7 +183,20 @@ class Session:
             if not job.started:
                 job.fail(Failure(128 + signal.SIGINT, "interrupted"))
 
-    def _terminate(self, number: int) -> None:
+    def _end_grace(self) -> None:
+        late = [
+            name_ranks(numbers) + ("" if job.parent is None else f" of spawned job {job.id}")
+            for job in self.jobs.values()
+            if (numbers := [rank.number for rank in job.ranks if not rank.exited])
+        ]
+        if late:
+            self._signal_all(signal.SIGKILL)
+            cause = f"still running {self.settings.grace:g} s after SIGTERM (see --grace)"
+            self.give_up(128 + signal.SIGTERM, f"killed {' and '.join(late)}: {cause}")
+        elif self.serves_guest:  # it has outlived the signal, and may spawn again
+            self._in_grace = False
+
+    def _end_on(self, number: int) -> None:
         self.give_up(128 + number, f"ending the job on {signal.Signals(number).name}")
 
     def _note_output_error(self, error: OSError) -> None:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from mpiaiod.launch.hosts import Slots
 
+GRACE_SECONDS = 30.0
+
 
 class Settings(NamedTuple):
     exports: dict[str, str]
@@ -14,6 +16,7 @@ class Settings(NamedTuple):
     rsh: list[str] | None = None
     bind_to_core: bool = False
     tag_output: bool = False
+    grace: float = GRACE_SECONDS  # from a SIGTERM until the ranks are killed
 
 
 def start_up_hook() -> str | None:

@@ -18,6 +18,7 @@ from mpiaiod.server.name_files import NameFiles
 from mpiaiod.server.names import Names
 from mpiaiod.server.part import Slot
 from mpiaiod.server.tool import Tool
+from mpiaiod.server.witness import Witness
 from mpiaiod.wire import Message, Refusal
 
 HELLO_SECONDS = 30.0
@@ -41,6 +42,7 @@ class Daemon:
         self.launchers: set[Launcher] = set()
         self.guests: set[Guest] = set()
         self.children: dict[int, Slot] = {}
+        self.witness = Witness()
         self._lock = lock
         self._listener = listener
         self._idle_seconds = idle_seconds
@@ -64,7 +66,8 @@ class Daemon:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self.reactor.on_signal(signal.SIGCHLD, self._reap)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        self.reactor.on_signal(signal.SIGTERM, self._terminate)
+        for number in (signal.SIGINT, signal.SIGHUP):
             self.reactor.on_signal(number, self.reactor.stop)
         self._listener.setblocking(False)
         self._listener.listen(unix_sockets.BACKLOG)  # clients now see us, not our starter, as peer
@@ -78,8 +81,16 @@ class Daemon:
             self._listener.close()
             for link in list(self._links):
                 link.close("the daemon is stopping")
+            self.witness.close()
             self.place.vacate(self._lock)
             self.log("stopped")
+
+    def _terminate(self) -> None:
+        """Ranks need their daemon while they write a checkpoint, so their launcher decides."""
+        for launcher in self.launchers:
+            launcher.report_sigterm()
+        if not self.launchers and not self.guests:
+            self.reactor.stop()
 
     def sweep_others(self) -> None:
         """A scheduler kills a launch's daemon along with all who would clean up for it."""
@@ -189,11 +200,14 @@ class Daemon:
             link.reply(hello, taken=True)
             return
         slot.member = Member(self, link, pid, (job, rank), slot.prefix, slot.part.launcher)
-        self._links[link] = slot.member.closed
+        self._links[link] = slot.member_left
         link.reply(hello, **slot.part.facts, appnum=slot.appnum, prefix=slot.prefix)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if slot := self.children.pop(ended[0], None):
-                    slot.exited(os.waitstatus_to_exitcode(ended[1]))
+                pid, code = ended[0], os.waitstatus_to_exitcode(ended[1])
+                if slot := self.children.pop(pid, None):
+                    slot.exited(code)
+                elif pid == self.witness.pid:
+                    self.witness.exited(code)

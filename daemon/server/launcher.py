@@ -37,6 +37,7 @@ class Launcher:
             "written": lambda message: self._count_output(-message["size"]),
             "signal": lambda message: self.parts[message["job"]].signal(message["number"]),
             "end": lambda message: self.parts[message["job"]].end(message["spare"]),
+            "terminate": lambda message: self.parts[message["job"]].terminate(),
             "drain": self._drain,
             "drop": self._drop,
             "suspended": self._note_suspension,
@@ -49,6 +50,12 @@ class Launcher:
     def output(self, job: str, rank: int, stream: int, data: bytes) -> None:
         self.link.send("output", job=job, rank=rank, stream=stream, data=data)
         self._count_output(len(data))
+
+    def report_sigterm(self) -> None:
+        """The daemon got one, which counts as if the launcher had."""
+        for part in self.parts.values():
+            part.in_grace = True
+        self.link.send("sigterm")
 
     def closed(self) -> None:
         while self.parts:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from mpiaiod import places
 from mpiaiod.context import JOIN_VARIABLE, Context
 from mpiaiod.server.process import NOT_RUNNABLE, Process
+from mpiaiod.server.witness import SPREAD_SECONDS
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
@@ -34,20 +35,46 @@ class Slot:
         self.process = process
         self.member: Member | None = None
         self.prefix = os.path.join(part.launcher.daemon.place.directory, f"{part.id}-{rank}-")
+        self._wrapper_code: int | None = None  # of a wrapper whose MPI process is still running
 
     def signal(self, number: int) -> None:
         self.process.signal(number)
         if self.member and not self.member.link.closed:
             with contextlib.suppress(OSError):
-                if os.getpgid(self.member.pid) != self.process.pid:
+                if not self.process.running or os.getpgid(self.member.pid) != self.process.pid:
                     os.kill(self.member.pid, number)
 
     def exited(self, code: int) -> None:
         """Report the end, after everything that the rank said before it."""
         complaint = self.process.reaped()
+        if code == -signal.SIGTERM and not self.part.ending:
+            # If the whole job is being signalled, the launcher must learn that first. It would
+            # take this for a failure, and end the other ranks before they have written anything.
+            reactor = self.part.launcher.daemon.reactor
+            reactor.call_later(SPREAD_SECONDS, lambda: self._report_exit(code, complaint))
+        else:
+            self._report_exit(code, complaint)
+
+    def member_left(self) -> None:
+        assert self.member
+        self.member.closed()
+        if self._wrapper_code is not None:
+            self.process.drain()
+            self.part.report_exit(self.rank, self._wrapper_code, None)
+
+    def _report_exit(self, code: int, complaint: str | None) -> None:
         while self.member and self.member.link.receive():
             pass
-        self.part.report_exit(self.rank, code, complaint)
+        member = self.member
+        if (
+            self.part.in_grace
+            and member
+            and member.pid != self.process.pid
+            and not member.link.closed
+        ):
+            self._wrapper_code = code  # a shell dies of SIGTERM at once, but its child may not
+        else:
+            self.part.report_exit(self.rank, code, complaint)
 
 
 class Part:
@@ -59,6 +86,8 @@ class Part:
         self.id: str = self.facts["job"]
         self.programs: list[Message] = order["programs"]
         self.slots: dict[int, Slot] = {}
+        self.in_grace = False  # the launch has had a SIGTERM
+        self.ending = False
         self._input_rank: int | None = order["input_rank"]
 
     def start(self, rank: int, appnum: int, cpus: list[int] | None) -> None:
@@ -95,8 +124,17 @@ class Part:
             if slot.rank != spare:
                 slot.signal(number)
 
+    def terminate(self) -> None:
+        """Pass on the launch's SIGTERM, unless its sender reaches the ranks itself."""
+        daemon = self.launcher.daemon
+        self.in_grace = True
+        daemon.reactor.call_later(
+            SPREAD_SECONDS, lambda: daemon.witness.saw_sigterm or self.signal(signal.SIGTERM)
+        )
+
     def end(self, spare: int | None = None) -> None:
         """End the ranks. The rank `spare` is on its way out, and its own status is wanted."""
+        self.ending = True
         reactor = self.launcher.daemon.reactor
         reactor.call_later(TERMINATE_AFTER, lambda: self.signal(signal.SIGTERM, spare))
         reactor.call_later(KILL_AFTER, lambda: self.signal(signal.SIGKILL))

@@ -171,7 +171,10 @@ class Comm(
         self._free()
 
     def Abort(self, errorcode: int = 0) -> NoReturn:
-        """End every rank of this job at once. The launcher exits with the error code."""
+        """End every rank of this job at once.
+
+        The job's status is the low eight bits of the error code, or 1 if those are 0.
+        """
         process.abort(operator.index(errorcode))
 
 

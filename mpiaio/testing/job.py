@@ -83,7 +83,7 @@ class JobItem(pytest.Item):
         }
         # Naming the host keeps the ranks here inside a Slurm allocation too.
         options = ["--tag-output", "--hosts", "localhost", "-n", str(settings.ranks)]
-        options += ["--universe-size", str(len(os.sched_getaffinity(0)))]
+        options += ["--universe-size", str(len(os.sched_getaffinity(0))), "--grace", "1"]
         invocation = self.config.invocation_params
         program = ["-m", "pytest", *map(str, invocation.args)]
         with open(folder / "output", "wb") as output:

@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from launching import CLIENT, wait_until
+from launching import CHECKPOINT, CLIENT, wait_until
 
 SRUN = ["srun", "--mpi=pmi2", "-N2", "-n4"]
 
@@ -134,6 +134,18 @@ def test_batch_script_of_the_manual(slurm):
     slurm.script(WHO).rename(slurm.folder / "app.py")
     slurm.run("sbatch", "--wait", "--output=out", "job.sh").check()
     assert sorted((slurm.folder / "out").read_text().splitlines()) == ON_TWO_NODES
+
+
+@pytest.mark.parametrize("how", [[], ["--signal=TERM"], ["--signal=TERM", "--batch"]])
+def test_cancelled_batch_job_writes_its_checkpoint(slurm, how):
+    script = slurm.script(CHECKPOINT.format(before="", after="time.sleep(1.5)"))
+    options = ["--parsable", "--output=out", "-N2", "--ntasks-per-node=1"]
+    job = slurm.run("sbatch", *options, "--wrap", f"exec mpiaio-launch {script}").check().stdout
+    output = slurm.folder / "out"
+    wait_until(lambda: output.exists() and output.read_text().count("ready") == 2, 60)
+    slurm.run("scancel", *how, job.strip()).check()
+    wait_until(lambda: not slurm.is_running(script), 60)
+    assert output.read_text().count("saved after") == 2, output.read_text()
 
 
 def test_launcher_in_a_batch_job(slurm):

@@ -1,11 +1,14 @@
 """Jobs across hosts that ssh reaches."""
 
 import json
+import os
+import signal
 import sys
 import textwrap
 import time
 
-from launching import CLIENT, wait_until
+import pytest
+from launching import CHECKPOINT, CLIENT, descendants, wait_until
 
 LAUNCH = ["mpiaio-launch", "--hostfile", "hostfile"]
 
@@ -82,6 +85,17 @@ def test_failure_and_kill_reach_every_host(ssh_hosts):
     assert all(host in listing for host in ("hostA", "hostB", "hostC"))
     job.finish("\n")
     wait_until(lambda: not ssh_hosts.is_running(script))
+
+
+@pytest.mark.parametrize("everyone", [False, True])
+def test_sigterm_reaches_every_host_once(ssh_hosts, everyone):
+    script = ssh_hosts.script(CHECKPOINT.format(before="", after="time.sleep(1.5)"))
+    job = ssh_hosts.start(*LAUNCH, script)
+    assert [job.line() for _ in range(3)] == ["ready"] * 3
+    family = descendants(job.pid)[1:]  # below nsenter; the ssh clients are among them
+    for pid in family if everyone else family[:1]:
+        os.kill(pid, signal.SIGTERM)
+    assert job.finish().check().lines == ["saved after 1 signal"] * 3
 
 
 def test_hosts_that_cannot_be_used_are_named(ssh_hosts):

@@ -53,7 +53,7 @@ STUCK = """
         ("os.kill(os.getpid(), signal.SIGKILL)", 137, "was killed by SIGKILL"),
         ("world.Abort(42)", 42, "called Abort with code 42"),
         ("world.Abort(256)", 1, "called Abort with code 256"),
-        ("world.Abort(0)", 0, "called Abort with code 0"),
+        ("world.Abort()", 1, "called Abort with code 0"),
     ],
 )
 def test_failing_rank_ends_the_job(start_job, runtime_dir, action, status, verdict):

@@ -13,8 +13,8 @@ def flush_output() -> None:
 
 
 def status_for(code: int) -> int:
-    """An exit status has eight bits, and must not turn a failure into success."""
-    return code % 256 or int(code != 0)
+    """The exit status for an abort. It has eight bits, and is never the 0 of success."""
+    return code % 256 or 1
 
 
 def exit_now(code: int) -> NoReturn:
