@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Debuggers:
-    """They take turns. Their commands come out of rank 0's standard input, which has the keys."""
+    """They take turns. Their commands come out of the standard input that rank 0 reads."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -37,12 +37,11 @@ class Debuggers:
             successor.node.link.reply(request)
 
     def _read_line(self, rank: Rank, request: Message) -> None:
-        def read(answer: Message) -> None:
-            rank.node.link.reply(request, line=answer.get("line", b""))
+        def deliver(line: bytes) -> None:
+            rank.node.link.reply(request, line=line)
 
         self._session.reactor.call_later(PROMPT_HOLD_SECONDS, rank.flush)
-        first = next((job for job in self._session.jobs.values() if job.parent is None), None)
-        if first is None:
-            read({})
+        if self._session.input:
+            self._session.input.take_line(deliver)
         else:
-            first.ranks[0].node.link.ask("take_line", read, job=first.id)
+            deliver(b"")

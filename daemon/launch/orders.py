@@ -70,7 +70,6 @@ def orders_for(job: Job, settings: Settings) -> dict[Node, Message]:
                 }
                 for program in job.programs
             ],
-            "input_rank": 0 if job.parent is None else None,
             "ranks": [],
         }
         for node in job.nodes

@@ -12,7 +12,8 @@ from mpiaiod.launch.node import HomeNode, Node
 from mpiaiod.launch.nodes import Nodes
 from mpiaiod.launch.orders import orders_for
 from mpiaiod.launch.settings import Settings
-from mpiaiod.launch.terminal import Keyboard, Terminal
+from mpiaiod.launch.standard_input import StandardInput
+from mpiaiod.launch.terminal import Terminal
 from mpiaiod.reactor import Reactor
 from mpiaiod.states import name_ranks
 from mpiaiod.wire import Message
@@ -31,6 +32,7 @@ class Session:
         self.diagnosis = Diagnosis(self)
         self.nodes = Nodes(self, home)
         self.jobs: dict[str, Job] = {}
+        self.input: StandardInput | None = None  # a keeper has none
         self.serves_guest = False  # a process that we did not start may ask us to spawn
         self._status: int | None = None
         self._interrupted = False
@@ -78,11 +80,18 @@ class Session:
         """A job starts nowhere until all its nodes are reached."""
         for job in list(self.jobs.values()):
             if not job.started and all(node.ready for node in job.nodes):
-                for node, order in orders_for(job, self.settings).items():
-                    node.link.send("start", **order)
-                job.started = True
-                if job.parent is None:
-                    self._forward_input(job)
+                self._start(job)
+
+    def _start(self, job: Job) -> None:
+        source = None
+        if job.parent is None:
+            source = self.input = StandardInput(self.reactor, job, self._note_line)
+        input_mode = source and ("inherited" if source.inherited else "forwarded")
+        for node, order in orders_for(job, self.settings).items():
+            node.link.send("start", **order, input=input_mode)
+        job.started = True
+        if source:
+            source.start()
 
     def job_over(self, job: Job) -> None:
         """Its verdict comes after its output. A spawned job's does not count for the status."""
@@ -145,17 +154,9 @@ class Session:
         if not self.jobs and not self.serves_guest:
             self.reactor.stop()
 
-    def _forward_input(self, job: Job) -> None:
-        def taken(answer: Message) -> None:
-            if answer.get("more"):
-                keyboard.want_more()
-
-        def deliver(data: bytes) -> None:
-            if self.interactive and data.endswith(b"\n"):
-                self.terminal.note_echoed_line()
-            job.ranks[0].node.link.ask("input", taken, job=job.id, rank=0, data=data)
-
-        keyboard = Keyboard(self.reactor, deliver)
+    def _note_line(self) -> None:
+        if self.interactive:
+            self.terminal.note_echoed_line()
 
     def _signal_all(self, number: int) -> None:
         for job in self.jobs.values():

@@ -1,11 +1,9 @@
-"""The launcher's standard streams. Threads use them, so they can block, and stay as they are."""
+"""The launcher's output streams. A thread writes them, so they can block, and stay as they are."""
 
-import errno
 import os
 import queue
 import select
 import threading
-import time
 from collections.abc import Callable
 
 from mpiaiod.reactor import Callback, Reactor, Timer
@@ -127,36 +125,3 @@ class Lines:
         if self._partial:
             self._write(bytes(self._partial))
             self._partial.clear()
-
-
-class Keyboard:
-    """Reads standard input a piece at a time, when asked to, and empty at its end."""
-
-    def __init__(self, reactor: Reactor, deliver: Callable[[bytes], object]) -> None:
-        self._reactor = reactor
-        self._deliver = deliver
-        self._wanted = threading.Semaphore(1)
-        threading.Thread(target=self._read_all, daemon=True).start()
-
-    def want_more(self) -> None:
-        self._wanted.release()
-
-    def _read_all(self) -> None:
-        while self._wanted.acquire() and self._hand_over(_read_input()):
-            pass
-
-    def _hand_over(self, data: bytes) -> bool:
-        self._reactor.call_soon(lambda: self._deliver(data))
-        return bool(data)
-
-
-def _read_input() -> bytes:
-    while True:
-        try:
-            return os.read(0, 1 << 16)
-        except BlockingIOError:
-            select.select([0], [], [])
-        except OSError as error:
-            if error.errno != errno.EIO or not os.isatty(0):
-                return b""
-            time.sleep(0.2)  # in the shell's background, with SIGTTIN ignored

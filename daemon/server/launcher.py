@@ -85,15 +85,14 @@ class Launcher:
             if slot.member:
                 slot.member.hand_cards(message["cards"])
 
-    def _feed(self, message: Message) -> None:
-        part = self.parts.get(message["job"])
-        slot = part.slots.get(message["rank"]) if part else None
-        if slot and message["data"]:
-            slot.process.feed(message["data"], lambda more: self.link.reply(message, more=more))
+    def _feed(self, request: Message) -> None:
+        part = self.parts.get(request["job"])
+        if part and part.input_pipe and request["data"]:
+            part.input_pipe.feed(request["data"], lambda size: self.link.reply(request, size=size))
             return
-        if slot:
-            slot.process.close_input()
-        self.link.reply(message, more=False)
+        if part and part.input_pipe:
+            part.input_pipe.end()
+        self.link.reply(request)
 
     def _drain(self, request: Message) -> None:
         part = self.parts.get(request["job"])
@@ -103,8 +102,8 @@ class Launcher:
 
     def _take_line(self, request: Message) -> None:
         part = self.parts.get(request["job"])
-        if part and 0 in part.slots and (spare := part.slots[0].process.spare_input):
-            spare.take_line(lambda line: self.link.reply(request, line=line))
+        if part and part.input_pipe:
+            part.input_pipe.take_line(lambda line: self.link.reply(request, line=line))
         else:
             self.link.reply(request)
 

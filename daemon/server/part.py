@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mpiaiod import places
 from mpiaiod.context import JOIN_VARIABLE, Context
+from mpiaiod.server.input_pipe import InputPipe
 from mpiaiod.server.process import NOT_RUNNABLE, Process
 from mpiaiod.server.witness import SPREAD_SECONDS
 from mpiaiod.wire import Message
@@ -88,7 +89,8 @@ class Part:
         self.slots: dict[int, Slot] = {}
         self.in_grace = False  # the launch has had a SIGTERM
         self.ending = False
-        self._input_rank: int | None = order["input_rank"]
+        self.input_pipe: InputPipe | None = None
+        self._input: str | None = order["input"]  # how rank 0 gets the launcher's, if it does
 
     def start(self, rank: int, appnum: int, cpus: list[int] | None) -> None:
         daemon = self.launcher.daemon
@@ -106,7 +108,7 @@ class Part:
                 program["command"],
                 program["search"],
                 context,
-                takes_input=rank == self._input_rank,
+                stdin=self._input_for(rank),
                 on_output=lambda stream, data: self.launcher.output(self.id, rank, stream, data),
             )
         except OSError as error:
@@ -114,6 +116,14 @@ class Part:
             return
         self.slots[rank] = daemon.children[process.pid] = Slot(self, rank, appnum, process)
         process.read_output(self.launcher.wants_output)
+
+    def _input_for(self, rank: int) -> int | None:
+        if rank or self._input is None:
+            return None
+        if self._input == "inherited":
+            return 0
+        self.input_pipe = InputPipe(self.launcher.daemon.reactor)
+        return self.input_pipe.reader
 
     def report_exit(self, rank: int, code: int, complaint: str | None) -> None:
         self.launcher.daemon.log(f"rank {rank} of job {self.id} ended with status {code}")
@@ -127,10 +137,13 @@ class Part:
     def terminate(self) -> None:
         """Pass on the launch's SIGTERM, unless its sender reaches the ranks itself."""
         daemon = self.launcher.daemon
+
+        def pass_on() -> None:
+            if not daemon.witness.saw_sigterm:
+                self.signal(signal.SIGTERM)
+
         self.in_grace = True
-        daemon.reactor.call_later(
-            SPREAD_SECONDS, lambda: daemon.witness.saw_sigterm or self.signal(signal.SIGTERM)
-        )
+        daemon.reactor.call_later(SPREAD_SECONDS, pass_on)
 
     def end(self, spare: int | None = None) -> None:
         """End the ranks. The rank `spare` is on its way out, and its own status is wanted."""
@@ -150,6 +163,9 @@ class Part:
             slot.process.close()
             if slot.member:
                 slot.member.link.close("its job ended")
+        if self.input_pipe:
+            self.input_pipe.close()
+            self.input_pipe = None
         places.remove_starting_with(os.path.join(self.launcher.daemon.place.directory, self.id))
         self.launcher.daemon.log(f"job {self.id} ended")
 

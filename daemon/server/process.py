@@ -9,8 +9,7 @@ from typing import NoReturn
 
 from mpiaiod import context as contexts
 from mpiaiod.context import Context
-from mpiaiod.reactor import Outlet, Reactor, read_some
-from mpiaiod.server.spare_input import SpareInput
+from mpiaiod.reactor import Reactor, read_some
 from mpiaiod.wire import Refusal
 
 NOT_FOUND = 127
@@ -62,7 +61,7 @@ def _become(
     command: list[str],
     search: list[str],
     context: Context,
-    streams: list[int],
+    streams: list[int | None],
     lifeline: int,
     complaints: int,
 ) -> NoReturn:
@@ -71,7 +70,8 @@ def _become(
         _stand_apart()
         _arm(lifeline)
         for target, fd in enumerate(streams):
-            os.dup2(fd, target)
+            os.dup2(os.open(os.devnull, os.O_RDONLY) if fd is None else fd, target)
+            os.set_inheritable(target, True)  # dup2 does not if the two are the same
         for number in _CATCHABLE:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -95,7 +95,7 @@ class Process:
         command: list[str],
         search: list[str],
         context: Context,
-        takes_input: bool,
+        stdin: int | None,
         on_output: Callable[[int, bytes], None],
     ) -> None:
         self._reactor = reactor
@@ -104,11 +104,9 @@ class Process:
         # A signal for the child must not run the daemon's handler in it.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
         try:
-            for _ in range(5):
+            for _ in range(4):
                 opened += os.pipe()
-            stdin, feed, out, stdout, err, stderr, lifeline, hold, complaints, complain = opened
-            self.spare_input = SpareInput(reactor, stdin) if takes_input else None
-            opened += [self.spare_input.fd] if self.spare_input else []
+            out, stdout, err, stderr, lifeline, hold, complaints, complain = opened
             if not (pid := os.fork()):
                 _become(command, search, context, [stdin, stdout, stderr], lifeline, complain)
         except OSError:
@@ -117,7 +115,7 @@ class Process:
             raise
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        for fd in (stdin, stdout, stderr, complain):
+        for fd in (stdout, stderr, complain):
             os.close(fd)
         self.pid = pid
         self.running = True
@@ -126,21 +124,6 @@ class Process:
         self._outputs = {out: 1, err: 2}
         for fd in (out, err, complaints):
             os.set_blocking(fd, False)
-        self._input: Outlet | None = Outlet(reactor, feed)
-        if not takes_input:
-            self.close_input()
-
-    def feed(self, data: bytes, taken: Callable[[bool], object]) -> None:
-        """Write to its standard input; then say whether anybody still reads there."""
-        if outlet := self._input:
-            outlet.write(data, lambda: taken(not outlet.broken))
-        else:
-            taken(False)
-
-    def close_input(self) -> None:
-        if self._input:
-            self._input.close()
-            self._input = None
 
     def read_output(self, wanted: bool) -> None:
         """Start or stop reading. Left unread, the pipes fill and hold the process up."""
@@ -173,9 +156,6 @@ class Process:
         """Kill whatever is left of its group."""
         self.signal(signal.SIGKILL)
         self.running = False
-        self.close_input()
-        if self.spare_input:
-            self.spare_input.close()
         self.read_output(False)
         for fd in (*self._lifeline, *self._outputs, self._complaints):
             os.close(fd)
