@@ -217,7 +217,7 @@ cdef class Channel:
             if anyone_died():
                 for peer in self.peers if source == ANY else (self.peers[source],):
                     if (<Endpoint>peer).died:
-                        raise faults.peer_gone(peer)
+                        raise faults.delivered(faults.peer_gone(peer))
             return None
         cdef Operation probe = self.probe(source, tag, matched)
         if probe.done:

@@ -1,5 +1,6 @@
 """The errors that the compiled engine raises."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
@@ -8,6 +9,15 @@ from mpiaio.errors import MPIError
 
 if TYPE_CHECKING:
     from mpiaio.engine.endpoint import Endpoint
+
+delivery_listeners: list[Callable[[BaseException], object]] = []
+
+
+def delivered(error: BaseException) -> BaseException:
+    """Note that an error is being given to the program, and not to a step of the library's own."""
+    for listener in delivery_listeners:
+        listener(error)
+    return error
 
 
 def null_communicator() -> MPIError:

@@ -7,6 +7,7 @@ from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.shield cimport call_shielded
 
 from mpiaio import constants
+from mpiaio.engine import faults
 
 
 cdef extern from "Python.h":
@@ -167,7 +168,7 @@ cdef class Operation:
         self.consume()
         self.decode_value()
         if self.error is not None:
-            raise self.error
+            raise faults.delivered(self.error)
         return None if self.cancelled else self.value
 
     cpdef cancel(self):
@@ -185,6 +186,9 @@ cdef class Operation:
     def __next__(self):
         if not self.done:
             return self
+        if self.error is not None:  # for a composite, which may keep it from the program
+            self.consume()
+            raise self.error
         value = self.result()
         if value is None:
             raise StopIteration

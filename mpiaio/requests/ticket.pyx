@@ -11,6 +11,7 @@ from mpiaio.engine.operation cimport Operation
 from mpiaio.engine.progress cimport poll_while_busy, wait, wait_or_retract
 
 from mpiaio import constants, errors
+from mpiaio.engine import faults
 
 
 cdef extern from "structmember.h":
@@ -126,7 +127,7 @@ cdef class Ticket:
             if self.generalized:
                 operation.release()
         if operation.error is not None:
-            raise operation.error
+            raise faults.delivered(operation.error)
         return True
 
     def wait(self, StatusFields status):
@@ -163,6 +164,7 @@ cdef class Ticket:
         self.operation.decode_value()
         if self.operation.error is not None:
             self.operation.consume()
+            faults.delivered(self.operation.error)
         return self.operation.error
 
 
