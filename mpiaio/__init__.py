@@ -18,6 +18,9 @@ __version__ = "0.1.0"
 
 def run(main: "Coroutine[Any, Any, _T]", *, debug: bool | None = None) -> "_T":
     """Run a coroutine on a new uvloop and return its result, as `asyncio.run` does."""
+    from mpiaio.late_import import prepare_for_uvloop
+
+    prepare_for_uvloop()
     import uvloop
 
     return uvloop.run(main, debug=debug)

@@ -14,7 +14,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from mpiaio.engine import progress
+from mpiaio.engine import native_thread, progress
 
 Callback = Callable[[], object]
 THREAD_PREFIX = "mpiaio-"
@@ -40,12 +40,12 @@ class _Reactor:
         self.timers: list[tuple[float, int, Timer]] = []  # touched by the thread alone
         self.numbers = itertools.count()
         self.running = True
-        self.thread = threading.Thread(
-            target=self.run, name=f"{THREAD_PREFIX}background", daemon=True
-        )
+        self.started = False
+        self.thread: int | None = None  # its ident
+        self.stopped = threading.Event()
 
     def run(self) -> None:
-        block_signals()
+        self.thread = threading.get_ident()
         try:
             while self.running:
                 self.turn()
@@ -54,6 +54,7 @@ class _Reactor:
             sys.excepthook(*sys.exc_info())
             sys.stderr.flush()
             os._exit(1)
+        self.stopped.set()
 
     def turn(self) -> None:
         timers = self.timers
@@ -81,15 +82,30 @@ def block_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, set(range(1, signal.SIGRTMIN - 2)) - faults)
 
 
+def start_thread(name: str, work: Callback) -> None:
+    """Start a thread of the library's own, also during the exit. The exit does not wait for it."""
+    begun = threading.Event()
+
+    def run() -> None:
+        block_signals()
+        threading.current_thread().name = THREAD_PREFIX + name
+        begun.set()
+        work()
+
+    native_thread.start(run)
+    begun.wait()  # a thread that first asks for the GIL after the interpreter's end would crash
+
+
 def start() -> None:
-    if _reactor.thread.ident is None:
-        _reactor.thread.start()
+    if not _reactor.started:
+        _reactor.started = True
+        start_thread("background", _reactor.run)
 
 
 def stop() -> None:
-    if _reactor.thread.is_alive() and _reactor.thread is not threading.current_thread():
+    if _reactor.started and _reactor.thread != threading.get_ident():
         call_soon(lambda: setattr(_reactor, "running", False))
-        _reactor.thread.join()
+        _reactor.stopped.wait()
 
 
 def reset() -> None:

@@ -55,14 +55,12 @@ class Workers(Executor):
         self._jobs.put(job)
 
     def _grow(self) -> None:
-        name = f"{background.THREAD_PREFIX}file-{self._threads}"
-        # Python 3.12 starts no thread during exit. Those that exist then share the work.
+        # If the system has no thread to spare, those that exist share the work.
         with contextlib.suppress(*([RuntimeError] if self._threads else [])):
-            threading.Thread(target=self._serve, name=name, daemon=True).start()
+            background.start_thread(f"file-{self._threads}", self._serve)
             self._threads += 1
 
     def _serve(self) -> None:
-        background.block_signals()
         while True:
             self._do_next()
 

@@ -7,7 +7,6 @@ opening /proc/PID/fd, that needs no right to trace, and works across process nam
 import contextlib
 import os
 import socket
-import threading
 from collections.abc import Sequence
 
 from mpiaio.engine import background
@@ -94,7 +93,6 @@ class NodeMemory:
         reserved: Operation[None] = Operation()
 
         def reserve_aside() -> None:
-            background.block_signals()  # each would make the kernel start again
             try:
                 os.posix_fallocate(*extent)
             except OSError as error:
@@ -102,8 +100,8 @@ class NodeMemory:
             else:
                 reserved.finish()
 
-        name = f"{background.THREAD_PREFIX}window"
-        threading.Thread(target=reserve_aside, name=name, daemon=True).start()
+        # That thread takes no signals, each of which would make the kernel start again.
+        background.start_thread("window", reserve_aside)
         await reserved
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from mpiaio.engine import background
 from mpiaio.engine.operation import Operation
+from mpiaio.late_import import prepare_for_uvloop
 
 if TYPE_CHECKING:
     import asyncio
@@ -23,17 +24,12 @@ def service_loop() -> "asyncio.AbstractEventLoop":
     global _loop
     with _lock:
         if _loop is None:
+            prepare_for_uvloop()
             import uvloop
 
             _loop = uvloop.new_event_loop()
-            name = f"{background.THREAD_PREFIX}loop"
-            threading.Thread(target=_run, args=(_loop,), name=name, daemon=True).start()
+            background.start_thread("loop", _loop.run_forever)
         return _loop
-
-
-def _run(loop: "asyncio.AbstractEventLoop") -> None:
-    background.block_signals()
-    loop.run_forever()
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> Operation[T]:

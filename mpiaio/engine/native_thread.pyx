@@ -1,0 +1,26 @@
+"""Starting a thread at any time before the interpreter is torn down.
+
+`threading` refuses to start one in an `atexit` callback on Python 3.12. The C API has no such
+check, and the interpreter does let threads run until the last callback has returned.
+"""
+
+from cpython.ref cimport Py_DECREF, Py_INCREF
+
+
+cdef extern from "pythread.h":
+    unsigned long PYTHREAD_INVALID_THREAD_ID
+    unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
+
+
+cdef void run(void* argument) noexcept with gil:
+    work = <object>argument
+    Py_DECREF(work)
+    work()
+
+
+def start(work):
+    """Call `work` on a new thread, for which the exit does not wait."""
+    Py_INCREF(work)
+    if PyThread_start_new_thread(run, <void*>work) == PYTHREAD_INVALID_THREAD_ID:
+        Py_DECREF(work)
+        raise RuntimeError("cannot start a thread")
