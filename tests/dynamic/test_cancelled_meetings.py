@@ -77,6 +77,23 @@ def test_unread_client_goes_to_the_next_accept_at_its_port():
     world.Barrier()
 
 
+@pytest.mark.mpiaio(ranks=3)
+def test_unread_client_is_never_taken_for_one_at_another_port():
+    is_client, group, port, other = sides()
+    if is_client:
+        for name in (port, other):
+            group.Connect(name).bcast(name, MPI.ROOT)
+        world.Barrier()
+        return
+    cancel_once_done(group.Iaccept(None if group.rank else port))
+    if group.rank == 0:
+        with raises_class(MPI.ERR_PORT, "pass the port on every rank"):
+            group.Accept(other)
+    for name in (port, other):
+        assert group.Accept(None if group.rank else name).bcast(None) == name
+    world.Barrier()
+
+
 @pytest.mark.mpiaio(ranks=2)
 def test_unread_client_goes_to_an_accept_that_already_waits():
     is_client, group, port, _ = sides()

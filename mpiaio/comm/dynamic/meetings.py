@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
+from mpiaio import errors
 from mpiaio.collectives.team import Team
 from mpiaio.comm.constructors import classes, new_comm
 from mpiaio.comm.dynamic import rooted
@@ -78,6 +79,7 @@ class Meeting:
         self.call: Call | None = None
         self.nodes = {member.node for member in team.local}
         self.port = ""  # what it turned out to be about, if every rank can tell by its own call
+        self.port_at_root = ""  # what it is about, whatever the others can tell
         self.acted_for: Limit | None = None
         self.limit = Limit()
         self._named_ports: list[str | Exception] = []  # at the root: by each rank
@@ -108,7 +110,7 @@ class Meeting:
         named = set(map(rooted.checked, self._named_ports))
         wish, port, limit = await self._turn
         self.port = port if len(named) == 1 else ""
-        self.acted_for = limit
+        self.port_at_root, self.acted_for = port, limit
         return rooted.checked(wish), limit
 
     async def from_root(self, steps: Callable[[], Awaitable[T]]) -> T:
@@ -175,7 +177,16 @@ class Lobby:
             return
         if call.meeting is not None:
             call.meeting.dismiss()
-        del self._calls[call], self._meetings[meeting.number]
+        del self._calls[call]
+        if meeting.outcome.error is None and meeting.port_at_root not in ("", call.port):
+            # Ranks that named no port take the connections in order, so the root cannot skip one.
+            detail = (
+                "a cancelled call has left a connection at another port, which must be taken "
+                "first; to use several ports in any order, pass the port on every rank"
+            )
+            call.fail(errors.MPIError(errors.ERR_PORT, detail))
+            return
+        del self._meetings[meeting.number]
         call.meeting = meeting  # it gives that back if it is cancelled before it is read
         if meeting.outcome.error is not None:
             call.fail(meeting.outcome.error)
