@@ -9,7 +9,7 @@ from typing import TypedDict
 from mpiaiod.wire import Refusal
 
 JOIN_VARIABLE = "MPIAIO_JOIN"  # "JOB:RANK:SOCKET", until a process claims that rank
-CLAIMED_VARIABLE = "MPIAIO_CLAIMED"  # other launchers' variables were meant for an ancestor
+CLAIMED_VARIABLE = "MPIAIO_CLAIMED"  # launchers' variables that were meant for an ancestor
 
 _LIMITS = sorted({getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")})
 

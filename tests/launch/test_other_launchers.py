@@ -1,0 +1,64 @@
+"""A process that another launcher calls one of several is never a silent world of one."""
+
+import sys
+
+import pytest
+from launching import LAUNCHER
+
+WHO = "from mpiaio import MPI; print(MPI.COMM_WORLD.size)"
+
+
+def variables(text):
+    return dict(word.split("=") for word in text.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("PMI_RANK=0 PMI_SIZE=4", "a PMI launcher"),
+        ("PMI_RANK=1 PMI_SIZE=4 PMI_FD=99", "a PMI launcher"),
+        ("PMI_PORT=localhost:1 PMI_ID=0", "-pmi-port"),
+        ("PMIX_RANK=0 PMIX_NAMESPACE=job", "a PMIx launcher"),
+        ("PMIX_RANK=2 SLURM_STEP_NUM_TASKS=1", "a PMIx launcher"),
+        ("PMIX_RANK=0 SLURM_STEP_NUM_TASKS=2", "srun --mpi=pmi2"),
+        ("SLURM_PROCID=3 SLURM_NTASKS=4", "srun --mpi=pmi2"),
+        ("OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1", "Open MPI"),
+        ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "Flux"),
+        ("ALPS_APP_PE=0", "aprun"),
+        ("PALS_RANKID=1", "PALS"),
+        ("JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=6", "jsrun"),
+        ("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2", "MVAPICH"),
+    ],
+)
+def test_one_of_several_stops_with_advice(launch, text, name):
+    result = launch(WHO, None, env=variables(text))
+    assert (result.status, result.stdout) == (1, "")
+    assert name in result.stderr and "use `" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SLURM_JOB_ID=1 SLURM_PROCID=0 SLURM_NTASKS=8",  # a batch script
+        "PMI_RANK=0 PMI_SIZE=1",
+        "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0",
+        "OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1",
+        "PMIX_RANK=3 MPIAIO_SINGLETON=1",
+    ],
+)
+def test_single_process_is_a_world_of_one(launch, text):
+    result = launch(WHO, None, env=variables(text)).check()
+    assert (result.stdout, result.stderr) == ("1\n", "")
+
+
+def test_children_of_a_rank_ignore_its_variables_but_not_a_new_launchers(start, script):
+    path = script(f"""
+        import os, subprocess, sys
+        early = {{name: value for name, value in os.environ.items() if name != "MPIAIO_JOIN"}}
+        from mpiaio import MPI
+        for env in (None, early, os.environ | {{"PMIX_NAMESPACE": "another"}}):
+            status = subprocess.run([sys.executable, "-c", {WHO!r}], env=env).returncode
+            print("status", status)
+    """)
+    job = start(*LAUNCHER, "-n", 2, sys.executable, path, env=variables("PMIX_RANK=1"))
+    assert job.finish().check().lines == ["1"] * 4 + ["status 0"] * 4 + ["status 1"] * 2
