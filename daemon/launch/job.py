@@ -129,6 +129,7 @@ class Job:
         self.started = False
         self.joined = False
         self.failure: Failure | None = None
+        self.acknowledged = False  # a call has told its parent that it is gone
         self.on_joined: Callback = lambda: None
         self.on_over: Callable[[], bool] = lambda: False  # True if it has reported the failure
         placed = [(app, host) for app, program in enumerate(programs) for host in program.hosts]
@@ -140,6 +141,10 @@ class Job:
         self._unheard = len(self.ranks)  # ranks that have neither joined nor exited
         self._running = len(self.ranks)
         self._raised: Rank | None = None
+
+    def is_connected(self) -> bool:
+        """Whether some rank still shares a communicator with the parent."""
+        return not all(rank.disconnected or rank.ended_well for rank in self.ranks)
 
     def tell_daemons(self, op: str, **fields: object) -> None:
         for node in self.nodes if self.started and self._running else ():

@@ -41,6 +41,8 @@ class Reports:
             "spawn": lambda request: spawn(session, node, request),
             "release": about(self._release),
             "guest_ended": lambda message: session.guest_ended(message["job"], message["failed"]),
+            "guest_finalized": lambda message: session.on_guest_finalized(message["job"]),
+            "acknowledged": lambda message: session.acknowledge(message["job"], message["child"]),
             "describe": self._describe,
             "kill": self._kill,
             "sigterm": lambda message: session.terminate(),

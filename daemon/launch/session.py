@@ -34,7 +34,10 @@ class Session:
         self.jobs: dict[str, Job] = {}
         self.input: StandardInput | None = None  # a keeper has none
         self.serves_guest = False  # a process that we did not start may ask us to spawn
+        self.on_guest_finalized: Callable[[str], object] = lambda job: None
+        self.on_job_over: Callable[[], object] = lambda: None
         self._status: int | None = None
+        self._unacknowledged: dict[str, tuple[str, int]] = {}  # failed jobs' parents and statuses
         self._interrupted = False
         self._in_grace = False
         self._failure_in_grace: Failure | None = None
@@ -64,11 +67,19 @@ class Session:
         # Only a slow reader is left to wait for. A batch system may repeat its SIGTERM.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_IGN if self._in_grace else signal.SIG_DFL)
-        if self._failure_in_grace and self._status is None:
-            self._status = self._failure_in_grace.status
-            self.terminal.say(self._failure_in_grace.text)
+        status = self.conclude()
         self.diagnosis.finish()
         self.terminal.close()
+        return status
+
+    def conclude(self) -> int:
+        """The status so far. Says what it comes from, if that has not been said."""
+        if self._status is None and self._failure_in_grace:
+            self._status = self._failure_in_grace.status
+            self.terminal.say(self._failure_in_grace.text)
+        if self._status is None and self._unacknowledged:
+            job, (_, self._status) = next(iter(self._unacknowledged.items()))
+            self.terminal.say(f"spawned job {job} failed, and no call reported that to its parent")
         return self._status or 0
 
     def submit(self, job: Job) -> None:
@@ -94,18 +105,29 @@ class Session:
             source.start()
 
     def job_over(self, job: Job) -> None:
-        """Its verdict comes after its output. A spawned job's does not count for the status."""
+        """Its verdict comes after its output."""
         del self.jobs[job.id]
-        if not job.on_over() and job.failure:
-            if job.failure.text:
+        explained = job.on_over()
+        if job.failure and job.parent is None:
+            self._set_status(job.failure.status)
+        if job.failure and job.failure.text:  # else it was ended for another's sake
+            if not explained:
                 self.terminal.say(job.failure.text)
-            if job.parent is None:
-                self._set_status(job.failure.status)
+            if job.parent is not None and not job.acknowledged:
+                self._unacknowledged[job.id] = job.parent, job.failure.status
+        self.on_job_over()
         self._stop_if_done()
+
+    def acknowledge(self, parent: str, child: str) -> None:
+        """A program that was told of its child's end has dealt with it, or will fail itself."""
+        if (job := self.jobs.get(child)) and job.parent == parent:
+            job.acknowledged = True
+        elif child in self._unacknowledged and self._unacknowledged[child][0] == parent:
+            del self._unacknowledged[child]
 
     def end_children_of(self, parent: str) -> None:
         for job in list(self.jobs.values()):
-            if job.parent == parent and not all(r.disconnected or r.ended_well for r in job.ranks):
+            if job.parent == parent and job.is_connected():
                 job.fail(Failure(1, ""))
 
     def guest_ended(self, job: str, failed: bool) -> None:

@@ -21,9 +21,11 @@ def _program(origin: Node, request: Message, wanted: Message) -> Program:
     return Program(wanted["command"], placed, context, origin, wanted["exports"], wanted["search"])
 
 
-def _explain(failure: Failure) -> str:
+def _explain(job: Job, failure: Failure) -> str:
+    """The parent acknowledges the failure by the job's id, which it finds in this text."""
+    text = failure.text if job.id in failure.text else f"spawned job {job.id}: {failure.text}"
     tail = failure.rank.error_tail.decode(errors="replace").strip() if failure.rank else ""
-    return f"{failure.text}; its last error output was:\n{tail}" if tail else failure.text
+    return f"{text}; its last error output was:\n{tail}" if tail else text
 
 
 def spawn(session: Session, origin: Node, request: Message) -> None:
@@ -56,7 +58,7 @@ def spawn(session: Session, origin: Node, request: Message) -> None:
         timer.cancel()
         if job.joined or job.failure is None:
             return False
-        origin.link.reply(request, error=_explain(job.failure))
+        origin.link.reply(request, error=_explain(job, job.failure))
         return True
 
     timer = session.reactor.call_later(request["timeout"], too_late)

@@ -99,6 +99,7 @@ class Guest(Member):
     def _note_goodbye(self, message: Message) -> None:
         self.daemon.names.forget(self.owner)
         self._said_goodbye = not self._failed
+        self.tell_launcher("guest_finalized")
 
     def _note_failure(self, message: Message) -> None:
         self._failed = True

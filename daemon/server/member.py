@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # What the launcher decides. It gets these with the sender's job and rank added.
 FOR_LAUNCHER = (
-    *("confirm", "failed", "abort", "spawn", "release"),
+    *("confirm", "failed", "abort", "spawn", "release", "acknowledged"),
     *("recorded", "debugger"),
 )
 

@@ -1,6 +1,8 @@
 """Public objects are handles: several can share one state, and a freed one becomes null."""
 
 import copyreg
+import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mpiaio import errors
@@ -10,6 +12,26 @@ S = TypeVar("S")
 
 # The constants of the MPI namespace and their names, by the id of their state.
 _constants: dict[int, tuple[object, str]] = {}
+
+_FREEING_CALLS = ("Free", "free", "Close", "Disconnect", "Finalize")
+
+
+def _harmless_once_finalized(method: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Finalizing has released every object, so all that is left is to make the handle null.
+
+    Destructors make these calls while the interpreter sets the globals of modules to None, which
+    is why the wrapper uses none.
+    """
+    constants = _constants
+
+    @functools.wraps(method)
+    def call(self: Any) -> None:
+        if not self._finalized:
+            method(self)
+        elif id(self._state) not in constants:
+            self._state = self._null
+
+    return call
 
 
 class Handle(IntegerHandles, Generic[S]):
@@ -22,11 +44,15 @@ class Handle(IntegerHandles, Generic[S]):
     _state: S
     _null: ClassVar[Any]
     _kind: ClassVar[type["Handle[Any]"]]
+    _finalized: ClassVar[bool] = False  # whether this process has left its job
 
     def __init_subclass__(cls, null: object = None, error: int = 0, **options: Any) -> None:
         super().__init_subclass__(**options)
         if null is not None:
             cls._kind, cls._null, cls._integers = cls, null, IntegerTable(error)
+        if cls.__module__.startswith("mpiaio."):  # a program's own subclass has more to do
+            for name in vars(cls).keys() & _FREEING_CALLS:
+                setattr(cls, name, _harmless_once_finalized(vars(cls)[name]))
 
     def __new__(cls, original: "Handle[S] | None" = None) -> Self:
         self = object.__new__(cls)
@@ -99,6 +125,7 @@ class Handle(IntegerHandles, Generic[S]):
     def _from_identity(cls, identity: Any) -> Self:
         return cls._wrap(identity)
 
+    @_harmless_once_finalized
     def free(self) -> None:
         """Free the object. Null and predefined objects are no error."""
         if not self._is_predefined():

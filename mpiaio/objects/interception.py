@@ -36,13 +36,20 @@ def install(wrapper: Wrapper) -> Callable[[], None]:
 
     def remove() -> None:
         with _lock:
-            _wrappers.remove(wrapper)
-            _rebuild()
+            if wrapper in _wrappers:
+                _wrappers.remove(wrapper)
+                _rebuild()
 
     with _lock:
         _wrappers.append(wrapper)
         _rebuild()
     return remove
+
+
+def remove_all() -> None:
+    with _lock:
+        _wrappers.clear()
+        _rebuild()
 
 
 def is_mutable_class(value: object) -> bool:

@@ -1,6 +1,5 @@
 """The start and the end of a rank, and what a fork makes of it."""
 
-import atexit
 import os
 import sys
 from collections.abc import Callable
@@ -14,15 +13,19 @@ from mpiaio.engine import (
     comparing,
     doorbell,
     failures,
+    faults,
     inbox,
     operation,
     progress,
     signatures,
 )
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.runtime import settings
+from mpiaio.objects import interception
+from mpiaio.objects.handle import Handle
+from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.discover import discover
+from mpiaio.runtime.bootstrap.guest import AloneJob
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.connections import Connections
 from mpiaio.runtime.directory import Directory
@@ -89,7 +92,8 @@ def raise_once_finalized(error: errors.MPIError) -> None:
 def initialize() -> None:
     _join(discover())
     sys.excepthook = _reporting(sys.excepthook)
-    atexit.register(_at_exit)
+    faults.delivery_listeners.append(_acknowledge_failures)
+    exit_order.register(in_turn=_report_failed_exit, last=_finalize_at_exit)
     os.register_at_fork(after_in_child=_become_a_world_of_one)
 
 
@@ -126,7 +130,7 @@ def finalize(at_exit: bool = False) -> None:
         while _finalize_callbacks:
             _finalize_callbacks.pop()()
     finally:
-        _finalized = True
+        _finalized = Handle._finalized = True
         if not _failed:
             job().announce_end()
             _connections.hand_over()
@@ -142,6 +146,17 @@ def finalize(at_exit: bool = False) -> None:
         raise mismatch
     if not _failed and _last_error is not None:
         raise _last_error
+
+
+def _acknowledge_failures(error: BaseException) -> None:
+    """A spawned job's failure counts for the status, unless its parent's program has been told."""
+    classes = errors.ERR_PROC_FAILED, errors.ERR_SPAWN
+    if isinstance(error, errors.MPIError) and error.error_class in classes and not _finalized:
+        import re
+
+        # Only the text says which job it was, once another rank has passed the error on.
+        for other in set(re.findall(r"job ([0-9a-f]{12})\b", error.detail)) - {job().id}:
+            job().acknowledge_failure(other)
 
 
 def set_abort_status(status: int) -> None:
@@ -179,7 +194,8 @@ def _fail(error: BaseException) -> None:
         job().report_failure()
 
 
-def _at_exit() -> None:
+def _report_failed_exit() -> None:
+    """Early, since the other exit callbacks may wait for peers that are waiting for this rank."""
     if _abort_status:
         abort(_abort_status)
     # The program may have replaced the hook. Shells and test runners set these for errors that
@@ -187,6 +203,10 @@ def _at_exit() -> None:
     trace = getattr(sys, "last_traceback", None)
     if trace is not None and trace.tb_frame.f_back is None and _is_outermost(trace):
         _fail(sys.last_value or BaseException())
+
+
+def _finalize_at_exit() -> None:
+    _report_failed_exit()  # a later callback may have set the abort status
     try:
         finalize(at_exit=True)
     except errors.MPIError as error:
@@ -194,6 +214,8 @@ def _at_exit() -> None:
 
         print(f"mpiaio: at exit: {error}", file=sys.stderr)
         fail_after_shutdown()
+    finally:
+        interception.remove_all()  # destructors may outlast the modules that wrappers rely on
 
 
 def _is_outermost(trace: TracebackType) -> bool:
@@ -212,4 +234,4 @@ def _become_a_world_of_one() -> None:
         module.reset()
     job().disown()
     _connections.close(inherited=True)
-    _join(discover())
+    _join(AloneJob())

@@ -37,7 +37,6 @@ NAMES = CLIENT + textwrap.dedent("""
     assert error_of(client.lookup(job, "a name")).startswith("ERR_NAME")
     if world.rank == world.size - 1:
         spawn("print('child on', os.getenv('SLURMD_NODENAME'))", host=sys.argv[1])
-        time.sleep(1)
 """)
 
 
@@ -126,6 +125,20 @@ def test_launcher_takes_the_allocation(slurm):
 def test_names_and_spawn_across_nodes(slurm, launcher):
     result = slurm.run(*launcher, "python", slurm.script(NAMES), "n1").check()
     assert result.lines == ["child on n1"]
+
+
+def test_rank_waits_for_its_children_and_takes_their_failure(under_pmi):
+    script = under_pmi.script("""
+        import sys, time
+        from mpiaio import MPI
+        if parent := MPI.Comm.Get_parent():
+            parent.Disconnect()
+            time.sleep(2.5)
+            sys.exit("the child got this far")
+        MPI.COMM_WORLD.Spawn(sys.executable, [__file__]).Disconnect()
+    """)
+    result = under_pmi.run(*under_pmi.launcher, "python", script)
+    assert result.status == 1 and "the child got this far" in result.stderr
 
 
 def test_batch_script_of_the_manual(slurm):

@@ -210,7 +210,8 @@ def test_connected_children_end_with_a_failing_parent(start_job, ranks, ending):
     finally:
         for pid in filter(is_alive, pids):
             os.kill(pid, signal.SIGKILL)
-    assert bool(job.finish().status) == fails
+    status = job.finish().status
+    assert status != 0 if fails else status == 128 + signal.SIGKILL  # nobody was told of those
 
 
 def test_child_that_is_connected_to_one_parent_ends_with_it(launch):

@@ -106,7 +106,8 @@ def test_failing_child_ends_its_job_but_not_its_parent(start_client, ranks):
     first, second = job.line(), job.line()
     os.kill(int(first), signal.SIGKILL)
     wait_until(lambda: not is_alive(second), timeout=2)
-    assert "of spawned job" in job.finish("\n").check().stderr
+    result = job.finish("\n")
+    assert result.status == 137 and "no call reported that to its parent" in result.stderr
 
 
 @launched_or_not

@@ -8,6 +8,7 @@ from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.objects.text import text_of
 from mpiaio.requests.request import Request, request_of
+from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
 
 MAX_PORT_NAME: Final = 1024
@@ -39,7 +40,8 @@ def Close_port(port_name: str) -> None:
     Raises:
         Exception: `ERR_PORT` if this process has no such port open.
     """
-    block(_close_port(port_name))
+    if not process.is_finalized():  # which has closed it; a destructor may still ask
+        block(_close_port(port_name))
 
 
 def Iclose_port(port_name: str) -> Request[None]:
@@ -79,7 +81,8 @@ def Unpublish_name(service_name: str, port_name: str, info: Info = INFO_NULL) ->
     Raises:
         Exception: `ERR_SERVICE` unless this process has published that port under it.
     """
-    block(_unpublish_name(service_name, port_name, info))
+    if not process.is_finalized():  # which has taken it back; a destructor may still ask
+        block(_unpublish_name(service_name, port_name, info))
 
 
 def Iunpublish_name(service_name: str, port_name: str, info: Info = INFO_NULL) -> Request[None]:

@@ -1,6 +1,7 @@
 """Jobs that no daemon started. Their processes turn to one only when they need it."""
 
 import os
+import socket
 import sys
 import threading
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from mpiaiod.places import Place
 class GuestJob(Job):
     """Its ranks on one node share a daemon, which is started on demand, and again if it is lost."""
 
+    children_outlive_it = True  # else whatever started this process kills them when it ends
+
     def __init__(self) -> None:
         self.appnum = 0
         self.universe_size = len(os.sched_getaffinity(0))
@@ -24,6 +27,7 @@ class GuestJob(Job):
         self._dialing = threading.RLock()
         self._link: DaemonLink | None = None
         self._link_with_launcher: DaemonLink | None = None
+        self._keeper: socket.socket | None = None  # which tells the status of spawned jobs
         self._path: str | None = None
 
     def daemon(self) -> DaemonLink:
@@ -46,15 +50,24 @@ class GuestJob(Job):
         with self._dialing:
             link = self.daemon()
             if link is not self._link_with_launcher:
-                # Connected from here, the launcher is known to the daemon before it has started.
-                sock, _ = dial.dial(self._place, "keeper")
-                with sock:
-                    command = dial.python_running("mpiaiod.launch.keeper")
-                    dial.detach(
-                        [*command, self._place.directory], [sock.fileno()], keep_output=True
-                    )
+                self._start_keeper()
                 self._link_with_launcher = link
             return link
+
+    def _start_keeper(self) -> None:
+        # Connected from here, the keeper is known to the daemon before it has started.
+        sock, _ = dial.dial(self._place, "keeper")
+        self._close_keeper()
+        self._keeper, theirs = socket.socketpair()
+        with sock, theirs:
+            command = [*dial.python_running("mpiaiod.launch.keeper"), self._place.directory]
+            command += [] if self.children_outlive_it else ["--wait-for-all"]
+            dial.detach(command, [sock.fileno(), theirs.fileno()], keep_output=True)
+
+    def _close_keeper(self) -> None:
+        if self._keeper:
+            self._keeper.close()
+            self._keeper = None
 
     def socket_path(self) -> str:
         with self._dialing:
@@ -66,7 +79,16 @@ class GuestJob(Job):
         if self._link:
             self._link.send("failed")
 
+    def acknowledge_failure(self, job: str) -> None:
+        if self._link and self._link is self._link_with_launcher:
+            self._link.send("acknowledged", child=job)
+
     def finalize(self, at_exit: bool) -> None:
+        if self._keeper:
+            from mpiaio.runtime.exit_status import take_status_from
+
+            take_status_from(self._keeper.detach())
+            self._keeper = None
         if self._link:
             self._link.send("goodbye")
             places.remove_starting_with(self._link.prefix)
@@ -74,6 +96,7 @@ class GuestJob(Job):
                 self._place.sweep()
 
     def disown(self) -> None:
+        self._close_keeper()
         if self._link:
             self._link.disown()
 

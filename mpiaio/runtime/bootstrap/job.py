@@ -61,6 +61,10 @@ class Job(ABC):
         """This rank has printed an uncaught exception: the job must end."""
 
     @abstractmethod
+    def acknowledge_failure(self, job: str) -> None:
+        """A call has told the program that this other job is gone, or could not be started."""
+
+    @abstractmethod
     def abort(self, code: int) -> None:
         """End the whole job with this status."""
 

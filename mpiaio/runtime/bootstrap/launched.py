@@ -82,6 +82,9 @@ class LaunchedJob(Job):
         exits.flush_output()
         self._link.send("failed")
 
+    def acknowledge_failure(self, job: str) -> None:
+        self._link.send("acknowledged", child=job)
+
     def abort(self, code: int) -> NoReturn:
         exits.flush_output()
         self._link.send("abort", code=code)
@@ -90,6 +93,10 @@ class LaunchedJob(Job):
     def finalize(self, at_exit: bool) -> None:
         if not at_exit:
             self._link.send("finalized")
+        elif callable(signal.getsignal(signal.SIGTERM)):
+            # Python is about to drop the program's handler. A second copy of the SIGTERM that
+            # it has handled would then turn this rank's clean exit into a failure.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     def disown(self) -> None:
         self._link.disown()

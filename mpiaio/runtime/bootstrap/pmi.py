@@ -43,6 +43,7 @@ class PmiJob(GuestJob):
     """srun lets the survivors of a failure hang, so the ranks end the job themselves."""
 
     supervised = False
+    children_outlive_it = False
 
     def __init__(self, sock: socket.socket, rank: int, size: int) -> None:
         super().__init__()

@@ -1,0 +1,31 @@
+"""Running code after every `atexit` callback, whenever those were registered.
+
+Callbacks run in the reverse order of their registration, so none can make itself the last. But
+CPython lets go of them only when all have run (`atexit_callfuncs` in Modules/atexitmodule.c), and
+does so before it stops other threads or clears any module. A callback's destructor runs then.
+"""
+
+import atexit
+import sys
+from collections.abc import Callable
+
+
+class _Callback:
+    def __init__(self, in_turn: Callable[[], object], last: Callable[[], object]) -> None:
+        self._in_turn, self._last = in_turn, last
+        self._called = False
+
+    def __call__(self) -> None:
+        self._called = True
+        self._in_turn()
+
+    def __del__(self) -> None:
+        # One that another callback registered is never called, but then no Python frame is above
+        # this one. There is one when `multiprocessing` clears the callbacks in a forked child.
+        if self._called or sys._getframe().f_back is None:
+            self._last()
+
+
+def register(in_turn: Callable[[], object], last: Callable[[], object]) -> None:
+    """Call `in_turn` as `atexit.register` would, and `last` after all callbacks."""
+    atexit.register(_Callback(in_turn, last))

@@ -1,0 +1,120 @@
+"""MPI in exit callbacks and destructors."""
+
+import textwrap
+
+import pytest
+
+# Each of these is the first to need its links, threads and modules.
+WORK = """
+def work():
+    import numpy, mpiaio
+    from mpiaio import MPI
+    world = MPI.COMM_WORLD
+    assert not MPI.Is_finalized()
+    file = MPI.File.Open(world, "log", MPI.MODE_CREATE | MPI.MODE_WRONLY)
+    file.Iwrite_at(world.rank, b"%d" % world.rank).Wait()
+    file.Close()
+    MPI.Win.Allocate(64 << 20, comm=world).Free()
+    async def main():
+        return await world.iallreduce(1)
+    print(mpiaio.run(main()))
+    world.isend(bytes(1 << 22), 1) if world.rank == 0 else print(len(world.recv()))
+"""
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "import atexit; atexit.register(work); from mpiaio import MPI",
+        "from mpiaio import MPI; import atexit; atexit.register(work)",
+        "import weakref; weakref.finalize(work, work); from mpiaio import MPI",
+        "import atexit; atexit.register(work)",
+        "import atexit; atexit.register(work); from mpiaio import MPI; raise SystemExit",
+    ],
+)
+def test_mpi_is_alive_in_exit_callbacks(launch, tmp_path, order):
+    result = launch(WORK + order).check()
+    assert (result.lines, result.stderr) == (["2", "2", str(1 << 22)], "")
+    assert (tmp_path / "log").read_text() == "01"
+
+
+def test_exit_callback_may_be_the_first_to_use_tcp_or_to_spawn(launch):
+    program = """
+        import atexit, sys
+        @atexit.register
+        def work():
+            child = "from mpiaio import MPI; MPI.Comm.Get_parent().bcast(7, MPI.ROOT)"
+            print(MPI.COMM_WORLD.Spawn(sys.executable, ["-c", child]).bcast(None))
+        from mpiaio import MPI
+    """
+    for ranks in (2, None):
+        result = launch(program, ranks, env={"MPIAIO_TRANSPORT": "tcp"}).check()
+        assert (result.lines, result.stderr) == (["7"] * (ranks or 1), "")
+
+
+def test_clearing_the_callbacks_does_not_finalize(launch):
+    program = "import atexit; from mpiaio import MPI; atexit._clear(); print(MPI.Is_finalized())"
+    assert launch(program, None).check().lines == ["False"]
+
+
+OWNERS = """
+    import os, weakref
+    from mpiaio import MPI
+    world = MPI.COMM_WORLD
+
+    class Owner:
+        def __init__(self, handle, *calls):
+            self.handle, self.calls, self.write = handle, calls, os.write
+        def __del__(self):
+            for call in self.calls:
+                getattr(self.handle, call)()
+            self.write(1, b"kept\\n" if self.handle else b"freed\\n")
+
+    def handles():
+        world.send(None, world.rank)
+        yield world.Dup(), "Free"
+        yield world.Dup(), "Disconnect"
+        yield world.Create_cart([world.size]), "Free"
+        yield world.Get_group(), "Free"
+        yield MPI.INT.Create_contiguous(2).Commit(), "Free"
+        yield MPI.Op.Create(lambda *_: None), "Free"
+        yield MPI.Info.Create(), "Free"
+        yield MPI.Comm.Create_errhandler(print), "Free"
+        yield world.Recv_init(bytearray(1)), "Free"
+        yield world.mprobe(world.rank), "free"
+        yield MPI.Win.Allocate(8, comm=world), "Free"
+        yield MPI.File.Open(world, "data", MPI.MODE_CREATE | MPI.MODE_RDWR), "Close"
+        yield MPI.Session.Init(), "Finalize"
+
+    owners = [Owner(handle, call, "free") for handle, call in handles()]
+    owners += [Owner(handle, "free") for handle, _ in handles()]
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "pass",
+        "weakref.finalize(world, MPI.Win.Allocate(8, comm=world).Free); MPI.Finalize()",
+        # Modules that stay alive have their globals set to None, and `__main__` comes last.
+        "import sys; sys.kept = list(sys.modules.values())",
+        "import sys; sys.kept = list(sys.modules.values()); "
+        "world.Set_errhandler(MPI.ERRORS_ARE_FATAL)",
+    ],
+)
+def test_destructors_may_free_any_handle(launch, ending):
+    result = launch(textwrap.dedent(OWNERS) + ending).check()
+    assert (result.lines, result.stderr) == (["freed"] * 2 * 26, "")
+
+
+def test_destructors_may_close_ports_after_finalize(launch):
+    program = """
+        from mpiaio import MPI
+        MPI.Publish_name("name", port := MPI.Open_port())
+        MPI.Finalize()
+        MPI.Unpublish_name("name", port)
+        MPI.Close_port(port)
+        MPI.COMM_WORLD.Free()
+        print(MPI.COMM_WORLD != MPI.COMM_NULL)
+    """
+    assert launch(program, None).check().lines == ["True"]
