@@ -32,8 +32,9 @@ class NameFiles:
     def claim(self, name: str, entry: Entry) -> Entry | None:
         """Publish the name, or else give the entry that another daemon has for it."""
         link, file = self._paths(name)
-        with open(file, "wb") as stream:
+        with open(f"{file}.new", "wb") as stream:
             stream.write(wire.pack({"op": "name", "port": entry.port, "owner": entry.owner}))
+        os.replace(f"{file}.new", file)  # a reader may be following the name's previous link
         for _ in range(CLAIM_ATTEMPTS):
             with contextlib.suppress(FileExistsError):
                 os.symlink(os.path.relpath(file, self._runtime), link)
@@ -52,7 +53,7 @@ class NameFiles:
     def find(self, name: str) -> Entry | None:
         """The entry of a daemon that still runs."""
         link, _ = self._paths(name)
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):
             file = os.path.join(self._runtime, os.readlink(link))
             Place(os.path.dirname(file)).sweep()  # the names of a dead daemon go with its files
             with open(file, "rb") as stream:
