@@ -7,10 +7,9 @@ import sys
 from mpiaio import errors
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation, start
-from mpiaio.file import exit_code
 from mpiaio.file.open_file import UNSEEN_FAILURE, OpenFile
 from mpiaio.file.order import ended_within
-from mpiaio.runtime import process
+from mpiaio.runtime import exit_status, process
 
 # How long a rank that leaves a `with` block by an exception gives the others to close the file.
 # They may not have the exception, and never close it.
@@ -43,7 +42,9 @@ def _drain() -> None:
     files = list(open_files)
     for file in files:
         file.unusable = file.unusable or "was open when MPI was finalized"
-    is_healthy = not (process.has_failed() or exit_code.tells_of_failure())
+    if files:
+        _fail_if_a_destructor_needs_a_file()
+    is_healthy = not (process.has_failed() or exit_status.is_exiting_with_failure())
     if is_healthy:
         with contextlib.suppress(KeyboardInterrupt):  # it ends the wait, and the rest is reported
             for file in files:
@@ -55,6 +56,26 @@ def _drain() -> None:
             if is_healthy:  # else the rank's own status stands
                 process.raise_once_finalized(errors.MPIError(errors.ERR_IO, LOST))
         progress.wait(start(file.delete_if_temporary()))
+
+
+def _fail_if_a_destructor_needs_a_file() -> None:
+    """A global's destructor runs too late to write, and Python would only print its error.
+
+    The hook uses no globals, since the interpreter is clearing the modules by then. For that
+    reason too the error can be of any class, so it is known by passing through this package.
+    """
+    previous, fail = sys.unraisablehook, exit_status.fail_after_shutdown
+    package = os.path.dirname(__file__) + os.sep
+
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
+        trace = unraisable.exc_traceback
+        while trace is not None and not trace.tb_frame.f_code.co_filename.startswith(package):
+            trace = trace.tb_next
+        if trace is not None:
+            fail()
+        previous(unraisable)
+
+    sys.unraisablehook = hook
 
 
 def _finish_with_peers(file: OpenFile) -> None:
@@ -99,6 +120,6 @@ def _disown() -> None:
     open_files.clear()
 
 
-exit_code.watch()
+exit_status.watch_system_exit()
 process.on_finalize(_drain)
 os.register_at_fork(after_in_child=_disown)

@@ -1,9 +1,13 @@
-"""Changing the exit status once the program has ended, for which Python has no call."""
+"""Reading and changing the exit status of a program that has ended. Python can do neither."""
 
+from cpython.object cimport PyObject
 from libc.errno cimport EINTR, errno
 from libc.stdio cimport fflush
 from posix.types cimport pid_t
 from posix.unistd cimport _exit, getpid, read
+
+import gc
+import sys
 
 
 cdef extern from "Python.h":
@@ -52,3 +56,62 @@ def take_status_from(int fd):
     global keeper_fd, keepers_guest
     keeper_fd, keepers_guest = fd, getpid()
     on_exit(exit_as_keeper_says, NULL)
+
+
+cdef extern from "Python.h":
+    """
+    #if PY_VERSION_HEX < 0x030C0000
+    /* Python 3.11's sys.exit makes no instance unless something catches it. The function is
+       changed in place, because `sys.exit(main())` has looked it up before main opens a file. */
+    static PyMethodDef plain_exit, changed_exit;
+
+    static PyObject* exit_with_instance(PyObject* sys, PyObject* const* args, Py_ssize_t count) {
+        PyObject *type, *value, *trace;
+        ((_PyCFunctionFast)(void (*)(void))plain_exit.ml_meth)(sys, args, count);
+        PyErr_Fetch(&type, &value, &trace);
+        PyErr_NormalizeException(&type, &value, &trace);
+        PyErr_Restore(type, value, trace);
+        return NULL;
+    }
+
+    static void make_exit_raise_instances(PyObject* function) {
+        if (PyCFunction_Check(function) && PyCFunction_GET_FLAGS(function) == METH_FASTCALL) {
+            plain_exit = changed_exit = *((PyCFunctionObject*)function)->m_ml;
+            changed_exit.ml_meth = (PyCFunction)(void (*)(void))exit_with_instance;
+            ((PyCFunctionObject*)function)->m_ml = &changed_exit;
+        }
+    }
+    #else
+    #define make_exit_raise_instances(function)
+    #endif
+    """
+    void make_exit_raise_instances(object function)
+    PyObject* PyEval_GetFrame()
+    void PyType_Modified(type)
+
+
+cdef object plain_code = SystemExit.code
+cdef bint is_failure = False
+
+
+def _read_code(error):
+    global is_failure
+    code = plain_code.__get__(error)
+    if PyEval_GetFrame() == NULL:
+        is_failure = code % 256 != 0 if isinstance(code, int) else code is not None
+    return code
+
+
+def watch_system_exit():
+    """The interpreter reads the `code` of an uncaught SystemExit, drops the exception, and only
+    then runs the exit callbacks. That read is the only one with no Python frame under it, so it can
+    be told from a program's look at an exception that it has caught.
+    """
+    [attributes] = gc.get_referents(SystemExit.__dict__)  # the dict behind the read-only proxy
+    attributes["code"] = property(_read_code, plain_code.__set__, plain_code.__delete__)
+    PyType_Modified(SystemExit)
+    make_exit_raise_instances(sys.exit)
+
+
+def is_exiting_with_failure():
+    return is_failure

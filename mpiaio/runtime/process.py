@@ -79,7 +79,10 @@ def on_world(callback: Callable[[], object]) -> None:
 
 
 def on_finalize(callback: Callable[[], object]) -> None:
-    """Call back before the engine stops, the last first. It must not wait for a peer's program."""
+    """Call back before the engine stops, the last first.
+
+    In a rank that has failed, the callback must not wait for a peer's program.
+    """
     _finalize_callbacks.append(callback)
 
 

@@ -511,3 +511,18 @@ def test_ctrl_c_on_rank_0_loses_no_question_about_the_shared_pointer(tmp_path):
         comm.Barrier()
         assert file.Get_position_shared() == 200
     assert comm.rank or interrupts
+
+
+def test_a_write_that_a_destructor_makes_too_late_is_no_success(launch):
+    text = """
+        from mpiaio import MPI
+
+        class Log:
+            def __del__(self):
+                self.file.Write(b"last words")
+
+        log = Log()
+        log.file = MPI.File.Open(MPI.COMM_SELF, "log", MPI.MODE_CREATE | MPI.MODE_WRONLY)
+    """
+    result = launch(text, 1)
+    assert result.status == 1 and "Log.__del__" in result.stderr
