@@ -176,17 +176,17 @@ class _Waking:
     """Stands in for asyncio's callback on a request. The await lasts as long as that is set."""
 
     def __init__(self, call: Call, callback: Callable[[Request[Any]], object]) -> None:
-        self.call, self._callback = call, callback
+        self.call, self.__wrapped__ = call, callback
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._callback == other)  # so that `remove_done_callback` finds it
+        return bool(self.__wrapped__ == other)  # so that `remove_done_callback` finds it
 
     def __call__(self, request: Request[Any]) -> None:
         operation = request._state.operation
         try:
             self.call._complete(operation.error if operation else None)
         finally:
-            self._callback(request)
+            self.__wrapped__(request)
 
 
 def _ending_awaits(remove_done_callback: interception.Call) -> interception.Call:
