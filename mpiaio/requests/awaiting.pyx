@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t
 from mpiaio.engine.doorbell cimport depart
 from mpiaio.engine.operation cimport DONE, Operation
 from mpiaio.engine.progress cimport poll_briefly
+from mpiaio.requests.callers cimport asyncio_caller
 from mpiaio.requests.ticket cimport StatusFields, Ticket, blank_status, fill_status, ticket_of
 from mpiaio.transport.system cimport nanoseconds
 
@@ -32,6 +33,15 @@ cdef enum:
 cdef class Awaitable:
     """A base of `Request`. The interpreter calls a compiled base's `__await__` with no look-up."""
 
+    # A task clears this flag after each yield, which would race between threads.
+    @property
+    def _asyncio_future_blocking(self):
+        return True
+
+    @_asyncio_future_blocking.setter
+    def _asyncio_future_blocking(self, value):
+        pass
+
     def __await__(self):
         cdef Ticket ticket = ticket_of(self)
         cdef Operation operation = ticket.operation
@@ -40,6 +50,9 @@ cdef class Awaitable:
         cdef Outcome outcome = Outcome.__new__(Outcome)
         cdef StatusFields status = None
         ticket.abandoned = ticket.showing_cancel = False
+        if operation is not DONE and (caller := asyncio_caller()) is not None:
+            if (relayed := self._awaited_by_asyncio(caller)) is not None:
+                return relayed
         if not done:
             if operation.gives_status:  # made while the message is on its way, it adds no latency
                 status = blank_status()

@@ -3,10 +3,11 @@
 import contextvars
 from collections.abc import Callable, Generator
 from functools import cache
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from mpiaio.engine import progress
+from mpiaio.requests.callers import asyncio_caller
 from mpiaio.requests.status import Status
 from mpiaio.requests.ticket import Ticket
 
@@ -21,10 +22,17 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 @cache
-def _loop_driver() -> ModuleType:
-    from mpiaio.requests import loop_driver  # a program that never awaits is spared asyncio
+def _waiter() -> ModuleType:
+    from mpiaio.requests import waiter  # a program that never awaits is spared asyncio
 
-    return loop_driver
+    return waiter
+
+
+@cache
+def _relays() -> ModuleType:
+    from mpiaio.requests import relays  # which imports asyncio too
+
+    return relays
 
 
 class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
@@ -37,18 +45,16 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
 
         def __await__(self) -> Generator[Any, None, T_co]: ...
 
-    # A task clears this flag after each yield, which would race between threads.
-    @property
-    def _asyncio_future_blocking(self) -> bool:
-        return True
-
-    @_asyncio_future_blocking.setter
-    def _asyncio_future_blocking(self, value: bool) -> None:
-        pass
-
     @property
     def _cancel_message(self) -> Any:
+        if (caller := asyncio_caller()) is not None:
+            _relays().note_cancelled_child(caller)
         return self._state.cancel_message
+
+    def _awaited_by_asyncio(self, caller: FrameType) -> Generator[Any, None, T_co] | None:
+        """What `__await__` must give in place of its own iterator, if anything."""
+        steps: Generator[Any, None, T_co] | None = _relays().await_for_task(self, caller)
+        return steps
 
     def _make_cancelled_error(self) -> "asyncio.CancelledError":
         import asyncio
@@ -57,9 +63,10 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
         return asyncio.CancelledError(*(() if message is None else (message,)))
 
     def _check_done(self) -> None:
-        if self.cancelled():
-            if not self._state.pending and self._state.retracted:
-                self._state.collect(None)
+        ticket = self._state
+        if ticket.cancelled:
+            if not ticket.pending and ticket.retracted:
+                ticket.collect(None)
             raise self._make_cancelled_error()
         if not self.done():
             import asyncio
@@ -76,21 +83,24 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
         """Return the caller's event loop."""
         # asyncio asks this first of a future that it is given, so a new wait begins here.
         self._state.abandoned = self._state.showing_cancel = False
-        loop: asyncio.AbstractEventLoop = _loop_driver().current_loop()
+        loop: asyncio.AbstractEventLoop = _waiter().loop_of(self._state)
         return loop
 
     def done(self) -> bool:
         """Return whether the request is complete or cancelled, as a future."""
         operation = self._state.operation
-        if operation is None or operation.done or self.cancelled():
+        if operation is None or self._state.cancelled:
             return True
-        progress.poll()
-        return operation.done
+        if not operation.done:
+            progress.poll()
+            if not operation.done:
+                return False
+        caller = asyncio_caller()
+        return caller is None or not _relays().needs_callback(self, caller)
 
     def cancelled(self) -> bool:
         """Return whether `cancel` ended the awaiting."""
-        ticket = self._state
-        return ticket.retracted or ticket.abandoned or ticket.showing_cancel
+        return self._state.cancelled
 
     def result(self) -> T_co:
         """Return what awaiting gives, and end the request as `Wait` does.
@@ -99,14 +109,23 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
             asyncio.InvalidStateError: If it is still pending.
             asyncio.CancelledError: If it was cancelled.
         """
-        self._check_done()
-        value: T_co = self._state.result()
+        ticket = self._state
+        if not ticket.has_outcome:
+            self._check_done()
+        is_held = (caller := ticket.asyncio_reader()) is not None and _relays().hold(self, caller)
+        value: T_co = ticket.held_result() if is_held else ticket.result()
         return value
 
     def exception(self) -> BaseException | None:
         """Return the error that `result` would raise, or None."""
-        self._check_done()
-        return self._state.failure()
+        ticket = self._state
+        if not ticket.has_outcome:
+            self._check_done()
+        if (error := ticket.failure()) is None:
+            return None
+        if (caller := ticket.asyncio_reader()) is None or not _relays().hold(self, caller):
+            ticket.consume()
+        return error
 
     def cancel(self, msg: Any = None) -> bool:
         """Cancel as a future: wake those who await, and lose nothing.
@@ -143,9 +162,10 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
         """Call `fn(request)` in the caller's event loop when the request is done."""
         self._state.abandoned = self._state.showing_cancel = False
         context = contextvars.copy_context() if context is None else context
-        _loop_driver().Waiter(self, self._state, fn, context)
+        _relays().add_callback(self, fn, context)
 
     def remove_done_callback(self, fn: Callable[[Self], object], /) -> int:
         """Remove a callback, and return how many times it had been added."""
+        _waiter().forget_named_loop(self._state)
         waiters = list(self._state.waiters or ())
         return sum(waiter.withdraw() for waiter in waiters if waiter.callback == fn)

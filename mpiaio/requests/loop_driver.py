@@ -1,16 +1,13 @@
 """Driving the engine from a program's event loop. Imported only once a request is a future."""
 
 import asyncio
-import contextlib
 import os
 import threading
 import time
 from collections.abc import Callable
-from contextvars import Context
 from typing import Any
 
 from mpiaio.engine import doorbell, progress
-from mpiaio.requests.ticket import Ticket
 
 drivers: dict[asyncio.AbstractEventLoop, "LoopDriver"] = {}
 os.register_at_fork(after_in_child=drivers.clear)
@@ -25,6 +22,8 @@ class LoopDriver:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.thread = threading.get_ident()
+        # Calls, each with its argument, to make once in the poll that `hold` has queued.
+        self.before_poll: set[tuple[Callable[[Any], object], Any]] = set()
         self._waiters = 0
         self._poll_queued = False
         self._poll_until = 0.0
@@ -71,6 +70,9 @@ class LoopDriver:
             self._listen(True)
         worked = True  # if this is interrupted
         try:
+            while self.before_poll:
+                function, argument = self.before_poll.pop()
+                function(argument)
             worked = progress.poll()
         finally:
             if worked:
@@ -89,7 +91,7 @@ class LoopDriver:
         progress.poll()
 
 
-def _driver_of(loop: asyncio.AbstractEventLoop) -> LoopDriver:
+def driver_of(loop: asyncio.AbstractEventLoop) -> LoopDriver:
     driver = drivers.get(loop)
     if driver is None:
         for old in list(drivers):
@@ -97,65 +99,3 @@ def _driver_of(loop: asyncio.AbstractEventLoop) -> LoopDriver:
                 stale._listen(False)
         driver = drivers[loop] = LoopDriver(loop)
     return driver
-
-
-def current_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.get_event_loop()
-
-
-class Waiter:
-    """One done-callback of a request. Whoever takes it off the ticket's list delivers it."""
-
-    __slots__ = ("callback", "context", "driver", "operation", "request", "ticket")
-
-    def __init__(
-        self, request: Any, ticket: Ticket, callback: Callable[[Any], object], context: Context
-    ) -> None:
-        self.request, self.ticket, self.callback, self.context = request, ticket, callback, context
-        self.operation = operation = ticket.operation
-        self.driver = _driver_of(current_loop())
-        if ticket.waiters is None:
-            ticket.waiters = []
-        ticket.waiters.append(self)
-        self.driver.hold()
-        if operation is None or ticket.retracted:
-            self()
-        else:
-            operation.notify(self)
-
-    def __call__(self, operation: object = None, cancelled: bool = False) -> None:
-        """Wake the loop, from any thread."""
-        if self.claim():
-            self._on_loop(self._deliver, cancelled or self.ticket.retracted)
-
-    def claim(self) -> bool:
-        try:
-            (self.ticket.waiters or []).remove(self)
-        except ValueError:
-            return False
-        if self.operation is not None:
-            self.operation.forget(self)
-        return True
-
-    def withdraw(self) -> bool:
-        if not self.claim():
-            return False
-        self._on_loop(self.driver.release)
-        return True
-
-    def _on_loop(self, function: Callable[..., object], *args: object) -> None:
-        loop = self.driver.loop
-        if asyncio._get_running_loop() is loop:
-            loop.call_soon(function, *args, context=self.context)
-        else:
-            with contextlib.suppress(RuntimeError):  # the loop is closed
-                loop.call_soon_threadsafe(function, *args, context=self.context)
-
-    def _deliver(self, cancelled: bool) -> None:
-        self.driver.release()
-        # Somebody may have awaited the request again since, but this callback is owed a cancel.
-        self.ticket.showing_cancel = cancelled
-        try:
-            self.callback(self.request)
-        finally:
-            self.ticket.showing_cancel = False

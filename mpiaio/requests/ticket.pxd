@@ -18,6 +18,8 @@ cdef class Ticket:
     cdef public object starter  # of a persistent request
     cdef public bint retracted, abandoned, showing_cancel  # the ways to be a cancelled future
     cdef public object cancel_message, waiters
+    cdef dict named_loops  # by thread: see `loop_of` in waiter.pyx
+    cdef object relay  # which holds the result that the program has yet to be given: see relays.pyx
     cdef object kept_status
 
     cpdef begin(self, Operation operation)
@@ -25,8 +27,14 @@ cdef class Ticket:
     cpdef bint collect(self, StatusFields status) except -1
     cpdef status(self)
     cpdef result(self)
+    cpdef failure(self)
+    cdef bint is_unread(self) noexcept
+    cpdef consume(self)
+    cdef hold_for(self, relay)
+    cdef mark_unread(self)
 
 
 cpdef fill_status(StatusFields status, Operation operation)
 cdef StatusFields blank_status()
+cdef another_handle(request)
 cdef Ticket ticket_of(request)

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any, TypeVar
 
 from mpiaio.engine.operation import Operation
@@ -27,6 +28,8 @@ class Ticket:
     showing_cancel: bool  # cancelled for the callback that is running
     cancel_message: Any
     waiters: list[Any] | None
+    cancelled: bool  # as a future, in any of the three ways
+    has_outcome: bool  # as a future: done, and not cancelled
     alive: bool  # not equal to REQUEST_NULL
     pending: bool
 
@@ -43,7 +46,16 @@ class Ticket:
         """What awaiting gives, once it is done."""
 
     def failure(self) -> BaseException | None:
-        """What `result` would raise. Unless there is an error, the message is not consumed."""
+        """What `result` would raise. This consumes nothing."""
+
+    def consume(self) -> None:
+        """The program has been given the result or the error, so nothing can be given back."""
+
+    def asyncio_reader(self) -> FrameType | None:
+        """`asyncio_caller()`, unless the program has been given the result already."""
+
+    def held_result(self) -> Any:
+        """Like `result`, for a relay: the message is not consumed yet."""
 
 def use_classes(request: type, status: type) -> None: ...
 def fill_status(status: Status | None, operation: Operation[Any] | None) -> None: ...

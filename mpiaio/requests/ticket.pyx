@@ -7,8 +7,9 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t
 
 from mpiaio.engine.doorbell cimport depart
-from mpiaio.engine.operation cimport Operation
+from mpiaio.engine.operation cimport DONE, Operation
 from mpiaio.engine.progress cimport poll_while_busy, wait, wait_or_retract
+from mpiaio.requests.callers cimport asyncio_caller
 
 from mpiaio import constants, errors
 from mpiaio.engine import faults
@@ -97,6 +98,7 @@ cdef class Ticket:
     cpdef begin(self, Operation operation):
         self.operation, self.active, self.kept_status = operation, True, None
         self.retracted = self.abandoned = self.showing_cancel = False
+        self.relay = None
         if not operation.done:
             depart()
 
@@ -107,6 +109,27 @@ cdef class Ticket:
     @property
     def pending(self):
         return self.active and not self.operation.done
+
+    @property
+    def cancelled(self):
+        return self.retracted or self.abandoned or self.showing_cancel
+
+    @property
+    def has_outcome(self):
+        if self.retracted or self.abandoned or self.showing_cancel:
+            return False
+        return self.operation is None or self.operation.done
+
+    cdef bint is_unread(self) noexcept:
+        """Whether it has or will have a result of its own, which nobody has read."""
+        return (
+            self.active
+            and self.operation is not DONE
+            and not (self.operation.consumed or self.generalized)
+        )
+
+    def asyncio_reader(self):
+        return asyncio_caller() if self.is_unread() or self.relay is not None else None
 
     cpdef describe(self, StatusFields status):
         fill_status(status, self.operation if self.active else None)
@@ -119,6 +142,7 @@ cdef class Ticket:
             return False
         cdef Operation operation = self.operation
         operation.consume()
+        self.relay = None
         self.abandoned = self.showing_cancel = False
         try:
             self.describe(status)
@@ -150,10 +174,11 @@ cdef class Ticket:
             return None
         if self.active:
             self.collect(self.status() if self.generalized else None)
+        self.relay = None
         value = operation.result()
         return self.status() if operation.gives_status else value
 
-    def failure(self):
+    cpdef failure(self):
         if self.operation is None:
             return None
         if self.generalized and self.active:
@@ -162,19 +187,51 @@ cdef class Ticket:
             except Exception as error:
                 self.operation.error = error
         self.operation.decode_value()
-        if self.operation.error is not None:
-            self.operation.consume()
-            faults.delivered(self.operation.error)
         return self.operation.error
+
+    cpdef consume(self):
+        self.relay = None
+        self.operation.consume()
+        if self.operation.error is not None:
+            faults.delivered(self.operation.error)
+
+    cdef hold_for(self, relay):
+        """Count as read, and so refuse `cancel`, but keep what `mark_unread` needs."""
+        # Only the flag: `Operation.consume` would let go of the message.
+        self.relay, self.operation.consumed = relay, True
+
+    def held_result(self):
+        cdef Operation operation = self.operation
+        self.active = False
+        operation.decode_value()
+        if operation.error is not None:
+            raise operation.error
+        if operation.gives_status:
+            return self.status()
+        return None if operation.cancelled else operation.value
+
+    cdef mark_unread(self):
+        """Undo `hold_for` and `held_result`."""
+        self.relay = self.kept_status = None
+        self.active, self.operation.consumed = True, False
+
+
+cdef inline new_request(Ticket ticket, origin):
+    request = PyType_GenericAlloc(<PyTypeObject*>request_class, 0)
+    fill_empty_slot(request, state_offset, ticket)
+    fill_empty_slot(request, origin_offset, origin)
+    return request
 
 
 def request_of(Operation operation not None):
     cdef Ticket ticket = Ticket.__new__(Ticket)
-    request = PyType_GenericAlloc(<PyTypeObject*>request_class, 0)
-    fill_empty_slot(request, state_offset, ticket)
-    fill_empty_slot(request, origin_offset, None)
+    request = new_request(ticket, None)
     ticket.begin(operation)
     return request
+
+
+cdef another_handle(request):
+    return new_request(ticket_of(request), request._origin)
 
 
 def tickets_of(requests):

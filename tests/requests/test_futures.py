@@ -1,6 +1,7 @@
 """A request is a future, on either loop."""
 
 import asyncio
+import contextlib
 import gc
 import threading
 import time
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import uvloop
 from mpi_checks import on_both_loops, raises_class
 
 import mpiaio
@@ -167,3 +169,43 @@ async def test_wrapped_futures_join_a_waitany(loop_kind):
         await wrapped
     assert future.cancelled() and never.cancel()
     await world.Ibarrier()
+
+
+@pytest.fixture(params=[asyncio.new_event_loop, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
+def idle_loop(request):
+    with contextlib.closing(request.param()) as loop:
+        yield loop
+
+
+def test_run_until_complete_takes_a_request(idle_loop):
+    comm = MPI.COMM_SELF
+    idle_loop.call_later(0.01, comm.send, "late", 0)
+    assert idle_loop.run_until_complete(request := comm.irecv()) == "late"
+    with contextlib.closing(asyncio.new_event_loop()) as other:
+        assert other.run_until_complete(request) == "late"
+    assert idle_loop.run_until_complete(comm.isend("early", 0)) is None
+    with raises_class(MPI.ERR_TRUNCATE):
+        idle_loop.run_until_complete(comm.Irecv(bytearray(1)))
+    idle_loop.call_soon((request := comm.irecv()).cancel)
+    with pytest.raises(asyncio.CancelledError):
+        idle_loop.run_until_complete(request)
+
+
+def test_futures_that_are_built_outside_a_running_loop(idle_loop):
+    def receive(value):
+        idle_loop.call_soon(MPI.COMM_SELF.send, value, 0)
+        return MPI.COMM_SELF.irecv()
+
+    run, called = idle_loop.run_until_complete, []
+    request = asyncio.ensure_future(receive(1), loop=idle_loop)
+    request.add_done_callback(called.append)
+    assert run(asyncio.gather(request, receive(2))) == [1, 2] and called[0] is request
+    assert run(asyncio.wait_for(receive(3), 30)) == 3
+    assert run(asyncio.gather(idle_loop.create_task(asyncio.sleep(0)), receive(4))) == [None, 4]
+    asyncio.set_event_loop(idle_loop)
+    try:
+        assert run(asyncio.gather(receive(5), receive(6))) == [5, 6]
+        assert run(asyncio.shield(receive(7))) == 7
+        assert run(asyncio.ensure_future(receive(8))) == 8
+    finally:
+        asyncio.set_event_loop(None)

@@ -1,0 +1,2 @@
+cpdef asyncio_caller()
+cdef variable_of(frame, str name)
