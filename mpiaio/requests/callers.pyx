@@ -36,8 +36,6 @@ cdef Author author_of(module_globals) except *:
     cdef PyObject* name = PyDict_GetItem(module_globals, "__name__")
     if name == NULL or type(<object>name) is not str:
         return PROGRAM
-    if not <str>name or (<str>name)[0] not in "am":  # the initials of the names below
-        return PROGRAM
     if <str>name == "asyncio.tasks":
         return ASYNCIO
     if PyUnicode_Tailmatch(<object>name, "mpiaio.", 0, 7, -1) == 1:
@@ -45,9 +43,20 @@ cdef Author author_of(module_globals) except *:
     return BETWEEN if <str>name == "asyncio.futures" else PROGRAM
 
 
+# The globals of the program's module that awaited last, so that its next await needs no look-up.
+# Only the address is compared: a reference would keep the module's objects alive at exit.
+cdef PyObject* latest_program = NULL
+
+
 cpdef asyncio_caller():
+    global latest_program
     cdef PyObject* innermost = PyEval_GetGlobals()  # which, unlike a frame, allocates nothing
-    if innermost == NULL or author_of(<object>innermost) == PROGRAM or current_frame() == NULL:
+    if innermost == NULL or innermost == latest_program:
+        return None
+    if author_of(<object>innermost) == PROGRAM:
+        latest_program = innermost
+        return None
+    if current_frame() == NULL:
         return None
     cdef Author author
     frame = <object>current_frame()

@@ -145,7 +145,8 @@ cdef class Ticket:
         self.relay = None
         self.abandoned = self.showing_cancel = False
         try:
-            self.describe(status)
+            if status is not None or self.generalized:
+                self.describe(status)
         finally:
             self.active = False
             if self.generalized:
@@ -174,7 +175,8 @@ cdef class Ticket:
             return None
         if self.active:
             self.collect(self.status() if self.generalized else None)
-        self.relay = None
+        else:
+            self.relay = None
         value = operation.result()
         return self.status() if operation.gives_status else value
 
