@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 from mpiaio import errors
@@ -37,16 +36,19 @@ async def _sought(
     return checked_offset(offset, "the new position")
 
 
+def _footprint_of_measuring() -> Footprint:
+    """Any write can change the size, so asking for it counts as a read of every byte."""
+    return Footprint(WHOLE_FILE, finished(0), constants.LARGEST_OFFSET, False)
+
+
 class Control:
     def __init__(self, file: OpenFile) -> None:
         self._file = file
 
     def size(self) -> Operation[int]:
         file = self._file
-        # Any write can change the size, so asking for it counts as a read of every byte.
-        footprint = partial(Footprint, WHOLE_FILE, finished(0), constants.LARGEST_OFFSET, False)
         with file.calling:
-            return file.track(file.order.run(footprint, file.descriptor.size))
+            return file.track(file.order.run(_footprint_of_measuring, file.descriptor.size))
 
     def resize(self, size: int, preallocate: bool) -> Operation[None]:
         file, flight = self._file, Flight(is_write=True)
@@ -197,4 +199,8 @@ class Control:
 
             return steps
 
-        return file.collective("Seek_shared", prepare, moves_shared_pointer=True)
+        with file.calling:
+            seeking = file.collective("Seek_shared", prepare, moves_shared_pointer=True)
+            if whence == constants.SEEK_END:
+                file.order.add(_footprint_of_measuring(), seeking)
+        return seeking

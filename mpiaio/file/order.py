@@ -132,9 +132,11 @@ class AccessOrder:
             elif not earlier.queued.done and await self._conflict(earlier, later):
                 await _let_go_first(earlier)
         # A write need not wait to learn where an earlier write goes: that one can leave its bytes
-        # out. But only from here on, since a read between the two would have needed them.
+        # out. But only from here on, since a read between the two would have needed them. And not
+        # if it has found its place meanwhile: such a read may be queued behind it, and yet to run.
         for earlier in overtaken:
-            earlier.overtakers.append(later)
+            if not earlier.place.done:
+                earlier.overtakers.append(later)
             if earlier.place.done and earlier.overlaps(later):  # it may have begun without knowing
                 await _let_go_first(earlier)
         turn = self.queue.run(steps)

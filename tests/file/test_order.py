@@ -144,6 +144,30 @@ def test_an_access_that_must_wait_holds_up_no_other(tmp_path):
 
 
 @pytest.mark.mpiaio(ranks=2)
+def test_a_read_between_two_writes_sees_all_of_the_first(tmp_path):
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file, one_rank_after_another():
+        file.Iseek_shared(0)
+        if comm.rank == 0:
+            file.Iwrite_shared(b"..")  # keeps the queue busy while the others join it
+            file.Iwrite_shared(b"old")
+            file.Iread_at(2, got := bytearray(3))
+            file.Iwrite_at(2, b"new")
+    if comm.rank == 0:
+        assert (got, (tmp_path / "data").read_bytes()) == (b"old", b"..new")
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_shared_seek_from_the_end_sees_no_later_write(tmp_path):
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        with one_rank_after_another():
+            file.Iwrite_at(0, b"abc")
+            file.Iseek_shared(0, MPI.SEEK_END)
+            file.Iwrite_at(10, b"x")
+            file.Read_at(0, bytearray(1))  # queued behind that write, unless it is held back
+        assert file.Get_position_shared() == 3
+
+
+@pytest.mark.mpiaio(ranks=2)
 def test_a_collective_read_sees_the_peers_part_of_an_earlier_collective_write(tmp_path):
     with MPI.File.Open(comm, tmp_path / "data", NEW) as file, one_rank_after_another():
         file.Iwrite_at_all(0, b"old" * comm.rank)
@@ -203,3 +227,37 @@ def test_random_calls_that_nobody_awaits_match_blocking_ones(tmp_path, atomic, o
             result = request.result()
             assert (result if got is None else got[: result.Get_count()]) == expected, seed
         assert (tmp_path / str(seed)).read_bytes() == model, seed
+
+
+@pytest.mark.mpiaio(ranks=3)
+@both_modes
+def test_random_calls_of_all_ranks_on_interleaved_views(tmp_path, atomic):
+    """No two ranks share a byte, but each one's bytes pass through the others as aggregators."""
+    info = MPI.Info.Create({"cb_buffer_size": "16"})
+    for seed in range(15):
+        common, own = random.Random(seed), random.Random(f"{seed} {comm.rank}")
+        model, pointer, stride, checks = bytearray(300), 0, 1, []
+        with MPI.File.Open(comm, tmp_path / str(seed), NEW, info) as file:
+            file.Set_atomicity(atomic)
+            file.Set_size(comm.size * len(model))
+            with contextlib.nullcontext() if seed % 2 else one_rank_after_another():
+                for number in range(24):
+                    if number % 8 == 0:
+                        pointer, stride = 0, common.randint(1, 2)
+                        filetype = MPI.BYTE.Create_resized(0, comm.size * stride).Commit()
+                        file.Iset_view(comm.rank, MPI.BYTE, filetype)
+                    kind = common.choice(["", "_all", "_at", "_at_all"])
+                    writing = (common if "_all" in kind else own).random() < 0.6
+                    offset, nbytes = own.randrange(20), own.randrange(12)
+                    where = [offset] * ("_at" in kind)
+                    if not where:
+                        offset, pointer = pointer, pointer + nbytes
+                    part = slice(offset * stride, (offset + nbytes) * stride, stride)
+                    if writing:
+                        model[part] = data = bytes([number + 1]) * nbytes
+                        getattr(file, f"Iwrite{kind}")(*where, data)
+                    else:
+                        getattr(file, f"Iread{kind}")(*where, got := bytearray(b"?" * nbytes))
+                        checks.append((got, model[part]))
+        assert all(got == expected for got, expected in checks), seed
+        assert (tmp_path / str(seed)).read_bytes()[comm.rank :: comm.size] == model, seed
