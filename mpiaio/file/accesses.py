@@ -31,6 +31,8 @@ def access(
         outcome: Operation[None] = Operation()
         outcome.gives_status = True
         start(_conclude(moved, outcome))
+        if writing and (file.atomic or (where is Pointer.SHARED and not collective)):
+            file.last_keeper_write = outcome
         return file.track(outcome, flight)
 
 

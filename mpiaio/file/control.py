@@ -12,7 +12,7 @@ from mpiaio.file.accesses import advance_shared
 from mpiaio.file.hints import usable_hints
 from mpiaio.file.meeting import Meeting, require_same
 from mpiaio.file.open_file import Flight, OpenFile, SharedFloor, Steps
-from mpiaio.file.order import AccessOrder, Footprint
+from mpiaio.file.order import Footprint
 from mpiaio.file.views import WHOLE_FILE, View, checked_offset
 from mpiaio.objects.info import Info
 from mpiaio.objects.text import text_of
@@ -71,7 +71,7 @@ class Control:
             call = "Preallocate" if preallocate else "Set_size"
             resizing = file.collective(call, prepare, flight=flight)
             # All later accesses wait for it, since it would cut off a write that overtook it.
-            file.order = AccessOrder(file.descriptor.size, resizing)
+            file.order = file.order.after(resizing)
         return resizing
 
     def sync(self) -> Operation[None]:

@@ -7,6 +7,7 @@ from mpiaio import errors
 from mpiaio.comm.intracomm import Intracomm
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.progress import block
+from mpiaio.file import destructors
 from mpiaio.file.constants import MODE_RDONLY
 from mpiaio.file.control_calls import ControlCalls
 from mpiaio.file.offset_calls import OffsetCalls
@@ -16,6 +17,7 @@ from mpiaio.file.state import FileState
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.request import Request, request_of
+from mpiaio.runtime import process
 
 Name = PathLike[str] | PathLike[bytes] | str | bytes
 
@@ -171,3 +173,5 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
 
 
 FILE_NULL: Final = File._predefine(File._null, "FILE_NULL")
+
+process.on_finalize(destructors.fail_if_one_needs_a_file)

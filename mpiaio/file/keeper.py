@@ -18,7 +18,7 @@ from mpiaio.engine.services import Service
 from mpiaio.file.constants import LARGEST_OFFSET
 
 _QUESTIONS = 0  # their tag. Each names another tag for its answer.
-_ADVANCE, _LOCK, _UNLOCK = range(3)
+_ADVANCE, _LOCK, _UNLOCK, _LEAVE = range(4)
 
 
 class _Claim(NamedTuple):
@@ -37,7 +37,9 @@ class Keeper:
 
     def __init__(self, channel: Channel, position: int) -> None:
         self.position = position  # collective calls set it, while no question is under way
+        self.deserted: Operation[None] = Operation()  # done when no rank will ask again
         self._channel = channel
+        self._clients = {peer for peer in channel.peers if not peer.gone}
         self._claims: dict[_Claim, bool] = {}  # oldest first; True once granted
         self._mutex = threading.Lock()
         self._stop_watching = failures.on_gone(self._forget)
@@ -46,6 +48,7 @@ class Keeper:
     def stop(self) -> None:
         self._service.stop()
         self._stop_watching()
+        self.deserted.finish()
 
     def advance(self, etypes: int) -> int:
         position, self.position = self.position, min(self.position + etypes, LARGEST_OFFSET)
@@ -54,7 +57,9 @@ class Keeper:
     def _handle(self, receive: Receive, question: Block) -> None:
         kind, tag, *arguments = msgpack.unpackb(memoryview(question))
         rank = receive.source
-        if kind == _ADVANCE:
+        if kind == _LEAVE:
+            self._forget(self._channel.peers[rank])
+        elif kind == _ADVANCE:
             self._answer(rank, tag, self.advance(arguments[0]))
         elif kind == _LOCK:
             self._update(add=_Claim(rank, tag, *arguments))
@@ -63,6 +68,9 @@ class Keeper:
 
     def _forget(self, peer: Endpoint) -> None:
         self._update()
+        self._clients.discard(peer)
+        if not self._clients:
+            self.deserted.finish()
 
     def _update(self, add: _Claim | None = None, released: tuple[int, int] | None = None) -> None:
         """Grant each claim that conflicts with no older one, so that none starves."""
@@ -114,6 +122,10 @@ class KeeperClient:
     def unlock(self, tag: int) -> None:
         """Give up the claim, granted or not. It has no answer."""
         self._tell(_UNLOCK, tag)
+
+    def leave(self) -> None:
+        """Promise to ask no more, so that rank 0 may end."""
+        self._tell(_LEAVE, 0)
 
 
 async def answer_of(asked: Operation[Block]) -> int:

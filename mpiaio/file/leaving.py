@@ -3,12 +3,17 @@
 import contextlib
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
 
 from mpiaio import errors
+from mpiaio.constants import ANY_SOURCE
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation, start
+from mpiaio.file.meeting import Meeting
 from mpiaio.file.open_file import UNSEEN_FAILURE, OpenFile
-from mpiaio.file.order import ended_within
+from mpiaio.file.order import Turns, ended_within
 from mpiaio.runtime import exit_status, process
 
 # How long a rank that leaves a `with` block by an exception gives the others to close the file.
@@ -33,8 +38,7 @@ def left(file: OpenFile, closing: Operation[None]) -> Operation[None]:
 
 
 async def _own_accesses_end(file: OpenFile) -> None:
-    if file.order.resize.done:  # else they wait for the other ranks
-        await file.order.queue.last
+    await file.order.running().queue.last
 
 
 def _drain() -> None:
@@ -42,52 +46,91 @@ def _drain() -> None:
     files = list(open_files)
     for file in files:
         file.unusable = file.unusable or "was open when MPI was finalized"
-    if files:
-        _fail_if_a_destructor_needs_a_file()
     is_healthy = not (process.has_failed() or exit_status.is_exiting_with_failure())
-    if is_healthy:
-        with contextlib.suppress(KeyboardInterrupt):  # it ends the wait, and the rest is reported
-            for file in files:
-                _finish_with_peers(file)
+    try:
+        request = _finish_with_peers(files) if is_healthy else None
+        has_lost = sum(_leave(file) for file in files) > 0
+    except BaseException:  # as from a signal handler: what became of the writes is unknown
+        if is_healthy:
+            exit_status.fail_after_shutdown()
+        raise
+    if has_lost and is_healthy:  # else the rank's own status stands
+        process.raise_once_finalized(errors.MPIError(errors.ERR_IO, LOST))
+    is_exiting = not threading.main_thread().is_alive()
+    if request is not None and not is_exiting and (request.code or not has_lost):
+        raise request
+
+
+def _finish_with_peers(files: list[OpenFile]) -> SystemExit | None:
+    """Gives what a signal handler's `sys.exit` has raised meanwhile, as it may on SIGTERM."""
+    request = None
+    with contextlib.suppress(KeyboardInterrupt):  # it ends the wait, and the rest is reported
+        for operation in _duties(files):
+            while not operation.done:
+                try:
+                    progress.wait(operation)
+                except SystemExit as error:
+                    request = error
+                    if request.code:  # else it asks for a healthy exit, which includes this wait
+                        return request
+    return request
+
+
+def _duties(files: list[OpenFile]) -> Iterator[Operation[Any]]:
+    """What a healthy rank waits for, in turn."""
     for file in files:
-        _finish_alone(file)
-        for cause in _losses(file):
-            print(f"mpiaio: {UNSEEN_FAILURE}{cause}", file=sys.stderr, flush=True)
-            if is_healthy:  # else the rank's own status stands
-                process.raise_once_finalized(errors.MPIError(errors.ERR_IO, LOST))
-        progress.wait(start(file.delete_if_temporary()))
+        for operation, flight in file.flights.copy().items():
+            if not flight.is_abandoned:
+                yield operation  # a peer may join it at any time. If it ends instead, this fails.
+    # Two ranks may each keep the other's shared pointer, so all take leave before any waits.
+    for file in files:
+        file.keeper_client.leave()
+    # A `Finalize` in a `finally` block may be that of a rank that is about to fail.
+    if sys.exception() is None:
+        yield _keepers_are_free(files)
 
 
-def _fail_if_a_destructor_needs_a_file() -> None:
-    """A global's destructor runs too late to write, and Python would only print its error.
+class _PeersEnd(Operation[Any]):
+    needs_message = True  # for the detection of deadlocks
 
-    The hook uses no globals, since the interpreter is clearing the modules by then. For that
-    reason too the error can be of any class, so it is known by passing through this package.
+
+def _keepers_are_free(files: list[OpenFile]) -> Operation[Any]:
+    """Done when no other rank's write needs a shared pointer or a lock that this rank keeps.
+
+    Or when a rank makes a collective call, which can only end by failing once this rank has gone.
     """
-    previous, fail = sys.unraisablehook, exit_status.fail_after_shutdown
-    package = os.path.dirname(__file__) + os.sep
-
-    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
-        trace = unraisable.exc_traceback
-        while trace is not None and not trace.tb_frame.f_code.co_filename.startswith(package):
-            trace = trace.tb_next
-        if trace is not None:
-            fail()
-        previous(unraisable)
-
-    sys.unraisablehook = hook
+    free, needs = _PeersEnd(), Turns()
+    for file in files:
+        if file.keeper and not file.keeper.deserted.done and _expects_late_writes(file):
+            needs.add(file.keeper.deserted)
+            Meeting(file.council, "Finalize").hear(ANY_SOURCE).then(free.finish)
+    needs.last.then(free.finish)
+    return free
 
 
-def _finish_with_peers(file: OpenFile) -> None:
-    """A peer may join a call at any time. If it ends instead, the call fails."""
-    for operation, flight in file.flights.copy().items():
-        if not flight.is_abandoned:
-            progress.wait(operation)
+def _expects_late_writes(file: OpenFile) -> bool:
+    """A rank that leaves a shared or atomic write to its exit has peers that will do the same.
+
+    Rank 0 stays for no weaker reason, since the others may be waiting for it to finish.
+    """
+    write = file.last_keeper_write
+    is_in_step = not file.council.dissolved and all(call.done for call in file.flights.copy())
+    return is_in_step and write is not None and not write.consumed
+
+
+def _leave(file: OpenFile) -> int:
+    """Gives the number of losses that it has reported."""
+    _finish_alone(file)
+    causes = _losses(file)
+    for cause in causes:
+        print(f"mpiaio: {UNSEEN_FAILURE}{cause}", file=sys.stderr, flush=True)
+    progress.wait(start(file.delete_if_temporary()))
+    return len(causes)
 
 
 def _finish_alone(file: OpenFile) -> None:
     """Finish what needs no further call by another rank's program."""
-    file.order.write_alone()
+    file.order.running().write_alone()
     for operation, flight in file.flights.copy().items():
         if flight.meeting is not None and flight.meeting.convened:
             progress.wait(operation)

@@ -80,9 +80,10 @@ class OpenFile:
         channel = Channel(derive_id(council.channel.id, "keeper"), self.rank, self.members)
         self.keeper = Keeper(channel, first) if self.rank == 0 else None
         self.keeper_client = KeeperClient(channel)
+        self.last_keeper_write: Operation[None] | None = None  # a shared or an atomic one
 
         self.all_calls = Turns()  # a collective call begins when all earlier calls have ended
-        self.order = AccessOrder(descriptor.size, finished(None))
+        self.order = AccessOrder(descriptor.size)
         self.shared_turns = Turns()  # uses of the shared pointer
         self.shared_floor = SharedFloor(first)
         self.last_shared_move: Operation[Any] = finished(None)  # by a collective call

@@ -97,12 +97,27 @@ class AccessOrder:
     conflict with any of these.
     """
 
-    def __init__(self, measure: Callable[[], Awaitable[int]], resize: Operation[None]) -> None:
-        self.resize = resize
+    def __init__(self, measure: Callable[[], Awaitable[int]]) -> None:
         self.queue = Turns()
-        self.queue.add(resize)
+        # The change of size that it follows and the order before that, until the change has ended.
+        self._follows: tuple[Operation[None], AccessOrder] | None = None
         self._measure = measure
         self._unqueued: dict[Operation[None], Footprint] = {}  # by `queued`, oldest first
+
+    def after(self, resize: Operation[None]) -> "AccessOrder":
+        """The order of the accesses that are called after a change of size."""
+        following = AccessOrder(self._measure)
+        following._follows = resize, self
+        resize.then(lambda _: setattr(following, "_follows", None))
+        following.queue.add(resize)
+        return following
+
+    def running(self) -> "AccessOrder":
+        """The latest order whose queue does not wait for a change of size, and so for the peers."""
+        order = self
+        while (follows := order._follows) and not follows[0].done:
+            order = follows[1]
+        return order
 
     def run(
         self, own: Callable[[], Footprint], steps: Callable[[], Awaitable[T]], held_up: bool = False

@@ -242,9 +242,99 @@ def test_a_healthy_exit_waits_for_a_late_peer(launch, tmp_path, early, calls, ex
     assert (tmp_path / "data").read_bytes() == expected
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "file.Iwrite_shared(mine)",
+        "file.Iwrite_shared(mine); MPI.Finalize()",
+        "file.Iwrite_at(3 * comm.rank, mine)",
+    ],
+)
+def test_rank_0_keeps_the_pointer_and_the_locks_for_a_late_peer(launch, tmp_path, calls):
+    script = f"""
+        file.Set_atomicity(True)
+        other = MPI.File.Open(comm.Split(0, -comm.rank), "other", file.amode)  # rank 1 keeps it
+        other.Iwrite_shared(b"x")
+        mine = str(comm.rank).encode() * 3
+        time.sleep(comm.rank)
+        {calls}
+    """
+    assert launch(PRELUDE + script).check().stderr == ""
+    assert (tmp_path / "data").read_bytes() in (b"000111", b"111000")
+    assert (tmp_path / "other").read_bytes() == b"xx"
+
+
+@pytest.mark.parametrize(
+    ("write", "outcome"),
+    [("Write_shared", "has finished"), ("Iwrite_shared", "deadlock: every rank is blocked")],
+)
+def test_waiting_for_a_rank_0_that_has_left_its_file_open(launch, write, outcome):
+    script = f"""
+        file.{write}(b"x")
+        if comm.rank:
+            comm.recv(source=0)
+    """
+    result = launch(PRELUDE + script, env={"MPIAIO_DEADLOCK_SECONDS": "1"}, timeout=30)
+    assert result.status == 1 and outcome in result.stderr
+
+
+def test_rank_0_keeps_nothing_when_it_finalizes_on_its_way_to_failing(launch):
+    script = """
+        file.Iwrite_shared(b"x")
+        time.sleep(1000 * comm.rank)
+        try:
+            raise KeyError
+        finally:
+            MPI.Finalize()
+    """
+    assert launch(PRELUDE + script, timeout=30).status == 1
+
+
+@pytest.mark.parametrize("ending", ["pass", "MPI.Finalize(); print('went on')"])
+def test_a_handlers_exit_with_0_does_not_end_the_wait(launch, tmp_path, ending):
+    script = f"""
+        import signal, threading
+        from mpiaio.engine import progress
+
+        def stop(*_):
+            comm.isend(None, 1)
+            sys.exit(0)
+
+        def signal_when_waiting():
+            while not (state.unusable and progress.sleeping):
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        state = file._state.file
+        signal.signal(signal.SIGTERM, stop)
+        if comm.rank:
+            comm.recv(source=0)
+            time.sleep(0.5)
+        else:
+            threading.Thread(target=signal_when_waiting, daemon=True).start()
+        file.Iwrite_ordered(str(comm.rank).encode())
+        if comm.rank == 0:
+            {ending}
+    """
+    result = launch(PRELUDE + script).check()
+    assert (result.lines, result.stderr, (tmp_path / "data").read_bytes()) == ([], "", b"01")
+
+
+def test_a_failing_rank_writes_what_it_called_before_a_change_of_size(launch, tmp_path):
+    script = """
+        time.sleep(1000 * comm.rank)
+        file.Iwrite_at_all(0, b"kept")
+        file.Iset_size(100)
+        sys.exit(3)
+    """
+    assert launch(PRELUDE + script, timeout=30).status == 3
+    assert (tmp_path / "data").read_bytes() == b"kept"
+
+
 @pytest.mark.parametrize("early", [0, 1])
 def test_a_collective_write_outlasts_a_peer_that_never_joins_it(launch, tmp_path, early):
     script = """
+        file.Iwrite_shared(b"")  # so that rank 0 has a reason to stay
         if comm.rank == early:
             file.Iwrite_at_all(1, b"kept")
             file.Isync()
@@ -526,3 +616,21 @@ def test_a_write_that_a_destructor_makes_too_late_is_no_success(launch):
     """
     result = launch(text, 1)
     assert result.status == 1 and "Log.__del__" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "status"), [("File.Open(comm, 'log', mode).Write(b'x')", 1), ("closed.Close()", 0)]
+)
+def test_a_destructor_that_has_no_open_file(launch, call, status):
+    text = f"""
+        from mpiaio.MPI import COMM_SELF, MODE_CREATE, MODE_WRONLY, File
+
+        class Log:
+            def __del__(
+                self, File=File, comm=COMM_SELF, mode=MODE_CREATE | MODE_WRONLY, closed=File()
+            ):
+                {call}
+
+        log = Log()
+    """
+    assert launch(text, 1).status == status
