@@ -11,6 +11,7 @@ from mpiaio.datatypes.region cimport Region, bounds_in_memory, copy, may_overlap
 from mpiaio.engine.channel cimport Channel
 from mpiaio.engine.inbox cimport Receive
 from mpiaio.engine.operation cimport DONE, Operation
+from mpiaio.engine.outbox cimport protect_sends
 from mpiaio.engine.progress cimport wait_or_retract
 
 from warnings import warn
@@ -349,6 +350,7 @@ cdef class Schedule(Operation):
         if self.pending_receives or step[1].action != WAIT:  # every plan ends in a WAIT
             return False
         region = <Region?>self.slots[step.slot]
+        protect_sends(region)
         return self.team.channel.recv_at_once(region, step.peer, self.place, self.program.signature)
 
     cdef Operation receive(self, region, int peer):
@@ -385,6 +387,7 @@ cdef class Schedule(Operation):
         cdef Region operand = self.slots[step.operand]
         if not self.absorbing:
             self.absorbing = True
+            protect_sends(<Region?>self.slots[step.slot])
             into = (<Reduction>self.reduction).combining_region(
                 operand, self.slots[step.slot], step.other
             )
@@ -403,6 +406,7 @@ cdef class Schedule(Operation):
     cdef bint combine(self, Region left, Region right, int out) except -1:
         if self.at_call and left.nbytes > HEAVY:
             return self.postpone()
+        protect_sends(<Region?>self.slots[out])
         (<Reduction>self.reduction).apply(left, right, self.slots[out])
         return True
 
@@ -418,6 +422,7 @@ cdef class Schedule(Operation):
             raise self.misfit("this rank", source.nbytes, target)
         if self.at_call and source.nbytes > HEAVY:
             return self.postpone()
+        protect_sends(target)
         copy(source, target)
         return True
 

@@ -128,7 +128,8 @@ cdef class Message:
         """Call this before a frame or a fetch writes to the target: a send may have begun since."""
         if self.target is not None and self.target is not self.storage:
             try:
-                protect_sends(self.target)
+                if protect_sends(self.target):
+                    self.hold()
             except MemoryError:
                 self.fault, self.target = OUT_OF_MEMORY, None
         return 0

@@ -25,6 +25,7 @@ cdef list backlog = []  # the outboxes that have a link, and frames to write
 cdef Py_ssize_t loans = 0
 cdef Block loan_note = new_block(sizeof(Loan))
 cdef Interval* unread = NULL  # the buffers of the pending sends, other than those of collectives
+cdef void* in_transit = NULL  # the Region of the frame that a link is writing now
 
 
 cdef int protect_sends(Region target) except -1:
@@ -32,18 +33,38 @@ cdef int protect_sends(Region target) except -1:
 
     MPI forbids `Isend(a); Recv(a)`, but it works while a message is small enough to go eagerly.
     Without this, it would send the received values once the message is large.
+
+    Gives 1 if the target overlaps a frame that this process is sending to itself. That frame's
+    source can no longer be changed, so the caller must collect the payload elsewhere.
     """
-    if unread == NULL:
-        return 0
+    if unread != NULL:
+        copy_readers_of(target)
+    return in_transit != NULL and may_overlap(<Region>in_transit, target)
+
+
+cdef int copy_readers_of(Region target) except -1:
     cdef Bounds bounds = bounds_in_memory(target)
     cdef Interval* found = interval_next(unread, bounds.low, bounds.high, NULL)
     cdef Send send
+    cdef Region original
     while found != NULL:
         send = <Send>found.owner
-        if send.region is not None and may_overlap(send.region, target):
+        original = send.region
+        if original is not None and may_overlap(original, target):
             send.let_go()
+            # Releasing the array could run Python, which a critical section must not.
+            send.region.owner = original
         found = interval_next(unread, bounds.low, bounds.high, found)
     return 0
+
+
+cdef inline bint write_frame(Link link, Header* header, Region source, int64_t offset) except -1:
+    global in_transit
+    in_transit = NULL if source is None else <void*>source
+    try:
+        return link.write(header, source, offset)
+    finally:
+        in_transit = NULL
 
 
 cdef bint is_lending() noexcept:
@@ -143,7 +164,7 @@ cdef class Outbox:
             if self.closed:
                 return DONE  # it would have been buffered, and never received
             tried = self.link is not None and not self.backlogged and size <= self.link.fragment
-            if tried and self.link.write(header, region, 0):
+            if tried and write_frame(self.link, header, region, 0):
                 return DONE
         else:
             header.kind, header.urgent = OFFER, True
@@ -212,7 +233,7 @@ cdef class Outbox:
         header.length = min(header.size - send.sent, fragment)
         if not (
             send.offer(self.link) if header.kind == OFFER
-            else self.link.write(&header, send.region, send.sent)
+            else write_frame(self.link, &header, send.region, send.sent)
         ):
             self.stalled = send
             return False

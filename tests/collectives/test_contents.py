@@ -165,3 +165,21 @@ def test_a_users_operation_on_big_endian_arrays():
         comm.Allreduce([values, MPI.DOUBLE], [total := np.zeros_like(values), "d"], own_order)
         own_order.Reduce_local([values, MPI.DOUBLE], [total, MPI.DOUBLE])
         same(total, 3 * values)
+
+
+@pytest.mark.mpiaio(ranks=2)
+@pytest.mark.parametrize("length", [2, 3000, 300_000])
+def test_a_collective_does_not_change_what_a_pending_send_delivers(length):
+    comm = MPI.COMM_WORLD
+    for call in (
+        comm.Bcast,
+        lambda data: comm.Allreduce(MPI.IN_PLACE, data),
+        lambda data: comm.Scan(MPI.IN_PLACE, data),
+        lambda data: comm.Allgather(np.zeros(length // 2), data),
+    ):
+        data = np.full(length, comm.rank + 1.0)
+        send = comm.Issend(data, 1 - comm.rank)
+        call(data)
+        comm.Recv(received := np.zeros(length), 1 - comm.rank)
+        send.Wait()
+        same(received, np.full(length, 2.0 - comm.rank))

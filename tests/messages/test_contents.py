@@ -1,6 +1,7 @@
 """Messages between arrays that differ in what they hold, or that overlap."""
 
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -122,3 +123,29 @@ def test_random_pending_sends_keep_their_values():
     for tag, (_, expected) in pending.items():
         comm.Recv(got := np.zeros_like(expected), 0, tag)
         assert np.array_equal(got, expected)
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_send_to_a_posted_receive_that_overlaps_it_in_one_process():
+    comm = MPI.COMM_WORLD
+    for length in (4, 300, 3000, 600_000):
+        for sent, received in [np.s_[:-1, 1:], np.s_[1:, :-1], np.s_[:-2:2, 2::2], np.s_[::-1, :]]:
+            data = np.arange(length)
+            receive = comm.Irecv(data[received], 0)
+            comm.Send(data[sent], 0)
+            receive.Wait()
+            assert np.array_equal(data[received], np.arange(length)[sent])
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_receive_does_not_release_a_pending_sends_array():
+    """Its destructor could run Python, and so let another thread into the engine's step."""
+    comm, data = MPI.COMM_WORLD, np.arange(4)
+    view = data[:]
+    send, kept = comm.Issend(view, 0, 1), weakref.ref(view)
+    del view
+    comm.Sendrecv(np.zeros_like(data), 0, 0, data, 0, 0)
+    assert kept() is not None
+    comm.Recv(np.zeros_like(data), 0, 1)
+    send.Wait()
+    assert kept() is None
