@@ -32,9 +32,9 @@ cdef object no_part(team, call, root):
     return Schedule(team, team.plans[call, root, 0, signatures.NO_OP], ())
 
 
-cdef inline int check_blocks(team, list blocks, Region own) except -1:
-    if (<Region?>blocks[-1]).contents & FORTRAN_ORDER:
-        check_fortran_blocks(blocks[-1], own, team.partners)
+cdef inline int check_blocks(team, Region block, Region own) except -1:
+    if block.contents & FORTRAN_ORDER:
+        check_fortran_blocks(block, own, team.partners)
     return 0
 
 
@@ -84,8 +84,8 @@ cdef object rooted(team, form, own, whole, root, bint inward):
         elif is_served:
             slots[0] = region_of(own, not inward)
             outputs = len(slots) - 1 if inward else 1
-            if is_root:
-                check_blocks(team, slots, slots[0])
+        if is_root:
+            check_blocks(team, slots[-1], slots[0] if outputs else None)
     except ContentsError as error:
         raise team.refuse(error)
     cdef Region block = slots[-1]
@@ -100,7 +100,7 @@ def allgather(team, form, sendbuf, recvbuf):
     try:
         slots = parse(recvbuf, True, team.partners)
         own = slots[team.rank] if in_place else region_of(sendbuf, False)
-        check_blocks(team, slots, own)
+        check_blocks(team, slots[-1], None if in_place else own)
     except ContentsError as error:
         raise team.refuse(error)
     cdef int64_t nbytes = 0
@@ -120,6 +120,8 @@ def alltoall(team, form, sendbuf, recvbuf):
             call = IN_PLACE_CALLS[call]
         else:
             slots += parse(sendbuf, False, partners)
+        check_blocks(team, slots[0], None)
+        check_blocks(team, slots[-1], None)
     except ContentsError as error:
         raise team.refuse(error)
     nbytes = (<Region?>slots[0]).nbytes if call.sized else 0

@@ -14,7 +14,7 @@ from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.buffers import w_regions
 from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.region import Region
-from mpiaio.datatypes.type_checks import ContentsError
+from mpiaio.datatypes.type_checks import ContentsError, check_fortran_blocks
 
 ALLGATHER = "Neighbor_allgather", equal_regions
 ALLGATHERV = "Neighbor_allgatherv", vector_regions
@@ -74,11 +74,16 @@ def _schedule(
     sendbuf: object,
 ) -> Schedule[None]:
     try:
-        slots = inward(recvbuf, True, len(around.sources))
-        slots += outward(sendbuf, False, len(around.destinations))
+        incoming = inward(recvbuf, True, len(around.sources))
+        outgoing = outward(sendbuf, False, len(around.destinations))
+        own = outgoing[0] if outgoing and outward is _repeated else None
+        if incoming and incoming[0].fortran:
+            check_fortran_blocks(incoming[0], own, len(incoming))
+        if outgoing and own is None and outgoing[0].fortran:
+            check_fortran_blocks(outgoing[0], None, len(outgoing))
     except ContentsError as error:  # see arguments.pyx
         raise around.team.refuse(error) from None
-    schedule: Schedule[None] = Schedule(around.team, around.program(name), slots)
+    schedule: Schedule[None] = Schedule(around.team, around.program(name), incoming + outgoing)
     return schedule.writes(0, len(around.sources))
 
 

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from mpiaio.datatypes.contents cimport clash, is_mislabelled
+from mpiaio.datatypes.contents cimport FORTRAN_ORDER, clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.parsing cimport region_of, typed_buffer
 from mpiaio.datatypes.region cimport Region
@@ -86,6 +86,9 @@ def scattering(team, call, Region source not None, Region target not None, list 
     cdef Py_ssize_t at, rank = team.rank
     cdef int64_t start = 0, count = counts[rank]
     cdef bint in_place = source is target
+    if source.contents & FORTRAN_ORDER:
+        own = None if in_place else target
+        type_checks.check_fortran_blocks(source.block(0, count), own, len(counts))
     if in_place:
         target = source.slice(0, count)
     else:

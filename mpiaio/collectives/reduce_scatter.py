@@ -73,11 +73,15 @@ def reduce_scatter(
         source = target if in_place else region_of(sendbuf, False)
         if recvcounts is not None:
             return _counted(team, source, target, recvcounts, op)
+        check_alike(team, source, target)
     except ContentsError as error:
+        if recvcounts is None:  # the peers wait on the teams of their Uncounted
+            team = team.fork()
+            if team.remote is not None:
+                team.local_team.refuse(error)
         raise team.refuse(error) from None
     if in_place:
         raise ValueError("Reduce_scatter in place needs recvcounts")
-    check_alike(team, source, target)
     reduction_for(op, source.datatype)  # refuses a bad operation at the call
     return Uncounted(team, source, target, op)
 

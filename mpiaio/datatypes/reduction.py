@@ -138,7 +138,9 @@ def _reduces_rightly(op: str, held: int, label: int, element: TypeState | None) 
     if op.startswith("B") or op in _ONE_SIDED_ONLY or element is None:
         return True  # these ignore what the bits mean, and so may a user's function on records
     if not op:
-        return label in BYTE_LABELS or held == OPAQUE or _is_alias(held, label)
+        # Most MPIs lack half precision, so programs label it as short and bring an operation.
+        is_half = typestr_of(held) in ("f2", "bf2") and typestr_of(label) in ("i2", "u2")
+        return label in BYTE_LABELS or held == OPAQUE or is_half or _is_alias(held, label)
     if element.scalar is None:
         # The index takes the place of a second value, whose other bytes would be left as they are.
         value = element.parts[0][1]

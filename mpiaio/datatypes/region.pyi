@@ -32,6 +32,10 @@ class Region:
     def mislabelled(self) -> bool:
         """Whether the array has elements of its own, and they are not the datatype's."""
 
+    @property
+    def fortran(self) -> bool:
+        """Whether `contents` says that the array is in Fortran order."""
+
     def mark(self, held: int, shape: tuple[int, ...], fortran: bool, nbytes: int) -> None:
         """Set `contents`, from the signature, shape, order and size of the array that it is in."""
 

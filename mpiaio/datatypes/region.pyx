@@ -76,6 +76,10 @@ cdef class Region:
     def mislabelled(self):
         return is_mislabelled(self.contents)
 
+    @property
+    def fortran(self):
+        return self.contents & FORTRAN_ORDER != 0
+
     def mark(self, uint32_t held, tuple shape, bint fortran, int64_t nbytes):
         self.contents = contents_of(held, self.signature)
         mark_order(self, shape, fortran, nbytes)

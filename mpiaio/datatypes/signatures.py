@@ -37,10 +37,11 @@ _COMPLEXES: Final = {
     "c16": ("f8", "MPI_C_DOUBLE_COMPLEX", "complex128"),
     "c32": ("f16", "MPI_C_LONG_DOUBLE_COMPLEX", "clongdouble"),
 }
+_OTHER_UNIT: Final = "another unit"
 _TIMES: Final = {
     f"{code}[{unit}]": f"{name}[{unit}]"
     for code, name in (("M8", "datetime64"), ("m8", "timedelta64"))
-    for unit in ("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as")
+    for unit in ("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as", _OTHER_UNIT)
 }
 
 _SIGNATURES: Final = {typestr: number for number, typestr in enumerate(_SCALARS, 1)}
@@ -53,13 +54,21 @@ BYTE_LABELS: Final = (0, _SIGNATURES["S1"], _SIGNATURES["u1"])
 
 
 def signature_of(typestr: str) -> int:
-    """Dates and durations in a unit that is not listed, such as `10s`, count as int64."""
-    return _SIGNATURES[typestr if typestr in _TIMES or typestr[0] not in "Mm" else "i8"]
+    """The units of time that are not listed, such as `10s`, count as one."""
+    if typestr[0] in "Mm" and typestr not in _TIMES:
+        typestr = f"{typestr[:2]}[{_OTHER_UNIT}]"
+    return _SIGNATURES[typestr]
 
 
 def typestr_of(signature: int) -> str:
     """NumPy's type string, such as `f8`. Empty for `OPAQUE`."""
     return _TYPESTRS.get(signature, "")
+
+
+def width_of(signature: int) -> int:
+    """The bytes in an element. 0 for `OPAQUE`."""
+    typestr = typestr_of(signature)
+    return 4 if typestr == "U1" else int(typestr.partition("[")[0].lstrip("iufbcSMm") or 0)
 
 
 def real_part(signature: int) -> int:

@@ -3,12 +3,19 @@
 `rc.check_types` is read only once a fault is found, so it costs nothing and may change at any time.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Final
 
 from mpiaio import errors
 from mpiaio.datatypes.region import Region, decode_contents, find_clash
-from mpiaio.datatypes.signatures import BYTE_LABELS, array_name, real_part, signature_name
+from mpiaio.datatypes.signatures import (
+    BYTE_LABELS,
+    array_name,
+    real_part,
+    signature_name,
+    width_of,
+)
 from mpiaio.options import rc
 
 _ON_PURPOSE: Final = (
@@ -62,6 +69,7 @@ def check_count(regions: Sequence[Region], nbytes: int, itemsize: int) -> None:
     """Refuse a label of another width than an array's elements, unless it covers all of them.
 
     A program that passes `[int64_array, n, MPI.INT]` means n elements, and would move n / 2.
+    With `[int32_row, n, MPI.LONG]`, it would move the next row too.
     """
     for region in regions:
         if not (region.mislabelled and region.nbytes):
@@ -73,26 +81,56 @@ def check_count(regions: Sequence[Region], nbytes: int, itemsize: int) -> None:
         if state.layout.size == state.element_count * itemsize or not rc.check_types:
             continue
         if (covered := sum(each.nbytes for each in regions)) < nbytes:
-            raise ContentsError(
-                detail=f"the count covers {covered} of the {nbytes} bytes of "
-                f"{describe(region.contents)}, which has another width. "
-                f"Leave the datatype out. {_ON_PURPOSE}"
-            )
-        return
+            extent = f"{covered} of the {nbytes} bytes"
+        elif region.nbytes > nbytes and state.layout.size > state.element_count * itemsize:
+            extent = f"{region.nbytes} bytes, and so more than the {nbytes}"
+        else:
+            return
+        raise ContentsError(
+            detail=f"the count covers {extent} of {describe(region.contents)}, "
+            f"which has another width. Leave the datatype out. {_ON_PURPOSE}"
+        )
 
 
-def check_fortran_blocks(block: Region, own: Region, blocks: int) -> None:
-    """Refuse a Fortran-order array that is meant to have a rank's buffer at each first index.
+def check_fetched(result: Region, nbytes: int) -> None:
+    """As `check_count`, where the count of an RMA target says how much of the result is filled."""
+    if width := width_of(decode_contents(result.contents)[0]):
+        filled = result.slice(0, nbytes // result.item.layout.size)
+        check_count([filled], result.nbytes, width)
+
+
+def _long_axes(region: Region) -> list[int]:
+    return [length for length in region.shape or () if length > 1]
+
+
+def _has_rows_for_blocks(block: Region, own: Region | None, blocks: int) -> bool:
+    """Whether the shapes show that a program means `block`'s array to be cut across axis 0."""
+    axes = _long_axes(block)
+    if own is None:
+        is_equal_share = block.count * blocks == math.prod(axes)
+        return is_equal_share and axes[0] == blocks and axes[-1] % blocks != 0
+    if not decode_contents(own.contents)[1]:
+        return False
+    own_axes = _long_axes(own) or [own.count]
+    if len(own_axes) > 1 and axes[1:] == own_axes[1:]:
+        return axes[0] > own_axes[0]
+    return axes == [blocks, *own_axes] != [*own_axes, blocks]
+
+
+def check_fortran_blocks(block: Region, own: Region | None, blocks: int) -> None:
+    """Refuse a Fortran-order array whose rows are meant to be the ranks' blocks.
 
     Blocks follow one another in memory, so they would cut across its last axis instead.
+
+    Args:
+        block: One of the array's blocks.
+        own: The buffer of one block, if the call has such an argument.
+        blocks: How many the array has.
     """
-    axes = [length for length in block.shape or () if length > 1]
-    own_axes = [length for length in own.shape or () if length > 1] or [own.count]
-    is_typed = decode_contents(own.contents)[1]
-    if is_typed and axes == [blocks, *own_axes] != [*own_axes, blocks] and rc.check_types:
+    if blocks > 1 and block.shape and _has_rows_for_blocks(block, own, blocks) and rc.check_types:
         raise ContentsError(
             detail=f"order mismatch: the array of shape {block.shape} is in Fortran order, so "
-            f"array[rank] is not a rank's block. Use C order, as np.ascontiguousarray does. "
+            f"a rank's block is not made of its rows. Use C order, as np.ascontiguousarray does. "
             f"{_IN_MEMORY_ORDER}"
         )
 

@@ -67,6 +67,13 @@ cdef inline int check_fit(Region source, Region destination, str name) except -1
     return 0
 
 
+cdef inline int check_result(Region place, Region result, str name) except -1:
+    check_fit(place, result, name)
+    if place.nbytes < result.nbytes and is_mislabelled(result.contents):
+        type_checks.check_fetched(result, place.nbytes)
+    return 0
+
+
 cdef inline bint labels_differ(Region one, Region other) noexcept:
     return one.signature != other.signature and one.signature and other.signature
 
@@ -129,7 +136,7 @@ cdef class Router:
         cdef Target target = self.open_target(rank)
         cdef Region result = region_of(origin, True), place = place_at(target, spec, result)
         self.check_contents(result, target, place)
-        check_fit(place, result, "origin")
+        check_result(place, result, "origin")
         return target.get(place, result) if self.begin(place) else DONE
 
     cdef update(self, Target target, Region operand, Region place, Region result, op):
@@ -138,7 +145,7 @@ cdef class Router:
             check_fit(operand, place, "target")
         if result is not None:
             self.check_contents(result, target, place)
-            check_fit(place, result, "result")
+            check_result(place, result, "result")
         if place.nbytes == 0:
             self.begin(place)
             return DONE

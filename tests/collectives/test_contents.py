@@ -168,6 +168,53 @@ def test_a_users_operation_on_big_endian_arrays():
 
 
 @pytest.mark.mpiaio(ranks=2)
+def test_a_users_operation_on_half_precision_labelled_as_short_integers():
+    def add(left, right, datatype):
+        np.frombuffer(right, "f2")[:] += np.frombuffer(left, "f2")
+
+    for label in (MPI.INT16_T, MPI.UINT16_T):
+        halves = np.full(3, 1.5, "f2")
+        MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, [halves, label], MPI.Op.Create(add, commute=True))
+        assert halves.tolist() == [3, 3, 3]
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_the_rows_of_a_fortran_array_are_never_taken_for_blocks():
+    def fortran(*shape):
+        return np.ones(shape, order="F")
+
+    comm = MPI.COMM_WORLD
+    ring = comm.Create_cart([3], [True])
+    for call, *arguments in [
+        (comm.Scatter, fortran(6, 4), np.ones((2, 4))),
+        (comm.Scatterv, [fortran(6, 6), [12, 12, 12]], fortran(2, 6)),
+        (comm.Allgather, fortran(2, 4), fortran(6, 4)),
+        (comm.Allgather, MPI.IN_PLACE, fortran(3, 2)),
+        (comm.Alltoall, fortran(3, 2), fortran(3, 2)),
+        (comm.Alltoall, fortran(3, 2), np.ones(6)),
+        (comm.Reduce_scatter_block, fortran(3, 2), np.ones(2)),
+        (comm.Reduce_scatter, fortran(6, 4), np.ones((2, 4))),
+        (ring.Neighbor_allgather, np.ones(4), fortran(2, 4)),
+        (ring.Neighbor_alltoall, fortran(2, 3), np.ones(6)),
+    ]:
+        with raises_class(MPI.ERR_TYPE, "order mismatch"):
+            call(*arguments)
+    comm.Alltoall(fortran(3, 9), fortran(3, 9))
+    comm.Allgather(MPI.IN_PLACE, fortran(2, 3))
+    comm.Reduce_scatter_block(fortran(4, 6), fortran(4, 2))
+    ring.Neighbor_allgather(np.ones(4), fortran(4, 2))
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_reduce_scatter_without_counts_fails_those_who_wait():
+    comm = MPI.COMM_WORLD
+    target = [np.zeros(1, "i8"), MPI.INT] if comm.rank == 0 else np.zeros(2, "i4")
+    with raises_class(MPI.ERR_TYPE):
+        comm.Reduce_scatter(np.ones(4, "i4"), target)
+    assert comm.allreduce(1) == 2
+
+
+@pytest.mark.mpiaio(ranks=2)
 @pytest.mark.parametrize("length", [2, 3000, 300_000])
 def test_a_collective_does_not_change_what_a_pending_send_delivers(length):
     comm = MPI.COMM_WORLD

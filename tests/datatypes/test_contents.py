@@ -104,6 +104,22 @@ def test_a_count_in_another_width_must_cover_the_array():
     assert reals.tolist() == [1, 2]
 
 
+def test_a_count_in_a_wider_label_does_not_reach_past_a_view():
+    rows = np.zeros((2, 4), "f4")
+    with raises_class(MPI.ERR_TYPE, "covers 32 bytes, and so more than the 16"):
+        move(np.ones(32, "u1").tobytes(), [rows[0], 4, MPI.DOUBLE])
+    assert not rows.any()
+
+
+def test_a_multiple_of_a_unit_is_another_unit():
+    quarters = [np.ones(1, "M8[15m]"), MPI.INT64_T]
+    with raises_class(MPI.ERR_TYPE, "type mismatch"):
+        move(quarters, [np.zeros(1, "M8[m]"), MPI.INT64_T])
+    move(quarters, [same := np.zeros(1, "M8[15m]"), MPI.INT64_T])
+    MPI.MAX.Reduce_local(quarters, [same, MPI.INT64_T])
+    assert same == quarters[0]
+
+
 @pytest.mark.parametrize(
     ("dtype", "label", "op", "expected"),
     [

@@ -103,3 +103,17 @@ def test_buffers_that_overlap_each_other_or_the_window():
         with locked(win, 0):
             win.Get_accumulate(both[:-1], both[1:], 0, case.at(0))
         assert np.array_equal(memory[:-1], 2 * old[:-1]) and np.array_equal(both[1:], old[:-1])
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_targets_count_in_another_width_must_cover_the_result():
+    for win, case in each_window(count=4, dtype="i8"):
+        case.memory[:] = 1, 2, 3, 4
+        result = [np.zeros(4, "i8"), MPI.INT]
+        with locked(win, 0):
+            with raises_class(MPI.ERR_TYPE, "covers 16 of the 32 bytes"):
+                win.Get(result, 0, (case.at(0), 4, MPI.INT))
+            with raises_class(MPI.ERR_TYPE, "covers 16 of the 32 bytes"):
+                win.Get_accumulate(None, result, 0, (case.at(0), 4, MPI.INT), MPI.NO_OP)
+            win.Get(result, 0, (case.at(0), 8, MPI.INT))
+        assert result[0].tolist() == [1, 2, 3, 4]
