@@ -56,5 +56,6 @@ cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) n
 cpdef copy(Region source, Region target)
 cdef Bounds bounds_in_memory(Region region) noexcept
 cpdef bint may_overlap(Region one, Region other) noexcept
+cdef bint surely_overlaps(Region one, int64_t nbytes, Region other) noexcept
 cpdef Region bytes_region(object data)
 cdef Block new_block(int64_t nbytes)

@@ -376,6 +376,26 @@ cpdef bint may_overlap(Region one, Region other) noexcept:
     return not (interleave(ours, theirs) or interleave(theirs, ours))
 
 
+cdef inline int64_t first_address(Region region) except? -1:
+    """Of the first packed byte."""
+    cdef int64_t offset = 0
+    while type(region) is Window or type(region) is Swapped:
+        offset += (<Window>region).skipped if type(region) is Window else 0
+        region = <Region>region.owner
+    if region.dense:
+        return <int64_t>region.base + offset
+    return <int64_t>region.origin + (<Item>region.item).layout.displacement_of(offset)
+
+
+cdef bint surely_overlaps(Region one, int64_t nbytes, Region other) noexcept:
+    """Whether `other` plainly shares a byte with the first `nbytes` of `one`."""
+    if not (nbytes and other.nbytes):
+        return False
+    if one.dense and other.dense:
+        return one.base < other.base + other.nbytes and other.base < one.base + nbytes
+    return first_address(one) == first_address(other)
+
+
 cpdef copy(Region source, Region target):
     if source is None or target is None:
         raise TypeError("cannot copy from or to None")

@@ -6,7 +6,8 @@ from mpiaio.datatypes.region cimport may_overlap
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation, anyone_died
 from mpiaio.engine.inbox cimport (
-    INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Call, Message, expect, unmatched
+    INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Call, Message, check_unreserved, expect,
+    unmatched,
 )
 from mpiaio.engine.matching cimport ANY
 from mpiaio.engine.operation cimport DONE, enter_engine, is_settling, leave_engine, settle
@@ -67,6 +68,8 @@ cdef class Channel:
         header.urgent = mode == URGENT_MODE
         if peer.outbox.credit < EAGER_LIMIT + ENVELOPE_COST and not is_settling():
             advance()  # a process that only sends has not read its credits yet
+        if not signature:
+            check_unreserved(region)
         cdef int collecting = enter_engine()
         try:
             operation = peer.outbox.send(&header, region, mode == SYNCHRONOUS_MODE)

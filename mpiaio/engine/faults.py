@@ -38,6 +38,14 @@ def truncated(size: int, room: int, source: int, tag: int) -> MPIError:
     return MPIError(errors.ERR_TRUNCATE, detail)
 
 
+def overwritten(source: int) -> MPIError:
+    detail = (
+        f"the send buffer overlaps that of a receive request, and the message from rank {source} "
+        "has overwritten it. Wait for that request first, or use two buffers or Sendrecv_replace"
+    )
+    return MPIError(errors.ERR_BUFFER, detail)
+
+
 def out_of_memory(size: int) -> MPIError:
     return MPIError(errors.ERR_NO_MEM, f"no memory for a message of {size} bytes")
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from mpiaio.datatypes.region cimport Block, Region
 from mpiaio.engine.matching cimport Entry, Table
 from mpiaio.engine.operation cimport Operation
-from mpiaio.engine.outbox cimport Outbox
+from mpiaio.engine.outbox cimport Interval, Outbox
 from mpiaio.transport.link cimport Header, Loan
 
 
@@ -63,9 +63,11 @@ cdef class Receive(Operation):
     cdef int mode
     cdef Entry entry
     cdef Message message
+    cdef Interval memory  # of its buffer, while that is reserved
 
     cdef int post(self) except -1
     cdef int take(self, Message message) except -1
+    cdef bint has_overwritten(self, Region other) noexcept
     cdef bint unpost(self) noexcept
     cdef int give_back(self, bint keep_payload) except -1
 
@@ -73,5 +75,6 @@ cdef class Receive(Operation):
 cdef Table unmatched
 cdef object on_loan
 
+cdef int check_unreserved(Region source) except -1
 cdef Message new_message(const Header* header, object sender, Outbox outbox)
 cdef int expect(object channel, uint64_t context, int tag, Call call) except -1

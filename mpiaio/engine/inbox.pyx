@@ -5,11 +5,15 @@ from collections import deque
 cimport cython
 
 from mpiaio.datatypes.contents cimport clash
-from mpiaio.datatypes.region cimport new_block
+from mpiaio.datatypes.overlap cimport Bounds
+from mpiaio.datatypes.region cimport bounds_in_memory, new_block, surely_overlaps
 from mpiaio.engine.doorbell cimport depart, doorbell
 from mpiaio.engine.matching cimport ANY
 from mpiaio.engine.operation cimport enter_engine, hide_from_collector, leave_engine, settle
-from mpiaio.engine.outbox cimport ACCEPT, EAGER, flush_backlog, protect_sends
+from mpiaio.engine.outbox cimport (
+    ACCEPT, EAGER, Intervals, flush_backlog, intervals_add, intervals_any, intervals_discard,
+    intervals_next, protect_sends,
+)
 
 from mpiaio.engine import faults, signatures
 
@@ -17,6 +21,7 @@ cdef Table posted = Table()
 cdef Table probes = Table()
 unmatched = Table()
 on_loan = deque()  # matched messages whose senders wait for an answer: see fetching.pyx
+cdef Intervals reserved  # the buffers of receive requests that the program has not seen complete
 cdef uint64_t counter = 0  # orders receives, and orders messages
 
 # The collectives that this process began most recently, hashed by context and tag.
@@ -49,6 +54,23 @@ cdef object other_call(object channel, Call ours, const Header* theirs):
     return signatures.mismatch(
         channel, theirs.source, ours.signature, theirs.signature, ours.contents, theirs.contents
     )
+
+
+cdef int check_unreserved(Region source) except -1:
+    """Refuse to send what a receive has overwritten without the program's knowledge.
+
+    In `Irecv(a); Isend(a)` the program means the old values, and they are gone if the message came
+    early. If it comes later, `protect_sends` keeps them.
+    """
+    if not intervals_any(&reserved):
+        return 0
+    cdef Bounds bounds = bounds_in_memory(source)
+    cdef Interval* found = intervals_next(&reserved, bounds.low, bounds.high, NULL)
+    while found != NULL:
+        if (<Receive>found.owner).has_overwritten(source):
+            raise faults.overwritten((<Receive>found.owner).source)
+        found = intervals_next(&reserved, bounds.low, bounds.high, found)
+    return 0
 
 
 cdef Message new_message(const Header* header, object sender, Outbox outbox):
@@ -305,7 +327,28 @@ cdef class Receive(Operation):
             self.region.contents = theirs.contents
         return 0
 
+    cdef void reserve_buffer(self) noexcept:
+        cdef Bounds bounds
+        if self.region is not None and self.memory.owner == NULL:
+            bounds = bounds_in_memory(self.region)
+            intervals_add(&reserved, &self.memory, <void*>self, bounds.low, bounds.high)
+
+    cpdef release_buffer(self):
+        intervals_discard(&reserved, &self.memory)
+
+    def __dealloc__(self):
+        intervals_discard(&reserved, &self.memory)
+
+    cdef bint has_overwritten(self, Region other) noexcept:
+        cdef Message message = self.message
+        if message is None or self.region is None or self.consumed or self.error is not None:
+            return False
+        if not (self.done or (message.received and message.target is self.region)):
+            return False
+        return surely_overlaps(self.region, min(self.nbytes, self.region.nbytes), other)
+
     cdef int consume(self) except -1:
+        intervals_discard(&reserved, &self.memory)
         self.consumed = True
         self.message = None
         self.region = None

@@ -1,16 +1,21 @@
 /* A set of address ranges that finds those which meet a given range, in logarithmic time.
  *
  * It is a treap, ordered by `low`, in which each node knows the largest `high` of its subtree.
+ * Most ranges leave before anybody searches, so a new one waits in a list until somebody does.
  * The nodes lie inside their owners, so nothing is allocated. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
 
 typedef struct Interval {
-    struct Interval *left, *right;
+    struct Interval *left, *right; /* in the list: the previous one and the next */
     int64_t low, high, highest;
     void *owner; /* NULL while it is in no set */
 } Interval;
+
+typedef struct { Interval *tree, *list; } Intervals;
+
+#define INTERVAL_LISTED INT64_MIN /* as `highest` */
 
 static inline int interval_precedes(const Interval *one, const Interval *other) {
     return one->low != other->low ? one->low < other->low : (uintptr_t)one < (uintptr_t)other;
@@ -70,4 +75,34 @@ static inline Interval *interval_next(
         if (root->low >= high) break;
     }
     return NULL;
+}
+
+static inline void intervals_add(
+    Intervals *set, Interval *node, void *owner, int64_t low, int64_t high) {
+    *node = (Interval){NULL, set->list, low, high, INTERVAL_LISTED, owner};
+    if (set->list) set->list->left = node;
+    set->list = node;
+}
+
+static inline void intervals_discard(Intervals *set, Interval *node) {
+    if (!node->owner) return;
+    node->owner = NULL;
+    if (node->highest != INTERVAL_LISTED) {
+        set->tree = interval_remove(set->tree, node);
+        return;
+    }
+    *(node->left ? &node->left->right : &set->list) = node->right;
+    if (node->right) node->right->left = node->left;
+}
+
+static inline int intervals_any(const Intervals *set) { return set->tree || set->list; }
+
+static inline Interval *intervals_next(
+    Intervals *set, int64_t low, int64_t high, const Interval *after) {
+    while (set->list) {
+        Interval *node = set->list;
+        set->list = node->right;
+        set->tree = interval_insert(set->tree, node);
+    }
+    return interval_next(set->tree, low, high, after);
 }

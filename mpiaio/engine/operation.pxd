@@ -25,6 +25,8 @@ cdef class Operation:
     cdef int conclude(self) except -1
     cdef int resume(self, Operation child) except -1
     cdef int consume(self) except -1
+    cdef void reserve_buffer(self) noexcept
+    cpdef release_buffer(self)
     cdef int report_to(self, Operation parent) except -1
     cdef void leave_unattended(self) noexcept
     cdef void land(self) noexcept

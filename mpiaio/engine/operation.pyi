@@ -40,6 +40,9 @@ class Operation(Generic[_T]):
     def cancel(self) -> None:
         """MPI_Cancel: if that is still possible, finish with `cancelled` set."""
 
+    def release_buffer(self) -> None:
+        """The program knows that it is complete, or may learn so unseen, and can use its buffer."""
+
     def retract(self) -> bool:
         """Undo it, done or not, for a waiter who left without reading the result.
 

@@ -50,6 +50,12 @@ cdef class Operation:
         self.consumed = True
         return 0
 
+    cdef void reserve_buffer(self) noexcept:
+        """It has become a request, so the program must leave its buffer alone for now."""
+
+    cpdef release_buffer(self):
+        pass
+
     cdef int report_to(self, Operation parent) except -1:
         """Resume `parent` when this operation, which is pending, is done."""
         if self.parent is None:

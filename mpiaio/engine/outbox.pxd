@@ -7,12 +7,15 @@ from mpiaio.transport.link cimport Header, Link
 
 cdef extern from "mpiaio/engine/intervals.h":
     ctypedef struct Interval:
-        int64_t low, high
         void* owner
 
-    Interval* interval_insert(Interval* root, Interval* node)
-    Interval* interval_remove(Interval* root, Interval* node)
-    Interval* interval_next(Interval* root, int64_t low, int64_t high, const Interval* after)
+    ctypedef struct Intervals:
+        pass
+
+    void intervals_add(Intervals* set, Interval* node, void* owner, int64_t low, int64_t high)
+    void intervals_discard(Intervals* set, Interval* node)
+    bint intervals_any(const Intervals* set)
+    Interval* intervals_next(Intervals* set, int64_t low, int64_t high, const Interval* after)
 
 
 cdef enum:  # kinds of frame

@@ -24,7 +24,7 @@ cdef enum:
 cdef list backlog = []  # the outboxes that have a link, and frames to write
 cdef Py_ssize_t loans = 0
 cdef Block loan_note = new_block(sizeof(Loan))
-cdef Interval* unread = NULL  # the buffers of the pending sends, other than those of collectives
+cdef Intervals unread  # the buffers of the pending sends, other than those of collectives
 cdef void* in_transit = NULL  # the Region of the frame that a link is writing now
 
 
@@ -37,14 +37,14 @@ cdef int protect_sends(Region target) except -1:
     Gives 1 if the target overlaps a frame that this process is sending to itself. That frame's
     source can no longer be changed, so the caller must collect the payload elsewhere.
     """
-    if unread != NULL:
+    if intervals_any(&unread):
         copy_readers_of(target)
     return in_transit != NULL and may_overlap(<Region>in_transit, target)
 
 
 cdef int copy_readers_of(Region target) except -1:
     cdef Bounds bounds = bounds_in_memory(target)
-    cdef Interval* found = interval_next(unread, bounds.low, bounds.high, NULL)
+    cdef Interval* found = intervals_next(&unread, bounds.low, bounds.high, NULL)
     cdef Send send
     cdef Region original
     while found != NULL:
@@ -54,7 +54,7 @@ cdef int copy_readers_of(Region target) except -1:
             send.let_go()
             # Releasing the array could run Python, which a critical section must not.
             send.region.owner = original
-        found = interval_next(unread, bounds.low, bounds.high, found)
+        found = intervals_next(&unread, bounds.low, bounds.high, found)
     return 0
 
 
@@ -103,11 +103,8 @@ cdef class Send(Operation):
 
     cdef void leave_buffer(self) noexcept:
         """Neither this process nor the peer reads the program's buffer from now on."""
-        global unread
         self.end_loan()
-        if self.memory.owner != NULL:
-            unread = interval_remove(unread, &self.memory)
-            self.memory.owner = NULL
+        intervals_discard(&unread, &self.memory)
 
     def __dealloc__(self):
         self.leave_buffer()
@@ -147,7 +144,6 @@ cdef class Outbox:
         return self.link is not None and self.link.pid and not self.backlogged
 
     cdef Operation send(self, Header* header, Region region, bint synchronous):
-        global unread
         cdef Bounds bounds
         cdef int64_t size = region.nbytes
         cdef bint eager = (
@@ -175,9 +171,7 @@ cdef class Outbox:
         hide_from_collector(send)
         if size and not header.signature:
             bounds = bounds_in_memory(region)
-            send.memory.low, send.memory.high = bounds.low, bounds.high
-            send.memory.owner = <void*>send
-            unread = interval_insert(unread, &send.memory)
+            intervals_add(&unread, &send.memory, <void*>send, bounds.low, bounds.high)
         if not eager:
             self.offers[header.id] = send
             if self.is_clear() and send.offer(self.link):

@@ -77,7 +77,10 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
     def status(self) -> Status | None:
         """The status once it is complete, and None before. It tells who sent an object."""
         operation = self._state.operation
-        return self._state.status() if operation is not None and operation.done else None
+        if operation is None or not operation.done:
+            return None
+        operation.release_buffer()
+        return self._state.status()
 
     def get_loop(self) -> "asyncio.AbstractEventLoop":
         """Return the caller's event loop."""
@@ -95,6 +98,7 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
             progress.poll()
             if not operation.done:
                 return False
+        operation.release_buffer()
         caller = asyncio_caller()
         return caller is None or not _relays().needs_callback(self, caller)
 
@@ -161,6 +165,8 @@ class FutureProtocol(_Base[T_co]):  # type: ignore[type-var]
     ) -> None:
         """Call `fn(request)` in the caller's event loop when the request is done."""
         self._state.abandoned = self._state.showing_cancel = False
+        if self._state.operation is not None:
+            self._state.operation.release_buffer()
         context = contextvars.copy_context() if context is None else context
         _relays().add_callback(self, fn, context)
 

@@ -135,6 +135,8 @@ class Request(  # type: ignore[misc]
             Exception: `ERR_REQUEST` if the request is null.
         """
         ticket = self._live()
+        if ticket.operation is not None:
+            ticket.operation.release_buffer()
         ticket.active, ticket.starter = False, None
         if ticket.generalized:
             ticket.operation.release()  # type: ignore[union-attr]

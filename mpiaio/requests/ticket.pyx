@@ -99,6 +99,7 @@ cdef class Ticket:
         self.operation, self.active, self.kept_status = operation, True, None
         self.retracted = self.abandoned = self.showing_cancel = False
         self.relay = None
+        operation.reserve_buffer()
         if not operation.done:
             depart()
 
@@ -132,6 +133,8 @@ cdef class Ticket:
         return asyncio_caller() if self.is_unread() or self.relay is not None else None
 
     cpdef describe(self, StatusFields status):
+        if self.active:
+            self.operation.release_buffer()
         fill_status(status, self.operation if self.active else None)
         if self.generalized and self.active:
             self.operation.describe(status)

@@ -1,5 +1,7 @@
 """Messages between arrays that differ in what they hold, or that overlap."""
 
+import asyncio
+import inspect
 import random
 import weakref
 
@@ -149,3 +151,54 @@ def test_a_receive_does_not_release_a_pending_sends_array():
     comm.Recv(np.zeros_like(data), 0, 1)
     send.Wait()
     assert kept() is None
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_send_from_the_buffer_of_an_earlier_receive_has_the_old_values_or_raises():
+    comm = MPI.COMM_WORLD
+    peer = 1 - comm.rank
+    for length in (4, 3000, 600_000):
+        for view in (np.s_[:], np.s_[::2]):
+            data, theirs = ((np.arange(length) + rank)[view] for rank in (comm.rank, peer))
+            own = data.copy()
+            receive = comm.Irecv(data, peer)
+            comm.Barrier()
+            try:
+                send = comm.Isend(data, peer)
+            except MPI.Exception as error:
+                assert error.Get_error_class() == MPI.ERR_BUFFER
+                send = comm.Isend(own, peer)
+            MPI.Request.Waitall([receive, send])
+            assert np.array_equal(data, theirs)
+
+
+async def test_a_received_buffer_can_be_sent_once_the_program_knows_of_it():
+    comm, data = MPI.COMM_SELF, np.zeros(4)
+
+    async def by_callback(request):
+        request.add_done_callback(lambda _: arrived.set())
+        await arrived.wait()
+
+    arrived = asyncio.Event()
+    for learn in (
+        MPI.Request.Wait,
+        MPI.Request.Test,
+        MPI.Request.Get_status,
+        MPI.Request.Free,
+        MPI.Request.done,
+        lambda request: request.status,
+        lambda request: MPI.Request.Get_status_some([request]),
+        lambda request: request,
+        lambda request: asyncio.wait([request]),
+        asyncio.gather,
+        by_callback,
+    ):
+        comm.Send(np.ones(2), 0)
+        request = comm.Irecv(data, 0)
+        with raises_class(MPI.ERR_BUFFER, "has overwritten it"):
+            comm.Send(data[1:], 0)
+        comm.Sendrecv(data[2:], 0, recvbuf=np.zeros(2))  # the message did not reach so far
+        if inspect.isawaitable(learnt := learn(request)):
+            await learnt
+        comm.Sendrecv(data, 0, recvbuf=(passed_on := np.zeros(4)))
+        assert passed_on.tolist() == [1, 1, 0, 0]
