@@ -3,6 +3,8 @@
 import errno
 import os
 import signal
+import threading
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -14,7 +16,7 @@ from mpiaiod.launch.orders import orders_for
 from mpiaiod.launch.settings import Settings
 from mpiaiod.launch.standard_input import StandardInput
 from mpiaiod.launch.terminal import Terminal
-from mpiaiod.reactor import Reactor
+from mpiaiod.reactor import Reactor, Timer
 from mpiaiod.states import name_ranks
 from mpiaiod.wire import Message
 
@@ -39,13 +41,13 @@ class Session:
         self._status: int | None = None
         self._unacknowledged: dict[str, tuple[str, int]] = {}  # failed jobs' parents and statuses
         self._interrupted = False
-        self._in_grace = False
+        self._grace: Timer | None = None  # from a SIGTERM on: when the ranks are killed
         self._failure_in_grace: Failure | None = None
 
     @property
     def signalled(self) -> bool:
         """After Ctrl-C or SIGTERM, one rank's failure does not end the others: all may clean up."""
-        return self._interrupted or self._in_grace
+        return self._interrupted or self._grace is not None
 
     def run(self) -> int:
         """Gives the launcher's exit status."""
@@ -66,11 +68,19 @@ class Session:
             self.nodes.close()
         # Only a slow reader is left to wait for. A batch system may repeat its SIGTERM.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN if self._in_grace else signal.SIG_DFL)
-        status = self.conclude()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN if self._grace else signal.SIG_DFL)
+        self.conclude()
         self.diagnosis.finish()
-        self.terminal.close()
-        return status
+        if not self.terminal.close(self._patience_with_reader()):
+            self._set_status(128 + signal.SIGTERM)
+        return self._status or 0  # only now, since the last write can still fail
+
+    def _patience_with_reader(self) -> float | None:
+        """Further SIGTERMs are ignored, so the grace time must bound this wait too."""
+        if self._grace is None:
+            return None
+        left = max(self._grace.due - time.monotonic(), 0)
+        return min(left + LAST_WAIT_SECONDS, threading.TIMEOUT_MAX)
 
     def conclude(self) -> int:
         """The status so far. Says what it comes from, if that has not been said."""
@@ -132,7 +142,7 @@ class Session:
 
     def guest_ended(self, job: str, failed: bool) -> None:
         self.serves_guest = False
-        if failed and not self._in_grace:
+        if failed and not self._grace:
             self.end_children_of(job)
         self._stop_if_done()
 
@@ -148,10 +158,9 @@ class Session:
 
     def terminate(self) -> None:
         """Pass SIGTERM on. Repeats count once: every daemon may report the same signal."""
-        if self._in_grace:
+        if self._grace:
             return
-        self._in_grace = True
-        self.reactor.call_later(self.settings.grace, self._end_grace)
+        self._grace = self.reactor.call_later(self.settings.grace, self._end_grace)
         for job in list(self.jobs.values()):
             if job.started:
                 job.tell_daemons("terminate")
@@ -159,7 +168,7 @@ class Session:
                 job.fail(Failure(128 + signal.SIGTERM, "the job got SIGTERM before it started"))
 
     def note_failure_in_grace(self, failure: Failure) -> None:
-        if self._in_grace:
+        if self._grace:
             self._failure_in_grace = self._failure_in_grace or failure
 
     def give_up(self, status: int, text: str) -> None:
@@ -192,7 +201,7 @@ class Session:
         self._stop_if_done()
 
     def _interrupt(self) -> None:
-        if self._in_grace:
+        if self._grace:
             self._set_status(128 + signal.SIGINT)
         if self.signalled:
             self._signal_all(signal.SIGKILL)
@@ -217,7 +226,7 @@ class Session:
             cause = f"still running {self.settings.grace:g} s after SIGTERM (see --grace)"
             self.give_up(128 + signal.SIGTERM, f"killed {' and '.join(late)}: {cause}")
         elif self.serves_guest:  # it has outlived the signal, and may spawn again
-            self._in_grace = False
+            self._grace = None
 
     def _end_on(self, number: int) -> None:
         self.give_up(128 + number, f"ending the job on {signal.Signals(number).name}")

@@ -50,9 +50,11 @@ class Terminal:
         """Call back once everything so far has been written."""
         self._queue.put(callback)
 
-    def close(self) -> None:
+    def close(self, timeout: float | None) -> bool:
+        """Write what is left. False if the reader has not taken it in that time."""
         self._queue.put(None)
-        self._thread.join()
+        self._thread.join(timeout)
+        return not self._thread.is_alive()
 
     def _write_all(self) -> None:
         failed: set[int] = set()
