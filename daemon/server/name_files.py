@@ -64,8 +64,8 @@ class NameFiles:
     def _paths(self, name: str) -> tuple[str, str]:
         import hashlib  # most launches publish nothing
 
-        digest = hashlib.sha256(os.fsencode(f"{_scope()}/{name}")).hexdigest()[:32]
-        base = f"name-{digest}"
+        key = f"{_scope()}/{name}".encode(errors="surrogateescape")  # the same in every locale
+        base = f"name-{hashlib.sha256(key).hexdigest()[:32]}"
         return os.path.join(self._runtime, base), os.path.join(self._place.directory, base)
 
 

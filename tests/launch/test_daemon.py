@@ -270,3 +270,28 @@ def test_ps_and_kill(start, runtime_dir):
     result = job.finish()
     assert result.status == 143 and "mpiaio kill" in result.stderr
     bystander.finish("\n").check()
+
+
+def test_launches_in_different_locales_share_names(start_job, launch):
+    server = """
+        from mpiaio import MPI
+        MPI.Publish_name("caf\\xe9", "port")
+        print("ready")
+        input()
+    """
+    job = start_job(server, 1, env={"LC_ALL": "C.UTF-8"})
+    job.line()
+    client = 'from mpiaio import MPI; print(MPI.Lookup_name("caf\\xe9"))'
+    assert launch(client, 1, env={"LC_ALL": "C", "PYTHONUTF8": "0"}).check().lines == ["port"]
+    job.finish("\n").check()
+
+
+def test_output_that_is_lost_after_the_job_has_ended_counts(start, tmp_path):
+    reader, writer = os.pipe()
+    flood = "echo $PPID >daemon; head -c 200000 /dev/zero; touch flooded"
+    job = start(*LAUNCHER, "sh", "-c", flood, stdout=writer)
+    wait_until((tmp_path / "flooded").exists, timeout=30)
+    wait_until(lambda: not is_alive(int((tmp_path / "daemon").read_text())), timeout=30)
+    os.close(reader)
+    os.close(writer)
+    assert job.finish().status == 141
