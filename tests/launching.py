@@ -1,7 +1,9 @@
 """Running commands from tests, always under a time limit."""
 
 import contextlib
+import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -152,6 +154,25 @@ def descendants(pid):
 
 def is_alive(pid):
     return state_of(pid) not in (None, "Z", "X")
+
+
+def signal_each(pids, number):
+    """Signal the processes in turn. Daemons are stopped meanwhile, so that a pause of this process
+    on a busy machine does not look to them like a signal to only some.
+    """
+    daemons = [pid for pid in set(pids) if _is_daemon(pid)]
+    for pid in daemons:
+        os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: all(state_of(pid) == "T" for pid in daemons))
+    for pid in pids:
+        os.kill(pid, number)
+    for pid in daemons:
+        os.kill(pid, signal.SIGCONT)
+
+
+def _is_daemon(pid):
+    forked = Path(f"/proc/{pid}/comm").read_text() == "mpiaiod\n"
+    return forked or b"\0mpiaiod\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
 
 
 def wait_until(condition, timeout=10):

@@ -42,7 +42,7 @@ class Daemon:
         self.launchers: set[Launcher] = set()
         self.guests: set[Guest] = set()
         self.children: dict[int, Slot] = {}
-        self.witness = Witness()
+        self.witness = Witness(self.reactor)
         self._lock = lock
         self._listener = listener
         self._idle_seconds = idle_seconds

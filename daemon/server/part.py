@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Ranks that fail together get the time to say so, and handlers of SIGTERM get theirs.
 TERMINATE_AFTER = 0.25
 KILL_AFTER = 1.0
+_ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)  # the second by a handler or a shell
 
 
 class Slot:
@@ -48,7 +49,7 @@ class Slot:
     def exited(self, code: int) -> None:
         """Report the end, after everything that the rank said before it."""
         complaint = self.process.reaped()
-        if code == -signal.SIGTERM and not self.part.ending:
+        if code in _ENDED_BY_SIGTERM and not self.part.ending:
             # If the whole job is being signalled, the launcher must learn that first. It would
             # take this for a failure, and end the other ranks before they have written anything.
             reactor = self.part.launcher.daemon.reactor
@@ -139,7 +140,7 @@ class Part:
         daemon = self.launcher.daemon
 
         def pass_on() -> None:
-            if not daemon.witness.saw_sigterm:
+            if not daemon.witness.saw_sigterm():
                 self.signal(signal.SIGTERM)
 
         self.in_grace = True

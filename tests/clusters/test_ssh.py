@@ -1,14 +1,13 @@
 """Jobs across hosts that ssh reaches."""
 
 import json
-import os
 import signal
 import sys
 import textwrap
 import time
 
 import pytest
-from launching import CHECKPOINT, CLIENT, descendants, wait_until
+from launching import CHECKPOINT, CLIENT, descendants, signal_each, wait_until
 
 LAUNCH = ["mpiaio-launch", "--hostfile", "hostfile"]
 
@@ -93,8 +92,7 @@ def test_sigterm_reaches_every_host_once(ssh_hosts, everyone):
     job = ssh_hosts.start(*LAUNCH, script)
     assert [job.line() for _ in range(3)] == ["ready"] * 3
     family = descendants(job.pid)[1:]  # below nsenter; the ssh clients are among them
-    for pid in family if everyone else family[:1]:
-        os.kill(pid, signal.SIGTERM)
+    signal_each(family if everyone else family[:1], signal.SIGTERM)
     assert job.finish().check().lines == ["saved after 1 signal"] * 3
 
 

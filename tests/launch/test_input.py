@@ -97,9 +97,9 @@ def terminal():
 def test_lines_typed_ahead_stay_in_the_terminal(start, launcher, terminal):
     shell = '"$@" sh -c "read line; echo \\$line; sleep 0.2"; read line; echo next $line'
     job = start("setsid", "--ctty", "sh", "-c", shell, "sh", *launcher, stdin=terminal)
-    # A terminal cannot be peeked at, so one line is on its way to a rank on another node.
-    following = "three" if "--rsh" in launcher else "two"
-    assert job.finish().check().lines == ["", f"next {following}", "one"]
+    # A terminal cannot be peeked at, so one line may be on its way to a rank on another node.
+    following = ["two", "three"] if "--rsh" in launcher else ["two"]
+    assert job.finish().check().lines in [["", f"next {word}", "one"] for word in following]
 
 
 def test_job_in_the_background_leaves_the_terminal_to_the_shell(start, terminal):

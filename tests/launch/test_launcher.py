@@ -191,6 +191,7 @@ def test_children_of_a_rank_are_not_that_rank(launch):
                     child = multiprocessing.get_context(method).Process(target=report)
                     child.start()
                     child.join()
+                    assert child.exitcode == 0
                 who = [sys.executable, "-c", {WHO!r}]
                 subprocess.run(who, check=True)
                 subprocess.run(who, check=True, env=early)

@@ -3,9 +3,14 @@
 import os
 import signal
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
-from launching import CHECKPOINT, LAUNCHER, descendants, is_alive, wait_until
+from launching import CHECKPOINT, LAUNCHER, descendants, is_alive, signal_each, state_of, wait_until
+
+from mpiaiod.server.part import Slot
+from mpiaiod.server.witness import Witness
 
 SLOW = "time.sleep(1.5)"  # longer than the ranks of a failed job are given
 
@@ -30,8 +35,7 @@ def test_each_rank_gets_one_signal_and_the_job_ends_well(start_job, runtime_dir,
         "all": family,
         "all, ranks first": family[::-1],
     }
-    for pid in pids[targets]:
-        os.kill(pid, signal.SIGTERM)
+    signal_each(pids[targets], signal.SIGTERM)
     result = job.finish().check()
     assert (result.lines, result.stderr) == (["saved after 1 signal"] * 2, "")
     assert not list(runtime_dir.iterdir())
@@ -45,8 +49,8 @@ def test_spawned_jobs_get_the_time_too(start_job, script, ranks):
     if ranks:
         job.signal(signal.SIGTERM)
     else:  # its daemon and keeper are not its descendants
-        for pid in processes_with(f"MPIAIO_RUNTIME_DIR={os.environ['MPIAIO_RUNTIME_DIR']}"):
-            os.kill(pid, signal.SIGTERM)
+        variable = f"MPIAIO_RUNTIME_DIR={os.environ['MPIAIO_RUNTIME_DIR']}"
+        signal_each(processes_with(variable), signal.SIGTERM)
     assert job.finish().check().lines == ["saved after 1 signal"] * 3
 
 
@@ -84,11 +88,28 @@ def test_rank_without_a_handler_does_not_cut_a_checkpoint_short(start_job, every
         time.sleep(600)
     """
     job = once_ready(start_job(text), 2)
-    for pid in descendants(job.pid)[::-1] if everyone else [job.pid]:
-        os.kill(pid, signal.SIGTERM)
+    signal_each(descendants(job.pid)[::-1] if everyone else [job.pid], signal.SIGTERM)
     result = job.finish()
     assert (result.status, result.lines) == (143, ["saved"])
     assert "rank 1 on" in result.stderr and "killed by SIGTERM" in result.stderr
+
+
+@pytest.mark.parametrize("code", [-signal.SIGTERM, 128 + signal.SIGTERM])
+def test_end_by_sigterm_is_reported_only_once_the_signal_has_had_time_to_spread(code):
+    part = Mock(ending=False)
+    part.launcher.daemon.place.directory = ""
+    Slot(part, 0, 0, Mock()).exited(code)
+    assert not part.report_exit.called
+    _, report = part.launcher.daemon.reactor.call_later.call_args.args
+    report()
+    assert part.report_exit.called
+
+
+def test_witness_need_not_have_run_since_its_signal():
+    witness = Witness(Mock())
+    os.kill(witness.pid, signal.SIGTERM)
+    assert witness.saw_sigterm()
+    witness.close()
 
 
 def test_failed_checkpoint_gives_its_status(start_job):
@@ -103,6 +124,28 @@ def test_rank_outlives_a_shell_that_dies_of_the_signal(start, script):
     job.signal(signal.SIGTERM)
     result = job.finish()
     assert (result.status, result.lines) == (143, ["saved after 1 signal"] * 2)
+
+
+def test_earlier_signal_to_other_processes_does_not_stand_for_this_one(start_job):
+    job = once_ready(start_job(checkpointing(after="pass")), 2)
+    family = descendants(job.pid)
+    [witness] = [pid for pid in family if Path(f"/proc/{pid}/comm").read_text() == "sh\n"]
+    os.kill(witness, signal.SIGTERM)
+    wait_until(lambda: state_of(witness) is None)
+    wait_until(lambda: len(descendants(job.pid)) == len(family), timeout=30)  # it has a successor
+    job.signal(signal.SIGTERM)
+    assert job.finish().check().lines == ["saved after 1 signal"] * 2
+
+
+def test_stalled_reader_does_not_hold_the_launcher_past_the_grace_time(start, tmp_path):
+    reader, writer = os.pipe()
+    flood = "trap exit TERM; head -c 200000 /dev/zero; touch flooded; while :; do sleep 1; done"
+    job = start(*LAUNCHER, "--grace", 0.5, "sh", "-c", flood, stdout=writer)
+    wait_until((tmp_path / "flooded").exists, timeout=30)
+    job.signal(signal.SIGTERM)
+    assert job.finish(timeout=20).status == 143
+    os.close(reader)
+    os.close(writer)
 
 
 @pytest.mark.parametrize("value", ["-1", "nan", "inf", "soon"])
