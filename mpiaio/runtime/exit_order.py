@@ -11,18 +11,23 @@ from collections.abc import Callable
 
 
 class _Callback:
-    def __init__(self, in_turn: Callable[[], object], last: Callable[[], object]) -> None:
+    def __init__(
+        self, in_turn: Callable[[], object], last: Callable[[], object], is_due: bool = False
+    ) -> None:
         self._in_turn, self._last = in_turn, last
-        self._called = False
+        self._is_due = is_due  # the callbacks have begun to run
 
     def __call__(self) -> None:
-        self._called = True
+        # The program may hold on to this object, as in a list from `gc.get_objects`. It would
+        # then be destroyed only after the threads have stopped. So a new one takes over.
+        atexit.register(_Callback(lambda: None, self._last, is_due=True))
+        self._last = lambda: None
         self._in_turn()
 
     def __del__(self) -> None:
         # One that another callback registered is never called, but then no Python frame is above
         # this one. There is one when `multiprocessing` clears the callbacks in a forked child.
-        if self._called or sys._getframe().f_back is None:
+        if self._is_due or sys._getframe().f_back is None:
             self._last()
 
 

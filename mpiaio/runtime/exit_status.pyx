@@ -3,8 +3,11 @@
 from cpython.object cimport PyObject
 from libc.errno cimport EINTR, errno
 from libc.stdio cimport fflush
+from libc.stdlib cimport atoi, exit
+from posix.fcntl cimport F_GETFL, O_ACCMODE, O_RDONLY, fcntl
+from posix.stat cimport S_ISFIFO, fstat, struct_stat
 from posix.types cimport pid_t
-from posix.unistd cimport _exit, getpid, read
+from posix.unistd cimport close, getpid, read
 
 import gc
 import sys
@@ -25,18 +28,43 @@ cdef extern from "<sys/socket.h>":
     enum: SHUT_WR
     int shutdown(int fd, int how)
 
+cdef extern from "<dirent.h>":
+    ctypedef struct DIR
+    struct dirent:
+        char* d_name
+    DIR* opendir(const char* path)
+    dirent* readdir(DIR* directory)
+    int closedir(DIR* directory)
+
 
 cdef int keeper_fd
 cdef pid_t keepers_guest
 
 
 cdef void exit_with_failure() noexcept:
-    fflush(NULL)
-    _exit(1)
+    exit(1)
 
 
 def fail_after_shutdown():
     Py_AtExit(exit_with_failure)
+
+
+cdef void close_pipe_readers() noexcept:
+    """A host such as Jupyter's kernel captures its output, and so its children's, in a pipe that a
+    thread reads. That thread has stopped, so the children would block, and never end.
+    """
+    cdef struct_stat facts
+    cdef dirent* entry
+    cdef int fd
+    cdef DIR* directory = opendir("/proc/self/fd")
+    if directory == NULL:
+        return
+    while (entry := readdir(directory)) != NULL:
+        fd = atoi(entry.d_name)
+        if fd > 2 and fstat(fd, &facts) == 0 and S_ISFIFO(facts.st_mode):
+            if fcntl(fd, F_GETFL) & O_ACCMODE == O_RDONLY:
+                close(fd)
+    closedir(directory)
 
 
 cdef void exit_as_keeper_says(int own_status, void* unused) noexcept:
@@ -44,11 +72,12 @@ cdef void exit_as_keeper_says(int own_status, void* unused) noexcept:
     if own_status & 0xFF or getpid() != keepers_guest:  # a process that fails waits for nobody
         return
     fflush(NULL)
+    close_pipe_readers()
     shutdown(keeper_fd, SHUT_WR)
     while read(keeper_fd, &status, 1) < 0 and errno == EINTR:
         pass
     if status:
-        _exit(status)
+        exit(status)  # glibc goes on with the remaining handlers, such as HDF5's flush
 
 
 def take_status_from(int fd):

@@ -84,3 +84,26 @@ def test_disconnected_child_outlives_its_parents_process(family, ranks, tmp_path
     assert is_alive(pid)
     (tmp_path / "go").touch()
     job.finish().check()
+
+
+def test_parent_that_takes_a_status_still_runs_its_c_exit_handlers(family):
+    parent = """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.c_void_p
+        libc["__cxa_atexit"](libc.puts, ctypes.c_void_p(libc.strdup(b"flushed")), None)
+    """
+    result = family(parent, "sys.exit(3)").finish()
+    assert (result.status, result.lines) == (3, ["flushed"])
+
+
+def test_parent_that_captures_its_own_output_does_not_wait_for_itself(start_job, ranks):
+    """Jupyter's kernel does so, with a thread that has stopped by the time of the wait."""
+    child = program("error_of(parent.recv); print('x' * 200_000)")
+    parent = """
+        reader, writer = os.pipe()
+        os.dup2(writer, 1)
+        world.Spawn(sys.executable, ["-c", sys.argv[1]])
+    """
+    result = start_job(program(parent), ranks, args=[child]).finish(timeout=20)
+    assert result.status == (0 if ranks else 141)

@@ -118,3 +118,22 @@ def test_destructors_may_close_ports_after_finalize(launch):
         print(MPI.COMM_WORLD != MPI.COMM_NULL)
     """
     assert launch(program, None).check().lines == ["True"]
+
+
+def test_exit_does_not_hang_on_a_list_of_all_objects(launch):
+    program = "import gc; from mpiaio import MPI; everything = gc.get_objects()"
+    assert launch(program, timeout=20).check().stderr == ""
+
+
+def test_failure_at_exit_still_runs_the_c_exit_handlers(launch):
+    program = """
+        import ctypes
+        from mpiaio import MPI
+        from mpiaio.runtime import process
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.c_void_p
+        libc["__cxa_atexit"](libc.puts, ctypes.c_void_p(libc.strdup(b"flushed")), None)
+        process.raise_once_finalized(MPI.Exception(MPI.ERR_IO))
+    """
+    result = launch(program, None)
+    assert (result.status, result.lines) == (1, ["flushed"])
