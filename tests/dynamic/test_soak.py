@@ -62,7 +62,8 @@ def assert_flat(cycle, count):
 
 
 LITTER = "other.send(bytes(9000), 0, 1); other.send(0, 0)"
-ENDINGS = ["other.Disconnect()", "other.Free()", "die()", "die()"]
+# The last one vanishes with status 0: no call reports it, so a failure would be this job's too.
+ENDINGS = ["other.Disconnect()", "other.Free()", "die()", "os._exit(0)"]
 
 
 def part_from(other, number):
