@@ -135,6 +135,7 @@ def memory_size(capacity):
 cdef class SharedMemoryLink(Link):
     cdef Ring inbound, outbound
     cdef char* memory
+    cdef int mapper  # the process that has `memory`
     cdef uint32_t capacity, slot_count
     cdef int foreground_bell, background_bell
     cdef bint full
@@ -152,7 +153,7 @@ cdef class SharedMemoryLink(Link):
         if memory == MAP_FAILED:
             raise_errno(OSError)
         madvise(memory, 2 * size, MADV_DONTFORK)
-        self.memory = <char*>memory
+        self.memory, self.mapper = <char*>memory, os.getpid()
         self.capacity, self.pid = capacity, pid
         self.slot_count = slots_for(capacity)
         self.fragment = min(capacity // 4, <uint32_t>FRAGMENT)
@@ -371,7 +372,9 @@ cdef class SharedMemoryLink(Link):
 
     def close(self):
         if self.memory != NULL:
-            munmap(self.memory, 2 * ring_size(self.capacity))
+            # A forked child does not inherit the rings, and may have reused their addresses.
+            if self.mapper == os.getpid():
+                munmap(self.memory, 2 * ring_size(self.capacity))
             self.memory = NULL
             os.close(self.foreground_bell)
             os.close(self.background_bell)
