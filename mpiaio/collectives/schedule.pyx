@@ -19,7 +19,7 @@ from warnings import warn
 from mpiaio import errors
 from mpiaio.collectives import signatures
 from mpiaio.datatypes import type_checks
-from mpiaio.engine import failures
+from mpiaio.engine import failures, faults
 from mpiaio.engine.operation import later
 
 cdef int USER_OP = signatures.USER_OP, NO_ROOT = signatures.NO_ROOT
@@ -135,6 +135,7 @@ cdef class Sequencer:
             schedule.track(sent)
         except BaseException as error:
             self.channel.abandon(tag, error)
+            faults.delivered(error)
             raise
         schedule.go_on(None)
         wait_or_retract(schedule)

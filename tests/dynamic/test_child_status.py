@@ -41,6 +41,12 @@ def test_unreported_failure_is_the_status(family, parent, child, status):
     [
         "assert error_of(child.recv)",
         "assert error_of(child.Barrier)",
+        """
+        unread = child.irecv(source=0)
+        while not unread.done():  # so that the barrier fails at its first step
+            time.sleep(0.01)
+        assert error_of(child.Barrier)
+        """,
         "assert error_of(child.Merge)",
         "assert error_of(child.Disconnect)",
         "while not error_of(child.iprobe): time.sleep(0.01)",
