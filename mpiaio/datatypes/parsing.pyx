@@ -76,7 +76,7 @@ cdef inline Region whole_array(object data, bint writable):
     for axis in range(array.nd):
         count *= array.dimensions[axis]
     cdef Region region = laid_out(array.data, count, <Item>item, data)
-    region.contents = contents_of(region.signature, region.signature)
+    region.contents = (<Item>item).in_own_array
     if array.nd > 1:
         mark_order(region, data.shape, not array.flags & NPY_ARRAY_C_CONTIGUOUS, region.nbytes)
     return region
@@ -106,7 +106,7 @@ cdef Region whole_buffer(object data, bint writable):
     cdef Region region = laid_out(
         <char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner
     )
-    region.contents = contents_of(region.signature, region.signature)
+    region.contents = (<Item>item).in_own_array
     return region
 
 

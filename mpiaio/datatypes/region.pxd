@@ -17,6 +17,7 @@ cdef class Item:
     cdef readonly Layout layout
     cdef readonly uint32_t signature
     cdef readonly object datatype
+    cdef uint64_t in_bytes, in_own_array  # the contents of such items in either kind of memory
 
 
 @cython.no_gc
@@ -54,8 +55,14 @@ cdef class Block(Region):
 cdef Region laid_out(char* origin, int64_t count, Item item, object owner)
 cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) noexcept
 cpdef copy(Region source, Region target)
-cdef Bounds bounds_in_memory(Region region) noexcept
+cdef Bounds scattered_bounds(Region region) noexcept
 cpdef bint may_overlap(Region one, Region other) noexcept
 cdef bint surely_overlaps(Region one, int64_t nbytes, Region other) noexcept
 cpdef Region bytes_region(object data)
 cdef Block new_block(int64_t nbytes)
+
+
+cdef inline Bounds bounds_in_memory(Region region) noexcept:
+    if region.dense:
+        return Bounds(<int64_t>region.base, <int64_t>region.base + region.nbytes)
+    return scattered_bounds(region)

@@ -32,6 +32,8 @@ cdef enum:
 cdef class Item:
     def __init__(self, Layout layout not None, uint32_t signature, datatype):
         self.layout, self.signature, self.datatype = layout, signature, datatype
+        self.in_bytes = contents_of(0, signature)
+        self.in_own_array = contents_of(signature, signature)
 
 
 cdef Item byte_item = Item(Layout(1, 1, 0, 0, 1), 0, None)
@@ -172,7 +174,7 @@ cdef inline int describe(Region region, int64_t count, Item item, object owner) 
     region.vast = region.nbytes >= BEYOND_CACHE
     region.item = item
     region.signature = item.signature
-    region.contents = contents_of(0, item.signature)
+    region.contents = item.in_bytes
     region.datatype = item.datatype
     region.owner = owner
     return 0
@@ -362,9 +364,7 @@ cdef inline Items items_of(Region region) noexcept:
     return Items(<void*>(<Item>region.item).layout, <int64_t>region.origin, region.count)
 
 
-cdef Bounds bounds_in_memory(Region region) noexcept:
-    if region.dense:
-        return Bounds(<int64_t>region.base, <int64_t>region.base + region.nbytes)
+cdef Bounds scattered_bounds(Region region) noexcept:
     return bounds_of(items_of(in_memory(region)))
 
 

@@ -12,7 +12,7 @@ from mpiaio.engine.matching cimport ANY
 from mpiaio.engine.operation cimport enter_engine, hide_from_collector, leave_engine, settle
 from mpiaio.engine.outbox cimport (
     ACCEPT, EAGER, Intervals, flush_backlog, intervals_add, intervals_any, intervals_discard,
-    intervals_next, protect_sends,
+    intervals_next, is_sending, protect_sends,
 )
 
 from mpiaio.engine import faults, signatures
@@ -148,12 +148,13 @@ cdef class Message:
 
     cdef int prepare_target(self) except -1:
         """Call this before a frame or a fetch writes to the target: a send may have begun since."""
-        if self.target is not None and self.target is not self.storage:
-            try:
-                if protect_sends(self.target):
-                    self.hold()
-            except MemoryError:
-                self.fault, self.target = OUT_OF_MEMORY, None
+        if not is_sending() or self.target is None or self.target is self.storage:
+            return 0
+        try:
+            if protect_sends(self.target):
+                self.hold()
+        except MemoryError:
+            self.fault, self.target = OUT_OF_MEMORY, None
         return 0
 
     cdef int store(self, const char* data, int64_t size) except -1:

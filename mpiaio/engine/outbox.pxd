@@ -72,6 +72,7 @@ cdef class Outbox:
     cdef list pending(self)
 
 
+cdef bint is_sending() noexcept
 cdef int protect_sends(Region target) except -1
 cdef bint is_lending() noexcept
 cdef bint flush_backlog() except -1

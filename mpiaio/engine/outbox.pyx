@@ -28,6 +28,11 @@ cdef Intervals unread  # the buffers of the pending sends, other than those of c
 cdef void* in_transit = NULL  # the Region of the frame that a link is writing now
 
 
+cdef bint is_sending() noexcept:
+    """Whether `protect_sends` has anything to look at."""
+    return intervals_any(&unread) or in_transit != NULL
+
+
 cdef int protect_sends(Region target) except -1:
     """A receive is about to write here, so let the pending sends that read it go on from copies.
 
