@@ -71,8 +71,10 @@ class ExitStatus:
         return self._wait_for_all or connected or job.failure is not None
 
     def _give_after_output(self) -> None:
-        status = self._session.conclude()
-        self._session.terminal.when_written(lambda: self.give(status))
+        session = self._session
+        session.conclude()  # which may have something to say
+        # The status is read only afterwards, since a write that fails changes it.
+        session.terminal.when_written(lambda: self.give(session.conclude()))
 
 
 def main() -> None:
