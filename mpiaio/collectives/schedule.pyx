@@ -18,9 +18,9 @@ from warnings import warn
 
 from mpiaio import errors
 from mpiaio.collectives import signatures
-from mpiaio.datatypes import type_checks
 from mpiaio.engine import failures, faults
 from mpiaio.engine.operation import later
+from mpiaio.engine.signatures import check_contents
 
 cdef int USER_OP = signatures.USER_OP, NO_ROOT = signatures.NO_ROOT
 cdef dict doomed = failures.doomed
@@ -415,10 +415,8 @@ cdef class Schedule(Operation):
         if source is target:
             return True
         if source.nbytes and clash(source.contents, target.contents):
-            rank = self.team.channel.rank
-            type_checks.check_copy(
-                f"sending rank {rank}", source.contents, f"receiving rank {rank}", target.contents
-            )
+            channel = self.team.channel
+            check_contents(channel, channel.rank, target.contents, source.contents)
         if source.nbytes > target.nbytes:
             raise self.misfit("this rank", source.nbytes, target)
         if self.at_call and source.nbytes > HEAVY:
