@@ -14,15 +14,15 @@ from mpiaio.collectives.team import Team
 from mpiaio.datatypes.region import Region, bytes_region
 from mpiaio.engine.operation import Operation
 
-_LABEL = "a communicator, window or file call (its inner {})"
+LABEL = "a communicator, window or file call (its inner {})"
 
 
 def _encode(obj: object, snapshot: bool) -> Region:
     return bytes_region(pickle.dumps(obj, 5))
 
 
-_BARRIER = Call(_LABEL.format("barrier"), barriers.write)
-_calls = ObjectCalls(_encode, pickle.loads, _LABEL)
+_BARRIER = Call(LABEL.format("barrier"), barriers.write)
+_calls = ObjectCalls(_encode, pickle.loads, LABEL)
 
 
 def barrier(team: Team) -> Operation[None]:

@@ -64,7 +64,7 @@ class Sequencer:
     ) -> Schedule[None]:
         """A call that moves blocks. `nbytes` is a size that all ranks agree on, or 0."""
 
-    def refuse(self, error: Exception) -> Exception:
+    def refuse(self, error: BaseException) -> BaseException:
         """Take the next place for a call that cannot begin, and fail its peers. Gives `error`."""
 
     def pass_token(self, call: Call, token: Region) -> None:

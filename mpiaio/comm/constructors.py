@@ -1,17 +1,18 @@
 """The constructors that every communicator has: duplicates, subsets and splits."""
 
 import operator
-from collections.abc import Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from mpiaio import errors
+from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm import hardware, teams
 from mpiaio.comm.group import Group
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import UNDEFINED
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, finished, start
+from mpiaio.engine.operation import Operation, finished
 from mpiaio.engine.progress import block
 from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.errhandler import first_handler
@@ -48,9 +49,16 @@ def new_comm(cls: type[C], team: Team | None, parent: CommState | None = None) -
 
 
 async def awaited_comm(
-    cls: type[C], steps: Coroutine[Any, Any, Team | None], parent: CommState | None = None
+    cls: type[C], steps: Awaitable[Team | None], parent: CommState | None = None
 ) -> C:
     return new_comm(cls, await steps, parent)
+
+
+def start_comm(
+    cls: type[C], parent: CommState, steps: Callable[..., Awaitable[Team | None]], *args: object
+) -> Operation[C]:
+    """Start a constructor that communicates. `steps` gets a private team, and then `args`."""
+    return start_collective(parent.team, lambda team: awaited_comm(cls, steps(team, *args), parent))
 
 
 def subset_of(team: Team, group: Group) -> tuple[Endpoint, ...]:
@@ -68,8 +76,10 @@ class Constructors(CommBase, Attributes[CommState]):
         name = "Intracomm" if self._state.team.remote is None else "Intercomm"
         return classes[name]  # type: ignore[no-any-return]
 
-    def _part(self, steps: Coroutine[Any, Any, Team | None]) -> "Operation[Comm]":
-        return start(awaited_comm(self._part_class(), steps, self._state))
+    def _part(
+        self, steps: Callable[..., Awaitable[Team | None]], *args: object
+    ) -> "Operation[Comm]":
+        return start_comm(self._part_class(), self._state, steps, *args)
 
     def _dup(self, info: Info | None) -> Self:
         state = self._live()
@@ -115,7 +125,7 @@ class Constructors(CommBase, Attributes[CommState]):
         if state.team.remote is None:
             return finished(new_comm(self._part_class(), teams.subteam(state.team, members), state))
         rank = group.rank
-        return self._part(teams.split(state.team, None if rank == UNDEFINED else 0, rank))
+        return self._part(teams.split, None if rank == UNDEFINED else 0, rank)
 
     def Create(self, group: Group) -> "Comm":
         """Return a communicator for a subgroup, or a null one on ranks outside it.
@@ -132,10 +142,11 @@ class Constructors(CommBase, Attributes[CommState]):
         return request_of(self._create(group))
 
     def _split(self, color: int, key: int) -> "Operation[Comm]":
-        team, color, key = self._live().team, int(operator.index(color)), operator.index(key)
+        self._live()
+        color, key = int(operator.index(color)), operator.index(key)
         if color < 0 and color != UNDEFINED:
             raise errors.MPIError(errors.ERR_ARG, f"color {color} is negative")
-        return self._part(teams.split(team, None if color == UNDEFINED else color, key))
+        return self._part(teams.split, None if color == UNDEFINED else color, key)
 
     def Split(self, color: int = 0, key: int = 0) -> "Comm":
         """Return a communicator of the ranks that give the same color.
@@ -154,7 +165,7 @@ class Constructors(CommBase, Attributes[CommState]):
         team, key, hints = self._live().team, operator.index(key), hints_of(info)
         if split_type != hardware.COMM_TYPE_HW_UNGUIDED:
             color = hardware.guided_color(operator.index(split_type), hints)
-            return self._part(teams.split(team, color, key))
+            return self._part(teams.split, color, key)
 
         def colors_of(offers: list[Any]) -> list[Hashable]:
             everyone = [offer or {} for offer in offers]  # None is from `UNDEFINED`
@@ -163,7 +174,7 @@ class Constructors(CommBase, Attributes[CommState]):
                 info._state[hardware.RESOURCE_KEY] = kind
             return [offer.get(kind) for offer in everyone]
 
-        return self._part(teams.split_by(team, hardware.resources(), key, colors_of))
+        return self._part(teams.split_by, hardware.resources(), key, colors_of)
 
     def Split_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Comm":
         """Return a communicator of the ranks that share a resource, or a null one.

@@ -3,14 +3,15 @@
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
+from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm import teams
 from mpiaio.comm.comm import Comm
-from mpiaio.comm.constructors import awaited_comm, classes, new_comm
+from mpiaio.comm.constructors import classes, new_comm, start_comm
 from mpiaio.comm.group import Group, checked_rank
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation, finished
 from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import Errhandler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
@@ -54,8 +55,7 @@ class Intercomm(Comm):
 
     def _merge(self, high: bool) -> "Operation[Intracomm]":
         self._remote()
-        steps = teams.merge(self._state.team, bool(high))
-        return start(awaited_comm(classes["Intracomm"], steps, self._state))
+        return start_comm(classes["Intracomm"], self._state, teams.merge, bool(high))
 
     def Merge(self, high: bool = False) -> "Intracomm":
         """Return a communicator of both groups. The side that says `high` gets the higher ranks."""
@@ -88,15 +88,15 @@ class Intercomm(Comm):
             other = remote[checked_rank(remote_leader, len(remote), "remote leader")]
             return teams.leaders_team(base, tag, other, _repeats_without_parent)
 
-        async def steps() -> Intercomm:
-            if local is None:
-                return new_comm(Intercomm, None)
-            comm = new_comm(Intercomm, await teams.join(local, leader, find_leaders))
+        async def steps(private: Team) -> Intercomm:
+            comm = new_comm(Intercomm, await teams.join(private, leader, find_leaders))
             comm._state.hints, comm._state.errhandler = hints, handler
             comm._state.session = session
             return comm
 
-        return start(steps())
+        return (
+            finished(new_comm(Intercomm, None)) if local is None else start_collective(local, steps)
+        )
 
     @classmethod
     def Create_from_groups(

@@ -8,7 +8,7 @@ from mpiaio.collectives.team import Team
 from mpiaio.comm import teams
 from mpiaio.comm.collective_scans import ScanCollectives
 from mpiaio.comm.comm import Comm
-from mpiaio.comm.constructors import awaited_comm, new_comm, subset_of
+from mpiaio.comm.constructors import new_comm, start_comm, subset_of
 from mpiaio.comm.dynamic.comm_calls import meet_parents
 from mpiaio.comm.dynamic.intracomm_calls import GroupMeetings
 from mpiaio.comm.group import Group, checked_rank
@@ -17,7 +17,7 @@ from mpiaio.comm.state import CommState
 from mpiaio.comm.topology_constructors import TopologyConstructors
 from mpiaio.constants import LARGEST_TAG
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation, finished, start
+from mpiaio.engine.operation import Operation, finished
 from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import Errhandler, first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
@@ -118,7 +118,7 @@ class Intracomm(Comm, ScanCollectives, TopologyConstructors, GroupMeetings):
             other = candidates[checked_rank(remote_leader, len(candidates), "remote leader")]
             return teams.leaders_team(peer.team.id, _checked_tag(tag), other, _repeats(peer))
 
-        return start(awaited_comm(Intercomm, teams.join(state.team, leader, find_leaders), state))
+        return start_comm(Intercomm, state, teams.join, leader, find_leaders)
 
     def Create_intercomm(
         self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int = 0

@@ -1,7 +1,10 @@
 """How the members of a new communicator agree on its ranks and its context id.
 
-An id is derived from what all of them know already, so most constructors send nothing. Each
-coroutine takes its place in the parent's order of collectives before it first waits.
+An id is derived from what all of them know already, so most constructors send nothing. The others
+are coroutines, which get a private team from `start_collective`.
+
+The engine discards messages for an id whose team has been dropped, so no id may be derived twice.
+Each comes from a place in a parent's order of collectives, or from a count of equal calls.
 """
 
 import itertools
@@ -10,6 +13,7 @@ from typing import Any
 
 from mpiaio import errors
 from mpiaio.collectives import inner
+from mpiaio.collectives.agreement import from_root, run_collective
 from mpiaio.collectives.team import Team
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.endpoint import Endpoint
@@ -55,9 +59,8 @@ def is_first_side(team: Team) -> bool:
     return _name(team.local[:1]) < _name(team.remote[:1])
 
 
-async def _gather_sides(team: Team, value: object) -> tuple[int, list[Any], list[Any] | None]:
+async def _gather_sides(private: Team, value: object) -> tuple[int, list[Any], list[Any] | None]:
     """A fresh id, and the values of the local ranks and of the remote ones."""
-    private = team.fork()
     context = derive_id(private.id, "result")
     if private.remote is None:
         return context, await inner.allgather(private, value), None
@@ -66,13 +69,13 @@ async def _gather_sides(team: Team, value: object) -> tuple[int, list[Any], list
 
 
 async def split_by(
-    team: Team, offer: object, key: int, colors_of: Callable[[list[Any]], list[Hashable]]
+    private: Team, offer: object, key: int, colors_of: Callable[[list[Any]], list[Hashable]]
 ) -> Team | None:
     """Split by colors that depend on every rank's offer. Those whose color is None join nobody."""
-    context, local, remote = await _gather_sides(team, (offer, key))
+    context, local, remote = await _gather_sides(private, (offer, key))
     choices = local + (remote or [])
     colors = colors_of([offer for offer, _ in choices])
-    color = colors[team.rank]
+    color = colors[private.rank]
     if color is None:
         return None
 
@@ -82,27 +85,23 @@ async def split_by(
 
     return team_of(
         derive_id(context, repr(color)),
-        chosen(team.local, 0),
-        None if team.remote is None else chosen(team.remote, len(local)),
+        chosen(private.local, 0),
+        None if private.remote is None else chosen(private.remote, len(local)),
     )
 
 
-async def split(team: Team, color: Hashable, key: int) -> Team | None:
-    return await split_by(team, color, key, list)
+async def split(private: Team, color: Hashable, key: int) -> Team | None:
+    return await split_by(private, color, key, list)
 
 
-async def merge(team: Team, high: bool) -> Team | None:
-    context, local, remote = await _gather_sides(team, high)
+async def merge(private: Team, high: bool) -> Team | None:
+    context, local, remote = await _gather_sides(private, high)
     assert remote is not None
-    assert team.remote is not None
-    first = is_first_side(team) if local[0] == remote[0] else remote[0]
-    return team_of(context, team.local + team.remote if first else team.remote + team.local)
-
-
-async def _meet(local: Members, leaders: Team) -> tuple[int, list[Any]]:
-    """A leader's part in joining two groups: the new id, and the other group in exported form."""
-    sides = await inner.allgather(leaders, peers.export_endpoints(local))
-    return derive_id(leaders.id, "joined"), sides[1 - leaders.rank]
+    assert private.remote is not None
+    first = is_first_side(private) if local[0] == remote[0] else remote[0]
+    return team_of(
+        context, private.local + private.remote if first else private.remote + private.local
+    )
 
 
 def leaders_team(base: int, tag: int | str, other: Endpoint, repeats: Repeats) -> Team:
@@ -116,22 +115,19 @@ def leaders_team(base: int, tag: int | str, other: Endpoint, repeats: Repeats) -
     return team
 
 
-async def join(local: Team, leader: int, find_leaders: Callable[[], Team]) -> Team | None:
+async def join(private: Team, leader: int, find_leaders: Callable[[], Team]) -> Team | None:
     """The inter-team of two groups whose leaders can reach each other.
 
     Only the leader calls `find_leaders`. If it fails, so does its whole group.
     """
-    private = local.fork()
-    outcome: Any = None
-    if private.rank == leader:
-        try:
-            outcome = await _meet(private.local, find_leaders())
-        except (errors.MPIError, TypeError) as error:
-            outcome = error
-    outcome = await inner.bcast(private, outcome, leader)
-    if isinstance(outcome, Exception):
-        raise outcome
-    context, exported = outcome
+
+    async def trade_groups(leaders: Team) -> tuple[int, list[Any]]:
+        sides = await inner.allgather(leaders, peers.export_endpoints(private.local))
+        return derive_id(leaders.id, "joined"), sides[1 - leaders.rank]
+
+    context, exported = await from_root(
+        private, leader, lambda: run_collective(find_leaders(), trade_groups)
+    )
     remote = peers.import_endpoints(exported)
     if not set(remote).isdisjoint(private.local):
         raise errors.MPIError(errors.ERR_GROUP, "the groups of an intercommunicator overlap")

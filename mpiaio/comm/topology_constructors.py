@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
 from mpiaio.collectives import inner
+from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm import teams
 from mpiaio.comm.constructors import classes, new_comm
@@ -12,7 +13,7 @@ from mpiaio.comm.group import checked_rank
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.comm.topology import DistGraph, Graph, Grid, Weights, integers, ranks_of, weights_of
 from mpiaio.constants import PROC_NULL, UNDEFINED
-from mpiaio.engine.operation import Operation, finished, start
+from mpiaio.engine.operation import Operation, finished
 from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.requests.request import Request, request_of
@@ -193,7 +194,7 @@ class TopologyConstructors(CommBase):
             weighted = any(part[2] for part in parts)
             return _dist_graph_comm(state, team, (incoming, outgoing), weighted, hints)
 
-        return start(steps(state.team.fork()))
+        return start_collective(state.team, steps)
 
     def Create_dist_graph(
         self,

@@ -1,14 +1,15 @@
 """The calls that make a window."""
 
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Self
 
 from mpiaio import errors
+from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm.intracomm import COMM_SELF, Intracomm
 from mpiaio.datatypes.sentinels import BOTTOM
 from mpiaio.datatypes.specs import Bottom, Buffer
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation
 from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
@@ -31,17 +32,22 @@ def _team_for(comm: Intracomm) -> Team:
         raise errors.MPIError(
             errors.ERR_COMM, "a window needs an intracommunicator: Merge it first"
         )
-    return team.fork()
+    return team
 
 
 class Constructors(WinBase):
     __slots__ = ()
 
     @classmethod
-    async def _made(cls, steps: Coroutine[Any, Any, "Window"], hints: dict[str, str]) -> Self:
-        state = WinState(await steps)
-        state.errhandler, state.hints = first_handler(), hints
-        return cls._wrap(state)
+    def _start(
+        cls, comm: Intracomm, hints: dict[str, str], steps: Callable[[Team], Awaitable["Window"]]
+    ) -> Operation[Self]:
+        async def construct(private: Team) -> Self:
+            state = WinState(await steps(private))
+            state.errhandler, state.hints = first_handler(), hints
+            return cls._wrap(state)
+
+        return start_collective(_team_for(comm), construct)
 
     @classmethod
     def _create(
@@ -50,7 +56,7 @@ class Constructors(WinBase):
         from mpiaio.rma.creation import create
 
         hints, memory = hints_of(info), None if memory is BOTTOM else memory
-        return start(cls._made(create(_team_for(comm), flavor, memory, disp_unit), hints))
+        return cls._start(comm, hints, lambda team: create(team, flavor, memory, disp_unit))
 
     @classmethod
     def _allocate(
@@ -60,8 +66,9 @@ class Constructors(WinBase):
 
         hints = hints_of(info)
         contiguous = flavor == WIN_FLAVOR_SHARED and hints.get("alloc_shared_noncontig") != "true"
-        steps = allocate(_team_for(comm), flavor, size, disp_unit, contiguous)
-        return start(cls._made(steps, hints))
+        return cls._start(
+            comm, hints, lambda team: allocate(team, flavor, size, disp_unit, contiguous)
+        )
 
     @classmethod
     def Create(

@@ -3,12 +3,12 @@
 import contextlib
 import errno
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from operator import index
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
-from mpiaio.collectives import inner
+from mpiaio.collectives.agreement import agree
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
@@ -39,43 +39,27 @@ class _Part(NamedTuple):
     elements: Elements | None = None  # of the program's array, if it is more than bytes
 
 
-class _Agreement:
-    """Keeps this rank's first failure until the ranks next meet."""
+@contextlib.asynccontextmanager
+async def _failing_together(team: Team) -> AsyncIterator[None]:
+    """Take an error of this rank's work to the agreement that the other ranks go to next."""
+    try:
+        yield
+    except OSError as error:
+        kind = errors.ERR_NO_MEM if error.errno in _LACK_OF_MEMORY else errors.ERR_RMA_SHARED
+        await agree(team, error=errors.MPIError(kind, f"cannot map the window: {error}"))
+    except Exception as error:
+        await agree(team, error=error)
 
-    def __init__(self, team: Team) -> None:
-        self._team = team
-        self._failure: Exception | None = None
 
-    @contextlib.contextmanager
-    def attempt(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            kind = errors.ERR_NO_MEM if error.errno in _LACK_OF_MEMORY else errors.ERR_RMA_SHARED
-            self._failure = errors.MPIError(kind, f"cannot map the window: {error}")
-        except Exception as error:
-            self._failure = error
-
-    async def meet(self, value: object = None) -> list[Any]:
-        """Every rank's value, unless one of them has failed."""
-        failure, self._failure = self._failure, None
-        if isinstance(failure, errors.MPIError):
-            report = failure.error_class, failure.detail
-        else:
-            report = errors.ERR_ARG, repr(failure)
-        gathered = await inner.allgather(self._team, (None if failure is None else report, value))
-        if failure is not None:
-            raise failure
-        for rank, (theirs, _) in enumerate(gathered):
-            if theirs is not None:
-                raise errors.MPIError(theirs[0], f"on rank {rank}: {theirs[1]}")
-        return [value for _, value in gathered]
-
-    async def meet_with_parts(self, own: _Part | None) -> list[_Part]:
-        parts = [_Part(*part) for part in await self.meet(own and tuple(own))]
+async def _all_parts(team: Team, own: _Part) -> list[_Part]:
+    def check(values: list[Any]) -> list[Any]:
+        parts = [_Part(*value) for value in values]
         if len({part.flavor for part in parts}) > 1:
             raise errors.MPIError(errors.ERR_RMA_FLAVOR, "the ranks make different kinds of window")
-        return parts
+        _check_room(team, parts)
+        return values
+
+    return [_Part(*part) for part in await agree(team, tuple(own), check)]
 
 
 def _checked_part(flavor: int, size: int, disp_unit: int) -> _Part:
@@ -103,14 +87,13 @@ def _window(team: Team, parts: Sequence[_Part], mapped: dict[int, Target]) -> Wi
 
 async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Window:
     """A window on the program's memory, or on none."""
-    agreement, part = _Agreement(team), None
-    with agreement.attempt():
+    async with _failing_together(team):
         exposed = buffer() if memory is None else buffer.frombuffer(memory)
         part = _checked_part(flavor, exposed.nbytes, disp_unit)
         elements = Elements() if memory is None else expose(memory, True).elements
         if elements.signature or elements.swap_width:
             part = part._replace(elements=elements)
-    parts = await agreement.meet_with_parts(part)
+    parts = await _all_parts(team, part)
     queue = buffer.allocate(control_size(team.size), clear=True)
     control = Control(queue.address, team.size, queue, shared=False)
     own = Target(team.rank, exposed.nbytes, disp_unit, exposed.address, exposed, control)
@@ -118,7 +101,7 @@ async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Win
 
 
 def _check_room(team: Team, parts: Sequence[_Part]) -> None:
-    """Every rank judges the same figures, which were taken before any had reserved."""
+    """Judge each node by its ranks' figures, which were taken before any had reserved memory."""
     wanted: Counter[tuple[str, str]] = Counter()
     for rank, (endpoint, part) in enumerate(zip(team.local, parts, strict=True)):
         for pool, room in (part.pools or {}).items():
@@ -137,13 +120,13 @@ def _sharers(team: Team, parts: Sequence[_Part]) -> list[int]:
 
 
 async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguous: bool) -> Window:
-    agreement, part, letterbox = _Agreement(team), None, None
+    letterbox = None
     nodes = [endpoint.node for endpoint in team.local]
     if flavor == WIN_FLAVOR_SHARED and len(set(nodes)) > 1:
         detail = f"the ranks are on {len(set(nodes))} nodes: use Split_type(COMM_TYPE_SHARED)"
         raise errors.MPIError(errors.ERR_RMA_SHARED, detail)
     with contextlib.ExitStack() as cleanup:
-        with agreement.attempt():
+        async with _failing_together(team):
             maps = flavor == WIN_FLAVOR_SHARED or not settings.tcp_forced()
             part = _checked_part(flavor, size, disp_unit)._replace(maps=maps, contiguous=contiguous)
             if part.size > node_memory.QUICK_BYTES:
@@ -152,25 +135,24 @@ async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguou
                 letterbox = Letterbox()
                 cleanup.callback(letterbox.close)
                 part = part._replace(letterbox=letterbox.path)
-        parts = await agreement.meet_with_parts(part)
-        _check_room(team, parts)
+        parts = await _all_parts(team, part)
 
         sharers = _sharers(team, parts)
         sizes = [parts[rank].size for rank in sharers]
         memory = NodeMemory(sizes, team.size, all(part.contiguous for part in parts))
         cleanup.callback(memory.close)
         is_first = sharers[0] == team.rank
-        with agreement.attempt():
+        async with _failing_together(team):
             if is_first:
                 memory.create()
                 for path in filter(None, (parts[rank].letterbox for rank in sharers[1:])):
                     node_memory.deliver(memory.fd, path)
-        await agreement.meet()
-        with agreement.attempt():
+        await agree(team)
+        async with _failing_together(team):
             if letterbox is not None and not is_first:
                 memory.map(letterbox.collect())
             await memory.reserve(sharers.index(team.rank))
-        await agreement.meet()
+        await agree(team)
 
     mapped = {
         rank: Target(
