@@ -1,11 +1,331 @@
-"""Special ranks and tags."""
+"""The value of every integer constant and predefined handle: those of MPICH's ABI.
+
+A C library can pass these to and from programs that were compiled against MPICH with no
+translation. This is the only place that knows them. Whoever changes one that a pickle can hold
+must also teach `mpiaio.pickle_formats` the value that it had.
+"""
 
 from typing import Final
 
-ANY_SOURCE: Final = -1
+# Special ranks and tags.
+ANY_SOURCE: Final = -2
 ANY_TAG: Final = -1
-PROC_NULL: Final = -2
-ROOT: Final = -4
+PROC_NULL: Final = -1
+ROOT: Final = -3
 UNDEFINED: Final = -32766
+LARGEST_TAG: Final = 2**31 - 1  # the attribute TAG_UB
 
-LARGEST_TAG: Final = 2**31 - 1
+# Error classes.
+SUCCESS: Final = 0
+ERR_BUFFER: Final = 1
+ERR_COUNT: Final = 2
+ERR_TYPE: Final = 3
+ERR_TAG: Final = 4
+ERR_COMM: Final = 5
+ERR_RANK: Final = 6
+ERR_ROOT: Final = 7
+ERR_GROUP: Final = 8
+ERR_OP: Final = 9
+ERR_TOPOLOGY: Final = 10
+ERR_DIMS: Final = 11
+ERR_ARG: Final = 12
+ERR_UNKNOWN: Final = 13
+ERR_TRUNCATE: Final = 14
+ERR_OTHER: Final = 15
+ERR_INTERN: Final = 16
+ERR_IN_STATUS: Final = 17
+ERR_PENDING: Final = 18
+ERR_REQUEST: Final = 19
+ERR_ACCESS: Final = 20
+ERR_AMODE: Final = 21
+ERR_BAD_FILE: Final = 22
+ERR_CONVERSION: Final = 23
+ERR_DUP_DATAREP: Final = 24
+ERR_FILE_EXISTS: Final = 25
+ERR_FILE_IN_USE: Final = 26
+ERR_FILE: Final = 27
+ERR_INFO: Final = 28
+ERR_INFO_KEY: Final = 29
+ERR_INFO_VALUE: Final = 30
+ERR_INFO_NOKEY: Final = 31
+ERR_IO: Final = 32
+ERR_NAME: Final = 33
+ERR_NO_MEM: Final = 34
+ERR_NOT_SAME: Final = 35
+ERR_NO_SPACE: Final = 36
+ERR_NO_SUCH_FILE: Final = 37
+ERR_PORT: Final = 38
+ERR_QUOTA: Final = 39
+ERR_READ_ONLY: Final = 40
+ERR_SERVICE: Final = 41
+ERR_SPAWN: Final = 42
+ERR_UNSUPPORTED_DATAREP: Final = 43
+ERR_UNSUPPORTED_OPERATION: Final = 44
+ERR_WIN: Final = 45
+ERR_BASE: Final = 46
+ERR_LOCKTYPE: Final = 47
+ERR_KEYVAL: Final = 48
+ERR_RMA_CONFLICT: Final = 49
+ERR_RMA_SYNC: Final = 50
+ERR_SIZE: Final = 51
+ERR_DISP: Final = 52
+ERR_ASSERT: Final = 53
+ERR_RMA_RANGE: Final = 55
+ERR_RMA_ATTACH: Final = 56
+ERR_RMA_SHARED: Final = 57
+ERR_RMA_FLAVOR: Final = 58
+ERR_SESSION: Final = 75
+ERR_PROC_ABORTED: Final = 76
+ERR_VALUE_TOO_LARGE: Final = 77
+ERR_ERRHANDLER: Final = 80
+ERR_ABI: Final = 81
+ERR_PROC_FAILED: Final = 101
+ERR_PROC_FAILED_PENDING: Final = 102
+ERR_REVOKED: Final = 103
+ERR_LASTCODE: Final = 0x3FFFFFFF
+
+# The keys of the predefined attributes.
+KEYVAL_INVALID: Final = 0x24000000
+TAG_UB: Final = 0x64400001
+IO: Final = 0x64400005
+WTIME_IS_GLOBAL: Final = 0x64400007
+UNIVERSE_SIZE: Final = 0x64400009
+LASTUSEDCODE: Final = 0x6440000B
+APPNUM: Final = 0x6440000D
+WIN_BASE: Final = 0x66000001
+WIN_SIZE: Final = 0x66000003
+WIN_DISP_UNIT: Final = 0x66000005
+WIN_CREATE_FLAVOR: Final = 0x66000007
+WIN_FLAVOR: Final = WIN_CREATE_FLAVOR
+WIN_MODEL: Final = 0x66000009
+
+# Sizes for programs that allocate their own buffers.
+MAX_DATAREP_STRING: Final = 128
+MAX_OBJECT_NAME: Final = 128
+MAX_PROCESSOR_NAME: Final = 128
+MAX_INFO_KEY: Final = 255
+MAX_PORT_NAME: Final = 1024  # MPICH's is 256, but a name here holds a secret and many addresses
+MAX_PSET_NAME_LEN: Final = 256
+MAX_STRINGTAG_LEN: Final = 256
+MAX_ERROR_STRING: Final = 512
+MAX_INFO_VAL: Final = 1024
+MAX_LIBRARY_VERSION_STRING: Final = 8192
+BSEND_OVERHEAD: Final = 96
+
+# Thread levels.
+THREAD_SINGLE: Final = 0
+THREAD_FUNNELED: Final = 1
+THREAD_SERIALIZED: Final = 2
+THREAD_MULTIPLE: Final = 3
+
+# The fields of a status, as Fortran sees it.
+F_SOURCE: Final = 2
+F_TAG: Final = 3
+F_ERROR: Final = 4
+F_STATUS_SIZE: Final = 5
+
+# Groups, communicators and topologies.
+IDENT: Final = 0
+CONGRUENT: Final = 1
+SIMILAR: Final = 2
+UNEQUAL: Final = 3
+COMM_TYPE_SHARED: Final = 1
+COMM_TYPE_HW_GUIDED: Final = 2
+COMM_TYPE_HW_UNGUIDED: Final = 3
+COMM_TYPE_RESOURCE_GUIDED: Final = 4
+GRAPH: Final = 1
+CART: Final = 2
+DIST_GRAPH: Final = 3
+
+# These two are addresses in C, so the ABI gives them no value.
+UNWEIGHTED: Final = -10
+WEIGHTS_EMPTY: Final = -11
+
+# Datatypes. MPICH has no TYPECLASS_LOGICAL.
+COMBINER_NAMED: Final = 1
+COMBINER_DUP: Final = 2
+COMBINER_CONTIGUOUS: Final = 3
+COMBINER_VECTOR: Final = 4
+COMBINER_HVECTOR: Final = 6
+COMBINER_INDEXED: Final = 7
+COMBINER_HINDEXED: Final = 9
+COMBINER_INDEXED_BLOCK: Final = 10
+COMBINER_STRUCT: Final = 12
+COMBINER_SUBARRAY: Final = 13
+COMBINER_DARRAY: Final = 14
+COMBINER_F90_REAL: Final = 15
+COMBINER_F90_COMPLEX: Final = 16
+COMBINER_F90_INTEGER: Final = 17
+COMBINER_RESIZED: Final = 18
+COMBINER_HINDEXED_BLOCK: Final = 19
+COMBINER_VALUE_INDEX: Final = 20
+ORDER_C: Final = 56
+ORDER_FORTRAN: Final = 57
+ORDER_F: Final = ORDER_FORTRAN
+DISTRIBUTE_DFLT_DARG: Final = -49767
+DISTRIBUTE_BLOCK: Final = 121
+DISTRIBUTE_CYCLIC: Final = 122
+DISTRIBUTE_NONE: Final = 123
+TYPECLASS_REAL: Final = 1
+TYPECLASS_INTEGER: Final = 2
+TYPECLASS_COMPLEX: Final = 3
+TYPECLASS_LOGICAL: Final = 4
+
+# Windows.
+WIN_FLAVOR_CREATE: Final = 1
+WIN_FLAVOR_ALLOCATE: Final = 2
+WIN_FLAVOR_DYNAMIC: Final = 3
+WIN_FLAVOR_SHARED: Final = 4
+WIN_SEPARATE: Final = 1
+WIN_UNIFIED: Final = 2
+LOCK_EXCLUSIVE: Final = 234
+LOCK_SHARED: Final = 235
+MODE_NOCHECK: Final = 1024
+MODE_NOSTORE: Final = 2048
+MODE_NOPUT: Final = 4096
+MODE_NOPRECEDE: Final = 8192
+MODE_NOSUCCEED: Final = 16384
+
+# Files.
+MODE_CREATE: Final = 1
+MODE_RDONLY: Final = 2
+MODE_WRONLY: Final = 4
+MODE_RDWR: Final = 8
+MODE_DELETE_ON_CLOSE: Final = 16
+MODE_UNIQUE_OPEN: Final = 32
+MODE_EXCL: Final = 64
+MODE_APPEND: Final = 128
+MODE_SEQUENTIAL: Final = 256
+SEEK_SET: Final = 600
+SEEK_CUR: Final = 602
+SEEK_END: Final = 604
+DISPLACEMENT_CURRENT: Final = -54278278
+DISP_CUR: Final = DISPLACEMENT_CURRENT
+
+# The addresses that stand in for a buffer.
+SPECIAL_ADDRESSES: Final = {"BOTTOM": 0, "IN_PLACE": -1, "BUFFER_AUTOMATIC": -2}
+
+# A handle is a 32-bit C int, written here without its sign, and is the Fortran handle too. Its top
+# two bits are 0 if it is null, 1 if it is built in and 2 if it was allocated. The next four bits
+# give the kind of object, and the rest is an index. Files are the exception: MPI_File is a pointer
+# in C, so only its Fortran handle is an int, which counts from 1.
+HANDLE_INDEX_MASK: Final = 0x03FFFFFF
+
+# The first handle that each kind of object allocates, by the error class of that kind.
+FIRST_HANDLES: Final = {
+    ERR_COMM: 0x84000000,
+    ERR_GROUP: 0x88000000,
+    ERR_TYPE: 0x8C000005,  # after the five pair types
+    ERR_ERRHANDLER: 0x94000000,
+    ERR_OP: 0x98000000,
+    ERR_INFO: 0x9C000000,
+    ERR_WIN: 0xA0000000,
+    ERR_REQUEST: 0xAC000000,  # and messages
+    ERR_SESSION: 0xB8000000,
+    ERR_FILE: 0x00000001,
+}
+
+PREDEFINED_HANDLES: Final = {
+    "COMM_NULL": 0x04000000,
+    "COMM_WORLD": 0x44000000,
+    "COMM_SELF": 0x44000001,
+    "GROUP_NULL": 0x08000000,
+    "GROUP_EMPTY": 0x48000000,
+    "ERRHANDLER_NULL": 0x14000000,
+    "ERRORS_ARE_FATAL": 0x54000000,
+    "ERRORS_RETURN": 0x54000001,
+    "ERRORS_ABORT": 0x54000003,
+    "INFO_NULL": 0x1C000000,
+    "INFO_ENV": 0x5C000001,
+    "WIN_NULL": 0x20000000,
+    "REQUEST_NULL": 0x2C000000,
+    "MESSAGE_NULL": 0x2C000000,
+    "MESSAGE_NO_PROC": 0x6C000000,
+    "SESSION_NULL": 0x38000000,
+    "FILE_NULL": 0x00000000,
+    "OP_NULL": 0x18000000,
+    "MAX": 0x58000001,
+    "MIN": 0x58000002,
+    "SUM": 0x58000003,
+    "PROD": 0x58000004,
+    "LAND": 0x58000005,
+    "BAND": 0x58000006,
+    "LOR": 0x58000007,
+    "BOR": 0x58000008,
+    "LXOR": 0x58000009,
+    "BXOR": 0x5800000A,
+    "MINLOC": 0x5800000B,
+    "MAXLOC": 0x5800000C,
+    "REPLACE": 0x5800000D,
+    "NO_OP": 0x5800000E,
+    "DATATYPE_NULL": 0x0C000000,
+    "CHAR": 0x4C000101,
+    "UNSIGNED_CHAR": 0x4C000102,
+    "BYTE": 0x4C00010D,
+    "PACKED": 0x4C00010F,
+    "SIGNED_CHAR": 0x4C000118,
+    "CHARACTER": 0x4C00011A,
+    "INTEGER1": 0x4C00012D,
+    "CXX_BOOL": 0x4C000133,
+    "INT8_T": 0x4C000137,
+    "UINT8_T": 0x4C00013B,
+    "C_BOOL": 0x4C00013F,
+    "LOGICAL1": 0x4C000147,
+    "SHORT": 0x4C000203,
+    "UNSIGNED_SHORT": 0x4C000204,
+    "REAL2": 0x4C000226,
+    "INTEGER2": 0x4C00022F,
+    "INT16_T": 0x4C000238,
+    "UINT16_T": 0x4C00023C,
+    "FLOAT16_T": 0x4C000246,
+    "LOGICAL2": 0x4C000248,
+    "BFLOAT16_T": 0x4C00024C,
+    "INT": 0x4C000405,
+    "UNSIGNED": 0x4C000406,
+    "FLOAT": 0x4C00040A,
+    "WCHAR": 0x4C00040E,
+    "INTEGER": 0x4C00041B,
+    "REAL": 0x4C00041C,
+    "LOGICAL": 0x4C00041D,
+    "REAL4": 0x4C000427,
+    "COMPLEX4": 0x4C00042E,
+    "INTEGER4": 0x4C000430,
+    "INT32_T": 0x4C000439,
+    "UINT32_T": 0x4C00043D,
+    "LOGICAL4": 0x4C000449,
+    "LONG": 0x4C000807,
+    "UNSIGNED_LONG": 0x4C000808,
+    "LONG_LONG": 0x4C000809,
+    "DOUBLE": 0x4C00080B,
+    "INT_INT": 0x4C000816,
+    "UNSIGNED_LONG_LONG": 0x4C000819,
+    "COMPLEX": 0x4C00081E,
+    "DOUBLE_PRECISION": 0x4C00081F,
+    "COMPLEX8": 0x4C000828,
+    "REAL8": 0x4C000829,
+    "INTEGER8": 0x4C000831,
+    "CXX_FLOAT_COMPLEX": 0x4C000834,
+    "INT64_T": 0x4C00083A,
+    "UINT64_T": 0x4C00083E,
+    "C_COMPLEX": 0x4C000840,
+    "AINT": 0x4C000843,
+    "OFFSET": 0x4C000844,
+    "COUNT": 0x4C000845,
+    "LOGICAL8": 0x4C00084A,
+    "LONG_DOUBLE": 0x4C00100C,
+    "DOUBLE_COMPLEX": 0x4C001022,
+    "COMPLEX16": 0x4C00102A,
+    "REAL16": 0x4C00102B,
+    "INTEGER16": 0x4C001032,
+    "CXX_DOUBLE_COMPLEX": 0x4C001035,
+    "C_DOUBLE_COMPLEX": 0x4C001041,
+    "LOGICAL16": 0x4C00104B,
+    "COMPLEX32": 0x4C00202C,
+    "CXX_LONG_DOUBLE_COMPLEX": 0x4C002036,
+    "C_LONG_DOUBLE_COMPLEX": 0x4C002042,
+    "FLOAT_INT": 0x8C000000,
+    "DOUBLE_INT": 0x8C000001,
+    "LONG_INT": 0x8C000002,
+    "SHORT_INT": 0x8C000003,
+    "LONG_DOUBLE_INT": 0x8C000004,
+}

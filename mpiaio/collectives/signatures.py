@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from mpiaio import errors
 from mpiaio.collectives.selection import SETTING
-from mpiaio.constants import PROC_NULL
+from mpiaio.constants import PROC_NULL, UNDEFINED
 from mpiaio.datatypes import op as ops
 from mpiaio.datatypes import type_checks
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.signatures import on_mismatch
 
-NO_ROOT = -1
+NO_ROOT = UNDEFINED  # which differs from ROOT and PROC_NULL
 NO_OP = 0
 USER_OP = 254  # and one more if it commutes; smaller codes are the predefined operations
 

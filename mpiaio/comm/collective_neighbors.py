@@ -9,7 +9,7 @@ from mpiaio.collectives import neighbors
 from mpiaio.collectives.objects import PICKLED
 from mpiaio.comm.collective_persistent import persistent
 from mpiaio.comm.state import CommBase
-from mpiaio.comm.topology import CART
+from mpiaio.constants import CART
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW
 from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info

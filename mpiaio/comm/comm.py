@@ -9,26 +9,31 @@ from mpiaio.comm.collective_objects import ObjectCollectives
 from mpiaio.comm.collective_reductions import ReductionCollectives
 from mpiaio.comm.constructors import Constructors, class_of, classes
 from mpiaio.comm.dynamic.comm_calls import OtherJobs
-from mpiaio.comm.group import CONGRUENT, IDENT, UNEQUAL, Group, compare
+from mpiaio.comm.group import Group, compare
 from mpiaio.comm.messages import BufferMessages
 from mpiaio.comm.object_messages import ObjectMessages
 from mpiaio.comm.partitioned import PartitionedMessages
 from mpiaio.comm.probes import Probes
 from mpiaio.comm.send_buffers import BufferAttachment
 from mpiaio.comm.state import NULL_TEAM, CommState
-from mpiaio.constants import ANY_SOURCE, LARGEST_TAG, UNDEFINED
+from mpiaio.constants import (
+    ANY_SOURCE,
+    APPNUM,
+    CONGRUENT,
+    IDENT,
+    IO,
+    LARGEST_TAG,
+    LASTUSEDCODE,
+    TAG_UB,
+    UNDEFINED,
+    UNEQUAL,
+    UNIVERSE_SIZE,
+    WTIME_IS_GLOBAL,
+)
 from mpiaio.objects.errhandler import Errhandling
 from mpiaio.objects.error_codes import last_used_class
 from mpiaio.objects.hints import Hinted
 from mpiaio.runtime import process
-
-# The keys of the predefined attributes.
-TAG_UB: Final = 501
-IO: Final = 502
-WTIME_IS_GLOBAL: Final = 504
-APPNUM: Final = 505
-LASTUSEDCODE: Final = 506
-UNIVERSE_SIZE: Final = 507
 
 
 class Comm(
@@ -158,7 +163,7 @@ class Comm(
 
     def _dispose(self) -> None:
         if self._state.team is NULL_TEAM:  # another handle has freed it
-            self._state = self._null
+            self._make_null()
         else:
             self.Free()
 

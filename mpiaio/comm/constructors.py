@@ -10,7 +10,7 @@ from mpiaio.collectives.team import Team
 from mpiaio.comm import hardware, teams
 from mpiaio.comm.group import Group
 from mpiaio.comm.state import CommBase, CommState
-from mpiaio.constants import UNDEFINED
+from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, UNDEFINED
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation, finished
 from mpiaio.engine.progress import block
@@ -163,7 +163,7 @@ class Constructors(CommBase, Attributes[CommState]):
 
     def _split_type(self, split_type: int, key: int, info: Info) -> "Operation[Comm]":
         team, key, hints = self._live().team, operator.index(key), hints_of(info)
-        if split_type != hardware.COMM_TYPE_HW_UNGUIDED:
+        if split_type != COMM_TYPE_HW_UNGUIDED:
             color = hardware.guided_color(operator.index(split_type), hints)
             return self._part(teams.split, color, key)
 

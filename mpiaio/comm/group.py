@@ -6,18 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import errors
-from mpiaio.constants import PROC_NULL, UNDEFINED
+from mpiaio.constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.objects.handle import Handle
 from mpiaio.runtime import process
 
 if TYPE_CHECKING:
     from mpiaio.environment.session import Session
-
-IDENT: Final = 0
-CONGRUENT: Final = 1
-SIMILAR: Final = 2
-UNEQUAL: Final = 3
 
 
 def checked_rank(rank: int, size: int, what: str = "rank") -> int:
@@ -177,7 +172,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         if self._live() is not GROUP_EMPTY._state:
             self._release()
         elif not self._is_constant():
-            self._state = self._null
+            self._make_null()
 
 
 GROUP_NULL: Final[Group] = Group._predefine(Group._null, "GROUP_NULL")

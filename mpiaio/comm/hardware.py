@@ -6,14 +6,14 @@ from collections.abc import Hashable
 from typing import Final
 
 from mpiaio import errors
-from mpiaio.constants import UNDEFINED
+from mpiaio.constants import (
+    COMM_TYPE_HW_GUIDED,
+    COMM_TYPE_RESOURCE_GUIDED,
+    COMM_TYPE_SHARED,
+    UNDEFINED,
+)
 from mpiaio.objects.info import Info
 from mpiaio.runtime import process
-
-COMM_TYPE_SHARED: Final = 1
-COMM_TYPE_HW_GUIDED: Final = 2
-COMM_TYPE_HW_UNGUIDED: Final = 3
-COMM_TYPE_RESOURCE_GUIDED: Final = 4
 
 RESOURCE_KEY: Final = "mpi_hw_resource_type"
 

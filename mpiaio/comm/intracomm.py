@@ -25,8 +25,6 @@ from mpiaio.objects.text import text_of
 from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
 
-MAX_STRINGTAG_LEN: Final = 1024  # longer ones work
-
 _repeats_without_parent: teams.Repeats = {}
 
 

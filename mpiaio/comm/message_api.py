@@ -2,13 +2,13 @@
 
 from mpiaio.comm.probes import MESSAGE_NO_PROC, MESSAGE_NULL, Message
 from mpiaio.comm.send_buffers import (
-    BSEND_OVERHEAD,
     Attach_buffer,
     Detach_buffer,
     Flush_buffer,
     Idetach_buffer,
     Iflush_buffer,
 )
+from mpiaio.constants import BSEND_OVERHEAD
 from mpiaio.datatypes.serializer import Pickle, pickle
 
 __all__ = [

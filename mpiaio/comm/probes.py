@@ -138,7 +138,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
     def _receive(self, region: Region | None) -> Operation[Any]:
         matched = self._live()
         if not self._is_constant():
-            self._state = _NULL
+            self._make_null()
         if matched is _NO_PROC:
             if region is None:
                 return matched.channel.recv_payload(PROC_NULL, ANY_TAG)

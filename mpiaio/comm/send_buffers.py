@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
 from mpiaio.comm.state import CommState
-from mpiaio.constants import PROC_NULL
+from mpiaio.constants import BSEND_OVERHEAD, PROC_NULL
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.region import Region
 from mpiaio.datatypes.sentinels import BUFFER_AUTOMATIC
@@ -15,8 +15,6 @@ from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer
-
-BSEND_OVERHEAD = 96
 
 
 class SendBuffer:

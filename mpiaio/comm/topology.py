@@ -4,18 +4,11 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, Final
+from typing import Any
 
 from mpiaio import errors
 from mpiaio.comm.group import checked_rank
-from mpiaio.constants import PROC_NULL
-
-GRAPH: Final = 1
-CART: Final = 2
-DIST_GRAPH: Final = 3
-
-UNWEIGHTED: Final = -10
-WEIGHTS_EMPTY: Final = -11
+from mpiaio.constants import CART, DIST_GRAPH, GRAPH, PROC_NULL, UNWEIGHTED, WEIGHTS_EMPTY
 
 Weights = Sequence[int] | int | None
 

@@ -1,6 +1,30 @@
 """The public names for datatypes, buffers and reduction operations."""
 
-from mpiaio.datatypes.constructors import (
+from mpiaio.constants import (
+    COMBINER_CONTIGUOUS,
+    COMBINER_DARRAY,
+    COMBINER_DUP,
+    COMBINER_F90_COMPLEX,
+    COMBINER_F90_INTEGER,
+    COMBINER_F90_REAL,
+    COMBINER_HINDEXED,
+    COMBINER_HINDEXED_BLOCK,
+    COMBINER_HVECTOR,
+    COMBINER_INDEXED,
+    COMBINER_INDEXED_BLOCK,
+    COMBINER_NAMED,
+    COMBINER_RESIZED,
+    COMBINER_STRUCT,
+    COMBINER_SUBARRAY,
+    COMBINER_VALUE_INDEX,
+    COMBINER_VECTOR,
+    DISTRIBUTE_BLOCK,
+    DISTRIBUTE_CYCLIC,
+    DISTRIBUTE_DFLT_DARG,
+    DISTRIBUTE_NONE,
+    ORDER_C,
+    ORDER_F,
+    ORDER_FORTRAN,
     TYPECLASS_COMPLEX,
     TYPECLASS_INTEGER,
     TYPECLASS_LOGICAL,
@@ -12,15 +36,6 @@ from mpiaio.datatypes.datatype import (
     _datatype_decode,
     _typealign,
     _typecode,
-)
-from mpiaio.datatypes.grids import (
-    DISTRIBUTE_BLOCK,
-    DISTRIBUTE_CYCLIC,
-    DISTRIBUTE_DFLT_DARG,
-    DISTRIBUTE_NONE,
-    ORDER_C,
-    ORDER_F,
-    ORDER_FORTRAN,
 )
 from mpiaio.datatypes.memory import (
     Aint_add,
@@ -145,25 +160,6 @@ from mpiaio.datatypes.predefined import (
     _typedict,
     _typedict_c,
     _typedict_f,
-)
-from mpiaio.datatypes.recipes import (
-    COMBINER_CONTIGUOUS,
-    COMBINER_DARRAY,
-    COMBINER_DUP,
-    COMBINER_F90_COMPLEX,
-    COMBINER_F90_INTEGER,
-    COMBINER_F90_REAL,
-    COMBINER_HINDEXED,
-    COMBINER_HINDEXED_BLOCK,
-    COMBINER_HVECTOR,
-    COMBINER_INDEXED,
-    COMBINER_INDEXED_BLOCK,
-    COMBINER_NAMED,
-    COMBINER_RESIZED,
-    COMBINER_STRUCT,
-    COMBINER_SUBARRAY,
-    COMBINER_VALUE_INDEX,
-    COMBINER_VECTOR,
 )
 from mpiaio.datatypes.sentinels import (
     BOTTOM,

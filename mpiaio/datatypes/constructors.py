@@ -6,16 +6,17 @@ from operator import index
 from typing import Any, Final, Self
 
 from mpiaio import errors
+from mpiaio.constants import (
+    ORDER_C,
+    TYPECLASS_COMPLEX,
+    TYPECLASS_INTEGER,
+    TYPECLASS_LOGICAL,
+    TYPECLASS_REAL,
+)
 from mpiaio.datatypes import recipes
-from mpiaio.datatypes.grids import ORDER_C
 from mpiaio.datatypes.named import NAMED, NULL_STATE, PAIR_VALUES
 from mpiaio.datatypes.typemap import Recipe, TypeState
 from mpiaio.objects.attributes import Attributes
-
-TYPECLASS_REAL: Final = 1
-TYPECLASS_INTEGER: Final = 2
-TYPECLASS_COMPLEX: Final = 3
-TYPECLASS_LOGICAL: Final = 4
 
 _TYPECLASSES: Final = {
     TYPECLASS_REAL: "REAL",

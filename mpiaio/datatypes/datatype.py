@@ -35,7 +35,7 @@ class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
         state = self._freeable()
         if state.handles > 1:
             state.handles -= 1
-            self._state = NULL_STATE
+            self._make_null()
         else:
             self._delete_attributes()
             self._release()

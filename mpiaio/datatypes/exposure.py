@@ -18,6 +18,8 @@ _OTHER_ORDER: Final = (">", "!") if sys.byteorder == "little" else ("<",)
 UNTYPED: Final = "untyped"  # the code of plain bytes, which may hold anything
 _CHAR: Final = signature_of("S1")
 
+CountError = errors.MPIValueError  # the pickles of release 0.1.0 look for the class here
+
 
 class Elements(NamedTuple):
     """What an array says of itself, whatever datatype the program labels it with.

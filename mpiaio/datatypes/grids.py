@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Final
 
 from mpiaio import errors
+from mpiaio.constants import (
+    DISTRIBUTE_BLOCK,
+    DISTRIBUTE_CYCLIC,
+    DISTRIBUTE_DFLT_DARG,
+    DISTRIBUTE_NONE,
+    ORDER_C,
+    ORDER_F,
+)
 from mpiaio.datatypes import typemap
 from mpiaio.datatypes.typemap import TypeState
-
-ORDER_C: Final = 56
-ORDER_FORTRAN: Final = 57
-ORDER_F: Final = ORDER_FORTRAN
-
-DISTRIBUTE_BLOCK: Final = 121
-DISTRIBUTE_CYCLIC: Final = 122
-DISTRIBUTE_NONE: Final = 123
-DISTRIBUTE_DFLT_DARG: Final = -49767
 
 
 def _require(condition: bool, detail: str) -> None:

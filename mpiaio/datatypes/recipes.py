@@ -5,27 +5,27 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
+from mpiaio.constants import (
+    COMBINER_CONTIGUOUS,
+    COMBINER_DARRAY,
+    COMBINER_DUP,
+    COMBINER_F90_COMPLEX,
+    COMBINER_F90_INTEGER,
+    COMBINER_F90_REAL,
+    COMBINER_HINDEXED,
+    COMBINER_HINDEXED_BLOCK,
+    COMBINER_HVECTOR,
+    COMBINER_INDEXED,
+    COMBINER_INDEXED_BLOCK,
+    COMBINER_NAMED,
+    COMBINER_RESIZED,
+    COMBINER_STRUCT,
+    COMBINER_SUBARRAY,
+    COMBINER_VECTOR,
+)
 from mpiaio.datatypes import grids, typemap
 from mpiaio.datatypes.named import NAMED
 from mpiaio.datatypes.typemap import Recipe, TypeState
-
-COMBINER_NAMED: Final = 1
-COMBINER_DUP: Final = 2
-COMBINER_CONTIGUOUS: Final = 3
-COMBINER_VECTOR: Final = 4
-COMBINER_HVECTOR: Final = 6
-COMBINER_INDEXED: Final = 7
-COMBINER_HINDEXED: Final = 9
-COMBINER_INDEXED_BLOCK: Final = 10
-COMBINER_STRUCT: Final = 12
-COMBINER_SUBARRAY: Final = 13
-COMBINER_DARRAY: Final = 14
-COMBINER_F90_REAL: Final = 15
-COMBINER_F90_COMPLEX: Final = 16
-COMBINER_F90_INTEGER: Final = 17
-COMBINER_RESIZED: Final = 18
-COMBINER_HINDEXED_BLOCK: Final = 19
-COMBINER_VALUE_INDEX: Final = 20
 
 # Fortran's kinds by size: their decimal range and, for reals, their precision before it.
 _INTEGER_KINDS: Final = {1: 2, 2: 4, 4: 9, 8: 18, 16: 38}

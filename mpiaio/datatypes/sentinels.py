@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Final, SupportsIndex, final
 
+from mpiaio.constants import SPECIAL_ADDRESSES
 from mpiaio.datatypes.pointers import Span
 
 
@@ -10,10 +11,9 @@ class _Sentinel(Span):
 
     __slots__ = ()
     _name: ClassVar[str]
-    _special_address: ClassVar[int]
 
     def __init__(self) -> None:
-        self._point_at(self._special_address, 0, False, None)
+        self._point_at(SPECIAL_ADDRESSES[self._name], 0, False, None)
 
     def __int__(self) -> int:
         return self._address
@@ -41,7 +41,7 @@ class BottomType(_Sentinel):
     """The type of `BOTTOM`, the buffer for a datatype whose displacements are addresses."""
 
     __slots__ = ()
-    _name, _special_address = "BOTTOM", 0
+    _name = "BOTTOM"
 
     def __index__(self) -> int:
         return 0
@@ -52,7 +52,7 @@ class InPlaceType(_Sentinel):
     """The type of `IN_PLACE`, with which a collective's input and output share one buffer."""
 
     __slots__ = ()
-    _name, _special_address = "IN_PLACE", -1
+    _name = "IN_PLACE"
 
 
 @final
@@ -60,7 +60,7 @@ class BufferAutomaticType(_Sentinel):
     """The type of `BUFFER_AUTOMATIC`, with which buffered sends allocate what they need."""
 
     __slots__ = ()
-    _name, _special_address = "BUFFER_AUTOMATIC", -2
+    _name = "BUFFER_AUTOMATIC"
 
 
 BOTTOM: Final = BottomType()

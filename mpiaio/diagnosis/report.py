@@ -11,10 +11,10 @@ from types import FrameType
 from typing import Any
 
 from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT, Signature
+from mpiaio.collectives.signatures import Signature
 from mpiaio.comm.intracomm import COMM_SELF, COMM_WORLD
 from mpiaio.comm.state import CommState
-from mpiaio.constants import ANY_SOURCE, ANY_TAG
+from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
 from mpiaio.diagnosis import sites
 from mpiaio.diagnosis.stillness import parts_of
 from mpiaio.engine import inbox, progress, signatures
@@ -104,7 +104,9 @@ class _Report:
             return None
         keys = (key for key, planned in list(team.plans.items()) if planned is program)
         named = next((Signature(call.code, root, op) for call, root, _, op in keys), None)
-        name = Signature.unpack(named.pack()) if named and named.root >= NO_ROOT else program.name
+        if named and named.root in (ROOT, PROC_NULL):  # on an intercommunicator
+            named = None
+        name = Signature.unpack(named.pack()) if named else program.name
         return f"{name} on {self._comm(team.channel.id)}"
 
     def _send(self, send: Send) -> str:

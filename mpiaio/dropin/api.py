@@ -1,6 +1,5 @@
 """The private names of `mpi4py.MPI` that its Python parts and other libraries use."""
 
-import functools
 import itertools
 from _thread import LockType, allocate_lock
 from collections.abc import Hashable, Iterator
@@ -31,7 +30,7 @@ __all__ = [
     "_sizeof",
 ]
 
-_WORD = 8  # bytes
+_HANDLE_SIZE = 4  # a C int
 
 
 class _NoFunctions(dict[str, Any]):
@@ -92,29 +91,24 @@ def _sizeof(arg: Any) -> int:
     if issubclass(cls, Status):
         return Status().tomemory().nbytes
     if issubclass(cls, IntegerHandles):
-        return _WORD
+        return _HANDLE_SIZE
     raise TypeError(f"expected an MPI object or class, got {cls.__name__}")
 
 
 def _handleof(arg: Any) -> int:
-    """An object's `handle`, or the address of a status."""
+    """An object's `handle` without its sign, or the address of a status."""
     if isinstance(arg, Status):
         return _addressof(arg)
     if not isinstance(arg, IntegerHandles):
         raise TypeError(f"expected an MPI object, got {type(arg).__name__}")
-    return arg.handle
-
-
-@functools.cache
-def _word_holding(value: int) -> memoryview:
-    word = memoryview(bytearray(_WORD)).cast("Q")
-    word[0] = value
-    return word
+    return arg.handle % (1 << 8 * _HANDLE_SIZE)
 
 
 def _addressof(arg: Any) -> int:
-    """Where an object's `handle` can be read, or the fields of a status."""
-    import ctypes
+    """Where an object's C handle can be read, or the fields of a status."""
+    if isinstance(arg, Status):
+        import ctypes
 
-    memory = arg.tomemory() if isinstance(arg, Status) else _word_holding(_handleof(arg))
-    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        return ctypes.addressof(ctypes.c_char.from_buffer(arg.tomemory()))
+    _handleof(arg)
+    return id(arg) + object.__basicsize__

@@ -9,7 +9,7 @@ from mpiaio.engine.inbox cimport (
     INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Call, Message, check_unreserved, expect,
     unmatched,
 )
-from mpiaio.engine.matching cimport ANY
+from mpiaio.engine.matching cimport ANY, ANY_RANK
 from mpiaio.engine.operation cimport DONE, enter_engine, is_settling, leave_engine, settle
 from mpiaio.engine.outbox cimport EAGER_LIMIT, ENVELOPE_COST, flush_backlog
 from mpiaio.engine.progress cimport advance, brief_time, poll
@@ -46,7 +46,9 @@ cdef class Channel:
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
         if self.peers is None:
             raise faults.null_communicator()
-        if not (0 <= rank < len(self.peers) or rank == PROC_NULL or (receiving and rank == ANY)):
+        if not (
+            0 <= rank < len(self.peers) or rank == PROC_NULL or (receiving and rank == ANY_RANK)
+        ):
             raise faults.bad_rank(rank, len(self.peers))
         if not (0 <= tag <= LARGEST_TAG or (receiving and tag == ANY)):
             raise faults.bad_tag(tag)
@@ -107,7 +109,7 @@ cdef class Channel:
             if receive.queued:
                 receive.mark_done()
             elif receive.entry.queue != NULL and receive.needs_frame:
-                if receive.wanted_source == ANY:
+                if receive.wanted_source == ANY_RANK:
                     if self.suspect:
                         failures.examine(receive)
                 elif (<Endpoint?>self.peers[receive.wanted_source]).suspect:
@@ -193,7 +195,7 @@ cdef class Channel:
         return both
 
     def recv_for_service(self, int tag):
-        cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, ANY, tag)
+        cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, ANY_RANK, tag)
         receive.needs_frame = False
         return self.post(receive)
 
@@ -218,7 +220,7 @@ cdef class Channel:
         poll()
         if source != PROC_NULL and unmatched.first(self.id, source, tag) is None:
             if anyone_died():
-                for peer in self.peers if source == ANY else (self.peers[source],):
+                for peer in self.peers if source == ANY_RANK else (self.peers[source],):
                     if (<Endpoint>peer).died:
                         raise faults.delivered(faults.peer_gone(peer))
             return None

@@ -8,7 +8,7 @@ from mpiaio.datatypes.contents cimport clash
 from mpiaio.datatypes.overlap cimport Bounds
 from mpiaio.datatypes.region cimport bounds_in_memory, new_block, surely_overlaps
 from mpiaio.engine.doorbell cimport depart, doorbell
-from mpiaio.engine.matching cimport ANY
+from mpiaio.engine.matching cimport ANY, ANY_RANK
 from mpiaio.engine.operation cimport enter_engine, hide_from_collector, leave_engine, settle
 from mpiaio.engine.outbox cimport (
     ACCEPT, EAGER, Intervals, flush_backlog, intervals_add, intervals_any, intervals_discard,
@@ -118,7 +118,7 @@ cdef class Message:
         for wild in range(4):
             unmatched.add(
                 &self.entries[wild], self, self.arrival, header.context,
-                ANY if wild & 1 else header.source, ANY if wild & 2 else header.tag,
+                ANY_RANK if wild & 1 else header.source, ANY if wild & 2 else header.tag,
             )
         while True:
             receive = probes.first_accepting(header.context, header.source, header.tag)
@@ -199,7 +199,7 @@ cdef int expect(object channel, uint64_t context, int tag, Call call) except -1:
     replaced = call_channels[index]  # released last, when both records agree again
     calls[index] = RecentCall(context, tag, call)
     call_channels[index] = channel
-    cdef Message early = unmatched.first(context, ANY, tag)
+    cdef Message early = unmatched.first(context, ANY_RANK, tag)
     cdef Entry* entry = &early.entries[1] if early is not None else NULL
     while entry != NULL:
         early = <Message>entry.owner
@@ -374,7 +374,7 @@ cdef class Receive(Operation):
             if not self.unpost() and self.message is not None:
                 self.give_back(True)
             self.cancelled = True
-            self.source, self.tag, self.nbytes = ANY, ANY, 0
+            self.source, self.tag, self.nbytes = ANY_RANK, ANY, 0
         finally:
             leave_engine(collecting)
         self.error = None

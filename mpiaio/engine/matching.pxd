@@ -40,4 +40,5 @@ cdef class Table:
 
 
 cdef enum:
-    ANY = -1  # ANY_SOURCE and ANY_TAG
+    ANY_RANK = -2  # constants.ANY_SOURCE
+    ANY = -1  # constants.ANY_TAG

@@ -64,11 +64,11 @@ cdef class Table:
             queue[0] = Queue(NULL, NULL, NULL, context, source, tag)
             place[0] = queue
             self.queues += 1
-            self.wildcard_queues += source == ANY or tag == ANY
+            self.wildcard_queues += source == ANY_RANK or tag == ANY
         cdef Entry* successor = NULL
         cdef Entry** hint
         if queue.last != NULL and queue.last.order > order:  # given back by a cancelled receive
-            hint = &latest_given_back[(source == ANY) + 2 * (tag == ANY)]
+            hint = &latest_given_back[(source == ANY_RANK) + 2 * (tag == ANY)]
             successor = hint[0] if hint[0] != NULL and hint[0].queue == queue else queue.first
             while successor.order < order:
                 successor = successor.next
@@ -88,14 +88,14 @@ cdef class Table:
         (&queue.first if entry.previous == NULL else &entry.previous.next)[0] = entry.next
         (&queue.last if entry.next == NULL else &entry.next.previous)[0] = entry.previous
         entry.queue = NULL
-        cdef Entry** hint = &latest_given_back[(queue.source == ANY) + 2 * (queue.tag == ANY)]
+        cdef Entry** hint = &latest_given_back[(queue.source == ANY_RANK) + 2 * (queue.tag == ANY)]
         if hint[0] == entry:
             hint[0] = entry.previous
         if queue.first == NULL:
             self.locate(queue.context, queue.source, queue.tag)[0] = queue.chained
             queue.chained, self.spare = self.spare, queue
             self.queues -= 1
-            self.wildcard_queues -= queue.source == ANY or queue.tag == ANY
+            self.wildcard_queues -= queue.source == ANY_RANK or queue.tag == ANY
         Py_XDECREF(entry.owner)
 
     cdef object first(self, uint64_t context, int32_t source, int32_t tag):
@@ -108,7 +108,9 @@ cdef class Table:
         cdef Queue* queue
         cdef int wild
         for wild in range(4 if self.wildcard_queues else 1 if self.queues else 0):
-            queue = self.locate(context, ANY if wild & 1 else source, ANY if wild & 2 else tag)[0]
+            queue = self.locate(
+                context, ANY_RANK if wild & 1 else source, ANY if wild & 2 else tag
+            )[0]
             if queue != NULL and (best == NULL or queue.first.order < best.order):
                 best = queue.first
         return None if best == NULL else <object>best.owner

@@ -1,8 +1,15 @@
 """The public names of start and end, inquiry, timers and sessions."""
 
-from mpiaio.environment.inquiry import (
+from mpiaio.constants import (
     MAX_LIBRARY_VERSION_STRING,
     MAX_PROCESSOR_NAME,
+    MAX_PSET_NAME_LEN,
+    THREAD_FUNNELED,
+    THREAD_MULTIPLE,
+    THREAD_SERIALIZED,
+    THREAD_SINGLE,
+)
+from mpiaio.environment.inquiry import (
     SUBVERSION,
     VERSION,
     Get_abi_fortran_info,
@@ -17,10 +24,6 @@ from mpiaio.environment.inquiry import (
     get_vendor,
 )
 from mpiaio.environment.lifecycle import (
-    THREAD_FUNNELED,
-    THREAD_MULTIPLE,
-    THREAD_SERIALIZED,
-    THREAD_SINGLE,
     Finalize,
     Init,
     Init_thread,
@@ -29,7 +32,7 @@ from mpiaio.environment.lifecycle import (
     Is_thread_main,
     Query_thread,
 )
-from mpiaio.environment.session import MAX_PSET_NAME_LEN, SESSION_NULL, Session
+from mpiaio.environment.session import SESSION_NULL, Session
 
 __all__ = [
     "MAX_LIBRARY_VERSION_STRING",

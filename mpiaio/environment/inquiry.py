@@ -12,9 +12,6 @@ from mpiaio.objects.info import INFO_NULL, Info
 VERSION: Final = 4
 SUBVERSION: Final = 1
 
-MAX_PROCESSOR_NAME: Final = 256
-MAX_LIBRARY_VERSION_STRING: Final = 8192
-
 
 def Get_version() -> tuple[int, int]:
     """Return the version of the MPI standard that mpiaio follows."""

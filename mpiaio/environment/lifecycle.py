@@ -3,19 +3,14 @@
 import operator
 import sys
 from _thread import get_ident
-from typing import Final
 
 from mpiaio import errors
 from mpiaio.comm.intracomm import COMM_SELF, COMM_WORLD, open_predefined
+from mpiaio.constants import THREAD_MULTIPLE, THREAD_SINGLE
 from mpiaio.objects import errhandler
 from mpiaio.objects.info import INFO_ENV, describe_command
 from mpiaio.options import rc
 from mpiaio.runtime import process
-
-THREAD_SINGLE: Final = 0
-THREAD_FUNNELED: Final = 1
-THREAD_SERIALIZED: Final = 2
-THREAD_MULTIPLE: Final = 3
 
 _main_thread: int | None = None  # the one that initialized
 _finalized = False

@@ -13,8 +13,6 @@ from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.objects.text import text_of
 from mpiaio.runtime import process
 
-MAX_PSET_NAME_LEN: Final = 1024
-
 _PSETS = ("mpi://WORLD", "mpi://SELF")
 
 

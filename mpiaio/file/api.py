@@ -1,6 +1,6 @@
 """The public names of MPI-IO."""
 
-from mpiaio.file.constants import (
+from mpiaio.constants import (
     DISP_CUR,
     DISPLACEMENT_CURRENT,
     MAX_DATAREP_STRING,

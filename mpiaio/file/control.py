@@ -4,11 +4,11 @@ import operator
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from mpiaio import errors
+from mpiaio import constants, errors
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.engine.operation import Operation, finished, start
-from mpiaio.file import constants
 from mpiaio.file.accesses import advance_shared
+from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.hints import usable_hints
 from mpiaio.file.meeting import Meeting, require_same
 from mpiaio.file.open_file import Flight, OpenFile, SharedFloor, Steps
@@ -38,7 +38,7 @@ async def _sought(
 
 def _footprint_of_measuring() -> Footprint:
     """Any write can change the size, so asking for it counts as a read of every byte."""
-    return Footprint(WHOLE_FILE, finished(0), constants.LARGEST_OFFSET, False)
+    return Footprint(WHOLE_FILE, finished(0), LARGEST_OFFSET, False)
 
 
 class Control:

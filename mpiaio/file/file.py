@@ -5,10 +5,10 @@ from typing import Any, Final, Self, TypeVar
 
 from mpiaio import errors
 from mpiaio.comm.intracomm import Intracomm
+from mpiaio.constants import MODE_RDONLY
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.progress import block
 from mpiaio.file import destructors
-from mpiaio.file.constants import MODE_RDONLY
 from mpiaio.file.control_calls import ControlCalls
 from mpiaio.file.offset_calls import OffsetCalls
 from mpiaio.file.pointer_calls import IndividualPointerCalls, SharedPointerCalls

@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 from mpiaio import errors
-from mpiaio.engine.channel import Channel
-from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation, finished, start
-from mpiaio.file.constants import (
+from mpiaio.constants import (
     MODE_APPEND,
     MODE_DELETE_ON_CLOSE,
     MODE_RDONLY,
     MODE_SEQUENTIAL,
     MODE_WRONLY,
 )
+from mpiaio.engine.channel import Channel
+from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.descriptor import Descriptor, delete
 from mpiaio.file.keeper import Keeper, KeeperClient
 from mpiaio.file.meeting import Council, Meeting

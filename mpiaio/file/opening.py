@@ -7,11 +7,11 @@ import re
 from collections.abc import Awaitable
 from typing import Any
 
-from mpiaio import errors
+from mpiaio import constants, errors
 from mpiaio.collectives.team import Team
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.operation import Operation, start
-from mpiaio.file import constants, descriptor, leaving
+from mpiaio.file import descriptor, leaving
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints
 from mpiaio.file.meeting import CLOSE, Council, Meeting

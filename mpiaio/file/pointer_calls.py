@@ -1,8 +1,9 @@
 """Accesses at this rank's own pointer, and at the one that all ranks share."""
 
+from mpiaio.constants import SEEK_SET
 from mpiaio.datatypes.specs import BufSpec
 from mpiaio.engine.progress import block
-from mpiaio.file.constants import SEEK_SET, Pointer
+from mpiaio.file.constants import Pointer
 from mpiaio.file.state import FileBase, complete
 from mpiaio.requests.request import Request, request_of
 from mpiaio.requests.status import Status

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio.constants import MAX_DATAREP_STRING
 from mpiaio.datatypes import external32, layouts, recipes
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, Measure, remeasure
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.region import Block, Region, bytes_region, copy
 from mpiaio.datatypes.typemap import TypeState
-from mpiaio.file.constants import MAX_DATAREP_STRING
 from mpiaio.objects.text import text_of
 
 Conversion = Callable[[memoryview, Datatype, int, memoryview, int], object]

@@ -1,7 +1,8 @@
 """The public names of errors, info objects and error handlers."""
 
-from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT, UNDEFINED
-from mpiaio.errors import (
+from mpiaio.constants import (
+    ANY_SOURCE,
+    ANY_TAG,
     ERR_ABI,
     ERR_ACCESS,
     ERR_AMODE,
@@ -68,10 +69,17 @@ from mpiaio.errors import (
     ERR_UNSUPPORTED_OPERATION,
     ERR_VALUE_TOO_LARGE,
     ERR_WIN,
+    KEYVAL_INVALID,
+    MAX_ERROR_STRING,
+    MAX_INFO_KEY,
+    MAX_INFO_VAL,
+    MAX_OBJECT_NAME,
+    PROC_NULL,
+    ROOT,
     SUCCESS,
-    MPIError,
+    UNDEFINED,
 )
-from mpiaio.objects.attributes import KEYVAL_INVALID, MAX_OBJECT_NAME
+from mpiaio.errors import MPIError
 from mpiaio.objects.errhandler import (
     ERRHANDLER_NULL,
     ERRORS_ABORT,
@@ -80,7 +88,6 @@ from mpiaio.objects.errhandler import (
     Errhandler,
 )
 from mpiaio.objects.error_codes import (
-    MAX_ERROR_STRING,
     Add_error_class,
     Add_error_code,
     Add_error_string,
@@ -90,7 +97,7 @@ from mpiaio.objects.error_codes import (
     Remove_error_code,
     Remove_error_string,
 )
-from mpiaio.objects.info import INFO_ENV, INFO_NULL, MAX_INFO_KEY, MAX_INFO_VAL, Info
+from mpiaio.objects.info import INFO_ENV, INFO_NULL, Info
 
 __all__ = [
     "ANY_SOURCE",

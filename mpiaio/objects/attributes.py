@@ -4,14 +4,12 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, Final, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mpiaio import errors
+from mpiaio.constants import KEYVAL_INVALID
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.text import text_of
-
-KEYVAL_INVALID: Final = 0
-MAX_OBJECT_NAME: Final = 128
 
 _Callback = Callable[[Any, int, Any], Any]
 
@@ -27,7 +25,7 @@ class Keyval(NamedTuple):
 AttributeTable = dict[int, tuple[Keyval, Any]]
 
 _keyvals: dict[int, Keyval] = {}
-_unused_keyvals = itertools.count(1024)  # the predefined keys are lower
+_unused_keyvals = itertools.count(1024)  # KEYVAL_INVALID and the predefined keys are far higher
 
 
 class AttributeState(Protocol):

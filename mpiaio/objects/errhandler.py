@@ -33,7 +33,7 @@ class Errhandler(Handle[Handler], null=Handler(None, None), error=errors.ERR_ERR
         """Make this handle null. Objects that use the handler keep it."""
         self._live()
         if not self._is_constant():
-            self._state = self._null
+            self._make_null()
 
 
 ERRHANDLER_NULL: Final = Errhandler._predefine(Errhandler._null, "ERRHANDLER_NULL")

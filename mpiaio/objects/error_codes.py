@@ -2,13 +2,10 @@
 
 import itertools
 import operator
-from typing import Final
 
 from mpiaio import errors
 from mpiaio.errors import class_of_code, string_of_code
 from mpiaio.objects.text import text_of
-
-MAX_ERROR_STRING: Final = 512
 
 _unused_codes = itertools.count(errors.ERR_LASTCODE + 1)
 

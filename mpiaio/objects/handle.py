@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio.objects.integers import IntegerHandles, IntegerTable
+from mpiaio.objects.handle_table import HandleBase, HandleLease, HandleTable
+from mpiaio.objects.integers import IntegerHandles
 
 S = TypeVar("S")
 
@@ -29,7 +30,7 @@ def _harmless_once_finalized(method: Callable[[Any], None]) -> Callable[[Any], N
         if not self._finalized:
             method(self)
         elif id(self._state) not in constants:
-            self._state = self._null
+            self._make_null()
 
     return call
 
@@ -40,8 +41,9 @@ class Handle(IntegerHandles, Generic[S]):
     A kind of object is declared as `class Info(Handle[State], null=State(), error=ERR_INFO)`.
     """
 
-    __slots__ = ("__weakref__", "_state")
-    _state: S
+    __slots__ = ("__weakref__", "_lease", "_state")
+    _state: S  # `HandleTable.bind` sets it, together with the C handle
+    _lease: HandleLease
     _null: ClassVar[Any]
     _kind: ClassVar[type["Handle[Any]"]]
     _finalized: ClassVar[bool] = False  # whether this process has left its job
@@ -49,28 +51,28 @@ class Handle(IntegerHandles, Generic[S]):
     def __init_subclass__(cls, null: object = None, error: int = 0, **options: Any) -> None:
         super().__init_subclass__(**options)
         if null is not None:
-            cls._kind, cls._null, cls._integers = cls, null, IntegerTable(error)
+            cls._kind, cls._null, cls._integers = cls, null, HandleTable(error)
         if cls.__module__.startswith("mpiaio."):  # a program's own subclass has more to do
             for name in vars(cls).keys() & _FREEING_CALLS:
                 setattr(cls, name, _harmless_once_finalized(vars(cls)[name]))
 
     def __new__(cls, original: "Handle[S] | None" = None) -> Self:
-        self = object.__new__(cls)
-        self._state = cls._null if original is None else cls._checked(original)._state
+        self = HandleBase.__new__(cls)
+        cls._integers.bind(self, cls._null if original is None else cls._checked(original)._state)
         return self
 
     @classmethod
     def _wrap(cls, state: S) -> Self:
         self = cls.__new__(cls)
-        self._state = state
+        cls._integers.bind(self, state)
         return self
 
     @classmethod
     def _predefine(cls, state: S, name: str) -> Self:
-        """Make the constant `MPI.<name>`. Its integer is the same in every process."""
+        """Make the constant `MPI.<name>`. Its C handle is the same in every process."""
+        cls._integers.predefine(state, name)
         self = cls._wrap(state)
         _constants[id(state)] = (self, name)
-        cls._integers.integer_of(state)
         return self
 
     @classmethod
@@ -107,11 +109,14 @@ class Handle(IntegerHandles, Generic[S]):
             raise self._error(f"{_constants[id(state)][1]} is predefined and cannot be freed")
         return state
 
+    def _make_null(self) -> None:
+        self._integers.bind(self, self._null)
+
     def _release(self) -> S:
         """Make this handle null, and return the state that it had."""
         state = self._freeable()
         self._integers.forget(state)
-        self._state = self._null
+        self._make_null()
         return state
 
     def _dispose(self) -> None:
@@ -131,7 +136,7 @@ class Handle(IntegerHandles, Generic[S]):
         if not self._is_predefined():
             self._dispose()
         elif not self._is_constant():
-            self._state = self._null
+            self._make_null()
 
     def __enter__(self) -> Self:
         return self

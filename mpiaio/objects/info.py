@@ -9,10 +9,6 @@ from mpiaio import errors
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.text import text_of
 
-# For programs that size their own buffers. Longer keys and values work.
-MAX_INFO_KEY: Final = 256
-MAX_INFO_VAL: Final = 1024
-
 _Items = Union["Info", Mapping[str, str], Iterable[tuple[str, str]]]
 
 

@@ -7,7 +7,7 @@ from mpiaio import errors
 from mpiaio.constants import UNDEFINED
 from mpiaio.engine import progress
 from mpiaio.objects.handle import Handle
-from mpiaio.objects.integers import IntegerTable
+from mpiaio.objects.handle_table import HandleTable
 from mpiaio.requests import completion
 from mpiaio.requests.awaiting import Awaitable
 from mpiaio.requests.future import FutureProtocol, T_co
@@ -19,7 +19,7 @@ __all__ = ["REQUEST_NULL", "Request", "request_of"]
 _NULL = Ticket()
 
 
-class Request(  # type: ignore[misc]
+class Request(
     FutureProtocol[T_co], Handle[Ticket], Awaitable, null=_NULL, error=errors.ERR_REQUEST
 ):
     """An operation in flight, and a future for its result.
@@ -334,7 +334,7 @@ def _some_of(requests: Sequence[Request[Any]], wait: bool) -> tuple[list[int] | 
     return indices, [tickets[index] for index in indices or ()]
 
 
-Request._integers = IntegerTable(
+Request._integers = HandleTable(
     errors.ERR_REQUEST, is_spent=lambda ticket: ticket is not _NULL and not ticket.alive
 )
 use_classes(Request, Status)

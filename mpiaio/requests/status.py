@@ -3,7 +3,7 @@
 import operator
 from typing import Any, Self
 
-from mpiaio import errors
+from mpiaio import errors, pickle_formats
 from mpiaio.datatypes import counts
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.predefined import BYTE
@@ -43,17 +43,17 @@ class Status(StatusFields):
         return memoryview(self) == memoryview(other)
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value}" for name, value in self.__getstate__().items())
+        fields = ", ".join(f"{name}={getattr(self, name)}" for name in _FIELDS)
         return f"<MPI.Status {fields}>"
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
         return type(self), (), self.__getstate__()
 
     def __getstate__(self) -> dict[str, int]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        return pickle_formats.stamped({name: getattr(self, name) for name in _FIELDS})
 
     def __setstate__(self, state: dict[str, int]) -> None:
-        for name, value in state.items():
+        for name, value in pickle_formats.status_fields(state).items():
             setattr(self, name, value)
 
     @property

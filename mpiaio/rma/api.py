@@ -1,6 +1,6 @@
 """The public names of one-sided communication."""
 
-from mpiaio.rma.constants import (
+from mpiaio.constants import (
     LOCK_EXCLUSIVE,
     LOCK_SHARED,
     MODE_NOCHECK,

@@ -7,6 +7,12 @@ from mpiaio import errors
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm.intracomm import COMM_SELF, Intracomm
+from mpiaio.constants import (
+    WIN_FLAVOR_ALLOCATE,
+    WIN_FLAVOR_CREATE,
+    WIN_FLAVOR_DYNAMIC,
+    WIN_FLAVOR_SHARED,
+)
 from mpiaio.datatypes.sentinels import BOTTOM
 from mpiaio.datatypes.specs import Bottom, Buffer
 from mpiaio.engine.operation import Operation
@@ -14,12 +20,6 @@ from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.requests.request import Request, request_of
-from mpiaio.rma.constants import (
-    WIN_FLAVOR_ALLOCATE,
-    WIN_FLAVOR_CREATE,
-    WIN_FLAVOR_DYNAMIC,
-    WIN_FLAVOR_SHARED,
-)
 from mpiaio.rma.state import WinBase, WinState
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import Any, Final, NamedTuple
 from mpiaio import errors
 from mpiaio.collectives.agreement import agree
 from mpiaio.collectives.team import Team
+from mpiaio.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
 from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
 from mpiaio.engine.channel import Channel
 from mpiaio.rma import capacity, node_memory
-from mpiaio.rma.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
 from mpiaio.rma.control import Control, control_size
 from mpiaio.rma.node_memory import Letterbox, NodeMemory
 from mpiaio.rma.remote import RemoteTarget

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Final, Self
 
-from mpiaio import errors
+from mpiaio import constants, errors
 from mpiaio.comm.group import Group
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.exposure import expose
@@ -15,7 +15,6 @@ from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.errhandler import Errhandling
 from mpiaio.objects.hints import Hinted
 from mpiaio.requests.request import Request, request_of
-from mpiaio.rma import constants
 from mpiaio.rma.accesses import Accesses
 from mpiaio.rma.constructors import Constructors
 from mpiaio.rma.exporter import Exporter
@@ -66,7 +65,7 @@ class Win(
 
     def _dispose(self) -> None:
         if self._state.window is NO_WINDOW:  # it was freed through another handle
-            self._state = self._null
+            self._make_null()
         else:
             self.Free()
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import index
 from typing import Final
 
-from mpiaio import errors
+from mpiaio import constants, errors
 from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.group import GroupState
@@ -16,7 +16,7 @@ from mpiaio.engine import failures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.progress import poll
-from mpiaio.rma import constants, faults, protocol
+from mpiaio.rma import faults, protocol
 from mpiaio.rma.attachments import Attachments
 from mpiaio.rma.desk import LockDesk
 from mpiaio.rma.locks import Hold
@@ -26,7 +26,7 @@ from mpiaio.rma.router import Router
 from mpiaio.rma.server import Server
 from mpiaio.rma.target import Target
 
-_ASSERTIONS: Final = sum(value for name, value in vars(constants).items() if "MODE_" in name)
+_ASSERTIONS: Final = sum(value for name, value in vars(constants).items() if "MODE_NO" in name)
 _MOST_LINKS_IN_ADVANCE: Final = 64
 _NOTHING: Final = Block(0)
 

@@ -131,8 +131,8 @@ def test_mpi4pys_own_python_parts_run(start, script):
         assert inter.allgather(world.rank) == ([0] if side else [1, 2])
         assert inter.bcast("x", 0 if side else MPI.ROOT) == ("x" if side else None)
         assert dtlib.from_numpy_dtype(numpy.dtype("i4,f8")).size == 12
-        assert MPI._sizeof(MPI.Comm) == 8
-        assert ctypes.c_uint64.from_address(MPI._addressof(inter)).value == MPI._handleof(inter)
+        assert MPI._sizeof(MPI.Comm) == 4
+        assert ctypes.c_uint32.from_address(MPI._addressof(inter)).value == MPI._handleof(inter)
         with MPICommExecutor() as pool:
             if pool is not None:
                 print(sum(pool.map(abs, range(-4, 0))), flush=True)

@@ -1,13 +1,15 @@
 """Handles, their integers, info objects, attributes and error codes."""
 
 import copy
+import ctypes
 import gc
 import pickle
+import threading
 
 import pytest
 
 from mpiaio import MPI
-from mpiaio.objects.integers import IntegerTable
+from mpiaio.objects.handle_table import HandleTable
 
 
 def error_class(call, *args):
@@ -58,13 +60,59 @@ def test_an_integer_keeps_its_object_until_that_is_freed():
     assert error_class(MPI.Comm.f2py, integer) == MPI.ERR_COMM
 
 
+def c_handle(obj):
+    """What an extension that was compiled against mpi4py reads."""
+    return ctypes.c_int.from_address(id(obj) + object.__basicsize__).value
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_the_c_handle_is_in_the_object_from_its_creation_to_its_end():
+    for obj in (*created_objects(), MPI.Win.Allocate(8)):
+        cls, handle = type(obj), c_handle(obj)
+        null = c_handle(cls())
+        assert handle >> 26 & 0x3F == 0x20 | null >> 26  # allocated, and of the kind of its null
+        assert cls.f2py(handle) == cls.fromhandle(handle % 2**32) == obj
+        assert c_handle(cls(obj)) == obj.py2f() == handle
+        obj.free()
+        assert c_handle(obj) == obj.py2f() == null
+    assert error_class(MPI.Comm.f2py, 2**32 + MPI.COMM_WORLD.handle) == MPI.ERR_COMM
+
+
+def test_a_handle_is_reused_once_no_python_object_has_it():
+    info = MPI.Info.Create()
+    alias, handle = MPI.Info(info), info.py2f()
+    info.Free()
+    assert error_class(MPI.Info.f2py, handle) == MPI.ERR_INFO
+    other = MPI.Info.Create()
+    assert c_handle(other) != handle == c_handle(alias)
+    del alias
+    assert {c_handle(MPI.Info.Create()) for _ in range(100)} == {handle}  # dropped, never freed
+
+
+def test_threads_get_distinct_handles():
+    made = []
+
+    def make():
+        for _ in range(2000):
+            MPI.Info.Create()
+            made.append(MPI.Info.Create())
+
+    threads = [threading.Thread(target=make) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(made) == 8000
+    assert all(MPI.Info.f2py(c_handle(info)) == info for info in made)
+
+
 def test_a_table_sweeps_only_spent_entries():
-    table = IntegerTable(MPI.ERR_REQUEST, is_spent=lambda identity: not identity)
+    table = HandleTable(MPI.ERR_REQUEST, is_spent=lambda identity: not identity)
     live = ["pending"]
-    integer = table.integer_of(live)
-    spent = [table.integer_of([]) for _ in range(2000)]
-    assert table.identity_of(integer) is live
-    assert error_class(table.identity_of, spent[0]) == MPI.ERR_REQUEST
+    integer = table.pin(live)
+    spent = {table.pin([]) for _ in range(2000)}
+    assert table.state_of(integer) is live
+    assert len(spent) < 500
 
 
 @pytest.mark.mpiaio(ranks=2)

@@ -1,7 +1,6 @@
 """The public names of ports and of the name service."""
 
 from mpiaio.comm.dynamic.functions import (
-    MAX_PORT_NAME,
     Close_port,
     Iclose_port,
     Ilookup_name,
@@ -12,6 +11,7 @@ from mpiaio.comm.dynamic.functions import (
     Publish_name,
     Unpublish_name,
 )
+from mpiaio.constants import MAX_PORT_NAME
 
 __all__ = [
     "MAX_PORT_NAME",

@@ -47,7 +47,7 @@ class OtherJobs(CommBase, Attributes[CommState]):
         """
         running_job()
         if _parent._state.team is NULL_TEAM:  # another handle has freed it
-            _parent._state = cls._null
+            _parent._make_null()
         return _parent
 
     def _disconnect(self) -> Operation[None]:

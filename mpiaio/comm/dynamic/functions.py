@@ -1,7 +1,5 @@
 """Opening ports, and giving them names."""
 
-from typing import Final
-
 from mpiaio.comm.dynamic.arguments import port_of, running_job, timeout_of
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.progress import block
@@ -10,8 +8,6 @@ from mpiaio.objects.text import text_of
 from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
-
-MAX_PORT_NAME: Final = 1024
 
 
 def Open_port(info: Info = INFO_NULL) -> str:

@@ -1,0 +1,3 @@
+cdef class HandleBase:
+    cdef public int _handle
+    cdef unsigned _flags
