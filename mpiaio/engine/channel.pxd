@@ -9,6 +9,7 @@ cdef class Channel:
     cdef readonly uint64_t id
     cdef readonly int rank
     cdef readonly tuple peers
+    cdef readonly bint observed  # whether `message_hooks` see its messages
     cdef public bint suspect  # a receive from ANY_SOURCE needs a closer look
     cdef public object pending_error  # for the next collective to raise
     cdef object __weakref__
@@ -21,3 +22,4 @@ cdef class Channel:
     cdef Receive new_receive(self, int mode, int64_t source, int64_t tag)
     cdef bint recv_at_once(self, Region region, int source, int tag, uint64_t signature) except -1
     cdef Operation post(self, Receive receive)
+    cdef Operation post_observed(self, Receive receive)

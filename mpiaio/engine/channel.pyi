@@ -11,6 +11,9 @@ STANDARD: int
 SYNCHRONOUS: int
 URGENT: int  # for a service: the receiver acts on it even while its program is away
 
+# The tools that observed channels call: see `MessageHook` in profiling/message_hooks.py.
+message_hooks: list[Any]
+
 class Channel:
     """One matching context. Cheap to make, and nothing needs to free it.
 
@@ -22,10 +25,13 @@ class Channel:
     id: int
     rank: int
     peers: tuple[Endpoint, ...]
+    observed: bool
     suspect: bool
     pending_error: BaseException | None
 
-    def __init__(self, id: int, rank: int, peers: Sequence[Endpoint]) -> None: ...
+    def __init__(
+        self, id: int, rank: int, peers: Sequence[Endpoint], observed: bool = False
+    ) -> None: ...
     def send(
         self, buf: object, dest: int, tag: int, mode: int = ..., signature: int = 0
     ) -> Operation[None]: ...

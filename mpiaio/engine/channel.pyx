@@ -31,6 +31,8 @@ cdef enum:
 
 STANDARD, SYNCHRONOUS, URGENT = 0, SYNCHRONOUS_MODE, URGENT_MODE
 
+message_hooks = []
+
 
 cdef Operation from_nobody(bint gives_status):
     cdef Operation operation = Operation.__new__(Operation)
@@ -39,8 +41,8 @@ cdef Operation from_nobody(bint gives_status):
 
 
 cdef class Channel:
-    def __init__(self, uint64_t id, int rank, peers):
-        self.id, self.rank, self.peers = id, rank, tuple(peers)
+    def __init__(self, uint64_t id, int rank, peers, bint observed=False):
+        self.id, self.rank, self.peers, self.observed = id, rank, tuple(peers), observed
         self.suspect = True
 
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
@@ -65,6 +67,10 @@ cdef class Channel:
         cdef Endpoint peer = <Endpoint?>self.peers[dest]
         cdef Operation operation
         cdef Header header
+        if self.observed:
+            for hook in message_hooks:
+                if hook.synchronous:
+                    mode = SYNCHRONOUS_MODE
         header.context, header.source, header.tag = self.id, self.rank, tag
         header.signature, header.contents = signature, region.contents
         header.urgent = mode == URGENT_MODE
@@ -83,6 +89,9 @@ cdef class Channel:
         settle(False)
         if doorbell.work_left:
             depart()
+        if self.observed:
+            for hook in message_hooks:
+                hook.sent(self, region, dest, tag, operation)
         return operation
 
     def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
@@ -122,6 +131,15 @@ cdef class Channel:
             depart()
         return receive
 
+    cdef Operation post_observed(self, Receive receive):
+        if receive.region is not None:
+            for hook in message_hooks:
+                hook.receiving(receive.region)
+        self.post(receive)
+        for hook in message_hooks:
+            hook.posted(self, receive)
+        return receive
+
     cpdef Operation recv(self, buf, int64_t source, int64_t tag, uint64_t signature=0):
         self.check(source, tag, True)
         if source == PROC_NULL:
@@ -130,7 +148,7 @@ cdef class Channel:
         receive.region = region_of(buf, True)
         receive.signature = signature
         receive.gives_status = True
-        return self.post(receive)
+        return self.post_observed(receive) if self.observed else self.post(receive)
 
     cdef bint recv_at_once(self, Region region, int source, int tag, uint64_t signature) except -1:
         """The short cut of small collectives: take a message as it arrives, with no matching.
@@ -170,7 +188,7 @@ cdef class Channel:
             return from_nobody(False)
         cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, source, tag)
         receive.signature = signature
-        return self.post(receive)
+        return self.post_observed(receive) if self.observed else self.post(receive)
 
     def recv_object(self, int64_t source, int64_t tag):
         cdef Operation receive = self.recv_payload(source, tag)
@@ -205,7 +223,7 @@ cdef class Channel:
         receive.message = message
         if region is not None:
             receive.region, receive.gives_status = region, True
-        return self.post(receive)
+        return self.post_observed(receive) if self.observed else self.post(receive)
 
     def probe(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)
