@@ -34,3 +34,4 @@ nav:
   - Inside:
       - performance.md
       - architecture.md
+      - design/public-calls.md

@@ -1,12 +1,12 @@
 """What the handles of one communicator share."""
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic.ties import Tie, tie_of
-from mpiaio.engine.channel import NULL_CHANNEL, Channel
+from mpiaio.engine.channel import NULL_CHANNEL, Channel, message_hooks
 from mpiaio.objects.handle import Handle
 
 if TYPE_CHECKING:
@@ -52,8 +52,6 @@ class CommState:
         "topology",
     )
 
-    channel_class: ClassVar[type[Channel]] = Channel  # see profiling/taps.py
-
     def __init__(self, name: str = "") -> None:
         self.channel: Channel = NULL_CHANNEL
         self.team = NULL_TEAM
@@ -73,7 +71,7 @@ class CommState:
     def open(self, team: Team) -> None:
         self.team = team
         peers = team.local if team.remote is None else team.remote
-        self.channel = self.channel_class(team.id, team.rank, peers)
+        self.channel = Channel(team.id, team.rank, peers, observed=bool(message_hooks))
         self.tie = tie_of(team, self.channel)
 
     def close(self) -> None:

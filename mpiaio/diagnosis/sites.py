@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
-_WRAPPING = ("mpiaio.profiling.wrappers", "mpiaio.objects.errhandler")
+_WRAPPERS = "mpiaio.profiling.wrappers"
 
 
 class Site(NamedTuple):
@@ -43,7 +43,7 @@ def current_call(innermost: FrameType) -> tuple[FrameType | None, FrameType | No
     for depth, frame in enumerate(frames):
         if not is_library(frame):
             return call, frame
-        if frame.f_globals["__name__"] in _WRAPPING:
+        if frame.f_globals["__name__"] == _WRAPPERS:
             # The wrappers' own frames lie between the real call and the one that dispatched it.
             outer = frames[depth:]
             dispatch = (i for i, f in enumerate(outer) if is_library(f) and _dispatches(f))

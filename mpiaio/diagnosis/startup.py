@@ -45,7 +45,7 @@ def install_named_wrappers() -> None:
 
 
 def _record(recorder: "Recorder") -> None:
-    from mpiaio.profiling.outlets import ToFile, ToLauncher
+    from mpiaio.profiling.sinks import FileSink, LauncherSink
 
     # Taken out, so that this process's children do not write over its trace.
     trace, profile = os.environ.pop("MPIAIO_TRACE", None), _is_on("MPIAIO_PROFILE")
@@ -53,10 +53,10 @@ def _record(recorder: "Recorder") -> None:
     job = process.job()
     if isinstance(job, LaunchedJob):
         if request := os.environ.get("MPIAIO_RECORDING"):
-            recorder.begin(ToLauncher(job, request))
+            recorder.begin(LauncherSink(job, request))
     elif trace or profile:
         try:
-            recorder.begin(ToFile(job, trace, profile))
+            recorder.begin(FileSink(job, trace, profile))
         except Refusal as refusal:
             raise errors.MPIError(errors.ERR_OTHER, str(refusal)) from None
 

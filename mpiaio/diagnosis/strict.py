@@ -12,14 +12,14 @@ from typing import Any
 from mpiaio import errors
 from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.datatypes.region import Region
-from mpiaio.diagnosis.footprints import Footprint, Footprints, checksum
+from mpiaio.diagnosis.extents import Extent, ExtentIndex, checksum
 from mpiaio.diagnosis.last_sends import LastSends
-from mpiaio.engine.channel import Channel
+from mpiaio.engine.channel import Channel, message_hooks
 from mpiaio.engine.operation import Operation
-from mpiaio.objects import interception
-from mpiaio.profiling import taps, wrappers
+from mpiaio.profiling import wrappers
 from mpiaio.profiling.buffers import region_among
-from mpiaio.profiling.wrappers import Call
+from mpiaio.profiling.message_hooks import MessageHook
+from mpiaio.profiling.wrappers import Call, Implementation
 from mpiaio.requests.request import Request
 from mpiaio.requests.ticket import Ticket
 from mpiaio.runtime import process
@@ -28,7 +28,7 @@ MOST_PROBLEMS = 20
 _COMPLETING = ("flush", "unlock")  # these free the buffers of a window's requests too
 
 
-class _Flight:
+class _RequestRecord:
     """What one call has begun: a request, with the buffers that it reads and writes."""
 
     def __init__(self, call: Call) -> None:
@@ -38,17 +38,17 @@ class _Flight:
         self.operation: Operation[Any] | None = None
         self.sends: list[Operation[Any]] = []
         self.sources: list[tuple[Region, int]] = []  # each with its checksum
-        self.targets: list[Footprint] = []
+        self.targets: list[Extent] = []
 
     @property
-    def is_over(self) -> bool:
+    def has_ended(self) -> bool:
         """Whether the program knows that it is complete, or has given it up."""
         ticket, operation = self.ticket, self.operation
         if ticket is None or operation is None:
             return False
         if not ticket.active or ticket.retracted or ticket.operation is not operation:
             return True
-        return operation.done and ticket.waiters is not None  # as a future
+        return operation.done and ticket.waiters is not None  # it is awaited as a future
 
     def modification(self) -> errors.MPIError | None:
         if all(checksum(region) == before for region, before in self.sources):
@@ -58,43 +58,49 @@ class _Flight:
         return errors.MPIError(errors.ERR_BUFFER, f"strict: {detail}")
 
     def fail_if_modified(self) -> None:
-        """For a complete request that is used as a future, whose error is read later."""
+        """Fail a complete request if its send buffer was modified.
+
+        A request that is used as a future ends in no call that could raise, so the error must be
+        the operation's own.
+        """
         ticket, operation = self.ticket, self.operation
         if ticket is None or operation is None or not operation.done or operation.error is not None:
             return
         if (error := self.modification()) is not None:
-            self.operation = Operation()  # all requests that complete at their call share one
+            self.operation = Operation()  # a new one: sends that complete at once share theirs
             self.operation.fail(error)
             ticket.begin(self.operation)
 
 
-class Strict(taps.Tap):
+class Strict(MessageHook):
+    """A wrapper and a message hook, which keeps a record of each request until it has ended."""
+
     synchronous = True
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._forget()
-        taps.add(self)
+        message_hooks.append(self)
         wrappers.install(self, pausable=False)
-        interception.install(self._cover_future)
+        wrappers.future_hooks.update(done=self._done, exception=self._exception)
         process.on_world(self._forget)  # a forked child has none of its parent's requests
         process.on_finalize(self._finalize)
 
     def _forget(self) -> None:
-        self._beginning: dict[Call, list[_Flight]] = {}
-        self._flights: dict[Ticket, _Flight] = {}
-        self._targets: Footprints[_Flight] = Footprints()
-        self._sweep_at = 64
+        self._open_calls: dict[Call, list[_RequestRecord]] = {}
+        self._records: dict[Ticket, _RequestRecord] = {}
+        self._targets: ExtentIndex[_RequestRecord] = ExtentIndex()
+        self._scan_at = 64
         self._sends = LastSends()
 
     def __call__(self, call: Call) -> Any:
         if call.owner == "Request":
-            return self._ending(call)
-        begun = self._beginning[call] = []
+            return self._complete_call(call)
+        begun = self._open_calls[call] = []
         try:
             self._note_arguments(call)
             result = call.proceed()
-            self._adopt(call, call.started(result), begun)
+            self._attach_requests(call, call.started(result), begun)
             if call.owner == "Win" and call.name.lower().lstrip("i").startswith(_COMPLETING):
                 self._release_accesses(call.args[0])
             return result
@@ -103,12 +109,15 @@ class Strict(taps.Tap):
                 error, [s for f in begun for s in f.sends]
             ) from error.__cause__
         finally:
-            for flight in self._beginning.pop(call, ()):
-                if flight.ticket is None:
-                    self._release(flight)
+            for record in self._open_calls.pop(call, ()):
+                if record.ticket is None:
+                    self._release(record)
 
     def _note_arguments(self, call: Call) -> None:
-        """The buffers of nonblocking calls that no tap sees, where this rank surely uses them."""
+        """Record the buffers of a nonblocking collective, RMA or file call.
+
+        Message hooks do not see those. A buffer that this rank might ignore is left out.
+        """
         name = call.name
         if not name.startswith(("I", "R")) or "recv" in name.lower() or "send" in name:
             return
@@ -128,165 +137,159 @@ class Strict(taps.Tap):
             written = "" if name in ("Igather", "Igatherv", "Ireduce", "Iexscan") else "recvbuf"
         source, target = region_among(call, read), region_among(call, written)
         if source is not None or target is not None:
-            flight = self._flight_of(call)
+            record = self._record_of(call)
             if source is not None:
-                flight.sources.append((source, checksum(source)))
+                record.sources.append((source, checksum(source)))
             if target is not None:
-                self._claim(flight, target)
+                self._claim(record, target)
 
-    def _flight_of(self, call: Call) -> _Flight:
-        """Each message of a Startall has a request of its own."""
-        begun = self._beginning.get(call, [])
+    def _record_of(self, call: Call) -> _RequestRecord:
+        """The record for a call's next buffer. `Startall` needs a new one for each message."""
+        begun = self._open_calls.get(call, [])
         if not begun or call.name == "Startall":
-            begun.append(_Flight(call))
+            begun.append(_RequestRecord(call))
         return begun[-1]
 
     def sent(
         self, channel: Channel, region: Region, dest: int, tag: int, send: Operation[Any]
     ) -> None:
         if call := wrappers.current_call():
-            flight = self._flight_of(call)
-            flight.operation = send
-            flight.sends.append(send)
-            self._sends.add(send, channel, dest, tag, flight.origin)
+            record = self._record_of(call)
+            record.operation = send
+            record.sends.append(send)
+            self._sends.add(send, channel, dest, tag, record.origin)
             if call.name.startswith(("I", "Start")):  # an object's snapshot cannot change
-                flight.sources.append((region, checksum(region)))
+                record.sources.append((region, checksum(region)))
 
     def receiving(self, region: Region) -> None:
         if call := wrappers.current_call():
-            self._claim(self._flight_of(call), region)
+            self._claim(self._record_of(call), region)
 
     def posted(self, channel: Channel, receive: Operation[Any]) -> None:
-        if (call := wrappers.current_call()) and (begun := self._beginning.get(call)):
+        if (call := wrappers.current_call()) and (begun := self._open_calls.get(call)):
             begun[-1].operation = receive
 
-    def _claim(self, flight: _Flight, region: Region) -> None:
+    def _claim(self, record: _RequestRecord, region: Region) -> None:
         if not region.nbytes:
             return
-        footprint = Footprint(region)
+        extent = Extent(region)
         with self._lock:
-            for held, holder in self._targets.near(footprint):
-                if holder.is_over:
+            for held, holder in self._targets.near(extent):
+                if holder.has_ended:
                     self._release(holder)
-                elif held.overlaps(footprint):
-                    detail = f"the buffer of {flight.origin} overlaps that of {holder.origin}"
+                elif held.overlaps(extent):
+                    detail = f"the buffer of {record.origin} overlaps that of {holder.origin}"
                     detail = f"strict: overlapping receives: {detail}, which is still in flight"
                     raise errors.MPIError(errors.ERR_BUFFER, detail)
-            self._targets.add(footprint, flight)
-            flight.targets.append(footprint)
+            self._targets.add(extent, record)
+            record.targets.append(extent)
 
-    def _adopt(self, call: Call, requests: list[Request[Any]], begun: list[_Flight]) -> None:
-        by_operation = {flight.operation: flight for flight in begun}
+    def _attach_requests(
+        self, call: Call, requests: list[Request[Any]], begun: list[_RequestRecord]
+    ) -> None:
+        by_operation = {record.operation: record for record in begun}
         for request in requests:
             ticket = request._state
             if call.name == "Startall":
-                flight = by_operation.get(ticket.operation) or _Flight(call)
+                record = by_operation.get(ticket.operation) or _RequestRecord(call)
             else:
-                flight = begun[0] if begun else _Flight(call)
-            flight.ticket, flight.operation = ticket, ticket.operation
+                record = begun[0] if begun else _RequestRecord(call)
+            record.ticket, record.operation = ticket, ticket.operation
             with self._lock:
-                if earlier := self._flights.get(ticket):
+                if earlier := self._records.get(ticket):
                     self._release(earlier)
-                self._flights[ticket] = flight
-                if len(self._flights) >= self._sweep_at:
-                    self._sweep()
-            if flight.operation is not None and not flight.operation.done:
-                flight.operation.notify(partial(self._landed, flight))
+                self._records[ticket] = record
+                if len(self._records) >= self._scan_at:
+                    self._release_ended()
+            if record.operation is not None and not record.operation.done:
+                record.operation.notify(partial(self._on_completion, record))
 
-    def _landed(self, flight: _Flight, operation: Operation[Any]) -> None:
-        """Those who await it as a future make no call that could raise: they read its error."""
+    def _on_completion(self, record: _RequestRecord, operation: Operation[Any]) -> None:
+        """Store a violation as the operation's error, so that an awaiting task gets it too."""
         if operation.error is None:
-            operation.error = flight.modification()
+            operation.error = record.modification()
         elif isinstance(operation.error, errors.MPIError):
-            operation.error = self._sends.explain(operation.error, flight.sends)
-        if flight.is_over:
-            self._release(flight)
+            operation.error = self._sends.explain(operation.error, record.sends)
+        if record.has_ended:
+            self._release(record)
 
-    def _ending(self, call: Call) -> Any:
+    def _complete_call(self, call: Call) -> Any:
+        """Run a wait, a test or an await, and check the send buffers of the requests it ends."""
         given = (
             call.args[0] if isinstance(call.args[0], Request) else call.arguments.get("requests")
         )
         requests = given if isinstance(given, Collection) else [given]
-        found = (self._flights.get(each._state) for each in requests if isinstance(each, Request))
-        flights = [flight for flight in found if flight is not None and not flight.is_over]
+        found = (self._records.get(each._state) for each in requests if isinstance(each, Request))
+        records = [record for record in found if record is not None and not record.has_ended]
         if call.name == "await":
-            for flight in flights:
-                flight.fail_if_modified()
-                call.on_completion(partial(self._awaited, flight))
+            for record in records:
+                record.fail_if_modified()
+                call.on_completion(partial(self._awaited, record))
             return call.proceed()
         result = call.proceed()
         only_looks = call.name.lower().startswith("get_status")
         faults = []
-        for flight in flights:
-            if flight.operation and flight.operation.done and (flight.is_over or only_looks):
-                faults.append(flight.modification())
-                self._release(flight, keep_request=only_looks)
+        for record in records:
+            if record.operation and record.operation.done and (record.has_ended or only_looks):
+                faults.append(record.modification())
+                self._release(record, keep_request=only_looks)
         if fault := next((fault for fault in faults if fault is not None), None):
             raise fault
         return result
 
-    def _cover_future(self, name: str, real: interception.Call) -> interception.Call:
-        """A future's methods are no MPI calls, but `done` too shows that a buffer is free.
+    def _done(self, real: Implementation, request: Request[Any]) -> bool:
+        """A true `request.done()` tells the program that the buffers are free, as `Test` does."""
+        is_done: bool = real(request)
+        record = self._records.get(request._state) if is_done else None
+        if record and not record.has_ended and not request._state.pending:
+            record.fail_if_modified()
+            self._release(record, keep_request=True)
+        return is_done
 
-        From Python 3.12 on, `gather` may wait for a complete request by `exception` alone.
-        """
-
-        def done(request: Request[Any]) -> bool:
-            is_done: bool = real(request)
-            flight = self._flights.get(request._state) if is_done else None
-            if flight and not flight.is_over and not request._state.pending:
-                flight.fail_if_modified()
-                self._release(flight, keep_request=True)
-            return is_done
-
-        def exception(request: Request[Any]) -> BaseException | None:
-            flight = self._flights.get(request._state)
-            if flight and not flight.is_over:
-                flight.fail_if_modified()
-            error: BaseException | None = real(request)
-            if flight:
-                self._release(flight)
-            return error
-
-        covers: dict[str, interception.Call] = {
-            "Request.done": done,
-            "Request.exception": exception,
-        }
-        return covers.get(name, real)
+    def _exception(self, real: Implementation, request: Request[Any]) -> BaseException | None:
+        """From Python 3.12 on, `gather` may end a complete request by `exception()` alone."""
+        record = self._records.get(request._state)
+        if record and not record.has_ended:
+            record.fail_if_modified()
+        error: BaseException | None = real(request)
+        if record:
+            self._release(record)
+        return error
 
     def _release_accesses(self, window: object) -> None:
-        for flight in list(self._flights.values()):
-            if flight.window == window:
-                self._release(flight, keep_request=True)
+        for record in list(self._records.values()):
+            if record.window == window:
+                self._release(record, keep_request=True)
 
-    def _awaited(self, flight: _Flight, call: Call) -> None:
-        if flight.is_over:
-            self._release(flight)
+    def _awaited(self, record: _RequestRecord, call: Call) -> None:
+        if record.has_ended:
+            self._release(record)
 
-    def _release(self, flight: _Flight, keep_request: bool = False) -> None:
+    def _release(self, record: _RequestRecord, keep_request: bool = False) -> None:
         with self._lock:
-            flight.sources = []
-            while flight.targets:
-                self._targets.remove(flight.targets.pop())
-            ticket = flight.ticket
-            if ticket is not None and not keep_request and self._flights.get(ticket) is flight:
-                del self._flights[ticket]
+            record.sources = []
+            while record.targets:
+                self._targets.remove(record.targets.pop())
+            ticket = record.ticket
+            if ticket is not None and not keep_request and self._records.get(ticket) is record:
+                del self._records[ticket]
 
-    def _sweep(self) -> None:
-        for flight in list(self._flights.values()):
-            if flight.is_over:
-                self._release(flight)
-        self._sweep_at = 2 * len(self._flights) + 64
+    def _release_ended(self) -> None:
+        """Drop the records of requests that ended unseen. It runs when their number doubles."""
+        for record in list(self._records.values()):
+            if record.has_ended:
+                self._release(record)
+        self._scan_at = 2 * len(self._records) + 64
 
     def _finalize(self) -> None:
         if process.has_failed():
             return
-        self._sweep()
-        unfinished = list(self._flights.values())
+        self._release_ended()
+        unfinished = list(self._records.values())
         problems = []
-        for flight in unfinished:
-            problems.append(f"unfinished request: {flight.origin} was never waited for")
-            problems += filter(None, map(self._sends.take_unmatched, flight.sends))
+        for record in unfinished:
+            problems.append(f"unfinished request: {record.origin} was never waited for")
+            problems += filter(None, map(self._sends.take_unmatched, record.sends))
         if not problems:
             problems = self._sends.never_received()
         if problems:

@@ -6,8 +6,8 @@ import time
 from typing import Final
 
 from mpiaio import __version__, errors
-from mpiaio.objects import interception
 from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.public_calls import hooks
 
 VERSION: Final = 4
 SUBVERSION: Final = 1
@@ -64,4 +64,4 @@ def Pcontrol(level: int) -> None:
     if not 0 <= operator.index(level) <= 2:
         raise errors.MPIError(errors.ERR_ARG, f"profiling level {level} is not 0, 1 or 2")
     if level != 2:
-        interception.paused = not level
+        hooks.paused = not level

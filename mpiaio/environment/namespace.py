@@ -3,14 +3,17 @@
 from typing import Any
 
 from mpiaio.errors import MPIError
-from mpiaio.objects import interception
+from mpiaio.objects.public_calls import define_public_calls
+
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE: a compiled class
 
 
 def publish(namespace: dict[str, Any]) -> None:
-    """Adopt the namespace's classes, and open its calls to wrappers. It can be called again."""
+    """Adopt the namespace's classes, and give its calls their common entry and exit."""
     MPIError.__name__ = MPIError.__qualname__ = "Exception"
     for value in namespace.values():
+        is_mutable_class = isinstance(value, type) and not value.__flags__ & _IMMUTABLE_TYPE
         # Tracebacks show this name, and pickle finds constants such as `MPI.SUM` through it.
-        if interception.is_mutable_class(value) and value.__module__.startswith("mpiaio."):
+        if is_mutable_class and value.__module__.startswith("mpiaio."):
             value.__module__ = namespace["__name__"]
-    interception.register(namespace)
+    define_public_calls(namespace)

@@ -1,14 +1,14 @@
-"""Error handlers. Calls just raise: a wrapper, installed on first need, runs the handlers."""
+"""Error handlers. The library just raises: the exit from a public call runs the handler."""
 
-import functools
 import operator
 import sys
 from collections.abc import Callable, Generator
+from types import FrameType
 from typing import Any, ClassVar, Final, NoReturn, Protocol, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio.objects import interception
 from mpiaio.objects.handle import Handle
+from mpiaio.objects.public_calls import PublicCall, hooks
 
 
 class Handler:
@@ -68,10 +68,10 @@ def first_handler(inherited: Handler | None = ERRORS_ARE_FATAL._state) -> Handle
 
 
 def _armed(handler: Handler | None) -> Handler | None:
-    """A handler as a state holds it: None is `ERRORS_RETURN`, which needs no wrapper."""
+    """A handler as a state holds it: None is `ERRORS_RETURN`, which needs no hooks."""
     if handler is None or handler is ERRORS_RETURN._state:
         return None
-    _install_wrapper()
+    hooks.on_result, hooks.on_error = _on_result, _on_error
     return handler
 
 
@@ -146,44 +146,45 @@ class Errhandling(Handle[S]):
         self._run_errhandler(errors.MPIError(operator.index(errorcode)))
 
 
-@functools.cache
-def _install_wrapper() -> None:
-    interception.install(_with_handlers)
+def _on_error(error: errors.MPIError, caller: FrameType | None, arguments: tuple[Any, ...]) -> None:
+    if not _is_inner_call(caller):
+        _handle(error, arguments)
 
 
-def _with_handlers(name: str, call: interception.Call) -> interception.Call:
-    def calling(*args: Any, **kwargs: Any) -> Any:
+def _is_inner_call(caller: FrameType | None) -> bool:
+    """Whether the library made the failed call as a step of another.
+
+    The error is then left for the program's own call, whose object may be a different one. A
+    special method, such as `__exit__`, has no exit of its own, so its steps count as the program's.
+    """
+    outermost = None
+    while caller is not None and str(caller.f_globals.get("__name__")).startswith("mpiaio."):
+        outermost, caller = caller, caller.f_back
+    return outermost is not None and not outermost.f_code.co_name.startswith("__")
+
+
+def _on_result(call: PublicCall, subject: Any, result: Any) -> Any:
+    """Prepare for the errors that reach the program later, through a request."""
+    if call.name == "__await__":
+        return _awaiting(subject, result)
+    if call.name == "exception" and isinstance(result, errors.MPIError):
         try:
-            result = call(*args, **kwargs)
-        except errors.MPIError as error:
-            _handle(error, (*args, *kwargs.values()))
-            raise
-        if _is_request(result) and args and isinstance(args[0], Errhandling):
-            result._origin = args[0]._wrap(args[0]._state)  # a handle that `Free` leaves alone
-        return result
+            _handle(result, (subject,))
+        except Exception as from_handler:
+            return from_handler  # `asyncio.gather` reads errors here, and would hang if it raised
+    elif isinstance(subject, Errhandling):
+        request = result[-1] if type(result) is tuple and result else result  # as from `Idup`
+        if _is_request(request) and request._origin is None:
+            request._origin = subject._wrap(subject._state)  # a handle that `Free` leaves alone
+    return result
 
-    def awaiting(request: object) -> Generator[Any, None, Any]:
-        try:
-            return (yield from call(request))
-        except errors.MPIError as error:
-            _handle(error, (request,))
-            raise
 
-    def exception(request: object) -> Any:
-        """How `asyncio.gather` reads an error. It would hang if this raised."""
-        error = call(request)
-        if isinstance(error, errors.MPIError):
-            try:
-                _handle(error, (request,))
-            except Exception as from_handler:
-                return from_handler
-        return error
-
-    special: dict[str, interception.Call] = {
-        "Request.__await__": awaiting,
-        "Request.exception": exception,
-    }
-    return special.get(name, calling)
+def _awaiting(request: object, steps: Generator[Any, None, Any]) -> Generator[Any, None, Any]:
+    try:
+        return (yield from steps)
+    except errors.MPIError as error:
+        _handle(error, (request,))
+        raise
 
 
 def _is_request(value: object) -> bool:
@@ -191,7 +192,7 @@ def _is_request(value: object) -> bool:
 
 
 def _handle(error: errors.MPIError, arguments: tuple[Any, ...]) -> None:
-    # An error can pass the wrapper again: a failed request raises it whenever it is read.
+    # A failed request raises the same error whenever it is read, but its handler runs once.
     if not error.handled:
         error.handled = True
         owner = _owner(error, arguments)

@@ -1,4 +1,4 @@
-"""The buffers among a call's arguments, for the calls that no tap sees."""
+"""The buffers among a call's arguments, for the calls that message hooks do not see."""
 
 from contextlib import suppress
 from typing import Any
@@ -16,13 +16,13 @@ def region_among(call: Call, parameter: str) -> Region | None:
     spec = call.arguments.get(parameter)
     has_vectors = call.name.removesuffix("_init").endswith(("gatherv", "catterv", "allv", "allw"))
     if not is_in_place(spec) and (is_bare(spec) or not has_vectors):
-        with suppress(Exception):  # it is for the call to refuse, or to ignore on this rank
+        with suppress(Exception):  # the call itself refuses a bad buffer, or ignores it here
             return region_of(spec, False)
     return None
 
 
 def payload_size(call: Call, result: object) -> int:
-    """The bytes that this rank gives to a collective, a window or a file, or else gets."""
+    """The bytes that this rank sends in a collective, RMA or file call, or else receives."""
     if call.name.endswith("_init") or "ttach" in call.name:
         return 0
     arguments = call.arguments
@@ -31,7 +31,7 @@ def payload_size(call: Call, result: object) -> int:
         if not is_in_place(spec):
             if (region := region_among(call, parameter)) is not None:
                 return region.nbytes
-            with suppress(Exception):  # with counts for each rank: the whole array
+            with suppress(Exception):  # a vector call's `[array, counts]`: take the whole array
                 return region_of(spec[0], False).nbytes  # type: ignore[index]
     if call.name.islower() and ("sendobj" in arguments or "obj" in arguments):
         given = arguments.get("sendobj", arguments.get("obj"))

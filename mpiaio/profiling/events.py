@@ -18,8 +18,9 @@ _COUNTERS = 1 << 14
 class MessageNumbers:
     """Gives a message the same id at both ends: the nth send with a tag meets the nth receive.
 
-    Tags share a fixed number of counters. If two that share one overtake each other, their
-    arrows are lost, but none is wrong.
+    To bound the memory, tags share a fixed number of counters. If messages whose tags share one
+    are received in another order than they were sent, their ids differ at the two ends. The trace
+    then lacks their arrows, but it shows no wrong one.
     """
 
     def __init__(self) -> None:
@@ -59,7 +60,9 @@ class Events:
         return int(self._thread.track)
 
     def take_await_track(self) -> int:
-        """Slices on one track must nest, and the awaits of several tasks do not."""
+        """A track for one await. The format requires that a track's slices nest, which the awaits
+        of several tasks on one thread do not.
+        """
         try:
             return heapq.heappop(self._free_await_tracks)
         except IndexError:

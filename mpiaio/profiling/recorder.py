@@ -11,13 +11,14 @@ from typing import Any
 from mpiaio.datatypes.region import Region
 from mpiaio.diagnosis.sites import Site
 from mpiaio.engine import background
-from mpiaio.engine.channel import Channel
+from mpiaio.engine.channel import Channel, message_hooks
 from mpiaio.engine.operation import Operation
-from mpiaio.objects import interception
-from mpiaio.profiling import taps, wrappers
+from mpiaio.objects.public_calls import hooks
+from mpiaio.profiling import wrappers
 from mpiaio.profiling.buffers import payload_size
 from mpiaio.profiling.events import ARRIVALS, Events, MessageNumbers
-from mpiaio.profiling.outlets import Outlet
+from mpiaio.profiling.message_hooks import MessageHook
+from mpiaio.profiling.sinks import TraceSink
 from mpiaio.profiling.wrappers import Call
 from mpiaio.requests import idleness
 from mpiaio.runtime import process
@@ -25,7 +26,9 @@ from mpiaio.runtime import process
 FLUSH_SECONDS = 0.05  # a rank that is killed loses no more than this
 BATCH = 1000
 LARGEST_BATCH = 10 * BATCH  # one call can make any number of events, but a message has a limit
-_MOVERS = ("Comm", "Intracomm", "Topocomm", "Win", "File")
+# The classes whose calls move data that no message hook sees: see buffers.py.
+_DATA_CLASSES = ("Comm", "Intracomm", "Topocomm", "Win", "File")
+# The profile lists these classes' calls without the class's name.
 _PLAIN_NAMES = ("", "Request", "Prequest", "Comm", "Intracomm", "Intercomm", "Topocomm")
 
 
@@ -51,33 +54,39 @@ def _is_point_to_point(name: str) -> bool:
     return "send" in name.lower() or "recv" in name.lower()
 
 
-class Recorder(taps.Tap):
-    """It stays installed while paused, so that both ends go on counting messages alike."""
+class Recorder(MessageHook):
+    """A wrapper and a message hook, which turns calls and messages into events and totals.
+
+    It counts messages even while `Pcontrol` has paused it. A message's id comes from that count
+    at both of its ends, so a rank that skipped some would pair later ones wrongly.
+    """
 
     def __init__(self) -> None:
-        self._outlet: Outlet | None = None
+        self._sink: TraceSink | None = None
         self._events: Events | None = None
         self._numbers = MessageNumbers()
         self._lock = threading.RLock()
         self._open: dict[Call, _Span] = {}
         self._totals: dict[str, list[float]] = defaultdict(lambda: [0, 0.0, 0])
-        self._inside = self._entered = self._begun = 0.0  # time with any call open
+        self._begun = 0.0  # when recording began
+        self._entered = 0.0  # when the number of open calls last rose from zero
+        self._inside = 0.0  # the seconds before that with any call open
         self._changed = True
-        taps.add(self)
+        message_hooks.append(self)
         wrappers.install(self, pausable=False)
 
-    def begin(self, outlet: Outlet) -> None:
+    def begin(self, sink: TraceSink) -> None:
         self._begun = time.monotonic()
-        if outlet.wants_events:
-            self._events = Events(self._begun - (time.time() - outlet.origin))
-        self._outlet = outlet
+        if sink.wants_events:
+            self._events = Events(self._begun - (time.time() - sink.origin))
+        self._sink = sink
         idleness.routine_timers.add(self._tick)
         process.on_finalize(self._close)
         os.register_at_fork(after_in_child=self._forget)
         self._tick()
 
     def __call__(self, call: Call) -> Any:
-        if self._outlet is None or interception.paused:
+        if self._sink is None or hooks.paused:
             return call.proceed()
         if call.name == "await":
             self._enter(call)
@@ -92,7 +101,7 @@ class Recorder(taps.Tap):
             self._leave(call)
             raise
         end = time.monotonic()
-        if call.owner in _MOVERS and not _is_point_to_point(call.name):
+        if call.owner in _DATA_CLASSES and not _is_point_to_point(call.name):
             self._count_bytes(span, payload_size(call, result))
         self._leave(call, end)
         if (events := self._events) and any(r._state.pending for r in call.started(result)):
@@ -119,8 +128,8 @@ class Recorder(taps.Tap):
         self._flush_full_batches()
 
     def _flush_full_batches(self) -> None:
-        while (outlet := self._outlet) and self._events and len(self._events.lines) >= BATCH:
-            outlet.wait_for_room()
+        while (sink := self._sink) and self._events and len(self._events.lines) >= BATCH:
+            sink.wait_for_room()
             self._flush()
 
     def _end(self, call: Call, end: float) -> None:
@@ -188,14 +197,14 @@ class Recorder(taps.Tap):
             self._changed = True
 
     def _tick(self) -> None:
-        if self._outlet is not None:
-            if self._changed and self._outlet.has_room():
+        if self._sink is not None:
+            if self._changed and self._sink.has_room():
                 self._flush()
             background.call_later(FLUSH_SECONDS, self._tick)
 
     def _flush(self, last: bool = False) -> None:
         with self._lock:
-            if self._outlet is None:
+            if self._sink is None:
                 return
             now, events = time.monotonic(), self._events
             totals, self._totals = self._totals, defaultdict(lambda: [0, 0.0, 0])
@@ -222,7 +231,7 @@ class Recorder(taps.Tap):
                 "inside": self._inside + (now - self._entered if self._open else 0),
                 "last": last,
             }
-            self._outlet.write(batch)
+            self._sink.write(batch)
 
     def _close(self) -> None:
         self._flush_full_batches()
@@ -230,8 +239,8 @@ class Recorder(taps.Tap):
             if (finalize := wrappers.current_call()) is not None:
                 self._end(finalize, time.monotonic())
             self._flush(last=True)
-            self._outlet = None
+            self._sink = None
 
     def _forget(self) -> None:
-        self._outlet = self._events = None
+        self._sink = self._events = None
         self._lock, self._open = threading.RLock(), {}

@@ -1,7 +1,6 @@
 """Wrappers that see the program's MPI calls, as PMPI's do in C."""
 
 import functools
-import sys
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -9,14 +8,16 @@ from types import FrameType
 from typing import Any
 
 from mpiaio.diagnosis.sites import Site, is_library, outwards, site_of
-from mpiaio.objects import errhandler, interception
-from mpiaio.requests.future import FutureProtocol
+from mpiaio.objects.public_calls import PublicCall, hooks
 from mpiaio.requests.request import Request
 
 Wrapper = Callable[["Call"], Any]
+Implementation = Callable[..., Any]
 
-# asyncio makes these calls, in order to await a request.
-_NOT_CALLS = {f"Request.{name}" for name in vars(FutureProtocol)}
+# A request's methods as a future. They are not MPI calls, so wrappers do not see them.
+_FUTURE_METHODS = frozenset(
+    {"cancel", "cancelled", "done", "exception", "get_loop", "remove_done_callback", "result"}
+)
 
 
 class _ThreadState(threading.local):
@@ -30,11 +31,14 @@ class _Layers:
     installed: tuple[tuple[Wrapper, bool], ...] = ()
     running: tuple[Wrapper, ...] = ()
     while_paused: tuple[Wrapper, ...] = ()
-    uncover: Callable[[], None] | None = None
 
 
 _thread = _ThreadState()
 _lock = threading.RLock()
+
+# For a tool that must see one of `_FUTURE_METHODS` all the same, by the method's name. While any
+# wrapper is installed, it is called in the method's place, with the real method and its arguments.
+future_hooks: dict[str, Implementation] = {}
 
 
 class Call:
@@ -70,7 +74,7 @@ class Call:
         self,
         owner: str,
         name: str,
-        real: interception.Call,
+        real: Implementation,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         site: Site,
@@ -140,7 +144,7 @@ class Call:
             raise
         finally:
             _thread.in_wrapper = False
-        if self.name == "await":  # without a result, it is a `_Waking` that completes it
+        if self.name == "await":  # `add_done_callback` gives None: its callback completes it
             return result and self._awaiting(result)
         requests = self.started(result)
         self._complete_after([r._state.operation for r in requests if r._state.operation])
@@ -172,8 +176,11 @@ class Call:
             _thread.in_wrapper = was_inside
 
 
-class _Waking:
-    """Stands in for asyncio's callback on a request. The await lasts as long as that is set."""
+class _AwaitCallback:
+    """Stands in for the callback through which `gather` or `wait` awaits a request.
+
+    For the wrappers, that await lasts until the callback is called or removed.
+    """
 
     def __init__(self, call: Call, callback: Callable[[Request[Any]], object]) -> None:
         self.call, self.__wrapped__ = call, callback
@@ -189,22 +196,21 @@ class _Waking:
             self.__wrapped__(request)
 
 
-def _ending_awaits(remove_done_callback: interception.Call) -> interception.Call:
-    """`asyncio.wait` gives up the requests that are still pending, maybe again and again."""
+def _remove_callback(real: Implementation, request: Request[Any], callback: object, /) -> Any:
+    """End an await that is given up, as `asyncio.wait` does with the requests still pending."""
+    before = [waiter.callback for waiter in list(request._state.waiters or ())]
+    if count := real(request, callback):
+        for stand_in in before:
+            if isinstance(stand_in, _AwaitCallback) and stand_in == callback:
+                stand_in.call._complete(None)
+    return count
 
-    def remove(request: Request[Any], callback: object, /) -> Any:
-        before = [waiter.callback for waiter in list(request._state.waiters or ())]
-        if count := remove_done_callback(request, callback):
-            for waking in before:
-                if isinstance(waking, _Waking) and waking == callback:
-                    waking.call._complete(None)
-        return count
 
-    return remove
+future_hooks["remove_done_callback"] = _remove_callback
 
 
 @functools.cache
-def _parameters(function: interception.Call) -> tuple[list[str], dict[str, Any]]:
+def _parameters(function: Implementation) -> tuple[list[str], dict[str, Any]]:
     import inspect
 
     parameters = inspect.signature(function).parameters.values()
@@ -217,10 +223,10 @@ def current_call() -> Call | None:
     return _thread.call
 
 
-def _gatherer(caller: FrameType | None) -> FrameType | None:
+def _awaiting_frame(caller: FrameType | None) -> FrameType | None:
     """The program's frame, if `gather`, `wait` or the like is about to await a request for it.
 
-    A task adds a callback too, but then the await has been seen already.
+    A task that awaits a request adds a callback too, but the wrappers have then seen `__await__`.
     """
     if caller is None or caller.f_globals.get("__name__") != "asyncio.tasks":
         return None
@@ -230,44 +236,35 @@ def _gatherer(caller: FrameType | None) -> FrameType | None:
     return next(outer, None)
 
 
-def _cover(qualified: str, real: interception.Call) -> interception.Call:
-    owner, _, name = qualified.rpartition(".")
+def dispatch(
+    public: PublicCall, caller: FrameType | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Run a public call through the wrappers, if it is the program's own and an MPI call."""
+    real, owner, name = public.function, public.owner, public.name
+    if owner == "Request" and name in _FUTURE_METHODS:
+        hook = future_hooks.get(name)
+        return real(*args, **kwargs) if hook is None else hook(real, *args, **kwargs)
+    layers = _Layers.while_paused if hooks.paused else _Layers.running
     by_callback = name == "add_done_callback"
+    if by_callback and (caller := _awaiting_frame(caller)) is None:
+        return real(*args, **kwargs)
+    inner = _thread.in_wrapper or (caller is not None and is_library(caller))
+    is_switch = name == "Pcontrol" and 2 not in (*args, *kwargs.values())
+    if inner or is_switch or not layers:
+        return real(*args, **kwargs)
     if by_callback or name == "__await__":
         name = "await"
-    elif name == "remove_done_callback":
-        return _ending_awaits(real)
-    elif qualified in _NOT_CALLS:
-        return real
-
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
-        layers = _Layers.while_paused if interception.paused else _Layers.running
-        caller = sys._getframe().f_back
-        while caller is not None and caller.f_globals is vars(errhandler):
-            caller = caller.f_back
-        if by_callback and (caller := _gatherer(caller)) is None:
-            return real(*args, **kwargs)
-        inner = _thread.in_wrapper or (caller is not None and is_library(caller))
-        is_switch = name == "Pcontrol" and 2 not in (*args, *kwargs.values())
-        if inner or is_switch or not layers:
-            return real(*args, **kwargs)
-        call = Call(owner, name, real, args, kwargs, site_of(caller))
-        if by_callback:
-            call.args = args[0], _Waking(call, args[1])
-        return call._run(layers)
-
-    return dispatch
+    call = Call(owner, name, real, args, kwargs, site_of(caller))
+    if by_callback:
+        call.args = args[0], _AwaitCallback(call, args[1])
+    return call._run(layers)
 
 
 def _set_layers(installed: tuple[tuple[Wrapper, bool], ...]) -> None:
     _Layers.installed = installed
     _Layers.running = tuple(wrapper for wrapper, _ in installed)
     _Layers.while_paused = tuple(wrapper for wrapper, pausable in installed if not pausable)
-    if installed and _Layers.uncover is None:
-        _Layers.uncover = interception.install(_cover)
-    elif not installed and _Layers.uncover is not None:
-        _Layers.uncover()
-        _Layers.uncover = None
+    hooks.dispatch = dispatch if installed else None
 
 
 def install(wrapper: Wrapper, *, pausable: bool = True) -> Callable[[], None]:
@@ -280,7 +277,7 @@ def install(wrapper: Wrapper, *, pausable: bool = True) -> Callable[[], None]:
         pausable: Whether `MPI.Pcontrol(0)` switches it off.
 
     Returns:
-        A function that removes it. Without wrappers, the calls are the plain originals again.
+        A function that removes it.
     """
     if not callable(wrapper):
         raise TypeError(f"a wrapper must be callable, not {wrapper!r}")

@@ -20,8 +20,8 @@ from mpiaio.engine import (
     signatures,
 )
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.objects import interception
 from mpiaio.objects.handle import Handle
+from mpiaio.objects.public_calls import hooks
 from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.discover import discover
@@ -218,7 +218,7 @@ def _finalize_at_exit() -> None:
         print(f"mpiaio: at exit: {error}", file=sys.stderr)
         fail_after_shutdown()
     finally:
-        interception.remove_all()  # destructors may outlast the modules that wrappers rely on
+        hooks.clear()  # destructors may outlast the modules that the hooks rely on
 
 
 def _is_outermost(trace: TracebackType) -> bool:

@@ -14,7 +14,7 @@ from mpiaio import MPI
 from mpiaio.datatypes.foreign import foreign_array
 from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.region import may_overlap
-from mpiaio.diagnosis.footprints import Footprint
+from mpiaio.diagnosis.extents import Extent
 
 SELF = MPI.COMM_SELF
 NUMBERS = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -294,7 +294,7 @@ def test_a_view_that_may_not_overlap_does_not():
 
     for _ in range(3000):
         one, other = view(), view()
-        assert may_overlap(one, other) or not Footprint(one).overlaps(Footprint(other))
+        assert may_overlap(one, other) or not Extent(one).overlaps(Extent(other))
     for axis in range(3):  # the faces of a halo exchange need no copy
         inner = np.moveaxis(whole, axis, 0)[:, 1:-1, 1:-1]
         assert not may_overlap(region_of(inner[1], False), region_of(inner[-1], False))

@@ -26,13 +26,21 @@ def calls(install):
     return seen
 
 
-def test_without_wrappers_calls_are_the_originals():
-    before = MPI.Comm.Send, MPI.Wtime
-    remove = profiling.install(lambda call: call.proceed())
-    assert MPI.Comm.Send is not before[0]
+def test_a_wrapper_sees_stored_calls_and_changes_no_class():
+    def snapshot():
+        return [MPI.Wtime, *(dict(vars(v)) for v in vars(MPI).values() if isinstance(v, type))]
+
+    before, seen = snapshot(), []
+    stored = MPI.Wtime, MPI.COMM_SELF.Barrier, MPI.Info.Create
+    remove = profiling.install(lambda call: seen.append((call.owner, call.name)) or call.proceed())
+    assert snapshot() == before
+    for call in stored:
+        call()
+    assert MPI.COMM_SELF.size == 1  # a property is not a call
     remove()
     remove()
-    assert (MPI.Comm.Send, MPI.Wtime) == before
+    MPI.Wtime()
+    assert seen == [("", "Wtime"), ("Comm", "Barrier"), ("Info", "Create")]
     with pytest.raises(TypeError, match="must be callable"):
         profiling.install("counter")
 

@@ -29,7 +29,7 @@ def test_each_entry_point_exists_and_has_an_entry_with_its_standard_name():
 
 def test_the_tour_calls_each_entry_point(start):
     called = start(*LAUNCHER, "-n", 2, HERE / "tour.py").finish(timeout=120).check().lines
-    # A property cannot be intercepted. The tour checks these two by their values.
+    # Wrappers do not see properties. The tour checks these two by their values.
     assert set(ENTRY_POINTS.values()) - set(called) == {"Datatype.lb", "Datatype.ub"}
 
 

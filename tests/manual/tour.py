@@ -9,22 +9,19 @@ import numpy as np
 import pytest
 
 import mpiaio
-from mpiaio.objects import interception
+from mpiaio.objects.public_calls import hooks
 
 mpiaio.rc.initialize = False
 
-from mpiaio import MPI  # noqa: E402
+from mpiaio import MPI, profiling  # noqa: E402
 
 comm = MPI.COMM_WORLD
 INT = MPI.INT
 
 
-def announcing(name, call):
-    def announce(*args, **kwargs):
-        print(name)
-        return call(*args, **kwargs)
-
-    return announce
+def announce(call):
+    print(f"{call.owner}.{call.name}".lstrip("."))
+    return call.proceed()
 
 
 def ints(*values):
@@ -49,8 +46,9 @@ def environment():
     assert len(memory) == 16 and MPI.Get_address(memory) == memory.address
     MPI.Free_mem(memory)
     MPI.Pcontrol(0)
-    assert interception.paused
+    assert hooks.paused
     MPI.Pcontrol(1)
+    MPI.Pcontrol(2)
     error_class = MPI.Add_error_class()
     code = MPI.Add_error_code(error_class)
     MPI.Add_error_string(code, "mine")
@@ -355,7 +353,7 @@ def other_jobs():
         assert raised.value.Get_error_class() == MPI.ERR_PROC_FAILED
 
 
-interception.install(announcing)
+profiling.install(announce, pausable=False)
 assert not MPI.Is_initialized()
 if os.environ["PMI_RANK"] == "0":
     MPI.Init()

@@ -1,4 +1,4 @@
-"""Where a rank's recording goes: to its launcher, or, without one of ours, to its own file."""
+"""Trace sinks: a rank's events go to `mpiaio-launch`, or else to a file of the rank's own."""
 
 import os
 import sys
@@ -12,10 +12,10 @@ from mpiaiod import places
 from mpiaiod.recording import Recording
 from mpiaiod.wire import Message
 
-UNWRITTEN_BATCHES = 4
+UNWRITTEN_BATCHES = 4  # how far the launcher may lag before the program is held back
 
 
-class Outlet(ABC):
+class TraceSink(ABC):
     origin: float  # the wall-clock time at which the trace begins
     wants_events: bool
 
@@ -32,7 +32,7 @@ class Outlet(ABC):
                 time.sleep(0.002)
 
 
-class ToLauncher(Outlet):
+class LauncherSink(TraceSink):
     def __init__(self, job: Job, request: str) -> None:
         origin, _, kind = request.partition(" ")
         self.origin, self.wants_events = float(origin), kind == "trace"
@@ -50,7 +50,7 @@ class ToLauncher(Outlet):
         return self._sent - self._written < UNWRITTEN_BATCHES
 
 
-class ToFile(Outlet):
+class FileSink(TraceSink):
     def __init__(self, job: Job, path: str | None, profile: bool) -> None:
         if path and job.size > 1:
             stem, extension = os.path.splitext(path)

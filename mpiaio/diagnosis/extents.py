@@ -1,4 +1,4 @@
-"""Which bytes of memory buffers cover, exactly: two columns of one array do not overlap."""
+"""Buffer extents, for the overlap check of `--strict`, and checksums of send buffers."""
 
 import bisect
 import zlib
@@ -15,13 +15,18 @@ def checksum(region: Region) -> int:
     return zlib.crc32(memoryview(region)) if region.nbytes else 0
 
 
-class Footprint:
+class Extent:
+    """The bytes that a buffer covers, between the addresses `low` and `high`.
+
+    `overlaps` is exact: two columns of one array interleave, but they share no byte.
+    """
+
     def __init__(self, region: Region) -> None:
         self._skipped, self._nbytes = 0, region.nbytes
         while isinstance(region, Swapped | Window) and isinstance(region.owner, Region):
             self._skipped += region.skipped if isinstance(region, Window) else 0
             region = region.owner
-        self._region = region  # which keeps the memory, and so its addresses
+        self._region = region  # keeps the memory alive, so no other buffer gets its addresses
         if region.dense:
             self.low = region.address + self._skipped
             self.high = self.low + self._nbytes
@@ -37,11 +42,11 @@ class Footprint:
         runs = zip(*self._region.item.layout.runs(self._skipped, self._nbytes), strict=True)
         return [(self._origin + at, self._origin + at + length) for at, length in runs]
 
-    def overlaps(self, other: "Footprint") -> bool:
+    def overlaps(self, other: "Extent") -> bool:
         if self.high <= other.low or other.high <= self.low:
             return False
         runs = [(*run, side) for side, each in enumerate((self, other)) for run in each._runs()]
-        reach = [0, 0]
+        reach = [0, 0]  # for each side, the highest end among its runs so far
         for start, stop, side in sorted(runs):
             if start < reach[1 - side]:
                 return True
@@ -49,29 +54,29 @@ class Footprint:
         return False
 
 
-class Footprints(Generic[T]):
-    """Footprints in the order of their addresses, each with whoever holds it."""
+class ExtentIndex(Generic[T]):
+    """Extents in the order of their addresses, each with whoever holds it."""
 
     def __init__(self) -> None:
         self._lows: list[int] = []
-        self._entries: list[tuple[Footprint, T]] = []
-        self._widest = 0
+        self._entries: list[tuple[Extent, T]] = []
+        self._widest = 0  # bounds how far below an extent one that overlaps it can begin
 
-    def add(self, footprint: Footprint, holder: T) -> None:
-        index = bisect.bisect(self._lows, footprint.low)
-        self._lows.insert(index, footprint.low)
-        self._entries.insert(index, (footprint, holder))
-        self._widest = max(self._widest, footprint.high - footprint.low)
+    def add(self, extent: Extent, holder: T) -> None:
+        index = bisect.bisect(self._lows, extent.low)
+        self._lows.insert(index, extent.low)
+        self._entries.insert(index, (extent, holder))
+        self._widest = max(self._widest, extent.high - extent.low)
 
-    def remove(self, footprint: Footprint) -> None:
-        index = bisect.bisect_left(self._lows, footprint.low)
-        while self._entries[index][0] is not footprint:
+    def remove(self, extent: Extent) -> None:
+        index = bisect.bisect_left(self._lows, extent.low)
+        while self._entries[index][0] is not extent:
             index += 1
         del self._lows[index], self._entries[index]
         if not self._entries:
             self._widest = 0
 
-    def near(self, footprint: Footprint) -> list[tuple[Footprint, T]]:
+    def near(self, extent: Extent) -> list[tuple[Extent, T]]:
         """The entries that may overlap it."""
-        first = bisect.bisect(self._lows, footprint.low - self._widest)
-        return self._entries[first : bisect.bisect_left(self._lows, footprint.high)]
+        first = bisect.bisect(self._lows, extent.low - self._widest)
+        return self._entries[first : bisect.bisect_left(self._lows, extent.high)]
