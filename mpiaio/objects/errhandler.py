@@ -71,7 +71,7 @@ def _armed(handler: Handler | None) -> Handler | None:
     """A handler as a state holds it: None is `ERRORS_RETURN`, which needs no hooks."""
     if handler is None or handler is ERRORS_RETURN._state:
         return None
-    hooks.on_result, hooks.on_error = _on_result, _on_error
+    hooks.set_error_hooks(_on_result, _on_error)
     return handler
 
 

@@ -4,6 +4,10 @@ from typing import Any, final
 
 from mpiaio.errors import MPIError
 
+_Dispatch = Callable[[PublicCall, FrameType | None, tuple[Any, ...], dict[str, Any]], Any]
+_OnResult = Callable[[PublicCall, Any, Any], Any]
+_OnError = Callable[[MPIError, FrameType | None, tuple[Any, ...]], object]
+
 @final
 class PublicCall:
     """A public function, method or property accessor, which calls `function` through `hooks`."""
@@ -30,20 +34,29 @@ class PublicCall:
 class CallHooks:
     """The table through which error handlers and tools act. An unused field is None."""
 
-    # Runs in place of the function, with the call, the caller's frame, `args` and `kwargs`.
-    # Property accessors do not pass it.
-    dispatch: Callable[[PublicCall, FrameType | None, tuple[Any, ...], dict[str, Any]], Any] | None
-    # Gets the call, its first argument and a result other than None, and returns the result.
-    on_result: Callable[[PublicCall, Any, Any], Any] | None
-    # Gets an MPI error that leaves a call, the caller's frame, and the values of the arguments.
-    on_error: Callable[[MPIError, FrameType | None, tuple[Any, ...]], object] | None
-    # Set by `MPI.Pcontrol(0)`. It is for each tool to heed.
-    paused: bool
+    paused: bool  # by `MPI.Pcontrol(0)`. It is for each tool to heed
 
+    @property
+    def dispatch(self) -> _Dispatch | None:
+        """Runs in place of any call but a property's.
+
+        It gets the call, the caller's frame, `args` and `kwargs`.
+        """
+
+    @property
+    def on_result(self) -> _OnResult | None:
+        """Gets the call, its first argument and a result other than None. Returns the result."""
+
+    @property
+    def on_error(self) -> _OnError | None:
+        """Gets an MPI error that leaves a call, the caller's frame, and the arguments' values."""
+
+    def set_dispatch(self, dispatch: _Dispatch | None) -> None: ...
+    def set_error_hooks(self, on_result: _OnResult | None, on_error: _OnError | None) -> None: ...
     def clear(self) -> None:
         """Remove all hooks."""
 
 hooks: CallHooks
 
 def define_public_calls(namespace: dict[str, Any]) -> None:
-    """Make a `PublicCall` of each function in a namespace, and of each member of its classes."""
+    """Route a namespace's functions, and the members of its classes, through `PublicCall`s."""

@@ -1,16 +1,19 @@
 """The one entry to, and exit from, every public call. See docs/design/public-calls.md.
 
-Each public function, method and property accessor is a `PublicCall` from the import of `MPI` on.
-Error handlers and tools never change a class: they fill in `hooks`, which every call consults.
+Each public function, method and property accessor goes through a `PublicCall`. Error handlers and
+tools never change a class: they fill in `hooks`, which every `PublicCall` consults.
 """
 
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_XDECREF
 
+from _thread import RLock
+from collections import Counter
 from types import ClassMethodDescriptorType, WrapperDescriptorType
 
 from mpiaio import errors
+from mpiaio.objects import forwarding
 
 
 cdef extern from "Python.h":
@@ -73,13 +76,32 @@ cdef object MPI_ERROR_CLASS = errors.MPIError
 cdef class CallHooks:
     """What the layers above do at a public call. The stub describes each field."""
 
-    cdef public object dispatch, on_result, on_error
+    cdef readonly object dispatch, on_result, on_error
     cdef public bint paused
+    cdef bint any_set
+
+    def set_dispatch(self, dispatch):
+        with call_hooks_lock:
+            self.dispatch = dispatch
+            self.update()
+
+    def set_error_hooks(self, on_result, on_error):
+        with call_hooks_lock:
+            self.on_result, self.on_error = on_result, on_error
+            self.update()
 
     def clear(self):
-        self.dispatch = self.on_result = self.on_error = None
+        self.set_dispatch(None)
+        self.set_error_hooks(None, None)
+
+    cdef update(self):
+        cdef bint any_set = self.dispatch is not None or self.on_error is not None
+        if any_set != self.any_set:
+            self.any_set = any_set
+            switch_plain_methods(any_set)
 
 
+cdef object call_hooks_lock = RLock()
 cdef CallHooks call_hooks = CallHooks()
 hooks = call_hooks
 
@@ -94,6 +116,7 @@ cdef class PublicCall:
     cdef readonly object function
     cdef readonly str owner, name
     cdef readonly bint is_accessor
+    cdef bint is_forwarded_to  # then a frame of `forwarding` lies between it and the caller
     cdef object __weakref__
 
     def __cinit__(self, function, str owner, str name, bint is_accessor=False):
@@ -146,16 +169,10 @@ cdef void enable_vectorcall(PublicCall sample) noexcept:
 enable_vectorcall(PublicCall(len, "", "len"))
 
 
-cdef inline bint is_hooked() noexcept:
-    return not (
-        call_hooks.dispatch is None and call_hooks.on_result is None and call_hooks.on_error is None
-    )
-
-
 cdef PyObject* enter_public_call(
     PyObject* call, PyObject* const* args, size_t nargsf, PyObject* kwnames
 ) noexcept:
-    if not is_hooked():
+    if not call_hooks.any_set:
         return (<PublicCall>call).implementation(
             <PyObject*>(<PublicCall>call).function, args, nargsf, kwnames
         )
@@ -192,7 +209,9 @@ cdef PyObject* call_with_hooks(
 cdef calling_frame(PublicCall call):
     """The frame that made the call. None if the interpreter did, as for an `atexit` callback."""
     cdef void* frame = PyEval_GetFrame()
-    return None if frame == NULL else <object>frame
+    if frame == NULL:
+        return None
+    return (<object>frame).f_back if call.is_forwarded_to else <object>frame
 
 
 cdef tuple unpack_arguments(PyObject* const* args, size_t nargsf, PyObject* kwnames):
@@ -229,9 +248,26 @@ cdef awaitfunc await_implementation = NULL
 
 
 cdef PyObject* enter_await(PyObject* request) noexcept:
-    if is_hooked():
+    if call_hooks.any_set:
         return enter_public_call(<PyObject*>await_call, &request, 1, NULL)
     return await_implementation(request)
+
+
+# The methods that need no descriptor, each with its owner and name. See forwarding.py.
+cdef dict plain_methods = {}
+
+
+cdef switch_plain_methods(bint forward):
+    for function, (owner, name) in plain_methods.items():
+        if not hasattr(function, "__wrapped__"):
+            forwarding.prepare(function, lambda copy: forwarded_call(copy, owner, name))
+        forwarding.switch(function, forward)
+
+
+cdef PublicCall forwarded_call(function, str owner, str name):
+    cdef PublicCall call = PublicCall(function, owner, name)
+    call.is_forwarded_to = True
+    return call
 
 
 def define_public_calls(dict namespace):
@@ -244,13 +280,23 @@ def define_public_calls(dict namespace):
         if name[0] != "_" and is_routine(value):
             namespace[name] = PublicCall(value, "", name)
     # Read all classes first: a definition on a base would hide the original from its subclasses.
-    for cls, members in [(cls, own_public_members(cls, classes)) for cls in classes]:
-        for name, member in members.items():
-            if name == "__await__" and type(member) is WrapperDescriptorType:
-                define_await(cls, member)
-            elif (public := public_member(member, cls.__name__, name)) is not None:
-                # On the public class itself, since several classes may share the mixin.
-                define_member(<PyTypeObject*>cls, name, public)
+    definitions = [
+        (cls, name, member)
+        for cls in classes
+        for name, member in own_public_members(cls, classes).items()
+    ]
+    uses = Counter([id(member) for _, _, member in definitions])
+    for cls, name, member in definitions:
+        if name == "__await__" and type(member) is WrapperDescriptorType:
+            define_await(cls, member)
+        elif uses[id(member)] == 1 and forwarding.can_forward(member):
+            plain_methods[member] = cls.__name__, name  # a shared one would not know its owner
+        elif (public := public_member(member, cls.__name__, name)) is not None:
+            # On the public class itself, since several classes may share the mixin.
+            define_member(<PyTypeObject*>cls, name, public)
+    with call_hooks_lock:
+        if call_hooks.any_set:
+            switch_plain_methods(True)
 
 
 cdef dict own_public_members(cls, set classes):

@@ -264,7 +264,7 @@ def _set_layers(installed: tuple[tuple[Wrapper, bool], ...]) -> None:
     _Layers.installed = installed
     _Layers.running = tuple(wrapper for wrapper, _ in installed)
     _Layers.while_paused = tuple(wrapper for wrapper, pausable in installed if not pausable)
-    hooks.dispatch = dispatch if installed else None
+    hooks.set_dispatch(dispatch if installed else None)
 
 
 def install(wrapper: Wrapper, *, pausable: bool = True) -> Callable[[], None]:

@@ -7,15 +7,28 @@ import inspect
 import pickle
 import pydoc
 import traceback
+import types
 import weakref
 
 import pytest
 
-from mpiaio import MPI
+from mpiaio import MPI, profiling
 from mpiaio.objects.public_calls import PublicCall, define_public_calls, hooks
 
 
-def test_every_public_member_has_the_common_exit():
+@pytest.fixture
+def wrapped():
+    yield (remove := profiling.install(lambda call: call.proceed()))
+    remove()
+
+
+@pytest.fixture(params=["plain", "wrapped"])
+def either_way(request):
+    if request.param == "wrapped":
+        request.getfixturevalue("wrapped")
+
+
+def test_every_public_member_has_the_common_exit(wrapped):
     def function_of(member):
         return member.fget if isinstance(member, property) else getattr(member, "__func__", member)
 
@@ -27,18 +40,24 @@ def test_every_public_member_has_the_common_exit():
         for key in dir(cls)
         if key[0] != "_"
     }
-    kinds = {name: type(member) for name, member in members.items() if inspect.isroutine(member)}
-    assert {"Wtime", "Comm.Send", "Comm.rank", "Info.Create", "Request.Wait"} <= kinds.keys()
-    assert not [name for name, kind in kinds.items() if kind is not PublicCall]
+    calls = {name: member for name, member in members.items() if inspect.isroutine(member)}
+    assert {"Wtime", "Comm.Send", "Comm.rank", "Info.Create", "Request.Wait"} <= calls.keys()
+    plain = {name: call for name, call in calls.items() if type(call) is not PublicCall}
+    assert not [
+        name for name, call in plain.items() if "_public_call" not in call.__code__.co_varnames
+    ]
 
 
-def test_a_public_call_looks_like_its_function():
+def test_without_hooks_a_python_method_runs_its_own_code():
+    code = MPI.Comm.Send.__code__
+    profiling.install(lambda call: call.proceed())()
+    assert type(MPI.Comm.Send) is types.FunctionType and MPI.Comm.Send.__code__ is code
+
+
+def test_a_public_call_looks_like_its_function(either_way):
     send, comm = MPI.Comm.Send, MPI.COMM_SELF
-    assert (send.__name__, send.__qualname__, send.__module__) == (
-        "Send",
-        "Comm.Send",
-        "mpiaio.MPI",
-    )
+    assert (send.__name__, MPI.Wtime.__name__, MPI.Win.free.__name__) == ("Send", "Wtime", "free")
+    assert list(inspect.signature(MPI.Info.Create).parameters) == ["items"]
     assert list(inspect.signature(send).parameters) == ["self", "buf", "dest", "tag"]
     assert list(inspect.signature(comm.Send).parameters) == ["buf", "dest", "tag"]
     assert inspect.getsource(send).lstrip().startswith("def Send(")
@@ -50,12 +69,12 @@ def test_a_public_call_looks_like_its_function():
         comm.Send(b"")
 
 
-def test_public_calls_can_be_pickled_and_copied():
-    for call in (MPI.Wtime, MPI.Comm.Send, MPI.Info.Create, MPI.COMM_SELF.Get_size):
+def test_public_calls_can_be_pickled_and_copied(either_way):
+    for call in (MPI.Wtime, MPI.Comm.Send, MPI.Win.free, MPI.Info.Create, MPI.COMM_SELF.Get_size):
         assert pickle.loads(pickle.dumps(call)) == copy.deepcopy(call) == call
 
 
-def test_a_subclass_can_override_a_call():
+def test_a_subclass_can_override_a_call(either_way):
     class Doubling(MPI.Intracomm):
         def Get_size(self):
             return 2 * super().Get_size()
@@ -74,11 +93,11 @@ def test_an_error_keeps_its_traceback_and_gains_no_entry():
 def test_the_methods_of_a_compiled_class_pass_the_hooks():
     seen = []
     define_public_calls({"array": array.array})
-    hooks.dispatch = lambda call, _, args, kwargs: seen.append(call.name) or call.function(*args)
+    hooks.set_dispatch(lambda call, _, args, __: seen.append(call.name) or call.function(*args))
     try:
         assert array.array("i", [5]).tolist() == [5]
     finally:
-        hooks.dispatch = None
+        hooks.set_dispatch(None)
     assert "tolist" in seen
 
 
