@@ -45,7 +45,10 @@ class CallHooks:
 
     @property
     def on_result(self) -> _OnResult | None:
-        """Gets the call, its first argument and a result other than None. Returns the result."""
+        """Gets the call, its first argument and a result other than None, and returns the result.
+
+        It is not called for a property.
+        """
 
     @property
     def on_error(self) -> _OnError | None:

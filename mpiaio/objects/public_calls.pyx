@@ -98,7 +98,7 @@ cdef class CallHooks:
         cdef bint any_set = self.dispatch is not None or self.on_error is not None
         if any_set != self.any_set:
             self.any_set = any_set
-            switch_plain_methods(any_set)
+            switch_plain_functions(any_set)
 
 
 cdef object call_hooks_lock = RLock()
@@ -199,7 +199,7 @@ cdef PyObject* call_with_hooks(
         result = raw_call(dispatch, arguments)
     if result == NULL or result == <PyObject*>None:
         return result
-    if on_result is None or not PyVectorcall_NARGS(nargsf):
+    if on_result is None or call.is_accessor or not PyVectorcall_NARGS(nargsf):
         return result
     replaced = raw_call_with(on_result, <PyObject*>call, args[0], result, NULL)
     Py_XDECREF(result)
@@ -253,12 +253,12 @@ cdef PyObject* enter_await(PyObject* request) noexcept:
     return await_implementation(request)
 
 
-# The methods that need no descriptor, each with its owner and name. See forwarding.py.
-cdef dict plain_methods = {}
+# The functions and methods that need no descriptor, each with its owner and name. See forwarding.py.
+cdef dict plain_functions = {}
 
 
-cdef switch_plain_methods(bint forward):
-    for function, (owner, name) in plain_methods.items():
+cdef switch_plain_functions(bint forward):
+    for function, (owner, name) in plain_functions.items():
         if not hasattr(function, "__wrapped__"):
             forwarding.prepare(function, lambda copy: forwarded_call(copy, owner, name))
         forwarding.switch(function, forward)
@@ -277,7 +277,11 @@ def define_public_calls(dict namespace):
         if name[0] != "_" and isinstance(value, type) and not issubclass(value, BaseException)
     }
     for name, value in list(namespace.items()):
-        if name[0] != "_" and is_routine(value):
+        if name[0] == "_":
+            continue
+        if forwarding.can_forward(value):
+            plain_functions[value] = "", name
+        elif is_routine(value):
             namespace[name] = PublicCall(value, "", name)
     # Read all classes first: a definition on a base would hide the original from its subclasses.
     definitions = [
@@ -290,13 +294,13 @@ def define_public_calls(dict namespace):
         if name == "__await__" and type(member) is WrapperDescriptorType:
             define_await(cls, member)
         elif uses[id(member)] == 1 and forwarding.can_forward(member):
-            plain_methods[member] = cls.__name__, name  # a shared one would not know its owner
+            plain_functions[member] = cls.__name__, name  # a shared one would not know its owner
         elif (public := public_member(member, cls.__name__, name)) is not None:
             # On the public class itself, since several classes may share the mixin.
             define_member(<PyTypeObject*>cls, name, public)
     with call_hooks_lock:
         if call_hooks.any_set:
-            switch_plain_methods(True)
+            switch_plain_functions(True)
 
 
 cdef dict own_public_members(cls, set classes):
