@@ -35,3 +35,4 @@ nav:
       - performance.md
       - architecture.md
       - design/public-calls.md
+      - design/connections.md

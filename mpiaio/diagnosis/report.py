@@ -64,7 +64,7 @@ class _Report:
         self.stack: list[str] = []
         self.facts: list[str] = []
         self._told: set[Operation[Any]] = set()
-        peers = process.connections().directory.known()
+        peers = process.connections().address_vector.known()
         self._sends = {send: peer for peer in peers for send in peer.pending_sends()}
 
     @cached_property

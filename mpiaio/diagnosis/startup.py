@@ -112,7 +112,8 @@ class _OwnWatch:
 
     def _look(self) -> None:
         at_prompt = hasattr(sys, "ps1") or sys.flags.inspect  # a person can press Ctrl-C
-        if self._evidence.proves_deadlock(None if at_prompt else _mark()):
+        mark = None if at_prompt else daemon_link.answer_to("mark").get("mark")
+        if self._evidence.proves_deadlock(mark):
             from mpiaiod.states import describe_deadlock
 
             text = f"mpiaio: {describe_deadlock({0: _report()})}\n"

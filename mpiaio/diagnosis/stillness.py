@@ -124,7 +124,7 @@ def mark() -> list[int] | None:
         return None
     if progress.poll() or _signal_is_expected() or _library_is_working():
         return None
-    peers = process.connections().directory.known()
+    peers = process.connections().address_vector.known()
     if not all(map(_is_settled, peers)):
         return None
     if times != _last_times or waits != {thread: last() for thread, last in _last_waits.items()}:

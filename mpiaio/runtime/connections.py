@@ -1,168 +1,238 @@
-"""A rank's links: which kind reaches a peer, when one is opened, and what its end means."""
+"""A rank's links: which kind reaches a peer, when one is opened, and what its end means.
 
-import contextlib
-import resource
+Links are opened, accepted and ended on the control thread, which owns the state here.
+"""
+
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 from mpiaio import errors
 from mpiaio.engine import background, failures, progress
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation
-from mpiaio.runtime import local_links, settings
-from mpiaio.runtime.directory import Directory, identity_of
+from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.waits import sleep
+from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
+from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
+from mpiaio.runtime.listeners import TcpListener, UnixListener
+from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
 from mpiaio.transport.link import Link
 from mpiaio.transport.loopback import LoopbackLink
 
-if TYPE_CHECKING:
-    from mpiaio.runtime.tcp_links import TcpListener
-
-VERDICT_SECONDS = 5  # for the launcher to say that a peer which refuses connections has finished
-LINKING_SECONDS = 2
+VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
+LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
 DRAIN_PAUSE_SECONDS = 0.0005
 DESCRIPTORS_PER_LINK = 2
 
 
+def _run(steps: Callable[..., Coroutine[Any, Any, object]], *arguments: object) -> None:
+    """Run a coroutine on the control thread. An exception in it is a bug, and ends the process."""
+    background.call_soon(lambda: start(steps(*arguments)).then(Operation.result))
+
+
 class Connections:
-    def __init__(self, directory: Directory) -> None:
-        self.directory = directory
-        self._job, self._own = directory.job, directory.own
+    def __init__(self, address_vector: AddressVector) -> None:
+        self.address_vector = address_vector
+        self._job, self._own = address_vector.job, address_vector.own
+        self._identity = identity_of(self._own)
         self._tcp_forced = settings.tcp_forced()
-        self._local: local_links.LocalListener | None = None
-        self._tcp: TcpListener | None = None
-        self._dialing: dict[Endpoint, object] = {}
+        self._listen_lock = threading.RLock()  # any thread may add a listener
+        self._unix: UnixListener | None = None
+        self._tcp: dict[str, TcpListener] = {}  # by the address that each is bound to
+        self._dialing: set[Endpoint] = set()
+        self._awaiting_verdict: set[Endpoint] = set()
         self._links: set[Link] = set()
-        self._listen_lock = threading.RLock()
         self._stopping = False
         self._own.attach(LoopbackLink(), Operation())
         failures.linked(self._own)
         # Descriptors on their way between a user's processes count against the limit too.
-        allow_descriptors(self._job.local_size**2 * DESCRIPTORS_PER_LINK)
+        descriptors.expect(self._job.local_size**2 * links.PASSED_DESCRIPTORS)
+
+    # Accepting
 
     def listen(self) -> None:
         """Be reachable from this job's ranks, and from other jobs on this node."""
         with self._listen_lock:
-            if self._local is None:
-                path = self._job.socket_path()
-                self._local = local_links.LocalListener(path, self._adopt)
-                self._own.card["path"] = path
+            if self._unix is None:
+                self._unix = UnixListener(self._job.socket_path(), self._accept_shared_memory)
+                self._own.card.update(self._unix.address._asdict())
                 if self._starts_across_nodes():
                     self.listen_on_tcp()
                 elif self._tcp_forced:
-                    self.listen_on_tcp(settings.interface() or "127.0.0.1")
+                    self.listen_on_tcp(settings.interface() or interfaces.LOOPBACK)
 
     def _starts_across_nodes(self) -> bool:
-        parents = self.directory.parents.members if self.directory.parents else ()
-        spread = self._job.local_size < self._job.size
-        return spread or any(node != self._own.node for _, _, node, _ in parents)
+        parents = self.address_vector.parents
+        if self._job.local_size < self._job.size:
+            return True
+        return parents is not None and any(m[2] != self._own.node for m in parents.members)
 
     def listen_on_tcp(self, interface: str | None = None) -> None:
         """Be reachable from other nodes: on one interface, or else on all."""
-        from mpiaio.runtime import addresses
-        from mpiaio.runtime.tcp_links import TcpListener
-
         with self._listen_lock:
-            bound, offered = addresses.choose(interface, self._job.launcher_route)
-            if self._tcp is None:
-                self._tcp = TcpListener(self._job.secret, identity_of(self._own), self._adopt)
-            self._own.card["tcp"] = self._tcp.listen(bound, offered)
+            bound, offered = interfaces.choose(interface, self._job.launcher_route)
+            if bound not in self._tcp:
+                accept = partial(self._accept_tcp, Key(self._job.secret, self._identity))
+                self._tcp[bound] = listener = TcpListener(bound, offered, accept)
+                self._own.card["tcp"] = listener.addresses + self._own.card.get("tcp", [])
+
+    async def _accept_tcp(self, key: Key, stream: Stream) -> None:
+        with stream:
+            peer = self.address_vector.identify(await streams.read_request(stream, key))
+            refusal = stream.shortage or _earlier_refusal(peer)
+            await links.answer(stream, refusal)
+            if refusal is None:
+                self._attach(peer, links.tcp_link_on(stream))
+            elif not peer.links:
+                self._give_up_on(peer, refusal)
+
+    async def _accept_shared_memory(self, stream: Stream) -> None:
+        with stream:
+            identity, capacity = await links.peek_shared_memory_request(stream)
+            peer = self.address_vector.identify(identity)
+            refusal = stream.shortage or _earlier_refusal(peer)
+            if refusal is None:
+                try:
+                    self._attach(peer, await links.accept_shared_memory(stream, capacity))
+                except OSError as error:
+                    refusal = descriptors.describe(error)
+            if refusal is not None:  # messages may be lost with the link, even if there is another
+                self._give_up_on(peer, refusal)
+            await links.answer(stream, refusal)
+
+    # Opening
 
     def dial(self, peer: Endpoint) -> None:
-        """Open a link, unless that is under way. From any thread."""
-        claim = object()
-        if self._stopping or self._dialing.setdefault(peer, claim) is not claim:
+        """Open a link, unless there is one or that is under way. From any thread."""
+        if peer not in self._dialing and peer not in self._awaiting_verdict:
+            _run(self._dial, peer)
+
+    async def _dial(self, peer: Endpoint) -> None:
+        busy = peer in self._dialing or peer in self._awaiting_verdict
+        if busy or self._stopping or not peer.needs_link:
             return
+        self._dialing.add(peer)
         try:
-            if peer.needs_link:
-                self._dial(peer)
-            else:
-                self._dialing.pop(peer, None)  # taking the peer's link may have done so already
-        except (FileNotFoundError, ConnectionError):
-            background.call_soon(partial(self._vanished, peer, linked=False))
-        except BaseException as error:
-            self._dialing.pop(peer, None)
-            peer.trouble = str(error)
-            if isinstance(error, OSError):
-                background.call_soon(partial(self._give_up_on, peer))
-            else:  # an interrupt: the sends that are queued still need their link
-                background.call_soon(partial(self.dial, peer))
-                raise
+            await self._open_link(peer)
+        except Exception as error:
+            await self._dial_failed(peer, error)
+        finally:
+            self._dialing.discard(peer)
 
-    def _dial(self, peer: Endpoint) -> None:
-        card = self.directory.card_of(peer)
+    async def _open_link(self, peer: Endpoint) -> None:
+        card = self.address_vector.card_of(peer)
         if card is None:
-            raise FileNotFoundError
-        local = peer.node == self._own.node and "path" in card
-        if "tcp" in card and (self._tcp_forced or not local):
-            from mpiaio.runtime.tcp_links import Opener
-
-            opener = Opener(card, identity_of(self._own), identity_of(peer))
-            opener.outcome.then(partial(self._tcp_opened, peer))
-        elif local:
-            capacity = local_links.ring_capacity(self._job.local_size)
-            self._attach(
-                peer, local_links.open_link(card["path"], identity_of(self._own), capacity)
-            )
-        else:
+            raise ConnectionRefusedError("it ended before it started MPI")
+        is_local = peer.node == self._own.node and "path" in card
+        if is_local and not (self._tcp_forced and "tcp" in card):
+            try:
+                return await self._open_shared_memory(peer, card)
+            except Unreachable as unreachable:
+                if not ("tcp" in card and unreachable.any_is(FileNotFoundError)):
+                    raise
+        if "tcp" not in card:
             raise OSError(f"it is on node {peer.node}, and does not listen for other nodes")
+        key = Key(card["secret"], identity_of(peer))
+        self._attach(peer, await links.open_tcp(card["tcp"], key, self._identity))
 
-    def _tcp_opened(self, peer: Endpoint, outcome: Operation[Link]) -> None:
-        if outcome.error is None:
-            self._attach(peer, outcome.result())
+    async def _open_shared_memory(self, peer: Endpoint, card: Card) -> None:
+        address = UnixAddress(card["path"], card["alias"])
+        capacity = links.ring_capacity(self._job.local_size)
+        link, stream = await links.open_shared_memory(address, self._identity, capacity)
+        self._attach(peer, link, start(self._await_answer(peer, stream)))
+
+    async def _await_answer(self, peer: Endpoint, stream: Stream) -> None:
+        try:
+            await links.await_answer(stream)
+        except links.Refused as refusal:  # messages may be lost, even if there is another link
+            self._give_up_on(peer, str(refusal))
+
+    async def _dial_failed(self, peer: Endpoint, error: Exception) -> None:
+        cause = descriptors.describe(error)
+        causes = error.errors if isinstance(error, Unreachable) else [error]
+        if any(isinstance(each, FileNotFoundError | ConnectionError) for each in causes):
+            # A refusal on this node proves that the peer has stopped listening. A missing socket
+            # file does not, and a refusal from another node may be a firewall's.
+            has_stopped = peer.node == self._own.node and all(
+                isinstance(each, ConnectionRefusedError | BrokenPipeError) for each in causes
+            )
+            await self._lost(peer, None, None if has_stopped else cause)
+        elif not peer.links:
+            self._give_up_on(peer, cause)
+
+    # A link's life and end
+
+    def _attach(self, peer: Endpoint, link: Link, answered: Operation[None] | None = None) -> None:
+        if peer.gone:  # it was given up while this link was being opened
+            link.close()
             return
-        peer.trouble = str(outcome.error)
-        give_up = partial(self._give_up_on, peer)
-        if getattr(outcome.error, "refused", False):
-            background.call_later(VERDICT_SECONDS, give_up)
-            background.call_soon(partial(self._vanished, peer, linked=False))
-        else:
-            give_up()
-
-    def _give_up_on(self, peer: Endpoint) -> None:
-        self._dialing.pop(peer, None)
-        if not peer.links:
-            self.directory.mark_gone(peer, died=True)
-
-    def _adopt(self, identity: bytes, link: Link) -> None:
-        self._attach(self.directory.identify(identity), link)
-
-    def _attach(self, peer: Endpoint, link: Link) -> None:
         self._links.add(link)
-        allow_descriptors(len(self._links) * DESCRIPTORS_PER_LINK)
+        descriptors.expect(len(self._links) * DESCRIPTORS_PER_LINK)
         closure: Operation[None] = Operation()
-        closure.notify(lambda _: background.call_soon(partial(self._link_ended, peer, link)))
+        closure.notify(lambda _: _run(self._link_ended, peer, link, answered))
         peer.attach(link, closure)
-        self._dialing.pop(peer, None)
         failures.linked(peer)
 
-    def _link_ended(self, peer: Endpoint, link: Link) -> None:
+    async def _link_ended(
+        self, peer: Endpoint, link: Link, answered: Operation[None] | None
+    ) -> None:
         self._links.discard(link)
         link.close()
-        self._vanished(peer, linked=True)
+        if answered is not None and not peer.gone:  # a refusal also ends the link, and tells why
+            await answered
+        doubt = None if peer.said_goodbye else "its link has ended"
+        await self._lost(peer, peer.said_goodbye, doubt)
 
-    def _vanished(self, peer: Endpoint, linked: bool) -> None:
-        """On the background thread, which alone accepts, so that no link is half way in."""
-        self._dialing.pop(peer, None)
-        if self._local is not None and not self._stopping:
-            self._local.take_waiting()  # its last messages may be on a link that is still queued
-        if peer.links or peer.gone:
+    async def _lost(self, peer: Endpoint, said_goodbye: bool | None, doubt: str | None) -> None:
+        """A link has ended, or none can be opened: find out whether the peer finished or died.
+
+        `said_goodbye` is None if there was no link. `doubt` is what to report of a rank that may
+        still be running, if the launcher does not say in time that it has finished.
+        """
+        if self._unix is not None:
+            await self._unix.drain()  # its last messages may be on a link that waits there
+        if peer.links or peer.gone or peer in self._awaiting_verdict:
             return
         if peer.job != self._job.id:
-            self.directory.mark_gone(peer, died=not peer.said_goodbye)
+            if said_goodbye is None and not peer.said_goodbye:
+                peer.trouble = doubt
+            self.address_vector.mark_gone(peer, died=not peer.said_goodbye)
         elif not self._stopping:
-            self._dialing[peer] = None  # nothing more to try
-            finished = partial(self.directory.mark_gone, peer, died=False)
-            self._job.confirm_end(peer.rank, peer.said_goodbye if linked else None, finished)
+            self._awaiting_verdict.add(peer)
+            timer = None
+            if doubt is not None:
+                timer = background.call_later(VERDICT_SECONDS, partial(self._overdue, peer, doubt))
+            self._job.confirm_end(peer.rank, said_goodbye, partial(self._finished, peer, timer))
+
+    def _finished(self, peer: Endpoint, timer: background.Timer | None) -> None:
+        if timer is not None:
+            timer.cancel()
+        self._awaiting_verdict.discard(peer)
+        if not peer.links:  # else it has reached this process meanwhile, and that link will end
+            self.address_vector.mark_gone(peer, died=False)
+
+    def _overdue(self, peer: Endpoint, cause: str) -> None:
+        self._awaiting_verdict.discard(peer)
+        if not peer.links:
+            self._give_up_on(peer, cause)
+
+    def _give_up_on(self, peer: Endpoint, cause: str) -> None:
+        """Treat a peer that may be alive as dead. Its links end, so that it does not wait."""
+        if not peer.gone:
+            peer.trouble = cause
+            peer.detach()
+            self.address_vector.mark_gone(peer, died=True)
+
+    # This process's end
 
     def hand_over(self) -> None:
         """Give the peers all that was sent to them, matched or not, and say goodbye.
 
-        This waits for their background threads at most, never for their programs.
+        This waits for their progress threads at most, never for their programs.
         """
-        peers = [peer for peer in self.directory.known() if peer is not self._own]
+        peers = [peer for peer in self.address_vector.known() if peer is not self._own]
 
         def all_sent() -> bool:
             unsent = [peer for peer in peers if peer.has_unsent]
@@ -171,35 +241,35 @@ class Connections:
             return not unsent
 
         _drive_until(all_sent)
-        # Without a link to say goodbye on, another job would take this rank for dead.
-        deadline = time.monotonic() + LINKING_SECONDS
-        _drive_until(lambda: not self._is_dialing_other_jobs() or time.monotonic() > deadline)
         stopped: Operation[None] = Operation()
-        background.call_soon(partial(self._stop_listening, stopped))
+        _run(self._stop, stopped)
         progress.wait(stopped)
-        peers = [peer for peer in self.directory.known() if peer.links and peer is not self._own]
+        peers = [p for p in self.address_vector.known() if p.links and p is not self._own]
         for peer in peers:
             peer.say_goodbye()
         _drive_until(all_sent)
         # Closing a socket with unread input discards what the peer has not acknowledged.
         _drive_until(lambda: not any(link.in_transit() for p in peers for link in p.links))
 
-    def _is_dialing_other_jobs(self) -> bool:
-        return any(peer.job != self._job.id and not peer.links for peer in list(self._dialing))
-
-    def _stop_listening(self, stopped: Operation[None]) -> None:
+    async def _stop(self, stopped: Operation[None]) -> None:
+        # Without a link to say goodbye on, another job would take this rank for dead.
+        deadline = streams.Deadline(LINKING_SECONDS)
+        while not deadline.has_passed() and any(
+            peer.job != self._job.id and not peer.links for peer in self._dialing
+        ):
+            await sleep(DRAIN_PAUSE_SECONDS)
         self._stopping = True
-        for listener in (self._local, self._tcp):
+        # The socket file stays until the process ends, so that a peer sees a refusal.
+        for listener in (self._unix, *self._tcp.values()):
             if listener is not None:
-                listener.stop()
+                await listener.stop()
         stopped.finish()
 
     def close(self, inherited: bool) -> None:
         """Close everything. What is `inherited` by a fork still serves the parent."""
-        for listener in (self._local, self._tcp):
-            if listener is not None:
-                listener.close()
-        for peer in self.directory.known():
+        listeners.close_all()
+        streams.close_all()
+        for peer in self.address_vector.known():
             if inherited:
                 peer.disown()
                 continue
@@ -210,15 +280,13 @@ class Connections:
             link.close()
 
 
+def _earlier_refusal(peer: Endpoint) -> str | None:
+    if peer.gone:
+        return f"it has given this process up: {peer.trouble or 'an earlier link has ended'}"
+    return None
+
+
 def _drive_until(condition: Callable[[], bool]) -> None:
     while not condition():
         if not progress.poll():
             time.sleep(DRAIN_PAUSE_SECONDS)
-
-
-def allow_descriptors(count: int) -> None:
-    """Raise the soft limit when links would take a good part of it."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 2 * count > soft != hard:
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * count, hard), hard))

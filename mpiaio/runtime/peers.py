@@ -7,26 +7,40 @@ from mpiaio.engine import failures
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime import process
 
+# Each is [job, rank, node, card]. The cards hold their jobs' secrets.
+Exported = list[Any]
 
-def export_endpoints(endpoints: Iterable[Endpoint]) -> list[Any]:
+
+def export_endpoints(endpoints: Iterable[Endpoint]) -> Exported:
     connections = process.connections()
     connections.listen()
-    card_of = connections.directory.card_of
+    card_of = connections.address_vector.card_of
     return [[peer.job, peer.rank, peer.node, card_of(peer)] for peer in endpoints]
 
 
+def export_self(on_tcp: bool, interface: str | None = None) -> Any:
+    """This process in exported form. With `on_tcp`, it first becomes reachable from other nodes."""
+    if on_tcp:
+        process.connections().listen_on_tcp(interface)
+    return export_endpoints([process.own_endpoint()])[0]
+
+
+def nodes_of(exported: Exported) -> set[str]:
+    return {node for _, _, node, _ in exported}
+
+
 def import_endpoints(exported: Iterable[Any]) -> list[Endpoint]:
-    directory = process.connections().directory
+    address_vector = process.connections().address_vector
     endpoints = []
     for job, rank, node, card in exported:
-        peer = directory.find(job, rank)
+        peer = address_vector.find(job, rank)
         endpoints.append(peer)
-        if peer is not directory.own and card is not None:
+        if peer is not address_vector.own and card is not None:
             peer.node = node
             # A card only grows, so the one with more places to connect to is the later one.
             if peer.card is None or len(card.get("tcp", ())) > len(peer.card.get("tcp", ())):
                 peer.card = card
-        if job != directory.job.id:
+        if job != address_vector.job.id:
             # No launcher reports on it: only a goodbye on a link tells its end from its death.
             failures.watch(peer)
     return endpoints
@@ -37,10 +51,10 @@ def are_exported(data: object) -> bool:
     return isinstance(data, list) and bool(data) and all(map(_is_exported, data))
 
 
-def _is_exported(entry: object) -> bool:
+def _is_exported(entry: Any) -> bool:
     match entry:
-        case [str(job), int(rank), str(), {"secret": bytes(), "path": str(), **card}]:
-            own, places = process.job(), card.get("tcp", [])
+        case [str(job), int(rank), str(), {"secret": bytes(), "path": str(), "alias": str()}]:
+            own, places = process.job(), entry[3].get("tcp", [])
             fits = 0 <= rank < (own.size if job == own.id else 1 << 31) and len(job.encode()) <= 64
             return fits and isinstance(places, list) and all(map(_is_place, places))
     return False
@@ -56,9 +70,5 @@ def _is_place(place: object) -> bool:
 def spans_nodes() -> bool:
     """Whether this process knows a living one on another node."""
     here = ("", process.own_endpoint().node)  # it is empty until the peer has been imported
-    return any(p.node not in here and not p.gone for p in process.connections().directory.known())
-
-
-def listen_on_tcp(interface: str | None = None) -> None:
-    """Become reachable from other nodes. It shows in what this rank exports of itself from now."""
-    process.connections().listen_on_tcp(interface)
+    known = process.connections().address_vector.known()
+    return any(peer.node not in here and not peer.gone for peer in known)

@@ -23,12 +23,12 @@ from mpiaio.engine.endpoint import Endpoint
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.public_calls import hooks
 from mpiaio.runtime import exit_order, settings
+from mpiaio.runtime.address_vector import AddressVector
 from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.discover import discover
 from mpiaio.runtime.bootstrap.guest import AloneJob
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.connections import Connections
-from mpiaio.runtime.directory import Directory
 
 SPIN_SECONDS = 10e-6
 
@@ -60,15 +60,15 @@ def connections() -> Connections:
 
 
 def job() -> Job:
-    return connections().directory.job
+    return connections().address_vector.job
 
 
 def world_endpoints() -> tuple[Endpoint, ...]:
-    return connections().directory.world
+    return connections().address_vector.world
 
 
 def own_endpoint() -> Endpoint:
-    return connections().directory.own
+    return connections().address_vector.own
 
 
 def on_world(callback: Callable[[], object]) -> None:
@@ -104,18 +104,18 @@ def _join(job: Job) -> None:
     global _connections
     poll_seconds = settings.poll_seconds()
     progress.configure(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
-    directory = Directory(job)
-    failures.above.own_endpoint = directory.own
-    _connections = Connections(directory)
+    address_vector = AddressVector(job)
+    failures.above.own_endpoint = address_vector.own
+    _connections = Connections(address_vector)
     failures.above.dial = _connections.dial
     abandonment.listen()
     comparing.listen()
-    if job.size > 1 or directory.parents:
+    if job.size > 1 or address_vector.parents:
         _connections.listen()
-    job.exchange(directory.packed_own_card())
+    job.exchange(address_vector.packed_own_card())
     background.start()
     if not job.supervised:
-        failures.watch(directory.world[(job.rank + 1) % job.size])
+        failures.watch(address_vector.world[(job.rank + 1) % job.size])
     for callback in _world_callbacks:
         callback()
 

@@ -12,8 +12,9 @@ from launching import wait_until
 from mpi_checks import raises_class
 
 from mpiaio import MPI
-from mpiaio.comm.dynamic import lines, port_names, ports
-from mpiaio.runtime import peers
+from mpiaio.comm.dynamic import ports
+from mpiaio.runtime import descriptors as limits
+from mpiaio.runtime import peers, streams
 from mpiaiod import wire
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
@@ -58,7 +59,7 @@ def test_bad_ports_fail_on_every_rank():
         for call in (world.Connect, world.Accept, MPI.Close_port):
             with raises_class(MPI.ERR_PORT):
                 call(name)
-    forged = port_names.name_of(port_names.address_of(port)._replace(secret=bytes(32)))
+    forged = ports.address_of(port)._replace(secret=bytes(32)).name
     with raises_class(MPI.ERR_PORT):
         world.Connect(forged)
     with raises_class(MPI.ERR_PORT, "another process"):
@@ -150,7 +151,7 @@ def test_names_and_ports_vanish_with_a_killed_owner():
             with raises_class(MPI.ERR_PORT):
                 call()
         wait_until(lambda: not is_published("doomed"))
-        wait_until(lambda: not os.path.exists(port_names.address_of(port).path))
+        wait_until(lambda: not os.path.exists(ports.address_of(port).path))
 
 
 def is_published(name):
@@ -161,7 +162,7 @@ def is_published(name):
 
 
 def call_at(port, over_tcp):
-    address = port_names.address_of(port)
+    address = ports.address_of(port)
     if over_tcp:
         return socket.create_connection(tuple(address.tcp[0]), timeout=20)
     sock = socket.socket(socket.AF_UNIX)
@@ -170,10 +171,10 @@ def call_at(port, over_tcp):
     return sock
 
 
-def prove(sock, secret):
-    sock.sendall(bytes(lines.NONCE_SIZE))
-    nonces = bytes(lines.NONCE_SIZE) + sock.recv(48)[: lines.NONCE_SIZE]
-    sock.sendall(lines.proof(secret, b"client", nonces))
+def prove(sock, key):
+    sock.sendall(bytes(streams.NONCE_SIZE))
+    nonces = bytes(streams.NONCE_SIZE) + sock.recv(48)[: streams.NONCE_SIZE]
+    sock.sendall(key.proof(b"client", nonces))
 
 
 def is_dropped(sock):
@@ -192,17 +193,17 @@ def test_bad_clients_do_not_disturb_accept():
             alone.Connect(world.recv()).Disconnect()
         return
     port = MPI.Open_port(info(interface="lo"))
-    secret = port_names.address_of(port).secret
+    right = ports.address_of(port).key
     for over_tcp in (False, True):
         request = alone.Iaccept(port)
-        silent = [call_at(port, over_tcp) for _ in range(ports.MOST_STRANGERS + 1)]
+        silent = [call_at(port, over_tcp) for _ in range(limits.most_unauthenticated() + 1)]
         if over_tcp:
             assert is_dropped(silent[0])
         for key, words in [
-            (bytes(32), b""),
-            (secret, b"\xff" * 8),
-            (secret, b"\0\0\0\1\xc1"),
-            (secret, b"\0\0\0\4\x92\x91\x01\xc2"),
+            (streams.Key(bytes(32), b"port"), b""),
+            (right, b"\xff" * 8),
+            (right, b"\0\0\0\1\xc1"),
+            (right, b"\0\0\0\4\x92\x91\x01\xc2"),
         ]:
             with call_at(port, over_tcp) as sock:
                 prove(sock, key)
@@ -211,7 +212,7 @@ def test_bad_clients_do_not_disturb_accept():
         with call_at(port, over_tcp) as garbage, call_at(port, over_tcp) as half:
             garbage.sendall(random.Random(2).randbytes(1000))
             assert is_dropped(garbage)
-            prove(half, secret)
+            prove(half, right)
             half.sendall(b"\0\0\1\0half")
             assert not request.Test()
             world.send(port, 1)
@@ -223,10 +224,10 @@ def test_bad_clients_do_not_disturb_accept():
 @pytest.mark.mpiaio(ranks=1)
 def test_crowd_of_this_user_is_not_turned_away():
     port = MPI.Open_port()
-    crowd = [call_at(port, over_tcp=False) for _ in range(ports.MOST_STRANGERS + 10)]
+    crowd = [call_at(port, over_tcp=False) for _ in range(limits.most_unauthenticated() + 10)]
     for sock in reversed(crowd):  # so all are in their handshake at once
         with sock:
-            prove(sock, port_names.address_of(port).secret)
+            prove(sock, ports.address_of(port).key)
 
 
 @pytest.mark.mpiaio(ranks=1)

@@ -157,7 +157,7 @@ async def test_fifty_clients_of_which_some_are_killed(tmp_path):
         return "; ".join([*deaths.get(number, []), *steps]) + "\n"
 
     soon = "signal.setitimer(signal.ITIMER_REAL, {})"  # whose signal kills
-    handshake = "from mpiaio.comm.dynamic.lines import Line; Line.{} = lambda *_: die()"
+    handshake = "from mpiaio.runtime.streams import Stream; Stream.{} = lambda *_: die()"
     ways = [handshake.format(step) for step in ("write", "read", "send", "receive")]
     ways += [soon.format(0.001 + rng.random() * scale) for scale in (0.01, 0.1, 0.5)]
     deaths = {n: [way] for n, way in zip(rng.sample(range(50), len(ways)), ways, strict=True)}

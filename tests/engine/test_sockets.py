@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 import time
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio.engine import waits
 from mpiaio.runtime import process
 from mpiaiod import unix_sockets
 
@@ -24,7 +26,7 @@ def own_tcp_sockets():
 
 
 def peer_card():
-    return process.connections().directory.card_of(process.world_endpoints()[1 - world.rank])
+    return process.connections().address_vector.card_of(process.world_endpoints()[1 - world.rank])
 
 
 def is_dropped(sock):
@@ -53,7 +55,7 @@ def test_forced_tcp_stays_on_loopback_and_maps_no_rings():
 
 
 @pytest.mark.mpiaio(ranks=2, env=TCP)
-def test_strangers_are_dropped_and_the_job_goes_on():
+def test_unauthenticated_connections_are_dropped_and_the_job_goes_on():
     card = peer_card()
     place = tuple(card["tcp"][0])
     silent = socket.create_connection(place)
@@ -111,44 +113,23 @@ def test_a_bad_setting_is_named(launch, name, value, complaint):
 
 
 @pytest.mark.mpiaio(ranks=2)
-def test_a_peers_own_link_may_arrive_while_it_is_dialled():
-    other, connections = 1 - world.rank, process.connections()
-    world.sendrecv(None, other, source=other)
-    world.Barrier()
+def test_a_failed_dial_does_not_condemn_a_peer_whose_own_link_has_arrived(monkeypatch):
+    connections, other = process.connections(), process.world_endpoints()[1 - world.rank]
+    failed = threading.Event()
 
-    class Overtaken(dict):
-        """Drops each claim at once, as the background thread does when it takes the link."""
+    async def fail_once_linked(peer):
+        while not peer.links:
+            await waits.sleep(0.01)
+        failed.set()
+        raise OSError("no route")
 
-        def setdefault(self, peer, claim):
-            return claim
-
-    dialing, connections._dialing = connections._dialing, Overtaken()
-    try:
-        connections.dial(process.world_endpoints()[other])
-    finally:
-        connections._dialing = dialing
-    assert world.sendrecv(world.rank, other, source=other) == other
-
-
-@pytest.mark.mpiaio(ranks=2)
-def test_a_failed_dial_does_not_condemn_a_peer_whose_own_link_has_arrived():
-    other, connections = 1 - world.rank, process.connections()
-    world.sendrecv(None, other, source=other)
-
-    class Unlinked:
-        """The peer as `dial` saw it, just before that link arrived."""
-
-        needs_link, trouble = True, None
-        links = process.world_endpoints()[other].links
-
-    def run_out_of_descriptors(peer):
-        raise OSError("too many open files")
-
-    condemned = []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(connections, "_dial", run_out_of_descriptors)
-        patch.setattr(connections.directory, "mark_gone", lambda peer, died: condemned.append(peer))
-        connections.dial(Unlinked())
-        time.sleep(0.2)
-    assert not condemned
+    if world.rank == 0:
+        monkeypatch.setattr(connections, "_open_link", fail_once_linked)
+        connections.dial(other)
+        assert failed.wait(30)
+    else:
+        time.sleep(0.3)
+    assert world.sendrecv(world.rank, other.rank, source=other.rank) == other.rank
+    time.sleep(0.1)
+    assert not other.gone
     world.Barrier()

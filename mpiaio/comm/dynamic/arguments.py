@@ -1,8 +1,10 @@
-"""Checks that several of these calls begin with."""
+"""What several of these calls begin with: their arguments, and the addresses of their ranks."""
 
 from mpiaio import errors
+from mpiaio.collectives.agreement import agree
+from mpiaio.collectives.team import Team
 from mpiaio.objects.text import text_of
-from mpiaio.runtime import process
+from mpiaio.runtime import descriptors, peers, process
 from mpiaio.runtime.bootstrap.job import Job
 
 LONGEST_TIMEOUT = 1e9  # some decades, which every timer can still hold
@@ -31,3 +33,21 @@ def timeout_of(hints: dict[str, str]) -> float | None:
         pass
     detail = f"timeout is {hints['timeout']!r}, not a number of seconds from 0 up"
     raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
+
+
+async def export_group(
+    team: Team, root: int, on_tcp: bool, interface: str | None = None
+) -> peers.Exported:
+    """At the root: how to reach each rank. An `interface` is one of the root's node."""
+    if team.local[root].node != process.own_endpoint().node:
+        interface = None
+    own, failure = None, None
+    try:
+        own = peers.export_self(on_tcp, interface)
+    except OSError as error:
+        failure = errors.MPIError(errors.ERR_OTHER, f"cannot listen: {descriptors.describe(error)}")
+    except errors.MPIError as error:
+        failure = error
+    members: peers.Exported = []
+    await agree(team, own, members.extend, error=failure, root=root)
+    return members

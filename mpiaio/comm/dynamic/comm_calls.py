@@ -22,7 +22,7 @@ _parent: "Intercomm"
 def meet_parents() -> None:
     """Once this process has its world. It waits for nothing: the parents left all that it needs."""
     global _parent
-    team, parents = None, process.connections().directory.parents
+    team, parents = None, process.connections().address_vector.parents
     if parents is not None:
         job, endpoints = process.job(), peers.import_endpoints(parents.members)
         team = Team(parents.context, job.rank, process.world_endpoints(), endpoints)
@@ -79,7 +79,7 @@ class OtherJobs(CommBase, Attributes[CommState]):
         from mpiaio.comm.dynamic import joining
 
         running_job()
-        return start(awaited_comm(classes["Intercomm"], joining.join(joining.line_on(fd))))
+        return start(awaited_comm(classes["Intercomm"], joining.join(joining.stream_on(fd))))
 
     @classmethod
     def Join(cls, fd: int) -> "Intercomm":

@@ -1,4 +1,11 @@
-"""Accept and Connect, as the two groups carry them out. Only their roots use the port."""
+"""Accept and Connect, as the two groups carry them out. Only their roots use the port.
+
+The accepting root answers a client's request with one of:
+
+    ["welcome", context, members]   the new communicator's id, and the server's ranks
+    ["listen"]                      ask again, with ranks that can be reached from other nodes
+    ["refused", cause]
+"""
 
 import contextlib
 import os
@@ -6,155 +13,161 @@ from typing import Any
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
-from mpiaio.comm.dynamic import port_names, ports, rooted, visits
-from mpiaio.comm.dynamic.lines import Limit
-from mpiaio.comm.dynamic.meetings import Call, Conduct, Lobby, Meeting, Wish
+from mpiaio.comm.dynamic import ports
+from mpiaio.comm.dynamic.arguments import export_group
+from mpiaio.comm.dynamic.attempts import Arguments, Attempt, AttemptQueue, PortCall, Steps
 from mpiaio.comm.dynamic.ports import Client
-from mpiaio.comm.dynamic.rooted import Members
 from mpiaio.comm.state import CommState
 from mpiaio.engine import background
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation
 from mpiaio.objects.info import Info
-from mpiaio.runtime import peers, process
+from mpiaio.runtime import descriptors, peers, process
+from mpiaio.runtime.streams import Deadline
 
 ANSWER_SECONDS = 2  # for a client to make room for an answer that the socket does not hold
 
 # All communicators of this process alone share these, so any of them gets what another left.
-_own_lobbies: dict[Conduct, Lobby] = {}
+_own_queues: dict[Steps, AttemptQueue] = {}
 
 
-def call(conduct: Conduct, comm: CommState, port_name: object, info: Info, root: int) -> Call:
+def call(steps: Steps, comm: CommState, port_name: object, info: Info, root: int) -> PortCall:
     team = comm.team
     team.role(root)
     if team.size == 1:
-        lobby = _own_lobbies.setdefault(conduct, Lobby(team, root, conduct))
+        queue = _own_queues.setdefault(steps, AttemptQueue(team, int(root), steps))
     else:
-        lobby = comm.cached((conduct, int(root)), lambda: Lobby(team, int(root), conduct))
-    process.connections().listen()  # here, since it may wait for a daemon to start
-    return Call(lobby, comm, port_name, info)
+        queue = comm.cached((steps, int(root)), lambda: AttemptQueue(team, int(root), steps))
+    # Here and not on the control thread, since it may wait for a daemon to start. If it fails,
+    # `export_group` tries again, and raises on every rank.
+    with contextlib.suppress(OSError):
+        process.connections().listen()
+    return PortCall(queue, comm, port_name, info)
 
 
 def close_port(name: str) -> Operation[None]:
-    port = ports.find(name, and_forget=True)
-    closed: Operation[None] = Operation()
-
-    def close() -> None:
-        port.close()
-        if lobby := _own_lobbies.get(accept):
-            lobby.forget(name)
-        closed.finish()
-
-    background.call_soon(close)
+    closed = ports.find(name, and_forget=True).close()
+    if queue := _own_queues.get(accept):
+        background.call_soon(lambda: queue.forget(name))
     return closed
 
 
-async def accept(meeting: Meeting) -> Team:
+async def accept(attempt: Attempt) -> Team:
     while True:
         with contextlib.ExitStack() as cleanup:
-            if team := await _receive_client(meeting, cleanup):
+            if team := await _accept_next(attempt, cleanup):
                 return team
 
 
-async def _receive_client(meeting: Meeting, cleanup: contextlib.ExitStack) -> Team | None:
+async def _accept_next(attempt: Attempt, cleanup: contextlib.ExitStack) -> Team | None:
     """None if the client left before it was welcomed."""
-    team = meeting.team
+    team = attempt.team
     client: Client
 
-    async def choose() -> tuple[Members, str | None]:
+    async def choose() -> tuple[peers.Exported, str | None]:
         nonlocal client
-        client, interface = await _next_fit_client(meeting)
-        cleanup.enter_context(client.line)
+        client, interface = await _next_fit_client(attempt)
+        cleanup.enter_context(client.stream)
         return client.members, interface
 
-    exported, interface = await meeting.from_root(choose)
-    spread = len(meeting.nodes | rooted.nodes_of(exported)) > 1
-    members = await rooted.introductions(team, meeting.root, spread, interface)
-    guests = peers.import_endpoints(exported)
+    exported, interface = await attempt.from_root(choose)
+    spread = len(attempt.nodes | peers.nodes_of(exported)) > 1
+    members = await export_group(team, attempt.root, spread, interface)
+    remote = peers.import_endpoints(exported)
 
     async def welcome() -> int | None:
         context = derive_id(0, os.urandom(16))
-        welcomed = await _answer(client, "welcome", context, list(map(rooted.checked, members)))
-        return context if welcomed else None
+        return context if await _answer(client, "welcome", context, members) else None
 
-    context = await meeting.from_root(welcome)
-    return None if context is None else Team(context, team.rank, team.local, guests)
+    context = await attempt.from_root(welcome)
+    return None if context is None else Team(context, team.rank, team.local, remote)
 
 
-async def _next_fit_client(meeting: Meeting) -> tuple[Client, str | None]:
-    own = {(member.job, member.rank) for member in meeting.team.local}
+async def _next_fit_client(attempt: Attempt) -> tuple[Client, str | None]:
+    own = {(member.job, member.rank) for member in attempt.team.local}
     while True:
-        wish, limit = await meeting.turn()
+        arguments, deadline = await attempt.next_call()
         try:
-            port = ports.find(wish.port)
-            client = await limit.bound(ports.Taking(port, limit.remaining()))
+            port = ports.find(arguments.port)
+            client = await deadline.bound(ports.PendingAccept(port, deadline.remaining()))
         except (TimeoutError, errors.MPIError) as error:
-            if limit.called_off:  # as when the port is closed next: that is no later call's error
+            if deadline.cancelled:  # if its port was then closed, that is no later call's error
                 continue
-            raise _explain(error, wish, limit, "no client came") from None
+            if isinstance(error, errors.MPIError):
+                raise
+            detail = f"no client came within {arguments.timeout:g} s"
+            if port.last_refusal is not None:
+                detail += f", and the last one was refused: {port.last_refusal}"
+            raise errors.MPIError(errors.ERR_PORT, detail) from None
         if not own.isdisjoint((job, rank) for job, rank, _, _ in client.members):
             await _answer(client, "refused", "a process cannot both accept and connect")
-        elif len(meeting.nodes | rooted.nodes_of(client.members)) > 1 and not client.on_tcp:
+        elif len(attempt.nodes | peers.nodes_of(client.members)) > 1 and not client.on_tcp:
             await _answer(client, "listen")
         else:
             return client, port.interface
-        client.line.close()
+        client.stream.close()
 
 
 async def _answer(client: Client, *answer: object) -> bool:
-    client.line.limit = Limit(ANSWER_SECONDS)
+    """False if the client has left, or has begun to withdraw."""
+    client.stream.deadline = Deadline(ANSWER_SECONDS)
     with contextlib.suppress(OSError):
-        if client.line.is_quiet():
-            await client.line.send(answer)
+        if not client.stream.is_readable():
+            await client.stream.send(answer)
             return True
     return False
 
 
-async def connect(meeting: Meeting) -> Team:
-    team, asked_to_listen = meeting.team, False
+async def connect(attempt: Attempt) -> Team:
+    team, asked_to_listen = attempt.team, False
     while True:
-        match await _call_on_server(meeting, asked_to_listen):
+        match await _ask_server(attempt, asked_to_listen):
             case ["welcome", context, exported]:
                 return Team(context, team.rank, team.local, peers.import_endpoints(exported))
-            case ["refused", cause]:
-                raise errors.MPIError(errors.ERR_PORT, cause)
             case answer:
                 asked_to_listen = answer == ["listen"]
 
 
-async def _call_on_server(meeting: Meeting, asked_to_listen: bool) -> list[Any] | None:
+async def _ask_server(attempt: Attempt, asked_to_listen: bool) -> list[Any] | None:
     """The server's answer, or None if the root's call was cancelled."""
-    wish: Wish
-    limit: Limit
-    address: port_names.Address
+    arguments: Arguments
+    deadline: Deadline
+    address: ports.PortAddress
 
     async def plan() -> tuple[bool, str | None]:
-        nonlocal wish, limit, address
-        wish, limit = await meeting.turn()
-        address = port_names.address_of(wish.port)
-        spread = bool(address.tcp) and meeting.nodes != {address.node}
-        return spread or asked_to_listen, wish.interface
+        nonlocal arguments, deadline, address
+        arguments, deadline = await attempt.next_call()
+        address = ports.address_of(arguments.port)
+        spread = bool(address.tcp) and attempt.nodes != {address.node}
+        return spread or asked_to_listen, arguments.interface
 
-    on_tcp, interface = await meeting.from_root(plan)
-    members = await rooted.introductions(meeting.team, meeting.root, on_tcp, interface)
+    on_tcp, interface = await attempt.from_root(plan)
+    members = await export_group(attempt.team, attempt.root, on_tcp, interface)
 
-    async def visit() -> list[Any] | None:
+    async def ask() -> list[Any] | None:
         try:
-            return await visits.visit(address, (list(map(rooted.checked, members)), on_tcp), limit)
+            answer = await ports.call(address, (members, on_tcp), deadline)
         except (OSError, errors.MPIError) as error:
-            if limit.called_off:
+            if deadline.cancelled:
                 return None
-            raise _explain(error, wish, limit, "nobody accepted") from None
+            raise _connect_error(error, arguments, deadline) from None
+        if answer[0] == "refused":
+            raise errors.MPIError(errors.ERR_PORT, answer[1])
+        return answer
 
-    return await meeting.from_root(visit)
+    return await attempt.from_root(ask)
 
 
-def _explain(error: Exception, wish: Wish, limit: Limit, if_late: str) -> errors.MPIError:
+def _connect_error(error: Exception, arguments: Arguments, deadline: Deadline) -> errors.MPIError:
     if isinstance(error, errors.MPIError):
         return error
-    if limit.is_reached():
-        return errors.MPIError(errors.ERR_PORT, f"{if_late} within {wish.timeout:g} s")
-    return errors.MPIError(errors.ERR_PORT, f"the port was closed, or cannot be used: {error}")
+    if descriptors.is_shortage(error):
+        detail = f"cannot connect: {descriptors.describe(error)}"
+    elif deadline.has_passed():
+        detail = f"nobody accepted within {arguments.timeout:g} s"
+    else:
+        detail = f"the port is closed, or cannot be reached: {descriptors.describe(error)}"
+    return errors.MPIError(errors.ERR_PORT, detail)
 
 
-process.on_world(_own_lobbies.clear)
+process.on_world(_own_queues.clear)

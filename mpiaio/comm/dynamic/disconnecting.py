@@ -23,7 +23,7 @@ async def disconnect(private: Team, channel: Channel, tie: ties.Tie | None) -> N
     if not foreign:
         await inner.barrier(private)
         return
-    parents = process.connections().directory.parents
+    parents = process.connections().address_vector.parents
     if tie and parents and ties.is_last_with(parents.root_job, tie):
         await daemon_client.release(process.job())  # first: a parent may fail once it has returned
     await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), foreign)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from mpiaio.comm.constructors import awaited_comm, classes
+from mpiaio.comm.constructors import classes, start_comm
 from mpiaio.comm.state import CommBase
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation
 from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.request import Request, request_of
@@ -35,8 +35,7 @@ class GroupMeetings(CommBase):
 
         state = self._live()
         state.team.role(root)
-        steps = spawning.spawn(state.team, int(root), lambda: spawning.order_of(*arguments), report)
-        return start(awaited_comm(classes["Intercomm"], steps, state))
+        return start_comm(classes["Intercomm"], state, spawning.spawn, int(root), arguments, report)
 
     def _spawn(
         self, arguments: tuple[Any, ...], root: int, errcodes: list[int] | None

@@ -6,26 +6,27 @@ import socket
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
-from mpiaio.comm.dynamic import rooted
-from mpiaio.comm.dynamic.lines import NONCE_SIZE, Limit, Line
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.runtime import peers, process
+from mpiaio.runtime import descriptors, peers, process
+from mpiaio.runtime.streams import NONCE_SIZE, Stream
 from mpiaiod import unix_sockets
 
 _GREETING = b"mpiaio1:join"
 
 
-def line_on(fd: int) -> Line:
-    """A line on a copy of the descriptor. The socket's mode stays as it is."""
+def stream_on(fd: int) -> Stream:
+    """A stream on a copy of the descriptor. The socket's mode stays as it is."""
     fd, copy = operator.index(fd), None
     try:
-        copy = os.dup(fd)
+        copy = descriptors.within_hard_limit(lambda: os.dup(fd))
         # With a descriptor, this flag only keeps Python from applying its default timeout.
         sock = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=copy)
     except OSError as error:
         if copy is not None:
             os.close(copy)
-        raise errors.MPIError(errors.ERR_ARG, f"descriptor {fd}: {error.strerror}") from None
+        error_class = errors.ERR_OTHER if descriptors.is_shortage(error) else errors.ERR_ARG
+        detail = f"descriptor {fd}: {descriptors.describe(error)}"
+        raise errors.MPIError(error_class, detail) from None
     try:
         sock.getpeername()
         if sock.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE) != socket.SOCK_STREAM:
@@ -36,13 +37,13 @@ def line_on(fd: int) -> Line:
         sock.close()
         detail = f"descriptor {fd}: {error.strerror or error}"
         raise errors.MPIError(errors.ERR_ARG, detail) from None
-    return Line(sock, Limit())
+    return Stream(sock)
 
 
-async def join(line: Line) -> Team:
-    with line:
+async def join(stream: Stream) -> Team:
+    with stream:
         try:
-            return await _exchange(line)
+            return await _exchange(stream)
         except OSError as error:
             detail = f"the other end of the socket did not join: {error.strerror}"
             raise errors.MPIError(errors.ERR_PROC_FAILED, detail) from None
@@ -52,16 +53,16 @@ def _no_join() -> errors.MPIError:
     return errors.MPIError(errors.ERR_OTHER, "the other end of the socket is not in a call of Join")
 
 
-async def _exchange(line: Line) -> Team:
+async def _exchange(stream: Stream) -> Team:
     own, nonce = process.own_endpoint(), os.urandom(NONCE_SIZE)
-    await line.write(_GREETING + nonce)
-    await line.send(own.node)
-    for expected in _GREETING:  # one at a time, since other talk may be shorter
-        if (await line.read(1))[0] != expected:
+    await stream.write(_GREETING + nonce)
+    await stream.send(own.node)
+    for expected in _GREETING:  # one by one: what another protocol sends may be shorter
+        if (await stream.read(1))[0] != expected:
             raise _no_join()
-    context = derive_id(0, *sorted((nonce, await line.read(NONCE_SIZE))))
-    await line.send([rooted.introduce_self(tcp=await line.receive() != own.node)])
-    exported = await line.receive()
+    context = derive_id(0, *sorted((nonce, await stream.read(NONCE_SIZE))))
+    await stream.send([peers.export_self(on_tcp=await stream.receive() != own.node)])
+    exported = await stream.receive()
     if not peers.are_exported(exported):
         raise _no_join()
     other = peers.import_endpoints(exported)

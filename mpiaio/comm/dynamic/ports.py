@@ -1,191 +1,185 @@
-"""An open port: it checks those who come, and keeps them in line until an Accept takes them.
+"""Ports: their names, the queue of clients at an open one, and how a client reaches it.
 
-    client                                  port
-    nonce                             ->
-                                      <-    nonce, proof of the secret
-    proof, then who its ranks are     ->
-                                      <-    "welcome", "listen" or "refused", from an Accept
-
-Until its proof holds, a client's bytes have fixed sizes and are not parsed. After its ranks it
-says nothing, so no Accept ever waits for one. A port's state belongs to the background thread.
+A client's request, on an authenticated stream, is its ranks in exported form. It then sends nothing
+more, so an Accept never waits for a client. The answer comes from the Accept that takes it: see
+`connecting`. A port's state belongs to the control thread.
 """
 
+import base64
 import contextlib
-import hmac
 import os
-import socket
+import zlib
+from collections import OrderedDict
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgpack
 
 from mpiaio import errors
-from mpiaio.comm.dynamic import lines, port_names
 from mpiaio.comm.dynamic.arguments import running_job
-from mpiaio.comm.dynamic.lines import NONCE_SIZE, PROOF_SIZE, Limit, Line
-from mpiaio.comm.dynamic.rooted import Members
 from mpiaio.engine import background
 from mpiaio.engine.operation import Operation, start
 from mpiaio.requests import idleness
-from mpiaio.runtime import addresses, peers, process
+from mpiaio.runtime import descriptors, interfaces, peers, process, streams
 from mpiaio.runtime.bootstrap import daemon_client
-from mpiaio.runtime.connections import allow_descriptors
-from mpiaiod import places, unix_sockets
+from mpiaio.runtime.listeners import Listener, TcpListener, UnixListener
+from mpiaio.runtime.streams import Deadline, Key, Stream, UnixAddress
+from mpiaiod import places
 
-GREETING_SECONDS = 10
-MOST_STRANGERS = 128  # on TCP, where anyone can call: they must not use up the descriptors
 MOST_ADDRESSES = 16  # so that the name stays short
-SHORTAGE_PAUSE_SECONDS = 0.2
+HEADROOM = 12  # descriptors that waiting clients must leave for the links of an accepted one
+# A refusal comes from the port's node, so the port is most likely closed.
+CONNECT_SECONDS_ONCE_REFUSED = 0.3
+
+_PREFIX = "mpiaio1:"
+_CHECKSUM_SIZE = 4
+_KEY_NAME = b"port"
 
 _open: dict[str, "Port"] = {}
 
 
+class PortAddress(NamedTuple):
+    """What a port's name encodes, as one word that a shell leaves alone."""
+
+    secret: bytes
+    node: str
+    path: str
+    alias: str  # see `UnixAddress`
+    tcp: list[tuple[str, int]]  # the best first
+
+    @property
+    def name(self) -> str:
+        body: bytes = msgpack.packb(self, unicode_errors="surrogateescape")
+        checksum = zlib.crc32(body).to_bytes(_CHECKSUM_SIZE)
+        return _PREFIX + base64.urlsafe_b64encode(body + checksum).decode().rstrip("=")
+
+    @property
+    def key(self) -> Key:
+        return Key(self.secret, _KEY_NAME)
+
+
+def address_of(name: str) -> PortAddress:
+    """The checksum keeps a garbled name from leading to some other socket."""
+    with contextlib.suppress(ValueError, TypeError):
+        body = base64.urlsafe_b64decode(name.removeprefix(_PREFIX) + "==")[:-_CHECKSUM_SIZE]
+        address = PortAddress(*msgpack.unpackb(body, unicode_errors="surrogateescape"))
+        if address.name == name:
+            return address
+    # No more of it is shown, since it may hold most of a secret.
+    shown = repr(name[: len(_PREFIX)] + "..." if name.startswith(_PREFIX) else name[:40])
+    detail = f"{shown} is garbled, or is not a name that Open_port gave"
+    raise errors.MPIError(errors.ERR_PORT, detail)
+
+
 class Client(NamedTuple):
-    line: Line
-    members: Members
+    stream: Stream
+    members: peers.Exported
     on_tcp: bool  # its ranks can be reached from other nodes
 
 
-class Taking(Operation[Client | None]):
+class PendingAccept(Operation[Client | None]):
     """The next client, or None when the time is up or on `give_up`."""
 
     def __init__(self, port: "Port", seconds: float | None) -> None:
         self._port = port
-        background.call_soon(partial(port.add_taker, self))
+        background.call_soon(partial(port.add_accept, self))
         if seconds is not None:
             timer = background.call_later(seconds, self.give_up)
             self.notify(lambda _: timer.cancel())
 
     def give_up(self) -> None:
-        background.call_soon(partial(self._port.remove_taker, self))
+        background.call_soon(partial(self._port.remove_accept, self))
 
 
 class Port:
     def __init__(self, interface: str | None) -> None:
         self.interface = interface
-        self._secret = os.urandom(32)
-        self._path = daemon_client.port_path(running_job())
-        self._listeners: list[socket.socket] = []
-        self._newcomers: set[Line] = set()  # in their handshake
-        self._strangers: dict[Line, None] = {}  # those on TCP; the oldest first, as in all below
-        self._clients: dict[Line, Client] = {}
-        self._takers: dict[Taking, None] = {}
+        self.last_refusal: str | None = None  # why, if the latest client was refused
+        # Both are queues, the oldest first, from which any entry can leave.
+        self._clients: OrderedDict[Stream, Client] = OrderedDict()
+        self._accepts: OrderedDict[PendingAccept, None] = OrderedDict()
         self._closed = False
-        with contextlib.ExitStack() as undo:
-            tcp = self._open_to_other_nodes(undo) if interface or peers.spans_nodes() else []
-            self._listeners.append(unix_sockets.listen(self._path))
-            undo.pop_all()
-        node = process.own_endpoint().node
-        self.name = port_names.name_of(port_names.Address(self._secret, node, self._path, tcp))
-        for listener in self._listeners:
-            lines.sockets.add(listener)
-            listener.setblocking(False)
-            background.call_soon(partial(self._watch, listener))
-
-    def _open_to_other_nodes(self, undo: contextlib.ExitStack) -> list[tuple[str, int]]:
-        bound, offered = addresses.choose(self.interface, process.job().launcher_route)
-        listener = undo.enter_context(addresses.listen(bound))
-        self._listeners.append(listener)
-        return [(address, listener.getsockname()[1]) for address in offered[:MOST_ADDRESSES]]
-
-    def _watch(self, listener: socket.socket) -> None:
-        if not self._closed:
-            background.watch(listener.fileno(), partial(self._let_in, listener))
-
-    def _let_in(self, listener: socket.socket) -> None:
+        secret = os.urandom(32)
+        self._key = Key(secret, _KEY_NAME)
+        self._path = daemon_client.port_path(running_job())
+        unix = UnixListener(self._path, self._admit, HEADROOM)
+        self._listeners: list[Listener] = [unix]
         try:
-            sock = listener.accept()[0]
-        except (BlockingIOError, ConnectionError):
-            return
-        except OSError:  # out of descriptors: the client waits in the kernel's queue
-            background.unwatch(listener.fileno())
-            background.call_later(SHORTAGE_PAUSE_SECONDS, partial(self._watch, listener))
-            return
-        line = Line(sock, Limit(GREETING_SECONDS))
-        if sock.family != socket.AF_UNIX:
-            self._add_stranger(line)
-        elif unix_sockets.peer_uid(sock) != os.geteuid():
-            line.close()
-            return
-        self._newcomers.add(line)
-        allow_descriptors(len(self._newcomers) + len(self._clients))
-        greeting = start(self._greet(line))
-        greeting.then(lambda _: background.call_soon(partial(self._greeted, line, greeting)))
+            tcp = self._listen_on_tcp() if interface or peers.spans_nodes() else []
+        except BaseException:
+            self.close()
+            raise
+        self.name = PortAddress(secret, process.own_endpoint().node, *unix.address, tcp).name
 
-    def _add_stranger(self, line: Line) -> None:
-        if len(self._strangers) >= MOST_STRANGERS:
-            oldest = next(iter(self._strangers))
-            del self._strangers[oldest]
-            oldest.limit.call_off()
-        self._strangers[line] = None
+    def _listen_on_tcp(self) -> list[tuple[str, int]]:
+        bound, offered = interfaces.choose(self.interface, process.job().launcher_route)
+        listener = TcpListener(bound, offered[:MOST_ADDRESSES], self._admit, HEADROOM)
+        self._listeners.append(listener)
+        return listener.addresses
 
-    async def _greet(self, line: Line) -> Client | None:
-        if line.socket.family != socket.AF_UNIX:
-            addresses.prepare(line.socket)
-        line.socket.setblocking(False)
-        nonce = os.urandom(NONCE_SIZE)
-        nonces = await line.read(NONCE_SIZE) + nonce
-        await line.write(nonce + lines.proof(self._secret, b"port", nonces))
-        expected = lines.proof(self._secret, b"client", nonces)
-        if not hmac.compare_digest(await line.read(PROOF_SIZE), expected):
-            return None
-        match await line.receive():
-            case [members, bool(on_tcp)] if peers.are_exported(members):
-                return Client(line, members, on_tcp)
-        return None
+    async def _admit(self, stream: Stream) -> None:
+        match await streams.read_request(stream, self._key):
+            case [members, bool(on_tcp)] if peers.are_exported(members) and not self._closed:
+                self.last_refusal = stream.shortage
+                if stream.shortage is None:
+                    return self._enqueue(Client(stream, members, on_tcp))
+                await stream.send(["refused", f"the server takes no client: {stream.shortage}"])
+        stream.close()
 
-    def _greeted(self, line: Line, greeting: Operation[Client | None]) -> None:
-        self._newcomers.remove(line)
-        self._strangers.pop(line, None)
-        if self._closed or greeting.error is not None or not (client := greeting.result()):
-            line.close()
-            return
-        self._clients[line] = client
-        background.watch(line.socket.fileno(), partial(self._check_on, line))
-        self._pair()
+    def _enqueue(self, client: Client) -> None:
+        self._clients[client.stream] = client
+        background.watch(client.stream.socket.fileno(), partial(self._drop_if_left, client.stream))
+        self._match()
 
-    def _check_on(self, line: Line) -> None:
-        if not line.is_quiet():
-            self._dequeue(line).line.close()
+    def _drop_if_left(self, stream: Stream) -> None:
+        if stream.is_readable():
+            self._dequeue(stream).stream.close()
 
-    def _dequeue(self, line: Line) -> Client:
-        background.unwatch(line.socket.fileno())
-        return self._clients.pop(line)
+    def _dequeue(self, stream: Stream) -> Client:
+        background.unwatch(stream.socket.fileno())
+        return self._clients.pop(stream)
 
-    def add_taker(self, taker: Taking) -> None:
-        self._takers[taker] = None
-        self._pair()
+    def add_accept(self, accept: PendingAccept) -> None:
+        self._accepts[accept] = None
+        self._match()
 
-    def remove_taker(self, taker: Taking) -> None:
-        self._takers.pop(taker, None)
-        taker.finish(None)
+    def remove_accept(self, accept: PendingAccept) -> None:
+        self._accepts.pop(accept, None)
+        accept.finish(None)
 
-    def _pair(self) -> None:
-        while self._takers and (self._clients or self._closed):
-            taker = next(iter(self._takers))
-            del self._takers[taker]
+    def _match(self) -> None:
+        while self._accepts and (self._clients or self._closed):
+            accept, _ = self._accepts.popitem(last=False)
             if self._closed:
-                taker.fail(errors.MPIError(errors.ERR_PORT, "the port was closed"))
+                accept.fail(errors.MPIError(errors.ERR_PORT, "the port was closed"))
             else:
-                taker.finish(self._dequeue(next(iter(self._clients))))
+                accept.finish(self._dequeue(next(iter(self._clients))))
 
-    def close(self) -> None:
+    def close(self) -> Operation[None]:
+        """From any thread."""
+        closed: Operation[None] = Operation()
+        places.remove(self._path)
+        background.call_soon(lambda: start(self._close(closed)).then(Operation.result))
+        return closed
+
+    async def _close(self, closed: Operation[None]) -> None:
         self._closed = True
         idleness.open_ports.discard(self)
-        places.remove(self._path)
+        self._match()
         for listener in self._listeners:
-            background.unwatch(listener.fileno())
-            lines.discard(listener)
-        for line in self._newcomers:
-            line.limit.call_off()
-        for line in list(self._clients):
-            self._dequeue(line).line.close()
-        self._pair()
+            await listener.stop()
+        # Last, so that a client that tries again finds the port closed.
+        for stream in list(self._clients):
+            self._dequeue(stream).stream.close()
+        closed.finish()
 
 
 def open_port(interface: str | None) -> str:
     try:
         port = Port(interface)
     except OSError as error:
-        raise errors.MPIError(errors.ERR_PORT, f"cannot open a port: {error}") from None
+        detail = f"cannot open a port: {descriptors.describe(error)}"
+        raise errors.MPIError(errors.ERR_PORT, detail) from None
     _open[port.name] = port
     idleness.open_ports.add(port)
     return port.name
@@ -194,13 +188,37 @@ def open_port(interface: str | None) -> str:
 def find(name: str, and_forget: bool = False) -> Port:
     if port := _open.pop(name, None) if and_forget else _open.get(name):
         return port
-    port_names.address_of(name)
+    address_of(name)
     raise errors.MPIError(errors.ERR_PORT, "the port is closed, or another process opened it")
+
+
+async def call(address: PortAddress, request: object, deadline: Deadline) -> list[Any]:
+    """As a client, wait in a port's queue for an Accept's answer. Raises OSError or ERR_PORT."""
+    addresses = _addresses_from_here(address)
+    stream, answer = await streams.call(
+        addresses, address.key, request, deadline, CONNECT_SECONDS_ONCE_REFUSED
+    )
+    stream.close()
+    return list(answer)
+
+
+def _addresses_from_here(address: PortAddress) -> list[streams.Address]:
+    if address.node == process.own_endpoint().node:
+        return [UnixAddress(address.path, address.alias)]
+    if not address.tcp:
+        detail = (
+            f"the port is on node {address.node}, and was not opened for other nodes:"
+            ' give Open_port the Info key "interface"'
+        )
+        raise errors.MPIError(errors.ERR_PORT, detail)
+    # Loopback and a container bridge have the same IP address on every node.
+    own = interfaces.interface_addresses().values()
+    return [each for each in address.tcp if each[0] not in own] or [*address.tcp]
 
 
 def _close_all() -> None:
     while _open:
-        background.call_soon(_open.popitem()[1].close)
+        _open.popitem()[1].close()
 
 
 process.on_world(_open.clear)

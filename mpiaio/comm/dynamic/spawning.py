@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio.collectives.agreement import from_root
 from mpiaio.collectives.team import Team
-from mpiaio.comm.dynamic import rooted
-from mpiaio.comm.dynamic.arguments import timeout_of
+from mpiaio.comm.dynamic.arguments import export_group, timeout_of
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info, hints_of
 from mpiaio.runtime import peers, process
+from mpiaio.runtime.address_vector import ParentData, unpack_card
 from mpiaio.runtime.bootstrap import daemon_client
 from mpiaio.runtime.bootstrap.daemon_client import Program, Spawned
-from mpiaio.runtime.directory import Parents, unpack_card
 from mpiaiod import places
 from mpiaiod.launch import hosts
 from mpiaiod.wire import Refusal
@@ -22,7 +22,7 @@ from mpiaiod.wire import Refusal
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
-class Order(NamedTuple):
+class SpawnRequest(NamedTuple):
     """The root's arguments."""
 
     programs: list[Program]
@@ -85,7 +85,7 @@ def _for_each(count: int, argument: Any, is_single: bool) -> list[Any]:
     return values
 
 
-def order_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) -> Order:
+def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) -> SpawnRequest:
     """Read the arguments of `Spawn_multiple`, of which a single one holds for every command."""
     if _is_text(commands):
         raise ValueError(f"expected a sequence of commands, got the one command {commands!r}")
@@ -100,33 +100,36 @@ def order_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) -> Or
         raise errors.MPIError(errors.ERR_SPAWN, detail)
     timeouts = [seconds for seconds in map(timeout_of, hints) if seconds is not None]
     elsewhere = [_is_elsewhere(program.host) for program in programs if program.host]
-    return Order(programs, max(timeouts, default=daemon_client.SPAWN_SECONDS), any(elsewhere))
+    return SpawnRequest(
+        programs, max(timeouts, default=daemon_client.SPAWN_SECONDS), any(elsewhere)
+    )
 
 
 async def spawn(
-    parent: Team,
+    team: Team,
     root: int,
-    read_order: Callable[[], Order],
+    arguments: tuple[Any, Any, Any, Any],
     report: Callable[[list[list[int]]], object],
 ) -> Team:
     """The team of parents and children. `report` gets each program's error codes, either way."""
-    team, job = parent.fork(), process.job()
-    context = derive_id(team.id, "children")
-    order: Any = rooted.attempt(read_order) if team.rank == root else None
-    outline = order
-    if isinstance(order, Order):
-        outline = [program.ranks for program in order.programs], order.elsewhere
-    counts, elsewhere = rooted.checked(await rooted.bcast(team, root, outline))
-    spread = elsewhere or len({member.node for member in team.local}) > 1
-    members = await rooted.introductions(team, root, spread)
+    job, context = process.job(), derive_id(team.id, "children")
+    request: SpawnRequest
+
+    async def outline() -> tuple[list[int], bool]:
+        nonlocal request
+        request = _request_of(*arguments)
+        return [program.ranks for program in request.programs], request.elsewhere
 
     async def start_children() -> Spawned:
-        parents = Parents(context, root, list(map(rooted.checked, members)))
-        return await daemon_client.spawn(job, order.programs, parents.pack(), order.timeout)
+        parents = ParentData(context, root, members)
+        return await daemon_client.spawn(job, request.programs, parents.pack(), request.timeout)
 
+    counts, elsewhere = await from_root(team, root, outline)
+    spread = elsewhere or len({member.node for member in team.local}) > 1
     code = errors.ERR_SPAWN
     try:
-        spawned = await rooted.from_root(team, root, start_children)
+        members = await export_group(team, root, spread)
+        spawned = await from_root(team, root, start_children)
         code = errors.SUCCESS
     finally:
         report([[code] * count for count in counts])

@@ -22,6 +22,13 @@ def awaits_answer() -> bool:
     return any(link._asked for link in _links if not link.lost)
 
 
+def answer_to(op: str) -> Message:
+    try:
+        return answerers.get(op, dict)()
+    except (OSError, ImportError):  # out of descriptors, it can neither import nor read /proc
+        return {}
+
+
 class DaemonLink:
     """Any thread may send. Answers are handled in the background thread, after `listen`."""
 
@@ -77,7 +84,7 @@ class DaemonLink:
             if message["op"] == "reply":
                 self._asked.pop(message["id"])(message)
             else:
-                self.send("reply", id=message["id"], **answerers.get(message["op"], dict)())
+                self.send("reply", id=message["id"], **answer_to(message["op"]))
         if not data:
             self.lost = True
             background.unwatch(self._socket.fileno())

@@ -1,4 +1,4 @@
-"""The Endpoint of each process that this one knows, and the cards that tell how to reach it."""
+"""The Endpoint of each process that this one knows, and the business cards that lead to them."""
 
 import struct
 import threading
@@ -12,9 +12,9 @@ from mpiaio.engine import failures
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime.bootstrap.job import Job
 
-IDENTITY = struct.Struct("<64sI")  # a job and a rank, as a connection begins with them
+IDENTITY = struct.Struct("<64sI")  # a job and a rank: how a process names itself to a new peer
 
-# What may wait at a receiver without a match: a share of the total for each sender, within bounds.
+# Bytes in a receiver's unexpected queue: each sender has a share of the total, within bounds.
 TOTAL_BUDGET = 32 << 20
 SMALLEST_BUDGET = 256 << 10
 LARGEST_BUDGET = 8 << 20
@@ -22,8 +22,11 @@ FOREIGN_BUDGET = 1 << 20
 
 
 class Card(TypedDict):
-    secret: bytes
-    path: NotRequired[str]
+    """A process's business card: all that another one needs to open a link to it."""
+
+    secret: bytes  # its job's
+    path: NotRequired[str]  # of its Unix socket
+    alias: NotRequired[str]  # see `streams.UnixAddress`
     tcp: NotRequired[list[tuple[str, int]]]  # addresses and ports, the best first
 
 
@@ -32,7 +35,7 @@ def unpack_card(packed: bytes, secret: bytes) -> Card:
     return card
 
 
-class Parents(NamedTuple):
+class ParentData(NamedTuple):
     """What the ranks that spawn a job leave for it."""
 
     context: int  # of the communicator between them
@@ -48,8 +51,8 @@ class Parents(NamedTuple):
         return bytes(msgpack.packb(self))
 
 
-class Directory:
-    """Groups and links keep the endpoints of other jobs alive; this only finds them."""
+class AddressVector:
+    """Finds endpoints. Those of other jobs last only while a group or a link refers to them."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -59,9 +62,10 @@ class Directory:
         )
         self.own = self.world[job.rank]
         self.own.card = Card(secret=job.secret)
-        self.parents = Parents(*msgpack.unpackb(job.parent)) if job.parent else None
+        self.parents = ParentData(*msgpack.unpackb(job.parent)) if job.parent else None
         self._foreign: WeakValueDictionary[tuple[str, int], Endpoint] = WeakValueDictionary()
-        # A child can come and go before its parent has learnt of it, and must not then look dead.
+        # A child can finish before Spawn has returned in its parent. If its endpoint were dropped,
+        # the parent would make a new one, find nobody listening, and take the child for dead.
         self._recently_gone: deque[Endpoint] = deque(maxlen=256)
         self._lock = threading.RLock()
 
@@ -72,8 +76,12 @@ class Directory:
             return self._foreign.setdefault((job, rank), Endpoint(job, rank, "", FOREIGN_BUDGET))
 
     def identify(self, identity: bytes) -> Endpoint:
-        job, rank = IDENTITY.unpack(identity)
-        return self.find(job.rstrip(b"\0").decode(), rank)
+        """The endpoint that a new peer says it is. Raises OSError if there can be none."""
+        try:
+            job, rank = IDENTITY.unpack(identity)
+            return self.find(job.rstrip(b"\0").decode(), rank)
+        except (struct.error, TypeError, ValueError, IndexError, OverflowError):
+            raise OSError("the identity is garbled") from None
 
     def known(self) -> list[Endpoint]:
         with self._lock:

@@ -5,17 +5,21 @@ import socket
 import struct
 
 from mpiaio import errors
-from mpiaio.runtime import settings
+from mpiaio.runtime import descriptors, settings
 
 LOOPBACK = "127.0.0.1"
 _SIOCGIFADDR = 0x8915
 
 
+def _probe(family: socket.AddressFamily) -> socket.socket:
+    return descriptors.within_hard_limit(lambda: socket.socket(family, socket.SOCK_DGRAM))
+
+
 def interface_addresses() -> dict[str, str]:
     """The IPv4 address of each interface that has one."""
     found = {}
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        for _, name in socket.if_nameindex():
+    with _probe(socket.AF_INET) as probe:
+        for _, name in descriptors.within_hard_limit(socket.if_nameindex):
             try:
                 request = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
             except OSError:
@@ -31,7 +35,7 @@ def address_of(interface: str) -> str:
     family = family_of(address)
     try:
         socket.inet_pton(family, address)
-        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        with _probe(family) as probe:
             probe.bind((address, 0))
     except OSError:
         choices = ", ".join(f"{name} ({address})" for name, address in addresses.items())
@@ -64,7 +68,7 @@ def listen(bound: str) -> socket.socket:
     return listener
 
 
-def prepare(sock: socket.socket) -> None:
+def configure(sock: socket.socket) -> None:
     """Set up a TCP connection."""
     sock.setblocking(False)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,163 @@
+"""Getting file descriptors for connections when the process is short of them.
+
+A process that cannot open one raises its soft limit, then hangs up on connections that have yet to
+authenticate, then waits a moment. If all that fails, the caller reports the shortage. One spare
+descriptor lets a listener accept a newcomer even then, to tell it why it is refused.
+"""
+
+import contextlib
+import errno
+import math
+import os
+import resource
+import socket
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from mpiaio.engine.waits import sleep
+
+T = TypeVar("T")
+
+MOST_UNAUTHENTICATED = 512
+PATIENCE_SECONDS = 1  # for a shortage to pass
+PAUSE_SECONDS = 0.05
+SHED_AFTER_SECONDS = 0.5  # in a shortage; a younger connection is likely a peer in its handshake
+
+# The kernel also counts the descriptors that a user has in flight on Unix sockets against the
+# sender's limit, and then fails with ETOOMANYREFS.
+_AT_OWN_LIMIT = {errno.EMFILE, errno.ETOOMANYREFS}
+_SHORTAGES = {*_AT_OWN_LIMIT, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
+
+_lock = threading.RLock()
+_spare: int | None = None
+_unauthenticated: dict[socket.socket, float] = {}  # when each was accepted, the oldest first
+_last_failure = -math.inf
+
+
+def is_shortage(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in _SHORTAGES
+
+
+def describe(error: BaseException) -> str:
+    """An error's text, with this process's limit if that is the cause."""
+    if not isinstance(error, OSError):
+        return repr(error)
+    if error.errno in _AT_OWN_LIMIT:
+        return f"process {os.getpid()} has too many open files (`ulimit -n` is {_soft_limit()})"
+    return error.strerror or str(error)
+
+
+def _soft_limit() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def _raise_limit(wanted: int) -> bool:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if min(wanted, hard) <= soft:
+        return False
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard), hard))
+    except (ValueError, OSError):
+        return False
+    return True
+
+
+def expect(count: int) -> None:
+    """Raise the soft limit if connections may take over half of it from the program."""
+    if 2 * count > _soft_limit():
+        _raise_limit(4 * count)
+
+
+def require(count: int) -> None:
+    """Raise OSError unless this many descriptors are free."""
+    with contextlib.ExitStack() as probes:
+        for _ in range(count):
+            probes.callback(os.close, os.eventfd(0))
+
+
+def within_hard_limit(action: Callable[[], T]) -> T:
+    """Run an action that opens descriptors. While the soft limit fails it, double that."""
+    while True:
+        try:
+            return action()
+        except OSError as error:
+            if error.errno not in _AT_OWN_LIMIT or not _raise_limit(2 * _soft_limit() + 1):
+                raise
+
+
+async def acquire(action: Callable[[], T]) -> T:
+    """Like `within_hard_limit`, but shed connections and wait a moment before giving up."""
+    global _last_failure
+    began = time.monotonic()
+    # In a lasting shortage only the first caller waits, or a queue of them would take a while each.
+    patience = PATIENCE_SECONDS if began - _last_failure > PATIENCE_SECONDS else 0
+    while True:
+        try:
+            return within_hard_limit(action)
+        except OSError as error:
+            if not is_shortage(error):
+                raise
+            now = time.monotonic()
+            if not _shed(accepted_before=now - SHED_AFTER_SECONDS) and now - began >= patience:
+                _last_failure = now
+                raise
+        await sleep(PAUSE_SECONDS)
+
+
+def most_unauthenticated() -> int:
+    return max(min(MOST_UNAUTHENTICATED, _soft_limit() // 4), 1)
+
+
+def add_unauthenticated(sock: socket.socket) -> None:
+    """Count a connection that anybody may have made. Past the cap, hang up on the oldest."""
+    with _lock:
+        if len(_unauthenticated) >= most_unauthenticated():
+            _hang_up(next(iter(_unauthenticated)))
+        _unauthenticated[sock] = time.monotonic()
+
+
+def remove_unauthenticated(sock: socket.socket) -> None:
+    with _lock:
+        _unauthenticated.pop(sock, None)
+
+
+def _shed(accepted_before: float) -> bool:
+    with _lock:
+        old = [sock for sock, accepted in _unauthenticated.items() if accepted < accepted_before]
+        for sock in old:
+            _hang_up(sock)
+    return bool(old)
+
+
+def _hang_up(sock: socket.socket) -> None:
+    """The coroutine that waits on the socket reads its end, and closes the descriptor."""
+    del _unauthenticated[sock]
+    with contextlib.suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)
+
+
+def reserve_spare() -> None:
+    global _spare
+    with _lock, contextlib.suppress(OSError):
+        if _spare is None:
+            _spare = os.eventfd(0)
+
+
+def release_spare() -> None:
+    global _spare
+    with _lock:
+        if _spare is not None:
+            os.close(_spare)
+            _spare = None
+
+
+def _reset_in_child() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _unauthenticated.clear()
+    release_spare()
+
+
+os.register_at_fork(after_in_child=_reset_in_child)
