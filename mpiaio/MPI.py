@@ -15,6 +15,7 @@ try:
     from mpiaio.dropin.api import *
     from mpiaio.environment import lifecycle as _lifecycle
     from mpiaio.environment import namespace as _namespace
+    from mpiaio.environment import wiring as _wiring
     from mpiaio.environment.api import *
     from mpiaio.file.api import *
     from mpiaio.objects.api import *
@@ -27,6 +28,7 @@ finally:
     if _collecting:
         _gc.enable()
 
+_wiring.fill_callbacks()
 _namespace.publish(globals())
 _diagnosis.prepare()
 _lifecycle.start_as_configured()

@@ -13,8 +13,8 @@ from mpiaio.collectives import allreduce, inner
 from mpiaio.collectives.plan import TARGET, Call, Plan
 from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
+from mpiaio.datatypes.buffers import scratch_region
 from mpiaio.datatypes.op import BOR
-from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.predefined import UINT64_T
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.engine.operation import Operation, start
@@ -89,7 +89,7 @@ def _write_vote(plan: Plan) -> None:
 
 _VOTE = Call(inner.LABEL.format("agreement"), _write_vote, sized=True, exact=True)
 _OR: Final = reduction_for(BOR, UINT64_T)
-_WORD: Final = region_of((bytes(8), UINT64_T), False)
+_WORD: Final = scratch_region(1, UINT64_T)
 
 
 async def agree(

@@ -6,7 +6,7 @@ from operator import index
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio.datatypes import parsing, predefined, region, type_checks
+from mpiaio.datatypes import predefined, region, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.exposure import UNTYPED, Exposed, expose
 from mpiaio.datatypes.foreign import NARROW_FLOAT
@@ -104,7 +104,8 @@ def _checked(regions: list[Region], memory: Exposed, datatype: object) -> list[R
     return regions
 
 
-def _parse(spec: object, writable: bool, blocks: int = 1) -> Region:
+def parse(spec: object, writable: bool, blocks: int = 1) -> Region:
+    """Any point-to-point form. `region_of` calls this for the forms that it does not know."""
     data, count, displacement, datatype = unpack(spec, (list, tuple))
     memory = _memory_of(data, writable)
     displacement = 0 if displacement is None else index(displacement)
@@ -131,7 +132,7 @@ def block_region(spec: object, writable: bool, blocks: int) -> Region:
     has_count = isinstance(spec, (list, tuple)) and not (
         len(spec) == 2 and type(spec[1]) is Datatype
     )
-    whole = _parse(spec, writable, blocks) if has_count else region_of(spec, writable)
+    whole = parse(spec, writable, blocks) if has_count else region_of(spec, writable)
     if blocks > 1 and whole.count % blocks:
         raise ValueError(
             f"message: cannot infer count, {whole.count} items do not divide into {blocks} blocks"
@@ -225,10 +226,7 @@ def unswapped(parsed: Region) -> Region:
     return parsed.owner if isinstance(parsed, Swapped) else parsed  # type: ignore[return-value]
 
 
-region.set_byte_item(item_of(predefined.BYTE))
-parsing.install(
-    _parse,
-    Datatype,
-    _UNTYPED_ITEM,
-    {code: item_of(predefined._typedict[code]) for code in "?bhilqBHILQefdgFDG"},
-)
+def buffer_formats() -> tuple[Item, dict[str, Item]]:
+    """The types that `region_of` gives to plain bytes, and to the one-letter buffer formats."""
+    codes = "?bhilqBHILQefdgFDG"
+    return _UNTYPED_ITEM, {code: item_of(predefined._typedict[code]) for code in codes}

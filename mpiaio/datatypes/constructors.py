@@ -13,9 +13,9 @@ from mpiaio.constants import (
     TYPECLASS_LOGICAL,
     TYPECLASS_REAL,
 )
-from mpiaio.datatypes import recipes
+from mpiaio.datatypes import combiners
 from mpiaio.datatypes.named import NAMED, NULL_STATE, PAIR_VALUES
-from mpiaio.datatypes.typemap import Recipe, TypeState
+from mpiaio.datatypes.typemap import TypeContents, TypeState
 from mpiaio.objects.attributes import Attributes
 
 _TYPECLASSES: Final = {
@@ -38,10 +38,10 @@ def _made(combiner: str, inputs: Sequence[TypeState], **parameters: Any) -> Type
     for name, value in parameters.items():
         is_sequence = name.endswith("s")
         parameters[name] = _integers(value) if is_sequence else index(value)
-    return recipes.follow(Recipe(combiner, parameters, inputs))
+    return combiners.build(TypeContents(combiner, parameters, inputs))
 
 
-class Constructors(Attributes[TypeState]):
+class TypeConstructors(Attributes[TypeState]):
     __slots__ = ()
 
     def _derive(self, combiner: str, **parameters: Any) -> Self:
@@ -94,7 +94,7 @@ class Constructors(Attributes[TypeState]):
         cls,
         blocklengths: Sequence[int],
         displacements: Sequence[int],
-        datatypes: Sequence["Constructors"],
+        datatypes: Sequence["TypeConstructors"],
     ) -> Self:
         """Make a type of blocks, each with its own length, displacement in bytes, and type.
 
@@ -159,7 +159,7 @@ class Constructors(Attributes[TypeState]):
     Resized = Create_resized
 
     @classmethod
-    def Get_value_index(cls, value: "Constructors", index: "Constructors") -> Self:
+    def Get_value_index(cls, value: "TypeConstructors", index: "TypeConstructors") -> Self:
         """Return the pair type for `MINLOC` and `MAXLOC`, or `DATATYPE_NULL` if there is none."""
         value_state, index_state = cls._state_of(value), cls._state_of(index)
         if value_state.scalar and index_state.scalar:

@@ -1,6 +1,6 @@
 # What a buffer holds, as one word that travels in every envelope, and when two such words clash.
 #
-#   bits  0 to  7   the element that the array holds, from signatures.py; 0 for bytes and records
+#   bits  0 to  7   the element that the array holds, from element_types.py; 0 for bytes and records
 #   bits  8 to 15   its label: the element of the datatype; 0 for BYTE, PACKED and mixed types
 #   bits 16 to 17   the order, if the array has two axes or more and the datatype has no gaps
 #   bits 18 to 40   a hash of the array's shape
@@ -9,7 +9,7 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cdef enum:
-    # signatures.py numbers the elements to suit these.
+    # element_types.py numbers the elements to suit these.
     UINT8 = 1
     CHAR = 2
     INT128 = 10  # the last of the integers

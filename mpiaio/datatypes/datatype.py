@@ -3,17 +3,17 @@
 from typing import Any, Self
 
 from mpiaio import errors
-from mpiaio.datatypes import recipes
-from mpiaio.datatypes.constructors import Constructors
+from mpiaio.datatypes import combiners
+from mpiaio.datatypes.constructors import TypeConstructors
 from mpiaio.datatypes.named import CODES, NULL_STATE
 from mpiaio.datatypes.packing import Packing
-from mpiaio.datatypes.typemap import Recipe, Scalar, TypeState
+from mpiaio.datatypes.typemap import Scalar, TypeContents, TypeState
 from mpiaio.objects.text import text_of
 
 _Contents = tuple[list[int], list[int], list[int], list["Datatype"]]
 
 
-class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
+class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
     """A description of where an item's values lie in memory, and what kind of values they are."""
 
     __slots__ = ()
@@ -98,11 +98,11 @@ class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
 
     def Get_envelope(self) -> tuple[int, int, int, int, int]:
         """Return the lengths of the four lists of `Get_contents`, and the combiner."""
-        recipe = self._live().recipe
-        if recipe is None:
+        contents = self._live().contents
+        if contents is None:
             return 0, 0, 0, 0, self.combiner
-        integers, counts = recipes.integers_and_counts(recipe)
-        return len(integers), 0, len(counts), len(recipe.inputs), self.combiner
+        integers, counts = combiners.integers_and_counts(contents)
+        return len(integers), 0, len(counts), len(contents.inputs), self.combiner
 
     @property
     def envelope(self) -> tuple[int, int, int, int, int]:
@@ -112,7 +112,7 @@ class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
     @property
     def combiner(self) -> int:
         """The `COMBINER_` constant of the constructor that made the type."""
-        return recipes.combiner_of(self._live())
+        return combiners.combiner_of(self._live())
 
     def Get_contents(self) -> _Contents:
         """Return the constructor's arguments, as integers, addresses, large counts and types.
@@ -120,11 +120,11 @@ class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
         Raises:
             Exception: `ERR_TYPE` for a named type.
         """
-        recipe = self._live().recipe
-        if recipe is None:
+        contents = self._live().contents
+        if contents is None:
             raise self._error(f"{self.name} is a named type, so no constructor made it")
-        integers, counts = recipes.integers_and_counts(recipe)
-        return integers, [], counts, [_another_handle(state) for state in recipe.inputs]
+        integers, counts = combiners.integers_and_counts(contents)
+        return integers, [], counts, [_another_handle(state) for state in contents.inputs]
 
     @property
     def contents(self) -> _Contents:
@@ -133,33 +133,33 @@ class Datatype(Constructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
 
     def decode(self) -> tuple["Datatype", str, dict[str, Any]]:
         """Return the type that this one was made from, the combiner's name, and the arguments."""
-        recipe = self._live().recipe
-        if recipe is None:
+        contents = self._live().contents
+        if contents is None:
             return self, "NAMED", {}
-        return _decoded(recipe, [_another_handle(state) for state in recipe.inputs])
+        return _decoded(contents, [_another_handle(state) for state in contents.inputs])
 
     def _reduce_created(self) -> tuple[Any, ...]:
-        recipe = self._state.recipe
-        assert recipe is not None
-        return _datatype_create, _decoded(recipe, [*map(Datatype._wrap, recipe.inputs)])
+        contents = self._state.contents
+        assert contents is not None
+        return _datatype_create, _decoded(contents, [*map(Datatype._wrap, contents.inputs)])
 
     @property
     def is_named(self) -> bool:
         """Whether the type is one of the constants in `MPI`."""
-        return self._live().recipe is None
+        return self._live().contents is None
 
     @property
     def is_predefined(self) -> bool:
         """Whether the type is null, named, or from one of the `Create_f90_` calls."""
-        recipe = self._state.recipe
-        return recipe is None or recipe.combiner.startswith("F90")
+        contents = self._state.contents
+        return contents is None or contents.combiner.startswith("F90")
 
     def _scalar(self) -> Scalar | None:
         """The kind of value of an elementary type, or of a copy of one."""
         state = self._state
-        while state.recipe and state.recipe.combiner == "DUP":
-            (state,) = state.recipe.inputs
-        if state.recipe and state.recipe.combiner.startswith("F90"):
+        while state.contents and state.contents.combiner == "DUP":
+            (state,) = state.contents.inputs
+        if state.contents and state.contents.combiner.startswith("F90"):
             ((_, state),) = state.parts
         return state.scalar
 
@@ -204,11 +204,13 @@ def _another_handle(state: TypeState) -> Datatype:
     return Datatype._wrap(state)
 
 
-def _decoded(recipe: Recipe, inputs: list[Datatype]) -> tuple[Datatype, str, dict[str, Any]]:
-    parameters = recipes.plain_parameters(recipe)
-    if recipe.combiner == "STRUCT":
-        return Datatype(), recipe.combiner, {**parameters, "datatypes": inputs}
-    return inputs[0] if inputs else Datatype(), recipe.combiner, parameters
+def _decoded(
+    contents: TypeContents, inputs: list[Datatype]
+) -> tuple[Datatype, str, dict[str, Any]]:
+    parameters = combiners.plain_parameters(contents)
+    if contents.combiner == "STRUCT":
+        return Datatype(), contents.combiner, {**parameters, "datatypes": inputs}
+    return inputs[0] if inputs else Datatype(), contents.combiner, parameters
 
 
 def _datatype_create(

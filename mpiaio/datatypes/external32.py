@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from mpiaio import errors
-from mpiaio.datatypes import layouts, recipes
+from mpiaio.datatypes import combiners, layouts
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, remeasure
 from mpiaio.datatypes.region import Block, Region, bytes_region, copy
 from mpiaio.datatypes.typemap import TypeState
@@ -112,9 +112,9 @@ def from_external(data: object, target: Region) -> int:
 
 def _as_stored(state: TypeState, known: dict[TypeState, TypeState]) -> TypeState:
     if state not in known:
-        if state.recipe and state.recipe.inputs:
-            inputs = [_as_stored(old, known) for old in state.recipe.inputs]
-            known[state] = recipes.follow(state.recipe._replace(inputs=inputs))
+        if state.contents and state.contents.inputs:
+            inputs = [_as_stored(old, known) for old in state.contents.inputs]
+            known[state] = combiners.build(state.contents._replace(inputs=inputs))
         else:
             known[state] = TypeState(layouts.run(state.external_size))
     return known[state]

@@ -59,7 +59,7 @@ cdef class Reduction:
             raise ValueError(f"cannot reduce {operand.nbytes} bytes into {out.nbytes}")
         cdef Combining region = Combining.__new__(Combining)
         region.nbytes, region.count, region.item = operand.nbytes, operand.count, operand.item
-        region.signature, region.datatype = operand.signature, operand.datatype
+        region.signature = operand.signature
         region.contents, region.owner, region.out = operand.contents, operand, out
         region.kernel, region.incoming_is_left = self.kernel, incoming_is_left
         return region

@@ -3,7 +3,7 @@
 from typing import Final
 
 from mpiaio.datatypes import layouts, typemap
-from mpiaio.datatypes.signatures import signature_of
+from mpiaio.datatypes.element_types import signature_of
 from mpiaio.datatypes.typemap import Scalar, TypeState
 
 NULL_STATE: Final = TypeState(layouts.EMPTY)

@@ -10,6 +10,10 @@ from libc.string cimport strcmp, strncmp
 from mpiaio.datatypes.contents cimport FORTRAN_ORDER, contents_of, is_mislabelled
 from mpiaio.datatypes.layout cimport Layout
 from mpiaio.datatypes.region cimport Item, laid_out, mark_order
+from mpiaio.objects.handle_table cimport HandleBase
+
+from mpiaio.callbacks import callbacks
+from mpiaio.constants import PREDEFINED_HANDLES
 
 
 # These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
@@ -38,19 +42,30 @@ cdef extern from "Python.h":
     PyObject** PySequence_Fast_ITEMS(object sequence)
 
 
-cdef Item untyped_item = None
+cdef enum:
+    HANDLE_KIND_BITS = 0x3C000000
+
+cdef int DATATYPE_HANDLE_KIND = PREDEFINED_HANDLES["DATATYPE_NULL"]
+cdef Item untyped_item = None  # None until `load_buffer_formats` has run
 cdef list item_of_code = [None] * 256
-cdef object datatype_class = None
-cdef object parse_in_python = None
 cdef PyTypeObject* ndarray_type = NULL
 
 
-def install(parser, datatype_type, Item untyped, dict items):
-    global parse_in_python, datatype_class, untyped_item
-    parse_in_python, datatype_class = parser, datatype_type
-    untyped_item = untyped
+cdef int load_buffer_formats() except -1:
+    """Threads may do this at the same time: they store the same objects, and the flag last."""
+    global untyped_item
+    untyped, items = callbacks.buffer_formats()
     for code, item in items.items():
         item_of_code[ord(code)] = <Item?>item
+    untyped_item = untyped
+    return 0
+
+
+cdef inline bint is_datatype(object value) noexcept:
+    return (
+        isinstance(value, HandleBase)
+        and (<HandleBase>value)._handle & HANDLE_KIND_BITS == DATATYPE_HANDLE_KIND
+    )
 
 
 cdef inline bint is_ndarray(object data) noexcept:
@@ -84,6 +99,8 @@ cdef inline Region whole_array(object data, bint writable):
 
 cdef Region whole_buffer(object data, bint writable):
     """All of a contiguous buffer of native numbers. None for anything else."""
+    if untyped_item is None:
+        load_buffer_formats()
     if is_ndarray(data):
         return whole_array(data, writable)
     if type(data) is bytes and not writable:
@@ -113,7 +130,7 @@ cdef Region whole_buffer(object data, bint writable):
 cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
     """`[data, count, datatype]` where the items plainly lie within the data. Otherwise None."""
     cdef Region whole = whole_buffer(data, writable)
-    if whole is None or not (datatype is None or type(datatype) is datatype_class):
+    if whole is None or not (datatype is None or is_datatype(datatype)):
         return None
     item = whole.item if datatype is None else datatype._state.committed
     if item is None:
@@ -157,5 +174,5 @@ cpdef Region region_of(object spec, bint writable):
     else:
         region = whole_buffer(spec, writable)
     if region is None:
-        return parse_in_python(spec, writable)
+        return callbacks.parse_buffer(spec, writable)
     return region

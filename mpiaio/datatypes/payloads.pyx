@@ -5,9 +5,10 @@ from pickle import Pickler, loads
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 
-from mpiaio.datatypes.region cimport Region, bytes_region
+from mpiaio.datatypes.region cimport Region, bytes_region, copy, new_block
 
 from mpiaio.datatypes import serializer
+from mpiaio.datatypes.region import joined_region
 
 cdef object settings = serializer.pickle
 cdef dict fields = vars(settings)  # faster than its attributes
@@ -79,21 +80,29 @@ cdef class Encoder:
         if output.large is None:
             return bytes_region(data)
         large, output.large = output.large, None
-        return serializer.frame([memoryview(data), *large], snapshot)
+        cdef Region framed = joined_region(serializer.frame([memoryview(data), *large]))
+        if not snapshot:
+            return framed
+        cdef Region frozen = new_block(framed.nbytes)
+        copy(framed, frozen)
+        return frozen
 
 
-cdef Encoder idle_encoder = None
+cdef list idle_encoders = []
 
 
 cpdef Region encode(obj, bint snapshot):
-    global idle_encoder
     if fields["_is_standard"] is not True:
         return bytes_region(settings.dumps(obj))
-    # Pickling may run code that sends, here or on another thread. One that fails is dropped.
-    cdef Encoder encoder = Encoder() if idle_encoder is None else idle_encoder
-    idle_encoder = None
+    # Pickling may run code that sends, here or on another thread, so an encoder is out of the list
+    # while it works. One that fails is not put back, since its memo and output are half filled.
+    cdef Encoder encoder
+    with cython.critical_section(idle_encoders):
+        encoder = idle_encoders.pop() if idle_encoders else None
+    if encoder is None:
+        encoder = Encoder()
     payload = encoder.encode(obj, snapshot)
-    idle_encoder = encoder
+    idle_encoders.append(encoder)
     return payload
 
 

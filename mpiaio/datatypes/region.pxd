@@ -16,7 +16,7 @@ cdef extern from "mpiaio/datatypes/copying.h":
 cdef class Item:
     cdef readonly Layout layout
     cdef readonly uint32_t signature
-    cdef readonly object datatype
+    cdef object handle  # a Datatype
     cdef uint64_t in_bytes, in_own_array  # the contents of such items in either kind of memory
 
 
@@ -28,7 +28,6 @@ cdef class Region:
     cdef readonly bint dense  # the packed bytes are the memory at `base`, so it may be used directly
     cdef readonly uint32_t signature
     cdef readonly uint64_t contents  # see contents.pxd; what is made from a region inherits it
-    cdef readonly object datatype
     cdef readonly object owner
     cdef readonly object item  # an Item
     cdef bint vast  # it is, or is part of, a buffer too large for the caches

@@ -100,6 +100,3 @@ def decode_contents(contents: int) -> tuple[int, int, bool]:
 
 def find_clash(one: int, other: int) -> Literal["elements", "orders"] | None:
     """In what two regions' contents differ, such that a copy would garble the values."""
-
-def set_byte_item(item: Item) -> None:
-    """Give regions of plain bytes their datatype, once that exists."""

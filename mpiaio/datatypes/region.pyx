@@ -17,6 +17,8 @@ from mpiaio.datatypes.contents cimport (
 from mpiaio.datatypes.layout cimport Layout
 from mpiaio.datatypes.overlap cimport Bounds, Items, bounds_of, interleave
 
+from mpiaio.callbacks import callbacks
+
 
 cdef extern from "Python.h":
     PyObject** PySequence_Fast_ITEMS(object sequence)
@@ -31,17 +33,16 @@ cdef enum:
 @cython.final
 cdef class Item:
     def __init__(self, Layout layout not None, uint32_t signature, datatype):
-        self.layout, self.signature, self.datatype = layout, signature, datatype
+        self.layout, self.signature, self.handle = layout, signature, datatype
         self.in_bytes = contents_of(0, signature)
         self.in_own_array = contents_of(signature, signature)
 
+    @property
+    def datatype(self):
+        return callbacks.byte_datatype() if self is byte_item else self.handle
+
 
 cdef Item byte_item = Item(Layout(1, 1, 0, 0, 1), 0, None)
-
-
-def set_byte_item(Item item not None):
-    global byte_item
-    byte_item = item
 
 
 @cython.no_gc
@@ -69,6 +70,10 @@ cdef class Region:
         if not self.dense:
             raise BufferError("the region's bytes are not contiguous")
         PyBuffer_FillInfo(view, self, self.base, self.nbytes, False, flags)
+
+    @property
+    def datatype(self):
+        return self.item.datatype
 
     @property
     def address(self):
@@ -175,7 +180,6 @@ cdef inline int describe(Region region, int64_t count, Item item, object owner) 
     region.item = item
     region.signature = item.signature
     region.contents = item.in_bytes
-    region.datatype = item.datatype
     region.owner = owner
     return 0
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 from pickle import HIGHEST_PROTOCOL, PickleBuffer, Pickler, dumps, loads
 from typing import TYPE_CHECKING, Any
 
-from mpiaio.datatypes.region import Block, Region, copy, joined_region
+from mpiaio.callbacks import callbacks
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.memory import buffer
@@ -91,14 +91,12 @@ class Pickle:
 
     def dumps_oob(self, obj: Any) -> "tuple[bytes, list[buffer]]":
         """Return an object's serialized form, and its large buffers beside it."""
-        from mpiaio.datatypes.memory import buffer
-
         buffers: list[buffer] = []
 
         def in_band(part: PickleBuffer) -> bool:
             if part.raw().nbytes < self._threshold:
                 return True
-            buffers.append(buffer(part))
+            buffers.append(callbacks.wrap_buffer(part))
             return False
 
         return self._dumps(obj, max(self._protocol or 5, 5), buffer_callback=in_band), buffers
@@ -131,16 +129,13 @@ def is_framed(view: memoryview) -> bool:
     return view.nbytes >= SMALLEST_OUT_OF_BAND and view.cast("B")[: len(MAGIC)] == MAGIC
 
 
-def frame(parts: list[memoryview], snapshot: bool) -> Region:
+def frame(parts: list[memoryview]) -> list[object]:
+    """The pieces that make up a payload, for a pickle and its out-of-band buffers."""
     sizes = [part.nbytes for part in parts]
     pieces: list[object] = []
     for part in (MAGIC + struct.pack(f"<{len(sizes) + 1}Q", len(sizes), *sizes), *parts):
         pieces += part, bytes(-len(part) % ALIGNMENT)
-    region = joined_region(pieces)
-    if not snapshot:
-        return region
-    copy(region, frozen := Block(region.nbytes))
-    return frozen
+    return pieces
 
 
 def unframe(view: memoryview) -> Any:

@@ -23,7 +23,7 @@ def element_of(datatype: Datatype) -> Datatype | None:
 
 def export_type(datatype: Datatype) -> int | list[Any]:
     """Plain data for `import_type`. A named type is its integer, which all processes share."""
-    if Datatype._state_of(datatype).recipe is None:
+    if Datatype._state_of(datatype).contents is None:
         return datatype.handle
     element = element_of(datatype)
     return [element and element.handle, layouts.export_layout(layout_of(datatype))]

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from typing import Final
 
 from mpiaio import errors
-from mpiaio.datatypes.region import Region, decode_contents, find_clash
-from mpiaio.datatypes.signatures import (
+from mpiaio.datatypes.element_types import (
     BYTE_LABELS,
     array_name,
     real_part,
     signature_name,
     width_of,
 )
+from mpiaio.datatypes.region import Region, decode_contents, find_clash
 from mpiaio.options import rc
 
 _ON_PURPOSE: Final = (

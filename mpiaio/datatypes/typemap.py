@@ -21,8 +21,8 @@ class Scalar(NamedTuple):
     code: str  # what `tocode` gives
 
 
-class Recipe(NamedTuple):
-    """The call that made a type."""
+class TypeContents(NamedTuple):
+    """The constructor that made a type, and its arguments: the standard's envelope and contents."""
 
     combiner: str
     parameters: dict[str, Any]
@@ -36,6 +36,7 @@ class TypeState:
         "alignment",
         "attributes",
         "committed",
+        "contents",
         "element",
         "element_count",
         "external_size",
@@ -45,7 +46,6 @@ class TypeState:
         "lb",
         "name",
         "parts",
-        "recipe",
         "scalar",
         "signature",
     )
@@ -61,7 +61,7 @@ class TypeState:
         self.element_count = 0
         self.external_size = 0
         self.signature = 0
-        self.recipe: Recipe | None = None  # None for a named type
+        self.contents: TypeContents | None = None  # None for a named type
         self.committed: Item | None = None
         self.name = ""
         self.attributes: AttributeTable | None = None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mpiaio import errors
 from mpiaio.constants import MAX_DATAREP_STRING
-from mpiaio.datatypes import external32, layouts, recipes
+from mpiaio.datatypes import combiners, external32, layouts
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, Measure, remeasure
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.region import Block, Region, bytes_region, copy
@@ -75,9 +75,11 @@ class _Registered:
     def stored_type(self, datatype: Datatype) -> Datatype:
         @functools.cache
         def stored(state: TypeState) -> TypeState:
-            if state.recipe is None or not state.recipe.inputs:
+            if state.contents is None or not state.contents.inputs:
                 return TypeState(layouts.run(self.size_of(state)))
-            return recipes.follow(state.recipe._replace(inputs=[*map(stored, state.recipe.inputs)]))
+            return combiners.build(
+                state.contents._replace(inputs=[*map(stored, state.contents.inputs)])
+            )
 
         return Datatype._wrap(stored(Datatype._state_of(datatype)))
 

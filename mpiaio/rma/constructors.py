@@ -35,7 +35,7 @@ def _team_for(comm: Intracomm) -> Team:
     return team
 
 
-class Constructors(WinBase):
+class WinConstructors(WinBase):
     __slots__ = ()
 
     @classmethod

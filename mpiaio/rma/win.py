@@ -16,7 +16,7 @@ from mpiaio.objects.errhandler import Errhandling
 from mpiaio.objects.hints import Hinted
 from mpiaio.requests.request import Request, request_of
 from mpiaio.rma.accesses import Accesses
-from mpiaio.rma.constructors import Constructors
+from mpiaio.rma.constructors import WinConstructors
 from mpiaio.rma.exporter import Exporter
 from mpiaio.rma.state import NO_WINDOW, WinState
 from mpiaio.rma.synchronization import Synchronization
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Win(
-    Constructors,
+    WinConstructors,
     Accesses,
     Synchronization,
     Attributes[WinState],

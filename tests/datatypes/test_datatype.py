@@ -6,8 +6,8 @@ import pytest
 
 from mpiaio import MPI
 from mpiaio.datatypes import external32
+from mpiaio.datatypes.element_types import signature_name
 from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.signatures import signature_name
 
 SELF = MPI.COMM_SELF
 BLOCK, CYCLIC, DEFAULT = MPI.DISTRIBUTE_BLOCK, MPI.DISTRIBUTE_CYCLIC, MPI.DISTRIBUTE_DFLT_DARG

@@ -25,7 +25,7 @@ from mpiaio.constants import (
 )
 from mpiaio.datatypes import grids, typemap
 from mpiaio.datatypes.named import NAMED
-from mpiaio.datatypes.typemap import Recipe, TypeState
+from mpiaio.datatypes.typemap import TypeContents, TypeState
 
 # Fortran's kinds by size: their decimal range and, for reals, their precision before it.
 _INTEGER_KINDS: Final = {1: 2, 2: 4, 4: 9, 8: 18, 16: 38}
@@ -116,54 +116,54 @@ _COMBINERS: Final = {
 }
 
 
-def _check(recipe: Recipe) -> None:
+def _check(contents: TypeContents) -> None:
     lengths = {
-        name: len(value) for name, value in recipe.parameters.items() if type(value) is array
+        name: len(value) for name, value in contents.parameters.items() if type(value) is array
     }
-    if recipe.combiner == "STRUCT":
-        lengths["datatypes"] = len(recipe.inputs)
+    if contents.combiner == "STRUCT":
+        lengths["datatypes"] = len(contents.inputs)
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{length} {name}" for name, length in lengths.items())
         raise ValueError(f"expecting sequences of one length, got {found}")
     for name in ("count", "blocklength", "blocklengths"):
-        value = recipe.parameters.get(name, 0)
+        value = contents.parameters.get(name, 0)
         lowest = min(value, default=0) if type(value) is array else value
         if lowest < 0:
             error_class = errors.ERR_COUNT if name == "count" else errors.ERR_ARG
             raise errors.MPIError(error_class, f"{name} cannot be negative, got {lowest}")
 
 
-def follow(recipe: Recipe) -> TypeState:
-    """Make the type of a recipe whose parameters are integers and arrays."""
-    _check(recipe)
+def build(contents: TypeContents) -> TypeState:
+    """Make the type with these contents, whose parameters must be integers and arrays."""
+    _check(contents)
     try:
-        state = _COMBINERS[recipe.combiner].make(*recipe.inputs, **recipe.parameters)
+        state = _COMBINERS[contents.combiner].make(*contents.inputs, **contents.parameters)
     except OverflowError:
         detail = "the datatype's size or bounds would not fit in 64 bits"
         raise errors.MPIError(errors.ERR_COUNT, detail) from None
-    state.recipe = recipe
+    state.contents = contents
     return state
 
 
 def combiner_of(state: TypeState) -> int:
-    return _COMBINERS[state.recipe.combiner].number if state.recipe else COMBINER_NAMED
+    return _COMBINERS[state.contents.combiner].number if state.contents else COMBINER_NAMED
 
 
-def plain_parameters(recipe: Recipe) -> dict[str, Any]:
-    items = recipe.parameters.items()
+def plain_parameters(contents: TypeContents) -> dict[str, Any]:
+    items = contents.parameters.items()
     return {name: value.tolist() if type(value) is array else value for name, value in items}
 
 
-def integers_and_counts(recipe: Recipe) -> tuple[list[int], list[int]]:
+def integers_and_counts(contents: TypeContents) -> tuple[list[int], list[int]]:
     """The arguments, in the standard's order for types made by the large-count constructors."""
-    arrays = (value for value in recipe.parameters.values() if type(value) is array)
+    arrays = (value for value in contents.parameters.values() if type(value) is array)
     length = len(next(arrays, ()))
 
     def flatten(names: str) -> list[int]:
-        values = (recipe.parameters.get(name, length) for name in names.split())
+        values = (contents.parameters.get(name, length) for name in names.split())
         return [
             number for value in values for number in (value if type(value) is array else [value])
         ]
 
-    combiner = _COMBINERS[recipe.combiner]
+    combiner = _COMBINERS[contents.combiner]
     return flatten(combiner.integers), flatten(combiner.counts)
