@@ -23,6 +23,7 @@ from mpiaio.transport.loopback import LoopbackLink
 
 VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
+TURN_SECONDS = 1
 DRAIN_PAUSE_SECONDS = 0.0005
 DESCRIPTORS_PER_LINK = 2
 
@@ -45,6 +46,7 @@ class Connections:
         self._awaiting_verdict: set[Endpoint] = set()
         self._links: set[Link] = set()
         self._stopping = False
+        self._turn_taken: threading.Event | None = None
         self._own.attach(LoopbackLink(), Operation())
         failures.linked(self._own)
         # Descriptors on their way between a user's processes count against the limit too.
@@ -106,8 +108,22 @@ class Connections:
 
     def dial(self, peer: Endpoint) -> None:
         """Open a link, unless there is one or that is under way. From any thread."""
-        if peer not in self._dialing and peer not in self._awaiting_verdict:
-            _run(self._dial, peer)
+        if peer in self._dialing or peer in self._awaiting_verdict:
+            return
+        _run(self._dial, peer)
+        in_library = threading.current_thread().name.startswith(background.THREAD_PREFIX)
+        if peer.node == self._own.node and not (self._tcp_forced or in_library):
+            self._let_control_thread_run()
+
+    def _let_control_thread_run(self) -> None:
+        """Wait for it to take its next turn, in which it opens a shared-memory link.
+
+        It needs the GIL for that, which the program may hold for long once its call has returned.
+        """
+        previous, self._turn_taken = self._turn_taken, (taken := threading.Event())
+        background.call_soon(taken.set)
+        if previous is None or previous.is_set():  # else it is held up: one wait was enough
+            taken.wait(TURN_SECONDS)
 
     async def _dial(self, peer: Endpoint) -> None:
         busy = peer in self._dialing or peer in self._awaiting_verdict
