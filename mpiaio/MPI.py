@@ -9,7 +9,6 @@ _gc.disable()  # a fifth of the import's time would go on looking for garbage am
 try:
     from mpiaio.comm.api import *
     from mpiaio.comm.dynamic.api import *
-    from mpiaio.comm.message_api import *
     from mpiaio.datatypes.api import *
     from mpiaio.diagnosis import startup as _diagnosis
     from mpiaio.dropin.api import *

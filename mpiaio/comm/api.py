@@ -1,14 +1,31 @@
-"""The public names of groups, communicators and topologies."""
+"""The public names of groups, communicators, topologies and point-to-point messages."""
 
-from mpiaio.comm.comm import COMM_NULL, Comm
+from mpiaio.comm.comm import (
+    COMM_NULL,
+    COMM_SELF,
+    COMM_WORLD,
+    Cartcomm,
+    Comm,
+    Distgraphcomm,
+    Graphcomm,
+    Intercomm,
+    Intracomm,
+    Topocomm,
+)
 from mpiaio.comm.dims import Compute_dims
 from mpiaio.comm.group import GROUP_EMPTY, GROUP_NULL, Group
 from mpiaio.comm.hardware import Get_hw_resource_info
-from mpiaio.comm.intercomm import Intercomm
-from mpiaio.comm.intracomm import COMM_SELF, COMM_WORLD, Intracomm
-from mpiaio.comm.topocomm import Cartcomm, Distgraphcomm, Graphcomm, Topocomm
+from mpiaio.comm.probes import MESSAGE_NO_PROC, MESSAGE_NULL, Message
+from mpiaio.comm.send_buffers import (
+    Attach_buffer,
+    Detach_buffer,
+    Flush_buffer,
+    Idetach_buffer,
+    Iflush_buffer,
+)
 from mpiaio.constants import (
     APPNUM,
+    BSEND_OVERHEAD,
     CART,
     COMM_TYPE_HW_GUIDED,
     COMM_TYPE_HW_UNGUIDED,
@@ -29,9 +46,11 @@ from mpiaio.constants import (
     WEIGHTS_EMPTY,
     WTIME_IS_GLOBAL,
 )
+from mpiaio.datatypes.serializer import Pickle, pickle
 
 __all__ = [
     "APPNUM",
+    "BSEND_OVERHEAD",
     "CART",
     "COMM_NULL",
     "COMM_SELF",
@@ -49,6 +68,8 @@ __all__ = [
     "IO",
     "LASTUSEDCODE",
     "MAX_STRINGTAG_LEN",
+    "MESSAGE_NO_PROC",
+    "MESSAGE_NULL",
     "SIMILAR",
     "TAG_UB",
     "UNEQUAL",
@@ -56,14 +77,22 @@ __all__ = [
     "UNWEIGHTED",
     "WEIGHTS_EMPTY",
     "WTIME_IS_GLOBAL",
+    "Attach_buffer",
     "Cartcomm",
     "Comm",
     "Compute_dims",
+    "Detach_buffer",
     "Distgraphcomm",
+    "Flush_buffer",
     "Get_hw_resource_info",
     "Graphcomm",
     "Group",
+    "Idetach_buffer",
+    "Iflush_buffer",
     "Intercomm",
     "Intracomm",
+    "Message",
+    "Pickle",
     "Topocomm",
+    "pickle",
 ]

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV
 from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW
 from mpiaio.collectives.arguments import allgather, alltoall, bcast, gather, scatter
 from mpiaio.collectives.barrier import BARRIER, EMPTY, barrier
 from mpiaio.collectives.gather import GATHER, GATHERV
+from mpiaio.collectives.reduce_scatter import Uncounted
 from mpiaio.collectives.scatter import SCATTER, SCATTERV
-from mpiaio.comm.collective_persistent import persistent
+from mpiaio.collectives.schedule import Schedule
+from mpiaio.collectives.team import Team
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW, InPlace
 from mpiaio.engine.progress import block
-from mpiaio.objects.info import INFO_NULL, Info
-from mpiaio.requests.persistent import Prequest
+from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.requests.persistent import Prequest, prequest_of
 from mpiaio.requests.request import Request, request_of
+
+
+def persistent(team: Team, call: Schedule[None] | Uncounted, info: Info) -> Prequest[None]:
+    """An `_init` call's request. It has its own team, so ranks may start theirs in any order."""
+    hints_of(info)  # none applies, but the argument is checked
+    return prequest_of(partial(call.repeat, team.fork()))
 
 
 class MovementCollectives(CommBase):

@@ -7,7 +7,7 @@ from typing import Any
 from mpiaio import errors
 from mpiaio.collectives import neighbors
 from mpiaio.collectives.objects import PICKLED
-from mpiaio.comm.collective_persistent import persistent
+from mpiaio.comm.collective_movement import persistent
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import CART
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW

@@ -1,54 +1,63 @@
-"""`Comm`: its identity and its end. Each family of calls comes from a base class."""
+"""The communicator classes, with their inquiries, and the predefined communicators.
+
+The classes are in one module because each makes instances of the others. Their larger families of
+calls are base classes, which reach them through `CommBase._class_for`.
+"""
 
 import operator
-from collections.abc import Mapping
-from typing import Any, Final, NoReturn, Self, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, Final, NoReturn, Self, TypeVar, cast
 
+from mpiaio import errors
+from mpiaio.collectives.team import Team
 from mpiaio.comm.collective_movement import MovementCollectives
+from mpiaio.comm.collective_neighbors import NeighborCollectives
 from mpiaio.comm.collective_objects import ObjectCollectives
-from mpiaio.comm.collective_reductions import ReductionCollectives
-from mpiaio.comm.constructors import Constructors, class_of, classes
-from mpiaio.comm.dynamic.comm_calls import OtherJobs
+from mpiaio.comm.collective_reductions import ReductionCollectives, ScanCollectives
+from mpiaio.comm.constructors import CommConstructors, IntercommConstructors, IntracommConstructors
+from mpiaio.comm.dynamic.comm_calls import OtherJobs, meet_parents
+from mpiaio.comm.dynamic.intracomm_calls import GroupMeetings
 from mpiaio.comm.group import Group, compare
-from mpiaio.comm.messages import BufferMessages
-from mpiaio.comm.object_messages import ObjectMessages
-from mpiaio.comm.partitioned import PartitionedMessages
-from mpiaio.comm.probes import Probes
-from mpiaio.comm.send_buffers import BufferAttachment
+from mpiaio.comm.messages import PointToPoint
 from mpiaio.comm.state import NULL_TEAM, CommState
+from mpiaio.comm.topology import DistGraph, Graph, Grid, flags, integers
+from mpiaio.comm.topology_constructors import TopologyConstructors
 from mpiaio.constants import (
     ANY_SOURCE,
     APPNUM,
+    CART,
     CONGRUENT,
+    DIST_GRAPH,
+    GRAPH,
     IDENT,
     IO,
     LARGEST_TAG,
     LASTUSEDCODE,
+    PROC_NULL,
     TAG_UB,
     UNDEFINED,
     UNEQUAL,
     UNIVERSE_SIZE,
     WTIME_IS_GLOBAL,
 )
-from mpiaio.objects.errhandler import Errhandling
+from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.operation import Operation
+from mpiaio.engine.progress import block
+from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.error_codes import last_used_class
-from mpiaio.objects.hints import Hinted
+from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
+
+_Shape = TypeVar("_Shape", Grid, Graph, DistGraph)
 
 
 class Comm(
-    BufferMessages,
-    ObjectMessages,
-    Probes,
-    PartitionedMessages,
-    BufferAttachment,
+    PointToPoint,
     MovementCollectives,
     ReductionCollectives,
     ObjectCollectives,
-    Constructors,
+    CommConstructors,
     OtherJobs,
-    Errhandling[CommState],
-    Hinted[CommState],
 ):
     """A group of ranks, and a space for their messages. A `with` block frees it.
 
@@ -57,22 +66,22 @@ class Comm(
 
     __slots__ = ()
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        classes.setdefault(cls.__name__, cls)  # the library's own come first
-
     def __new__(cls, comm: "Comm | None" = None) -> Self:
         self = super().__new__(cls, comm)
         if self._state.team is not NULL_TEAM:
-            actual = class_of(self._state)
+            actual = _class_of(self._state)
             wanted = next(base for base in cls.__mro__ if base.__module__.startswith("mpiaio."))
             if not issubclass(actual, wanted):
                 raise TypeError(f"expected MPI.{wanted.__name__}, got {actual.__name__}")
         return self
 
+    @staticmethod
+    def _class_for(inter: bool, topology: int = UNDEFINED) -> Any:
+        return Intercomm if inter else _INTRACOMM_CLASSES[topology]
+
     @classmethod
     def _from_identity(cls, identity: Any) -> Self:
-        actual = Comm if identity.team is NULL_TEAM else class_of(identity)
+        actual = Comm if identity.team is NULL_TEAM else _class_of(identity)
         return cast(Self, actual._wrap(identity))
 
     def _predefined_attributes(self) -> Mapping[int, Any]:
@@ -183,4 +192,262 @@ class Comm(
         process.abort(operator.index(errorcode))
 
 
+class Intracomm(Comm, ScanCollectives, IntracommConstructors, TopologyConstructors, GroupMeetings):
+    """A communicator within one group."""
+
+    __slots__ = ()
+
+
+class Intercomm(Comm, IntercommConstructors):
+    """A communicator between two groups. Ranks in its calls are those of the remote group."""
+
+    __slots__ = ()
+
+    @property
+    def remote_group(self) -> Group:
+        """The other side's group."""
+        return Group._of(self._remote(), self._state.session)
+
+    @property
+    def remote_size(self) -> int:
+        """The number of ranks on the other side."""
+        return len(self._remote())
+
+    def Get_remote_group(self) -> Group:
+        """Return `remote_group`."""
+        return self.remote_group
+
+    def Get_remote_size(self) -> int:
+        """Return `remote_size`."""
+        return self.remote_size
+
+
+class Topocomm(Intracomm, NeighborCollectives):
+    """A communicator with a topology."""
+
+    __slots__ = ()
+
+    def _shape(self, wanted: type[_Shape]) -> _Shape:
+        shape = self._live().topology
+        if not isinstance(shape, wanted):
+            detail = f"it is not a {_INTRACOMM_CLASSES[wanted.kind].__name__}"
+            raise errors.MPIError(errors.ERR_TOPOLOGY, detail)
+        return shape
+
+    @property
+    def inedges(self) -> list[int]:
+        """The ranks that a neighbourhood collective receives from, in the order of its blocks."""
+        return list(self._around().sources)
+
+    @property
+    def outedges(self) -> list[int]:
+        """The ranks that a neighbourhood collective sends to, in the order of its blocks."""
+        return list(self._around().destinations)
+
+    @property
+    def inoutedges(self) -> tuple[list[int], list[int]]:
+        """`inedges` and `outedges`."""
+        return self.inedges, self.outedges
+
+    @property
+    def indegree(self) -> int:
+        """The number of `inedges`."""
+        return len(self.inedges)
+
+    @property
+    def outdegree(self) -> int:
+        """The number of `outedges`."""
+        return len(self.outedges)
+
+    @property
+    def degrees(self) -> tuple[int, int]:
+        """`indegree` and `outdegree`."""
+        return self.indegree, self.outdegree
+
+
+class Cartcomm(Topocomm):
+    """A communicator whose ranks form a grid."""
+
+    __slots__ = ()
+
+    @property
+    def dims(self) -> list[int]:
+        """The ranks along each dimension."""
+        return list(self._shape(Grid).dims)
+
+    @property
+    def periods(self) -> list[int]:
+        """For each dimension, 1 if it wraps round, else 0."""
+        return [int(periodic) for periodic in self._shape(Grid).periods]
+
+    @property
+    def coords(self) -> list[int]:
+        """This rank's coordinates."""
+        return self._shape(Grid).coords_of(self.rank)
+
+    @property
+    def topo(self) -> tuple[list[int], list[int], list[int]]:
+        """`dims`, `periods` and `coords`."""
+        return self.dims, self.periods, self.coords
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.dims)
+
+    dim = ndim
+
+    def Get_dim(self) -> int:
+        """Return `ndim`."""
+        return self.ndim
+
+    def Get_topo(self) -> tuple[list[int], list[int], list[int]]:
+        """Return `topo`."""
+        return self.topo
+
+    def Get_coords(self, rank: int) -> list[int]:
+        """Return a rank's coordinates."""
+        return self._shape(Grid).coords_of(rank)
+
+    def Get_cart_rank(self, coords: Sequence[int]) -> int:
+        """Return the rank at these coordinates, which wrap round in periodic dimensions.
+
+        Raises:
+            Exception: `ERR_ARG` if they are outside the grid.
+        """
+        grid = self._shape(Grid)
+        coords = integers(coords, "coordinates", len(grid.dims))
+        rank = grid.rank_at(coords)
+        if rank == PROC_NULL:
+            raise errors.MPIError(errors.ERR_ARG, f"{coords} is outside a grid of {grid.dims}")
+        return rank
+
+    def Shift(self, direction: int, disp: int) -> tuple[int, int]:
+        """Return the source and the destination for a shift by `disp` along a dimension.
+
+        Either is `PROC_NULL` past an edge that does not wrap round.
+        """
+        grid, disp = self._shape(Grid), operator.index(disp)
+        if not 0 <= direction < len(grid.dims):
+            detail = f"there is no direction {direction} in {len(grid.dims)} dimensions"
+            raise errors.MPIError(errors.ERR_ARG, detail)
+        return grid.shifted(self.rank, direction, -disp), grid.shifted(self.rank, direction, disp)
+
+    def _sub(self, remain_dims: Sequence[bool]) -> "Operation[Cartcomm]":
+        grid = self._shape(Grid)
+        kept = flags(remain_dims, "flags", len(grid.dims))
+        return self._shaped_comm(*grid.slice_through(self.rank, kept))
+
+    def Sub(self, remain_dims: Sequence[bool]) -> "Cartcomm":
+        """Cut the grid into slices that keep the flagged dimensions, and return this rank's."""
+        return block(self._sub(remain_dims))
+
+    def Isub(self, remain_dims: Sequence[bool]) -> "Request[Cartcomm]":
+        """The nonblocking `Sub`."""
+        return request_of(self._sub(remain_dims))
+
+
+class Graphcomm(Topocomm):
+    """A communicator whose ranks form a graph that each knows in full."""
+
+    __slots__ = ()
+
+    @property
+    def index(self) -> list[int]:
+        """Where each node's neighbours end in `edges`."""
+        return list(self._shape(Graph).index)
+
+    @property
+    def edges(self) -> list[int]:
+        """The neighbours of all nodes, one node after another."""
+        return list(self._shape(Graph).edges)
+
+    @property
+    def topo(self) -> tuple[list[int], list[int]]:
+        """`index` and `edges`."""
+        return self.index, self.edges
+
+    @property
+    def nnodes(self) -> int:
+        """The number of nodes."""
+        return self._shape(Graph).size
+
+    @property
+    def nedges(self) -> int:
+        """The number of `edges`."""
+        return len(self._shape(Graph).edges)
+
+    @property
+    def dims(self) -> tuple[int, int]:
+        """`nnodes` and `nedges`."""
+        return self.nnodes, self.nedges
+
+    @property
+    def neighbors(self) -> list[int]:
+        """This rank's neighbours."""
+        return self._shape(Graph).neighbors_of(self.rank)
+
+    @property
+    def nneighbors(self) -> int:
+        """The number of `neighbors`."""
+        return len(self.neighbors)
+
+    def Get_dims(self) -> tuple[int, int]:
+        """Return `dims`."""
+        return self.dims
+
+    def Get_topo(self) -> tuple[list[int], list[int]]:
+        """Return `topo`."""
+        return self.topo
+
+    def Get_neighbors(self, rank: int) -> list[int]:
+        """Return a rank's neighbours."""
+        return self._shape(Graph).neighbors_of(rank)
+
+    def Get_neighbors_count(self, rank: int) -> int:
+        """Return the number of a rank's neighbours."""
+        return len(self._shape(Graph).neighbors_of(rank))
+
+
+class Distgraphcomm(Topocomm):
+    """A communicator whose ranks form a directed graph, of which each knows its own edges."""
+
+    __slots__ = ()
+
+    def Get_dist_neighbors_count(self) -> tuple[int, int, bool]:
+        """Return `indegree`, `outdegree`, and whether edges have weights."""
+        return *self.degrees, self._shape(DistGraph).weights is not None
+
+    def Get_dist_neighbors(self) -> tuple[list[int], list[int], tuple[list[int], list[int]] | None]:
+        """Return `inedges`, `outedges`, and the weights of both or `None`."""
+        weights = self._shape(DistGraph).weights
+        return *self.inoutedges, None if weights is None else (weights[0][:], weights[1][:])
+
+
+_INTRACOMM_CLASSES: Final = {
+    UNDEFINED: Intracomm,
+    CART: Cartcomm,
+    GRAPH: Graphcomm,
+    DIST_GRAPH: Distgraphcomm,
+}
+
+
+def _class_of(state: CommState) -> Any:
+    """The class that fits a live communicator."""
+    topology = UNDEFINED if state.topology is None else state.topology.kind
+    return Comm._class_for(state.team.remote is not None, topology)
+
+
 COMM_NULL: Final = Comm._predefine(Comm._null, "COMM_NULL")
+COMM_SELF: Final = Intracomm._predefine(CommState("MPI_COMM_SELF"), "COMM_SELF")
+COMM_WORLD: Final = Intracomm._predefine(CommState("MPI_COMM_WORLD"), "COMM_WORLD")
+
+
+def open_predefined() -> None:
+    """Give `COMM_WORLD` and `COMM_SELF` their ranks, once this process has its place in a job."""
+    job = process.job()
+    world = derive_id(0, "world", job.id)
+    COMM_WORLD._state.open(Team(world, job.rank, process.world_endpoints()))
+    COMM_SELF._state.open(Team(derive_id(world, "self", job.rank), 0, (process.own_endpoint(),)))
+    COMM_WORLD._state.errhandler = COMM_SELF._state.errhandler = first_handler()
+    meet_parents(Intercomm)

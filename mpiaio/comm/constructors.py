@@ -1,4 +1,4 @@
-"""The constructors that every communicator has: duplicates, subsets and splits."""
+"""The calls that make communicators of existing processes, other than those with a topology."""
 
 import operator
 from collections.abc import Awaitable, Callable, Hashable
@@ -8,31 +8,25 @@ from mpiaio import errors
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm import hardware, teams
-from mpiaio.comm.group import Group
+from mpiaio.comm.group import Group, checked_rank
 from mpiaio.comm.state import CommBase, CommState
-from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, UNDEFINED
+from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, LARGEST_TAG, UNDEFINED
+from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation, finished
 from mpiaio.engine.progress import block
-from mpiaio.objects.attributes import Attributes
-from mpiaio.objects.errhandler import first_handler
+from mpiaio.objects.errhandler import Errhandler, first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.text import text_of
 from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
-    from mpiaio.comm.comm import Comm
+    from mpiaio.comm.comm import Comm, Intercomm, Intracomm
+
 
 C = TypeVar("C", bound=CommBase)
 
-# The public classes by name. They derive from `Comm`, whose calls make instances of them.
-classes: dict[str, Any] = {}
-
-
-def class_of(state: CommState) -> Any:
-    """The public class that fits a live communicator."""
-    if state.topology is not None:
-        return classes[state.topology.class_name]
-    return classes["Intracomm" if state.team.remote is None else "Intercomm"]
+_repeats_without_parent: teams.Repeats = {}
 
 
 def new_comm(cls: type[C], team: Team | None, parent: CommState | None = None) -> C:
@@ -68,18 +62,27 @@ def subset_of(team: Team, group: Group) -> tuple[Endpoint, ...]:
     return members
 
 
-class Constructors(CommBase, Attributes[CommState]):
-    __slots__ = ()
+def _checked_tag(tag: int) -> int:
+    tag = operator.index(tag)
+    if not 0 <= tag <= LARGEST_TAG:
+        raise errors.MPIError(errors.ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")
+    return tag
 
-    def _part_class(self) -> "type[Comm]":
-        """The class of a part of this communicator, which has no topology."""
-        name = "Intracomm" if self._state.team.remote is None else "Intercomm"
-        return classes[name]  # type: ignore[no-any-return]
+
+def _repeats(state: CommState) -> teams.Repeats:
+    return state.cached("repeats", dict)
+
+
+class CommConstructors(CommBase):
+    __slots__ = ()
 
     def _part(
         self, steps: Callable[..., Awaitable[Team | None]], *args: object
     ) -> "Operation[Comm]":
-        return start_comm(self._part_class(), self._state, steps, *args)
+        """Start making a communicator of some of these ranks. It has no topology."""
+        return start_comm(
+            self._class_for(self._state.team.remote is not None), self._state, steps, *args
+        )
 
     def _dup(self, info: Info | None) -> Self:
         state = self._live()
@@ -123,7 +126,13 @@ class Constructors(CommBase, Attributes[CommState]):
         state = self._live()
         members = subset_of(state.team, group)
         if state.team.remote is None:
-            return finished(new_comm(self._part_class(), teams.subteam(state.team, members), state))
+            return finished(
+                new_comm(
+                    self._class_for(self._state.team.remote is not None),
+                    teams.subteam(state.team, members),
+                    state,
+                )
+            )
         rank = group.rank
         return self._part(teams.split, None if rank == UNDEFINED else 0, rank)
 
@@ -193,3 +202,200 @@ class Constructors(CommBase, Attributes[CommState]):
     def Isplit_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Request[Comm]":
         """The nonblocking `Split_type`."""
         return request_of(self._split_type(split_type, key, info))
+
+
+class IntracommConstructors(CommBase):
+    __slots__ = ()
+
+    def _create_group(self, group: Group, tag: int) -> "Operation[Intracomm]":
+        state = self._live()
+        members = subset_of(state.team, group)
+        team = teams.tagged_team(state.team.id, _checked_tag(tag), members, _repeats(state))
+        return finished(new_comm(self._class_for(False), team, state))
+
+    def Create_group(self, group: Group, tag: int = 0) -> "Intracomm":
+        """Like `Create`, but only the group's members need to call it.
+
+        Args:
+            group: Part of this communicator's group.
+            tag: Tells apart calls that threads make at the same time.
+        """
+        return block(self._create_group(group, tag))
+
+    def Icreate_group(self, group: Group, tag: int = 0) -> "Request[Intracomm]":
+        """The nonblocking `Create_group`."""
+        return request_of(self._create_group(group, tag))
+
+    @classmethod
+    def _create_from_group(
+        cls, group: Group, stringtag: str, info: Info, errhandler: Errhandler | None
+    ) -> "Operation[Intracomm]":
+        members, tag = Group._state_of(group).members, text_of(stringtag, "stringtag")
+        hints, handler = hints_of(info), cls._handler_or_default(errhandler)
+        team = teams.tagged_team(0, tag, members, _repeats_without_parent)
+        comm = new_comm(cls._class_for(False), team)
+        if comm:
+            comm._state.hints, comm._state.errhandler = hints, handler
+            comm._state.session = group._state.session
+        return finished(comm)
+
+    @classmethod
+    def Create_from_group(
+        cls,
+        group: Group,
+        stringtag: str = "org.mpi4py",
+        info: Info = INFO_NULL,
+        errhandler: Errhandler | None = None,
+    ) -> "Intracomm":
+        """Return a communicator for a group, with no parent. Every member must call it.
+
+        Args:
+            group: For example one from a session.
+            stringtag: The same on all members. Tells apart calls that are made at the same time.
+            info: The communicator's hints.
+            errhandler: Its error handler.
+        """
+        return block(cls._create_from_group(group, stringtag, info, errhandler))
+
+    @classmethod
+    def Icreate_from_group(
+        cls,
+        group: Group,
+        stringtag: str = "org.mpi4py",
+        info: Info = INFO_NULL,
+        errhandler: Errhandler | None = None,
+    ) -> "Request[Intracomm]":
+        """The nonblocking `Create_from_group`."""
+        return request_of(cls._create_from_group(group, stringtag, info, errhandler))
+
+    def _create_intercomm(
+        self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int
+    ) -> "Operation[Intercomm]":
+        state = self._live()
+        leader = checked_rank(local_leader, state.team.size, "local leader")
+
+        def find_leaders() -> Team:
+            peer = self._state_of(peer_comm)
+            candidates = peer.team.remote or peer.team.local
+            other = candidates[checked_rank(remote_leader, len(candidates), "remote leader")]
+            return teams.leaders_team(peer.team.id, _checked_tag(tag), other, _repeats(peer))
+
+        return start_comm(self._class_for(True), state, teams.join, leader, find_leaders)
+
+    def Create_intercomm(
+        self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int = 0
+    ) -> "Intercomm":
+        """Join this group to another, whose ranks call it on their own communicator.
+
+        Args:
+            local_leader: The rank here that speaks for this group. Only its other arguments count.
+            peer_comm: A communicator that holds both leaders. Its messages are not disturbed.
+            remote_leader: The other leader's rank in `peer_comm`.
+            tag: The same for both leaders.
+
+        Raises:
+            Exception: `ERR_GROUP` if the groups overlap.
+        """
+        return block(self._create_intercomm(local_leader, peer_comm, remote_leader, tag))
+
+    def Icreate_intercomm(
+        self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int = 0
+    ) -> "Request[Intercomm]":
+        """The nonblocking `Create_intercomm`."""
+        return request_of(self._create_intercomm(local_leader, peer_comm, remote_leader, tag))
+
+
+class IntercommConstructors(CommBase):
+    __slots__ = ()
+
+    def _remote(self) -> tuple[Endpoint, ...]:
+        remote = self._state.team.remote
+        if remote is None:
+            raise errors.MPIError(errors.ERR_COMM, "it is not an intercommunicator")
+        return remote
+
+    def _merge(self, high: bool) -> "Operation[Intracomm]":
+        self._remote()
+        return start_comm(self._class_for(False), self._state, teams.merge, bool(high))
+
+    def Merge(self, high: bool = False) -> "Intracomm":
+        """Return a communicator of both groups. The side that says `high` gets the higher ranks."""
+        return block(self._merge(high))
+
+    def Imerge(self, high: bool = False) -> "Request[Intracomm]":
+        """The nonblocking `Merge`."""
+        return request_of(self._merge(high))
+
+    @classmethod
+    def _create_from_groups(
+        cls,
+        local_group: Group,
+        local_leader: int,
+        remote_group: Group,
+        remote_leader: int,
+        stringtag: str,
+        info: Info,
+        errhandler: Errhandler | None,
+    ) -> "Operation[Intercomm]":
+        members, tag = Group._state_of(local_group).members, text_of(stringtag, "stringtag")
+        hints, handler = hints_of(info), cls._handler_or_default(errhandler)
+        session = local_group._state.session
+        leader = checked_rank(local_leader, len(members), "local leader") if members else 0
+        intercomm = cls._class_for(True)
+        base = derive_id(0, "two groups")
+        local = teams.tagged_team(base, tag, members, _repeats_without_parent)
+
+        def find_leaders() -> Team:
+            remote = Group._state_of(remote_group).members
+            other = remote[checked_rank(remote_leader, len(remote), "remote leader")]
+            return teams.leaders_team(base, tag, other, _repeats_without_parent)
+
+        async def steps(private: Team) -> "Intercomm":
+            comm: Intercomm = new_comm(intercomm, await teams.join(private, leader, find_leaders))
+            comm._state.hints, comm._state.errhandler = hints, handler
+            comm._state.session = session
+            return comm
+
+        return (
+            finished(new_comm(intercomm, None)) if local is None else start_collective(local, steps)
+        )
+
+    @classmethod
+    def Create_from_groups(
+        cls,
+        local_group: Group,
+        local_leader: int,
+        remote_group: Group,
+        remote_leader: int,
+        stringtag: str = "org.mpi4py",
+        info: Info = INFO_NULL,
+        errhandler: Errhandler | None = None,
+    ) -> "Intercomm":
+        """Join two disjoint groups, with no parent. Every member of both must call it.
+
+        Args:
+            local_group: The caller's group.
+            local_leader: The rank in it that speaks for it.
+            remote_group: The other group. It counts only at the leader, as does `remote_leader`.
+            remote_leader: The other group's leader.
+            stringtag: The same on all members. Tells apart calls that are made at the same time.
+            info: The communicator's hints.
+            errhandler: Its error handler.
+        """
+        sides = local_group, local_leader, remote_group, remote_leader
+        return block(cls._create_from_groups(*sides, stringtag, info, errhandler))
+
+    @classmethod
+    def Icreate_from_groups(
+        cls,
+        local_group: Group,
+        local_leader: int,
+        remote_group: Group,
+        remote_leader: int,
+        stringtag: str = "org.mpi4py",
+        info: Info = INFO_NULL,
+        errhandler: Errhandler | None = None,
+    ) -> "Request[Intercomm]":
+        """The nonblocking `Create_from_groups`."""
+        sides = local_group, local_leader, remote_group, remote_leader
+        return request_of(cls._create_from_groups(*sides, stringtag, info, errhandler))

@@ -1,25 +1,38 @@
-"""Point-to-point calls for buffers."""
+"""The point-to-point calls of `Comm`: for buffers, for objects, partitioned, and probes."""
 
+import warnings
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
-from mpiaio.comm.send_buffers import send_buffered
+from mpiaio.comm import partitioned
+from mpiaio.comm.probes import Message
+from mpiaio.comm.send_buffers import BufferAttachment, send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpiaio.datatypes.parsing import region_of
+from mpiaio.datatypes.payloads import encode
 from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine.channel import STANDARD, SYNCHRONOUS
 from mpiaio.engine.progress import block
+from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.persistent import Prequest, prequest_of
 from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status
+from mpiaio.requests.status import Status, fill_status
 from mpiaio.requests.ticket import receive_blocking
 
 if TYPE_CHECKING:
-    from mpiaio.datatypes.specs import BufSpec
+    from mpiaio.datatypes.specs import Buffer, BufSpec
 
 
-class BufferMessages(CommBase):
+def _payload(obj: object, dest: int, snapshot: bool) -> Region:
+    return encode(None if dest == PROC_NULL else obj, snapshot)
+
+
+def _warn_of_buffer() -> None:
+    warnings.warn("an object needs no receive buffer; it is ignored", UserWarning, stacklevel=3)
+
+
+class PointToPoint(CommBase, BufferAttachment):
     __slots__ = ()
 
     def Send(self, buf: "BufSpec", dest: int, tag: int = 0) -> None:
@@ -187,3 +200,139 @@ class BufferMessages(CommBase):
 
     def _copy_of(self, buf: object, dest: int, tag: int) -> Region:
         return self._parse(buf, dest, tag, False).snapshot()
+
+    def send(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
+        block(self._state.channel.send_object(obj, dest, tag, False))
+
+    def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
+        """Start `send`, with the object as it is now."""
+        return request_of(self._state.channel.send_object(obj, dest, tag, True))
+
+    def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Like `Ssend`, for an object."""
+        block(self._state.channel.send_object(obj, dest, tag, False, SYNCHRONOUS))
+
+    def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
+        """Start `ssend`, with the object as it is now."""
+        return request_of(self._state.channel.send_object(obj, dest, tag, True, SYNCHRONOUS))
+
+    def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Like `Bsend`, for an object."""
+        send_buffered(self._state, _payload(obj, dest, False), dest, tag)
+
+    def ibsend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
+        """Start `bsend`."""
+        return request_of(send_buffered(self._state, _payload(obj, dest, False), dest, tag))
+
+    def recv(
+        self,
+        buf: "Buffer | None" = None,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
+        """Like `Recv`, but return the object that was sent, of any size. `buf` is ignored."""
+        if buf is not None:
+            _warn_of_buffer()
+        return receive_blocking(status, self._state.channel.recv_object, source, tag)
+
+    def irecv(
+        self, buf: "Buffer | int | None" = None, source: int = ANY_SOURCE, tag: int = ANY_TAG
+    ) -> Request[Any]:
+        """Start `recv`."""
+        return request_of(self._state.channel.recv_object(source, tag))
+
+    def sendrecv(
+        self,
+        sendobj: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: "Buffer | None" = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
+        """Do a `send` and a `recv` at once, and return the received object."""
+        if recvbuf is not None:
+            _warn_of_buffer()
+        payload, start = _payload(sendobj, dest, False), self._state.channel.sendrecv_object
+        return receive_blocking(status, start, payload, dest, sendtag, source, recvtag)
+
+    def isendrecv(
+        self,
+        sendobj: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: "Buffer | None" = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+    ) -> Request[Any]:
+        """Start `sendrecv`, with the object as it is now."""
+        payload, start = _payload(sendobj, dest, True), self._state.channel.sendrecv_object
+        return request_of(start(payload, dest, sendtag, source, recvtag))
+
+    def Psend_init(
+        self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: Info = INFO_NULL
+    ) -> Prequest[None]:
+        """Set up a persistent send whose equal partitions each go on `Pready`."""
+        return partitioned.send_init(self._state.channel, buf, partitions, dest, tag)
+
+    def Precv_init(
+        self,
+        buf: "BufSpec",
+        partitions: int,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        info: Info = INFO_NULL,
+    ) -> Prequest[Status]:
+        """Set up the receive for a `Psend_init`, with any number of partitions for `Parrived`.
+
+        Raises:
+            Exception: `ERR_RANK` or `ERR_TAG` for a wildcard, which the standard forbids here.
+        """
+        return partitioned.recv_init(self._state.channel, buf, partitions, source, tag)
+
+    def Probe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Literal[True]:
+        """Wait until a matching message could be received, and leave it there.
+
+        Raises:
+            Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if no sender is left.
+        """
+        receive_blocking(status, self._state.channel.probe, source, tag, False)
+        return True
+
+    def Iprobe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Status]:
+        """Start `Probe`."""
+        return request_of(self._state.channel.probe(source, tag, False))
+
+    def Iprobe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> bool:
+        """Return whether a matching message could be received now."""
+        probe = self._state.channel.probe_now(source, tag, False)
+        if probe is not None:
+            fill_status(status, probe)
+        return probe is not None
+
+    def Mprobe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Message:
+        """Like `Probe`, but return the message, set aside so that no other receive gets it."""
+        return Message._probe_blocking(self, source, tag, status)
+
+    def Improbe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Message]:
+        """Start `Mprobe`."""
+        return request_of(Message._probe(self, source, tag))
+
+    def Improbe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Message | None:
+        """Like `Mprobe`, but return None if there is no such message now."""
+        return Message._probe_now(self, source, tag, status)
+
+    # A probe is the same for an object as for a buffer.
+    probe, iprobe_wait, iprobe = Probe, Iprobe_wait, Iprobe
+    mprobe, improbe_wait, improbe = Mprobe, Improbe_wait, Improbe

@@ -8,24 +8,19 @@ import operator
 import struct
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from mpiaio import errors
-from mpiaio.comm.state import CommBase
-from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from mpiaio.constants import ANY_TAG, PROC_NULL
 from mpiaio.datatypes.buffers import block_region
 from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine import faults, signatures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, start
-from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
 from mpiaio.requests.status import Status
-
-if TYPE_CHECKING:
-    from mpiaio.datatypes.specs import BufSpec
 
 _DIVISION = struct.Struct("<QQQ")  # the number of partitions, the bytes in each, and their contents
 
@@ -122,33 +117,20 @@ class _ReceiveRound(Partitioned):
         return all(receive.done and receive.error is None for receive in covering)
 
 
-class PartitionedMessages(CommBase):
-    __slots__ = ()
+def send_init(
+    channel: Channel, buf: object, partitions: int, dest: int, tag: int
+) -> Prequest[None]:
+    pairing = _Pairing(channel, buf, partitions, dest, tag, False)
+    division = _DIVISION.pack(partitions, pairing.size, pairing.region.contents)
+    pairing.channel.send(division, dest, 0)
+    return prequest_of(lambda: _SendRound(pairing))
 
-    def Psend_init(
-        self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: Info = INFO_NULL
-    ) -> Prequest[None]:
-        """Set up a persistent send whose equal partitions each go on `Pready`."""
-        pairing = _Pairing(self._state.channel, buf, partitions, dest, tag, False)
-        division = _DIVISION.pack(partitions, pairing.size, pairing.region.contents)
-        pairing.channel.send(division, dest, 0)
-        return prequest_of(lambda: _SendRound(pairing))
 
-    def Precv_init(
-        self,
-        buf: "BufSpec",
-        partitions: int,
-        source: int = ANY_SOURCE,
-        tag: int = ANY_TAG,
-        info: Info = INFO_NULL,
-    ) -> Prequest[Status]:
-        """Set up the receive for a `Psend_init`, with any number of partitions for `Parrived`.
-
-        Raises:
-            Exception: `ERR_RANK` or `ERR_TAG` for a wildcard, which the standard forbids here.
-        """
-        pairing = _Pairing(self._state.channel, buf, partitions, source, tag, True)
-        division = Block(_DIVISION.size)
-        announcement = pairing.channel.recv(division, source, 0)
-        request: Prequest[Any] = prequest_of(lambda: _ReceiveRound(pairing, announcement, division))
-        return request
+def recv_init(
+    channel: Channel, buf: object, partitions: int, source: int, tag: int
+) -> Prequest[Status]:
+    pairing = _Pairing(channel, buf, partitions, source, tag, True)
+    division = Block(_DIVISION.size)
+    announcement = pairing.channel.recv(division, source, 0)
+    request: Prequest[Any] = prequest_of(lambda: _ReceiveRound(pairing, announcement, division))
+    return request

@@ -1,7 +1,7 @@
-"""Looking at a message before receiving it."""
+"""`Message`: what a matched probe gives."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from mpiaio import errors
 from mpiaio.comm.state import CommBase
@@ -152,51 +152,3 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
 
 MESSAGE_NULL = Message._predefine(_NULL, "MESSAGE_NULL")
 MESSAGE_NO_PROC = Message._predefine(_NO_PROC, "MESSAGE_NO_PROC")
-
-
-class Probes(CommBase):
-    __slots__ = ()
-
-    def Probe(
-        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
-    ) -> Literal[True]:
-        """Wait until a matching message could be received, and leave it there.
-
-        Raises:
-            Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if no sender is left.
-        """
-        receive_blocking(status, self._state.channel.probe, source, tag, False)
-        return True
-
-    def Iprobe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Status]:
-        """Start `Probe`."""
-        return request_of(self._state.channel.probe(source, tag, False))
-
-    def Iprobe(
-        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
-    ) -> bool:
-        """Return whether a matching message could be received now."""
-        probe = self._state.channel.probe_now(source, tag, False)
-        if probe is not None:
-            fill_status(status, probe)
-        return probe is not None
-
-    def Mprobe(
-        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
-    ) -> Message:
-        """Like `Probe`, but return the message, set aside so that no other receive gets it."""
-        return Message._probe_blocking(self, source, tag, status)
-
-    def Improbe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Message]:
-        """Start `Mprobe`."""
-        return request_of(Message._probe(self, source, tag))
-
-    def Improbe(
-        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
-    ) -> Message | None:
-        """Like `Mprobe`, but return None if there is no such message now."""
-        return Message._probe_now(self, source, tag, status)
-
-    # A probe is the same for an object as for a buffer.
-    probe, iprobe_wait, iprobe = Probe, Iprobe_wait, Iprobe
-    mprobe, improbe_wait, improbe = Mprobe, Improbe_wait, Improbe

@@ -1,17 +1,17 @@
 """What the handles of one communicator share."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from mpiaio import errors
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic.ties import Tie, tie_of
+from mpiaio.constants import UNDEFINED
 from mpiaio.engine.channel import NULL_CHANNEL, Channel, message_hooks
-from mpiaio.objects.handle import Handle
-
-if TYPE_CHECKING:
-    from mpiaio.objects.attributes import AttributeTable
-    from mpiaio.objects.errhandler import Handler
+from mpiaio.objects.attributes import Attributes, AttributeTable
+from mpiaio.objects.errhandler import Errhandling, Handler
+from mpiaio.objects.hints import Hinted
 
 _T = TypeVar("_T")
 
@@ -88,10 +88,21 @@ class CommState:
         return cast(_T, self.cache[key])
 
 
-class CommBase(Handle[CommState], null=CommState("MPI_COMM_NULL"), error=errors.ERR_COMM):
+class CommBase(
+    Attributes[CommState],
+    Errhandling[CommState],
+    Hinted[CommState],
+    null=CommState("MPI_COMM_NULL"),
+    error=errors.ERR_COMM,
+):
     """The base of the classes that each give `Comm` a family of calls."""
 
     __slots__ = ()
+
+    @staticmethod
+    @abstractmethod
+    def _class_for(inter: bool, topology: int = UNDEFINED) -> Any:
+        """The public class of such communicators, for the calls that make one. `Comm` knows it."""
 
     def _live(self) -> CommState:
         if self._state.team is NULL_TEAM:

@@ -53,7 +53,6 @@ class Grid:
     """Ranks in row-major order."""
 
     kind = CART
-    class_name = "Cartcomm"
 
     def __init__(self, dims: Sequence[int], periods: Sequence[bool] | bool | None) -> None:
         self.dims = integers(dims, "dimensions")
@@ -100,7 +99,6 @@ class Graph:
     """A graph that every rank knows in full."""
 
     kind = GRAPH
-    class_name = "Graphcomm"
 
     def __init__(self, index: Sequence[int], edges: Sequence[int]) -> None:
         self.index, self.edges = integers(index, "indices"), integers(edges, "edges")
@@ -124,7 +122,6 @@ class DistGraph:
     """The weights of one rank's own edges, incoming and outgoing; None if there are none."""
 
     kind = DIST_GRAPH
-    class_name = "Distgraphcomm"
 
     def __init__(self, weights: tuple[list[int], list[int]] | None) -> None:
         self.weights = weights

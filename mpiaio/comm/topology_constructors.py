@@ -8,7 +8,7 @@ from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm import teams
-from mpiaio.comm.constructors import classes, new_comm
+from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.group import checked_rank
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.comm.topology import DistGraph, Graph, Grid, Weights, integers, ranks_of, weights_of
@@ -19,32 +19,10 @@ from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
-    from mpiaio.comm.topocomm import Cartcomm, Distgraphcomm, Graphcomm
+    from mpiaio.comm.comm import Cartcomm, Distgraphcomm, Graphcomm
 
 _Periods = Sequence[bool] | bool | None
 _Edges = list[tuple[int, int]]  # the other end and the weight
-
-
-def shaped_comm(parent: CommState, shape: Grid | Graph, ranks: Sequence[int]) -> Operation[Any]:
-    """The communicator of a shape whose nodes are these ranks of the parent."""
-    team = teams.subteam(parent.team, [parent.team.local[rank] for rank in ranks])
-    comm = new_comm(classes[shape.class_name], team, parent)
-    if team is not None:
-        comm._state.topology = shape
-        comm._state.sources = comm._state.destinations = shape.neighbors_of(team.rank)
-    return finished(comm)
-
-
-def _dist_graph_comm(
-    parent: CommState, team: Team, edges: tuple[_Edges, _Edges], weighted: bool, hints: Any
-) -> "Distgraphcomm":
-    comm: Distgraphcomm = new_comm(classes[DistGraph.class_name], team, parent)
-    state = comm._state
-    state.sources, state.destinations = ([rank for rank, _ in side] for side in edges)
-    incoming, outgoing = ([weight for _, weight in side] for side in edges)
-    state.topology = DistGraph((incoming, outgoing) if weighted else None)
-    state.hints = hints
-    return comm
 
 
 def _weighed(ranks: list[int], weights: list[int] | None) -> _Edges:
@@ -53,6 +31,32 @@ def _weighed(ranks: list[int], weights: list[int] | None) -> _Edges:
 
 class TopologyConstructors(CommBase):
     __slots__ = ()
+
+    def _shaped_comm(self, shape: Grid | Graph, ranks: Sequence[int]) -> Operation[Any]:
+        """The communicator of a shape whose nodes are these ranks of this one."""
+        parent = self._state
+        team = teams.subteam(parent.team, [parent.team.local[rank] for rank in ranks])
+        comm = new_comm(self._class_for(False, shape.kind), team, parent)
+        if team is not None:
+            comm._state.topology = shape
+            comm._state.sources = comm._state.destinations = shape.neighbors_of(team.rank)
+        return finished(comm)
+
+    def _dist_graph_comm(
+        self,
+        parent: CommState,
+        team: Team,
+        edges: tuple[_Edges, _Edges],
+        weighted: bool,
+        hints: Any,
+    ) -> "Distgraphcomm":
+        comm: Distgraphcomm = new_comm(self._class_for(False, DistGraph.kind), team, parent)
+        state = comm._state
+        state.sources, state.destinations = ([rank for rank, _ in side] for side in edges)
+        incoming, outgoing = ([weight for _, weight in side] for side in edges)
+        state.topology = DistGraph((incoming, outgoing) if weighted else None)
+        state.hints = hints
+        return comm
 
     def _map(self, shape: Grid | Graph) -> int:
         team = self._live().team
@@ -63,7 +67,7 @@ class TopologyConstructors(CommBase):
 
     def _arrange(self, shape: Grid | Graph) -> Operation[Any]:
         self._map(shape)
-        return shaped_comm(self._state, shape, range(shape.size))
+        return self._shaped_comm(shape, range(shape.size))
 
     def Cart_map(self, dims: Sequence[int], periods: _Periods = None) -> int:
         """Return the rank that `Create_cart` would give this process, or `UNDEFINED`."""
@@ -127,7 +131,7 @@ class TopologyConstructors(CommBase):
         outgoing = weights_of(weights[1], len(destinations))
         edges = _weighed(sources, incoming), _weighed(destinations, outgoing)
         weighted = incoming is not None or outgoing is not None
-        return finished(_dist_graph_comm(state, state.team.fork(), edges, weighted, hints))
+        return finished(self._dist_graph_comm(state, state.team.fork(), edges, weighted, hints))
 
     def Create_dist_graph_adjacent(
         self,
@@ -192,7 +196,7 @@ class TopologyConstructors(CommBase):
             parts = await inner.alltoall(private, news)
             incoming, outgoing = ([edge for part in parts for edge in part[i]] for i in (0, 1))
             weighted = any(part[2] for part in parts)
-            return _dist_graph_comm(state, team, (incoming, outgoing), weighted, hints)
+            return self._dist_graph_comm(state, team, (incoming, outgoing), weighted, hints)
 
         return start_collective(state.team, steps)
 

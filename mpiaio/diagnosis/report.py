@@ -12,7 +12,7 @@ from typing import Any
 
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.signatures import Signature
-from mpiaio.comm.intracomm import COMM_SELF, COMM_WORLD
+from mpiaio.comm.comm import COMM_SELF, COMM_WORLD
 from mpiaio.comm.state import CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
 from mpiaio.diagnosis import sites

@@ -7,10 +7,8 @@ from typing import Any, NoReturn
 
 from mpiaio.collectives.team import Team
 from mpiaio.comm import teams
-from mpiaio.comm.comm import Comm
+from mpiaio.comm.comm import Comm, Intercomm, Intracomm
 from mpiaio.comm.constructors import new_comm
-from mpiaio.comm.intercomm import Intercomm
-from mpiaio.comm.intracomm import Intracomm
 from mpiaio.constants import LARGEST_TAG
 from mpiaio.dropin.linkage import NO_C_INTERFACE
 from mpiaio.engine.context_ids import derive_id

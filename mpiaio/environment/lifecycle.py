@@ -5,7 +5,7 @@ import sys
 from _thread import get_ident
 
 from mpiaio import errors
-from mpiaio.comm.intracomm import COMM_SELF, COMM_WORLD, open_predefined
+from mpiaio.comm.comm import COMM_SELF, COMM_WORLD, open_predefined
 from mpiaio.constants import THREAD_MULTIPLE, THREAD_SINGLE
 from mpiaio.objects import errhandler
 from mpiaio.objects.info import INFO_ENV, describe_command

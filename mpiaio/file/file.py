@@ -4,7 +4,7 @@ from os import PathLike
 from typing import Any, Final, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio.comm.intracomm import Intracomm
+from mpiaio.comm.comm import Intracomm
 from mpiaio.constants import MODE_RDONLY
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.progress import block

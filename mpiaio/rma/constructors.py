@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from mpiaio import errors
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
-from mpiaio.comm.intracomm import COMM_SELF, Intracomm
+from mpiaio.comm.comm import COMM_SELF, Intracomm
 from mpiaio.constants import (
     WIN_FLAVOR_ALLOCATE,
     WIN_FLAVOR_CREATE,

@@ -22,9 +22,9 @@ from typing import Any, NamedTuple, TypeVar
 from mpiaio import errors
 from mpiaio.collectives import agreement
 from mpiaio.collectives.team import Team
-from mpiaio.comm.constructors import classes, new_comm
+from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.dynamic.arguments import port_of, timeout_of
-from mpiaio.comm.state import CommState
+from mpiaio.comm.state import CommBase, CommState
 from mpiaio.engine import background
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, start
@@ -77,7 +77,16 @@ class PortCall(Operation[Any]):
 class Attempt:
     """One new intercommunicator in the making."""
 
-    def __init__(self, team: Team, root: int, number: int, steps: Steps, call: PortCall) -> None:
+    def __init__(
+        self,
+        team: Team,
+        root: int,
+        number: int,
+        steps: Steps,
+        call: PortCall,
+        intercomm: type[CommBase],
+    ) -> None:
+        self._intercomm = intercomm
         self.team, self.root, self.number = team, root, number
         self.nodes = {member.node for member in team.local}
         self.call: PortCall | None = None
@@ -98,7 +107,7 @@ class Attempt:
             self._all_name_the_port = await agreement.agree(
                 self.team, port, lambda ports: len(set(ports)) == 1, root=self.root
             )
-            return new_comm(classes["Intercomm"], await steps(self))
+            return new_comm(self._intercomm, await steps(self))
         except Exception as error:
             if error is not self._agreed_error:
                 agreement.abort(self.team, error)
@@ -155,7 +164,8 @@ class AttemptQueue:
     are idle while they run, and unclaimed once they have ended.
     """
 
-    def __init__(self, team: Team, root: int, steps: Steps) -> None:
+    def __init__(self, team: Team, root: int, steps: Steps, intercomm: type[CommBase]) -> None:
+        self._intercomm = intercomm  # the class of the results
         self._rank, self._members, self._root, self._steps = team.rank, team.local, root, steps
         self._id = derive_id(team.id, steps.__name__, root)
         self._numbers = itertools.count()
@@ -193,7 +203,7 @@ class AttemptQueue:
                 return idle.assign(call)
         number = next(self._numbers)
         team = Team(derive_id(self._id, number), self._rank, self._members)
-        begun = Attempt(team, self._root, number, self._steps, call)
+        begun = Attempt(team, self._root, number, self._steps, call, self._intercomm)
         begun.outcome.then(lambda _: background.call_soon(partial(self._ended, begun)))
 
     def _make_idle(self, attempt: Attempt) -> None:

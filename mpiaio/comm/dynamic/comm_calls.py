@@ -3,35 +3,34 @@
 from typing import TYPE_CHECKING
 
 from mpiaio.collectives.team import Team
-from mpiaio.comm.constructors import awaited_comm, classes, new_comm
+from mpiaio.comm.constructors import awaited_comm, new_comm
 from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
-from mpiaio.comm.state import NULL_TEAM, CommBase, CommState
+from mpiaio.comm.state import NULL_TEAM, CommBase
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.progress import block
-from mpiaio.objects.attributes import Attributes
 from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import peers, process
 
 if TYPE_CHECKING:
-    from mpiaio.comm.intercomm import Intercomm
+    from mpiaio.comm.comm import Intercomm
 
 _parent: "Intercomm"
 
 
-def meet_parents() -> None:
+def meet_parents(intercomm: "type[Intercomm]") -> None:
     """Once this process has its world. It waits for nothing: the parents left all that it needs."""
     global _parent
     team, parents = None, process.connections().address_vector.parents
     if parents is not None:
         job, endpoints = process.job(), peers.import_endpoints(parents.members)
         team = Team(parents.context, job.rank, process.world_endpoints(), endpoints)
-    _parent = new_comm(classes["Intercomm"], team)
+    _parent = new_comm(intercomm, team)
     if _parent:
         _parent._state.name = "MPI_COMM_PARENT"
 
 
-class OtherJobs(CommBase, Attributes[CommState]):
+class OtherJobs(CommBase):
     __slots__ = ()
 
     def _free(self) -> None:
@@ -79,7 +78,7 @@ class OtherJobs(CommBase, Attributes[CommState]):
         from mpiaio.comm.dynamic import joining
 
         running_job()
-        return start(awaited_comm(classes["Intercomm"], joining.join(joining.stream_on(fd))))
+        return start(awaited_comm(cls._class_for(True), joining.join(joining.stream_on(fd))))
 
     @classmethod
     def Join(cls, fd: int) -> "Intercomm":

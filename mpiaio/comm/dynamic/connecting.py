@@ -9,6 +9,7 @@ The accepting root answers a client's request with one of:
 
 import contextlib
 import os
+from functools import partial
 from typing import Any
 
 from mpiaio import errors
@@ -17,7 +18,7 @@ from mpiaio.comm.dynamic import ports
 from mpiaio.comm.dynamic.arguments import export_group
 from mpiaio.comm.dynamic.attempts import Arguments, Attempt, AttemptQueue, PortCall, Steps
 from mpiaio.comm.dynamic.ports import Client
-from mpiaio.comm.state import CommState
+from mpiaio.comm.state import CommBase
 from mpiaio.engine import background
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation
@@ -31,13 +32,15 @@ ANSWER_SECONDS = 2  # for a client to make room for an answer that the socket do
 _own_queues: dict[Steps, AttemptQueue] = {}
 
 
-def call(steps: Steps, comm: CommState, port_name: object, info: Info, root: int) -> PortCall:
+def call(steps: Steps, handle: CommBase, port_name: object, info: Info, root: int) -> PortCall:
+    comm = handle._live()
     team = comm.team
     team.role(root)
+    new_queue = partial(AttemptQueue, team, int(root), steps, handle._class_for(True))
     if team.size == 1:
-        queue = _own_queues.setdefault(steps, AttemptQueue(team, int(root), steps))
+        queue = _own_queues.setdefault(steps, new_queue())
     else:
-        queue = comm.cached((steps, int(root)), lambda: AttemptQueue(team, int(root), steps))
+        queue = comm.cached((steps, int(root)), new_queue)
     # Here and not on the control thread, since it may wait for a daemon to start. If it fails,
     # `export_group` tries again, and raises on every rank.
     with contextlib.suppress(OSError):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from mpiaio.comm.constructors import classes, start_comm
+from mpiaio.comm.constructors import start_comm
 from mpiaio.comm.state import CommBase
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.progress import block
@@ -12,7 +12,7 @@ from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
-    from mpiaio.comm.intercomm import Intercomm
+    from mpiaio.comm.comm import Intercomm
 
 Command = PathLike[str] | PathLike[bytes] | str | bytes
 
@@ -35,7 +35,9 @@ class GroupMeetings(CommBase):
 
         state = self._live()
         state.team.role(root)
-        return start_comm(classes["Intercomm"], state, spawning.spawn, int(root), arguments, report)
+        return start_comm(
+            self._class_for(True), state, spawning.spawn, int(root), arguments, report
+        )
 
     def _spawn(
         self, arguments: tuple[Any, ...], root: int, errcodes: list[int] | None
@@ -115,7 +117,7 @@ class GroupMeetings(CommBase):
     def _accept(self, port_name: str, info: Info, root: int) -> "Operation[Intercomm]":
         from mpiaio.comm.dynamic import connecting
 
-        return connecting.call(connecting.accept, self._live(), port_name, info, root)
+        return connecting.call(connecting.accept, self, port_name, info, root)
 
     def Accept(self, port_name: str, info: Info = INFO_NULL, root: int = 0) -> "Intercomm":
         """Return a communicator with the next client of a port. Every rank must call it.
@@ -141,7 +143,7 @@ class GroupMeetings(CommBase):
     def _connect(self, port_name: str, info: Info, root: int) -> "Operation[Intercomm]":
         from mpiaio.comm.dynamic import connecting
 
-        return connecting.call(connecting.connect, self._live(), port_name, info, root)
+        return connecting.call(connecting.connect, self, port_name, info, root)
 
     def Connect(self, port_name: str, info: Info = INFO_NULL, root: int = 0) -> "Intercomm":
         """Return a communicator with those who `Accept` at a port. Every rank must call it.
