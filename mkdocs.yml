@@ -34,5 +34,6 @@ nav:
   - Inside:
       - performance.md
       - architecture.md
+      - design/files.md
       - design/public-calls.md
       - design/connections.md

@@ -17,17 +17,18 @@ from mpiaio.datatypes.buffers import scratch_region
 from mpiaio.datatypes.op import BOR
 from mpiaio.datatypes.predefined import UINT64_T
 from mpiaio.datatypes.reduction import reduction_for
+from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, start
 
 T = TypeVar("T")
 
-# A vote is 64 bits, and the votes are ORed: two flags, a hash of the call's name, and that hash's
-# complement. If the hashes differ, some bit is set both in their OR and in their complements' OR.
-_NEEDS_GATHER: Final = 1
-_NEEDS_BCAST: Final = 2
-_HASH_BITS: Final = 31
-_HASH_MASK: Final = (1 << _HASH_BITS) - 1
-_HASH_MODULUS: Final = _HASH_MASK - 18  # a prime
+# A vote is two words, and the votes are ORed. The first is a hash of what must be the same on all
+# ranks, with flags in its low bits, and the second is the hash's complement. If two hashes differ,
+# some bit is set in both words of the result.
+_HAS_VALUE: Final = 1  # a rank other than the root has one
+_WANTS_DECISION: Final = 2
+_HAS_FAILED: Final = 4
+_HASH_MASK: Final = 2**64 - 16
 
 # How many collectives `abort` fails. A peer can finish a collective that needs nothing of the
 # aborting rank, such as a broadcast, and wait for it in a later one. Nobody can finish a vote
@@ -67,12 +68,8 @@ class Failure(NamedTuple):
         return errors.MPIError(self.error_class, self.detail)
 
 
-class _Verdict(NamedTuple):
-    """What the root tells every rank."""
-
-    decision: Any = None
-    failure: Failure | None = None
-    calls: list[str] | None = None  # each rank's, if they differ
+# What the root tells every rank: the decision or the failure, and the ranks' calls if they differ.
+_Verdict = tuple[Any, Failure | None, list[str] | None]
 
 
 def _write_vote(plan: Plan) -> None:
@@ -100,11 +97,13 @@ async def agree(
     error: Exception | None = None,
     root: int = 0,
     call: str = "",
+    same: tuple[str, int | str | tuple[int, ...]] | None = None,
+    wants_decision: bool = True,
 ) -> Any:
     """Wait for all ranks of a private intra-team. Give each the same result, or raise on each.
 
-    If no rank has a value, a decision to wait for or an error, only integers travel. A rank that
-    is dead, or dies before the last rank has arrived, fails it everywhere. One that dies later can
+    Unless there is a decision to make or a rank has failed, only integers travel. A rank that is
+    dead, or dies before the last rank has arrived, fails it everywhere. One that dies later can
     fail it on some ranks only; these abort, so the others fail in their next agreement.
 
     Args:
@@ -113,74 +112,85 @@ async def agree(
             What it returns or raises, `agree` does on every rank.
         error: Why this rank has failed. It raises that itself, and the other ranks raise an
             MPIError with the class and text of the lowest failed rank's. A rank that has failed
-            need not know the `value` or `decide` of the step that the others are in.
+            need not know the `value`, `decide` or `same` of the step that the others are in.
         call: The name of the call, where the team's own order cannot show that the ranks make
-            the same one. If the names differ, all raise ERR_NOT_SAME: see `differing_calls`.
+            the same one. If the names differ, it fails with ERR_NOT_SAME: see `differing_calls`.
+        same: The name and value of an argument. If the values differ, it fails with ERR_NOT_SAME.
+        wants_decision: If this is False on every rank, `decide` is skipped and the result is None.
     """
+    if error is not None and vars(error).get(_KNOWN_TO) == team.id:
+        raise error  # it came from an earlier agreement, or the rank has aborted
     is_root = team.rank == root
-    flags = 0 if is_root or (value is None and error is None) else _NEEDS_GATHER
-    if error is not None or decide is not None:
-        flags |= _NEEDS_BCAST
-    name_hash = int.from_bytes(call.encode()) % _HASH_MODULUS
-    vote = _WORD.scratch(1)
-    word = memoryview(vote).cast("Q")
-    word[0] = flags | name_hash << 2 | (name_hash ^ _HASH_MASK) << (2 + _HASH_BITS)
+    flags = 0 if value is None or is_root else _HAS_VALUE
+    if error is not None:
+        flags |= _HAS_FAILED
+    elif decide is not None and wants_decision:
+        flags |= _WANTS_DECISION
+    vote = _WORD.scratch(2)
+    digest = derive_id(0, call, repr(same)) & _HASH_MASK if call or same else 0
+    words = memoryview(vote).cast("Q")
+    words[0], words[1] = digest | flags, digest ^ _HASH_MASK
     try:
         await team.prepare(_VOTE, (vote, vote), NO_ROOT, _OR).start()
-        flags = word[0]
-        if (flags >> 2) & (flags >> (2 + _HASH_BITS)):
-            flags = _NEEDS_GATHER | _NEEDS_BCAST
-        if not flags & _NEEDS_BCAST:
+        flags = words[0] | (_HAS_FAILED if words[0] & words[1] else 0)
+        if not flags & (_WANTS_DECISION | _HAS_FAILED):
             return None
-        own = call, None if error is None else Failure.of(error, team.rank), value
-        if flags & _NEEDS_GATHER:
+        own = call, None if error is None else Failure.of(error, team.rank), same, value
+        if flags & (_HAS_VALUE | _HAS_FAILED):
             reports = await inner.gather(team, own, root)
         else:
-            reports = [own if rank == root else (call, None, None) for rank in range(team.size)]
-        verdict = _Verdict()
+            reports = [own if rank == root else (*own[:3], None) for rank in range(team.size)]
+        verdict: _Verdict = None, None, None
         if is_root:
             try:
                 verdict = _judge(reports, decide)
             except Exception as raised:
-                verdict, error = _Verdict(failure=Failure.of(raised)), raised
-        verdict = _Verdict(*await inner.bcast(team, tuple(verdict), root))
+                verdict, error = (None, Failure.of(raised), None), raised
+        decision, failure, calls = await inner.bcast(team, verdict, root)
     except Exception as raised:
         if error is None:
             abort(team, raised)
             raise
         abort(team, error)
         raise error from raised
-    if verdict.failure is None:
-        return verdict.decision
-    if error is None or verdict.calls is not None:
-        error = verdict.failure.exception()
-        if verdict.calls is not None:
-            vars(error)["calls"] = verdict.calls
+    if failure is None:
+        return decision
+    if error is None:
+        error = failure.exception()
+    if calls is not None:
+        vars(error)["calls"] = calls
     vars(error)[_KNOWN_TO] = team.id
     raise error
 
 
 def _judge(reports: list[Any], decide: Callable[[list[Any]], Any] | None) -> _Verdict:
-    calls, failures, values = map(list, zip(*reports, strict=True))
-    try:
-        require_same("collective call", calls)
-    except errors.MPIError as mismatch:
-        return _Verdict(failure=Failure.of(mismatch), calls=calls)
+    calls, failures, arguments, values = map(list, zip(*reports, strict=True))
+    if mismatch := mismatch_of(calls):
+        return None, mismatch, calls
     if failure := next(filter(None, failures), None):
-        return _Verdict(failure=failure)
-    return _Verdict(None if decide is None else decide(values))
+        return None, failure, None
+    if arguments[0] is not None:
+        _require_same(arguments[0][0], [argument for _, argument in arguments])
+    return None if decide is None else decide(values), None, None
 
 
-def require_same(what: str, values: list[Any]) -> None:
-    """A check for a `decide`: raise ERR_NOT_SAME unless all ranks gave equal values."""
+def _require_same(what: str, values: list[Any]) -> None:
     for rank, value in enumerate(values):
         if value != values[0]:
             detail = f"the {what} is {values[0]!r} on rank 0, but {value!r} on rank {rank}"
             raise errors.MPIError(errors.ERR_NOT_SAME, detail)
 
 
+def mismatch_of(calls: list[str]) -> Failure | None:
+    try:
+        _require_same("collective call", calls)
+    except errors.MPIError as error:
+        return Failure.of(error)
+    return None
+
+
 def differing_calls(error: BaseException) -> list[str]:
-    """Each rank's `call`, if `agree` raised this error because they differ. Otherwise empty."""
+    """Each rank's `call`, if they differed in the `agree` that raised this error. Else empty."""
     calls: list[str] = vars(error).get("calls", [])
     return calls
 
@@ -206,7 +216,15 @@ async def from_root(team: Team, root: int, steps: Callable[[], Awaitable[T]]) ->
 
 def start_collective(team: Team, steps: Callable[[Team], Awaitable[T]]) -> Operation[T]:
     """Take one place in a team's order of collectives, and run `steps` on a private team."""
-    return start(run_collective(team.fork(), steps))
+    private = team.fork()
+    coroutine: Any = run_collective(private, steps)
+    try:
+        return start(coroutine)
+    except BaseException as error:
+        # A signal handler's exception may have struck before the coroutine's own `try`.
+        if not (coroutine.cr_suspended or coroutine.cr_running):
+            abort(private, error)
+        raise
 
 
 async def run_collective(private: Team, steps: Callable[[Team], Awaitable[T]]) -> T:

@@ -34,19 +34,10 @@ _last_times: dict[int, int] = {}
 _changes = 0
 
 
-def _is_file_call(operation: Operation[Any]) -> bool:
-    """It needs messages or the disk, and `_library_is_working` tells of the disk."""
-    leaving = sys.modules.get("mpiaio.file.leaving")  # importing it would bring in asyncio
-    open_files = getattr(leaving, "open_files", ())
-    return any(operation in file.flights for file in open_files)
-
-
 def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
     """The pending operations that a wait comes down to."""
     if operation.done:
         return []
-    if _is_file_call(operation):
-        return [operation]
     if isinstance(operation, Gate):
         members = operation.operations
     elif isinstance(operation, Exchange):
@@ -60,7 +51,7 @@ def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
 
 def _needs_message(operation: Operation[Any]) -> bool:
     known = isinstance(operation, Receive | Send | Schedule | Partitioned)
-    return known or getattr(operation, "needs_message", False) or _is_file_call(operation)
+    return known or getattr(operation, "needs_message", False)
 
 
 def _is_asleep(operation: Operation[Any]) -> bool:

@@ -1,162 +1,105 @@
 """Reads and writes, from the call to the Status."""
 
+import threading
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from mpiaio import errors
-from mpiaio.datatypes.region import Block
 from mpiaio.engine.operation import Operation, finished, start
-from mpiaio.file import independent, keeper, two_phase
+from mpiaio.file import keeper, two_phase
 from mpiaio.file.constants import Pointer
-from mpiaio.file.meeting import Meeting
-from mpiaio.file.open_file import Flight, OpenFile, Steps, is_peer_failure
-from mpiaio.file.order import FAILURES, AccessOrder, Footprint, end_of
-from mpiaio.file.streams import Payload
+from mpiaio.file.descriptor import workers
+from mpiaio.file.open_file import CollectiveRequest, OpenFile, Steps, leave_running
+from mpiaio.file.order import FAILURES, Event, FileExtent, PendingRequest, end_of, is_peer_failure
+from mpiaio.file.transfer import Payload, transfer
 from mpiaio.file.views import checked_offset
-from mpiaio.file.workers import workers
 
 
 def access(
     file: OpenFile, where: int | Pointer, buf: object, writing: bool, collective: bool
 ) -> Operation[None]:
     """Start an access. Its operation shows the number of bytes."""
-    flight = Flight(writing)
     with file.calling:
         file.require_usable()
-        if collective:
-            moved = _start_collective(file, where, buf, flight)
-        else:
-            moved = _Access(file, buf, flight).start_alone(where)
-        outcome: Operation[None] = Operation()
-        outcome.gives_status = True
-        start(_conclude(moved, outcome))
+        own = (_CollectiveAccess if collective else _Access)(file, where, writing)
+        operation = own.start(buf)
+        operation.gives_status = True
+        own.request.show_count()
         if writing and (file.atomic or (where is Pointer.SHARED and not collective)):
-            file.last_keeper_write = outcome
-        return file.track(outcome, flight)
-
-
-def _start_collective(
-    file: OpenFile, where: int | Pointer, buf: object, flight: Flight
-) -> Operation[int]:
-    is_ordered = where is Pointer.SHARED
-    call = ("Write" if flight.is_write else "Read") + ("_ordered" if is_ordered else "_all")
-    own: _Access
-
-    def prepare() -> Steps[int]:
-        nonlocal own
-        own = _Access(file, buf, flight)
-        return own.steps(where)
-
-    together = file.start_collective(call, prepare, is_ordered, flight)
-    return file.order.add(own.footprint, start(own.outcome_of(together)))
-
-
-async def _conclude(moved: Operation[int], outcome: Operation[None]) -> None:
-    """A composite, since a Ctrl-C could strike a callback before its first line."""
-    try:
-        outcome.nbytes = await moved
-    except FAILURES as error:
-        outcome.error = error
-    outcome.finish()
+            file.last_keeper_write = operation
+    return operation
 
 
 class _Access:
-    """The view, the mode and the pointer count as they are at the call."""
+    """An independent access. The view, the mode and the pointer count as they are at the call."""
 
-    def __init__(self, file: OpenFile, buf: object, flight: Flight) -> None:
-        file.require_access(flight.is_write)
-        self._file, self._flight = file, flight
-        self._payload = Payload(buf, file.view, flight.is_write)
-        self._atomic = file.atomic
-        self._overtakers: list[Footprint] = []
+    def __init__(self, file: OpenFile, where: int | Pointer, writing: bool) -> None:
+        self._file, self._where, self._writing = file, where, writing
+        self._order, self._atomic = file.order, file.atomic
+        self._extent: FileExtent | None = None  # made only if the access can conflict
+        self.request = self._new_request()
 
-    def _own_place(self, where: int | Pointer) -> Operation[int]:
-        """Its offset in etypes. An individual pointer moves on."""
+    def _new_request(self) -> PendingRequest:
+        return PendingRequest(self._file.unread if self._writing else None, self._writing)
+
+    def start(self, buf: object) -> Operation[None]:
+        file, floor, is_held_up = self._file, 0, False
+        self._take_buffer(buf)
+        if self._where is Pointer.SHARED:
+            floor, is_held_up = file.shared_floor.etypes, not file.last_shared_move.done
+            self._offset = advance_shared(file, self._payload.etypes)
+        else:
+            self._offset = self._own_offset()
+        if is_held_up or self._order.deferred:
+            self._make_extent(floor)
+        return file.start_independent(self.request, self._in_order)
+
+    def _take_buffer(self, buf: object) -> None:
+        self._file.require_access(self._writing)
+        self._payload = Payload(buf, self._file.view, self._writing)
+
+    def _own_offset(self) -> Operation[int]:
+        """In etypes. An individual pointer moves on."""
         file = self._file
         file.require_seekable()
-        if not isinstance(where, Pointer):
-            return finished(checked_offset(where, "offset"))
-        place = file.pointer
-        file.pointer = start(_plus(place, self._payload.etypes))
-        return place
+        if not isinstance(self._where, Pointer):
+            return finished(checked_offset(self._where, "offset"))
+        offset = file.pointer
+        file.pointer = start(_plus(offset, self._payload.etypes))
+        return offset
 
-    def _make_footprint(self, floor: int) -> Footprint:
+    def _make_extent(self, floor: int) -> FileExtent:
         payload = self._payload
-        footprint = Footprint(payload.view, self._place, payload.nbytes, payload.writing, floor)
-        self._overtakers = footprint.overtakers
-        return footprint
+        self._extent = FileExtent(payload.view, self._offset, payload.nbytes, self._writing, floor)
+        return self._extent
 
-    def start_alone(self, where: int | Pointer) -> Operation[int]:
-        file = self._file
-        if where is Pointer.SHARED:
-            floor, held_up = file.shared_floor.etypes, not file.last_shared_move.done
-            self._place = advance_shared(file, self._payload.etypes)
+    async def _in_order(self) -> None:
+        if self._extent is None:
+            await self.request.queue_up(self._order.queue)
         else:
-            floor, held_up = 0, False
-            self._place = self._own_place(where)
-        return file.order.run(partial(self._make_footprint, floor), self._alone, held_up)
+            await self._order.turn(self.request, self._extent)
+        self._count(await self._alone())
 
-    def steps(self, where: int | Pointer) -> Steps[int]:
-        """Those of a collective access."""
-        file = self._file
-        if where is Pointer.SHARED:
-            self._place, self._floor = Operation(), file.shared_floor
-            self.footprint = self._make_footprint(self._floor.etypes)
-            self.footprint.goes_alone.finish(False)  # it needs the others to find its place
-            self._own_part = finished(0)
-            return self._in_rank_order
-        self._place = self._own_place(where)
-        self.footprint = self._make_footprint(0)
-        self._own_part = start(self._alone_if_needed(file.order, file.before_series))
-        return self._together
+    def _count(self, nbytes: int) -> None:
+        self.request.nbytes = nbytes
+        self.request.show_count()
 
-    async def _alone_if_needed(self, order: AccessOrder, before: Operation[Any]) -> int:
-        """This rank's part of a collective access, if that is needed before the peers come."""
-        if not await self.footprint.goes_alone:
-            return 0
-        # It may pass collective accesses of its own direction, but no other collective call: a read
-        # must see what the peers wrote before it, and a write must not change what they read.
-        await end_of(before)
-        return await order.in_order(self.footprint, self._alone)
-
-    async def outcome_of(self, together: Operation[int]) -> int:
-        try:
-            return await together
-        except FAILURES as error:
-            goes_alone, flight = self.footprint.goes_alone, self._flight
-            goes_alone.finish(False)
-            await end_of(self._own_part)  # it uses the program's buffer
-            if flight.is_write and is_peer_failure(error):
-                # The program may never look at this call, and expects its bytes to be written.
-                if self._place.done and not flight.is_written and not goes_alone.result():
-                    await self._unlocked()
-                if flight.is_written:
-                    flight.excuse(error)
-            raise
-
-    async def _offset(self) -> int:
-        offset = await self._place * self._payload.view.etype_size
+    async def _byte_offset(self) -> int:
+        """Its offset in the view's bytes. Raises if the view does not reach that far."""
+        offset = await self._offset * self._payload.view.etype_size
         self._payload.view.span(offset, self._payload.nbytes)
         return offset
 
-    async def _unlocked(self) -> int:
-        descriptor, offset = self._file.descriptor, await self._offset()
-        nbytes = await workers.run(
-            independent.transfer, descriptor, self._payload, offset, self._overtakers
-        )
-        self._flight.is_written = True
-        return nbytes
-
     async def _alone(self) -> int:
+        """Move this rank's bytes without other ranks' help, under a range lock in atomic mode."""
         file, payload = self._file, self._payload
         if payload.nbytes == 0:
-            await self._place
-            self._flight.is_written = True
+            await self._offset
+            self.request.is_written = True
             return 0
         if not self._atomic:
             return await self._unlocked()
-        span = payload.view.span(await self._offset(), payload.nbytes)
+        span = payload.view.span(await self._byte_offset(), payload.nbytes)
         key = file.keeper_client.new_tag()
         try:
             await file.keeper_client.lock(key, *span, payload.writing)
@@ -167,69 +110,144 @@ class _Access:
         file.keeper_client.unlock(key)
         return nbytes
 
+    async def _unlocked(self) -> int:
+        descriptor, offset = self._file.descriptor, await self._byte_offset()
+        overtakers = [] if self._extent is None else self._extent.overtakers
+        nbytes = await workers.run(transfer, descriptor, self._payload, offset, overtakers)
+        self.request.is_written = True
+        return nbytes
+
     async def _past_caches(self) -> int:
-        """Each node caches the file, and without file locks nothing tells it of the others."""
-        file, writing = self._file, self._payload.writing
-        if file.spans_nodes and not writing:
+        """Each node caches the file, and without file locks nothing tells it of others' writes."""
+        file = self._file
+        if file.spans_nodes and not self._writing:
             await file.descriptor.drop_cache()
         nbytes = await self._unlocked()
-        if file.spans_nodes and writing:
+        if file.spans_nodes and self._writing:
             await file.descriptor.sync()
         return nbytes
 
-    async def _together(self, meeting: Meeting) -> int:
-        file, payload, offset = self._file, self._payload, await self._offset()
+
+class _CollectiveAccess(_Access):
+    request: CollectiveRequest
+    _extent: FileExtent
+
+    def _new_request(self) -> CollectiveRequest:
+        kind = "_ordered" if self._where is Pointer.SHARED else "_all"
+        name = ("Write" if self._writing else "Read") + kind
+        return CollectiveRequest(self._file, name, is_write=self._writing)
+
+    def start(self, buf: object) -> Operation[None]:
+        self._lock = threading.RLock()
+        self._own_part: Operation[int] | None = None  # if the rank does that alone
+        is_ordered = self._where is Pointer.SHARED
+        return self.request.start(partial(self._prepare, buf), self._clean_up, is_ordered)
+
+    def _prepare(self, buf: object) -> Steps[None]:
+        self._take_buffer(buf)
+        if self._where is Pointer.SHARED:  # only all ranks together can find its offset
+            self._offset, self._floor = Event(), self._file.shared_floor
+            self._make_extent(self._floor.etypes)
+            steps = self._in_rank_order
+        else:
+            self._offset, self._before_series = self._own_offset(), self._file.before_series
+            self._make_extent(0).start_alone = lambda: start(self._do_own_part())
+            steps = self._together
+        self.request.places.append((self._order.deferred, self._extent))
+        return steps
+
+    def _settle_own_part(self, alone: Operation[int] | None) -> Operation[int] | None:
+        """Decide whether this rank's part is done alone. The first decision counts."""
+        with self._lock:
+            if self._extent.start_alone is not None:
+                self._extent.start_alone, self._own_part = None, alone
+            return self._own_part
+
+    async def _do_own_part(self) -> None:
+        """Do this rank's part independently, since it is needed before the peers have come."""
+
+        async def steps() -> int:
+            # It may pass collective accesses of its own direction, but no other collective call: a
+            # read must see what the peers wrote before it, and a write must not change what they
+            # read.
+            await end_of(self._before_series)
+            await self._order.turn_of_deferred(part, self._extent)
+            return await self._alone()
+
+        part, outcome = PendingRequest(), Event[int]()
+        try:
+            if self._settle_own_part(outcome) is outcome:
+                outcome.finish(await part.run(steps))
+        except FAILURES as error:
+            outcome.fail(error)
+            raise
+
+    async def _together(self) -> None:
+        file, payload, offset = self._file, self._payload, await self._byte_offset()
         low, high = payload.view.span(offset, payload.nbytes)
         can_aggregate = (payload.view.ascends or low == high) and not self._atomic
-        can_aggregate = can_aggregate and not self._overtakers  # aggregators write whole pieces
+        if self._extent.overtakers:  # aggregators write whole pieces, and could not leave bytes out
+            can_aggregate = False
         has_gaps = high - low > payload.nbytes
         size = await file.descriptor.size() if has_gaps and not payload.writing else None
-        share = two_phase.Share(low, high, can_aggregate, has_gaps, size)
-        decide = partial(two_phase.make_plan, members=file.members, hints=file.hints)
-        plan = await meeting.agree(share, decide)
-        self.footprint.goes_alone.finish(False)
-        if self.footprint.goes_alone.result():
-            nbytes = await self._own_part
-            if plan is not None:  # it has no bytes left to move, but may be an aggregator
-                await two_phase.TwoPhase(meeting, file.descriptor, plan, payload, offset, 0).run()
-        elif plan is not None:
-            nbytes = await two_phase.TwoPhase(
-                meeting, file.descriptor, plan, payload, offset, payload.nbytes
-            ).run()
-        else:
-            nbytes = await self._alone()
-        await meeting.agree()
-        return nbytes
+        own_range = tuple(two_phase.AccessRange(low, high, can_aggregate, has_gaps, size))
+        decide = partial(two_phase.plan_aggregation, members=file.members, hints=file.hints)
+        # If no rank has gaps, there is nothing to aggregate.
+        plan = await self.request.agree(own_range, decide, wants_decision=has_gaps)
 
-    async def _in_rank_order(self, meeting: Meeting) -> int:
-        def places(counts: list[int]) -> list[int]:
+        def aggregate(nbytes: int) -> Awaitable[int]:
+            request, descriptor = self.request, file.descriptor
+            return two_phase.TwoPhase(request, descriptor, plan, payload, offset, nbytes).run()
+
+        if (own_part := self._settle_own_part(None)) is not None:
+            nbytes = await own_part
+            if plan is not None:  # it has no bytes left to move, but may be an aggregator
+                await aggregate(0)
+        else:
+            nbytes = await (self._alone() if plan is None else aggregate(payload.nbytes))
+        await self.request.agree()
+        self._count(nbytes)
+
+    async def _in_rank_order(self) -> None:
+        def offsets(counts: list[int]) -> list[int]:
             assert self._file.keeper is not None
             return [self._file.keeper.advance(count) for count in (*counts, 0)]
 
-        *starts, self._floor.etypes = await meeting.agree(self._payload.etypes, places)
-        self._place.finish(starts[meeting.rank])
+        *starts, self._floor.etypes = await self.request.agree(self._payload.etypes, offsets)
+        self._offset.finish(starts[self._file.rank])
         nbytes = await self._alone()
-        await meeting.agree()
-        return nbytes
+        await self.request.agree()
+        self._count(nbytes)
+
+    async def _clean_up(self, error: BaseException) -> None:
+        request, own_part = self.request, self._settle_own_part(None)
+        if own_part is not None:
+            await end_of(own_part)  # it uses the program's buffer
+        if self._writing and is_peer_failure(error):
+            # The program may never look at this call, and expects its bytes to be written.
+            if self._offset.done and not request.is_written and own_part is None:
+                await self._unlocked()
+            if request.is_written:
+                request.excuse(error)
 
 
-async def _plus(place: Awaitable[int], etypes: int) -> int:
-    return await place + etypes
+async def _plus(offset: Awaitable[int], etypes: int) -> int:
+    return await offset + etypes
 
 
 def advance_shared(file: OpenFile, etypes: int) -> Operation[int]:
     """Move the shared pointer, after the earlier calls that move it. Gives where it was."""
-
-    async def ask() -> Operation[Block]:
-        return file.keeper_client.advance(etypes)  # the next question need not await the answer
+    request, floor = PendingRequest(), file.shared_floor
 
     async def steps() -> int:
-        place = await keeper.answer_of(await file.shared_turns.run(ask))
-        floor.etypes = place + etypes
-        return place
+        await request.queue_up(file.shared_pointer_uses)
+        asked = file.keeper_client.advance(etypes)
+        file.shared_pointer_uses.leave(request)  # answers come in order, so the next may ask now
+        offset = await keeper.answer_of(asked)
+        floor.etypes = offset + etypes
+        return offset
 
-    floor = file.shared_floor
-    return start(steps())
+    return start(request.run(steps))
 
 
 def begin(file: OpenFile, call: str, start_access: Callable[[], Operation[None]]) -> None:
@@ -242,8 +260,9 @@ def begin(file: OpenFile, call: str, start_access: Callable[[], Operation[None]]
 
     with file.calling:
         if file.split_access is not None:
-            file.collective(call, refuse)
+            CollectiveRequest(file, call).start(refuse)
         file.split_access = call, start_access()
+        leave_running(file.split_access[1])
 
 
 def end(file: OpenFile, call: str) -> Operation[None]:

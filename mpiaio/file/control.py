@@ -10,9 +10,8 @@ from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.accesses import advance_shared
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.hints import usable_hints
-from mpiaio.file.meeting import Meeting, require_same
-from mpiaio.file.open_file import Flight, OpenFile, SharedFloor, Steps
-from mpiaio.file.order import Footprint
+from mpiaio.file.open_file import CollectiveRequest, OpenFile, SharedFloor, Steps
+from mpiaio.file.order import AccessOrder, FileExtent, PendingRequest
 from mpiaio.file.views import WHOLE_FILE, View, checked_offset
 from mpiaio.objects.info import Info
 from mpiaio.objects.text import text_of
@@ -36,30 +35,39 @@ async def _sought(
     return checked_offset(offset, "the new position")
 
 
-def _footprint_of_measuring() -> Footprint:
+def _extent_of_measuring() -> FileExtent:
     """Any write can change the size, so asking for it counts as a read of every byte."""
-    return Footprint(WHOLE_FILE, finished(0), LARGEST_OFFSET, False)
+    return FileExtent(WHOLE_FILE, finished(0), LARGEST_OFFSET, False)
 
 
-class Control:
+class FileControl:
     def __init__(self, file: OpenFile) -> None:
         self._file = file
 
     def size(self) -> Operation[int]:
-        file = self._file
+        file, request = self._file, PendingRequest()
+
+        async def steps() -> int:
+            if file.order.deferred:
+                await file.order.turn(request, _extent_of_measuring())
+            else:
+                await request.queue_up(file.order.queue)
+            return await file.descriptor.size()
+
         with file.calling:
-            return file.track(file.order.run(_footprint_of_measuring, file.descriptor.size))
+            return file.start_independent(request, steps)
 
     def resize(self, size: int, preallocate: bool) -> Operation[None]:
-        file, flight = self._file, Flight(is_write=True)
+        file, name = self._file, "Preallocate" if preallocate else "Set_size"
+        request = CollectiveRequest(file, name, is_write=True)
 
-        async def steps(meeting: Meeting) -> None:
-            await meeting.agree_on("size", size)
+        async def steps() -> None:
+            await request.agree(same=("size", size))
             if file.rank == 0 and not preallocate:
                 await file.descriptor.resize(size)
             elif file.rank == 0 and size:
                 await file.descriptor.preallocate(size)
-            await meeting.agree()
+            await request.agree()
 
         def prepare() -> Steps[None]:
             nonlocal size
@@ -67,46 +75,49 @@ class Control:
             size = checked_offset(size, "size")
             return steps
 
+        # All later accesses wait for it, since it would cut off a write that overtook it.
+        following = AccessOrder(file.descriptor.size)
+        request.places.append((following.queue, request))
         with file.calling:
-            call = "Preallocate" if preallocate else "Set_size"
-            resizing = file.collective(call, prepare, flight=flight)
-            # All later accesses wait for it, since it would cut off a write that overtook it.
-            file.order = file.order.after(resizing)
+            resizing = request.start(prepare)
+            following.follow(resizing, file.order)
+            file.order = following
         return resizing
 
     def sync(self) -> Operation[None]:
-        file, flight = self._file, Flight(must_succeed=True)
+        file, request = self._file, CollectiveRequest(self._file, "Sync", saves_data=True)
 
-        async def steps(meeting: Meeting) -> None:
+        async def steps() -> None:
             await file.descriptor.sync()
-            file.raise_unseen_failure()
+            file.unread.raise_first()
             try:
-                await meeting.agree()
+                await request.agree()
                 if file.spans_nodes:
                     await file.descriptor.drop_cache()
-                    await meeting.agree()
+                    await request.agree()
             except errors.MPIError as error:
-                flight.excuse(error)
+                request.excuse(error)
                 raise
 
-        return file.collective("Sync", lambda: steps, flight=flight)
+        return request.start(lambda: steps)
 
     def set_atomicity(self, flag: bool) -> Operation[None]:
         file, before = self._file, self._file.atomic
+        request = CollectiveRequest(file, "Set_atomicity")
 
         def prepare() -> Steps[None]:
             file.atomic = atomic = bool(flag)
 
-            async def steps(meeting: Meeting) -> None:
+            async def steps() -> None:
                 try:
-                    await meeting.agree_on("atomicity", atomic)
+                    await request.agree(same=("atomicity", atomic))
                 except errors.MPIError:
                     file.atomic = before
                     raise
 
             return steps
 
-        return file.collective("Set_atomicity", prepare)
+        return request.start(prepare)
 
     def add_hints(self, info: Info) -> None:
         self._file.hints = self._file.hints | usable_hints(info, self._file.members)
@@ -114,7 +125,7 @@ class Control:
     def set_view(
         self, disp: int, etype: Datatype, filetype: Datatype | None, datarep: str, info: Info
     ) -> Operation[None]:
-        file = self._file
+        file, request = self._file, CollectiveRequest(self._file, "Set_view")
 
         def prepare() -> Steps[None]:
             is_current = operator.index(disp) == constants.DISPLACEMENT_CURRENT
@@ -130,9 +141,10 @@ class Control:
             old_view, old_pointer = file.view, file.pointer
             file.view, file.pointer, file.shared_floor = view, finished(0), SharedFloor()
 
-            async def steps(meeting: Meeting) -> None:
+            async def steps() -> None:
                 try:
-                    position = await meeting.agree(view.datarep, self._rewind_shared)
+                    same = "data representation", view.datarep
+                    position = await request.agree(None, self._rewind_shared, same=same)
                 except errors.MPIError:
                     if file.view is view:
                         file.view, file.pointer = old_view, old_pointer
@@ -142,10 +154,9 @@ class Control:
 
             return steps
 
-        return file.collective("Set_view", prepare, moves_shared_pointer=True)
+        return request.start(prepare, moves_shared_pointer=True)
 
-    def _rewind_shared(self, datareps: list[str]) -> int:
-        require_same("data representation", datareps)
+    def _rewind_shared(self, _: list[None]) -> int:
         keeper = self._file.keeper
         assert keeper is not None
         position, keeper.position = keeper.position, 0
@@ -180,27 +191,27 @@ class Control:
     def shared_position(self) -> Operation[int]:
         file = self._file
         with file.calling:
-            return file.track(advance_shared(file, 0))
+            return file.start_independent(PendingRequest(), lambda: advance_shared(file, 0))
 
     def seek_shared(self, offset: int, whence: int) -> Operation[None]:
-        file = self._file
+        file, request = self._file, CollectiveRequest(self._file, "Seek_shared")
 
         def prepare() -> Steps[None]:
             file.require_seekable()
             move, view = (operator.index(offset), _checked_whence(whence)), file.view
             floor = file.shared_floor = SharedFloor()
+            if whence == constants.SEEK_END:
+                request.places.append((file.order.deferred, _extent_of_measuring()))
 
-            async def steps(meeting: Meeting) -> None:
-                await meeting.agree_on("offset and whence", move)
+            async def steps() -> None:
+                await request.agree(same=("offset and whence", move))
                 if keeper := file.keeper:
                     current = finished(keeper.position)
                     keeper.position = await _sought(*move, view, current, file.descriptor.size)
-                floor.etypes = await meeting.agree(keeper.position if keeper else 0, max)
+                floor.etypes = await request.agree(
+                    keeper and keeper.position, operator.itemgetter(0)
+                )
 
             return steps
 
-        with file.calling:
-            seeking = file.collective("Seek_shared", prepare, moves_shared_pointer=True)
-            if whence == constants.SEEK_END:
-                file.order.add(_footprint_of_measuring(), seeking)
-        return seeking
+        return request.start(prepare, moves_shared_pointer=True)

@@ -1,4 +1,4 @@
-"""The system calls on one file, with their errors as MPI's.
+"""The system calls on one file, with their errors as MPI's, and the threads that make them.
 
 Calls that give an Operation go through aiofiles. The others block: they are for the workers.
 """
@@ -8,21 +8,27 @@ import errno
 import fcntl
 import mmap
 import os
+import threading
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Executor, Future
+from functools import partial
 from pathlib import PurePath
-from typing import Any, TypeVar
+from queue import SimpleQueue
+from typing import Any, ParamSpec, TypeVar
 
 import aiofiles
 import aiofiles.os
 
 from mpiaio import errors
+from mpiaio.engine import background
 from mpiaio.engine.operation import Operation
 from mpiaio.file.syscalls import fallocate, is_on_nfs, touch_access_time, transfer_runs
-from mpiaio.file.workers import workers
 from mpiaio.runtime import service_loop
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
+MOST_THREADS = 32
 STAGE = 4 << 20  # the most bytes in one system call that does not use the program's buffer
 
 _ERROR_CLASSES = {
@@ -43,6 +49,71 @@ _ERROR_CLASSES = {
     errno.ENOMEM: errors.ERR_NO_MEM,
 }
 _MODES: dict[int, Any] = {os.O_RDONLY: "rb", os.O_WRONLY: "wb", os.O_RDWR: "r+b"}
+
+_Job = tuple[Callable[[], Any], Callable[[Any], object], Callable[[BaseException], object]]
+
+
+class Workers(Executor):
+    """An executor for aiofiles, which the library's coroutines can use directly too.
+
+    `ThreadPoolExecutor` refuses work once the interpreter begins to shut down, which is before the
+    exit handlers that drain the writes. These threads serve until the process ends.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+        self._add((partial(fn, *args, **kwargs), future.set_result, future.set_exception))
+        return future
+
+    def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Operation[T]:
+        outcome: Operation[T] = Operation()
+        self._add((partial(fn, *args, **kwargs), outcome.finish, outcome.fail))
+        return outcome
+
+    def _add(self, job: _Job) -> None:
+        with self._lock:
+            self._unfinished += 1
+            if self._threads < min(self._unfinished, MOST_THREADS):
+                self._grow()
+        self._jobs.put(job)
+
+    def _grow(self) -> None:
+        # If the system has no thread to spare, those that exist share the work.
+        with contextlib.suppress(*([RuntimeError] if self._threads else [])):
+            background.start_thread(f"file-{self._threads}", self._serve)
+            self._threads += 1
+
+    def _serve(self) -> None:
+        while True:
+            self._do_next()
+
+    def _do_next(self) -> None:
+        work, succeed, fail = self._jobs.get()
+        try:
+            report = partial(succeed, work())
+        except BaseException as error:
+            report = partial(fail, error)
+        del work  # whoever hears of the result may at once resize the buffer that it holds
+        report()
+        with self._lock:
+            self._unfinished -= 1
+
+    def has_work(self) -> bool:
+        return self._unfinished > 0
+
+
+workers = Workers()
+service_loop.executors.append(workers.has_work)  # a slow disk is no deadlock
+os.register_at_fork(after_in_child=workers.reset)
 
 
 @contextlib.contextmanager

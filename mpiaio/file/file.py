@@ -1,23 +1,30 @@
 """`File`: opening and closing it, and the families of its other calls."""
 
+import os
+import sys
 from os import PathLike
-from typing import Any, Final, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
 
 from mpiaio import errors
 from mpiaio.comm.comm import Intracomm
 from mpiaio.constants import MODE_RDONLY
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation
 from mpiaio.engine.progress import block
-from mpiaio.file import destructors
+from mpiaio.file.access_calls import (
+    IndividualPointerCalls,
+    OffsetCalls,
+    SharedPointerCalls,
+    SplitCalls,
+)
 from mpiaio.file.control_calls import ControlCalls
-from mpiaio.file.offset_calls import OffsetCalls
-from mpiaio.file.pointer_calls import IndividualPointerCalls, SharedPointerCalls
-from mpiaio.file.split_calls import SplitCalls
 from mpiaio.file.state import FileState
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
+
+if TYPE_CHECKING:
+    from mpiaio.file.open_file import OpenFile
 
 Name = PathLike[str] | PathLike[bytes] | str | bytes
 
@@ -52,14 +59,14 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
     def _open(cls, comm: Intracomm, filename: Name, amode: int, info: Info) -> Operation[Self]:
         from mpiaio.file.opening import open_file
 
-        opening = open_file(Intracomm._state_of(comm).team, filename, amode, info)
+        team = Intracomm._state_of(comm).team
         state = FileState(first_handler(cls._null.errhandler), comm._state.session)
 
-        async def steps() -> Self:
-            state.file = await opening
+        def wrap(file: "OpenFile") -> Any:
+            state.file = file
             return cls._wrap(state)
 
-        return start(steps())
+        return open_file(team, filename, amode, info, wrap)
 
     @classmethod
     def Open(
@@ -93,10 +100,10 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         request._origin = FILE_NULL
         return request
 
-    def _close(self) -> Operation[None]:
-        from mpiaio.file.opening import close
+    def _close(self, after_exception: bool = False) -> Operation[None]:
+        from mpiaio.file.opening import close, close_after_exception
 
-        closing = close(self._live().file)
+        closing = (close_after_exception if after_exception else close)(self._live().file)
         self._release()
         return closing
 
@@ -152,15 +159,9 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
     def _is_open(self) -> bool:
         return bool(self) and not self._state.file.unusable
 
-    def _close_in_haste(self) -> Operation[None]:
-        """For an exception, which the other ranks may not have: it must not wait long for them."""
-        from mpiaio.file.leaving import left
-
-        return left(self._state.file, self._close())
-
     def __exit__(self, *exception: object) -> None:
         if self._is_open() and any(exception[:1]):
-            block(self._close_in_haste())
+            block(self._close(after_exception=True))
         elif self._is_open():
             self.Close()
 
@@ -169,9 +170,37 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
 
     async def __aexit__(self, *exception: object) -> None:
         if self._is_open():
-            await (request_of(self._close_in_haste()) if any(exception[:1]) else self.Iclose())
+            await (
+                request_of(self._close(after_exception=True))
+                if any(exception[:1])
+                else self.Iclose()
+            )
 
 
 FILE_NULL: Final = File._predefine(File._null, "FILE_NULL")
 
-process.on_finalize(destructors.fail_if_one_needs_a_file)
+
+def _fail_if_a_destructor_needs_a_file() -> None:
+    """From now on, make the exit status 1 if a destructor fails to use a file.
+
+    A global's destructor runs after finalization, and Python would only print its error.
+    The hook uses no globals, since the interpreter is clearing the modules by then. For that
+    reason too the error can be of any class, so it is known by passing through this package.
+    """
+    from mpiaio.runtime.exit_status import fail_after_shutdown
+
+    previous = sys.unraisablehook
+    package = os.path.dirname(__file__) + os.sep
+
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
+        trace = unraisable.exc_traceback
+        while trace is not None and not trace.tb_frame.f_code.co_filename.startswith(package):
+            trace = trace.tb_next
+        if trace is not None:
+            fail_after_shutdown()
+        previous(unraisable)
+
+    sys.unraisablehook = hook
+
+
+process.on_finalize(_fail_if_a_destructor_needs_a_file)

@@ -1,13 +1,14 @@
-"""What one rank knows of an open file, and the order of the calls on it."""
+"""What one rank knows of an open file, and how a call on it starts."""
 
-import contextlib
 import threading
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from mpiaio import errors
+from mpiaio.collectives import agreement
+from mpiaio.collectives.agreement import Failure
+from mpiaio.collectives.team import Team
 from mpiaio.constants import (
     MODE_APPEND,
     MODE_DELETE_ON_CLOSE,
@@ -20,35 +21,23 @@ from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.descriptor import Descriptor, delete
 from mpiaio.file.keeper import Keeper, KeeperClient
-from mpiaio.file.meeting import Council, Meeting
-from mpiaio.file.order import AccessOrder, Turns
+from mpiaio.file.order import (
+    FAILURES,
+    AccessOrder,
+    Fifo,
+    PendingRequest,
+    UnreadErrors,
+    is_peer_failure,
+)
 from mpiaio.file.views import WHOLE_FILE
 
 T = TypeVar("T")
 
-Steps = Callable[[Meeting], Awaitable[T]]
+Steps = Callable[[], Awaitable[T]]
 
-UNSEEN_FAILURE = "a write that nobody waited for failed: "
+CLOSE: Final = "Close"
 
-
-class Flight:
-    """What `Sync`, `Close` and the exit need to know of a call that has not ended."""
-
-    def __init__(self, is_write: bool = False, must_succeed: bool = False) -> None:
-        self.is_write = is_write
-        self.must_succeed = is_write or must_succeed  # or the program must hear of it
-        self.meeting: Meeting | None = None
-        self.is_written = False  # this rank's own bytes are in the file
-        self.is_abandoned = False  # the exit does not wait for other ranks to make this call
-
-    def excuse(self, error: BaseException) -> None:
-        """For a call that has done this rank's part: a peer's end loses none of its data."""
-        if is_peer_failure(error):
-            self.must_succeed = False
-
-
-def is_peer_failure(error: BaseException) -> bool:
-    return isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED
+open_files: Final[list["OpenFile"]] = []  # with the closed ones whose error may be unread
 
 
 class SharedFloor:
@@ -63,35 +52,37 @@ class SharedFloor:
 
 class OpenFile:
     def __init__(
-        self, council: Council, descriptor: Descriptor, amode: int, hints: dict[str, str], size: int
+        self, team: Team, descriptor: Descriptor, amode: int, hints: dict[str, str], size: int
     ) -> None:
-        self.council, self.descriptor, self.amode, self.hints = council, descriptor, amode, hints
+        self.team, self.descriptor, self.amode, self.hints = team, descriptor, amode, hints
         self.path = descriptor.path
-        self.rank, self.members = council.channel.rank, council.channel.peers
+        self.rank, self.members = team.rank, team.local
         self.spans_nodes = len({member.node for member in self.members}) > 1
         self.unusable: str | None = None  # why, once it is
+        # Once some ranks have closed the file while others made another call, every collective
+        # call fails with that mismatch.
+        self.partly_closed: Failure | None = None
         self.view = WHOLE_FILE
         self.atomic = False
-        self.calling = threading.RLock()  # held while a call takes its place
+        self.calling = threading.RLock()  # held while a call takes its place in the order
 
         first = size if amode & MODE_APPEND else 0
         # In etypes. It is pending only while a seek from the end waits for the file's size.
         self.pointer: Operation[int] = finished(first)
-        channel = Channel(derive_id(council.channel.id, "keeper"), self.rank, self.members)
+        channel = Channel(derive_id(team.id, "keeper"), self.rank, self.members)
         self.keeper = Keeper(channel, first) if self.rank == 0 else None
         self.keeper_client = KeeperClient(channel)
         self.last_keeper_write: Operation[None] | None = None  # a shared or an atomic one
 
-        self.all_calls = Turns()  # a collective call begins when all earlier calls have ended
+        self.pending: Fifo[PendingRequest] = Fifo()  # all calls. A collective one awaits its turn.
         self.order = AccessOrder(descriptor.size)
-        self.shared_turns = Turns()  # uses of the shared pointer
+        self.shared_pointer_uses: Fifo[PendingRequest] = Fifo()
         self.shared_floor = SharedFloor(first)
         self.last_shared_move: Operation[Any] = finished(None)  # by a collective call
         # A series is some collective calls of one kind in a row. This is the call before it.
         self.before_series: Operation[Any] = finished(None)
-        self._last_collective: tuple[str, Operation[Any]] = "Open", finished(None)
-        self.flights: dict[Operation[Any], Flight] = {}  # oldest first
-        self._failed: deque[Operation[Any]] = deque()  # of those that had to succeed
+        self.last_collective: tuple[str, Operation[Any]] = "Open", finished(None)
+        self.unread = UnreadErrors(self.path)
         self.split_access: tuple[str, Operation[None]] | None = None  # between _begin and _end
         self._must_delete = self.rank == 0 and bool(amode & MODE_DELETE_ON_CLOSE)
 
@@ -110,36 +101,14 @@ class OpenFile:
             detail = f"{self.path!r} is open with MODE_SEQUENTIAL: use the shared pointer"
             raise errors.MPIError(errors.ERR_UNSUPPORTED_OPERATION, detail)
 
-    def track(self, operation: Operation[T], flight: Flight | None = None) -> Operation[T]:
-        """Make `Close`, the other collective calls and the exit wait for an operation."""
-        self.flights[operation] = flight or Flight()
-        operation.then(self._land)
-        self.all_calls.add(operation)
+    def start_independent(self, request: PendingRequest, steps: Steps[T]) -> Operation[T]:
+        """Start a call that `Close`, other collective calls and the exit wait for.
+
+        The caller holds `calling`.
+        """
+        request.places.append((self.pending, request))
+        request.operation = operation = start(request.run(steps))
         return operation
-
-    def _land(self, operation: Operation[Any]) -> None:
-        if operation.error is not None and self.flights[operation].must_succeed:
-            with contextlib.suppress(IndexError):
-                while self._failed[0].consumed:  # its traceback holds the program's buffer
-                    self._failed.popleft()
-            self._failed.append(operation)
-        del self.flights[operation]
-
-    def raise_unseen_failure(self) -> None:
-        """Raise, once, the error of a write whose result the program has not looked at."""
-        for error in self.take_unseen_failures():
-            raise error
-
-    def take_unseen_failures(self) -> Iterator[errors.MPIError]:
-        landing = [call for call, flight in self.flights.copy().items() if flight.must_succeed]
-        failed, self._failed = self._failed, deque()
-        for operation in [*failed, *landing]:
-            if (error := operation.error) is None or operation.consumed:
-                continue
-            if not isinstance(error, errors.MPIError):
-                error = errors.MPIError(errors.ERR_IO, f"cannot write {self.path!r}: {error!r}")
-            detail = UNSEEN_FAILURE + error.detail.removeprefix(UNSEEN_FAILURE)
-            yield errors.MPIError(error.error_class, detail)
 
     async def delete_if_temporary(self) -> None:
         if self._must_delete:
@@ -150,46 +119,125 @@ class OpenFile:
                 if error.error_class != errors.ERR_NO_SUCH_FILE:
                     raise
 
-    def collective(
+
+class CollectiveRequest(PendingRequest):
+    """A collective call on a file. It is a series of agreements, and ends with one.
+
+    It begins when the rank's earlier calls on the file have ended. If its steps raise between two
+    agreements, the error goes to the next one, and so to every rank.
+    """
+
+    team: Team  # private to this call, from its first step on
+
+    def __init__(
+        self, file: OpenFile, name: str, *, is_write: bool = False, saves_data: bool = False
+    ) -> None:
+        super().__init__(file.unread if is_write or saves_data else None, is_write)
+        self._file, self._name = file, name
+
+    def start(
         self,
-        call: str,
         prepare: Callable[[], Steps[T]],
+        clean_up: Callable[[BaseException], Awaitable[None]] | None = None,
         moves_shared_pointer: bool = False,
-        flight: Flight | None = None,
     ) -> Operation[T]:
-        """Start a collective call, and track it.
+        """Start the call.
 
-        `prepare` checks the arguments, does what takes effect at the call, and gives the steps. If
-        it raises, so does this, at once; and the other ranks hear of it.
+        Args:
+            prepare: Checks the arguments, does what takes effect at the call, and gives the steps.
+                If it raises, so does this, at once; and the other ranks' calls fail.
+            clean_up: Runs if the call fails, after the other ranks have been told.
+            moves_shared_pointer: Later uses of the shared pointer wait for the call.
         """
-        flight = flight or Flight()
-        with self.calling:
-            operation = self.start_collective(call, prepare, moves_shared_pointer, flight)
-            return self.track(operation, flight)
-
-    def start_collective(
-        self, call: str, prepare: Callable[[], Steps[T]], moves_shared_pointer: bool, flight: Flight
-    ) -> Operation[T]:
-        """Like `collective`, for a caller who holds `calling`, and tracks the outcome."""
-        meeting, earlier = Meeting(self.council, call), self.all_calls.last
-        flight.meeting = meeting
-        if call != self._last_collective[0]:
-            self.before_series = self._last_collective[1]
-        try:
-            steps = prepare()
-        except Exception as error:
-            flight.is_write = flight.must_succeed = False  # the program hears of it now
-            flight.is_abandoned = True
-            self.track(start(_after(earlier, partial(meeting.fail, error))), flight)
-            raise
-        operation = start(_after(earlier, partial(meeting.hold, steps)))
-        self._last_collective = call, operation
-        if moves_shared_pointer:
-            self.last_shared_move = operation
-            self.shared_turns.add(operation)
+        file = self._file
+        with file.calling:
+            if self._name != file.last_collective[0]:
+                file.before_series = file.last_collective[1]
+            try:
+                steps = prepare()
+            except Exception as error:
+                self._refuse(error)
+                raise
+            if moves_shared_pointer:
+                self.places.append((file.shared_pointer_uses, self))
+            operation = self._start(steps, clean_up)
+            file.last_collective = self._name, operation
+            if moves_shared_pointer:
+                file.last_shared_move = operation
         return operation
 
+    def _refuse(self, error: Exception) -> None:
+        """Take a bad argument to the other ranks. This rank's program gets the error at once."""
+        self.is_write, self.unread, self.is_abandoned, self.places = False, None, True, []
+        copy = Failure.of(error).exception()  # another thread will raise it, and add to its trace
+        leave_running(self._start(partial(self.agree, error=copy), None))
 
-async def _after(earlier: Operation[None], steps: Callable[[], Awaitable[T]]) -> T:
-    await earlier
-    return await steps()
+    def _start(
+        self, steps: Steps[T], clean_up: Callable[[BaseException], Awaitable[None]] | None
+    ) -> Operation[T]:
+        async def in_turn() -> T:
+            try:
+                await self._file.pending.turn(self)
+                return await self._fail_together(steps)
+            except FAILURES as error:
+                if clean_up is not None:
+                    await clean_up(error)
+                raise
+
+        def on_team(private: Team) -> Awaitable[T]:
+            self.team = private
+            return self.run(in_turn)
+
+        self.places.insert(0, (self._file.pending, self))
+        self.operation = operation = agreement.start_collective(self._file.team, on_team)
+        return operation
+
+    async def _fail_together(self, steps: Steps[T]) -> T:
+        try:
+            return await steps()
+        except Exception as error:
+            # The other ranks may never make this call, and then the exit must report the error.
+            if not self.all_have_joined and not is_peer_failure(error):
+                self.record(error)
+            await self.agree(error=error)
+            raise
+
+    async def agree(
+        self,
+        value: object = None,
+        decide: Callable[[list[Any]], Any] | None = None,
+        *,
+        error: Exception | None = None,
+        **options: Any,
+    ) -> Any:
+        """`agreement.agree`, on this call's team."""
+        file = self._file
+        if file.partly_closed is not None:
+            raise file.partly_closed.exception() if error is None else error
+        try:
+            decision = await agreement.agree(
+                self.team, value, decide, error=error, call=self._name, **options
+            )
+        except Exception as raised:
+            calls = agreement.differing_calls(raised)
+            if CLOSE in calls:
+                file.partly_closed = agreement.mismatch_of(calls)
+            if is_peer_failure(raised) or is_peer_failure(raised.__cause__):
+                self._release_rank_0()
+            raise
+        self.all_have_joined = True
+        return decision
+
+    def _release_rank_0(self) -> None:
+        """Rank 0 may have failed this call because it is at its exit, where it stays only to serve
+        shared and atomic writes. It must go now, or this rank's next call would wait for it.
+        """
+        rank_0 = self._file.members[0]
+        for file in list(open_files):
+            if file.rank != 0 and file.members[0] is rank_0:
+                file.keeper_client.leave()
+
+
+def leave_running(operation: Operation[Any]) -> None:
+    """Have the engine drive an operation that is neither waited for nor made a request."""
+    operation.then(lambda _: None)

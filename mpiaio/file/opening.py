@@ -4,19 +4,26 @@ import contextlib
 import operator
 import os
 import re
-from collections.abc import Awaitable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
 
 from mpiaio import constants, errors
+from mpiaio.collectives.agreement import Failure, agree, start_collective
 from mpiaio.collectives.team import Team
-from mpiaio.engine.channel import Channel
+from mpiaio.engine import background
 from mpiaio.engine.operation import Operation, start
-from mpiaio.file import descriptor, leaving
+from mpiaio.file import descriptor, finalize
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints
-from mpiaio.file.meeting import CLOSE, Council, Meeting
-from mpiaio.file.open_file import Flight, OpenFile
+from mpiaio.file.open_file import CLOSE, CollectiveRequest, OpenFile, leave_running, open_files
 from mpiaio.objects.info import Info
+
+T = TypeVar("T")
+
+# How long a rank that leaves a `with` block by an exception gives the others to close the file.
+# They may not have the exception, and never close it.
+CLOSE_TIMEOUT_SECONDS = 0.5
 
 _DIRECTIONS = {
     constants.MODE_RDONLY: os.O_RDONLY,
@@ -64,23 +71,29 @@ def delete(filename: object) -> Operation[None]:
     return descriptor.delete(_path_of(filename))
 
 
-def open_file(team: Team, filename: object, amode: int, info: Info) -> Operation[OpenFile]:
+def open_file(
+    team: Team, filename: object, amode: int, info: Info, wrap: Callable[[OpenFile], T]
+) -> Operation[T]:
+    """Start `Open`. Its result is what `wrap` makes of the file."""
     if team.remote is not None:
         raise errors.MPIError(errors.ERR_COMM, "a file needs an intracommunicator: use Merge")
-    council = Council(Channel(team.fork().id, team.rank, team.local))
-    meeting = Meeting(council, "Open")
     try:
-        opening = _Opening(council, _path_of(filename), _checked_amode(amode), info)
+        opening = _Opening(team, _path_of(filename), _checked_amode(amode), info)
     except Exception as error:
-        start(meeting.fail(error)).then(lambda _: None)
+        copy = Failure.of(error).exception()  # another thread will raise it, and add to its trace
+        leave_running(start_collective(team, partial(agree, error=copy)))
         raise
-    return start(opening.run(meeting))
+
+    async def steps(private: Team) -> T:
+        return wrap(await opening.run(private))
+
+    return start_collective(team, steps)
 
 
 class _Opening:
-    def __init__(self, council: Council, path: str, amode: int, info: Info) -> None:
-        self._council, self._path, self._amode = council, path, amode
-        members = council.channel.peers
+    def __init__(self, team: Team, path: str, amode: int, info: Info) -> None:
+        self._path, self._amode = path, amode
+        self._members = members = team.local
         self._hints = default_hints(members) | usable_hints(info, members)
         self._permissions = permissions_of(info)
         on_one_node = len({member.node for member in members}) == 1
@@ -88,33 +101,37 @@ class _Opening:
         self._descriptor: Descriptor | None = None
         self._has_created = False
 
-    async def run(self, meeting: Meeting) -> OpenFile:
+    async def run(self, team: Team) -> OpenFile:
         try:
-            opened, size = await meeting.hold(self._steps)
+            try:
+                opened, size = await self._steps(team)
+            except Exception as error:
+                await agree(team, error=error)
+                raise
         except Exception:
             if self._descriptor is not None:
                 await _quietly(self._descriptor.close())
                 if self._has_created:
                     await _quietly(descriptor.delete(self._path))
             raise
-        file = OpenFile(self._council, opened, self._amode, self._hints, size)
-        leaving.open_files.append(file)
+        file = OpenFile(team, opened, self._amode, self._hints, size)
+        open_files.append(file)
         return file
 
-    async def _steps(self, meeting: Meeting) -> tuple[Descriptor, int]:
+    async def _steps(self, team: Team) -> tuple[Descriptor, int]:
         # Rank 0 alone creates the file, and only if all ranks have the same in mind.
-        await meeting.agree_on("access mode", self._amode)
-        if meeting.rank == 0:
+        await agree(team, same=("access mode", self._amode))
+        if team.rank == 0:
             creates = self._amode & constants.MODE_CREATE
             self._descriptor = await (self._create() if creates else self._open())
         own = self._hints, self._permissions if self._has_created else None
-        self._hints, permissions = await meeting.agree(None, lambda _: own)
+        self._hints, permissions = await agree(team, None, lambda _: own)
         opened = self._descriptor = self._descriptor or await self._open()
         report = self._path, opened.identity, opened.first_size
-        size = await meeting.agree(report, self._size_of_same_file)
+        size = await agree(team, report, self._size_of_same_file)
         if permissions is not None:  # only now, since they may forbid the others to open the file
-            is_set = meeting.rank == 0 and await _quietly(opened.set_permissions(permissions))
-            if await meeting.agree(is_set, any):
+            is_set = team.rank == 0 and await _quietly(opened.set_permissions(permissions))
+            if await agree(team, None, lambda _: is_set):
                 self._hints["file_perm"] = f"{permissions:04o}"
         return opened, size
 
@@ -138,7 +155,7 @@ class _Opening:
 
     def _size_of_same_file(self, reports: list[tuple[str, object, int]]) -> int:
         first_on_node: dict[str, int] = {}
-        for rank, member in enumerate(self._council.channel.peers):
+        for rank, member in enumerate(self._members):
             first = first_on_node.setdefault(member.node, rank)
             if reports[rank][1] != reports[first][1]:
                 detail = (
@@ -157,38 +174,52 @@ async def _quietly(step: Awaitable[object]) -> bool:
     return False
 
 
-def close(file: OpenFile) -> Operation[None]:
+def close(file: OpenFile, is_abandoned: bool = False) -> Operation[None]:
     """The file is closed whether or not that succeeds."""
-    flight = Flight(must_succeed=True)
+    request = CollectiveRequest(file, CLOSE, saves_data=True)
+    request.is_abandoned = is_abandoned
 
-    async def steps(meeting: Meeting) -> None:
-        await file.order.queue.last  # one that a Ctrl-C cut short may be untracked
+    async def steps() -> None:
         await file.descriptor.close()
-        file.raise_unseen_failure()
-        flight.must_succeed = False  # nothing that fails from here on has lost this rank's data
-        await meeting.agree()
+        file.unread.raise_first()
+        request.unread = None  # nothing that fails from here on has lost this rank's data
+        await request.agree()
         if file.amode & constants.MODE_DELETE_ON_CLOSE:
             await file.delete_if_temporary()
-            await meeting.agree()
+            await request.agree()
+        release()
 
-    async def finish(closing: Operation[None]) -> None:
-        try:
-            await closing
-        except Exception:
-            await _quietly(file.delete_if_temporary())
-            release()
-            raise
+    async def clean_up(error: BaseException) -> None:
+        await _quietly(file.delete_if_temporary())
         release()
 
     def release() -> None:
-        if not flight.must_succeed:  # else the exit checks that the program saw the error
-            leaving.open_files.remove(file)
+        # A file whose data were lost stays listed, so that the exit checks that the error was read.
+        if request.unread is None and file in open_files:
+            open_files.remove(file)
         # Ranks that made another call have not closed the file, and may still ask the keeper.
-        if file.keeper is not None and file.council.dissolved is None:
+        if file.keeper is not None and file.partly_closed is None:
             file.keeper.stop()
 
     with file.calling:
         file.require_usable()
         file.unusable = "was closed"
-        closing = file.start_collective(CLOSE, lambda: steps, False, flight)
-        return file.track(start(finish(closing)), flight)
+        return request.start(lambda: steps, clean_up)
+
+
+def close_after_exception(file: OpenFile) -> Operation[None]:
+    """Done when the file is closed, or a timeout after this rank's own accesses have ended."""
+    closing = close(file, is_abandoned=True)
+
+    async def steps() -> None:
+        await file.order.running().drained()
+        ended: Operation[Any] = Operation()
+        closing.then(ended.finish)
+        timer = background.call_later(CLOSE_TIMEOUT_SECONDS, ended.finish)
+        await ended
+        timer.cancel()
+
+    return start(steps())
+
+
+finalize.install()

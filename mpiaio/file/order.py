@@ -1,79 +1,224 @@
-"""Making a rank's calls on a file take effect in the order in which it made them."""
+"""Making a rank's calls on a file take effect in the order in which it made them.
+
+Each call is a `PendingRequest`: a coroutine that has a place in some `Fifo`s until it ends.
+docs/design/files.md lists the FIFOs of a file.
+"""
 
 import itertools
+import threading
+from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Final, Generic, TypeVar
 
 from mpiaio import errors
-from mpiaio.engine import background
 from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.views import View
 
 T = TypeVar("T")
 
-# Not GeneratorExit: a composite that is collected, as in a forked child, must set nothing going.
-FAILURES = Exception, KeyboardInterrupt, SystemExit
+# What a coroutine cleans up after. A signal handler's exception can strike in a step that runs on
+# the main thread. GeneratorExit is left out: a coroutine that is garbage-collected, as in a forked
+# child, must set nothing going.
+FAILURES: Final = Exception, KeyboardInterrupt, SystemExit
+
+_DONE: Final[Operation[None]] = finished(None)
 
 
-class Turns:
-    """A queue. `last` is done when all who have joined it so far are."""
+class Event(Operation[T]):
+    """A point that another call on the file reaches."""
 
-    __slots__ = ("last",)
+    # For deadlock detection: a wait for it ends only by a message or by the disk, and the workers
+    # tell when the disk is busy.
+    needs_message = True
+
+
+def end_of(operation: Operation[Any]) -> Operation[Any]:
+    """Done when the operation is. It neither fails with it nor counts as reading its result."""
+    if operation.done:
+        return _DONE
+    ended: Event[Any] = Event()
+    operation.then(ended.finish)
+    return ended
+
+
+class Fifo(Generic[T]):
+    """A queue whose entries may leave in any order. Each method but `entries` takes O(1) time."""
 
     def __init__(self) -> None:
-        self.last: Operation[None] = finished(None)
+        self._lock = threading.RLock()  # a destructor or a signal handler may use the file too
+        self._entries: OrderedDict[T, None] = OrderedDict()
+        self._turns: dict[T, Event[None]] = {}
+        self._departures: dict[T, Event[None]] = {}
 
-    def run(self, steps: Callable[[], Awaitable[T]]) -> Operation[T]:
-        """Run a composite when the earlier ones have ended."""
+    def __bool__(self) -> bool:
+        return bool(self._entries)
 
-        async def in_turn() -> T:
-            own: Operation[None] = Operation()
-            try:  # wherever a Ctrl-C strikes, a turn that was taken ends
-                before, self.last = self.last, own  # no other thread runs within this statement
-                await before
-                result = await steps()
-            except FAILURES:
-                own.finish()
-                raise
-            own.finish()
-            return result
+    def __contains__(self, entry: T) -> bool:
+        return entry in self._entries
 
-        return start(in_turn())
+    def entries(self) -> list[T]:
+        """The oldest first."""
+        with self._lock:
+            return list(self._entries)
 
-    def add(self, operation: Operation[Any]) -> None:
-        """Make later ones wait for something that runs anyway."""
-        self.run(partial(end_of, operation))
+    def join(self, entry: T) -> None:
+        with self._lock:
+            self._entries[entry] = None
+
+    def turn(self, entry: T) -> Operation[None]:
+        """Done when every entry that joined before this one has left."""
+        with self._lock:
+            if next(iter(self._entries)) is entry:
+                return _DONE
+            return self._turns.setdefault(entry, Event())
+
+    def departure(self, entry: T) -> Operation[None]:
+        """Done when the entry has left."""
+        with self._lock:
+            return self._departures.setdefault(entry, Event()) if entry in self._entries else _DONE
+
+    def leave(self, entry: T) -> None:
+        """It may be repeated, and then completes what an interrupt has cut short."""
+        with self._lock:
+            self._entries.pop(entry, None)
+            if not (self._turns or self._departures):
+                return
+            self._turns.pop(entry, None)
+            next_turn = self._turns.get(next(iter(self._entries))) if self._entries else None
+            departure = self._departures.get(entry)
+        for event in (departure, next_turn):  # outside the lock, since this resumes coroutines
+            if event is not None:
+                event.finish()
+        self._departures.pop(entry, None)
 
 
-class Footprint:
-    """The bytes of the file that one call reads or writes, and how far the call has come."""
+class PendingRequest:
+    """One call on a file, or a part of one that runs by itself."""
+
+    def __init__(self, unread: "UnreadErrors | None" = None, is_write: bool = False) -> None:
+        self.unread = unread  # where its error goes, while that would mean a loss of data
+        self.is_write = is_write
+        self.is_written = False  # this rank's own bytes are in the file
+        self.is_abandoned = False  # the exit does not wait for other ranks to make this call
+        self.all_have_joined = False  # it is collective, and every rank has made the call
+        self.operation: Operation[Any] | None = None  # once the coroutine has had its first step
+        self.nbytes = 0  # of an access
+        # The FIFOs that it is in, with its entry in each. Those that are listed before it runs,
+        # it joins in its first step, which is inside the call.
+        self.places: list[tuple[Fifo[Any], object]] = []
+
+    def queue_up(self, fifo: "Fifo[PendingRequest]") -> Operation[None]:
+        """Join a FIFO now. The result is done when it is this request's turn."""
+        self.places.append((fifo, self))
+        fifo.join(self)
+        return fifo.turn(self)
+
+    async def run(self, steps: Callable[[], Awaitable[T]]) -> T:
+        """Hold the request's places while the steps run."""
+        try:
+            for fifo, entry in self.places:
+                fifo.join(entry)
+            result = await steps()
+            self._leave()  # inside the `try`, so that an interrupt in it makes it run again
+        except FAILURES as error:
+            # An interrupt in the first step is raised by the call itself, so it is never unread.
+            if self.operation is not None or isinstance(error, Exception):
+                self.record(error)
+            self._leave()
+            raise
+        return result
+
+    def _leave(self) -> None:
+        for fifo, entry in reversed(self.places):
+            fifo.leave(entry)
+        self.places = []
+
+    def record(self, error: BaseException) -> None:
+        if self.unread is not None:
+            self.unread.add(self, error)
+
+    def excuse(self, error: BaseException) -> None:
+        """For a call that has done this rank's part: a peer's end loses none of its data."""
+        if is_peer_failure(error):
+            self.unread = None
+
+    def show_count(self) -> None:
+        """Put `nbytes` into the operation's status.
+
+        The caller does this when it has the operation, and the coroutine when it has the count.
+        Either may come first, since the coroutine goes on on another thread.
+        """
+        if self.operation is not None and self.nbytes:
+            self.operation.nbytes = self.nbytes
+
+
+def is_peer_failure(error: BaseException | None) -> bool:
+    return isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED
+
+
+class UnreadErrors:
+    """The errors of a file's failed writes, until the program reads them or they are reported."""
+
+    PREFIX: Final = "a write that nobody waited for failed: "
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        self._failed: deque[tuple[PendingRequest, BaseException]] = deque()
+
+    def add(self, request: PendingRequest, error: BaseException) -> None:
+        with self._lock:
+            # An error's traceback holds the program's buffer, so those that were read must go.
+            while self._failed and not _is_unread(self._failed[0][0]):
+                self._failed.popleft()
+            self._failed.append((request, error))
+
+    def take(self) -> list[errors.MPIError]:
+        with self._lock:
+            failed, self._failed = self._failed, deque()
+        return [self._report(error) for request, error in failed if _is_unread(request)]
+
+    def raise_first(self) -> None:
+        for error in self.take():
+            raise error
+
+    def _report(self, error: BaseException) -> errors.MPIError:
+        if not isinstance(error, errors.MPIError):
+            error = errors.MPIError(errors.ERR_IO, f"cannot write {self._path!r}: {error!r}")
+        detail = self.PREFIX + error.detail.removeprefix(self.PREFIX)
+        return errors.MPIError(error.error_class, detail)
+
+
+def _is_unread(request: PendingRequest) -> bool:
+    return request.operation is None or not request.operation.consumed
+
+
+class FileExtent:
+    """The bytes of the file that one call reads or writes."""
 
     _numbers = itertools.count()
 
     def __init__(
-        self, view: View, place: Operation[int], nbytes: int, writing: bool, floor: int = 0
+        self, view: View, offset: Operation[int], nbytes: int, writing: bool, floor: int = 0
     ) -> None:
-        self.number = next(self._numbers)
+        self.number = next(self._numbers)  # in the order of the calls
         self.view, self.nbytes, self.writing = view, nbytes, writing
         # In etypes. While a pointer's position is still unknown, it is at least `floor`.
-        self.place, self._floor = place, floor
-        # Done once a call that joins the queue comes after this one: it is queued, or has ended.
-        self.queued: Operation[None] = Operation()
-        # For a collective access. True: a later call needs this rank's part, so the rank does it
-        # independently. False: too late for that. The first verdict counts, from any thread.
-        self.goes_alone: Operation[bool] = Operation()
+        self.offset, self._floor = offset, floor
+        # Starts this rank's part of a collective access as an independent one. It is None for
+        # other accesses, and once that part has begun in either way.
+        self.start_alone: Callable[[], object] | None = None
         # Writes that were called later and went first. This write must leave their bytes.
-        self.overtakers: list[Footprint] = []
-        self._final_span: tuple[int, int] | None = None  # each later call asks for it
+        self.overtakers: list[FileExtent] = []
+        self._final_span: tuple[int, int] | None = None  # kept, since each later call asks for it
 
     def span(self) -> tuple[int, int]:
         """The positions between which its bytes lie, for all that is known."""
         if self._final_span is not None:
             return self._final_span
-        is_placed = self.place.done and self.place.error is None
-        etypes = self.place.result() if is_placed else self._floor
+        is_placed = self.offset.done and self.offset.error is None
+        etypes = self.offset.result() if is_placed else self._floor
         try:
             low, high = self.view.span(etypes * self.view.etype_size, self.nbytes)
         except errors.MPIError:  # the call will fail, and touch nothing
@@ -83,34 +228,35 @@ class Footprint:
         self._final_span = low, high
         return low, high
 
-    def overlaps(self, other: "Footprint") -> bool:
+    def overlaps(self, other: "FileExtent") -> bool:
         (low, high), (other_low, other_high) = self.span(), other.span()
         return low < other_high and other_low < high
+
+    def go_alone(self) -> None:
+        if (start_alone := self.start_alone) is not None:
+            start_alone()
 
 
 class AccessOrder:
     """The order of a rank's accesses, from one change of the file's size to the next.
 
-    Accesses that need no other rank's program run one at a time, in a queue. The others stay out
-    of it, so that they hold up only the calls that they conflict with. They are the collective
+    Accesses that need no other rank's program run one at a time, in `queue`. The others are
+    `deferred`, and hold up only the calls that they conflict with. They are the collective
     accesses, those at a shared pointer that a collective call has yet to move, and those that
-    conflict with any of these.
+    conflict with any of these. An access stops being deferred when it joins the queue, or ends.
     """
 
     def __init__(self, measure: Callable[[], Awaitable[int]]) -> None:
-        self.queue = Turns()
+        self.queue: Fifo[PendingRequest] = Fifo()
+        self.deferred: Fifo[FileExtent] = Fifo()
+        self._measure = measure
         # The change of size that it follows and the order before that, until the change has ended.
         self._follows: tuple[Operation[None], AccessOrder] | None = None
-        self._measure = measure
-        self._unqueued: dict[Operation[None], Footprint] = {}  # by `queued`, oldest first
 
-    def after(self, resize: Operation[None]) -> "AccessOrder":
-        """The order of the accesses that are called after a change of size."""
-        following = AccessOrder(self._measure)
-        following._follows = resize, self
-        resize.then(lambda _: setattr(following, "_follows", None))
-        following.queue.add(resize)
-        return following
+    def follow(self, resize: Operation[None], previous: "AccessOrder") -> None:
+        """Take over from the order before a change of size, which heads this order's queue."""
+        self._follows = resize, previous
+        resize.then(lambda _: setattr(self, "_follows", None))
 
     def running(self) -> "AccessOrder":
         """The latest order whose queue does not wait for a change of size, and so for the peers."""
@@ -119,46 +265,42 @@ class AccessOrder:
             order = follows[1]
         return order
 
-    def run(
-        self, own: Callable[[], Footprint], steps: Callable[[], Awaitable[T]], held_up: bool = False
-    ) -> Operation[T]:
-        """Start an independent call. It is `held_up` if its place depends on a collective call."""
-        if not self._unqueued and not held_up:
-            return self.queue.run(steps)
-        footprint = own()
-        return self.add(footprint, start(self.in_order(footprint, steps)))
+    def drained(self) -> Operation[None]:
+        """Done when the accesses that are in the queue now have ended."""
+        last = PendingRequest()
+        return start(last.run(lambda: last.queue_up(self.queue)))
 
-    def add(self, footprint: Footprint, operation: Operation[T]) -> Operation[T]:
-        """Make later calls heed one that has just started outside the queue."""
-        operation.then(footprint.queued.finish)
-        self._unqueued[footprint.queued] = footprint
-        footprint.queued.then(self._unqueued.pop)
-        return operation
+    async def turn(self, request: PendingRequest, extent: FileExtent) -> None:
+        """Wait for the deferred accesses that it conflicts with, and then in the queue."""
+        request.places.append((self.deferred, extent))
+        self.deferred.join(extent)
+        await self.turn_of_deferred(request, extent)
 
-    async def in_order(self, later: Footprint, steps: Callable[[], Awaitable[T]]) -> T:
-        """Queue some steps behind the earlier calls that they conflict with."""
-        await later.place
+    async def turn_of_deferred(self, request: PendingRequest, later: FileExtent) -> None:
+        """Like `turn`, for an access that is among the deferred ones already."""
+        await later.offset
         overtaken = []
-        for earlier in list(self._unqueued.values()):
+        for earlier in self.deferred.entries():
             if earlier.number >= later.number:
                 break
-            if earlier.writing and later.writing and not earlier.place.done:
+            if earlier.writing and later.writing and not earlier.offset.done:
                 overtaken += [earlier] if earlier.overlaps(later) else []
-            elif not earlier.queued.done and await self._conflict(earlier, later):
-                await _let_go_first(earlier)
-        # A write need not wait to learn where an earlier write goes: that one can leave its bytes
-        # out. But only from here on, since a read between the two would have needed them. And not
-        # if it has found its place meanwhile: such a read may be queued behind it, and yet to run.
+            elif earlier in self.deferred and await self._conflict(request, earlier, later):
+                await self._let_go_first(earlier)
+        # A write need not wait to learn where an earlier write goes, since the earlier one can
+        # leave the later one's bytes out. It is told so only now, because a read between the two
+        # would have needed those bytes. If it has found its offset meanwhile, such a read may be
+        # queued behind it and yet to run, or it may have begun untold: then it goes first.
         for earlier in overtaken:
-            if not earlier.place.done:
+            if not earlier.offset.done:
                 earlier.overtakers.append(later)
-            if earlier.place.done and earlier.overlaps(later):  # it may have begun without knowing
-                await _let_go_first(earlier)
-        turn = self.queue.run(steps)
-        later.queued.finish()
-        return await turn
+            if earlier.offset.done and earlier.overlaps(later):
+                await self._let_go_first(earlier)
+        turn = request.queue_up(self.queue)
+        self.deferred.leave(later)
+        await turn
 
-    async def _conflict(self, one: Footprint, other: Footprint) -> bool:
+    async def _conflict(self, request: PendingRequest, one: FileExtent, other: FileExtent) -> bool:
         if not (one.nbytes and other.nbytes and (one.writing or other.writing)):
             return False
         if one.overlaps(other):
@@ -168,30 +310,32 @@ class AccessOrder:
         # A write beyond a read lengthens the read, if the file ends before the read does.
         write, read = (one, other) if one.writing else (other, one)
         end = read.span()[1]
-        return write.span()[0] >= end and await self.queue.run(self._measure) < end
+        if write.span()[0] < end:
+            return False
+        await request.queue_up(self.queue)
+        size = await self._measure()
+        self.queue.leave(request)
+        return size < end
+
+    def _let_go_first(self, earlier: FileExtent) -> Operation[None]:
+        """Done when a deferred access has joined the queue, or ended."""
+        # The peers of a collective access may join it only after the later call has ended, so the
+        # rank does its part alone. That part needs the same of the accesses that it overlaps. They
+        # start here, the oldest first, since a long chain of them would overflow the stack.
+        if earlier.start_alone is not None:
+            chain, (low, high), writing = [earlier], earlier.span(), earlier.writing
+            for other in reversed(self.deferred.entries()):
+                if other.number < earlier.number and (writing or other.writing):
+                    other_low, other_high = other.span()
+                    if other.start_alone is not None and other_low < high and low < other_high:
+                        chain.append(other)
+                        low, high, writing = min(low, other_low), max(high, other_high), True
+            for extent in reversed(chain):
+                extent.go_alone()
+        return self.deferred.departure(earlier)
 
     def write_alone(self) -> None:
         """Queue this rank's parts of the collective writes that other ranks have yet to join."""
-        for footprint in list(self._unqueued.values()):
-            if footprint.writing:
-                footprint.goes_alone.finish(True)
-
-
-async def _let_go_first(earlier: Footprint) -> None:
-    earlier.goes_alone.finish(True)  # its peers may join it only after the later call has ended
-    await earlier.queued
-
-
-def end_of(operation: Operation[Any]) -> Operation[None]:
-    """Done when the operation is. It neither fails with it nor counts as reading its result."""
-    ended: Operation[None] = Operation()
-    operation.then(ended.finish)  # compiled, so no Ctrl-C can strike in it
-    return ended
-
-
-def ended_within(seconds: float, operation: Operation[Any]) -> Operation[None]:
-    """Done when the operation is, or when the time is up."""
-    ended = end_of(operation)
-    timer = background.call_later(seconds, ended.finish)
-    ended.then(lambda _: timer.cancel())
-    return ended
+        for extent in self.deferred.entries():
+            if extent.writing:
+                extent.go_alone()

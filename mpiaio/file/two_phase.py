@@ -1,32 +1,36 @@
-"""Collective access to interleaved parts of a file, through a few ranks: the aggregators.
+"""Two-phase I/O: collective access to interleaved parts of a file, through a few aggregators.
 
-It goes in rounds. Each covers one stretch of the file, cut into a window for each aggregator. A
-rank's bytes in a window are a *piece*. It tells the aggregator how they lie there, and they travel
-between its buffer and the window. So the file sees few, large system calls, and an aggregator
-needs memory for a window alone. Stretches in which nobody has a byte are skipped.
+It goes in rounds. Each covers one stretch of the file, cut into a *file domain* for each
+aggregator. A rank's bytes in a domain are a *piece*. It tells the aggregator how they lie there,
+and they travel between its buffer and the aggregator's *collective buffer*. So the file sees few,
+large system calls, and an aggregator needs memory for one domain alone. Stretches in which nobody
+has a byte are skipped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
+from mpiaio.collectives import inner
+from mpiaio.collectives.agreement import abort
 from mpiaio.datatypes import layouts
 from mpiaio.datatypes.layout import Layout
 from mpiaio.datatypes.region import Block, Region, bytes_region, copy
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.file.descriptor import Descriptor
+from mpiaio.file.descriptor import Descriptor, workers
 from mpiaio.file.hints import choose_aggregators
-from mpiaio.file.independent import laid_over
-from mpiaio.file.meeting import Meeting
-from mpiaio.file.streams import BATCH, Payload, Sink, Source, copy_in_batches
-from mpiaio.file.workers import workers
+from mpiaio.file.open_file import CollectiveRequest
+from mpiaio.file.order import end_of
+from mpiaio.file.transfer import BATCH, Packer, Payload, Unpacker, copy_in_batches, laid_over
+
+T = TypeVar("T")
 
 PAGE = 4096
 LARGEST_LAYOUT = 16 << 10  # bytes of tables. Of a larger one, only the piece's runs are sent.
 
 
-class Share(NamedTuple):
+class AccessRange(NamedTuple):
     """What a rank brings to a collective access."""
 
     low: int
@@ -36,29 +40,30 @@ class Share(NamedTuple):
     file_size: int | None  # given for a read with gaps
 
 
-class Plan(NamedTuple):
+class Aggregation(NamedTuple):
     aggregators: list[int]
-    window_size: int
+    domain_size: int
     start: int
 
 
-def make_plan(
-    shares: Sequence[Share], members: Sequence[Endpoint], hints: dict[str, str]
-) -> Plan | None:
-    """None if each rank had better do its own access."""
-    spans = sorted(share[:2] for share in shares if share.low < share.high)
+def plan_aggregation(
+    values: Sequence[Any], members: Sequence[Endpoint], hints: dict[str, str]
+) -> Aggregation | None:
+    """None if each rank had better do its own access. `values` are the ranks' ranges, as tuples."""
+    ranges = [AccessRange(*value) for value in values]
+    spans = sorted(each[:2] for each in ranges if each.low < each.high)
     interleaved = any(low < high for (_, high), (low, _) in pairwise(spans))
-    if not interleaved or not any(share.has_gaps for share in shares):
+    if not interleaved or not any(each.has_gaps for each in ranges):
         return None
-    if not all(share.can_aggregate for share in shares):
+    if not all(each.can_aggregate for each in ranges):
         return None
     start, end = spans[0][0], max(high for _, high in spans)
-    sizes = [share.file_size for share in shares if share.file_size is not None]
+    sizes = [each.file_size for each in ranges if each.file_size is not None]
     if sizes and end > max(sizes):
         return None  # a read that ends early, where each rank must find its own count
     aggregators = choose_aggregators(members, int(hints["cb_nodes"]))
     pages = (end - start) // (PAGE * len(aggregators)) + 2
-    return Plan(aggregators, min(int(hints["cb_buffer_size"]), pages * PAGE), start)
+    return Aggregation(aggregators, min(int(hints["cb_buffer_size"]), pages * PAGE), start)
 
 
 class Piece(NamedTuple):
@@ -72,7 +77,7 @@ class Piece(NamedTuple):
     high: int
 
 
-class Window:
+class CollectiveBuffer:
     """An aggregator's memory for the pieces of one round, by their ranks."""
 
     def __init__(self, pieces: dict[int, Piece]) -> None:
@@ -121,14 +126,14 @@ class TwoPhase:
 
     def __init__(
         self,
-        meeting: Meeting,
+        request: CollectiveRequest,
         descriptor: Descriptor,
-        plan: Plan,
+        plan: Aggregation,
         payload: Payload,
         offset: int,
         nbytes: int,
     ) -> None:
-        self._meeting, self._descriptor, self._plan = meeting, descriptor, plan
+        self._request, self._descriptor, self._plan = request, descriptor, plan
         self._payload, self._view = payload, payload.view
         self._offset, self._end = offset, offset + nbytes
         self._layout: list[Any] | None = layouts.export_layout(self._view.layout)
@@ -140,37 +145,37 @@ class TwoPhase:
         return await (self._write() if self._payload.writing else self._read())
 
     async def _write(self) -> int:
-        source = Source(self._payload)
+        packer = Packer(self._payload)
         start: int | None = self._plan.start
         while start is not None:
             pieces = await workers.run(self._cut, start)
-            data = await workers.run(source.take, sum(piece.nbytes for piece in pieces.values()))
+            data = await workers.run(packer.take, sum(piece.nbytes for piece in pieces.values()))
             start = await self._next_start()
-            window = await self._meeting.exchange(self._announce(pieces))
+            buffer = await self._or_abort(self._announce(pieces))
             parts = _parts(data, pieces)
-            await self._meeting.exchange(self._move(parts, window.places))
-            if window.places:
-                await workers.run(window.write, self._descriptor)
+            await self._or_abort(self._move(parts, buffer.places))
+            if buffer.places:
+                await workers.run(buffer.write, self._descriptor)
         return self._payload.region.nbytes
 
     async def _read(self) -> int:
-        sink = Sink(self._payload)
+        unpacker = Unpacker(self._payload)
         start: int | None = self._plan.start
         while start is not None:
             pieces = await workers.run(self._cut, start)
             start = await self._next_start()
-            window = await self._meeting.exchange(self._announce(pieces))
-            if window.places:
-                await workers.run(window.read, self._descriptor)
-            room = sink.room(sum(piece.nbytes for piece in pieces.values()))
-            await self._meeting.agree()
-            await self._meeting.exchange(self._move(window.places, _parts(room, pieces)))
-            await workers.run(sink.store, room)
-        return await workers.run(sink.finish)
+            buffer = await self._or_abort(self._announce(pieces))
+            if buffer.places:
+                await workers.run(buffer.read, self._descriptor)
+            room = unpacker.room(sum(piece.nbytes for piece in pieces.values()))
+            await self._request.agree()  # an aggregator's read may have failed
+            await self._or_abort(self._move(buffer.places, _parts(room, pieces)))
+            await workers.run(unpacker.store, room)
+        return await workers.run(unpacker.finish)
 
     def _cut(self, start: int) -> dict[int, Piece]:
         """This rank's pieces in the round that has the position `start`, by their aggregators."""
-        size, pieces = self._plan.window_size, {}
+        size, pieces = self._plan.domain_size, {}
         edge = start - start % min(size, PAGE)
         for aggregator in self._plan.aggregators:
             edge += size
@@ -198,25 +203,34 @@ class TwoPhase:
             return min((position for position in positions if position is not None), default=None)
 
         own = self._view.position_of(self._offset) if self._offset < self._end else None
-        start: int | None = await self._meeting.agree(own, earliest)
+        start: int | None = await self._request.agree(own, earliest, wants_decision=own is not None)
         return start
 
-    async def _announce(self, pieces: dict[int, Piece]) -> Window:
-        meeting, aggregators = self._meeting, self._plan.aggregators
-        ranks = range(len(meeting.channel.peers) if meeting.rank in aggregators else 0)
-        heard = [meeting.hear(rank) for rank in ranks]
-        for send in [meeting.tell(rank, pieces.get(rank)) for rank in aggregators]:
-            await send
-        return Window({rank: piece for rank in ranks if (piece := await heard[rank])})
+    async def _or_abort(self, steps: Awaitable[T]) -> T:
+        """Await steps whose error cannot go to an agreement, since the peers are in an exchange."""
+        try:
+            return await steps
+        except Exception as error:
+            abort(self._request.team, error)
+            raise
+
+    async def _announce(self, pieces: dict[int, Piece]) -> CollectiveBuffer:
+        """Tell each aggregator of this rank's piece, if any. Gives this rank's own buffer."""
+        team, aggregators = self._request.team, self._plan.aggregators
+        sources = range(team.size if team.rank in aggregators else 0)
+        outgoing = {rank: pieces.get(rank) for rank in aggregators}
+        heard = await inner.exchange_objects(team, outgoing, sources)
+        return CollectiveBuffer({rank: piece for rank, piece in enumerate(heard) if piece})
 
     async def _move(self, outgoing: dict[int, Region], incoming: dict[int, Region]) -> None:
-        channel, tag, own = self._meeting.channel, self._meeting.tag, self._meeting.rank
-        moves = [channel.recv(incoming[rank], rank, tag) for rank in incoming if rank != own]
-        moves += [channel.send(outgoing[rank], rank, tag) for rank in outgoing if rank != own]
-        if own in outgoing:  # awaited first, since nothing could stop it if a message failed
-            moves.insert(0, workers.run(copy_in_batches, outgoing[own], incoming[own]))
-        for move in moves:
-            await move
+        team, outgoing, incoming = self._request.team, dict(outgoing), dict(incoming)
+        own = [regions.pop(team.rank) for regions in (outgoing, incoming) if team.rank in regions]
+        steps = [inner.exchange(team, outgoing, incoming)]
+        if own:
+            steps.append(workers.run(copy_in_batches, *own))
+            await end_of(steps[1])  # both use the program's buffer, so neither may outlast the call
+        for step in steps:
+            await step
 
 
 def _parts(data: Region, pieces: dict[int, Piece]) -> dict[int, Region]:

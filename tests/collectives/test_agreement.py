@@ -35,7 +35,15 @@ def test_pickles_travel_only_when_they_are_needed():
         own = "the root's" if world.rank == 1 else None
         assert run(partial(agree, value=own, decide=list, root=1)) == [None, "the root's", None]
         with mock.patch.object(inner, "bcast", side_effect=AssertionError):
-            assert run(partial(agree, call="Sync")) is None
+            assert run(partial(agree, call="Sync", same=("size", 2**63))) is None
+            assert run(partial(agree, value=1, decide=sum, wants_decision=False)) is None
+    assert run(partial(agree, value=1, decide=sum, wants_decision=world.rank == 2)) == 3
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_an_argument_that_differs_is_named():
+    with raises_class(MPI.ERR_NOT_SAME, "the size is 0 on rank 0, but 1 on rank 2"):
+        run(partial(agree, same=("size", world.rank // 2)))
 
 
 @pytest.mark.mpiaio(ranks=4)
@@ -73,9 +81,10 @@ def test_all_raise_what_the_roots_steps_raise():
 
 
 @pytest.mark.mpiaio(ranks=3)
-def test_calls_with_different_names_fail_even_where_a_rank_has_its_own_error():
+def test_calls_with_different_names_are_listed_on_every_rank():
     error = KeyError() if world.rank == 0 else None
-    with raises_class(MPI.ERR_NOT_SAME, "'Sync' on rank 0, but 'Close' on rank 2") as caught:
+    mismatch = raises_class(MPI.ERR_NOT_SAME, "'Sync' on rank 0, but 'Close' on rank 2")
+    with pytest.raises(KeyError) if world.rank == 0 else mismatch as caught:
         run(partial(agree, error=error, call="Close" if world.rank == 2 else "Sync"))
     assert differing_calls(caught.value) == ["Sync", "Sync", "Close"]
 

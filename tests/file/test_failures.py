@@ -8,12 +8,14 @@ import resource
 import signal
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
 from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio.collectives import inner
 
 comm = MPI.COMM_WORLD
 NEW = MPI.MODE_RDWR | MPI.MODE_CREATE
@@ -276,6 +278,42 @@ def test_waiting_for_a_rank_0_that_has_left_its_file_open(launch, write, outcome
     """
     result = launch(PRELUDE + script, env={"MPIAIO_DEADLOCK_SECONDS": "1"}, timeout=30)
     assert result.status == 1 and outcome in result.stderr
+
+
+def test_further_collective_calls_fail_and_release_a_rank_0_that_stays(launch):
+    script = """
+        other = MPI.File.Open(comm, "other", file.amode)
+        if comm.rank == 0:
+            file.Iwrite_shared(b"x")
+            other.Iwrite_shared(b"x")
+        comm.Barrier()
+        for call in (file.Sync, file.Close, other.Close) if comm.rank else ():
+            try:
+                call()
+            except MPI.Exception as error:
+                print(error.Get_error_class() == MPI.ERR_PROC_FAILED)
+    """
+    assert launch(PRELUDE + script, 3, timeout=30).check().lines == ["True"] * 6
+
+
+@pytest.mark.mpiaio(ranks=4)
+@pytest.mark.parametrize("step", ["exchange_objects", "exchange"])
+def test_a_rank_that_fails_amid_two_phase_io_leaves_nobody_waiting(tmp_path, step):
+    info = MPI.Info.Create({"cb_nodes": "1", "cb_buffer_size": "4096"})
+    with MPI.File.Open(comm, tmp_path / "data", NEW, info) as file:
+        interleave(file)
+        file.Write_at_all(0, data := np.ones(1000))
+        for access in (file.Write_at_all, file.Read_at_all):
+            for culprit in (0, 3):
+                if comm.rank == culprit:
+                    patch = mock.patch.object(inner, step, side_effect=MemoryError)
+                    with patch, pytest.raises(MemoryError):
+                        access(0, data)
+                else:
+                    with pytest.raises(MPI.Exception, match="MemoryError"):
+                        access(0, data)
+        file.Write_at_all(0, np.full(1000, 2.0))
+    assert np.fromfile(tmp_path / "data").tolist() == [2] * 4000
 
 
 def test_rank_0_keeps_nothing_when_it_finalizes_on_its_way_to_failing(launch):

@@ -1,12 +1,14 @@
 """A rank's accesses take effect in the order of its calls, and wait for peers only if they must."""
 
 import contextlib
+import itertools
 import random
 
 import numpy as np
 import pytest
 
 from mpiaio import MPI
+from mpiaio.file.order import Fifo
 
 comm = MPI.COMM_WORLD
 NEW = MPI.MODE_RDWR | MPI.MODE_CREATE
@@ -28,6 +30,21 @@ def read(file, offset, nbytes):
     buffer, status = bytearray(nbytes), MPI.Status()
     file.Read_at(offset, buffer, status)
     return buffer[: status.Get_count()]
+
+
+def test_a_fifo_gives_each_entry_its_turn_whatever_the_order_of_leaving():
+    for order in itertools.permutations(range(4)):
+        fifo = Fifo()
+        for entry in range(4):
+            fifo.join(entry)
+        turns = [fifo.turn(entry) for entry in range(4)]
+        departures = [fifo.departure(entry) for entry in range(4)]
+        for count, leaver in enumerate(order, 1):
+            fifo.leave(leaver)
+            left = sorted(order[count:])
+            assert fifo.entries() == left
+            assert [entry for entry in left if turns[entry].done] == left[:1]
+            assert [entry for entry in range(4) if not departures[entry].done] == left
 
 
 @pytest.mark.mpiaio(ranks=3)

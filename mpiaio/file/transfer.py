@@ -1,17 +1,29 @@
-"""A program's buffer as the bytes that a file stores, taken or filled a piece at a time.
+"""Moving bytes between a program's buffer and a file: packing, conversion and data sieving.
 
-This is work for the workers. They copy in batches, since a copy holds the GIL.
+All but the making of a `Payload` is work for the workers. They copy in batches, since a copy may
+hold the GIL.
 """
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
 
 from mpiaio import errors
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
 from mpiaio.datatypes.datatype import Datatype
+from mpiaio.datatypes.layout import Layout
 from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import Block, Item, Region, bytes_region, copy
+from mpiaio.datatypes.region import Block, Item, Region, bytes_region, copy, region_at
 from mpiaio.datatypes.typemap import TypeState
+from mpiaio.file.descriptor import Descriptor
+from mpiaio.file.order import FileExtent
 from mpiaio.file.views import View
 
 BATCH = 256 << 10
+PIECE = 1 << 20  # bounds the memory for packed bytes and for the list of their runs
+SIEVE = 4 << 20
+WIDEST_SIEVED_STRIDE = 8 << 10  # reading this much costs about as much as one more system call
+SURELY_SIEVED = 64  # bytes read for each one wanted, up to which the runs are not even counted
 
 
 def copy_in_batches(source: Region, target: Region) -> None:
@@ -82,7 +94,7 @@ def _not_whole(nbytes: int, size: int) -> errors.MPIError:
     return errors.MPIError(errors.ERR_IO, detail)
 
 
-class Source:
+class Packer:
     """Gives a payload's stored bytes, in order."""
 
     def __init__(self, payload: Payload) -> None:
@@ -113,7 +125,7 @@ class Source:
         return taken
 
 
-class Sink:
+class Unpacker:
     """Takes a payload's stored bytes, in order: fill the next `room`, then `store` it."""
 
     def __init__(self, payload: Payload) -> None:
@@ -150,3 +162,110 @@ class Sink:
             first = self._stored // payload.region.item.layout.size
             target = payload.region.slice(first, count)
             self._stored += payload.encoding.decode(data, target)
+
+
+def laid_over(memory: Region, start: int, layout: Layout, offset: int, nbytes: int) -> Region:
+    """Some of a layout's packed bytes, in memory that holds its displacements from `start` on."""
+    items = -(-(offset + nbytes) // layout.size)
+    whole = region_at(memory.address - start, items, Item(layout, 0, None), memory)
+    return whole.part(offset, nbytes)
+
+
+def transfer(
+    descriptor: Descriptor, payload: Payload, offset: int, overtakers: list[FileExtent]
+) -> int:
+    """Write or read a payload at an offset of its view. Returns the bytes of the buffer used."""
+    if overtakers and (
+        edges := _edges_within(overtakers, *payload.view.span(offset, payload.nbytes))
+    ):
+        return _write_around(descriptor, payload, offset, edges)
+    return (_write if payload.writing else _read)(descriptor, payload, offset)
+
+
+def _piece_size(payload: Payload) -> int:
+    return payload.nbytes if payload.is_direct and payload.view.is_contiguous else PIECE
+
+
+def _write(descriptor: Descriptor, payload: Payload, offset: int) -> int:
+    # Run by run: writing a sieve back would overwrite what others put in the gaps meanwhile.
+    view, packer, end = payload.view, Packer(payload), offset + payload.nbytes
+    while offset < end:
+        data = memoryview(packer.take(min(_piece_size(payload), end - offset)))
+        offset += descriptor.transfer(view.disp, *view.layout.runs(offset, len(data)), data, True)
+    return payload.region.nbytes
+
+
+def _runs(view: View, offset: int, nbytes: int) -> Iterator[tuple[int, int]]:
+    """The positions between which each run of some bytes lies."""
+    for start, length in zip(*view.layout.runs(offset, nbytes), strict=True):
+        yield view.disp + start, view.disp + start + length
+
+
+def _edges_within(writes: list[FileExtent], low: int, high: int) -> list[int]:
+    """Where the bytes of some writes begin and end, by turns, if any lie between two positions."""
+    runs: list[tuple[int, int]] = []
+    for write in list(writes):
+        write_low, write_high = write.span()
+        if write_low < high and low < write_high:
+            runs += _runs(write.view, write.offset.result() * write.view.etype_size, write.nbytes)
+    edges: list[int] = []
+    for start, end in sorted(runs):
+        if edges and start <= edges[-1]:
+            edges[-1] = max(edges[-1], end)
+        else:
+            edges += start, end
+    return edges
+
+
+def _write_around(descriptor: Descriptor, payload: Payload, offset: int, edges: list[int]) -> int:
+    """Like `_write`, except for the bytes that `_edges_within` has found."""
+    packer, end = Packer(payload), offset + payload.nbytes
+    for first in range(offset, end, PIECE):
+        data = memoryview(packer.take(min(PIECE, end - first)))
+        for low, high in _runs(payload.view, first, len(data)):
+            passed = bisect_right(edges, low)  # odd if the run begins in bytes that must be left
+            stretches = list(pairwise([low, *edges[passed : bisect_left(edges, high)], high]))
+            for start, stop in stretches[passed % 2 :: 2]:
+                descriptor.write(data[start - low : stop - low], start)
+            data = data[high - low :]
+    return payload.region.nbytes
+
+
+def _read(descriptor: Descriptor, payload: Payload, offset: int) -> int:
+    view, unpacker, end = payload.view, Unpacker(payload), offset + payload.nbytes
+    while offset < end:
+        nbytes = min(_piece_size(payload), end - offset)
+        sieved = _worth_sieving(view, offset, nbytes)
+        room = unpacker.room(sieved or nbytes)
+        if sieved:
+            got = _sieve(descriptor, view, offset, room)
+        else:
+            runs = view.layout.runs(offset, nbytes)
+            got = descriptor.transfer(view.disp, *runs, memoryview(room), False)
+        unpacker.store(room.part(0, got))
+        if got < room.nbytes:
+            break
+        offset += got
+    return unpacker.finish()
+
+
+def _worth_sieving(view: View, offset: int, nbytes: int) -> int:
+    """How many of these bytes to get by one read that takes the gaps too. It may be none."""
+    if view.is_contiguous or not view.ascends:
+        return 0
+    nbytes = min(nbytes, view.offset_of(view.position_of(offset) + SIEVE) - offset)
+    low, high = view.span(offset, nbytes)
+    if high - low == nbytes:
+        return 0
+    if high - low <= SURELY_SIEVED * nbytes:
+        return nbytes
+    starts, _ = view.layout.runs(offset, nbytes)
+    return nbytes if high - low <= WIDEST_SIEVED_STRIDE * len(starts) else 0
+
+
+def _sieve(descriptor: Descriptor, view: View, offset: int, room: Region) -> int:
+    low, high = view.span(offset, room.nbytes)
+    memory = Block(high - low)
+    got = view.offset_of(low + descriptor.read(memoryview(memory), low)) - offset
+    copy_in_batches(laid_over(memory, low - view.disp, view.layout, offset, got), room)
+    return got
