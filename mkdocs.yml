@@ -37,3 +37,5 @@ nav:
       - design/files.md
       - design/public-calls.md
       - design/connections.md
+      - design/daemon.md
+      - design/handles.md

@@ -14,7 +14,7 @@ CLAIMED_VARIABLE = "MPIAIO_CLAIMED"  # launchers' variables that were meant for 
 _LIMITS = sorted({getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")})
 
 
-class Context(TypedDict):
+class ExecContext(TypedDict):
     directory: str
     environment: dict[str, str]
     umask: int
@@ -24,7 +24,7 @@ class Context(TypedDict):
     python: str
 
 
-def capture() -> Context:
+def capture() -> ExecContext:
     """This process's context."""
     try:
         directory = os.getcwd()
@@ -33,7 +33,7 @@ def capture() -> Context:
     # Reading the mask with os.umask would change it for a moment, for other threads too.
     with open("/proc/self/status", "rb") as status:
         umask = next(int(line.split()[1], 8) for line in status if line.startswith(b"Umask:"))
-    return Context(
+    return ExecContext(
         directory=directory,
         environment=dict(os.environ),
         umask=umask,
@@ -44,7 +44,7 @@ def capture() -> Context:
     )
 
 
-def enter(context: Context) -> None:
+def enter(context: ExecContext) -> None:
     """Take on a context, but for its environment, as far as this process is allowed to."""
     try:
         os.chdir(context["directory"])

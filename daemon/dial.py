@@ -13,7 +13,7 @@ from mpiaiod import unix_sockets, wire
 from mpiaiod.places import Place
 from mpiaiod.wire import Message, Refusal
 
-PATIENCE = 30.0
+TIMEOUT = 30.0
 FIRST_PASSED_FD = 3
 
 
@@ -49,11 +49,12 @@ def detach(command: list[str], passed: list[int], keep_output: bool = False) -> 
 
 def finish_detaching(passed: int) -> None:
     """In a detached process: hold nothing of its starter's but what was passed on purpose."""
-    # posix_spawn cannot setsid in conda-forge's Python; so far, its own group shielded it.
-    stand_alone(keep=range(FIRST_PASSED_FD, FIRST_PASSED_FD + passed))
+    # The session begins only here, since conda-forge's Python cannot ask posix_spawn for one. Until
+    # now, a process group of its own has kept the terminal's signals from this process.
+    start_session(keep=range(FIRST_PASSED_FD, FIRST_PASSED_FD + passed))
 
 
-def stand_alone(keep: Container[int]) -> None:
+def start_session(keep: Container[int]) -> None:
     """Begin a session, and close all descriptors but the standard streams and `keep`."""
     os.setsid()
     for fd in map(int, os.listdir("/proc/self/fd")):
@@ -70,13 +71,13 @@ def greet(path: str, role: str, **fields: Any) -> tuple[socket.socket, Message]:
     try:
         if (uid := unix_sockets.peer_uid(sock)) != os.geteuid():
             raise Refusal(f"the daemon at {path} belongs to user {uid}")
-        sock.settimeout(PATIENCE)
+        sock.settimeout(TIMEOUT)
         welcome = wire.call(sock, "hello", role=role, **fields)
         sock.settimeout(None)
     except BaseException as error:
         sock.close()
         if isinstance(error, TimeoutError):
-            raise Refusal(f"the daemon at {path} did not answer in {PATIENCE:.0f} s") from None
+            raise Refusal(f"the daemon at {path} did not answer in {TIMEOUT:.0f} s") from None
         raise
     return sock, welcome
 
@@ -98,7 +99,7 @@ def _start_daemon(place: Place) -> bool:
 
 def dial(place: Place, role: str, **fields: Any) -> tuple[socket.socket, Message]:
     """Like `greet`, but starts the daemon if need be."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     starts = 0
     try:
         while starts <= 3 and time.monotonic() < deadline:
@@ -107,7 +108,7 @@ def dial(place: Place, role: str, **fields: Any) -> tuple[socket.socket, Message
             if _start_daemon(place):
                 starts += 1
             else:
-                time.sleep(0.005)  # another one is just coming or going
+                time.sleep(0.005)  # another daemon holds the lock while it starts or stops
     except OSError as error:
         raise Refusal(f"cannot start the daemon at {place.socket}: {error}") from None
     raise Refusal(f"the daemon at {place.socket} does not start: try `mpiaiod --foreground`")

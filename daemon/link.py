@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mpiaiod import wire
-from mpiaiod.reactor import Outlet, Reactor, read_some
+from mpiaiod.reactor import BufferedWriter, Reactor, read_some
 from mpiaiod.wire import Message, Refusal
 
 Handler = Callable[[Message], object]
@@ -39,7 +39,7 @@ class Armor:
         return b"".join(binascii.a2b_base64(line.partition(self._MARK)[2]) for line in lines)
 
 
-class Link:
+class ControlLink:
     """Hands each message to the handler for its op, and owns its descriptors.
 
     A handler that raises Refusal answers its request with that error. Any other fault closes
@@ -51,11 +51,11 @@ class Link:
         self.handlers: Mapping[str, Handler] = {}
         self.on_close: Callable[[str], object] = lambda reason: None
         self.closed = False
-        self.patient = False  # silence is expected, as the launcher is suspended
+        self.peer_suspended = False  # by Ctrl-Z, so its silence is no sign of its death
         self._reactor = reactor
         self._fd = fd
         self._armor = None if armored_output is None else Armor()
-        self._outlet = Outlet(reactor, fd if armored_output is None else armored_output)
+        self._writer = BufferedWriter(reactor, fd if armored_output is None else armored_output)
         self._decoder = wire.Decoder()
         self._asked: dict[int, Handler] = {}
         self._last_id = 0
@@ -67,10 +67,10 @@ class Link:
         if self.closed:
             return
         frame = wire.pack({"op": op, **fields})
-        if len(self._outlet.backlog) > MAX_BACKLOG:
+        if len(self._writer.backlog) > MAX_BACKLOG:
             self._reactor.call_soon(lambda: self.close("it stopped reading"))
         else:
-            self._outlet.write(Armor.wrap(frame) if self._armor else frame)
+            self._writer.write(Armor.wrap(frame) if self._armor else frame)
 
     def ask(self, op: str, answered: Handler, **fields: Any) -> None:
         """Send a request. It is always answered: with an error, if the link closes."""
@@ -85,7 +85,7 @@ class Link:
         if "id" in request:
             self.send(**{**fields, "op": "reply", "id": request["id"]})
 
-    def forward(self, message: Message, to: "Link", **extra: Any) -> None:
+    def forward(self, message: Message, to: "ControlLink", **extra: Any) -> None:
         """Pass on a message that came from this link, and bring back its answer."""
         fields = {**message, **extra}
         if fields.pop("id", None) is None:
@@ -96,11 +96,11 @@ class Link:
     def start_heartbeat(self) -> None:
         """Send beats, and close when the other end has sent nothing for too long."""
         # Counting beats, not seconds, keeps a pause of this process from being blamed on the other.
-        self._silent_beats = 0 if self.patient else self._silent_beats + 1
+        self._silent_beats = 0 if self.peer_suspended else self._silent_beats + 1
         if self._silent_beats > BEATS_MISSED:
             self.close(f"nothing was heard from it for {BEATS_MISSED * BEAT_SECONDS} s")
         elif not self.closed:
-            if not self.patient:
+            if not self.peer_suspended:
                 self.send("beat")
             self._reactor.call_later(BEAT_SECONDS, self.start_heartbeat)
 
@@ -127,7 +127,7 @@ class Link:
             return
         self.closed = True
         self._reactor.on_readable(self._fd, None)
-        self._outlet.close()
+        self._writer.close()
         if self._armor:
             os.close(self._fd)
         on_close, self.on_close, self.handlers = self.on_close, lambda reason: None, {}

@@ -17,7 +17,7 @@ from mpiaiod.wire import Refusal
 
 
 class OwnDaemon:
-    """Forks it, so this process must have no threads yet. It stops when `socket` closes."""
+    """Forks the daemon, so this process must have no threads yet. Closing `socket` stops it."""
 
     def __init__(self, remote: bool) -> None:
         try:
@@ -45,7 +45,7 @@ def _serve(
     place: Place, lock: int, listener: socket.socket, owner: socket.socket, remote: bool
 ) -> NoReturn:
     try:
-        dial.stand_alone(keep={lock, listener.fileno(), owner.fileno()})
+        dial.start_session(keep={lock, listener.fileno(), owner.fileno()})
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
             name.write("mpiaiod")  # for ps, and so that `killall mpiaio-launch` passes it over

@@ -67,8 +67,8 @@ def _host_prefix() -> str:
     return f"mpiaiod{wire.VERSION}-{os.uname().nodename.partition('.')[0][:32]}-"
 
 
-def guest_prefix(pid: int) -> str:
-    """How the socket files begin of a process that no daemon started."""
+def unmanaged_prefix(pid: int) -> str:
+    """How the names of an unmanaged process's socket files begin."""
     return f"pid-{pid}-"
 
 

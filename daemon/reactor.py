@@ -114,7 +114,7 @@ def read_some(fd: int) -> bytes | None:
         return b""
 
 
-class Outlet:
+class BufferedWriter:
     """Writes to a descriptor without blocking. Once the reader has gone, data is dropped."""
 
     def __init__(self, reactor: Reactor, fd: int) -> None:

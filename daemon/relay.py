@@ -10,7 +10,7 @@ from mpiaiod import context as contexts
 from mpiaiod import places, wire
 from mpiaiod.link import Armor
 from mpiaiod.own_daemon import OwnDaemon
-from mpiaiod.reactor import Outlet, Reactor, read_some
+from mpiaiod.reactor import BufferedWriter, Reactor, read_some
 from mpiaiod.wire import Refusal
 
 
@@ -38,7 +38,7 @@ def _relay(in_step: bool) -> int:
     sock = daemon.socket
     reactor = Reactor()
     armor = Armor()
-    to_launcher, to_daemon = Outlet(reactor, 1), Outlet(reactor, sock.fileno())
+    to_launcher, to_daemon = BufferedWriter(reactor, 1), BufferedWriter(reactor, sock.fileno())
     hung_up = False
 
     def from_launcher() -> None:

@@ -37,7 +37,7 @@ def error_of(steps):
 
 def spawn(text, ranks=1, **more):
     command = [sys.executable, "-c", "import os, time; from mpiaio import MPI\\n" + text]
-    return run(client.spawn(job, [client.Program(command, ranks, **more)], b""))
+    return run(client.spawn(job, [client.SpawnCommand(command, ranks, **more)], b""))
 """
 
 # A program that waits for SIGTERM, and then needs MPI and time. Format it with two statements.

@@ -1,15 +1,15 @@
-"""From the command line to a running session."""
+"""From the command line to a running launcher."""
 
 import argparse
 import os
 
 from mpiaiod import context as contexts
 from mpiaiod.launch import hosts
-from mpiaiod.launch.job import Job, Program
+from mpiaiod.launch.job import AppContext, Job
+from mpiaiod.launch.launcher import Launcher
 from mpiaiod.launch.node import HomeNode
-from mpiaiod.launch.session import Session
 from mpiaiod.launch.settings import Settings
-from mpiaiod.link import Link
+from mpiaiod.link import ControlLink
 from mpiaiod.own_daemon import OwnDaemon
 from mpiaiod.reactor import Reactor
 
@@ -38,12 +38,12 @@ def launch(options: argparse.Namespace, daemon: OwnDaemon) -> int:
     )
 
     reactor = Reactor()
-    home = HomeNode(Link(reactor, daemon.socket.detach()), daemon.place)
-    session = Session(reactor, home, settings)
-    session.diagnosis.configure(options, exports)
+    home = HomeNode(ControlLink(reactor, daemon.socket.detach()), daemon.place)
+    launcher = Launcher(reactor, home, settings)
+    launcher.diagnosis.configure(options, exports)
     programs = []
     for count, (_, command) in zip(counts, options.programs, strict=True):
-        programs.append(Program(command, placed[:count], home.context, home, exports, []))
+        programs.append(AppContext(command, placed[:count], home.context, home, exports, []))
         del placed[:count]
-    session.submit(Job(session, programs, None))
-    return session.run()
+    launcher.submit(Job(launcher, programs, None))
+    return launcher.run()

@@ -9,14 +9,14 @@ from mpiaiod.launch.terminal import PROMPT_HOLD_SECONDS
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
-    from mpiaiod.launch.session import Session
+    from mpiaiod.launch.launcher import Launcher
 
 
 class Debuggers:
-    """They take turns. Their commands come out of the standard input that rank 0 reads."""
+    """The debuggers of stopped ranks, which take turns to read the launcher's standard input."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
         self._queue: list[tuple[Rank, Message]] = []  # the first has its turn
 
     def serve(self, rank: Rank, request: Message) -> None:
@@ -40,8 +40,8 @@ class Debuggers:
         def deliver(line: bytes) -> None:
             rank.node.link.reply(request, line=line)
 
-        self._session.reactor.call_later(PROMPT_HOLD_SECONDS, rank.flush)
-        if self._session.input:
-            self._session.input.take_line(deliver)
+        self._launcher.reactor.call_later(PROMPT_HOLD_SECONDS, rank.flush)
+        if self._launcher.input:
+            self._launcher.input.take_line(deliver)
         else:
             deliver(b"")

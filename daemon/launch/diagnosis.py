@@ -15,7 +15,7 @@ from mpiaiod.launch.node import Node
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
-    from mpiaiod.launch.session import Session
+    from mpiaiod.launch.launcher import Launcher
     from mpiaiod.recording import Recording
 
 RECORDING_VARIABLE = "MPIAIO_RECORDING"  # tells ranks what the launcher collects
@@ -23,12 +23,12 @@ TIMEOUT_STATUS = 124  # as timeout(1) has it
 
 
 class Diagnosis:
-    """One for each session."""
+    """A launcher's deadlock detection, timeout, trace, profile and debuggers."""
 
-    def __init__(self, session: Session) -> None:
-        self.debuggers = Debuggers(session)
-        self._session = session
-        self._patience = deadlock.DEFAULT_SECONDS
+    def __init__(self, launcher: Launcher) -> None:
+        self.debuggers = Debuggers(launcher)
+        self._launcher = launcher
+        self._deadlock_seconds = deadlock.DEFAULT_SECONDS
         self._recording: Recording | None = None
         self._first_pids: dict[str, int] = {}  # in the trace; a spawned job's follow the others
         self._pids_taken = 0
@@ -36,7 +36,7 @@ class Diagnosis:
     def configure(self, options: argparse.Namespace, exports: dict[str, str]) -> None:
         """Act on the options, and add to `exports` what the ranks must know of them."""
         environment = {**os.environ, **exports}
-        self._patience = deadlock.patience(environment)
+        self._deadlock_seconds = deadlock.configured_seconds(environment)
         if options.strict:
             exports["MPIAIO_STRICT"] = "1"
         if options.wrappers:
@@ -46,19 +46,19 @@ class Diagnosis:
         if trace or profile:
             from mpiaiod.recording import Recording
 
-            self._recording = Recording(trace, profile, self._session.terminal.say)
+            self._recording = Recording(trace, profile, self._launcher.terminal.say)
             request = f"{self._recording.origin} {'trace' if trace else 'profile'}"
             exports |= {RECORDING_VARIABLE: request, "MPIAIO_TRACE": "", "MPIAIO_PROFILE": ""}
         elif RECORDING_VARIABLE in environment:  # an outer launcher's
             exports[RECORDING_VARIABLE] = ""
         if options.timeout:
-            self._session.reactor.call_later(
+            self._launcher.reactor.call_later(
                 options.timeout, lambda: self._time_out(options.timeout)
             )
 
     def watch(self, job: Job) -> None:
-        if self._patience:
-            DeadlockWatch(job, self._patience)
+        if self._deadlock_seconds:
+            DeadlockWatch(job, self._deadlock_seconds)
         if self._recording:
             self._first_pids[job.id] = self._pids_taken
             self._pids_taken += len(job.ranks)
@@ -74,7 +74,7 @@ class Diagnosis:
         rank.node.link.reply(request)
 
     def inspect(self, node: Node, request: Message) -> None:
-        if job := self._session.jobs.get(request["job"]):
+        if job := self._launcher.jobs.get(request["job"]):
             survey(job, lambda reports: node.link.reply(request, text=states.describe(reports)))
         else:
             node.link.reply(request)
@@ -87,8 +87,8 @@ class Diagnosis:
         return self._first_pids[rank.job.id] + rank.number
 
     def _time_out(self, seconds: float) -> None:
-        """All are asked before any is ended, since the end of one would change the others."""
-        jobs = [job for job in self._session.jobs.values() if job.failure is None]
+        """Report on every job before ending any, since one job's end changes what the others do."""
+        jobs = [job for job in self._launcher.jobs.values() if job.failure is None]
         texts: dict[Job, str] = {}
 
         def heard(job: Job) -> Callable[[dict[int, Message]], None]:
@@ -97,7 +97,9 @@ class Diagnosis:
                 texts[job] = f"timeout: {whose} is still running after {seconds:g} s"
                 texts[job] += f"\n\n{states.describe(reports)}"
                 if len(texts) == len(jobs):
-                    self._session.give_up(TIMEOUT_STATUS, "\n\n".join(map(texts.__getitem__, jobs)))
+                    self._launcher.give_up(
+                        TIMEOUT_STATUS, "\n\n".join(map(texts.__getitem__, jobs))
+                    )
 
             return note
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mpiaiod import deadlock, states
-from mpiaiod.launch.job import Failure, Job, Rank
+from mpiaiod.launch.job import Job, JobFailure, Rank
 from mpiaiod.wire import Message
 
 ANSWER_SECONDS = 2.0
@@ -50,28 +50,31 @@ def survey(job: Job, finished: Callable[[dict[int, Message]], object]) -> None:
 
         _ask(rank, "report", answered)
 
-    timer = job.session.reactor.call_later(ANSWER_SECONDS if unheard else 0, finish)
+    timer = job.launcher.reactor.call_later(ANSWER_SECONDS if unheard else 0, finish)
     for rank in list(unheard):
         ask(rank)
 
 
 class DeadlockWatch:
-    """While a rank is known to be active, only that one is asked, so a busy job hardly notices."""
+    """Polls a job's ranks for their progress counters, and ends the job if it is deadlocked.
+
+    While one rank is known to be active, only that one is asked, so a busy job hardly notices.
+    """
 
     def __init__(self, job: Job, seconds: float) -> None:
         self._job = job
-        self._evidence = deadlock.Evidence(seconds)
+        self._detector = deadlock.QuiescenceDetector(seconds)
         self._active = job.ranks[0]
-        self._marks: dict[int, object] = {}
+        self._counters: dict[int, object] = {}
         self._unheard = 0
         self._wait()
 
     def _wait(self) -> None:
-        self._job.session.reactor.call_later(self._evidence.interval, self._begin)
+        self._job.launcher.reactor.call_later(self._detector.interval, self._begin)
 
     def _begin(self) -> None:
         job = self._job
-        if job.failure or job.id not in job.session.jobs:
+        if job.failure or job.id not in job.launcher.jobs:
             return
         if not job.joined:
             self._wait()
@@ -88,25 +91,25 @@ class DeadlockWatch:
 
     def _ask_all(self) -> None:
         running = [rank for rank in self._job.ranks if not rank.exited]
-        self._marks, self._unheard = {}, len(running)
+        self._counters, self._unheard = {}, len(running)
         for rank in running:
             _ask(rank, "mark", lambda answer, rank=rank: self._heard(rank, answer))  # type: ignore[misc]
 
     def _heard(self, rank: Rank, answer: Message) -> None:
         """A rank that is stopped holds the round up, which is right: it may go on at any time."""
-        self._marks[rank.number] = mark = answer.get("mark")
-        if mark is None:
+        self._counters[rank.number] = counter = answer.get("mark")
+        if counter is None:
             self._active = rank
         self._unheard -= 1
         if not self._unheard:
-            self._judge(None if None in self._marks.values() else self._marks)
+            self._judge(None if None in self._counters.values() else self._counters)
 
-    def _judge(self, marks: object) -> None:
-        if self._evidence.proves_deadlock(marks):
+    def _judge(self, counters: object) -> None:
+        if self._detector.proves_deadlock(counters):
             survey(self._job, self._end_job)
         else:
             self._wait()
 
     def _end_job(self, reports: dict[int, Message]) -> None:
         whose = "" if self._job.parent is None else f"spawned job {self._job.id}: "
-        self._job.fail(Failure(deadlock.STATUS, whose + states.describe_deadlock(reports)))
+        self._job.fail(JobFailure(deadlock.STATUS, whose + states.describe_deadlock(reports)))

@@ -8,32 +8,33 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from mpiaiod.context import Context
+from mpiaiod.context import ExecContext
 from mpiaiod.launch.node import Node
 from mpiaiod.launch.terminal import HOLD_SECONDS, PROMPT_HOLD_SECONDS, Lines
 from mpiaiod.reactor import Callback
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
-    from mpiaiod.launch.session import Session
+    from mpiaiod.launch.launcher import Launcher
 
 ERROR_TAIL = 2000
-# A rank's Python has gone, but a wrapper round it goes on: it gets this long to report a failure.
+# When a rank's MPI process has gone but a wrapper, such as a shell script, still runs, the wrapper
+# has this long to exit with a failure. After that, the rank counts as having ended well.
 WRAPPER_SECONDS = 1.0
 
 
-class Program(NamedTuple):
-    """One program of a job."""
+class AppContext(NamedTuple):
+    """One program of a job, with its ranks. Its place in the job's list is their APPNUM."""
 
     command: list[str]
     hosts: list[str]  # of each rank
-    context: Context  # of whoever asked for it
+    context: ExecContext  # of whoever asked for it
     origin: Node  # where that is
     exports: dict[str, str]
     search: list[str]  # directories to look in before PATH
 
 
-class Failure(NamedTuple):
+class JobFailure(NamedTuple):
     status: int
     text: str
     rank: Rank | None = None
@@ -54,14 +55,14 @@ class Rank:
         self.disconnected = False  # from the job that spawned it
         self.error_tail = b""
         self._waiting: list[Callback] = []
-        session = job.session
+        launcher = job.launcher
         name = number if job.parent is None else f"{job.id}:{number}"
-        tag = f"[{name}] ".encode() if session.settings.tag_output else b""
-        prompts = job.parent is None and number == 0 and session.interactive
+        tag = f"[{name}] ".encode() if launcher.settings.tag_output else b""
+        prompts = job.parent is None and number == 0 and launcher.interactive
         self._lines = {
             fd: Lines(
-                session.reactor,
-                partial(session.terminal.write, fd, self, tag),
+                launcher.reactor,
+                partial(launcher.terminal.write, fd, self, tag),
                 PROMPT_HOLD_SECONDS if prompts else HOLD_SECONDS,
                 self._catch_up,
             )
@@ -84,12 +85,16 @@ class Rank:
     def _catch_up(self, done: Callback) -> None:
         """Call back once all that the rank has written so far has arrived."""
         fields = {"job": self.job.id, "rank": self.number}
-        self.job.session.terminal.when_written(
+        self.job.launcher.terminal.when_written(
             lambda: self.node.link.ask("drain", lambda answer: done(), **fields)
         )
 
     def when_ended_well(self, callback: Callback) -> None:
-        """Never, if it fails: its peers are ended instead, and print nothing misleading."""
+        """Call back once this rank has ended without failing.
+
+        If it fails, the peers that asked are ended with no answer. An answer would make them raise
+        errors of their own, which would hide the first cause.
+        """
         if self.ended_well:
             callback()
         else:
@@ -109,32 +114,34 @@ class Rank:
         return facts
 
 
-def _failure_of(rank: Rank, code: int) -> Failure:
+def _failure_of(rank: Rank, code: int) -> JobFailure:
     if code >= 0:
-        return Failure(code, f"{rank} exited with status {code}", rank)
+        return JobFailure(code, f"{rank} exited with status {code}", rank)
     names = {number.value: number.name for number in signal.Signals}
-    return Failure(128 - code, f"{rank} was killed by {names.get(-code, f'signal {-code}')}", rank)
+    return JobFailure(
+        128 - code, f"{rank} was killed by {names.get(-code, f'signal {-code}')}", rank
+    )
 
 
 class Job:
     """Ranks that share a COMM_WORLD. The first failure ends them all."""
 
-    def __init__(self, session: Session, programs: list[Program], parent: str | None) -> None:
-        self.session = session
+    def __init__(self, launcher: Launcher, programs: list[AppContext], parent: str | None) -> None:
+        self.launcher = launcher
         self.programs = programs
         self.parent = parent  # the id of the job that spawned it
         self.id = os.urandom(6).hex()
         self.secret = os.urandom(32)
-        self.legacy: bytes | None = None  # what its parent left for it
+        self.parent_data: bytes | None = None  # how its ranks reach the job that spawned it
         self.started = False
         self.joined = False
-        self.failure: Failure | None = None
+        self.failure: JobFailure | None = None
         self.acknowledged = False  # a call has told its parent that it is gone
         self.on_joined: Callback = lambda: None
         self.on_over: Callable[[], bool] = lambda: False  # True if it has reported the failure
         placed = [(app, host) for app, program in enumerate(programs) for host in program.hosts]
         self.ranks = [
-            Rank(self, number, app, session.nodes.reach(host))
+            Rank(self, number, app, launcher.nodes.reach(host))
             for number, (app, host) in enumerate(placed)
         ]
         self.nodes = list(dict.fromkeys(rank.node for rank in self.ranks))
@@ -156,37 +163,37 @@ class Job:
             self._note_heard()
 
     def rank_raised(self, rank: Rank) -> None:
-        """It has printed a traceback. Its exit, if it gets that far, gives the status."""
-        if self.failure is None and not self.session.signalled:
+        """A rank has printed a traceback. End the others, and let it exit with its own status."""
+        if self.failure is None and not self.launcher.signalled:
             self._raised = rank
-            self.fail(Failure(1, f"{rank} raised an exception", rank), spare=rank.number)
+            self.fail(JobFailure(1, f"{rank} raised an exception", rank), spare=rank.number)
 
     def rank_aborted(self, rank: Rank, code: int) -> None:
         status = code % 256 or 1
-        self.fail(Failure(status, f"{rank} called Abort with code {code}", rank))
+        self.fail(JobFailure(status, f"{rank} called Abort with code {code}", rank))
 
     def rank_left(self, rank: Rank) -> None:
-        self.session.reactor.call_later(WRAPPER_SECONDS, rank.end_well)
+        self.launcher.reactor.call_later(WRAPPER_SECONDS, rank.end_well)
 
-    def rank_exited(self, rank: Rank, code: int, complaint: str | None = None) -> None:
+    def rank_exited(self, rank: Rank, code: int, exec_error: str | None = None) -> None:
         if rank.exited:
             return
         rank.exited = True
         rank.flush()
-        if complaint:
+        if exec_error:
             program = self.programs[rank.appnum].command[0]
-            self.fail(Failure(code, f"cannot run {program} on {rank.node.name}: {complaint}"))
+            self.fail(JobFailure(code, f"cannot run {program} on {rank.node.name}: {exec_error}"))
         elif rank is self._raised:
             if code not in (0, 1, -signal.SIGKILL):
                 self.failure = _failure_of(rank, code)
         elif self.parent and rank.card is None:
             text = f"{_failure_of(rank, code).text} before it started MPI"
-            self.fail(Failure(1, text, rank))
-        elif code and not self.session.signalled:
+            self.fail(JobFailure(1, text, rank))
+        elif code and not self.launcher.signalled:
             self.fail(_failure_of(rank, code))
         else:
             if code and self.failure is None:
-                self.session.note_failure_in_grace(_failure_of(rank, code))
+                self.launcher.note_failure_in_grace(_failure_of(rank, code))
             rank.end_well()
         if rank.card is None:
             self._note_heard()
@@ -197,19 +204,19 @@ class Job:
     def node_lost(self, node: Node, text: str) -> None:
         stranded = [rank for rank in self.ranks if rank.node is node and not rank.exited]
         if stranded:
-            self.fail(Failure(1, text))
+            self.fail(JobFailure(1, text))
         for rank in stranded if self.started else ():
             self.rank_exited(rank, -signal.SIGKILL)
 
-    def fail(self, failure: Failure, spare: int | None = None) -> None:
+    def fail(self, failure: JobFailure, spare: int | None = None) -> None:
         """End the job, and the jobs that it spawned and is still connected to."""
         if self.failure is not None:
             return
         self.failure = failure
-        self.session.end_children_of(self.id)
+        self.launcher.end_children_of(self.id)
         self.tell_daemons("end", spare=spare)
         if not self.started:
-            self.session.job_over(self)
+            self.launcher.job_over(self)
 
     def describe(self) -> Message:
         return {
@@ -237,7 +244,7 @@ class Job:
             if not unanswered:
                 for rank in self.ranks:
                     rank.flush()
-                self.session.job_over(self)
+                self.launcher.job_over(self)
 
         for node in self.nodes:
             node.link.ask("drop", dropped, job=self.id)

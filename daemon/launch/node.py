@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from mpiaiod import context as contexts
 from mpiaiod import dial, places
-from mpiaiod.context import Context
-from mpiaiod.link import Link
+from mpiaiod.context import ExecContext
+from mpiaiod.link import ControlLink
 from mpiaiod.places import Place
 from mpiaiod.reactor import Reactor, read_some
 from mpiaiod.wire import Message, Refusal
@@ -28,13 +28,13 @@ SRUN_SECONDS = 60  # a step can wait for the node's prolog
 class Node(ABC):
     """A daemon that is reached, or is being reached."""
 
-    def __init__(self, name: str, link: Link) -> None:
+    def __init__(self, name: str, link: ControlLink) -> None:
         self.name = name
         self.link = link
         self.ready = False
         self.identity = ""  # equal for nodes whose ranks can share memory
         self.route: str | None = None  # its address on the way to the launcher
-        self.context: Context  # of a process that is started there in the ordinary way
+        self.context: ExecContext  # of a process that is started there in the ordinary way
         self.cores: list[list[int]] = []
         self.bound = 0  # ranks that have been given a core
 
@@ -48,9 +48,9 @@ class Node(ABC):
 
 
 class HomeNode(Node):
-    """The launcher's own."""
+    """The node on which the launcher runs."""
 
-    def __init__(self, link: Link, place: Place) -> None:
+    def __init__(self, link: ControlLink, place: Place) -> None:
         super().__init__(places.host_name(), link)
         self.ready = True
         self.identity = places.node_identity()
@@ -65,13 +65,13 @@ class HomeNode(Node):
 class RemoteNode(Node):
     """Reached through a command that runs our relay there."""
 
-    def __init__(self, reactor: Reactor, name: str, command: list[str], patience: float) -> None:
+    def __init__(self, reactor: Reactor, name: str, command: list[str], timeout: float) -> None:
         import subprocess  # a launch on one host does without
 
         (to_us, its_output), (its_input, from_us), (errors, its_errors) = (os.pipe() for _ in "123")
         self._reactor = reactor
         self._errors = errors
-        self._complaints = b""
+        self._stderr_tail = b""
         try:
             # In its own group, it does not get the terminal's Ctrl-C, which is for the ranks. It
             # must also outlast a SIGTERM to the whole job, and ssh keeps a signal ignored.
@@ -90,15 +90,15 @@ class RemoteNode(Node):
         finally:
             for fd in (its_input, its_output, its_errors):
                 os.close(fd)
-        super().__init__(name, Link(reactor, to_us, armored_output=from_us))
+        super().__init__(name, ControlLink(reactor, to_us, armored_output=from_us))
         os.set_blocking(errors, False)
-        reactor.on_readable(errors, self._read_complaints)
+        reactor.on_readable(errors, self._read_stderr)
         self._timer = reactor.call_later(
-            patience, lambda: self.link.close(f"{command[0]} got no answer in {patience:.0f} s")
+            timeout, lambda: self.link.close(f"{command[0]} got no answer in {timeout:.0f} s")
         )
 
     def welcome(self, message: Message) -> None:
-        """The relay's first words."""
+        """Take the relay's first message, which describes its node."""
         self._timer.cancel()
         self.ready = True
         self.identity = message["node"]
@@ -109,18 +109,18 @@ class RemoteNode(Node):
 
     def explain_loss(self, reason: str, explained: Callable[[str], object]) -> None:
         def explain() -> None:
-            self._read_complaints()
+            self._read_stderr()
             self._reactor.on_readable(self._errors, None)
             os.close(self._errors)
             self._kill()
-            lines = self._complaints.decode(errors="replace").strip().splitlines()
+            lines = self._stderr_tail.decode(errors="replace").strip().splitlines()
             cause = "; ".join(line.strip() for line in lines[-3:])
             if not cause or reason != "the connection closed":
                 cause = f"{reason} ({cause})" if cause else reason
             explained(f"{'lost' if self.ready else 'cannot start mpiaio on'} {self.name}: {cause}")
 
         self._timer.cancel()
-        self._reactor.call_later(0.1, explain)  # its last words come on another pipe
+        self._reactor.call_later(0.1, explain)  # its error output comes later, on another pipe
 
     def wait_closed(self) -> None:
         """After `hang_up`: wait for the command that carried the link."""
@@ -135,10 +135,10 @@ class RemoteNode(Node):
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
-    def _read_complaints(self) -> None:
+    def _read_stderr(self) -> None:
         data = read_some(self._errors)
         if data:
-            self._complaints = (self._complaints + data)[-2000:]
+            self._stderr_tail = (self._stderr_tail + data)[-2000:]
         elif data is not None:
             self._reactor.on_readable(self._errors, None)
 

@@ -11,15 +11,15 @@ from mpiaiod.launch.reports import Reports
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
-    from mpiaiod.launch.session import Session
+    from mpiaiod.launch.launcher import Launcher
 
 
 class Nodes:
     """Finds a host's node by its name."""
 
-    def __init__(self, session: Session, home: HomeNode) -> None:
+    def __init__(self, launcher: Launcher, home: HomeNode) -> None:
         self.home = home
-        self._session = session
+        self._launcher = launcher
         self._remote: dict[str, RemoteNode] = {}
         own = os.uname().nodename
         self._own_names = {"localhost", "127.0.0.1", "::1", home.name, own, own.partition(".")[0]}
@@ -29,8 +29,8 @@ class Nodes:
         return [self.home, *self._remote.values()]
 
     def reach(self, name: str) -> Node:
-        """It may not be ready yet."""
-        settings, reactor = self._session.settings, self._session.reactor
+        """Return a host's node, and start its daemon if need be. It may not be ready yet."""
+        settings, reactor = self._launcher.settings, self._launcher.reactor
         # Ranks of an allocation belong in a step, which has its resources, even on this node.
         in_step = name in settings.allocation and not settings.rsh
         if name in self._own_names and not in_step:
@@ -55,13 +55,13 @@ class Nodes:
         def lost(text: str) -> None:
             if self._remote.get(node.name) is node:
                 del self._remote[node.name]  # a later Spawn may try again
-            self._session.node_lost(node, text)
+            self._launcher.node_lost(node, text)
 
-        node.link.handlers = Reports(self._session, node).handlers()
+        node.link.handlers = Reports(self._launcher, node).handlers()
         node.link.on_close = lambda reason: node.explain_loss(reason, lost)
 
     def _welcome(self, node: RemoteNode, message: Message) -> None:
         self._attach(node)
         node.welcome(message)
         self.home.route = self.home.route or message["launcher_address"]
-        self._session.start_jobs()
+        self._launcher.start_jobs()

@@ -3,13 +3,13 @@
 import os
 
 from mpiaiod import context as contexts
-from mpiaiod.context import Context
-from mpiaiod.launch.job import Job, Program
+from mpiaiod.context import ExecContext
+from mpiaiod.launch.job import AppContext, Job
 from mpiaiod.launch.node import Node
 from mpiaiod.launch.settings import Settings, start_up_hook
 from mpiaiod.wire import Message
 
-# They would tie a rank to whatever started the launcher.
+# With these variables, a rank would join the job of whatever started the launcher.
 _NOT_INHERITED = ("PMI_FD", "PMI_PORT", "PMI_ID", contexts.JOIN_VARIABLE)
 
 
@@ -18,7 +18,7 @@ def _prepend(environment: dict[str, str], name: str, first: str) -> None:
     environment[name] = os.pathsep.join(dict.fromkeys(os.pathsep.join(entries).split(os.pathsep)))
 
 
-def _context_on(node: Node, program: Program, settings: Settings) -> Context:
+def _context_on(node: Node, program: AppContext, settings: Settings) -> ExecContext:
     """On another host, a rank gets what a login there gives, with a few things of ours."""
     own = program.context
     context = own.copy()
@@ -59,7 +59,7 @@ def orders_for(job: Job, settings: Settings) -> dict[Node, Message]:
                 "secret": job.secret,
                 "nodes": identities,
                 "universe_size": settings.universe_size,
-                "parent": job.legacy,
+                "parent_data": job.parent_data,
                 "route": node.route,
             },
             "programs": [

@@ -6,14 +6,14 @@ import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from mpiaiod.launch.job import Failure, Rank
+from mpiaiod.launch.job import JobFailure, Rank
 from mpiaiod.launch.node import Node
 from mpiaiod.launch.spawning import spawn
 from mpiaiod.link import Handler
 from mpiaiod.wire import NAME_OPS, Message
 
 if TYPE_CHECKING:
-    from mpiaiod.launch.session import Session
+    from mpiaiod.launch.launcher import Launcher
 
 ACKNOWLEDGE_EVERY = 1 << 17  # bytes of output; well under the daemon's window
 
@@ -21,55 +21,57 @@ ACKNOWLEDGE_EVERY = 1 << 17  # bytes of output; well under the daemon's window
 class Reports:
     """Handles the messages from one node."""
 
-    def __init__(self, session: Session, node: Node) -> None:
-        self._session = session
+    def __init__(self, launcher: Launcher, node: Node) -> None:
+        self._launcher = launcher
         self._node = node
         self._unacknowledged = 0
 
     def handlers(self) -> dict[str, Handler]:
-        session, node, about = self._session, self._node, self._about_rank
+        launcher, node, about = self._launcher, self._node, self._about_rank
         return {
             "started": self._note_pids,
             "output": self._write_output,
-            "exited": about(lambda r, m: r.job.rank_exited(r, m["code"], m["complaint"])),
+            "exited": about(lambda r, m: r.job.rank_exited(r, m["code"], m["exec_error"])),
             "card": about(lambda rank, message: rank.job.take_card(rank, message["card"])),
             "failed": about(lambda rank, message: rank.job.rank_raised(rank)),
             "abort": about(lambda rank, message: rank.job.rank_aborted(rank, message["code"])),
             "finalized": about(self._note_finalized),
             "confirm": about(self._confirm),
             "left": self._note_departure,
-            "spawn": lambda request: spawn(session, node, request),
+            "spawn": lambda request: spawn(launcher, node, request),
             "release": about(self._release),
-            "guest_ended": lambda message: session.guest_ended(message["job"], message["failed"]),
-            "guest_finalized": lambda message: session.on_guest_finalized(message["job"]),
-            "acknowledged": lambda message: session.acknowledge(message["job"], message["child"]),
+            "unmanaged_ended": lambda message: launcher.unmanaged_ended(
+                message["job"], message["failed"]
+            ),
+            "unmanaged_finalized": lambda message: launcher.on_unmanaged_finalized(message["job"]),
+            "acknowledged": lambda message: launcher.acknowledge(message["job"], message["child"]),
             "describe": self._describe,
             "kill": self._kill,
-            "sigterm": lambda message: session.terminate(),
-            "inspect": lambda request: session.diagnosis.inspect(node, request),
-            "recorded": about(session.diagnosis.take_batch),
-            "debugger": about(session.diagnosis.debuggers.serve),
-            **dict.fromkeys(NAME_OPS, lambda m: node.link.forward(m, session.nodes.home.link)),
+            "sigterm": lambda message: launcher.terminate(),
+            "inspect": lambda request: launcher.diagnosis.inspect(node, request),
+            "recorded": about(launcher.diagnosis.take_batch),
+            "debugger": about(launcher.diagnosis.debuggers.serve),
+            **dict.fromkeys(NAME_OPS, lambda m: node.link.forward(m, launcher.nodes.home.link)),
         }
 
     def _about_rank(self, handle: Callable[[Rank, Message], object]) -> Handler:
         def handler(message: Message) -> None:
-            if job := self._session.jobs.get(message["job"]):
+            if job := self._launcher.jobs.get(message["job"]):
                 handle(job.ranks[message["rank"]], message)
 
         return handler
 
     def _note_pids(self, message: Message) -> None:
         for number, pid in message["pids"]:
-            self._session.jobs[message["job"]].ranks[number].pid = pid
+            self._launcher.jobs[message["job"]].ranks[number].pid = pid
 
     def _write_output(self, message: Message) -> None:
-        job = self._session.jobs[message["job"]]
+        job = self._launcher.jobs[message["job"]]
         job.ranks[message["rank"]].output(message["stream"], message["data"])
         self._unacknowledged += len(message["data"])
         if self._unacknowledged >= ACKNOWLEDGE_EVERY:
             size, self._unacknowledged = self._unacknowledged, 0
-            self._session.terminal.when_written(lambda: self._node.link.send("written", size=size))
+            self._launcher.terminal.when_written(lambda: self._node.link.send("written", size=size))
 
     def _confirm(self, asker: Rank, request: Message) -> None:
         asker.job.ranks[request["peer"]].when_ended_well(lambda: self._node.link.reply(request))
@@ -79,13 +81,13 @@ class Reports:
         self._forget_names(message)
 
     def _forget_names(self, message: Message) -> None:
-        if self._node is not (home := self._session.nodes.home):
+        if self._node is not (home := self._launcher.nodes.home):
             home.link.send("left", job=message["job"], rank=message["rank"])
 
     def _note_departure(self, message: Message) -> None:
-        if job := self._session.jobs.get(message["job"]):
+        if job := self._launcher.jobs.get(message["job"]):
             job.rank_left(job.ranks[message["rank"]])
-            self._session.diagnosis.rank_left(job.ranks[message["rank"]])
+            self._launcher.diagnosis.rank_left(job.ranks[message["rank"]])
         self._forget_names(message)
 
     def _release(self, rank: Rank, request: Message) -> None:
@@ -93,9 +95,9 @@ class Reports:
         self._node.link.reply(request)
 
     def _describe(self, request: Message) -> None:
-        jobs = [job.describe() for job in self._session.jobs.values()]
+        jobs = [job.describe() for job in self._launcher.jobs.values()]
         self._node.link.reply(request, jobs=jobs)
 
     def _kill(self, message: Message) -> None:
-        if job := self._session.jobs.get(message["job"]):
-            job.fail(Failure(128 + signal.SIGTERM, f"job {job.id} was ended by `mpiaio kill`"))
+        if job := self._launcher.jobs.get(message["job"]):
+            job.fail(JobFailure(128 + signal.SIGTERM, f"job {job.id} was ended by `mpiaio kill`"))

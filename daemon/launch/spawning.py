@@ -5,44 +5,48 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mpiaiod.launch import hosts
-from mpiaiod.launch.job import Failure, Job, Program
+from mpiaiod.launch.job import AppContext, Job, JobFailure
 from mpiaiod.launch.node import Node
 from mpiaiod.wire import Message, Refusal
 
 if TYPE_CHECKING:
-    from mpiaiod.launch.session import Session
+    from mpiaiod.launch.launcher import Launcher
 
 
-def _program(origin: Node, request: Message, wanted: Message) -> Program:
+def _program(origin: Node, request: Message, wanted: Message) -> AppContext:
     context = request["context"].copy()
     context["directory"] = wanted["directory"]
     slots = hosts.parse_hosts(wanted["host"]) if wanted["host"] else {origin.name: 1}
     placed = hosts.place_ranks(slots, wanted["count"])
-    return Program(wanted["command"], placed, context, origin, wanted["exports"], wanted["search"])
+    return AppContext(
+        wanted["command"], placed, context, origin, wanted["exports"], wanted["search"]
+    )
 
 
-def _explain(job: Job, failure: Failure) -> str:
+def _explain(job: Job, failure: JobFailure) -> str:
     """The parent acknowledges the failure by the job's id, which it finds in this text."""
     text = failure.text if job.id in failure.text else f"spawned job {job.id}: {failure.text}"
     tail = failure.rank.error_tail.decode(errors="replace").strip() if failure.rank else ""
     return f"{text}; its last error output was:\n{tail}" if tail else text
 
 
-def spawn(session: Session, origin: Node, request: Message) -> None:
+def spawn(launcher: Launcher, origin: Node, request: Message) -> None:
     """Answer once all children have joined, or once none of them is left."""
     if (count := sum(wanted["count"] for wanted in request["programs"])) > hosts.MAX_RANKS:
         raise Refusal(f"{count} processes are over the limit of {hosts.MAX_RANKS}")
-    parent = session.jobs.get(request["job"])
+    parent = launcher.jobs.get(request["job"])
     if parent and parent.failure:
         raise Refusal("the spawning job is ending")
     programs = [_program(origin, request, wanted) for wanted in request["programs"]]
-    job = Job(session, programs, request["job"])
-    job.legacy = request["parent"]
+    job = Job(launcher, programs, request["job"])
+    job.parent_data = request["parent_data"]
 
     def too_late() -> None:
-        # None is late if the job has failed meanwhile, and the last one joined all the same.
+        # Every rank may have sent its card: a job that failed meanwhile never counts as joined.
         if late := next((rank for rank in job.ranks if rank.card is None), None):
-            job.fail(Failure(1, f"{late} did not start MPI within {request['timeout']:g} s", late))
+            job.fail(
+                JobFailure(1, f"{late} did not start MPI within {request['timeout']:g} s", late)
+            )
 
     def joined() -> None:
         timer.cancel()
@@ -61,9 +65,9 @@ def spawn(session: Session, origin: Node, request: Message) -> None:
         origin.link.reply(request, error=_explain(job, job.failure))
         return True
 
-    timer = session.reactor.call_later(request["timeout"], too_late)
+    timer = launcher.reactor.call_later(request["timeout"], too_late)
     job.on_joined, job.on_over = joined, over
     try:
-        session.submit(job)
+        launcher.submit(job)
     except Refusal as refusal:  # each program has its own environment, so the order can be too long
-        job.fail(Failure(1, str(refusal)))
+        job.fail(JobFailure(1, str(refusal)))

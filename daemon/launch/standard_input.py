@@ -29,15 +29,16 @@ class StandardInput:
         self._job = job
         self._node = job.ranks[0].node
         self._on_line = on_line
-        # Job control does not apply to a rank, which would take keys that are for the shell.
+        # A rank has no controlling terminal, so job control would not stop it from reading. If the
+        # launcher is in the background, a rank that had its input would take the shell's keys.
         self.inherited = isinstance(self._node, HomeNode) and not _is_in_background()
         mode = os.fstat(0).st_mode
         self._peek = next((peek for is_kind, peek in _PEEKS if is_kind(mode)), None)
 
     def start(self) -> None:
-        """Once the job has been started."""
+        """Begin to forward, if rank 0 needs that. The job must have been started."""
         if not self.inherited:
-            self._in_thread(lambda: _patiently(self._peek or _read_piece), self._send)
+            self._in_thread(lambda: _wait_to_read(self._peek or _read_piece), self._send)
 
     def take_line(self, deliver: Callable[[bytes], object]) -> None:
         """Read a debugger's command. It is empty at the end of the input."""
@@ -80,7 +81,7 @@ def _is_in_background() -> bool:
         return False
 
 
-def _patiently(read: Callable[[], bytes]) -> bytes:
+def _wait_to_read(read: Callable[[], bytes]) -> bytes:
     """Wait for input. An error counts as its end."""
     while True:
         try:
@@ -100,7 +101,7 @@ def _read_piece() -> bytes:
 
 def _read_line() -> bytes:
     line = bytearray()
-    while not line.endswith(b"\n") and (byte := _patiently(lambda: os.read(0, 1))):
+    while not line.endswith(b"\n") and (byte := _wait_to_read(lambda: os.read(0, 1))):
         line += byte
     return bytes(line)
 

@@ -1,4 +1,8 @@
-"""The launcher's output streams. A thread writes them, so they can block, and stay as they are."""
+"""The launcher's output streams.
+
+Other processes share their descriptors, so these must stay blocking. A thread does the writing, so
+that a slow reader does not hold up the launcher's loop.
+"""
 
 import os
 import queue
@@ -39,7 +43,7 @@ class Terminal:
         self._queue.put((fd, data))
 
     def say(self, text: str) -> None:
-        """The launcher's own words."""
+        """Print a message of the launcher's own."""
         self.write(2, self, b"", os.fsencode(f"mpiaio-launch: {text}\n"))
 
     def note_echoed_line(self) -> None:
@@ -107,7 +111,8 @@ class Lines:
         self._partial += data[end:]
         if len(self._partial) > LONGEST_LINE:
             self.flush()
-        elif self._partial and (not self._timer or len(data) >= select.PIPE_BUF):  # no prompt
+        # A large piece is bulk output and no prompt, so its line's wait starts again.
+        elif self._partial and (not self._timer or len(data) >= select.PIPE_BUF):
             self._wait_for_end()
 
     def _wait_for_end(self) -> None:

@@ -8,17 +8,17 @@ import socket
 from collections.abc import Callable
 
 from mpiaiod import unix_sockets
-from mpiaiod.link import Link
+from mpiaiod.link import ControlLink
 from mpiaiod.places import Place
 from mpiaiod.reactor import Reactor, Timer
-from mpiaiod.server.guest import Guest
-from mpiaiod.server.launcher import Launcher
-from mpiaiod.server.member import Member
+from mpiaiod.server.launcher_client import LauncherClient
+from mpiaiod.server.local_job import LocalRank
 from mpiaiod.server.name_files import NameFiles
 from mpiaiod.server.names import Names
-from mpiaiod.server.part import Slot
-from mpiaiod.server.tool import Tool
-from mpiaiod.server.witness import Witness
+from mpiaiod.server.rank_client import RankClient
+from mpiaiod.server.sigterm_observer import SigtermObserver
+from mpiaiod.server.tool_client import ToolClient
+from mpiaiod.server.unmanaged_client import UnmanagedClient
 from mpiaiod.wire import Message, Refusal
 
 HELLO_SECONDS = 30.0
@@ -39,19 +39,21 @@ class Daemon:
         self.log = log
         self.reactor = Reactor()
         self.names = Names(self.reactor, NameFiles(place), log)
-        self.launchers: set[Launcher] = set()
-        self.guests: set[Guest] = set()
-        self.children: dict[int, Slot] = {}
-        self.witness = Witness(self.reactor)
+        self.launchers: set[LauncherClient] = set()
+        self.unmanaged: set[UnmanagedClient] = set()
+        self.children: dict[int, LocalRank] = {}
+        self.sigterm_observer = SigtermObserver(self.reactor)
         self._lock = lock
         self._listener = listener
         self._idle_seconds = idle_seconds
         self._idle: Timer | None = None
-        self._links: dict[Link, Callable[[], object]] = {}  # with what to do when each closes
+        self._links: dict[
+            ControlLink, Callable[[], object]
+        ] = {}  # with what to do when each closes
 
     def belong_to(self, owner: socket.socket, remote: bool) -> None:
         """Serve the launcher at the other end of this socket, and stop when it closes."""
-        link = Link(self.reactor, owner.detach())
+        link = ControlLink(self.reactor, owner.detach())
         self._admit_launcher(link, remote)
 
         def closed(reason: str) -> None:
@@ -81,7 +83,7 @@ class Daemon:
             self._listener.close()
             for link in list(self._links):
                 link.close("the daemon is stopping")
-            self.witness.close()
+            self.sigterm_observer.close()
             self.place.vacate(self._lock)
             self.log("stopped")
 
@@ -89,11 +91,11 @@ class Daemon:
         """Ranks need their daemon while they write a checkpoint, so their launcher decides."""
         for launcher in self.launchers:
             launcher.report_sigterm()
-        if not self.launchers and not self.guests:
+        if not self.launchers and not self.unmanaged:
             self.reactor.stop()
 
     def sweep_others(self) -> None:
-        """A scheduler kills a launch's daemon along with all who would clean up for it."""
+        """Remove dead daemons' files. A launch that a scheduler killed could not remove its own."""
         with contextlib.suppress(OSError):
             for place in Place.all_in(os.path.dirname(self.place.directory)):
                 place.sweep()
@@ -116,7 +118,7 @@ class Daemon:
             sock.close()
             return
         pid = unix_sockets.peer_pid(sock)
-        link = Link(self.reactor, sock.detach())
+        link = ControlLink(self.reactor, sock.detach())
         timer = self.reactor.call_later(HELLO_SECONDS, lambda: link.close("it said nothing"))
 
         def hello(request: Message) -> None:
@@ -141,30 +143,30 @@ class Daemon:
         if self._idle_seconds is not None and not self._links:
             self._idle = self.reactor.call_later(self._idle_seconds, self.reactor.stop)
 
-    def _admit(self, link: Link, pid: int, hello: Message) -> None:
+    def _admit(self, link: ControlLink, pid: int, hello: Message) -> None:
         role = hello["role"]
         if role == "rank":
             self._admit_rank(link, pid, hello)
-        elif role == "guest":
-            self._admit_guest(link, pid, hello)
-        elif role == "keeper":
-            self._admit_keeper(link, pid, hello)
+        elif role == "unmanaged":
+            self._admit_unmanaged(link, pid, hello)
+        elif role == "singleton_launcher":
+            self._admit_singleton_launcher(link, pid, hello)
         elif role == "tool":
-            Tool(self, link)
+            ToolClient(self, link)
             link.reply(hello, pid=os.getpid())
         else:
             raise Refusal("the role is not known")
 
-    def _admit_keeper(self, link: Link, pid: int, hello: Message) -> None:
-        """A guest makes this connection itself, and hands it to the launcher that it starts."""
+    def _admit_singleton_launcher(self, link: ControlLink, pid: int, hello: Message) -> None:
+        """An unmanaged process connects for the launcher that it starts, so `pid` is its own."""
         link.reply(hello)
         launcher = self._admit_launcher(link, remote=False)
-        for guest in self.guests:
-            if guest.pid == pid:
-                guest.launcher = launcher
+        for client in self.unmanaged:
+            if client.pid == pid:
+                client.launcher = launcher
 
-    def _admit_launcher(self, link: Link, remote: bool) -> Launcher:
-        launcher = Launcher(self, link, remote)
+    def _admit_launcher(self, link: ControlLink, remote: bool) -> LauncherClient:
+        launcher = LauncherClient(self, link, remote)
         self.launchers.add(launcher)
 
         def closed() -> None:
@@ -174,40 +176,48 @@ class Daemon:
         self._links[link] = closed
         return launcher
 
-    def _admit_guest(self, link: Link, pid: int, hello: Message) -> None:
-        guest = Guest(self, link, pid, hello)
-        self.guests.add(guest)
-        self.log(f"process {pid} joined as rank {guest.owner[1]} of job {guest.owner[0]}")
+    def _admit_unmanaged(self, link: ControlLink, pid: int, hello: Message) -> None:
+        client = UnmanagedClient(self, link, pid, hello)
+        self.unmanaged.add(client)
+        self.log(f"process {pid} joined as rank {client.owner[1]} of job {client.owner[0]}")
 
         def closed() -> None:
-            self.guests.remove(guest)
-            guest.closed()
+            self.unmanaged.remove(client)
+            client.closed()
 
         self._links[link] = closed
-        link.reply(hello, prefix=guest.prefix)
+        link.reply(hello, prefix=client.prefix)
 
-    def _admit_rank(self, link: Link, pid: int, hello: Message) -> None:
+    def _admit_rank(self, link: ControlLink, pid: int, hello: Message) -> None:
         job, rank = hello["job"], hello["rank"]
-        parts = (launcher.parts[job] for launcher in self.launchers if job in launcher.parts)
-        slot = next((part.slots[rank] for part in parts if rank in part.slots), None)
-        if slot is None:
+        local_jobs = (
+            launcher.local_jobs[job] for launcher in self.launchers if job in launcher.local_jobs
+        )
+        local_rank = next(
+            (local_job.ranks[rank] for local_job in local_jobs if rank in local_job.ranks), None
+        )
+        if local_rank is None:
             raise Refusal(f"job {job} has ended")
-        if slot.member and slot.member.link.closed:
+        if local_rank.client and local_rank.client.link.closed:
             raise Refusal(
                 f"an earlier program has run as rank {rank} of job {job}: launch each on its own"
             )
-        if slot.member:
+        if local_rank.client:
             link.reply(hello, taken=True)
             return
-        slot.member = Member(self, link, pid, (job, rank), slot.prefix, slot.part.launcher)
-        self._links[link] = slot.member_left
-        link.reply(hello, **slot.part.facts, appnum=slot.appnum, prefix=slot.prefix)
+        local_rank.client = RankClient(
+            self, link, pid, (job, rank), local_rank.prefix, local_rank.local_job.launcher
+        )
+        self._links[link] = local_rank.client_left
+        link.reply(
+            hello, **local_rank.local_job.facts, appnum=local_rank.appnum, prefix=local_rank.prefix
+        )
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, code = ended[0], os.waitstatus_to_exitcode(ended[1])
-                if slot := self.children.pop(pid, None):
-                    slot.exited(code)
-                elif pid == self.witness.pid:
-                    self.witness.exited(code)
+                if local_rank := self.children.pop(pid, None):
+                    local_rank.exited(code)
+                elif pid == self.sigterm_observer.pid:
+                    self.sigterm_observer.exited(code)

@@ -11,16 +11,16 @@ from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaiod.server.daemon import Daemon
-    from mpiaiod.server.member import Member
+    from mpiaiod.server.rank_client import RankClient
 
-RANK_PATIENCE = 2.0
-LAUNCHER_PATIENCE = 4.0  # longer than it waits for ranks
+RANK_TIMEOUT = 2.0
+LAUNCHER_TIMEOUT = 4.0  # longer than it waits for ranks
 
 
 def inspect(daemon: Daemon, job: str, finished: Callable[[str | None], object]) -> None:
     """Call back once, with the ranks' states, or with None if the job is not known here."""
-    if guests := [guest for guest in daemon.guests if guest.owner[0] == job]:
-        _ask_guests(daemon, list(guests), finished)
+    if unmanaged := [client for client in daemon.unmanaged if client.owner[0] == job]:
+        _ask_unmanaged(daemon, list(unmanaged), finished)
         return
     unheard = set(daemon.launchers)
 
@@ -36,17 +36,21 @@ def inspect(daemon: Daemon, job: str, finished: Callable[[str | None], object]) 
                 finish(answer.get("text"))
 
     def give_up() -> None:
-        is_theirs = any(job in launcher.parts for launcher in unheard)
+        is_theirs = any(job in launcher.local_jobs for launcher in unheard)
         finish("its launcher does not answer: it may be suspended" if is_theirs else None)
 
-    timer = daemon.reactor.call_later(LAUNCHER_PATIENCE if unheard else 0, give_up)
+    timer = daemon.reactor.call_later(LAUNCHER_TIMEOUT if unheard else 0, give_up)
     for launcher in list(unheard):
         launcher.link.ask("inspect", partial(answered, launcher), job=job)
 
 
-def _ask_guests(daemon: Daemon, guests: list[Member], finished: Callable[[str], object]) -> None:
+def _ask_unmanaged(
+    daemon: Daemon, unmanaged: list[RankClient], finished: Callable[[str], object]
+) -> None:
     """No launcher of ours knows them, so only this node's ranks can be shown."""
-    reports = {guest.owner[1]: states.silent(places.host_name(), guest.pid) for guest in guests}
+    reports = {
+        client.owner[1]: states.silent(places.host_name(), client.pid) for client in unmanaged
+    }
     unheard = set(reports)
 
     def finish() -> None:
@@ -61,6 +65,6 @@ def _ask_guests(daemon: Daemon, guests: list[Member], finished: Callable[[str], 
             if not unheard:
                 finish()
 
-    timer = daemon.reactor.call_later(RANK_PATIENCE, finish)
-    for guest in guests:
-        guest.link.ask("report", partial(answered, guest.owner[1]))
+    timer = daemon.reactor.call_later(RANK_TIMEOUT, finish)
+    for client in unmanaged:
+        client.link.ask("report", partial(answered, client.owner[1]))

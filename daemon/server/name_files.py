@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 
 
 class NameFiles:
-    """One daemon's access to them."""
+    """One daemon's access to the name files of its node."""
 
     def __init__(self, place: Place) -> None:
         self._place = place

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from mpiaiod import context as contexts
-from mpiaiod.context import Context
+from mpiaiod.context import ExecContext
 from mpiaiod.reactor import Reactor, read_some
 from mpiaiod.wire import Refusal
 
@@ -17,7 +17,7 @@ NOT_RUNNABLE = 126
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
-def _execute(command: list[str], search: list[str], context: Context) -> NoReturn:
+def _execute(command: list[str], search: list[str], context: ExecContext) -> NoReturn:
     """Replace this process. A Python script needs neither a #! line nor an execute bit."""
     environment = context["environment"]
     name = command[0]
@@ -36,7 +36,7 @@ def _execute(command: list[str], search: list[str], context: Context) -> NoRetur
     os.execve(program, [name if name in candidates else program, *command[1:]], environment)
 
 
-def _stand_apart() -> None:
+def _lead_process_group() -> None:
     """Lead a process group, but stay in the daemon's session, which has no controlling terminal.
 
     Linux schedules each session as a group of its own (see autogroup in sched(7)). Ranks in
@@ -45,7 +45,7 @@ def _stand_apart() -> None:
     os.setpgid(0, 0)
 
 
-def _arm(lifeline: int) -> None:
+def _arm_lifeline(lifeline: int) -> None:
     """Have the kernel kill this process group when the pipe's other end closes.
 
     Unlike a parent-death signal, that reaches grandchildren. Unlike a thread that watches, it
@@ -57,18 +57,18 @@ def _arm(lifeline: int) -> None:
     os.set_inheritable(lifeline, True)
 
 
-def _become(
+def _run_child(
     command: list[str],
     search: list[str],
-    context: Context,
+    context: ExecContext,
     streams: list[int | None],
     lifeline: int,
-    complaints: int,
+    exec_errors: int,
 ) -> NoReturn:
     status = NOT_RUNNABLE
     try:
-        _stand_apart()
-        _arm(lifeline)
+        _lead_process_group()
+        _arm_lifeline(lifeline)
         for target, fd in enumerate(streams):
             os.dup2(os.open(os.devnull, os.O_RDONLY) if fd is None else fd, target)
             os.set_inheritable(target, True)  # dup2 does not if the two are the same
@@ -81,7 +81,7 @@ def _become(
         if isinstance(error, FileNotFoundError | Refusal):
             status = NOT_FOUND
         cause = error.strerror if isinstance(error, OSError) else error
-        os.write(complaints, os.fsencode(str(cause))[:2048])
+        os.write(exec_errors, os.fsencode(str(cause))[:2048])
     finally:
         os._exit(status)
 
@@ -94,7 +94,7 @@ class Process:
         reactor: Reactor,
         command: list[str],
         search: list[str],
-        context: Context,
+        context: ExecContext,
         stdin: int | None,
         on_output: Callable[[int, bytes], None],
     ) -> None:
@@ -106,23 +106,25 @@ class Process:
         try:
             for _ in range(4):
                 opened += os.pipe()
-            out, stdout, err, stderr, lifeline, hold, complaints, complain = opened
+            out, stdout, err, stderr, lifeline, hold, exec_errors, exec_errors_writer = opened
             if not (pid := os.fork()):
-                _become(command, search, context, [stdin, stdout, stderr], lifeline, complain)
+                _run_child(
+                    command, search, context, [stdin, stdout, stderr], lifeline, exec_errors_writer
+                )
         except OSError:
             for fd in opened:
                 os.close(fd)
             raise
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        for fd in (stdout, stderr, complain):
+        for fd in (stdout, stderr, exec_errors_writer):
             os.close(fd)
         self.pid = pid
         self.running = True
-        self._complaints = complaints
+        self._exec_errors = exec_errors
         self._lifeline = (hold, lifeline)  # we keep a reader, as the program may close its own
         self._outputs = {out: 1, err: 2}
-        for fd in (out, err, complaints):
+        for fd in (out, err, exec_errors):
             os.set_blocking(fd, False)
 
     def read_output(self, wanted: bool) -> None:
@@ -149,15 +151,15 @@ class Process:
         """Note its end. Gives the reason if its program never started."""
         self.running = False
         self.drain()
-        complaint = read_some(self._complaints)
-        return os.fsdecode(complaint) if complaint else None
+        exec_error = read_some(self._exec_errors)
+        return os.fsdecode(exec_error) if exec_error else None
 
     def close(self) -> None:
         """Kill whatever is left of its group."""
         self.signal(signal.SIGKILL)
         self.running = False
         self.read_output(False)
-        for fd in (*self._lifeline, *self._outputs, self._complaints):
+        for fd in (*self._lifeline, *self._outputs, self._exec_errors):
             os.close(fd)
         self._outputs.clear()
 

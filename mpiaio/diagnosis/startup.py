@@ -68,7 +68,7 @@ def _enter_world() -> None:
             sys.breakpointhook = _breakpoint
     elif job.size == 1:
         try:
-            seconds = deadlock.patience(os.environ)
+            seconds = deadlock.configured_seconds(os.environ)
         except Refusal as refusal:
             raise errors.MPIError(errors.ERR_ARG, str(refusal)) from None
         if seconds:
@@ -106,7 +106,7 @@ class _OwnWatch:
     """Deadlock detection for a world of one, which has no launcher to do it."""
 
     def __init__(self, seconds: float) -> None:
-        self._evidence = deadlock.Evidence(seconds)
+        self._evidence = deadlock.QuiescenceDetector(seconds)
         idleness.routine_timers.add(self._look)
         background.call_later(self._evidence.interval, self._look)
 

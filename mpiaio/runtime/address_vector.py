@@ -62,7 +62,7 @@ class AddressVector:
         )
         self.own = self.world[job.rank]
         self.own.card = Card(secret=job.secret)
-        self.parents = ParentData(*msgpack.unpackb(job.parent)) if job.parent else None
+        self.parents = ParentData(*msgpack.unpackb(job.parent_data)) if job.parent_data else None
         self._foreign: WeakValueDictionary[tuple[str, int], Endpoint] = WeakValueDictionary()
         # A child can finish before Spawn has returned in its parent. If its endpoint were dropped,
         # the parent would make a new one, find nobody listening, and take the child for dead.

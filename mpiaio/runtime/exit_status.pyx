@@ -37,8 +37,8 @@ cdef extern from "<dirent.h>":
     int closedir(DIR* directory)
 
 
-cdef int keeper_fd
-cdef pid_t keepers_guest
+cdef int singleton_launcher_fd
+cdef pid_t status_taker
 
 
 cdef void exit_with_failure() noexcept:
@@ -67,14 +67,14 @@ cdef void close_pipe_readers() noexcept:
     closedir(directory)
 
 
-cdef void exit_as_keeper_says(int own_status, void* unused) noexcept:
+cdef void exit_with_launchers_status(int own_status, void* unused) noexcept:
     cdef unsigned char status = 0
-    if own_status & 0xFF or getpid() != keepers_guest:  # a process that fails waits for nobody
+    if own_status & 0xFF or getpid() != status_taker:  # a process that fails waits for nobody
         return
     fflush(NULL)
     close_pipe_readers()
-    shutdown(keeper_fd, SHUT_WR)
-    while read(keeper_fd, &status, 1) < 0 and errno == EINTR:
+    shutdown(singleton_launcher_fd, SHUT_WR)
+    while read(singleton_launcher_fd, &status, 1) < 0 and errno == EINTR:
         pass
     if status:
         exit(status)  # glibc goes on with the remaining handlers, such as HDF5's flush
@@ -82,9 +82,9 @@ cdef void exit_as_keeper_says(int own_status, void* unused) noexcept:
 
 def take_status_from(int fd):
     """If this process exits with 0, shut the socket down, and wait for a byte: the true status."""
-    global keeper_fd, keepers_guest
-    keeper_fd, keepers_guest = fd, getpid()
-    on_exit(exit_as_keeper_says, NULL)
+    global singleton_launcher_fd, status_taker
+    singleton_launcher_fd, status_taker = fd, getpid()
+    on_exit(exit_with_launchers_status, NULL)
 
 
 cdef extern from "Python.h":

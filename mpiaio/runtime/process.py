@@ -26,8 +26,8 @@ from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.address_vector import AddressVector
 from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.discover import discover
-from mpiaio.runtime.bootstrap.guest import AloneJob
 from mpiaio.runtime.bootstrap.job import Job
+from mpiaio.runtime.bootstrap.unmanaged import SingletonJob
 from mpiaio.runtime.connections import Connections
 
 SPIN_SECONDS = 10e-6
@@ -237,4 +237,4 @@ def _become_a_world_of_one() -> None:
         module.reset()
     job().disown()
     _connections.close(inherited=True)
-    _join(AloneJob())
+    _join(SingletonJob())

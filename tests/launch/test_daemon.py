@@ -18,7 +18,7 @@ from mpiaiod import dial, unix_sockets, wire
 from mpiaiod.link import Armor
 
 NOBODY = 65534
-GUEST = {"job": "j", "rank": 0, "size": 1, "command": []}
+UNMANAGED = {"job": "j", "rank": 0, "size": 1, "command": []}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 
@@ -196,8 +196,11 @@ def test_bad_clients_do_no_harm(start, runtime_dir):
     fields = "id job rank name port ticket timeout size facts programs"
     hellos = [
         b"",
-        *(frame({"op": "hello", "id": 0, "role": role}) for role in ("tool", "keeper", "rank")),
-        frame({"op": "hello", "id": 0, "role": "guest", **GUEST}),
+        *(
+            frame({"op": "hello", "id": 0, "role": role})
+            for role in ("tool", "singleton_launcher", "rank")
+        ),
+        frame({"op": "hello", "id": 0, "role": "unmanaged", **UNMANAGED}),
     ]
     for _ in range(400):
         message = {field: rng.choice(values) for field in rng.sample(fields.split(), 8)}
@@ -221,7 +224,7 @@ def test_bad_clients_do_no_harm(start, runtime_dir):
 
 
 def test_client_that_stops_reading_is_dropped(daemon, start):
-    sock, _ = dial.greet(daemon.socket, "guest", **GUEST)
+    sock, _ = dial.greet(daemon.socket, "unmanaged", **UNMANAGED)
     with sock:
         wire.call(sock, "publish", name="big", port="x" * 1_000_000)
         request = wire.pack({"op": "lookup", "id": 1, "name": "big"})

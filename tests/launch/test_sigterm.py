@@ -9,8 +9,8 @@ from unittest.mock import Mock
 import pytest
 from launching import CHECKPOINT, LAUNCHER, descendants, is_alive, signal_each, state_of, wait_until
 
-from mpiaiod.server.part import Slot
-from mpiaiod.server.witness import Witness
+from mpiaiod.server.local_job import LocalRank
+from mpiaiod.server.sigterm_observer import SigtermObserver
 
 SLOW = "time.sleep(1.5)"  # longer than the ranks of a failed job are given
 
@@ -48,7 +48,7 @@ def test_spawned_jobs_get_the_time_too(start_job, script, ranks):
     job = once_ready(start_job(text, ranks), 3)
     if ranks:
         job.signal(signal.SIGTERM)
-    else:  # its daemon and keeper are not its descendants
+    else:  # its daemon and singleton launcher are not its descendants
         variable = f"MPIAIO_RUNTIME_DIR={os.environ['MPIAIO_RUNTIME_DIR']}"
         signal_each(processes_with(variable), signal.SIGTERM)
     assert job.finish().check().lines == ["saved after 1 signal"] * 3
@@ -96,20 +96,20 @@ def test_rank_without_a_handler_does_not_cut_a_checkpoint_short(start_job, every
 
 @pytest.mark.parametrize("code", [-signal.SIGTERM, 128 + signal.SIGTERM])
 def test_end_by_sigterm_is_reported_only_once_the_signal_has_had_time_to_spread(code):
-    part = Mock(ending=False)
-    part.launcher.daemon.place.directory = ""
-    Slot(part, 0, 0, Mock()).exited(code)
-    assert not part.report_exit.called
-    _, report = part.launcher.daemon.reactor.call_later.call_args.args
+    local_job = Mock(ending=False)
+    local_job.launcher.daemon.place.directory = ""
+    LocalRank(local_job, 0, 0, Mock()).exited(code)
+    assert not local_job.report_exit.called
+    _, report = local_job.launcher.daemon.reactor.call_later.call_args.args
     report()
-    assert part.report_exit.called
+    assert local_job.report_exit.called
 
 
-def test_witness_need_not_have_run_since_its_signal():
-    witness = Witness(Mock())
-    os.kill(witness.pid, signal.SIGTERM)
-    assert witness.saw_sigterm()
-    witness.close()
+def test_observer_need_not_have_run_since_its_signal():
+    observer = SigtermObserver(Mock())
+    os.kill(observer.pid, signal.SIGTERM)
+    assert observer.saw_sigterm()
+    observer.close()
 
 
 def test_failed_checkpoint_gives_its_status(start_job):
@@ -129,9 +129,9 @@ def test_rank_outlives_a_shell_that_dies_of_the_signal(start, script):
 def test_earlier_signal_to_other_processes_does_not_stand_for_this_one(start_job):
     job = once_ready(start_job(checkpointing(after="pass")), 2)
     family = descendants(job.pid)
-    [witness] = [pid for pid in family if Path(f"/proc/{pid}/comm").read_text() == "sh\n"]
-    os.kill(witness, signal.SIGTERM)
-    wait_until(lambda: state_of(witness) is None)
+    [observer] = [pid for pid in family if Path(f"/proc/{pid}/comm").read_text() == "sh\n"]
+    os.kill(observer, signal.SIGTERM)
+    wait_until(lambda: state_of(observer) is None)
     wait_until(lambda: len(descendants(job.pid)) == len(family), timeout=30)  # it has a successor
     job.signal(signal.SIGTERM)
     assert job.finish().check().lines == ["saved after 1 signal"] * 2

@@ -34,8 +34,8 @@ def test_children_get_what_was_asked_for(start_client, script, tmp_path, ranks):
     script(child, "bin/child.py")
     text = """
         os.environ["A"] = "inherited"
-        first = client.Program(["child.py", "x"], 1, "work", ["bin"], {"A": "given"})
-        second = client.Program([sys.executable, "bin/child.py"], 2)
+        first = client.SpawnCommand(["child.py", "x"], 1, "work", ["bin"], {"A": "given"})
+        second = client.SpawnCommand([sys.executable, "bin/child.py"], 2)
         spawned = run(client.spawn(job, [first, second], b""))
         assert len(set(spawned.cards)) == 3
     """
@@ -50,7 +50,7 @@ def test_children_get_what_was_asked_for(start_client, script, tmp_path, ranks):
 def test_failed_spawn_is_explained_and_the_parent_goes_on(start_client, ranks):
     text = """
         def attempt(*command, timeout=30, **more):
-            program = client.Program(command, 2, **more)
+            program = client.SpawnCommand(command, 2, **more)
             print(error_of(client.spawn(job, [program], b"", timeout)))
 
         attempt("no-such-program")

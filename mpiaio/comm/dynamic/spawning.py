@@ -14,7 +14,7 @@ from mpiaio.objects.info import Info, hints_of
 from mpiaio.runtime import peers, process
 from mpiaio.runtime.address_vector import ParentData, unpack_card
 from mpiaio.runtime.bootstrap import daemon_client
-from mpiaio.runtime.bootstrap.daemon_client import Program, Spawned
+from mpiaio.runtime.bootstrap.daemon_client import SpawnCommand, Spawned
 from mpiaiod import places
 from mpiaiod.launch import hosts
 from mpiaiod.wire import Refusal
@@ -25,7 +25,7 @@ _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 class SpawnRequest(NamedTuple):
     """The root's arguments."""
 
-    programs: list[Program]
+    programs: list[SpawnCommand]
     timeout: float
     elsewhere: bool  # some child may run on another node than the root
 
@@ -53,11 +53,11 @@ def _exports(text: str) -> dict[str, str]:
     return exports
 
 
-def _program(command: Any, args: Any, maxprocs: int, hints: dict[str, str]) -> Program:
+def _program(command: Any, args: Any, maxprocs: int, hints: dict[str, str]) -> SpawnCommand:
     if (ranks := operator.index(maxprocs)) < 0:
         raise errors.MPIError(errors.ERR_ARG, f"maxprocs is {ranks}, which is negative")
     words = [command, *([] if args is None else [args] if _is_text(args) else args)]
-    return Program(
+    return SpawnCommand(
         [_word(word) for word in words],
         ranks,
         directory=_word(hints.get("wdir", "")),

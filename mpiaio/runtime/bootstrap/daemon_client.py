@@ -25,7 +25,7 @@ _PMI_POLL_SECONDS = 0.1
 _tickets = itertools.count()
 
 
-class Program(NamedTuple):
+class SpawnCommand(NamedTuple):
     """One program of a job to spawn. A command that ends in .py is run by this interpreter."""
 
     command: Sequence[str]
@@ -73,9 +73,9 @@ def port_path(job: Job) -> str:
 
 
 async def spawn(
-    job: Job, programs: Sequence[Program], parent: bytes, timeout: float = SPAWN_SECONDS
+    job: Job, programs: Sequence[SpawnCommand], parent_data: bytes, timeout: float = SPAWN_SECONDS
 ) -> Spawned:
-    """Start a job, whose ranks find `parent` in their `Job.parent`. Raises ERR_SPAWN."""
+    """Start a job, whose ranks find `parent_data` in their `Job`. Raises ERR_SPAWN."""
     try:
         own = context.capture()
     except Refusal as refusal:
@@ -93,13 +93,13 @@ async def spawn(
         }
         for program in programs
     ]
-    fields = {"programs": wanted, "context": own, "parent": parent, "timeout": timeout}
+    fields = {"programs": wanted, "context": own, "parent_data": parent_data, "timeout": timeout}
     answer = await ask(job.launcher, errors.ERR_SPAWN, "spawn", **fields)
     return Spawned(answer["job"], answer["secret"], answer["cards"], answer["nodes"])
 
 
 async def release(job: Job) -> None:
-    """Once all its ranks have asked, a spawned job outlives its parent's failure."""
+    """This rank has disconnected. When all have, the job no longer ends if its parent fails."""
     await ask(job.launcher, errors.ERR_OTHER, "release")
 
 

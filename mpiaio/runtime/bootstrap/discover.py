@@ -6,9 +6,9 @@ import stat
 
 from mpiaio import errors
 from mpiaio.runtime.bootstrap import other_launchers
-from mpiaio.runtime.bootstrap.guest import AloneJob
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.bootstrap.launched import LaunchedJob
+from mpiaio.runtime.bootstrap.unmanaged import SingletonJob
 from mpiaiod.context import JOIN_VARIABLE
 from mpiaiod.wire import Refusal
 
@@ -30,20 +30,20 @@ def _join_by_pmi(descriptor: str) -> Job | None:
 
 def _claim() -> Job | None:
     """The variables are taken out of the environment, so that children are worlds of one."""
-    invitation = os.environ.pop(JOIN_VARIABLE, None)
+    join_address = os.environ.pop(JOIN_VARIABLE, None)
     descriptor = os.environ.pop("PMI_FD", None)
     # The daemon passes on no PMI_FD: if there are both, that launcher is the nearer one.
     job = _join_by_pmi(descriptor) if descriptor else None
-    if job is None and invitation is None:
+    if job is None and join_address is None:
         other_launchers.refuse_if_one_of_several()
         return None
     other_launchers.mark_as_claimed()
-    return job or (LaunchedJob.claim(invitation) if invitation else None)
+    return job or (LaunchedJob.claim(join_address) if join_address else None)
 
 
 def discover() -> Job:
     """Claim this process's place in a job."""
     try:
-        return _claim() or AloneJob()
+        return _claim() or SingletonJob()
     except Refusal as refusal:
         raise errors.MPIError(errors.ERR_OTHER, str(refusal)) from None

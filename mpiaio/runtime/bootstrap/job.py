@@ -16,7 +16,7 @@ class Job(ABC):
     appnum: int
     universe_size: int
     local_size: int  # this job's ranks on this node
-    parent: bytes | None  # what the spawning job left for its children
+    parent_data: bytes | None  # how to reach the job that spawned this one, if any did
     launcher_route: str | None  # the local IP address that reached the launcher, if one did
     supervised: bool  # whether something else ends the job when a rank dies
 

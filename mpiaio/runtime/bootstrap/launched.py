@@ -14,7 +14,7 @@ from mpiaiod.wire import Message, Refusal
 
 
 def _die() -> None:
-    """The daemon's lifeline kills the rank's process group, but a wrapper may have left that."""
+    """The daemon is gone. That kills the rank's process group, but a wrapper may have left it."""
     os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -35,13 +35,13 @@ class LaunchedJob(Job):
         self.appnum = welcome["appnum"]
         self.universe_size = welcome["universe_size"]
         self.local_size = self._nodes.count(self._nodes[rank])
-        self.parent = welcome["parent"]
+        self.parent_data = welcome["parent_data"]
         self.launcher_route = welcome["route"]
 
     @classmethod
-    def claim(cls, invitation: str) -> "LaunchedJob | None":
+    def claim(cls, join_address: str) -> "LaunchedJob | None":
         """Take the rank that the daemon named in the environment, unless another process has."""
-        job, rank, path = invitation.split(":", 2)
+        job, rank, path = join_address.split(":", 2)
         try:
             sock, welcome = dial.greet(path, "rank", job=job, rank=int(rank))
         except OSError as error:

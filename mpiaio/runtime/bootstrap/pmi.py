@@ -13,8 +13,8 @@ import msgpack
 
 from mpiaio.engine import background
 from mpiaio.runtime.bootstrap import exits
-from mpiaio.runtime.bootstrap.guest import GuestJob
 from mpiaio.runtime.bootstrap.pmi_client import PmiClient
+from mpiaio.runtime.bootstrap.unmanaged import UnmanagedJob
 from mpiaiod import places
 from mpiaiod.wire import Refusal
 
@@ -39,7 +39,7 @@ def _key_of(name: str) -> str:
     return "mpiaio-" + hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
 
 
-class PmiJob(GuestJob):
+class PmiJob(UnmanagedJob):
     """srun lets the survivors of a failure hang, so the ranks end the job themselves."""
 
     supervised = False
@@ -49,7 +49,7 @@ class PmiJob(GuestJob):
         super().__init__()
         self.rank = rank
         self.size = size
-        self._patience = _join_seconds()
+        self._join_timeout = _join_seconds()
         self._pmi = PmiClient(sock)
         self._finalized = False
         self._published: dict[str, bytes] = {}
@@ -80,10 +80,10 @@ class PmiJob(GuestJob):
 
     def _barrier(self) -> None:
         try:
-            self._pmi.barrier(self._patience)
+            self._pmi.barrier(self._join_timeout)
         except TimeoutError:
             self._give_up(
-                f"some rank has not started MPI within {self._patience:g} s "
+                f"some rank has not started MPI within {self._join_timeout:g} s "
                 "(MPIAIO_JOIN_TIMEOUT sets that limit)"
             )
 
@@ -113,7 +113,10 @@ class PmiJob(GuestJob):
             background.call_later(LAUNCHER_SECONDS, lambda: self._give_up(reason))
 
     def announce_end(self) -> None:
-        """As a name, which needs no barrier: a refused connection does not tell how it ended."""
+        """Publish that this rank has ended well, which a refused connection cannot tell a peer.
+
+        It is a PMI name and not a put, since peers would see a put only after a barrier.
+        """
         with contextlib.suppress(Refusal):  # the launcher is ending the job already
             self._pmi.publish(f"mpiaio-{self.id}-{self.rank}-ended", b"yes")
 

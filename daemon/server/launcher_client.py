@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mpiaiod.link import Link
+from mpiaiod.link import ControlLink
+from mpiaiod.server.local_job import LocalJob
 from mpiaiod.server.name_files import Owner
-from mpiaiod.server.part import Part
 from mpiaiod.wire import NAME_OPS, Message
 
 if TYPE_CHECKING:
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 OUTPUT_WINDOW = 1 << 20
 
 
-class Launcher:
+class LauncherClient:
     """Carries out one launcher's orders."""
 
-    def __init__(self, daemon: Daemon, link: Link, remote: bool) -> None:
+    def __init__(self, daemon: Daemon, link: ControlLink, remote: bool) -> None:
         self.daemon = daemon
         self.link = link
         self.remote = remote
-        self.parts: dict[str, Part] = {}
+        self.local_jobs: dict[str, LocalJob] = {}
         self.wants_output = True
         self._unwritten = 0
         self._name_owners: set[Owner] = set()  # ranks on other nodes
@@ -35,9 +35,9 @@ class Launcher:
             "take_line": self._take_line,
             "question": self._ask_rank,
             "written": lambda message: self._count_output(-message["size"]),
-            "signal": lambda message: self.parts[message["job"]].signal(message["number"]),
-            "end": lambda message: self.parts[message["job"]].end(message["spare"]),
-            "terminate": lambda message: self.parts[message["job"]].terminate(),
+            "signal": lambda message: self.local_jobs[message["job"]].signal(message["number"]),
+            "end": lambda message: self.local_jobs[message["job"]].end(message["spare"]),
+            "terminate": lambda message: self.local_jobs[message["job"]].terminate(),
             "drain": self._drain,
             "drop": self._drop,
             "suspended": self._note_suspension,
@@ -53,13 +53,13 @@ class Launcher:
 
     def report_sigterm(self) -> None:
         """The daemon got one, which counts as if the launcher had."""
-        for part in self.parts.values():
-            part.in_grace = True
+        for local_job in self.local_jobs.values():
+            local_job.in_grace = True
         self.link.send("sigterm")
 
     def closed(self) -> None:
-        while self.parts:
-            self.parts.popitem()[1].close()
+        while self.local_jobs:
+            self.local_jobs.popitem()[1].close()
         for owner in list(self._name_owners):
             self._forget_names(owner)
 
@@ -67,60 +67,66 @@ class Launcher:
         self._unwritten += size
         if self.wants_output != (self._unwritten < OUTPUT_WINDOW):
             self.wants_output = not self.wants_output
-            for part in self.parts.values():
-                for slot in part.slots.values():
-                    slot.process.read_output(self.wants_output)
+            for local_job in self.local_jobs.values():
+                for local_rank in local_job.ranks.values():
+                    local_rank.process.read_output(self.wants_output)
 
     def _start(self, order: Message) -> None:
-        part = Part(self, order)
-        self.parts[part.id] = part
+        local_job = LocalJob(self, order)
+        self.local_jobs[local_job.id] = local_job
         for rank, appnum, cpus in order["ranks"]:
-            part.start(rank, appnum, cpus)
-        pids = [(rank, slot.process.pid) for rank, slot in part.slots.items()]
-        self.daemon.log(f"job {part.id} started {len(pids)} ranks of {part.programs[0]['command']}")
-        self.link.send("started", job=part.id, pids=pids)
+            local_job.start(rank, appnum, cpus)
+        pids = [(rank, local_rank.process.pid) for rank, local_rank in local_job.ranks.items()]
+        self.daemon.log(
+            f"job {local_job.id} started {len(pids)} ranks of {local_job.programs[0]['command']}"
+        )
+        self.link.send("started", job=local_job.id, pids=pids)
 
     def _hand_out_cards(self, message: Message) -> None:
-        for slot in self.parts[message["job"]].slots.values():
-            if slot.member:
-                slot.member.hand_cards(message["cards"])
+        for local_rank in self.local_jobs[message["job"]].ranks.values():
+            if local_rank.client:
+                local_rank.client.hand_cards(message["cards"])
 
     def _feed(self, request: Message) -> None:
-        part = self.parts.get(request["job"])
-        if part and part.input_pipe and request["data"]:
-            part.input_pipe.feed(request["data"], lambda size: self.link.reply(request, size=size))
+        local_job = self.local_jobs.get(request["job"])
+        if local_job and local_job.input_pipe and request["data"]:
+            local_job.input_pipe.feed(
+                request["data"], lambda size: self.link.reply(request, size=size)
+            )
             return
-        if part and part.input_pipe:
-            part.input_pipe.end()
+        if local_job and local_job.input_pipe:
+            local_job.input_pipe.end()
         self.link.reply(request)
 
     def _drain(self, request: Message) -> None:
-        part = self.parts.get(request["job"])
-        if part and (slot := part.slots.get(request["rank"])):
-            slot.process.drain()
+        local_job = self.local_jobs.get(request["job"])
+        if local_job and (local_rank := local_job.ranks.get(request["rank"])):
+            local_rank.process.drain()
         self.link.reply(request)
 
     def _take_line(self, request: Message) -> None:
-        part = self.parts.get(request["job"])
-        if part and part.input_pipe:
-            part.input_pipe.take_line(lambda line: self.link.reply(request, line=line))
+        local_job = self.local_jobs.get(request["job"])
+        if local_job and local_job.input_pipe:
+            local_job.input_pipe.take_line(lambda line: self.link.reply(request, line=line))
         else:
             self.link.reply(request)
 
     def _ask_rank(self, request: Message) -> None:
-        part = self.parts.get(request["job"])
-        slot = part.slots.get(request["rank"]) if part else None
-        if slot and slot.member:
-            self.link.forward({"op": request["question"], "id": request["id"]}, slot.member.link)
+        local_job = self.local_jobs.get(request["job"])
+        local_rank = local_job.ranks.get(request["rank"]) if local_job else None
+        if local_rank and local_rank.client:
+            self.link.forward(
+                {"op": request["question"], "id": request["id"]}, local_rank.client.link
+            )
         else:
             self.link.reply(request)
 
     def _drop(self, message: Message) -> None:
-        self.parts.pop(message["job"]).close()
+        self.local_jobs.pop(message["job"]).close()
         self.link.reply(message)
 
     def _note_suspension(self, message: Message) -> None:
-        self.link.patient = message["suspended"]
+        self.link.peer_suspended = message["suspended"]
         self.link.reply(message)
 
     def _serve_names(self, request: Message) -> None:

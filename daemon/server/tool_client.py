@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mpiaiod.link import Link
+from mpiaiod.link import ControlLink
 from mpiaiod.server.inspection import inspect
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaiod.server.daemon import Daemon
 
-LAUNCHER_PATIENCE = 1.0  # a launcher may be suspended
+LAUNCHER_TIMEOUT = 1.0  # a launcher may be suspended
 
 
-class Tool:
+class ToolClient:
     """One connection of the command."""
 
-    def __init__(self, daemon: Daemon, link: Link) -> None:
+    def __init__(self, daemon: Daemon, link: ControlLink) -> None:
         self._daemon = daemon
         self._link = link
         link.handlers = {
@@ -31,16 +31,20 @@ class Tool:
 
     def _list_jobs(self, request: Message) -> None:
         """A job can be in the answer several times, each with some of its ranks."""
-        jobs = [guest.describe() for guest in self._daemon.guests]
+        jobs = [client.describe() for client in self._daemon.unmanaged]
         silent = set(self._daemon.launchers)
 
         def finish() -> None:
             timer.cancel()
-            jobs.extend(part.describe() for launcher in silent for part in launcher.parts.values())
+            jobs.extend(
+                local_job.describe()
+                for launcher in silent
+                for local_job in launcher.local_jobs.values()
+            )
             self._link.reply(request, jobs=jobs)
             silent.clear()
 
-        timer = self._daemon.reactor.call_later(LAUNCHER_PATIENCE if silent else 0, finish)
+        timer = self._daemon.reactor.call_later(LAUNCHER_TIMEOUT if silent else 0, finish)
         for launcher in list(silent):
 
             def described(answer: Message, launcher: object = launcher) -> None:
@@ -57,9 +61,9 @@ class Tool:
         self._daemon.log(f"job {job} is to be killed")
         for launcher in self._daemon.launchers:
             launcher.link.send("kill", job=job)
-            if part := launcher.parts.get(job):
-                part.end()
-        for guest in self._daemon.guests:
-            if guest.owner[0] == job:
-                guest.end()
+            if local_job := launcher.local_jobs.get(job):
+                local_job.end()
+        for client in self._daemon.unmanaged:
+            if client.owner[0] == job:
+                client.end()
         self._link.reply(request)

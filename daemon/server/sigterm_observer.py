@@ -13,12 +13,16 @@ from mpiaiod.reactor import Reactor
 
 # How long a sender may take to signal all the processes of a job, one after another.
 SPREAD_SECONDS = 0.1
-# A SIGTERM that reached the witness longer ago than this is not the one that the launch has had.
+# A SIGTERM that reached the observer longer ago than this is not the one that the launch has had.
 MEMORY_SECONDS = 2.0
 
 
-class Witness:
-    """An idle child of the daemon that, like a rank, leads its own group. Nobody aims at it."""
+class SigtermObserver:
+    """An idle child of the daemon that, like a rank, leads its own process group.
+
+    Nobody signals it by its name or number. So if it gets a SIGTERM, the sender is signalling every
+    process of the job, and the ranks have had one too.
+    """
 
     def __init__(self, reactor: Reactor) -> None:
         self.pid: int | None = None
@@ -40,7 +44,7 @@ class Witness:
     def exited(self, code: int) -> None:
         self.pid = None
         self._saw_sigterm = code == -signal.SIGTERM
-        if code < 0:  # else the shell does not work, and neither would the next
+        if code < 0:  # an ordinary exit means that the shell is broken: do not start it again
             self._reactor.call_later(MEMORY_SECONDS, self._start)
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from mpiaiod.launch.diagnosis import Diagnosis
-from mpiaiod.launch.job import Failure, Job
+from mpiaiod.launch.job import Job, JobFailure
 from mpiaiod.launch.node import HomeNode, Node
 from mpiaiod.launch.nodes import Nodes
 from mpiaiod.launch.orders import orders_for
@@ -20,11 +20,11 @@ from mpiaiod.reactor import Reactor, Timer
 from mpiaiod.states import name_ranks
 from mpiaiod.wire import Message
 
-LAST_WAIT_SECONDS = 1.5  # for daemons, once the user has lost patience
+LAST_WAIT_SECONDS = 1.5  # for the daemons to answer, once every job is being ended
 
 
-class Session:
-    """Runs until all its jobs are over."""
+class Launcher:
+    """Decides what concerns whole jobs: their start, their end, and the exit status."""
 
     def __init__(self, reactor: Reactor, home: HomeNode, settings: Settings) -> None:
         self.reactor = reactor
@@ -34,15 +34,15 @@ class Session:
         self.diagnosis = Diagnosis(self)
         self.nodes = Nodes(self, home)
         self.jobs: dict[str, Job] = {}
-        self.input: StandardInput | None = None  # a keeper has none
-        self.serves_guest = False  # a process that we did not start may ask us to spawn
-        self.on_guest_finalized: Callable[[str], object] = lambda job: None
+        self.input: StandardInput | None = None  # a singleton launcher has none
+        self.serves_unmanaged = False  # a process that we did not start may ask us to spawn
+        self.on_unmanaged_finalized: Callable[[str], object] = lambda job: None
         self.on_job_over: Callable[[], object] = lambda: None
         self._status: int | None = None
         self._unacknowledged: dict[str, tuple[str, int]] = {}  # failed jobs' parents and statuses
         self._interrupted = False
         self._grace: Timer | None = None  # from a SIGTERM on: when the ranks are killed
-        self._failure_in_grace: Failure | None = None
+        self._failure_in_grace: JobFailure | None = None
 
     @property
     def signalled(self) -> bool:
@@ -71,19 +71,19 @@ class Session:
         signal.signal(signal.SIGTERM, signal.SIG_IGN if self._grace else signal.SIG_DFL)
         self.conclude()
         self.diagnosis.finish()
-        if not self.terminal.close(self._patience_with_reader()):
+        if not self.terminal.close(self._output_timeout()):
             self._set_status(128 + signal.SIGTERM)
         return self._status or 0  # only now, since the last write can still fail
 
-    def _patience_with_reader(self) -> float | None:
-        """Further SIGTERMs are ignored, so the grace time must bound this wait too."""
+    def _output_timeout(self) -> float | None:
+        """How long to wait for a slow reader. After a SIGTERM, only the grace time can end that."""
         if self._grace is None:
             return None
         left = max(self._grace.due - time.monotonic(), 0)
         return min(left + LAST_WAIT_SECONDS, threading.TIMEOUT_MAX)
 
     def conclude(self) -> int:
-        """The status so far. Says what it comes from, if that has not been said."""
+        """Return the status so far, and print its cause if that has not been printed."""
         if self._status is None and self._failure_in_grace:
             self._status = self._failure_in_grace.status
             self.terminal.say(self._failure_in_grace.text)
@@ -115,12 +115,12 @@ class Session:
             source.start()
 
     def job_over(self, job: Job) -> None:
-        """Its verdict comes after its output."""
+        """Every rank has gone and its output has been passed on, so now report any failure."""
         del self.jobs[job.id]
         explained = job.on_over()
         if job.failure and job.parent is None:
             self._set_status(job.failure.status)
-        if job.failure and job.failure.text:  # else it was ended for another's sake
+        if job.failure and job.failure.text:  # no text: another job's failure ended it
             if not explained:
                 self.terminal.say(job.failure.text)
             if job.parent is not None and not job.acknowledged:
@@ -129,7 +129,7 @@ class Session:
         self._stop_if_done()
 
     def acknowledge(self, parent: str, child: str) -> None:
-        """A program that was told of its child's end has dealt with it, or will fail itself."""
+        """The parent was told of the child's failure, which then no longer sets the status."""
         if (job := self.jobs.get(child)) and job.parent == parent:
             job.acknowledged = True
         elif child in self._unacknowledged and self._unacknowledged[child][0] == parent:
@@ -138,21 +138,21 @@ class Session:
     def end_children_of(self, parent: str) -> None:
         for job in list(self.jobs.values()):
             if job.parent == parent and job.is_connected():
-                job.fail(Failure(1, ""))
+                job.fail(JobFailure(1, ""))
 
-    def guest_ended(self, job: str, failed: bool) -> None:
-        self.serves_guest = False
+    def unmanaged_ended(self, job: str, failed: bool) -> None:
+        self.serves_unmanaged = False
         if failed and not self._grace:
             self.end_children_of(job)
         self._stop_if_done()
 
     def node_lost(self, node: Node, text: str) -> None:
         if node is self.nodes.home:
-            self.serves_guest = False
+            self.serves_unmanaged = False
         for job in list(self.jobs.values()):
             job.node_lost(node, text)
             for rank in job.ranks:
-                if rank.node is node:  # its names are kept here too
+                if rank.node is node:  # the launcher's node has a copy of the rank's names
                     self.nodes.home.link.send("left", job=job.id, rank=rank.number)
         self._stop_if_done()
 
@@ -165,9 +165,9 @@ class Session:
             if job.started:
                 job.tell_daemons("terminate")
             else:
-                job.fail(Failure(128 + signal.SIGTERM, "the job got SIGTERM before it started"))
+                job.fail(JobFailure(128 + signal.SIGTERM, "the job got SIGTERM before it started"))
 
-    def note_failure_in_grace(self, failure: Failure) -> None:
+    def note_failure_in_grace(self, failure: JobFailure) -> None:
         if self._grace:
             self._failure_in_grace = self._failure_in_grace or failure
 
@@ -182,7 +182,7 @@ class Session:
             self._status = status
 
     def _stop_if_done(self) -> None:
-        if not self.jobs and not self.serves_guest:
+        if not self.jobs and not self.serves_unmanaged:
             self.reactor.stop()
 
     def _note_line(self) -> None:
@@ -194,9 +194,9 @@ class Session:
             job.tell_daemons("signal", number=number)
 
     def _end_all(self) -> None:
-        self.serves_guest = False
+        self.serves_unmanaged = False
         for job in list(self.jobs.values()):
-            job.fail(Failure(1, ""))
+            job.fail(JobFailure(1, ""))
         self.reactor.call_later(LAST_WAIT_SECONDS, self.reactor.stop)
         self._stop_if_done()
 
@@ -213,7 +213,7 @@ class Session:
         self._signal_all(signal.SIGINT)
         for job in list(self.jobs.values()):
             if not job.started:
-                job.fail(Failure(128 + signal.SIGINT, "interrupted"))
+                job.fail(JobFailure(128 + signal.SIGINT, "interrupted"))
 
     def _end_grace(self) -> None:
         late = [
@@ -225,7 +225,7 @@ class Session:
             self._signal_all(signal.SIGKILL)
             cause = f"still running {self.settings.grace:g} s after SIGTERM (see --grace)"
             self.give_up(128 + signal.SIGTERM, f"killed {' and '.join(late)}: {cause}")
-        elif self.serves_guest:  # it has outlived the signal, and may spawn again
+        elif self.serves_unmanaged:  # the parent has survived the signal, and may spawn again
             self._grace = None
 
     def _end_on(self, number: int) -> None:

@@ -8,86 +8,89 @@ import signal
 from typing import TYPE_CHECKING
 
 from mpiaiod import places
-from mpiaiod.context import JOIN_VARIABLE, Context
+from mpiaiod.context import JOIN_VARIABLE, ExecContext
 from mpiaiod.server.input_pipe import InputPipe
 from mpiaiod.server.process import NOT_RUNNABLE, Process
-from mpiaiod.server.witness import SPREAD_SECONDS
+from mpiaiod.server.sigterm_observer import SPREAD_SECONDS
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
-    from mpiaiod.server.launcher import Launcher
-    from mpiaiod.server.member import Member
+    from mpiaiod.server.launcher_client import LauncherClient
+    from mpiaiod.server.rank_client import RankClient
 
-# Ranks that fail together get the time to say so, and handlers of SIGTERM get theirs.
+# When a job is ended, SIGTERM waits so that ranks which fail together can print their errors, and
+# SIGKILL waits so that handlers of SIGTERM can run.
 TERMINATE_AFTER = 0.25
 KILL_AFTER = 1.0
 _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)  # the second by a handler or a shell
 
 
-class Slot:
+class LocalRank:
     """A rank: the process that was started for it, and the one that claimed it.
 
     They differ when the program is a wrapper, such as a shell script.
     """
 
-    def __init__(self, part: Part, rank: int, appnum: int, process: Process) -> None:
-        self.part = part
+    def __init__(self, local_job: LocalJob, rank: int, appnum: int, process: Process) -> None:
+        self.local_job = local_job
         self.rank = rank
         self.appnum = appnum
         self.process = process
-        self.member: Member | None = None
-        self.prefix = os.path.join(part.launcher.daemon.place.directory, f"{part.id}-{rank}-")
+        self.client: RankClient | None = None
+        self.prefix = os.path.join(
+            local_job.launcher.daemon.place.directory, f"{local_job.id}-{rank}-"
+        )
         self._wrapper_code: int | None = None  # of a wrapper whose MPI process is still running
 
     def signal(self, number: int) -> None:
         self.process.signal(number)
-        if self.member and not self.member.link.closed:
+        if self.client and not self.client.link.closed:
             with contextlib.suppress(OSError):
-                if not self.process.running or os.getpgid(self.member.pid) != self.process.pid:
-                    os.kill(self.member.pid, number)
+                if not self.process.running or os.getpgid(self.client.pid) != self.process.pid:
+                    os.kill(self.client.pid, number)
 
     def exited(self, code: int) -> None:
-        """Report the end, after everything that the rank said before it."""
-        complaint = self.process.reaped()
-        if code in _ENDED_BY_SIGTERM and not self.part.ending:
+        """Report the exit to the launcher, after the messages and output that came before it."""
+        exec_error = self.process.reaped()
+        if code in _ENDED_BY_SIGTERM and not self.local_job.ending:
             # If the whole job is being signalled, the launcher must learn that first. It would
             # take this for a failure, and end the other ranks before they have written anything.
-            reactor = self.part.launcher.daemon.reactor
-            reactor.call_later(SPREAD_SECONDS, lambda: self._report_exit(code, complaint))
+            reactor = self.local_job.launcher.daemon.reactor
+            reactor.call_later(SPREAD_SECONDS, lambda: self._report_exit(code, exec_error))
         else:
-            self._report_exit(code, complaint)
+            self._report_exit(code, exec_error)
 
-    def member_left(self) -> None:
-        assert self.member
-        self.member.closed()
+    def client_left(self) -> None:
+        assert self.client
+        self.client.closed()
         if self._wrapper_code is not None:
             self.process.drain()
-            self.part.report_exit(self.rank, self._wrapper_code, None)
+            self.local_job.report_exit(self.rank, self._wrapper_code, None)
 
-    def _report_exit(self, code: int, complaint: str | None) -> None:
-        while self.member and self.member.link.receive():
+    def _report_exit(self, code: int, exec_error: str | None) -> None:
+        while self.client and self.client.link.receive():
             pass
-        member = self.member
+        client = self.client
         if (
-            self.part.in_grace
-            and member
-            and member.pid != self.process.pid
-            and not member.link.closed
+            self.local_job.in_grace
+            and client
+            and client.pid != self.process.pid
+            and not client.link.closed
         ):
             self._wrapper_code = code  # a shell dies of SIGTERM at once, but its child may not
         else:
-            self.part.report_exit(self.rank, code, complaint)
+            self.local_job.report_exit(self.rank, code, exec_error)
 
 
-class Part:
+class LocalJob:
     """Does what the launcher orders, and reports what becomes of each rank."""
 
-    def __init__(self, launcher: Launcher, order: Message) -> None:
+    def __init__(self, launcher: LauncherClient, order: Message) -> None:
         self.launcher = launcher
         self.facts: Message = order["facts"]  # what each rank is told when it joins
         self.id: str = self.facts["job"]
         self.programs: list[Message] = order["programs"]
-        self.slots: dict[int, Slot] = {}
+        self.ranks: dict[int, LocalRank] = {}
         self.in_grace = False  # the launch has had a SIGTERM
         self.ending = False
         self.input_pipe: InputPipe | None = None
@@ -96,7 +99,7 @@ class Part:
     def start(self, rank: int, appnum: int, cpus: list[int] | None) -> None:
         daemon = self.launcher.daemon
         program = self.programs[appnum]
-        context: Context = program["context"].copy()
+        context: ExecContext = program["context"].copy()
         context["cpus"] = cpus or context["cpus"]
         context["environment"] = context["environment"] | {
             JOIN_VARIABLE: f"{self.id}:{rank}:{daemon.place.socket}",
@@ -115,7 +118,7 @@ class Part:
         except OSError as error:
             self.report_exit(rank, NOT_RUNNABLE, error.strerror)
             return
-        self.slots[rank] = daemon.children[process.pid] = Slot(self, rank, appnum, process)
+        self.ranks[rank] = daemon.children[process.pid] = LocalRank(self, rank, appnum, process)
         process.read_output(self.launcher.wants_output)
 
     def _input_for(self, rank: int) -> int | None:
@@ -126,21 +129,21 @@ class Part:
         self.input_pipe = InputPipe(self.launcher.daemon.reactor)
         return self.input_pipe.reader
 
-    def report_exit(self, rank: int, code: int, complaint: str | None) -> None:
+    def report_exit(self, rank: int, code: int, exec_error: str | None) -> None:
         self.launcher.daemon.log(f"rank {rank} of job {self.id} ended with status {code}")
-        self.launcher.link.send("exited", job=self.id, rank=rank, code=code, complaint=complaint)
+        self.launcher.link.send("exited", job=self.id, rank=rank, code=code, exec_error=exec_error)
 
     def signal(self, number: int, spare: int | None = None) -> None:
-        for slot in self.slots.values():
-            if slot.rank != spare:
-                slot.signal(number)
+        for local_rank in self.ranks.values():
+            if local_rank.rank != spare:
+                local_rank.signal(number)
 
     def terminate(self) -> None:
         """Pass on the launch's SIGTERM, unless its sender reaches the ranks itself."""
         daemon = self.launcher.daemon
 
         def pass_on() -> None:
-            if not daemon.witness.saw_sigterm():
+            if not daemon.sigterm_observer.saw_sigterm():
                 self.signal(signal.SIGTERM)
 
         self.in_grace = True
@@ -156,14 +159,14 @@ class Part:
     def close(self) -> None:
         """Leave nothing behind."""
         self.signal(signal.SIGKILL)
-        slots, self.slots = self.slots, {}
-        for slot in slots.values():
-            if slot.process.running:
-                del self.launcher.daemon.children[slot.process.pid]
-            slot.process.drain()
-            slot.process.close()
-            if slot.member:
-                slot.member.link.close("its job ended")
+        ranks, self.ranks = self.ranks, {}
+        for local_rank in ranks.values():
+            if local_rank.process.running:
+                del self.launcher.daemon.children[local_rank.process.pid]
+            local_rank.process.drain()
+            local_rank.process.close()
+            if local_rank.client:
+                local_rank.client.link.close("its job ended")
         if self.input_pipe:
             self.input_pipe.close()
             self.input_pipe = None
@@ -174,12 +177,12 @@ class Part:
         """For a listing, when the launcher does not give its fuller one."""
         ranks = [
             {
-                "rank": slot.rank,
+                "rank": local_rank.rank,
                 "host": places.host_name(),
-                "pid": slot.process.pid,
-                "state": "running" if slot.process.running else "exited",
+                "pid": local_rank.process.pid,
+                "state": "running" if local_rank.process.running else "exited",
             }
-            for slot in self.slots.values()
+            for local_rank in self.ranks.values()
         ]
         return {
             "job": self.id,

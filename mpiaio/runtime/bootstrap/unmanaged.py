@@ -1,4 +1,4 @@
-"""Jobs that no daemon started. Their processes turn to one only when they need it."""
+"""Unmanaged jobs, which no daemon started. They start one only to spawn, listen or use names."""
 
 import os
 import socket
@@ -14,7 +14,7 @@ from mpiaiod import dial, places
 from mpiaiod.places import Place
 
 
-class GuestJob(Job):
+class UnmanagedJob(Job):
     """Its ranks on one node share a daemon, which is started on demand, and again if it is lost."""
 
     children_outlive_it = True  # else whatever started this process kills them when it ends
@@ -22,12 +22,12 @@ class GuestJob(Job):
     def __init__(self) -> None:
         self.appnum = 0
         self.universe_size = len(os.sched_getaffinity(0))
-        self.parent = None
+        self.parent_data = None
         self.launcher_route = None
         self._dialing = threading.RLock()
         self._link: DaemonLink | None = None
         self._link_with_launcher: DaemonLink | None = None
-        self._keeper: socket.socket | None = None  # which tells the status of spawned jobs
+        self._status_socket: socket.socket | None = None  # to the singleton launcher
         self._path: str | None = None
 
     def daemon(self) -> DaemonLink:
@@ -36,7 +36,7 @@ class GuestJob(Job):
                 self._place = Place.of_job(self.id)
                 sock, welcome = dial.dial(
                     self._place,
-                    "guest",
+                    "unmanaged",
                     job=self.id,
                     rank=self.rank,
                     size=self.size,
@@ -50,24 +50,25 @@ class GuestJob(Job):
         with self._dialing:
             link = self.daemon()
             if link is not self._link_with_launcher:
-                self._start_keeper()
+                self._start_launcher()
                 self._link_with_launcher = link
             return link
 
-    def _start_keeper(self) -> None:
-        # Connected from here, the keeper is known to the daemon before it has started.
-        sock, _ = dial.dial(self._place, "keeper")
-        self._close_keeper()
-        self._keeper, theirs = socket.socketpair()
+    def _start_launcher(self) -> None:
+        # This process makes the launcher's connection for it. So the daemon knows the launcher
+        # before it has started, and a spawn request can follow at once.
+        sock, _ = dial.dial(self._place, "singleton_launcher")
+        self._close_status_socket()
+        self._status_socket, theirs = socket.socketpair()
         with sock, theirs:
-            command = [*dial.python_running("mpiaiod.launch.keeper"), self._place.directory]
+            command = [*dial.python_running("mpiaiod.launch.singleton"), self._place.directory]
             command += [] if self.children_outlive_it else ["--wait-for-all"]
             dial.detach(command, [sock.fileno(), theirs.fileno()], keep_output=True)
 
-    def _close_keeper(self) -> None:
-        if self._keeper:
-            self._keeper.close()
-            self._keeper = None
+    def _close_status_socket(self) -> None:
+        if self._status_socket:
+            self._status_socket.close()
+            self._status_socket = None
 
     def socket_path(self) -> str:
         with self._dialing:
@@ -84,11 +85,11 @@ class GuestJob(Job):
             self._link.send("acknowledged", child=job)
 
     def finalize(self, at_exit: bool) -> None:
-        if self._keeper:
+        if self._status_socket:
             from mpiaio.runtime.exit_status import take_status_from
 
-            take_status_from(self._keeper.detach())
-            self._keeper = None
+            take_status_from(self._status_socket.detach())
+            self._status_socket = None
         if self._link:
             self._link.send("goodbye")
             places.remove_starting_with(self._link.prefix)
@@ -96,13 +97,13 @@ class GuestJob(Job):
                 self._place.sweep()
 
     def disown(self) -> None:
-        self._close_keeper()
+        self._close_status_socket()
         if self._link:
             self._link.disown()
 
 
-class AloneJob(GuestJob):
-    """A world of one."""
+class SingletonJob(UnmanagedJob):
+    """A process that no launcher started: a world of one."""
 
     supervised = True
 

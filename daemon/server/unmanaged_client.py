@@ -1,4 +1,4 @@
-"""A process that the daemon did not start: one that runs alone, or under another launcher."""
+"""An unmanaged process: one that no daemon started, but a shell or another MPI's launcher."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import struct
 from typing import TYPE_CHECKING
 
 from mpiaiod import places
-from mpiaiod.link import Link
-from mpiaiod.server.member import Member
-from mpiaiod.server.part import KILL_AFTER
+from mpiaiod.link import ControlLink
+from mpiaiod.server.local_job import KILL_AFTER
+from mpiaiod.server.rank_client import RankClient
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _open_pidfd(pid: int) -> int | None:
 
 
 def _wait_status(pid: int, pidfd: int) -> int:
-    """That of someone else's child, which has ended. 0 if the kernel no longer tells."""
+    """The status of an ended process that is not our child. 0 if the kernel no longer has it."""
     with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as zombie:
         return int(zombie.read().split()[-1])
     with contextlib.suppress(OSError):
@@ -48,12 +48,12 @@ def _wait_status(pid: int, pidfd: int) -> int:
     return 0
 
 
-class Guest(Member):
-    """Gets a launcher, which it starts itself, when it first spawns."""
+class UnmanagedClient(RankClient):
+    """It has no launcher until it first spawns, and then starts a singleton launcher."""
 
-    def __init__(self, daemon: Daemon, link: Link, pid: int, hello: Message) -> None:
+    def __init__(self, daemon: Daemon, link: ControlLink, pid: int, hello: Message) -> None:
         owner = (str(hello["job"]), int(hello["rank"]))
-        prefix = os.path.join(daemon.place.directory, places.guest_prefix(pid))
+        prefix = os.path.join(daemon.place.directory, places.unmanaged_prefix(pid))
         self._size = int(hello["size"])
         self._command = [str(word) for word in hello["command"]]
         super().__init__(daemon, link, pid, owner, prefix, None)
@@ -94,12 +94,12 @@ class Guest(Member):
         self.daemon.reactor.on_readable(pidfd, exited)
 
     def _report_end(self, status: int) -> None:
-        self.tell_launcher("guest_ended", failed=bool(status) or not self._said_goodbye)
+        self.tell_launcher("unmanaged_ended", failed=bool(status) or not self._said_goodbye)
 
     def _note_goodbye(self, message: Message) -> None:
         self.daemon.names.forget(self.owner)
         self._said_goodbye = not self._failed
-        self.tell_launcher("guest_finalized")
+        self.tell_launcher("unmanaged_finalized")
 
     def _note_failure(self, message: Message) -> None:
         self._failed = True

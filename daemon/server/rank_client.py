@@ -5,32 +5,32 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mpiaiod import places
-from mpiaiod.link import Handler, Link
+from mpiaiod.link import ControlLink, Handler
 from mpiaiod.server.name_files import Owner
 from mpiaiod.wire import NAME_OPS, Message, Refusal
 
 if TYPE_CHECKING:
     from mpiaiod.server.daemon import Daemon
-    from mpiaiod.server.launcher import Launcher
+    from mpiaiod.server.launcher_client import LauncherClient
 
-# What the launcher decides. It gets these with the sender's job and rank added.
+# The ops that the launcher handles. They are forwarded with the sender's job and rank added.
 FOR_LAUNCHER = (
     *("confirm", "failed", "abort", "spawn", "release", "acknowledged"),
     *("recorded", "debugger"),
 )
 
 
-class Member:
+class RankClient:
     """An MPI process. Its names, and its sockets, whose paths begin with `prefix`, die with it."""
 
     def __init__(
         self,
         daemon: Daemon,
-        link: Link,
+        link: ControlLink,
         pid: int,
         owner: Owner,
         prefix: str,
-        launcher: Launcher | None,
+        launcher: LauncherClient | None,
     ) -> None:
         self.daemon = daemon
         self.link = link
