@@ -28,6 +28,7 @@ cdef class Operation:
     cdef void reserve_buffer(self) noexcept
     cpdef release_buffer(self)
     cdef int report_to(self, Operation parent) except -1
+    cdef int stop_reporting_to(self, Operation parent) except -1
     cdef void leave_unattended(self) noexcept
     cdef void land(self) noexcept
     cdef int mark_done(self) except -1

@@ -64,6 +64,14 @@ cdef class Operation:
             self.notify(parent._resume)
         return 0
 
+    cdef int stop_reporting_to(self, Operation parent) except -1:
+        """Undo one call of `report_to`, unless `parent` has been resumed already."""
+        if self.parent is parent:
+            self.parent = None
+        elif self.callbacks:
+            self.forget(parent._resume)
+        return 0
+
     def _resume(self, Operation child):
         self.resume(child)
 
