@@ -39,3 +39,4 @@ nav:
       - design/connections.md
       - design/daemon.md
       - design/handles.md
+      - design/requests.md

@@ -17,8 +17,7 @@ from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.persistent import Prequest, prequest_of
 from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status, fill_status
-from mpiaio.requests.ticket import receive_blocking
+from mpiaio.requests.status import Status, fill_status, receive_blocking
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer, BufSpec

@@ -14,8 +14,7 @@ from mpiaio.engine.channel import NULL_CHANNEL, Channel
 from mpiaio.engine.operation import Operation
 from mpiaio.objects.handle import Handle
 from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status, fill_status
-from mpiaio.requests.ticket import receive_blocking
+from mpiaio.requests.status import Status, fill_status, receive_blocking
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import BufSpec

@@ -9,7 +9,7 @@ from mpiaio.engine.channel import SYNCHRONOUS, Channel
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.services import Service
-from mpiaio.requests.gate import Gate
+from mpiaio.requests.wait_set import WaitSet
 
 _FINALIZING_TAG = NOTICE_TAG + 100  # a rank receives with this tag only once it is finalizing
 
@@ -55,7 +55,7 @@ class LastSends:
             if peer not in finalizing:
                 control = Channel(CONTROL_CONTEXT, 0, [peer])
                 finalizing[peer] = control.send(b"", 0, _FINALIZING_TAG, SYNCHRONOUS)
-            Gate([send, finalizing[peer]], 1).wait()
+            WaitSet([send, finalizing[peer]], needs_all=False).wait()
             send.cancel()
             progress.wait(send)
             if send.cancelled or (send.error is not None and not peer.died):

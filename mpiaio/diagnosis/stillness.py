@@ -15,8 +15,8 @@ from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.outbox import Send
 from mpiaio.requests import idleness
-from mpiaio.requests.gate import Gate
 from mpiaio.requests.persistent import Partitioned
+from mpiaio.requests.wait_set import WaitSet
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaiod import deadlock
@@ -38,7 +38,7 @@ def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
     """The pending operations that a wait comes down to."""
     if operation.done:
         return []
-    if isinstance(operation, Gate):
+    if isinstance(operation, WaitSet):
         members = operation.operations
     elif isinstance(operation, Exchange):
         members = [operation.receive, operation.send]
@@ -64,7 +64,7 @@ def _is_stuck(waited: Operation[Any]) -> bool:
     """It is asked each second, also of a busy wait for millions of requests: cheap tests first."""
     if waited.done or not _is_asleep(waited):
         return False
-    members = waited.operations if isinstance(waited, Gate) else [waited]
+    members = waited.operations if isinstance(waited, WaitSet) else [waited]
     pending = [member for member in members if not member.done]
     others = [member for member in pending if type(member) not in _MESSAGES]
     parts = [part for member in others for part in parts_of(member)]

@@ -21,7 +21,7 @@ from mpiaio.profiling.buffers import region_among
 from mpiaio.profiling.message_hooks import MessageHook
 from mpiaio.profiling.wrappers import Call, Implementation
 from mpiaio.requests.request import Request
-from mpiaio.requests.ticket import Ticket
+from mpiaio.requests.state import RequestState
 from mpiaio.runtime import process
 
 MOST_PROBLEMS = 20
@@ -34,7 +34,7 @@ class _RequestRecord:
     def __init__(self, call: Call) -> None:
         self.origin = f"the {call.name} at {call.site}"
         self.window = call.args[0] if call.owner == "Win" else None
-        self.ticket: Ticket | None = None
+        self.state: RequestState | None = None
         self.operation: Operation[Any] | None = None
         self.sends: list[Operation[Any]] = []
         self.sources: list[tuple[Region, int]] = []  # each with its checksum
@@ -43,12 +43,12 @@ class _RequestRecord:
     @property
     def has_ended(self) -> bool:
         """Whether the program knows that it is complete, or has given it up."""
-        ticket, operation = self.ticket, self.operation
-        if ticket is None or operation is None:
+        state, operation = self.state, self.operation
+        if state is None or operation is None:
             return False
-        if not ticket.active or ticket.retracted or ticket.operation is not operation:
+        if not state.active or state.withdrawn or state.operation is not operation:
             return True
-        return operation.done and ticket.waiters is not None  # it is awaited as a future
+        return operation.done and state.callbacks is not None  # it is awaited as a future
 
     def modification(self) -> errors.MPIError | None:
         if all(checksum(region) == before for region, before in self.sources):
@@ -63,13 +63,13 @@ class _RequestRecord:
         A request that is used as a future ends in no call that could raise, so the error must be
         the operation's own.
         """
-        ticket, operation = self.ticket, self.operation
-        if ticket is None or operation is None or not operation.done or operation.error is not None:
+        state, operation = self.state, self.operation
+        if state is None or operation is None or not operation.done or operation.error is not None:
             return
         if (error := self.modification()) is not None:
             self.operation = Operation()  # a new one: sends that complete at once share theirs
             self.operation.fail(error)
-            ticket.begin(self.operation)
+            state.begin(self.operation)
 
 
 class Strict(MessageHook):
@@ -88,7 +88,7 @@ class Strict(MessageHook):
 
     def _forget(self) -> None:
         self._open_calls: dict[Call, list[_RequestRecord]] = {}
-        self._records: dict[Ticket, _RequestRecord] = {}
+        self._records: dict[RequestState, _RequestRecord] = {}
         self._targets: ExtentIndex[_RequestRecord] = ExtentIndex()
         self._scan_at = 64
         self._sends = LastSends()
@@ -110,7 +110,7 @@ class Strict(MessageHook):
             ) from error.__cause__
         finally:
             for record in self._open_calls.pop(call, ()):
-                if record.ticket is None:
+                if record.state is None:
                     self._release(record)
 
     def _note_arguments(self, call: Call) -> None:
@@ -189,16 +189,16 @@ class Strict(MessageHook):
     ) -> None:
         by_operation = {record.operation: record for record in begun}
         for request in requests:
-            ticket = request._state
+            state = request._state
             if call.name == "Startall":
-                record = by_operation.get(ticket.operation) or _RequestRecord(call)
+                record = by_operation.get(state.operation) or _RequestRecord(call)
             else:
                 record = begun[0] if begun else _RequestRecord(call)
-            record.ticket, record.operation = ticket, ticket.operation
+            record.state, record.operation = state, state.operation
             with self._lock:
-                if earlier := self._records.get(ticket):
+                if earlier := self._records.get(state):
                     self._release(earlier)
-                self._records[ticket] = record
+                self._records[state] = record
                 if len(self._records) >= self._scan_at:
                     self._release_ended()
             if record.operation is not None and not record.operation.done:
@@ -270,9 +270,9 @@ class Strict(MessageHook):
             record.sources = []
             while record.targets:
                 self._targets.remove(record.targets.pop())
-            ticket = record.ticket
-            if ticket is not None and not keep_request and self._records.get(ticket) is record:
-                del self._records[ticket]
+            state = record.state
+            if state is not None and not keep_request and self._records.get(state) is record:
+                del self._records[state]
 
     def _release_ended(self) -> None:
         """Drop the records of requests that ended unseen. It runs when their number doubles."""

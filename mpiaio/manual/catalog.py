@@ -36,6 +36,15 @@ def _top_level() -> dict[str, Any]:
     return names | {"mpiaio.rc": type(mpiaio.rc)}
 
 
+def is_property(member: object) -> bool:
+    return isinstance(member, property) or inspect.isgetsetdescriptor(member)
+
+
+def is_method(member: object) -> bool:
+    """A function in Python or a compiled one, which has the same attributes."""
+    return callable(member) and hasattr(member, "__code__")
+
+
 def _own_members(cls: type) -> dict[str, Any]:
     """Those of a class and its mixins, less those that it has from a public or built-in class."""
     public = [value for value in _top_level().values() if inspect.isclass(value)]
@@ -44,7 +53,9 @@ def _own_members(cls: type) -> dict[str, Any]:
     return {
         name: member
         for name, member in members.items()
-        if isinstance(member, property | classmethod | staticmethod) or inspect.isfunction(member)
+        if is_property(member)
+        or is_method(member)
+        or isinstance(member, classmethod | staticmethod)
         if not any(inspect.getattr_static(base, name, None) is member for base in parents)
     }
 
@@ -106,7 +117,7 @@ def other_case(name: str) -> str | None:
     if not {"Comm", "Message", "Request"} & set(lineage(owner)) or member.lower() == "free":
         return None
     twin = resolve(owner, member[0].swapcase() + member[1:])
-    is_call = twin and not any(isinstance(items()[key], property) for key in (name, twin))
+    is_call = twin and not any(is_property(items()[key]) for key in (name, twin))
     return twin if is_call and member.lower() != "cancel" else None
 
 

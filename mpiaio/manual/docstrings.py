@@ -1,11 +1,14 @@
 """Reading a function's Google-style docstring, and its signature as it is written."""
 
 import ast
+import functools
 import inspect
 import re
+import sys
 import textwrap
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, get_origin
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, get_origin
 
 _HEADING = re.compile(r"^(Args|Attributes|Returns|Raises):\n", re.MULTILINE)
 _CLAUSE_END = re.compile(r"[;.] (?=`ERR_)")
@@ -33,6 +36,7 @@ class Parameter(NamedTuple):
 class Signature(NamedTuple):
     parameters: list[Parameter]
     result: str
+    has_setter: bool
 
 
 def _one_line(text: str) -> str:
@@ -85,11 +89,31 @@ def _annotation(node: ast.expr | None, scope: Mapping[str, object]) -> str:
     return re.sub(r"\b_\w+", spell_out, re.sub(r"\b_?T(_co)?\b", "T", text))
 
 
-def parse_signature(function: Callable[..., object]) -> Signature:
+@functools.cache
+def _stub_functions(module: str) -> list[ast.FunctionDef]:
+    compiled = Path(sys.modules[module].__file__ or "")
+    stub = ast.parse(compiled.with_name(f"{module.rpartition('.')[2]}.pyi").read_text())
+    return [node for node in ast.walk(stub) if isinstance(node, ast.FunctionDef)]
+
+
+def _definition(item: Any) -> tuple[ast.FunctionDef, Mapping[str, object], bool]:
+    """An item's `def`, the globals that it names, and whether it is a property with a setter."""
+    function: Any = item.fget if isinstance(item, property) else getattr(item, "__func__", item)
+    function = inspect.unwrap(function)
+    if inspect.isfunction(function):
+        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+        assert isinstance(node, ast.FunctionDef)
+        return node, function.__globals__, getattr(item, "fset", None) is not None
+    # A compiled one has its annotations in its module's stub. A setter follows its getter there.
+    module = getattr(function, "__objclass__", function).__module__
+    first, *others = [node for node in _stub_functions(module) if node.name == function.__name__]
+    return first, {}, bool(others)
+
+
+def parse_signature(item: object) -> Signature:
     """From the source, where a default is still `ANY_SOURCE` and not a number."""
-    node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    assert isinstance(node, ast.FunctionDef)
-    declared, scope = node.args, inspect.unwrap(function).__globals__
+    node, scope, has_setter = _definition(item)
+    declared = node.args
 
     def parameter(argument: ast.arg, default: ast.expr | None = None, stars: str = "") -> Parameter:
         text = "" if default is None else ast.unparse(default)
@@ -108,4 +132,5 @@ def parse_signature(function: Callable[..., object]) -> Signature:
     return Signature(
         [found for found in parameters if found.name not in ("self", "cls")],
         _annotation(node.returns, scope),
+        has_setter,
     )

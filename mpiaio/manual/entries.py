@@ -1,11 +1,9 @@
 """An item's entry: its own docstring, filled out from the call it refers to and the glossary."""
 
 import functools
-import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from mpiaio.manual import catalog, glossary
 from mpiaio.manual.docstrings import Docstring, Parameter, parse_docstring, parse_signature
@@ -67,14 +65,14 @@ def _class(name: str, cls: type) -> Entry:
 
 def _member(name: str) -> Entry:
     item = catalog.items()[name]
-    function: Any = item.fget if isinstance(item, property) else getattr(item, "__func__", item)
-    docstring, signature = parse_docstring(item.__doc__), parse_signature(function)
+    docstring, signature = parse_docstring(item.__doc__), parse_signature(item)
     returned = re.sub(r"\bSelf\b", catalog.split(name)[0], signature.result)
     model = _model(name, docstring)
     found = Entry(name, paragraphs=[*docstring.paragraphs, *_borrowed_prose(name, model)])
     found.facts = _facts(name)
-    if isinstance(item, property):
-        found.synopsis = f"{name}: {returned}" + ("  # can be assigned" if item.fset else "")
+    if catalog.is_property(item):
+        remark = "  # can be assigned" if signature.has_setter else ""
+        found.synopsis = f"{name}: {returned}{remark}"
         return found
     found.synopsis = _synopsis(name, signature.parameters, returned)
     found.parameters = {
@@ -206,7 +204,7 @@ def _common_errors(found: Entry) -> list[str]:
     can_wait = "Comm" in scopes and catalog.i_form(found.name) is not None
     if can_wait and not member.endswith("_buffer") and not member.startswith("Dup"):
         errors.append(glossary.WAITING_ERROR)
-    if inspect.isfunction(catalog.items()[found.name]) and (member[0].isupper() or can_wait):
+    if catalog.is_method(catalog.items()[found.name]) and (member[0].isupper() or can_wait):
         errors += [glossary.NULL_ERRORS[scope] for scope in scopes if scope in glossary.NULL_ERRORS]
     return errors
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Final, NoReturn, Protocol, Self, TypeVar
 
 from mpiaio import errors
 from mpiaio.objects.handle import Handle
+from mpiaio.objects.integers import IntegerHandles
 from mpiaio.objects.public_calls import PublicCall, hooks
 
 
@@ -188,7 +189,7 @@ def _awaiting(request: object, steps: Generator[Any, None, Any]) -> Generator[An
 
 
 def _is_request(value: object) -> bool:
-    return isinstance(value, Handle) and hasattr(value, "_origin")
+    return isinstance(value, IntegerHandles) and hasattr(value, "_origin")
 
 
 def _handle(error: errors.MPIError, arguments: tuple[Any, ...]) -> None:

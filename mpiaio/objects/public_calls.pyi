@@ -56,6 +56,9 @@ class CallHooks:
 
     def set_dispatch(self, dispatch: _Dispatch | None) -> None: ...
     def set_error_hooks(self, on_result: _OnResult | None, on_error: _OnError | None) -> None: ...
+    def accessor_failed(self, error: MPIError, subject: object) -> MPIError:
+        """For a compiled property, which has no `PublicCall`: run `on_error`. Returns `error`."""
+
     def clear(self) -> None:
         """Remove all hooks."""
 

@@ -94,6 +94,12 @@ cdef class CallHooks:
         self.set_dispatch(None)
         self.set_error_hooks(None, None)
 
+    def accessor_failed(self, error, subject):
+        cdef void* frame = PyEval_GetFrame()
+        if (on_error := self.on_error) is not None:
+            on_error(error, None if frame == NULL else <object>frame, (subject,))
+        return error
+
     cdef update(self):
         cdef bint any_set = self.dispatch is not None or self.on_error is not None
         if any_set != self.any_set:

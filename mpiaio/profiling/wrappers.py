@@ -198,7 +198,7 @@ class _AwaitCallback:
 
 def _remove_callback(real: Implementation, request: Request[Any], callback: object, /) -> Any:
     """End an await that is given up, as `asyncio.wait` does with the requests still pending."""
-    before = [waiter.callback for waiter in list(request._state.waiters or ())]
+    before = request._state.callbacks or ()
     if count := real(request, callback):
         for stand_in in before:
             if isinstance(stand_in, _AwaitCallback) and stand_in == callback:

@@ -1,4 +1,7 @@
-"""Telling asyncio's calls on a request from the program's. Every await of a receive asks."""
+"""Who is using a request: which loop runs, and whether the caller is asyncio or the program.
+
+A program that never awaits is spared the import of asyncio, so it is reached only through here.
+"""
 
 from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
@@ -7,7 +10,7 @@ from cpython.unicode cimport PyUnicode_Tailmatch
 
 cdef extern from "Python.h":
     """
-    static PyObject* mpiaio_variable(PyObject* frame, PyObject* name) {
+    static PyObject* mpiaio_frame_variable(PyObject* frame, PyObject* name) {
     #if PY_VERSION_HEX >= 0x030C0000
         return PyFrame_GetVar((PyFrameObject*)frame, name);
     #else
@@ -18,56 +21,71 @@ cdef extern from "Python.h":
     #endif
     }
     #define mpiaio_current_frame() ((PyObject*)PyEval_GetFrame())
-    #define mpiaio_globals_of(frame) PyFrame_GetGlobals((PyFrameObject*)(frame))
+    #define mpiaio_frame_globals(frame) PyFrame_GetGlobals((PyFrameObject*)(frame))
     """
     PyObject* PyEval_GetGlobals()
     PyObject* current_frame "mpiaio_current_frame" ()
-    object globals_of "mpiaio_globals_of" (object frame)
-    object variable "mpiaio_variable" (object frame, object name)
+    object frame_globals "mpiaio_frame_globals" (object frame)
+    object get_frame_variable "mpiaio_frame_variable" (object frame, object name)
 
 
-cdef enum Author:
-    PROGRAM
-    BETWEEN  # the request's methods and their wrappers, and `asyncio.futures._get_loop`
-    ASYNCIO
+# Once imported: the module, and its `_get_running_loop`. Threads that race append the same pair.
+cdef list asyncio_imported = []
 
 
-cdef Author author_of(module_globals) except *:
+cdef asyncio_module():
+    if not asyncio_imported:
+        import asyncio
+
+        asyncio_imported.extend((asyncio, asyncio._get_running_loop))
+    return asyncio_imported[0]
+
+
+cdef running_loop():
+    """The loop that runs in this thread, or None."""
+    if not asyncio_imported:
+        asyncio_module()
+    return asyncio_imported[1]()
+
+
+cdef enum FrameOwner:
+    PROGRAM_FRAME
+    FORWARDING_FRAME  # a wrapper of the request's methods, or `asyncio.futures._get_loop`
+    ASYNCIO_TASKS_FRAME
+
+
+cdef FrameOwner frame_owner(module_globals) except *:
     cdef PyObject* name = PyDict_GetItem(module_globals, "__name__")
     if name == NULL or type(<object>name) is not str:
-        return PROGRAM
+        return PROGRAM_FRAME
     if <str>name == "asyncio.tasks":
-        return ASYNCIO
+        return ASYNCIO_TASKS_FRAME
     if PyUnicode_Tailmatch(<object>name, "mpiaio.", 0, 7, -1) == 1:
-        return BETWEEN
-    return BETWEEN if <str>name == "asyncio.futures" else PROGRAM
+        return FORWARDING_FRAME
+    return FORWARDING_FRAME if <str>name == "asyncio.futures" else PROGRAM_FRAME
 
 
-# The globals of the program's module that awaited last, so that its next await needs no look-up.
-# Only the address is compared: a reference would keep the module's objects alive at exit.
-cdef PyObject* latest_program = NULL
+cdef bint is_asyncio_tasks(module_globals) except -1:
+    return frame_owner(module_globals) == ASYNCIO_TASKS_FRAME
 
 
-cpdef asyncio_caller():
-    global latest_program
+cdef asyncio_caller():
+    """The frame of `asyncio.tasks` that is calling a request's method, or None."""
     cdef PyObject* innermost = PyEval_GetGlobals()  # which, unlike a frame, allocates nothing
-    if innermost == NULL or innermost == latest_program:
-        return None
-    if author_of(<object>innermost) == PROGRAM:
-        latest_program = innermost
+    if innermost == NULL or frame_owner(<object>innermost) == PROGRAM_FRAME:
         return None
     if current_frame() == NULL:
         return None
-    cdef Author author
+    cdef FrameOwner owner
     frame = <object>current_frame()
     while frame is not None:
-        author = author_of(globals_of(frame))
-        if author != BETWEEN:
-            return frame if author == ASYNCIO else None
+        owner = frame_owner(frame_globals(frame))
+        if owner != FORWARDING_FRAME:
+            return frame if owner == ASYNCIO_TASKS_FRAME else None
         frame = frame.f_back
     return None
 
 
-cdef variable_of(frame, str name):
+cdef frame_variable(frame, str name):
     """`frame.f_locals[name]`, without copying the other variables where Python allows that."""
-    return variable(frame, name)
+    return get_frame_variable(frame, name)

@@ -1,15 +1,15 @@
-cdef enum Role:  # of a function of `asyncio.tasks`
-    OTHER
-    GATHER
-    SHIELD
+cdef enum AsyncioRole:  # of a function of `asyncio.tasks`
+    NO_ROLE
+    GATHER_CALL
+    SHIELD_CALL
     GATHER_CALLBACK  # each of these two reads results, and then completes the future `outer`
     SHIELD_CALLBACK
     WAIT_FOR_CALLBACK  # Python 3.11's `wait_for` sleeps on a future of its own, which this sets
     BOOKKEEPING  # a done-callback that does not read the result
 
 
-cdef Role role_of_frame(frame) except *
-cdef Role role_of(callback) except *
+cdef AsyncioRole role_of_frame(frame) except *
+cdef AsyncioRole role_of(callback) except *
 cdef function_of(callback)
 cdef outer_of(callback)
 cdef bint is_gather(future) except -1

@@ -4,11 +4,11 @@ asyncio has no interface for this, so it is read from their frames, closures and
 as they are in Python 3.11 to 3.14. Whatever is not recognised counts as the program's own code.
 """
 
-from mpiaio.requests.callers cimport variable_of
+from mpiaio.requests.callers cimport (
+    asyncio_module, frame_variable, is_asyncio_tasks, running_loop
+)
 
-import asyncio
 from functools import partial
-from opcode import opmap
 from types import BuiltinFunctionType, FunctionType
 
 
@@ -16,9 +16,9 @@ cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(object)
 
 
-cdef dict ROLES = {
-    "gather": GATHER,
-    "shield": SHIELD,
+cdef dict ASYNCIO_ROLES = {
+    "gather": GATHER_CALL,
+    "shield": SHIELD_CALL,
     "gather.<locals>._done_callback": GATHER_CALLBACK,
     "shield.<locals>._inner_done_callback": SHIELD_CALLBACK,
     "_release_waiter": WAIT_FOR_CALLBACK,
@@ -26,19 +26,17 @@ cdef dict ROLES = {
     "shield.<locals>._clear_awaited_by_callback": BOOKKEEPING,
     "shield.<locals>._outer_done_callback": BOOKKEEPING,
 }
-cdef dict TASKS_MODULE = vars(asyncio.tasks)
-cdef object GatheringFuture = asyncio.tasks._GatheringFuture
-cdef unsigned char CACHE = opmap["CACHE"], GET_AWAITABLE = opmap["GET_AWAITABLE"]
+cdef int CACHE_OPCODE = -1, GET_AWAITABLE_OPCODE = -1  # until they are first needed
 
 
-cdef Role role_of_frame(frame) except *:
+cdef AsyncioRole role_of_frame(frame) except *:
     """For a frame that is known to be of `asyncio.tasks`."""
-    return ROLES.get(frame.f_code.co_qualname, OTHER)
+    return ASYNCIO_ROLES.get(frame.f_code.co_qualname, NO_ROLE)
 
 
-cdef Role role_of(callback) except *:
+cdef AsyncioRole role_of(callback) except *:
     function = function_of(callback)
-    return OTHER if function is None else ROLES.get(function.__qualname__, OTHER)
+    return NO_ROLE if function is None else ASYNCIO_ROLES.get(function.__qualname__, NO_ROLE)
 
 
 cdef function_of(callback):
@@ -49,7 +47,7 @@ cdef function_of(callback):
         callback = getattr(callback, "__wrapped__", callback)
         if type(callback) is partial:
             callback = callback.func
-    is_asyncios = type(callback) is FunctionType and callback.__globals__ is TASKS_MODULE
+    is_asyncios = type(callback) is FunctionType and is_asyncio_tasks(callback.__globals__)
     return callback if is_asyncios else None
 
 
@@ -60,12 +58,12 @@ cdef outer_of(callback):
 
 
 cdef bint is_gather(future) except -1:
-    return type(future) is GatheringFuture
+    return type(future) is asyncio_module().tasks._GatheringFuture
 
 
 cdef bint is_shield(future) except -1:
     """For a future with a relay, which is otherwise a gather or a task."""
-    return not (future is None or is_gather(future) or isinstance(future, asyncio.Task))
+    return not (future is None or is_gather(future) or isinstance(future, asyncio_module().Task))
 
 
 cdef bint was_cancelled(future) except -1:
@@ -81,7 +79,7 @@ cdef task_woken_by(callback, future):
 
 cdef list tasks_awaiting(future):
     """For a done future, which no longer knows its callbacks. This looks at every task."""
-    return [task for task in asyncio.all_tasks() if task._fut_waiter is future]
+    return [task for task in asyncio_module().all_tasks() if task._fut_waiter is future]
 
 
 cdef task_reading(callback, future):
@@ -118,14 +116,14 @@ cdef future_fed_by(callback, future):
         return None
     coroutine = task.get_coro()
     frame = getattr(coroutine, "cr_frame", None)
-    if frame is None or frame.f_globals is not TASKS_MODULE:
+    if frame is None or not is_asyncio_tasks(frame.f_globals):
         return None
     return None if hasattr(coroutine.cr_await, "cr_frame") else task  # a coroutine is the program's
 
 
 cdef task_rooted_at(frame):
     """The running task if this frame is its outermost, as in `create_task(wait_for(request))`."""
-    task = asyncio.current_task() if asyncio._get_running_loop() is not None else None
+    task = asyncio_module().current_task() if running_loop() is not None else None
     if task is not None and getattr(task.get_coro(), "cr_frame", None) is frame:
         return task
     return None
@@ -133,20 +131,25 @@ cdef task_rooted_at(frame):
 
 cdef bint is_awaited_at_once(frame) except -1:
     """Whether this frame's function was called as in `await function(...)`."""
+    global CACHE_OPCODE, GET_AWAITABLE_OPCODE
+    if GET_AWAITABLE_OPCODE < 0:
+        from opcode import opmap
+
+        CACHE_OPCODE, GET_AWAITABLE_OPCODE = opmap["CACHE"], opmap["GET_AWAITABLE"]
     caller = frame.f_back
     if caller is None:
         return False
     cdef bytes code = caller.f_code.co_code
     cdef Py_ssize_t position = caller.f_lasti + 2  # an instruction takes two bytes
-    while code[position] == CACHE:
+    while code[position] == CACHE_OPCODE:
         position += 2
-    return code[position] == GET_AWAITABLE
+    return code[position] == GET_AWAITABLE_OPCODE
 
 
 cdef tuple neighbours_in(gather_frame):
     """The argument that a call of `gather` has reached, with those on either side of it."""
-    cdef Py_ssize_t index = len(variable_of(gather_frame, "children"))
-    return variable_of(gather_frame, "coros_or_futures")[max(index - 1, 0):index + 2]
+    cdef Py_ssize_t index = len(frame_variable(gather_frame, "children"))
+    return frame_variable(gather_frame, "coros_or_futures")[max(index - 1, 0):index + 2]
 
 
 cdef bint is_kept(child_ref) except -1:
@@ -160,10 +163,10 @@ cdef bint is_kept(child_ref) except -1:
 
 cdef cancel_although_done(future):
     """Leave a future as a cancellation would have, had it come before the result."""
-    base = asyncio.futures._PyFuture
+    base = asyncio_module().futures._PyFuture
     if isinstance(future, base):
         future._state = "PENDING"
     else:
-        base = asyncio.futures._CFuture
+        base = asyncio_module().futures._CFuture
         base.__init__(future, loop=future.get_loop())  # the only way to clear its state
     base.cancel(future)

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from mpiaio import errors
 from mpiaio.engine.operation import Operation
-from mpiaio.requests.future import T_co
-from mpiaio.requests.request import Request
+from mpiaio.requests.request import Request, T_co
+from mpiaio.requests.state import RequestState
 from mpiaio.requests.status import Status
-from mpiaio.requests.ticket import Ticket
 
 if TYPE_CHECKING:
     import asyncio
@@ -84,10 +83,10 @@ class Grequest(Request[T_co]):
 
     @classmethod
     def _of(cls, operation: UserOperation) -> "Grequest[Any]":
-        ticket = Ticket()
-        ticket.generalized = True
-        ticket.begin(operation)
-        return cls._wrap(ticket)
+        state = RequestState()
+        state.generalized = True
+        state.begin(operation)
+        return cls._wrap(state)
 
     @classmethod
     def Start(
@@ -132,7 +131,7 @@ class Grequest(Request[T_co]):
 
         def complete(_: object) -> None:
             if future.cancelled():
-                operation.cancelled = request._state.retracted = True
+                operation.cancelled = request._state.withdrawn = True
                 operation.finish()
             elif (error := future.exception()) is not None:
                 operation.fail(error)
@@ -163,5 +162,6 @@ class Grequest(Request[T_co]):
     def _finish(self, value: object) -> None:
         operation = self._state.operation
         if operation is None or operation.done:
-            raise self._error("the request is null, or is complete already")
+            raise errors.MPIError(errors.ERR_REQUEST, "the request is null, or is complete already")
         operation.finish(value)
+        self._state.schedule_callbacks()

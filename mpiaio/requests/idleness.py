@@ -15,7 +15,7 @@ from mpiaio.engine import background, failures, progress
 from mpiaio.engine.channel import Exchange
 from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
-from mpiaio.requests.gate import Gate
+from mpiaio.requests.wait_set import WaitSet
 
 Hopeless = Callable[[Operation[Any]], bool]
 
@@ -64,7 +64,7 @@ def _is_stuck(operation: Operation[Any], hopeless: Hopeless) -> bool:
         return False
     if isinstance(operation, Exchange):
         return _is_stuck(operation.receive, hopeless)
-    if isinstance(operation, Gate):
+    if isinstance(operation, WaitSet):
         stuck = sum(_is_stuck(member, hopeless) for member in operation.operations)
         return len(operation.operations) - stuck < operation.needed
     return hopeless(operation)

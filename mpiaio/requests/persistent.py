@@ -6,9 +6,8 @@ from typing import Any, Self, TypeVar
 from mpiaio import errors
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation
-from mpiaio.requests.future import T_co
-from mpiaio.requests.request import Request
-from mpiaio.requests.ticket import Ticket, tickets_of
+from mpiaio.requests.request import Request, T_co, states_of
+from mpiaio.requests.state import RequestState
 
 T = TypeVar("T")
 
@@ -49,8 +48,8 @@ class Prequest(Request[T_co]):
     @classmethod
     def Startall(cls, requests: "list[Prequest[Any]]") -> None:
         """Start each request, in order."""
-        for ticket in tickets_of(requests):
-            _start(ticket)
+        for state in states_of(requests):
+            _start(state)
 
     def Pready(self, partition: int) -> None:
         """Say that a partition of a partitioned send is filled, and may go."""
@@ -74,19 +73,20 @@ class Prequest(Request[T_co]):
     def _round(self) -> Partitioned:
         operation = self._live().operation
         if not isinstance(operation, Partitioned) or not self._state.active:
-            raise self._error("the request is not a partitioned one that has been started")
+            detail = "the request is not a partitioned one that has been started"
+            raise errors.MPIError(errors.ERR_REQUEST, detail)
         return operation
 
 
-def _start(ticket: Ticket) -> None:
-    if ticket.starter is None:
+def _start(state: RequestState) -> None:
+    if state.starter is None:
         raise errors.MPIError(errors.ERR_REQUEST, "the request is null, or not persistent")
-    if ticket.pending or (ticket.active and not ticket.retracted):
+    if state.pending or (state.active and not state.withdrawn):
         raise errors.MPIError(errors.ERR_REQUEST, "the request is still active: wait for it first")
-    ticket.begin(ticket.starter())
+    state.begin(state.starter())
 
 
 def prequest_of(starter: Callable[[], Operation[T]]) -> Prequest[T]:
-    ticket = Ticket()
-    ticket.starter = starter
-    return Prequest._wrap(ticket)
+    state = RequestState()
+    state.starter = starter
+    return Prequest._wrap(state)

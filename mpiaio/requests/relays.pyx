@@ -11,20 +11,17 @@ whether it is consumed, goes back, or is passed on to the relay of an enclosing 
 
 cimport cython
 
-from mpiaio.requests.callers cimport variable_of
+from mpiaio.engine.operation cimport Operation
+from mpiaio.requests.callers cimport asyncio_module, frame_variable
 from mpiaio.requests.combinators cimport (
-    BOOKKEEPING, GATHER, GATHER_CALLBACK, OTHER, SHIELD, SHIELD_CALLBACK, Role,
+    BOOKKEEPING, GATHER_CALL, GATHER_CALLBACK, NO_ROLE, SHIELD_CALL, SHIELD_CALLBACK, AsyncioRole,
     cancel_although_done, function_of, future_fed_by, has_given_up, is_awaited_at_once, is_gather,
     is_kept, is_shield, neighbours_in, outer_of, role_of, role_of_frame, task_rooted_at,
     task_woken_by, tasks_awaiting, was_cancelled
 )
-from mpiaio.requests.ticket cimport Ticket, another_handle, ticket_of
-from mpiaio.requests.waiter cimport Waiter
+from mpiaio.requests.state cimport DoneCallback, RequestState, add_done_callback_on, state_of_future
 
-import asyncio
 from weakref import ref
-
-from mpiaio.requests.request import Request
 
 
 @cython.final
@@ -36,7 +33,7 @@ cdef class Relay:
     """
 
     cdef object future_ref
-    cdef list held  # a ticket and a weak reference to its request, for each result that was read
+    cdef list held  # for each result that was read: the request's state, and a weak reference
     cdef list inner  # the relays of children that are done, and hold results in their turn
     cdef list pending_inner  # those of children that came to hold results before they were done
     cdef Relay outer  # the relay in whose `pending_inner` this one is
@@ -143,15 +140,15 @@ cdef class Relay:
     cdef list take_held(self):
         """All but the requests that the program has meanwhile read itself, or started again."""
         held, self.held = self.held, []
-        return [child for child in held if (<Ticket>child[0]).relay is self]
+        return [child for child in held if (<RequestState>child[0]).relay is self]
 
     cdef list take_inner(self):
         inner, self.inner = self.inner, []
         return inner
 
     cdef consume_held(self):
-        for ticket, _ in self.take_held():
-            (<Ticket>ticket).consume()
+        for state, _ in self.take_held():
+            (<RequestState>state).consume()
 
     cdef consume(self):
         self.consume_held()
@@ -165,9 +162,9 @@ cdef class Relay:
         pending, self.pending_inner = self.pending_inner, []
         for inner in self.take_inner() + [each for each in pending if not (<Relay>each).has_run]:
             went_back |= (<Relay>inner).give_back()
-        for ticket, _ in self.take_held():
-            (<Ticket>ticket).mark_unread()
-            if is_shield(future) or Request._wrap(ticket).cancel():
+        for state, _ in self.take_held():
+            (<RequestState>state).mark_unread()
+            if is_shield(future) or (<RequestState>state).cancel(None):
                 went_back = True
         if is_gather(future) and future.done() and not was_cancelled(future):
             for child in future._children:  # some are pending if the gather has failed
@@ -194,9 +191,9 @@ cdef class Relay:
         asyncio lets the other children of a failed gather run on. Those that the program has kept
         do so here too, but any other would take a message that could never be read.
         """
-        for ticket, request_ref in self.release_requests():
-            if request_ref() is None and not (<Ticket>ticket).generalized:
-                Request._wrap(ticket).cancel()
+        for state, request_ref in self.release_requests():
+            if request_ref() is None and not (<RequestState>state).generalized:
+                (<RequestState>state).cancel(None)
 
     cdef list release_requests(self):
         """Mark the requests unread, and drop the gathers' references to the program's handles."""
@@ -207,14 +204,14 @@ cdef class Relay:
                 inner.consume()
             else:
                 released += inner.release_requests()
-        for ticket, request_ref in self.take_held():
-            (<Ticket>ticket).mark_unread()
-            released.append((ticket, request_ref))
+        for state, request_ref in self.take_held():
+            (<RequestState>state).mark_unread()
+            released.append((state, request_ref))
         cdef list children = getattr(self.future_ref(), "_children", [])
         for index, child_ref in enumerate(list(map(ref, children))):
-            if isinstance(children[index], Request):
-                released.append((ticket_of(children[index]), child_ref))
-                children[index] = another_handle(children[index])
+            if (state := state_of_future(children[index])) is not None:
+                released.append((state, child_ref))
+                children[index] = children[index]._another_handle()
                 if child_ref() is not None:  # kept, and a later look must find it so again
                     children[index] = child_ref()
             elif is_gather(children[index]) and not (children[index].done() or is_kept(child_ref)):
@@ -258,23 +255,25 @@ cdef class GatherCallback:
             relay.run(gather)
 
 
-def add_callback(request, callback, context):
-    cdef Ticket ticket = ticket_of(request)
-    cdef Role role = role_of(callback)
-    if role == SHIELD_CALLBACK and ticket.operation is not None and ticket.operation.done:
+cdef add_relayed_callback(loop, request, RequestState state, callback, context):
+    """`request.add_done_callback`, which gives a gather its relay."""
+    cdef Operation operation = state.current()
+    cdef AsyncioRole role = role_of(callback)
+    if role == SHIELD_CALLBACK and operation is not None and operation.done:
         callback(request)  # `needs_callback` denied that it is done, but the shield may be so now
         return
     if role != GATHER_CALLBACK:
-        Waiter(request, ticket, callback, context)
+        add_done_callback_on(loop, request, state, callback, context)
         return
     cdef GatherCallback stand_in = GatherCallback.__new__(GatherCallback)
     stand_in.callback = callback
     # The waiter gets a handle of its own, so that it does not count as keeping the program's.
-    cdef Waiter waiter = Waiter(another_handle(request), ticket, stand_in, context)
+    request = request._another_handle()
+    cdef DoneCallback waiter = add_done_callback_on(loop, request, state, stand_in, context)
     # Another child may fail while this request is pending, so the relay cannot wait for it.
     # `gather` makes its future last, which is why this is left to the loop's next turn.
     if waiter.driver is not None:
-        waiter.driver.before_poll.add((watch_gather, function_of(callback)))
+        waiter.driver.deferred.add((watch_gather, function_of(callback)))
 
 
 def watch_gather(callback):
@@ -285,56 +284,70 @@ def watch_gather(callback):
             relay.run(gather)
 
 
-def hold(request, caller):
-    cdef Role role = role_of_frame(caller)
+cdef bint hold_in_relay(request, RequestState state, caller) except -1:
+    """If the caller reads the request for a future of asyncio's own, hold the result for that."""
+    cdef AsyncioRole role = role_of_frame(caller)
     if role == GATHER_CALLBACK or role == SHIELD_CALLBACK:
-        future = variable_of(caller, "outer")
+        future = frame_variable(caller, "outer")
     else:
         future = task_rooted_at(caller)
     # With no callback, only the program's own reference to the future leads to the result.
     if future is None or future.done() or not future._callbacks:
         return False
     cdef Relay relay = relay_of(future)
-    cdef Ticket ticket = ticket_of(request)
     relay.knows_all_readers = True  # the future is about to complete
     # Python 3.11's `wait_for` answers a cancellation with the result, if there is one by then. As a
     # task it may so return, and a gather above it may raise, before this relay runs.
     if relay.waking is None:
         relay.join_outer()
-    if role == OTHER and relay.is_under_cancelled_future() and request.cancel():
-        raise request._make_cancelled_error()
-    if ticket.relay is None:
-        ticket.hold_for(relay)
-        relay.held.append((ticket, ref(request)))
-    return ticket.relay is relay
+    if role == NO_ROLE and relay.is_under_cancelled_future() and state.cancel(None):
+        raise state.cancelled_error()
+    if state.relay is None:
+        state.hold_for(relay)
+        relay.held.append((state, ref(request)))
+    return state.relay is relay
 
 
-def needs_callback(request, caller):
-    cdef Role role = role_of_frame(caller)
-    cdef Ticket ticket = ticket_of(request)
-    if role != GATHER:
-        return role == SHIELD and ticket.is_unread()
+cdef bint needs_callback(RequestState state, caller) except -1:
+    """Whether a complete request must tell the caller that it is not done, to get a callback.
+
+    `shield` would return a done request as it is, unprotected. From Python 3.12 on, `gather` would
+    read it within its own call.
+    """
+    cdef AsyncioRole role = role_of_frame(caller)
+    if role != GATHER_CALL:
+        return role == SHIELD_CALL and state.is_unread()
     # Within the call no relay can tell who will get the results, unless the program awaits them at
     # once. Nor would any see a child fail, unless that child is a pending request.
-    if not is_awaited_at_once(caller) or ticket.failure() is not None:
+    if not is_awaited_at_once(caller) or state.failure() is not None:
         return True
     for argument in neighbours_in(caller):
-        if not isinstance(argument, Request):
+        if state_of_future(argument) is None:
             return True
     return False
 
 
-def await_for_task(request, caller):
-    if ticket_of(request).is_unread() and task_rooted_at(caller) is not None:
-        return gathering(request)
+cdef await_through_relay(request, RequestState state, caller):
+    """An iterator that awaits the request through a gather, and so through a relay, or None.
+
+    From Python 3.12 on, `wait_for` awaits the request itself. If `wait_for` is a task's whole
+    coroutine, the program is given the result only later, when it reads that task.
+    """
+    if state.is_unread() and task_rooted_at(caller) is not None:
+        return await_gathered(request)
     return None
 
 
-def gathering(request):
-    (result,) = yield from asyncio.gather(request).__await__()
+def await_gathered(request):
+    (result,) = yield from asyncio_module().gather(request).__await__()
     return result
 
 
-def note_cancelled_child(caller):
-    if role_of_frame(caller) == GATHER_CALLBACK and not variable_of(caller, "return_exceptions"):
-        variable_of(caller, "outer")._cancel_requested = True
+cdef note_cancelled_child(caller):
+    """Make a gather raise for a request that was cancelled after it had been counted as done.
+
+    `gather` is about to put a `CancelledError` among its results, as if the program had asked for
+    errors there.
+    """
+    if role_of_frame(caller) == GATHER_CALLBACK and not frame_variable(caller, "return_exceptions"):
+        frame_variable(caller, "outer")._cancel_requested = True

@@ -1,7 +1,9 @@
 """The Wait, Test and Get_status families."""
 
 import gc
+import inspect
 import pickle
+import threading
 import weakref
 
 import numpy as np
@@ -106,3 +108,50 @@ def test_the_collector_skips_pending_operations_and_frees_failed_ones():
     failed = fail()
     gc.collect()
     assert failed() is None
+
+
+@pytest.mark.mpiaio(ranks=1)
+@pytest.mark.parametrize(
+    "wait",
+    [
+        Request.wait,
+        lambda request: Request.waitall([request])[0],
+        lambda request: Request.waitany([request])[1],
+        lambda request: Request.waitsome([request])[1][0],
+    ],
+    ids=["wait", "waitall", "waitany", "waitsome"],
+)
+def test_an_interrupt_while_unpickling_leaves_the_request_active(wait):
+    def loads(data):
+        MPI.pickle.__init__()
+        raise KeyboardInterrupt
+
+    world.send("kept", 0)
+    MPI.pickle.__init__(pickle.dumps, loads)
+    with pytest.raises(KeyboardInterrupt):
+        wait(request := world.irecv())
+    assert request and wait(request) == "kept"
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_one_request_twice_in_a_wait():
+    request = world.irecv()
+    threading.Timer(0.01, world.send, ["once", 0]).start()
+    assert Request.Waitall([request, Request(request)])
+    assert not request and request.result() == "once"
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_subclass_adopts_a_request():
+    class Mine(Request[str]):
+        def wait(self, status=None):
+            return super().wait(status).upper()
+
+    mine = Mine(original := world.irecv())
+    mine.note = "it has a dictionary"
+    assert mine == original == Request.f2py(mine.py2f()) and hash(mine) == hash(original)
+    world.send("adopted", 0)
+    assert mine.wait() == "ADOPTED" and not original
+    assert mine.py2f() == MPI.REQUEST_NULL.py2f()
+    assert pickle.loads(pickle.dumps(MPI.REQUEST_NULL)) is MPI.REQUEST_NULL
+    assert list(inspect.signature(Request.Waitany).parameters) == ["requests", "status"]

@@ -1,0 +1,9 @@
+import asyncio
+
+class LoopDriver:
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop: ...
+    @property
+    def thread(self) -> int: ...
+
+drivers: dict[asyncio.AbstractEventLoop, LoopDriver]

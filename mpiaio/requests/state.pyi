@@ -1,0 +1,35 @@
+from collections.abc import Callable
+from typing import Any
+
+from mpiaio.engine.operation import Operation
+
+class RequestState:
+    """What the handles of one request share."""
+
+    generalized: bool
+    starter: Callable[[], Operation[Any]] | None
+    withdrawn: bool  # cancelled for good, having consumed nothing
+
+    @property
+    def operation(self) -> Operation[Any] | None:
+        """The latest, if it ever had one."""
+
+    @property
+    def active(self) -> bool:
+        """Started, and not yet waited for."""
+
+    @property
+    def alive(self) -> bool:
+        """Not equal to `REQUEST_NULL`."""
+
+    @property
+    def pending(self) -> bool: ...
+    @property
+    def cancel_message(self) -> Any: ...
+    @property
+    def callbacks(self) -> list[Callable[[Any], object]] | None:
+        """The done-callbacks that have yet to run. None if none was ever added."""
+
+    def begin(self, operation: Operation[Any]) -> None: ...
+    def schedule_callbacks(self) -> None:
+        """The program has just completed the request: run its callbacks in asyncio's order."""
