@@ -23,7 +23,7 @@ from mpiaio.requests.request import Request, request_of
 
 def persistent(team: Team, call: Schedule[None] | Uncounted, info: Info) -> Prequest[None]:
     """An `_init` call's request. It has its own team, so ranks may start theirs in any order."""
-    hints_of(info)  # none applies, but the argument is checked
+    hints_of(info)  # no hint applies, but this checks the argument
     return prequest_of(partial(call.repeat, team.fork()))
 
 

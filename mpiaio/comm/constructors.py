@@ -177,7 +177,7 @@ class CommConstructors(CommBase):
             return self._part(teams.split, color, key)
 
         def colors_of(offers: list[Any]) -> list[Hashable]:
-            everyone = [offer or {} for offer in offers]  # None is from `UNDEFINED`
+            everyone = [offer or {} for offer in offers]  # None: the rank gave `UNDEFINED`
             kind = hardware.largest_divider(everyone)
             if info and kind and everyone[team.rank].get(kind):
                 info._state[hardware.RESOURCE_KEY] = kind

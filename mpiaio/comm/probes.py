@@ -124,7 +124,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
         return request_of(self._as_object())
 
     def _dispose(self) -> None:
-        self._receive(None)  # or its sender could wait for ever
+        self._receive(None)  # a synchronous or rendezvous send ends only when it is received
 
     def _into_buffer(self, buf: object) -> Operation[Any]:
         return self._receive(Block(0) if self._state is _NO_PROC else region_of(buf, True))

@@ -62,7 +62,7 @@ class CommState:
         self.cache: dict[Hashable, Any] | None = None
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
-        self.tie: Tie | None = None  # with another job
+        self.tie: Tie | None = None  # set if the communicator includes another job
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None

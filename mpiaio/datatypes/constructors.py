@@ -30,7 +30,7 @@ _fortran_types: dict[tuple[Any, ...], TypeState] = {}
 
 
 def _integers(values: Sequence[int]) -> "array[int]":
-    # An array would take bytes as raw memory, and reads a NumPy array slowly.
+    # Go through a list: `array` would read bytes as raw memory, and a NumPy array slowly.
     return array("q", values.tolist() if hasattr(values, "tolist") else list(values))
 
 
@@ -173,7 +173,7 @@ class TypeConstructors(Attributes[TypeState]):
     def _fortran_type(cls, combiner: str, **parameters: int) -> Self:
         key = (combiner, *map(index, parameters.values()))
         if key not in _fortran_types:
-            _fortran_types[key] = _made(combiner, (), **parameters)
+            _fortran_types.setdefault(key, _made(combiner, (), **parameters))
         datatype = cls._wrap(_fortran_types[key])
         datatype._commit()
         return datatype

@@ -1,5 +1,6 @@
 """The Datatype class."""
 
+from _thread import RLock
 from typing import Any, Self
 
 from mpiaio import errors
@@ -11,6 +12,8 @@ from mpiaio.datatypes.typemap import Scalar, TypeContents, TypeState
 from mpiaio.objects.text import text_of
 
 _Contents = tuple[list[int], list[int], list[int], list["Datatype"]]
+
+_counting_handles = RLock()  # re-entrant, since a destructor may free a type at any time
 
 
 class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
@@ -33,8 +36,10 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
             Exception: `ERR_TYPE` if it is null or named.
         """
         state = self._freeable()
-        if state.handles > 1:
-            state.handles -= 1
+        with _counting_handles:
+            is_shared = state.handles > 1
+            state.handles -= is_shared
+        if is_shared:
             self._make_null()
         else:
             self._delete_attributes()
@@ -200,7 +205,8 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
 
 
 def _another_handle(state: TypeState) -> Datatype:
-    state.handles += 1
+    with _counting_handles:
+        state.handles += 1
     return Datatype._wrap(state)
 
 

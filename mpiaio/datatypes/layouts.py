@@ -47,7 +47,8 @@ def repeated(layout: Layout, count: int) -> Layout:
     low, high = layout.span(count)
     if layout.children and not layout.ends:
         (child,) = layout.children
-        if layout.extent == layout.size // child.size * child.extent:  # one stride goes on
+        # If the next item begins where the child's stride leads, all are one longer repetition.
+        if layout.extent == layout.size // child.size * child.extent:
             return Layout(size, extent, layout.start, low, high, (child,))
     return Layout(size, extent, 0, low, high, (layout,))
 

@@ -176,7 +176,8 @@ def Free_mem(mem: buffer) -> None:
     if isinstance(mem, buffer):
         mem.release()
     else:
-        expose(mem, False)  # a view of such memory holds it until the view itself goes
+        # Only check that it is a buffer. A view of allocated memory keeps that until it is dropped.
+        expose(mem, False)
 
 
 def Get_address(location: Buffer | Bottom) -> int:

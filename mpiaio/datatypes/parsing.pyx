@@ -118,7 +118,8 @@ cdef Region whole_buffer(object data, bint writable):
         return None
     if view.ndim > 1 or not PyBuffer_IsContiguous(view, b"A"):
         return None
-    if code == b"B" and strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0:  # a date, perhaps
+    # NumPy's dates and durations export themselves as bytes, so only the full parser knows them.
+    if code == b"B" and strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0:
         return None
     cdef Region region = laid_out(
         <char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner
@@ -150,7 +151,7 @@ cdef Region typed_buffer(object data, object given_count, object datatype, bint 
     cdef Region region = laid_out(whole.base, count, <Item>item, whole.owner)
     region.contents = contents_of(whole.signature, region.signature)
     if region.nbytes < whole.nbytes and region.contents >> 8 and is_mislabelled(region.contents):
-        return None  # for type_checks.check_count to judge
+        return None  # the full parser decides whether this part of the array may be relabelled
     if whole.shape is not None:
         mark_order(region, whole.shape, whole.contents & FORTRAN_ORDER, whole.nbytes)
     return region

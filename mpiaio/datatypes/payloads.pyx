@@ -11,12 +11,12 @@ from mpiaio.datatypes import serializer
 from mpiaio.datatypes.region import joined_region
 
 cdef object settings = serializer.pickle
-cdef dict fields = vars(settings)  # faster than its attributes
+cdef dict fields = vars(settings)  # a look-up here is faster than reading an attribute
 cdef object standard_loads = loads
 cdef Py_ssize_t SMALLEST_OUT_OF_BAND = serializer.SMALLEST_OUT_OF_BAND
 
 cdef enum:
-    SMALL_PICKLE = 256  # a larger one may have left a memo that is slow to clear ever after
+    SMALL_PICKLE = 256  # bytes; after more, replace the memo, since a grown one is slow to clear
 
 
 @cython.final

@@ -136,13 +136,16 @@ def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reducti
 def _reduces_rightly(op: str, held: int, label: int, element: TypeState | None) -> bool:
     """Whether an operation gives an array of `held` the same bits under a datatype's label."""
     if op.startswith("B") or op in _ONE_SIDED_ONLY or element is None:
-        return True  # these ignore what the bits mean, and so may a user's function on records
+        # Bitwise operations, REPLACE and NO_OP ignore what the bits mean. A mixed type can only
+        # have a user's operation, which may read its records as it likes.
+        return True
     if not op:
         # Most MPIs lack half precision, so programs label it as short and bring an operation.
         is_half = typestr_of(held) in ("f2", "bf2") and typestr_of(label) in ("i2", "u2")
         return label in BYTE_LABELS or held == OPAQUE or is_half or _is_alias(held, label)
     if element.scalar is None:
-        # The index takes the place of a second value, whose other bytes would be left as they are.
+        # A pair type over a plain array: the index lies in every second element. If that element
+        # were wider than an int, its other bytes would not be reduced with it.
         value = element.parts[0][1]
         return value.signature == held and value.layout.size == NAMED["INT"].layout.size
     if _is_alias(held, label):
@@ -182,7 +185,8 @@ def reduction_for(op: Handle[OpState], datatype: Datatype, one_sided: bool = Fal
     """
     try:
         reduction = op._state.reductions[datatype._state.element]
-        if reduction.commutative or one_sided:  # of those cached, only REPLACE and NO_OP are not
+        # The only cached reductions that do not commute are REPLACE and NO_OP, which are for RMA.
+        if reduction.commutative or one_sided:
             return reduction
     except (AttributeError, KeyError):
         pass

@@ -90,7 +90,7 @@ cdef class HandleTable:
 
     def forget(self, state):
         """The object was freed, so its handle no longer leads to it."""
-        cdef HandleLease lease = live_lease(self.by_state, id(state))
+        cdef HandleLease lease = live_lease(self.by_state, handle_key_of(state))
         if lease is not None:
             lease.freed = True
             self.pinned.pop(lease.handle, None)
@@ -106,7 +106,7 @@ cdef class HandleTable:
         return lease.state
 
     cdef HandleLease lease_of(self, state):
-        cdef HandleLease lease = live_lease(self.by_state, id(state))
+        cdef HandleLease lease = live_lease(self.by_state, handle_key_of(state))
         return self.add(state, self.allocate()) if lease is None else lease
 
     cdef int allocate(self) except? -1:
@@ -124,7 +124,7 @@ cdef class HandleTable:
         # Allocating can start a collection, which can run any thread. So the lease is made first,
         # and is dropped again if another thread has given the state one meanwhile.
         cdef HandleLease earlier, lease = HandleLease.__new__(HandleLease)
-        lease.state, lease.key, lease.handle = state, id(state), handle
+        lease.state, lease.key, lease.handle = state, handle_key_of(state), handle
         lease.weak, lease.table = PyWeakref_NewRef(lease, None), self
         with cython.critical_section(self):
             earlier = live_lease(self.by_state, lease.key)
@@ -148,6 +148,11 @@ cdef class HandleTable:
                     self.forget(lease.state)
             self.sweep_at = max(FIRST_HANDLE_SWEEP, 2 * len(self.pinned))
         return 0
+
+
+cdef inline object handle_key_of(state):
+    """`id(state)`, without the call."""
+    return <size_t><void*>state
 
 
 cdef inline HandleLease live_lease(dict leases, key):
