@@ -135,15 +135,19 @@ async def agree(
         flags = words[0] | (_HAS_FAILED if words[0] & words[1] else 0)
         if not flags & (_WANTS_DECISION | _HAS_FAILED):
             return None
-        own = call, None if error is None else Failure.of(error, team.rank), same, value
-        if flags & (_HAS_VALUE | _HAS_FAILED):
-            reports = await inner.gather(team, own, root)
-        else:
-            reports = [own if rank == root else (*own[:3], None) for rank in range(team.size)]
         verdict: _Verdict = None, None, None
-        if is_root:
+        if flags & _HAS_FAILED:
+            own = call, None if error is None else Failure.of(error, team.rank), same, value
+            reports = await inner.gather(team, own, root)
+            if is_root:
+                verdict, values = _judge(reports), [report[-1] for report in reports]
+        elif flags & _HAS_VALUE:
+            values = await inner.gather(team, value, root)
+        else:
+            values = [value if rank == root else None for rank in range(team.size)]
+        if is_root and decide is not None and verdict[1] is None:
             try:
-                verdict = _judge(reports, decide)
+                verdict = decide(values), None, None
             except Exception as raised:
                 verdict, error = (None, Failure.of(raised), None), raised
         decision, failure, calls = await inner.bcast(team, verdict, root)
@@ -163,30 +167,28 @@ async def agree(
     raise error
 
 
-def _judge(reports: list[Any], decide: Callable[[list[Any]], Any] | None) -> _Verdict:
-    calls, failures, arguments, values = map(list, zip(*reports, strict=True))
+def _judge(reports: list[Any]) -> _Verdict:
+    """Why a vote failed: the calls differ, or a rank has failed, or else an argument differs.
+
+    Equal arguments of different types may hash differently. Then there is no failure after all.
+    """
+    calls, failures, arguments, _ = map(list, zip(*reports, strict=True))
     if mismatch := mismatch_of(calls):
         return None, mismatch, calls
-    if failure := next(filter(None, failures), None):
-        return None, failure, None
-    if arguments[0] is not None:
-        _require_same(arguments[0][0], [argument for _, argument in arguments])
-    return None if decide is None else decide(values), None, None
+    failure = next(filter(None, failures), None)
+    return None, failure or _difference(arguments[0][0], [value for _, value in arguments]), None
 
 
-def _require_same(what: str, values: list[Any]) -> None:
+def _difference(what: str, values: list[Any]) -> Failure | None:
     for rank, value in enumerate(values):
         if value != values[0]:
             detail = f"the {what} is {values[0]!r} on rank 0, but {value!r} on rank {rank}"
-            raise errors.MPIError(errors.ERR_NOT_SAME, detail)
+            return Failure(errors.ERR_NOT_SAME, detail)
+    return None
 
 
 def mismatch_of(calls: list[str]) -> Failure | None:
-    try:
-        _require_same("collective call", calls)
-    except errors.MPIError as error:
-        return Failure.of(error)
-    return None
+    return _difference("collective call", calls)
 
 
 def differing_calls(error: BaseException) -> list[str]:

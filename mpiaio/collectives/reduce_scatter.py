@@ -5,6 +5,7 @@ from operator import index
 
 from mpiaio import errors
 from mpiaio.collectives import allreduce, inner, reduce
+from mpiaio.collectives.agreement import abort, start_collective
 from mpiaio.collectives.operands import check_alike, is_in_place, scattering, whole_blocks
 from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
 from mpiaio.collectives.schedule import Schedule
@@ -14,7 +15,7 @@ from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.datatypes.region import Region
 from mpiaio.datatypes.type_checks import ContentsError
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation
 
 # Memory for all of the result, which `pairwise` leaves untouched, and this rank's block of it.
 _TOTAL, _SHARE, _BLOCKS = 2, 3, 4
@@ -76,9 +77,8 @@ def reduce_scatter(
         check_alike(team, source, target)
     except ContentsError as error:
         if recvcounts is None:  # the peers wait on the teams of their Uncounted
-            team = team.fork()
-            if team.remote is not None:
-                team.local_team.refuse(error)
+            abort(team.fork(), error)
+            raise
         raise team.refuse(error) from None
     if in_place:
         raise ValueError("Reduce_scatter in place needs recvcounts")
@@ -96,7 +96,7 @@ class Uncounted:
         return self.repeat(self._team)
 
     def repeat(self, team: Team) -> Operation[None]:
-        return start(self._run(team.fork()))
+        return start_collective(team, self._run)
 
     async def _run(self, team: Team) -> None:
         counts = await inner.allgather(team.local_team, self._target.count)

@@ -1,5 +1,6 @@
 """The processes that collectives run on."""
 
+import threading
 from collections.abc import Sequence
 from operator import index
 
@@ -12,6 +13,8 @@ from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.endpoint import Endpoint
 
 _FORK = signatures.FORK.pack()
+# Two threads must not both make a local team: dropping the spare one would retire its context id.
+_making_local_team = threading.RLock()
 
 
 class Team(Sequencer):
@@ -61,8 +64,10 @@ class Team(Sequencer):
         if self.remote is None:
             return self
         if self._local_team is None:
-            id = derive_id(self.id, "local", self.plans.local.start)
-            self._local_team = Team(id, self.rank, self.local)
+            with _making_local_team:
+                if self._local_team is None:
+                    id = derive_id(self.id, "local", self.plans.local.start)
+                    self._local_team = Team(id, self.rank, self.local)
         return self._local_team
 
     def role(self, root: int) -> tuple[bool, bool]:

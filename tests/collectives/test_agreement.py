@@ -44,6 +44,7 @@ def test_pickles_travel_only_when_they_are_needed():
 def test_an_argument_that_differs_is_named():
     with raises_class(MPI.ERR_NOT_SAME, "the size is 0 on rank 0, but 1 on rank 2"):
         run(partial(agree, same=("size", world.rank // 2)))
+    assert run(partial(agree, value=1, decide=sum, same=("flag", [0, False, 0][world.rank]))) == 3
 
 
 @pytest.mark.mpiaio(ranks=4)
