@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from mpiaio.datatypes.datatype import Datatype
     from mpiaio.datatypes.memory import buffer
     from mpiaio.datatypes.region import Item, Region
+    from mpiaio.engine.endpoint import Endpoint
+    from mpiaio.errors import MPIError
 
 
 class Callbacks:
@@ -27,6 +29,16 @@ class Callbacks:
     byte_datatype: "Callable[[], Datatype]"
     # Makes an `MPI.buffer` of an out-of-band part of a pickle.
     wrap_buffer: "Callable[[PickleBuffer], buffer]"
+
+    # The endpoint of a job's rank.
+    find_peer: "Callable[[str, int], Endpoint]"
+    # Opens a link to a peer, unless it has one or that is under way.
+    connect: "Callable[[Endpoint], None]"
+    # Receives from ANY_SOURCE are posted that only this process could still send to.
+    receives_stranded: "Callable[[], None]"
+    # These two word the errors that the core reports as numbers.
+    calls_differ: "Callable[[tuple[int, int, int, int], tuple[int, int, int, int]], MPIError]"
+    contents_differ: "Callable[[str, int, str, int], MPIError | None]"
 
 
 callbacks: Final = Callbacks()

@@ -7,7 +7,7 @@ often shows on one rank alone, such as the root, and the peers would wait for th
 from libc.stdint cimport int64_t
 
 from mpiaio.collectives.operands cimport is_in_place, operands, reducing
-from mpiaio.datatypes.contents cimport FORTRAN_ORDER
+from mpiaio.core.api cimport FORTRAN_ORDER
 from mpiaio.datatypes.parsing cimport region_of
 from mpiaio.datatypes.region cimport Region
 

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from mpiaio.datatypes.contents cimport FORTRAN_ORDER, clash, is_mislabelled
+from mpiaio.core.api cimport FORTRAN_ORDER, clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.parsing cimport region_of, typed_buffer
 from mpiaio.datatypes.region cimport Region

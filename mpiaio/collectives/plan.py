@@ -54,7 +54,7 @@ class Step(NamedTuple):
     slot: int = 0  # the one that is sent, or else written
     peer: int = 0
     operand: int = 0
-    other: int = 0  # the right operand; for ABSORB, whether the peer's is the left one
+    other: int = 0  # the right operand; for RECEIVE_REDUCE, whether the peer's is the left one
     start: int = 0
     stop: int = 0
     pieces: int = 0
@@ -180,7 +180,7 @@ class Plan:
             self.steps.append(Step(Action.COPY, target, operand=source))
 
     def combine(self, left: int, right: int, out: int) -> None:
-        self.steps.append(Step(Action.COMBINE, out, operand=left, other=right))
+        self.steps.append(Step(Action.REDUCE, out, operand=left, other=right))
 
     def absorb(self, peer: int, operand: int, out: int, *, theirs_first: bool) -> None:
         """Receive from a peer and combine that with an operand, as it arrives if possible.
@@ -188,7 +188,7 @@ class Plan:
         It waits for all receives, but not for sends. None of those may be reading `out`.
         """
         if not self.call.objects:
-            self.steps.append(Step(Action.ABSORB, out, peer, operand, theirs_first))
+            self.steps.append(Step(Action.RECEIVE_REDUCE, out, peer, operand, theirs_first))
             return
         incoming = self.scratch(operand)
         self.receive(incoming, peer)
@@ -233,6 +233,7 @@ class Plan:
             root = self.local.index(self.rank)  # as the other group names it
         call = self.call
         signature = Signature(call.code, root, self._op, self._size_class, self._algorithm).pack()
+        idle = root == PROC_NULL
         return Program(
-            call.name, self.steps, self._temporaries, signature, call.exact, call.objects
+            call.name, self.steps, self._temporaries, signature, idle, call.exact, call.objects
         )

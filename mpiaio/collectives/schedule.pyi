@@ -16,11 +16,11 @@ class Action(IntEnum):
 
     SEND = 0
     RECEIVE = 1
-    ABSORB = 2
+    RECEIVE_REDUCE = 2
     WAIT = 3
     WAIT_FOR_RECEIVES = 4
     COPY = 5
-    COMBINE = 6
+    REDUCE = 6
     SCRATCH = 7
     ITEMS = 8
     BYTES = 9
@@ -32,18 +32,19 @@ class Program:
 
     name: str
 
-    def __init__(
-        self,
+    def __new__(
+        cls,
         name: str,
         steps: Sequence[tuple[int, ...]],
         temporaries: int,
         signature: int,
+        idle: bool,
         exact: bool,
         objects: bool,
-    ) -> None: ...
+    ) -> Self: ...
 
 class Sequencer:
-    """A channel on which each collective has its own tag: its place in the order of calls."""
+    """A channel on which each collective has its own tag: its sequence number."""
 
     channel: Channel
     plans: Plans
@@ -65,16 +66,10 @@ class Sequencer:
         """A call that moves blocks. `nbytes` is a size that all ranks agree on, or 0."""
 
     def refuse(self, error: BaseException) -> BaseException:
-        """Take the next place for a call that cannot begin, and fail its peers. Gives `error`."""
-
-    def pass_token(self, call: Call, token: Region) -> None:
-        """Run a plan that only sends and receives one slot, and wait for it.
-
-        It is `prepare`, `start` and a wait, but makes no schedule until a step has to wait.
-        """
+        """Take the next sequence number for a call that cannot begin, and fail its peers."""
 
     def enter(self, signature: int) -> int:
-        """Take the next place, for a call that sends nothing there."""
+        """Take the next sequence number, for a call that sends nothing there."""
 
 @final
 class Schedule(Operation[_T]):
@@ -86,7 +81,6 @@ class Schedule(Operation[_T]):
 
     program: Program
     team: Sequencer
-    place: int  # the tag of its messages
 
     def __init__(
         self,
@@ -99,7 +93,7 @@ class Schedule(Operation[_T]):
         """Name the slots that are outputs. An input that overlaps one is copied at each start."""
 
     def start(self) -> Self:
-        """Take the team's next place, and run up to the first wait."""
+        """Take the team's next sequence number, and run up to the first wait."""
 
     def repeat(self, team: Sequencer) -> Schedule[_T]:
         """Start a copy on another team of the same members. This one is never started."""

@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 from mpiaio import errors
 from mpiaio.collectives.selection import SETTING
-from mpiaio.constants import PROC_NULL, UNDEFINED
+from mpiaio.constants import UNDEFINED
 from mpiaio.datatypes import op as ops
 from mpiaio.datatypes import type_checks
-from mpiaio.engine.channel import Channel
-from mpiaio.engine.signatures import on_mismatch
 
 NO_ROOT = UNDEFINED  # which differs from ROOT and PROC_NULL
 NO_OP = 0
@@ -54,6 +52,7 @@ class Signature(NamedTuple):
         return f"{name}({', '.join(details)})" if details else name
 
 
+# core/collective.c knows that the last two fields take the low ten bits.
 _WIDTHS = Signature(call=20, root=25, op=8, size_class=7, algorithm=3)
 
 
@@ -68,36 +67,24 @@ def code_of(name: str) -> int:
 FORK = Signature(code_of("a call that makes a communicator, window, file or persistent request"))
 
 
-def _mismatch(
-    channel: Channel, source: int, our_bits: int, their_bits: int, wanted: int, sent: int
-) -> errors.MPIError:
-    ours, theirs = Signature.unpack(our_bits), Signature.unpack(their_bits)
-    we, they = _rank_name(channel, channel.rank), _rank_name(channel, source)
+# One side of a mismatch: its rank, its rank in its world, its signature and its buffer's contents.
+Party = tuple[int, int, int, int]
+
+
+def calls_differ(our_side: Party, their_side: Party) -> errors.MPIError:
+    """The error for two ranks that began different collectives in one position."""
+    ours, theirs = Signature.unpack(our_side[2]), Signature.unpack(their_side[2])
+    we, they = _rank_name(*our_side[:2]), _rank_name(*their_side[:2])
     if str(ours) != str(theirs):
         detail = f"collective calls do not match: {we} called {ours}, but {they} called {theirs}"
-        error = errors.MPIError(errors.ERR_NOT_SAME, detail)
-    elif other_type := type_checks.mismatch(they, sent, we, wanted):  # which explains the sizes
-        error = other_type
-    else:
-        detail = f"{we} and {they} called {ours} with buffers of different sizes"
-        if ours.size_class == theirs.size_class:
-            detail += f", or with different values of {SETTING}"
-        error = errors.MPIError(errors.ERR_TRUNCATE, detail)
-    vars(error)["plans_differ"] = True  # so ranks that wait only for each other fail too
-    return error
+        return errors.MPIError(errors.ERR_NOT_SAME, detail)
+    if other_type := type_checks.mismatch(they, their_side[3], we, our_side[3]):
+        return other_type  # which explains the sizes
+    detail = f"{we} and {they} called {ours} with buffers of different sizes"
+    if ours.size_class == theirs.size_class:
+        detail += f", or with different values of {SETTING}"
+    return errors.MPIError(errors.ERR_TRUNCATE, detail)
 
 
-def _rank_name(channel: Channel, rank: int) -> str:
-    in_world = channel.peers[rank].rank
+def _rank_name(rank: int, in_world: int) -> str:
     return f"rank {rank}" if rank == in_world else f"rank {rank} (world rank {in_world})"
-
-
-def _conflict(our_bits: int, their_bits: int) -> bool:
-    """For ranks that need not exchange a message: one may be idle, or choose another algorithm."""
-    ours, theirs = Signature.unpack(our_bits), Signature.unpack(their_bits)
-    if PROC_NULL % (1 << _WIDTHS.root) in (ours.root, theirs.root):
-        return False
-    return (ours.call, ours.root, ours.op) != (theirs.call, theirs.root, theirs.op)
-
-
-on_mismatch(_mismatch, lambda bits: str(Signature.unpack(bits)), _conflict)

@@ -7,7 +7,7 @@ from functools import partial
 from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV
 from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW
 from mpiaio.collectives.arguments import allgather, alltoall, bcast, gather, scatter
-from mpiaio.collectives.barrier import BARRIER, EMPTY, barrier
+from mpiaio.collectives.barrier import barrier
 from mpiaio.collectives.gather import GATHER, GATHERV
 from mpiaio.collectives.reduce_scatter import Uncounted
 from mpiaio.collectives.scatter import SCATTER, SCATTERV
@@ -34,7 +34,7 @@ class MovementCollectives(CommBase):
 
     def Barrier(self) -> None:
         """Wait until every rank has called it. On an intercommunicator, that is both groups."""
-        self._state.team.pass_token(BARRIER, EMPTY)
+        block(barrier(self._state.team).start())
 
     def Ibarrier(self) -> Request[None]:
         """Start `Barrier`."""

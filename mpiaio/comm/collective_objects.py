@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mpiaio.collectives import object_reductions
-from mpiaio.collectives.barrier import BARRIER, EMPTY, barrier
+from mpiaio.collectives.barrier import barrier
 from mpiaio.collectives.object_reductions import Operator
 from mpiaio.collectives.objects import PICKLED
 from mpiaio.comm.state import CommBase
@@ -22,7 +22,7 @@ class ObjectCollectives(CommBase):
 
     def barrier(self) -> None:
         """The same as `Barrier`."""
-        self._state.team.pass_token(BARRIER, EMPTY)
+        block(barrier(self._state.team).start())
 
     def ibarrier(self) -> Request[None]:
         """Start `barrier`."""

@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 
 from mpiaio import errors
 from mpiaio.constants import ANY_TAG, PROC_NULL
+from mpiaio.datatypes import type_checks
 from mpiaio.datatypes.buffers import block_region
 from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine import faults, signatures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, start
@@ -93,10 +93,16 @@ class _ReceiveRound(Partitioned):
         await announcement
         count, size, contents = _DIVISION.unpack(division)
         if count * size > pairing.region.nbytes:
-            signatures.check_contents(
-                pairing.channel, self.source, pairing.region.contents, contents
+            sender, receiver = (
+                f"sending rank {self.source}",
+                f"receiving rank {pairing.channel.rank}",
             )
-            raise faults.truncated(count * size, pairing.region.nbytes, pairing.peer, pairing.tag)
+            type_checks.check_copy(sender, contents, receiver, pairing.region.contents)
+            detail = (
+                f"{count * size} bytes from rank {pairing.peer}, tag {pairing.tag}, "
+                f"do not fit a buffer of {pairing.region.nbytes} bytes"
+            )
+            raise errors.MPIError(errors.ERR_TRUNCATE, detail)
         self.tag, self.nbytes, self._their_size = pairing.tag, count * size, size
         self._receives = [
             pairing.channel.recv(pairing.part(i, size), pairing.peer, i + 1) for i in range(count)

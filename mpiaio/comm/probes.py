@@ -9,8 +9,7 @@ from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.payloads import decode
 from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine import inbox
-from mpiaio.engine.channel import NULL_CHANNEL, Channel
+from mpiaio.engine.channel import NULL_CHANNEL, Channel, MatchedMessage
 from mpiaio.engine.operation import Operation
 from mpiaio.objects.handle import Handle
 from mpiaio.requests.request import Request, request_of
@@ -25,7 +24,7 @@ class _Matched:
 
     __slots__ = ("channel", "message")
 
-    def __init__(self, channel: Channel, message: inbox.Message | None) -> None:
+    def __init__(self, channel: Channel, message: MatchedMessage | None) -> None:
         self.channel, self.message = channel, message
 
 
@@ -69,7 +68,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
         return cls._of(channel, receive_blocking(status, channel.probe, source, tag, True))
 
     @classmethod
-    def _of(cls, channel: Channel, message: inbox.Message | None) -> Self:
+    def _of(cls, channel: Channel, message: MatchedMessage | None) -> Self:
         return cls._wrap(_NO_PROC if message is None else _Matched(channel, message))
 
     @classmethod

@@ -1,5 +1,6 @@
 """Buffered sends. An attached buffer sets how much may be in flight; the copies lie elsewhere."""
 
+import threading
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
@@ -22,13 +23,16 @@ class SendBuffer:
         automatic = buf is None or buf is BUFFER_AUTOMATIC
         self.buffer: Any = BUFFER_AUTOMATIC if automatic else buf
         self._room = float("inf") if automatic else buffer.frombuffer(self.buffer).nbytes
-        self._sends: set[Operation[None]] = set()
+        self._sends: dict[Operation[None], int] = {}  # and the room that each takes
+        self._lock = threading.Lock()
         self._failure: BaseException | None = None
 
     def send(self, state: CommState, region: Region, dest: int, tag: int) -> None:
         size = region.nbytes + BSEND_OVERHEAD
         if size > self._room:
             progress.poll()
+            for send in [send for send in list(self._sends) if send.done]:
+                self._sent(send)  # the control thread may not have got to it yet
         if size > self._room:
             detail = f"a buffered send needs {size} bytes, and the attached buffer has {self._room}"
             raise errors.MPIError(errors.ERR_BUFFER, f"{detail} free")
@@ -36,15 +40,16 @@ class SendBuffer:
         if send.done:
             send.result()
             return
-        self._room -= size
-        self._sends.add(send)
-        send.then(lambda _: self._sent(send, size))
+        with self._lock:
+            self._room -= size
+            self._sends[send] = size
+        send.then(self._sent)
 
-    def _sent(self, send: Operation[None], size: int) -> None:
-        self._room += size
-        self._sends.discard(send)
-        if send.error is not None:
-            self._failure = send.error
+    def _sent(self, send: Operation[None]) -> None:
+        with self._lock:
+            if send.error is not None and send in self._sends:
+                self._failure = send.error
+            self._room += self._sends.pop(send, 0)
 
     async def flush(self) -> None:
         for send in list(self._sends):

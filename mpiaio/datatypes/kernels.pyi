@@ -10,11 +10,3 @@ class Reduction:
     def __init__(self, kernel: str | None, unit: int, code: int, commutative: bool) -> None: ...
     def apply(self, left: Region, right: Region, out: Region) -> None:
         """Set `out` to `left op right`, in any layouts. `out` may be either input."""
-
-    def combining_region(
-        self, operand: Region, out: Region, incoming_is_left: bool
-    ) -> Region | None:
-        """A region that reduces what it receives with `operand`, straight into `out`.
-
-        None if this operation or these layouts cannot work piece by piece.
-        """

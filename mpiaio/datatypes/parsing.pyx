@@ -7,7 +7,7 @@ from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from libc.stdint cimport int64_t
 from libc.string cimport strcmp, strncmp
 
-from mpiaio.datatypes.contents cimport FORTRAN_ORDER, contents_of, is_mislabelled
+from mpiaio.core.api cimport FORTRAN_ORDER, contents_of, is_mislabelled
 from mpiaio.datatypes.layout cimport Layout
 from mpiaio.datatypes.region cimport Item, laid_out, mark_order
 from mpiaio.objects.handle_table cimport HandleBase

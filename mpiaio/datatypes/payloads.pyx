@@ -5,7 +5,7 @@ from pickle import Pickler, loads
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 
-from mpiaio.datatypes.region cimport Region, bytes_region, copy, new_block
+from mpiaio.datatypes.region cimport Block, Region, bytes_region, copy
 
 from mpiaio.datatypes import serializer
 from mpiaio.datatypes.region import joined_region
@@ -83,7 +83,7 @@ cdef class Encoder:
         cdef Region framed = joined_region(serializer.frame([memoryview(data), *large]))
         if not snapshot:
             return framed
-        cdef Region frozen = new_block(framed.nbytes)
+        cdef Region frozen = Block(framed.nbytes)
         copy(framed, frozen)
         return frozen
 

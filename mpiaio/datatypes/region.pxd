@@ -1,15 +1,9 @@
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cimport cython
 
+from mpiaio.core cimport api as core
 from mpiaio.datatypes.layout cimport Layout
-from mpiaio.datatypes.overlap cimport Bounds
-
-
-cdef extern from "mpiaio/datatypes/copying.h":
-    bint is_slow_copy(uintptr_t to, uintptr_t source)
-    void copy_bytes(char* to, const char* source, int64_t size)
-    void stream_bytes(char* to, const char* source, int64_t size)
 
 
 @cython.final
@@ -27,19 +21,17 @@ cdef class Region:
     cdef readonly int64_t count
     cdef readonly bint dense  # the packed bytes are the memory at `base`, so it may be used directly
     cdef readonly uint32_t signature
-    cdef readonly uint64_t contents  # see contents.pxd; what is made from a region inherits it
+    cdef readonly uint64_t contents  # see core/contents.h; what is made from a region inherits it
     cdef readonly object owner
     cdef readonly object item  # an Item
-    cdef bint vast  # it is, or is part of, a buffer too large for the caches
+    cdef bint exceeds_cache  # it is, or is part of, a buffer too large for the caches
     cdef char* origin  # the address from which the item's displacements count
     cdef readonly tuple shape  # of the array, if `contents` has an order
     cdef int64_t step  # the bytes from one index of its slowest axis to the next
 
-    # The engine calls these in its critical sections: they run no Python code and keep the GIL.
     # `offset` counts packed bytes, and may fall inside an element.
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept
-    cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept
     cpdef Region slice(self, int64_t first, int64_t count)
     cdef Region block(self, int64_t first, int64_t count)
     cpdef Region scratch(self, int64_t count)
@@ -48,20 +40,33 @@ cdef class Region:
 
 @cython.no_gc
 cdef class Block(Region):
-    pass
+    cdef core.Storage* storage
+
+
+@cython.no_gc
+cdef class Indirect(Region):
+    cdef core.Buffer descriptor
 
 
 cdef Region laid_out(char* origin, int64_t count, Item item, object owner)
 cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) noexcept
 cpdef copy(Region source, Region target)
-cdef Bounds scattered_bounds(Region region) noexcept
 cpdef bint may_overlap(Region one, Region other) noexcept
-cdef bint surely_overlaps(Region one, int64_t nbytes, Region other) noexcept
 cpdef Region bytes_region(object data)
-cdef Block new_block(int64_t nbytes)
+cdef Block block_in(core.Storage* storage)
+cdef Region region_over(const core.Buffer* descriptor, object owner)
 
 
-cdef inline Bounds bounds_in_memory(Region region) noexcept:
+cdef inline core.Buffer descriptor_of(Region region) noexcept:
+    """For the core. It is valid while the region lives."""
+    cdef core.Buffer descriptor = core.Buffer(
+        region.base, region.nbytes, region.contents, NULL, NULL, 0, 0, region.exceeds_cache
+    )
     if region.dense:
-        return Bounds(<int64_t>region.base, <int64_t>region.base + region.nbytes)
-    return scattered_bounds(region)
+        return descriptor
+    if type(region) is Region:
+        descriptor.base, descriptor.layout = region.origin, &(<Item>region.item).layout.node
+    else:
+        descriptor = (<Indirect>region).descriptor
+        descriptor.contents = region.contents
+    return descriptor

@@ -20,7 +20,7 @@ class Region:
     count: int
     dense: bool  # the packed bytes are the memory at `address`
     signature: int  # names the element type; 0 for BYTE, PACKED and mixed types
-    contents: int  # what the array holds, and in which order: see contents.pxd
+    contents: int  # what the array holds, and in which order: see core/contents.h
     shape: tuple[int, ...] | None  # of the array, if `contents` has an order
     datatype: Any  # stays valid when the program frees its own handle
     owner: object  # keeps the memory alive
@@ -58,7 +58,7 @@ class Region:
         """The bytes of a dense region."""
 
 class Block(Region):
-    """Fresh, uninitialised, 64-byte aligned bytes. Writable through the buffer protocol."""
+    """Fresh, uninitialised bytes, from 1 KiB on at a cache line. Writable as a buffer."""
 
     def __init__(self, nbytes: int) -> None: ...
 
@@ -87,7 +87,7 @@ def bytes_region(data: object) -> Region:
     """The bytes of a contiguous buffer."""
 
 def joined_region(parts: Sequence[object]) -> Region:
-    """Contiguous buffers or Regions, one after another, without copying them."""
+    """Contiguous buffers, one after another, without copying them."""
 
 def may_overlap(one: Region, other: Region) -> bool:
     """False if they surely share no byte. It tells columns of one array apart, but not lists."""

@@ -5,29 +5,15 @@ from cpython.buffer cimport PyBuffer_FillInfo, PyBuffer_IsContiguous
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
-from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memmove
-from posix.mman cimport MADV_HUGEPAGE, madvise
 
-from mpiaio.datatypes.contents cimport (
-    ARRAY_SHAPE_AT, BLOCK_SHAPE_AT, C_ORDER, FORTRAN_ORDER, contents_of, elements_clash,
-    is_mislabelled, orders_clash, shape_hash,
+from mpiaio.core.api cimport (
+    ARRAY_SHAPE_AT, BLOCK_SHAPE_AT, C_ORDER, FORTRAN_ORDER, SHAPE_MASK, contents_of,
+    elements_clash, is_mislabelled, orders_clash,
 )
 from mpiaio.datatypes.layout cimport Layout
-from mpiaio.datatypes.overlap cimport Bounds, Items, bounds_of, interleave
 
 from mpiaio.callbacks import callbacks
-
-
-cdef extern from "Python.h":
-    PyObject** PySequence_Fast_ITEMS(object sequence)
-
-cdef enum:
-    STAGE_SIZE = 8192  # of the buffers on the stack through which two layouts meet
-    PAGE_SIZE = 4096
-    HUGE_BLOCK = 4 << 20
-    BEYOND_CACHE = 8 << 20  # such a buffer's start would be evicted before its end is written
 
 
 @cython.final
@@ -49,22 +35,12 @@ cdef Item byte_item = Item(Layout(1, 1, 0, 0, 1), 0, None)
 @cython.freelist(64)
 cdef class Region:
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
-        if self.dense:
-            copy_bytes(out, self.base + offset, size)
-        else:
-            (<Item>self.item).layout.pack(self.origin, offset, out, size)
+        cdef core.Buffer descriptor = descriptor_of(self)
+        core.buffer_read(&descriptor, offset, out, size)
 
     cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
-        if not self.dense:
-            (<Item>self.item).layout.unpack(self.origin, offset, data, size)
-        elif self.vast and size >= PAGE_SIZE:
-            stream_bytes(self.base + offset, data, size)
-        else:
-            copy_bytes(self.base + offset, data, size)
-
-    cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept:
-        """Where these packed bytes lie as they are, or NULL."""
-        return self.base + offset if self.dense else NULL
+        cdef core.Buffer descriptor = descriptor_of(self)
+        core.buffer_write(&descriptor, offset, data, size)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         if not self.dense:
@@ -130,6 +106,20 @@ cdef class Region:
         return block
 
 
+cdef inline uint64_t shape_hash(tuple shape, Py_ssize_t axis, int64_t length) noexcept:
+    """Of the shape in which `axis` has that length. Axes of length 1 do not affect the order."""
+    cdef uint64_t mixed = 0
+    cdef int64_t each
+    cdef Py_ssize_t at, axes = 0
+    for at in range(len(shape)):
+        each = length if at == axis else <int64_t>shape[at]
+        if each > 1:
+            mixed = (mixed + each) * 0x9E3779B97F4A7C15ULL
+            mixed ^= mixed >> 29
+            axes += 1
+    return 1 + mixed % SHAPE_MASK if axes > 1 else 0
+
+
 cdef inline Py_ssize_t slowest_axis(tuple shape, bint fortran) noexcept:
     """The first axis that is longer than 1, or in Fortran order the last."""
     cdef Py_ssize_t axis = len(shape) - 1 if fortran else 0
@@ -176,7 +166,7 @@ def find_clash(uint64_t one, uint64_t other):
 cdef inline int describe(Region region, int64_t count, Item item, object owner) except -1:
     region.count = count
     region.nbytes = count * item.layout.size
-    region.vast = region.nbytes >= BEYOND_CACHE
+    region.exceeds_cache = region.nbytes >= core.BEYOND_CACHE
     region.item = item
     region.signature = item.signature
     region.contents = item.in_bytes
@@ -206,19 +196,15 @@ cdef class Block(Region):
         allocate(self, nbytes, byte_item)
 
     def __dealloc__(self):
-        PyMem_Free(self.origin)
+        core.storage_release(self.storage)
 
 
 cdef int allocate(Block block, int64_t count, Item item) except -1:
     describe(block, count, item, None)
-    if block.nbytes >= 0:
-        block.origin = <char*>PyMem_Malloc(<size_t>block.nbytes + 63)
-    if block.origin == NULL:
+    block.storage = core.storage_new(block.nbytes)
+    if block.storage == NULL:
         raise MemoryError(f"cannot allocate {block.nbytes} bytes")
-    block.base = <char*>((<uintptr_t>block.origin + 63) & ~<uintptr_t>63)
-    block.dense = True
-    if block.nbytes >= HUGE_BLOCK:  # faulting in small pages would cost more than filling them
-        madvise(<void*>(<uintptr_t>block.base & -PAGE_SIZE), block.nbytes, MADV_HUGEPAGE)
+    block.base, block.dense = block.storage.bytes, True
     return 0
 
 
@@ -228,200 +214,111 @@ cpdef Block packed_block(int64_t count, Item item):
     return block
 
 
-cdef Block new_block(int64_t nbytes):
-    return packed_block(nbytes, byte_item)
+cdef Block block_in(core.Storage* storage):
+    """Shares memory that the core has allocated."""
+    cdef Block block = Block.__new__(Block)
+    describe(block, storage.nbytes, byte_item, None)
+    block.storage = core.storage_retain(storage)
+    block.base, block.dense = storage.bytes, True
+    return block
 
 
 @cython.no_gc
-@cython.final
-cdef class Window(Region):
-    """A range of the packed bytes of the region that is its owner."""
-
-    cdef readonly int64_t skipped
-
-    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
-        (<Region>self.owner).read(self.skipped + offset, out, size)
-
-    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
-        (<Region>self.owner).write(self.skipped + offset, data, size)
+cdef class Indirect(Region):
+    """A region whose bytes are neither dense nor whole items: its descriptor says where they are."""
 
 
-cdef Region window(Region whole, int64_t offset, int64_t count, Item item):
+cdef Region region_over(const core.Buffer* descriptor, object owner):
+    """The bytes of one of the core's descriptors."""
     cdef Region region
-    if whole.dense or count == 0:
-        region = Region.__new__(Region)
-        region.base = whole.base + offset
-        region.dense = True
+    if core.buffer_is_dense(descriptor):
+        region = laid_out(descriptor.base, descriptor.nbytes, byte_item, owner)
     else:
-        region = Window.__new__(Window)
-        (<Window>region).skipped = offset
-    describe(region, count, item, whole)
-    region.vast, region.contents = whole.vast, whole.contents
+        region = Indirect.__new__(Indirect)
+        describe(region, descriptor.nbytes, byte_item, owner)
+        (<Indirect>region).descriptor = descriptor[0]
+    region.contents = descriptor.contents
     return region
 
 
 @cython.no_gc
 @cython.final
-cdef class Swapped(Region):
+cdef class Window(Indirect):
+    """A range of the packed bytes of the region that is its owner."""
+
+    cdef readonly int64_t skipped
+
+
+cdef Region window(Region whole, int64_t offset, int64_t count, Item item):
+    cdef Region region
+    cdef core.Buffer descriptor
+    if whole.dense or count == 0:
+        region = Region.__new__(Region)
+        describe(region, count, item, whole)
+        region.base, region.dense = whole.base + offset, True
+    else:
+        region, descriptor = Window.__new__(Window), descriptor_of(whole)
+        describe(region, count, item, whole)
+        (<Window>region).skipped = offset
+        (<Window>region).descriptor = core.buffer_slice(&descriptor, offset, region.nbytes)
+    region.exceeds_cache, region.contents = whole.exceeds_cache, whole.contents
+    return region
+
+
+@cython.no_gc
+@cython.final
+cdef class Swapped(Indirect):
     cdef readonly int width
     cdef public bint labelled
 
     def __init__(self, Region inner not None, int width):
         describe(self, inner.count, <Item>inner.item, inner)
         self.contents, self.shape, self.step = inner.contents, inner.shape, inner.step
-        self.width = width
-
-    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
-        self.move(offset, out, size, False)
-
-    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
-        self.move(offset, <char*>data, size, True)
-
-    cdef void move(self, int64_t offset, char* packed, int64_t size, bint writing) noexcept:
-        # Widths are powers of two, so byte i trades places with byte i ^ (width - 1).
-        cdef char[STAGE_SIZE] stage
-        cdef Region inner = <Region>self.owner
-        cdef int64_t mask = self.width - 1, taken, position, index
-        while size > 0:
-            taken = min(size, <int64_t>STAGE_SIZE) & ~mask
-            position = offset
-            if taken == 0 or offset & mask:
-                taken, position = 1, offset ^ mask
-            if not writing:
-                inner.read(position, stage, taken)
-            if taken == 1 and writing:
-                stage[0] = packed[0]
-            elif taken == 1:
-                packed[0] = stage[0]
-            elif writing:
-                for index in range(taken):
-                    stage[index ^ mask] = packed[index]
-            else:
-                for index in range(taken):
-                    packed[index] = stage[index ^ mask]
-            if writing:
-                inner.write(position, stage, taken)
-            offset, packed, size = offset + taken, packed + taken, size - taken
+        self.descriptor = descriptor_of(inner)
+        self.width = self.descriptor.swap_width = width
 
 
 @cython.no_gc
 @cython.final
-cdef class Joined(Region):
-    """The regions in the list that is its owner, one after another."""
+cdef class Joined(Indirect):
+    """The dense regions in the list that is its owner, one after another."""
 
-    cdef Py_ssize_t current  # the part that was used last, since access is mostly in order
-    cdef int64_t current_offset
+    cdef core.Chain chain
 
-    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
-        self.move(offset, out, size, False)
-
-    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
-        self.move(offset, <char*>data, size, True)
-
-    cdef const char* contiguous(self, int64_t offset, int64_t size) noexcept:
-        cdef Region part = self.seek(offset)
-        offset -= self.current_offset
-        return part.contiguous(offset, size) if offset + size <= part.nbytes else NULL
-
-    cdef Region seek(self, int64_t offset):
-        """Make current the part that holds this byte."""
-        cdef Region part
-        if offset < self.current_offset:
-            self.current = self.current_offset = 0
-        while True:
-            part = <Region>PySequence_Fast_ITEMS(self.owner)[self.current]
-            if offset < self.current_offset + part.nbytes:
-                return part
-            self.current += 1
-            self.current_offset += part.nbytes
-
-    cdef void move(self, int64_t offset, char* packed, int64_t size, bint writing) noexcept:
-        cdef Region part
-        cdef int64_t taken
-        while size > 0:
-            part = self.seek(offset)
-            taken = min(size, self.current_offset + part.nbytes - offset)
-            if writing:
-                part.write(offset - self.current_offset, packed, taken)
-            else:
-                part.read(offset - self.current_offset, packed, taken)
-            offset, packed, size = offset + taken, packed + taken, size - taken
+    def __dealloc__(self):
+        PyMem_Free(self.chain.parts)
 
 
 def joined_region(parts):
-    cdef list regions = [part if isinstance(part, Region) else bytes_region(part) for part in parts]
+    cdef list regions = [bytes_region(part) for part in parts]
     cdef Joined joined = Joined.__new__(Joined)
-    describe(joined, sum([(<Region>part).nbytes for part in regions]), byte_item, regions)
+    cdef Region region
+    cdef int64_t end = 0
+    joined.chain.parts = <core.ChainPart*>PyMem_Malloc(len(regions) * sizeof(core.ChainPart))
+    if joined.chain.parts == NULL:
+        raise MemoryError
+    for region in regions:
+        end += region.nbytes
+        joined.chain.parts[joined.chain.count] = core.ChainPart(region.base, end)
+        joined.chain.count += 1
+    describe(joined, end, byte_item, regions)
+    joined.descriptor.nbytes, joined.descriptor.chain = end, &joined.chain
     return joined
 
 
-cdef inline Region in_memory(Region region):
-    """The region that says where these bytes lie. For a Window, it has other bytes as well."""
-    while type(region) is Window or type(region) is Swapped:
-        region = <Region>region.owner
-    return region
-
-
-cdef inline Items items_of(Region region) noexcept:
-    if region.dense:
-        return Items(<void*>byte_item.layout, <int64_t>region.base, region.nbytes)
-    return Items(<void*>(<Item>region.item).layout, <int64_t>region.origin, region.count)
-
-
-cdef Bounds scattered_bounds(Region region) noexcept:
-    return bounds_of(items_of(in_memory(region)))
-
-
 cpdef bint may_overlap(Region one, Region other) noexcept:
-    cdef Bounds first = bounds_in_memory(one), second = bounds_in_memory(other)
-    if first.high <= second.low or second.high <= first.low or not (one.nbytes and other.nbytes):
-        return False
-    cdef Items ours = items_of(in_memory(one)), theirs = items_of(in_memory(other))
-    return not (interleave(ours, theirs) or interleave(theirs, ours))
-
-
-cdef inline int64_t first_address(Region region) except? -1:
-    """Of the first packed byte."""
-    cdef int64_t offset = 0
-    while type(region) is Window or type(region) is Swapped:
-        offset += (<Window>region).skipped if type(region) is Window else 0
-        region = <Region>region.owner
-    if region.dense:
-        return <int64_t>region.base + offset
-    return <int64_t>region.origin + (<Item>region.item).layout.displacement_of(offset)
-
-
-cdef bint surely_overlaps(Region one, int64_t nbytes, Region other) noexcept:
-    """Whether `other` plainly shares a byte with the first `nbytes` of `one`."""
-    if not (nbytes and other.nbytes):
-        return False
-    if one.dense and other.dense:
-        return one.base < other.base + other.nbytes and other.base < one.base + nbytes
-    return first_address(one) == first_address(other)
+    cdef core.Buffer first = descriptor_of(one), second = descriptor_of(other)
+    return core.buffers_may_overlap(&first, &second)
 
 
 cpdef copy(Region source, Region target):
     if source is None or target is None:
         raise TypeError("cannot copy from or to None")
-    cdef char[STAGE_SIZE] stage
-    cdef int64_t offset = 0, taken
     if source.nbytes > target.nbytes:
         raise ValueError(f"{source.nbytes} bytes do not fit in {target.nbytes}")
-    if source.dense and target.dense and abs(<int64_t>(source.base - target.base)) < source.nbytes:
-        memmove(target.base, source.base, source.nbytes)
-    elif not (source.dense and target.dense) and may_overlap(source, target):
-        source = source.snapshot()
-        target.write(0, source.base, source.nbytes)
-    elif source.dense:
-        target.write(0, source.base, source.nbytes)
-    elif target.dense:
-        source.read(0, target.base, source.nbytes)
-    else:
-        while offset < source.nbytes:
-            taken = min(source.nbytes - offset, <int64_t>STAGE_SIZE)
-            source.read(offset, stage, taken)
-            target.write(offset, stage, taken)
-            offset += taken
+    cdef core.Buffer first = descriptor_of(source), second = descriptor_of(target)
+    if not core.buffer_copy(&first, &second):
+        raise MemoryError(f"cannot allocate {source.nbytes} bytes")
 
 
 cpdef Region bytes_region(object data):

@@ -1,17 +1,30 @@
 """Finding the messages that nobody receives. With synchronous sends, their sender can tell."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio.constants import ANY_SOURCE
 from mpiaio.engine import progress
-from mpiaio.engine.abandonment import CONTROL_CONTEXT, NOTICE_TAG
 from mpiaio.engine.channel import SYNCHRONOUS, Channel
+from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation
-from mpiaio.engine.services import Service
+from mpiaio.engine.operation import Operation, start
 from mpiaio.requests.wait_set import WaitSet
+from mpiaio.runtime import process
 
-_FINALIZING_TAG = NOTICE_TAG + 100  # a rank receives with this tag only once it is finalizing
+_FINALIZING = derive_id(0, "finalizing")  # a rank receives in this context only once it finalizes
+
+
+async def _answer_peers() -> None:
+    """Complete the synchronous sends by which peers wait for this rank to begin finalizing."""
+    addresses = process.connections().address_vector
+    while not addresses.own.gone:
+        others = [peer for peer in addresses.known() if peer is not addresses.own and not peer.gone]
+        channel = Channel(_FINALIZING, 0, [addresses.own, *others])
+        with contextlib.suppress(errors.MPIError):  # a peer has died, or the engine has stopped
+            while True:
+                await channel.recv_payload(ANY_SOURCE, 0)
 
 
 class _Sent(NamedTuple):
@@ -48,13 +61,13 @@ class LastSends:
 
     def never_received(self) -> list[str]:
         """At the end. A buffered or freed send may still be received until its peer finalizes."""
-        Service(Channel(CONTROL_CONTEXT, 0, ()), _FINALIZING_TAG, lambda receive, payload: None)
+        start(_answer_peers())
         finalizing: dict[Endpoint, Operation[None]] = {}
         complaints = []
         for send, (peer, complaint) in list(self._sends.items()):
             if peer not in finalizing:
-                control = Channel(CONTROL_CONTEXT, 0, [peer])
-                finalizing[peer] = control.send(b"", 0, _FINALIZING_TAG, SYNCHRONOUS)
+                control = Channel(_FINALIZING, 0, [peer])
+                finalizing[peer] = control.send(b"", 0, 0, SYNCHRONOUS)
             WaitSet([send, finalizing[peer]], needs_all=False).wait()
             send.cancel()
             progress.wait(send)

@@ -17,11 +17,9 @@ from mpiaio.comm.state import CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
 from mpiaio.diagnosis import sites
 from mpiaio.diagnosis.stillness import parts_of
-from mpiaio.engine import inbox, progress, signatures
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.inbox import Receive
+from mpiaio.engine import progress, queues
+from mpiaio.engine.channel import Channel, Receive, Send
 from mpiaio.engine.operation import Operation
-from mpiaio.engine.outbox import Send
 from mpiaio.requests import idleness
 from mpiaio.requests.generalized import UserOperation
 from mpiaio.runtime import process
@@ -53,10 +51,14 @@ def _some(facts: Iterable[str], kind: str) -> list[str]:
     return shown
 
 
-def _peer(endpoint: Endpoint, rank: int) -> str:
-    if endpoint.job != process.job().id:
-        return f"rank {rank} (rank {endpoint.rank} of job {endpoint.job})"
-    return f"rank {rank}" if rank == endpoint.rank else f"rank {rank} (world rank {endpoint.rank})"
+def _process(rank: int, job: str, in_world: int) -> str:
+    if job != process.job().id:
+        return f"rank {rank} (rank {in_world} of job {job})"
+    return f"rank {rank}" if rank == in_world else f"rank {rank} (world rank {in_world})"
+
+
+def _peer(channel: Channel, rank: int) -> str:
+    return _process(rank, channel.peers[rank].job, channel.peers[rank].rank)
 
 
 class _Report:
@@ -64,8 +66,6 @@ class _Report:
         self.stack: list[str] = []
         self.facts: list[str] = []
         self._told: set[Operation[Any]] = set()
-        peers = process.connections().address_vector.known()
-        self._sends = {send: peer for peer in peers for send in peer.pending_sends()}
 
     @cached_property
     def _comms(self) -> dict[int, CommState]:
@@ -88,13 +88,14 @@ class _Report:
         self._told.add(operation)
         if isinstance(operation, Schedule):
             return self._collective(operation)
-        if isinstance(operation, Receive) and self._is_programs(operation.context):
+        if isinstance(operation, Receive) and self._is_programs(operation.channel.id):
             rank, tag = operation.wanted_source, operation.wanted_tag
-            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.channel.peers[rank], rank)
+            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.channel, rank)
             which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
-            return f"receive from {who}, {which}, on {self._comm(operation.context)}"
-        if isinstance(operation, Send) and self._is_programs(operation.context):
-            return self._send(operation) if operation in self._sends else None
+            return f"receive from {who}, {which}, on {self._comm(operation.channel.id)}"
+        if isinstance(operation, Send) and self._is_programs(operation.channel.id):
+            who = _peer(operation.channel, operation.dest)
+            return f"send to {who}, tag {operation.send_tag}, on {self._comm(operation.channel.id)}"
         return "generalized request" if isinstance(operation, UserOperation) else None
 
     def _collective(self, schedule: Schedule[Any]) -> str | None:
@@ -108,11 +109,6 @@ class _Report:
             named = None
         name = Signature.unpack(named.pack()) if named else program.name
         return f"{name} on {self._comm(team.channel.id)}"
-
-    def _send(self, send: Send) -> str:
-        peer = self._sends[send]
-        who = _peer(peer, self._comms[send.context].channel.peers.index(peer))
-        return f"send to {who}, tag {send.send_tag}, on {self._comm(send.context)}"
 
     def _wait(self, verb: str, name: str, site: sites.Site, waited: Operation[Any] | None) -> str:
         parts = parts_of(waited) if waited else []
@@ -167,22 +163,21 @@ class _Report:
         self.facts += _some(sorted(waits), "awaits")
 
     def add_requests(self) -> None:
-        pending: list[Operation[Any]] = [*inbox.posted_receives(), *self._sends]
+        pending = [each for each in queues.pending_operations() if not isinstance(each, Schedule)]
         texts = [self._operation(each) for each in pending if each not in self._told]
         self.facts += _some((f"has a pending {text}" for text in texts if text), "pending requests")
 
     def add_messages(self) -> None:
-        self.facts += _some(map(self._message, inbox.unmatched_messages()), "unmatched messages")
-        if (mismatch := signatures.unreported_mismatch()) is not None:
+        self.facts += _some(map(self._message, queues.unexpected_messages()), "unmatched messages")
+        if (mismatch := queues.unread_mismatch()) is not None:
             self.facts.append(f"has found that {getattr(mismatch, 'detail', mismatch)}")
 
-    def _message(self, message: inbox.Message) -> str:
-        context, source, tag, size = message.envelope
-        about = f"tag {tag}, {size} bytes"
+    def _message(self, message: queues.UnexpectedMessage) -> str:
+        about = f"tag {message.tag}, {message.nbytes} bytes"
         if message.signature:
-            about = f"part of {signatures.describe_call(message.signature)}"
-        sender = _peer(message.sender, source)
-        return f"has an unmatched message from {sender}, {about}, on {self._comm(context)}"
+            about = f"part of {Signature.unpack(message.signature)}"
+        sender = _process(message.source, message.sender_job, message.sender_rank)
+        return f"has an unmatched message from {sender}, {about}, on {self._comm(message.context)}"
 
 
 def _task_frames(task: Any) -> Iterator[FrameType]:

@@ -9,11 +9,9 @@ from weakref import ref
 from mpiaio.collectives.schedule import Schedule
 from mpiaio.diagnosis import bystanders
 from mpiaio.engine import background, progress
-from mpiaio.engine.channel import Exchange
+from mpiaio.engine.channel import Exchange, Receive, Send
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
-from mpiaio.engine.outbox import Send
 from mpiaio.requests import idleness
 from mpiaio.requests.persistent import Partitioned
 from mpiaio.requests.wait_set import WaitSet
@@ -54,15 +52,9 @@ def _needs_message(operation: Operation[Any]) -> bool:
     return known or getattr(operation, "needs_message", False)
 
 
-def _is_asleep(operation: Operation[Any]) -> bool:
-    """A waiter that is awake runs a signal handler, a callback or a user's reduction."""
-    sleepers = [each.asleep for each in operation.listeners if hasattr(each, "asleep")]
-    return bool(sleepers) and all(sleepers)
-
-
 def _is_stuck(waited: Operation[Any]) -> bool:
     """It is asked each second, also of a busy wait for millions of requests: cheap tests first."""
-    if waited.done or not _is_asleep(waited):
+    if waited.done or not waited.sleepers:  # it runs a signal handler or a user's reduction
         return False
     members = waited.operations if isinstance(waited, WaitSet) else [waited]
     pending = [member for member in members if not member.done]

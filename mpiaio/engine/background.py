@@ -1,6 +1,7 @@
-"""The thread that drives the engine while the program is away, and watches control sockets.
+"""The control thread: it watches control sockets, and runs the library's Python steps.
 
-Its functions may be called from any thread. Callbacks run on it, and must not block.
+The core's progress thread moves messages, and needs no GIL. What does need Python comes here.
+This module's functions may be called from any thread. Callbacks must not block.
 """
 
 import heapq
@@ -14,7 +15,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from mpiaio.engine import native_thread, progress
+from mpiaio.engine import native_thread, operation
 
 Callback = Callable[[], object]
 THREAD_PREFIX = "mpiaio-"
@@ -33,9 +34,9 @@ class Timer:
 class _Reactor:
     def __init__(self) -> None:
         self.epoll = select.epoll()
-        self.wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self.wakeup = operation.event_descriptor()
         self.epoll.register(self.wakeup, select.EPOLLIN)
-        self.watchers: dict[int, Callback] = {self.wakeup: lambda: os.eventfd_read(self.wakeup)}
+        self.watchers: dict[int, Callback] = {self.wakeup: self.take_events}
         self.soon: deque[Callback] = deque()
         self.timers: list[tuple[float, int, Timer]] = []  # touched by the thread alone
         self.numbers = itertools.count()
@@ -46,6 +47,7 @@ class _Reactor:
 
     def run(self) -> None:
         self.thread = threading.get_ident()
+        operation.set_control_thread(True)
         try:
             while self.running:
                 self.turn()
@@ -54,17 +56,21 @@ class _Reactor:
             sys.excepthook(*sys.exc_info())
             sys.stderr.flush()
             os._exit(1)
+        operation.set_control_thread(False)
         self.stopped.set()
+
+    def take_events(self) -> None:
+        os.eventfd_read(self.wakeup)
+        operation.dispatch_events()
 
     def turn(self) -> None:
         timers = self.timers
         while timers and timers[0][2].callback is None:
             heapq.heappop(timers)
         timeout = max(timers[0][0] - time.monotonic(), 0) if timers else -1
-        if progress.rest(self.epoll.fileno(), timeout):
-            for fd, _ in self.epoll.poll(0):
-                if watcher := self.watchers.get(fd):
-                    watcher()
+        for fd, _ in self.epoll.poll(timeout):
+            if watcher := self.watchers.get(fd):
+                watcher()
         for _ in range(len(self.soon)):
             self.soon.popleft()()
         now = time.monotonic()
@@ -99,7 +105,7 @@ def start_thread(name: str, work: Callback) -> None:
 def start() -> None:
     if not _reactor.started:
         _reactor.started = True
-        start_thread("background", _reactor.run)
+        start_thread("control", _reactor.run)
 
 
 def stop() -> None:
@@ -108,12 +114,14 @@ def stop() -> None:
         _reactor.stopped.wait()
 
 
-def reset() -> None:
-    """In a forked child, which has no such thread."""
+def _replace_in_child() -> None:
+    """A forked child has no such thread, and a new engine."""
     global _reactor
     _reactor.epoll.close()
-    os.close(_reactor.wakeup)
     _reactor = _Reactor()
+
+
+os.register_at_fork(after_in_child=_replace_in_child)
 
 
 def watch(fd: int, callback: Callback, writable: bool = False) -> None:
@@ -129,7 +137,7 @@ def unwatch(fd: int) -> None:
 
 def call_soon(callback: Callback) -> None:
     _reactor.soon.append(callback)
-    os.eventfd_write(_reactor.wakeup, 1)  # on its own thread too: `rest` calls back, then sleeps
+    os.eventfd_write(_reactor.wakeup, 1)
 
 
 def timed_callbacks() -> list[Callback]:

@@ -1,9 +1,8 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, final
 
 from mpiaio.datatypes.region import Block, Region
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.inbox import Message
 from mpiaio.engine.operation import Operation
 
 # Send modes.
@@ -14,32 +13,52 @@ URGENT: int  # for a service: the receiver acts on it even while its program is 
 # The tools that observed channels call: see `MessageHook` in profiling/message_hooks.py.
 message_hooks: list[Any]
 
+@final
+class MatchedMessage:
+    """A message that a matched probe has taken out of matching."""
+
+@final
+class Send(Operation[None]):
+    channel: Channel
+    dest: int
+    send_tag: int
+
+@final
+class Receive(Operation[Any]):
+    """A receive or a probe."""
+
+    channel: Channel
+    wanted_source: int
+    wanted_tag: int
+    is_posted: bool  # it has matched nothing yet
+    is_stranded: bool  # it is posted for ANY_SOURCE, and only this process is left to send
+
+    def refuse(self, error: BaseException) -> None:
+        """Fail it, if it is still posted."""
+
+@final
 class Channel:
-    """One matching context. Cheap to make, and nothing needs to free it.
+    """One matching context.
 
     `rank` is what receivers see as the source; `peers` are whom `dest` and `source` index.
     Buffers are Regions, or anything that `region_of` takes. Ranks and tags are checked.
-    A non-zero `signature` names a collective call: a receive fails if the sender's differs.
+    Once it is dropped, so are the messages with its id, which must therefore not be used again.
     """
 
     id: int
     rank: int
     peers: tuple[Endpoint, ...]
     observed: bool
-    suspect: bool
-    pending_error: BaseException | None
 
     def __init__(
         self, id: int, rank: int, peers: Sequence[Endpoint], observed: bool = False
     ) -> None: ...
-    def send(
-        self, buf: object, dest: int, tag: int, mode: int = ..., signature: int = 0
-    ) -> Operation[None]: ...
+    def send(self, buf: object, dest: int, tag: int, mode: int = ...) -> Operation[None]: ...
     def send_object(
         self, obj: object, dest: int, tag: int, snapshot: bool, mode: int = ...
     ) -> Operation[None]: ...
-    def recv(self, buf: object, source: int, tag: int, signature: int = 0) -> Operation[None]: ...
-    def recv_payload(self, source: int, tag: int, signature: int = 0) -> Operation[Block]:
+    def recv(self, buf: object, source: int, tag: int) -> Operation[None]: ...
+    def recv_payload(self, source: int, tag: int) -> Operation[Block]:
         """Receive a message of any size into new memory."""
 
     def recv_object(self, source: int, tag: int) -> Operation[Any]: ...
@@ -54,18 +73,19 @@ class Channel:
     def recv_for_service(self, tag: int) -> Operation[Block]:
         """Like `recv_payload` from anyone, but no peer's end fails it. See `services.serve`."""
 
-    def recv_matched(self, message: Message, region: Region | None) -> Operation[Any]: ...
+    def recv_matched(self, message: MatchedMessage, region: Region | None) -> Operation[Any]: ...
     def probe(self, source: int, tag: int, matched: bool) -> Operation[Any]:
         """Wait for a message. A matched probe takes it out of matching, and gives it."""
 
     def probe_now(self, source: int, tag: int, matched: bool) -> Operation[Any] | None: ...
     def validate(self, rank: int, tag: int, receiving: bool) -> None: ...
-    def enter(self, tag: int, signature: int, contents: int = 0) -> None:
-        """A collective begins: raise if a peer has begun another in its place."""
+    def pending(self) -> list[Send | Receive]:
+        """Its operations that the engine has yet to complete."""
 
-    def abandon(self, tag: int, error: BaseException) -> None:
-        """Give up a collective: drop its messages, and fail the peers' receives from this rank."""
+    def discard_messages(self) -> None:
+        """Drop its unexpected messages, and let their sends complete."""
 
+@final
 class Exchange(Operation[Any]):
     receive: Operation[Any]
     send: Operation[None]

@@ -1,35 +1,26 @@
-"""The engine's front door: sends, receives and probes in one matching context."""
+"""Sends, receives and probes in one matching context."""
 
-from mpiaio.datatypes.payloads cimport encode
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+
 from mpiaio.datatypes.parsing cimport region_of
-from mpiaio.datatypes.region cimport may_overlap
-from mpiaio.engine.doorbell cimport depart, doorbell
-from mpiaio.engine.endpoint cimport EXPECTING, FULFILLED, UNUSED, Endpoint, Expectation, anyone_died
-from mpiaio.engine.inbox cimport (
-    INTO_BUFFER, INTO_NEW_MEMORY, MATCHED_PROBE, PROBE, Call, Message, check_unreserved, expect,
-    unmatched,
-)
-from mpiaio.engine.matching cimport ANY, ANY_RANK
-from mpiaio.engine.operation cimport DONE, enter_engine, is_settling, leave_engine, settle
-from mpiaio.engine.outbox cimport EAGER_LIMIT, ENVELOPE_COST, flush_backlog
-from mpiaio.engine.progress cimport advance, brief_time, poll
-from mpiaio.transport.link cimport Header
-from mpiaio.transport.system cimport nanoseconds
+from mpiaio.datatypes.payloads cimport encode
+from mpiaio.datatypes.region cimport block_in, descriptor_of, may_overlap
+from mpiaio.engine.endpoint cimport Endpoint
+from mpiaio.engine.errors cimport failure_of
+from mpiaio.engine.operation cimport DONE, dispatch, dispatch_later, engine
+from mpiaio.engine.queues cimport pending_in
 
-from mpiaio import constants
+from mpiaio import constants, errors
+from mpiaio.callbacks import callbacks
 from mpiaio.datatypes import payloads
-from mpiaio.engine import failures, faults
+from mpiaio.engine import faults
 
 cdef object decode = payloads.decode
 cdef int PROC_NULL = constants.PROC_NULL
 cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
 
-cdef enum:
-    SYNCHRONOUS_MODE = 1
-    URGENT_MODE = 2
-    AT_ONCE_LIMIT = 4096
-
-STANDARD, SYNCHRONOUS, URGENT = 0, SYNCHRONOUS_MODE, URGENT_MODE
+STANDARD, SYNCHRONOUS, URGENT = 0, core.SYNCHRONOUS, core.SOLICITED
 
 message_hooks = []
 
@@ -40,55 +31,184 @@ cdef Operation from_nobody(bint gives_status):
     return operation
 
 
+@cython.final
+@cython.no_gc_clear
+cdef class Send(CoreOperation):
+    cdef int handle_event(self) except -1:
+        try:
+            return CoreOperation.handle_event(self)
+        finally:
+            self.release_request()
+            self.region = None
+
+    cpdef cancel(self):
+        with cython.critical_section(self):
+            if self.adopted:
+                core.request_cancel(self.request)
+        dispatch(False)
+
+
+@cython.final
+cdef class MatchedMessage:
+    """Takes over the request of a matched probe, which holds the message."""
+
+    def __dealloc__(self):
+        core.request_release(self.probe)
+        dispatch_later()
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Receive(CoreOperation):
+    cdef Operation follow(self, core.Request* request):
+        try:
+            self.adopt(request)
+            dispatch(False)
+        except BaseException:  # a signal handler's: the caller never gets the receive
+            self.retract()
+            raise
+        return self
+
+    cdef object conclude(self, core.Request* request):
+        cdef MatchedMessage matched
+        if request.message == NULL or request.failure != NULL or self.region is not None:
+            return None
+        if self.kind == core.RECEIVE:
+            return block_in(request.message.storage)
+        matched = MatchedMessage.__new__(MatchedMessage)
+        matched.probe, self.request, self.matched = request, NULL, matched
+        return matched
+
+    cdef int reserve_buffer(self) except -1:
+        with cython.critical_section(self):
+            if self.region is not None and self.request != NULL:
+                self.is_reserved = True
+                core.request_detach(self.request)
+        return 0
+
+    cpdef release_buffer(self):
+        with cython.critical_section(self):
+            if self.is_reserved and self.request != NULL:
+                self.is_reserved = False
+                core.request_unreserve(self.request)
+
+    cdef int consume(self) except -1:
+        with cython.critical_section(self):
+            self.consumed = True
+            self.matched = None
+        self.release_request()
+        self.region = None
+        return 0
+
+    cpdef bint retract(self) except -1:
+        with cython.critical_section(self):
+            if self.cancelled or self.consumed:
+                return self.cancelled
+            core.receive_give_back(self.request if self.matched is None else self.matched.probe)
+            self.cancelled, self.error, self.value = True, None, None
+            self.source, self.tag, self.nbytes = core.ANY_SOURCE, core.ANY_TAG, 0
+        self.finish()
+        dispatch(False)
+        return True
+
+    cpdef cancel(self):
+        with cython.critical_section(self):
+            if self.adopted:
+                core.request_cancel(self.request)
+        dispatch(True)
+
+    @property
+    def is_posted(self):
+        with cython.critical_section(self):
+            return self.adopted and core.request_is_posted(self.request)
+
+    @property
+    def is_stranded(self):
+        return (
+            self.wanted_source == core.ANY_SOURCE
+            and self.is_posted
+            and core.context_is_stranded(self.channel.context)
+        )
+
+    def refuse(self, error):
+        cdef core.Failure* failure = failure_of(error)
+        with cython.critical_section(self):
+            if self.adopted:
+                core.receive_fail(self.request, failure)
+        core.failure_release(failure)
+        dispatch(False)
+
+
+@cython.final
 cdef class Channel:
     def __init__(self, uint64_t id, int rank, peers, bint observed=False):
         self.id, self.rank, self.peers, self.observed = id, rank, tuple(peers), observed
-        self.suspect = True
+        cdef Py_ssize_t index, size = len(self.peers)
+        cdef core.Peer** members = <core.Peer**>PyMem_Malloc(size * sizeof(core.Peer*))
+        if members == NULL:
+            raise MemoryError
+        try:
+            for index in range(size):
+                members[index] = (<Endpoint?>self.peers[index]).peer
+            # The peers of a communicator that a fork inherited are those of the parent's engine.
+            self.context = core.context_new(
+                members[0].engine if size else engine, id, rank, size, members
+            )
+        finally:
+            PyMem_Free(members)
+
+    def __dealloc__(self):
+        if self.context != NULL:
+            core.context_release(self.context)
+            dispatch_later()
 
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
-        if self.peers is None:
+        if self.context == NULL:
             raise faults.null_communicator()
         if not (
-            0 <= rank < len(self.peers) or rank == PROC_NULL or (receiving and rank == ANY_RANK)
+            0 <= rank < len(self.peers)
+            or rank == PROC_NULL
+            or (receiving and rank == core.ANY_SOURCE)
         ):
             raise faults.bad_rank(rank, len(self.peers))
-        if not (0 <= tag <= LARGEST_TAG or (receiving and tag == ANY)):
+        if not (0 <= tag <= LARGEST_TAG or (receiving and tag == core.ANY_TAG)):
             raise faults.bad_tag(tag)
         return 0
 
     def validate(self, int64_t rank, int64_t tag, bint receiving):
         self.check(rank, tag, receiving)
 
-    cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=0, uint64_t signature=0):
+    cdef int connect(self, int rank) except -1:
+        """The core asks the control thread for links, but the caller may be about to hold the GIL.
+        """
+        cdef Endpoint peer = <Endpoint>self.peers[rank]
+        if not peer.links:
+            callbacks.connect(peer)
+        return 0
+
+    cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=0):
         self.check(dest, tag, False)
         if dest == PROC_NULL:
             return DONE
         cdef Region region = region_of(buf, False)
-        cdef Endpoint peer = <Endpoint?>self.peers[dest]
-        cdef Operation operation
-        cdef Header header
-        if self.observed:
-            for hook in message_hooks:
-                if hook.synchronous:
-                    mode = SYNCHRONOUS_MODE
-        header.context, header.source, header.tag = self.id, self.rank, tag
-        header.signature, header.contents = signature, region.contents
-        header.urgent = mode == URGENT_MODE
-        if peer.outbox.credit < EAGER_LIMIT + ENVELOPE_COST and not is_settling():
-            advance()  # a process that only sends has not read its credits yet
-        if not signature:
-            check_unreserved(region)
-        cdef int collecting = enter_engine()
-        try:
-            operation = peer.outbox.send(&header, region, mode == SYNCHRONOUS_MODE)
-            flush_backlog()
-        finally:
-            leave_engine(collecting)
-        if peer.outbox.link is None and not operation.done:
-            failures.sending_unlinked(peer, operation)
-        settle(False)
-        if doorbell.work_left:
-            depart()
+        cdef core.Buffer buffer = descriptor_of(region)
+        cdef Operation operation = DONE
+        cdef Send send
+        if self.observed and any([hook.synchronous for hook in message_hooks]):
+            mode = core.SYNCHRONOUS
+        self.connect(dest)
+        cdef core.Request* request = core.send_start(self.context, &buffer, dest, tag, mode)
+        if request != NULL:
+            try:
+                operation = send = Send.__new__(Send)
+            except MemoryError:
+                core.request_release(request)
+                raise
+            send.channel, send.region, send.dest, send.send_tag = self, region, dest, tag
+            send.adopt(request)
+            if send.error is not None and send.error == errors.ERR_BUFFER:
+                raise send.error  # an argument is at fault, so the call fails, not its request
+        dispatch(False)
         if self.observed:
             for hook in message_hooks:
                 hook.sent(self, region, dest, tag, operation)
@@ -97,103 +217,50 @@ cdef class Channel:
     def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
         return self.send(None if dest == PROC_NULL else encode(obj, snapshot), dest, tag, mode)
 
-    cdef Receive new_receive(self, int mode, int64_t source, int64_t tag):
+    cdef Receive new_receive(self, core.RequestKind kind, Region region, int source, int tag):
         cdef Receive receive = Receive.__new__(Receive)
-        receive.channel, receive.context, receive.mode = self, self.id, mode
+        receive.channel, receive.kind, receive.region = self, kind, region
         receive.wanted_source, receive.wanted_tag = source, tag
-        receive.needs_frame = True
+        receive.gives_status = region is not None or kind == core.PROBE
         return receive
 
-    cdef Operation post(self, Receive receive):
-        cdef int collecting = enter_engine()
-        try:
-            if receive.message is None:
-                receive.post()
-            else:
-                receive.take(receive.message)
-            flush_backlog()
-        finally:
-            leave_engine(collecting)
-        try:
-            if receive.queued:
-                receive.mark_done()
-            elif receive.entry.queue != NULL and receive.needs_frame:
-                if receive.wanted_source == ANY_RANK:
-                    if self.suspect:
-                        failures.examine(receive)
-                elif (<Endpoint?>self.peers[receive.wanted_source]).suspect:
-                    failures.examine(receive)
-            settle(False)
-        except BaseException:  # an interrupt: the caller never gets the receive
-            receive.retract()
-            raise
-        if doorbell.work_left:
-            depart()
-        return receive
-
-    cdef Operation post_observed(self, Receive receive):
-        if receive.region is not None:
+    cdef Operation receive(self, Region region, int source, int tag, MatchedMessage matched):
+        cdef Receive receive = self.new_receive(core.RECEIVE, region, source, tag)
+        cdef core.Buffer buffer
+        cdef core.Buffer* into = NULL
+        cdef core.Request* request
+        if region is not None:
+            buffer, into = descriptor_of(region), &buffer
+            if self.observed:
+                for hook in message_hooks:
+                    hook.receiving(region)
+        if matched is None:
+            request = core.receive_start(self.context, core.RECEIVE, into, source, tag)
+        elif (request := core.receive_matched(matched.probe, into)) == NULL:
+            raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
+        receive.follow(request)
+        if self.observed:
             for hook in message_hooks:
-                hook.receiving(receive.region)
-        self.post(receive)
-        for hook in message_hooks:
-            hook.posted(self, receive)
+                hook.posted(self, receive)
         return receive
 
-    cpdef Operation recv(self, buf, int64_t source, int64_t tag, uint64_t signature=0):
+    cpdef Operation recv(self, buf, int64_t source, int64_t tag):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(True)
-        cdef Receive receive = self.new_receive(INTO_BUFFER, source, tag)
-        receive.region = region_of(buf, True)
-        receive.signature = signature
-        receive.gives_status = True
-        return self.post_observed(receive) if self.observed else self.post(receive)
+        return self.receive(region_of(buf, True), source, tag, None)
 
-    cdef bint recv_at_once(self, Region region, int source, int tag, uint64_t signature) except -1:
-        """The short cut of small collectives: take a message as it arrives, with no matching.
-
-        False if it is not the peer's next, or does not come within a moment. The caller must own
-        the tag, so that no posted receive has a prior claim.
-        """
-        cdef Endpoint peer = <Endpoint?>self.peers[source]
-        if (
-            region.nbytes > AT_ONCE_LIMIT
-            or peer.has_sockets
-            or peer.expected.stage != UNUSED
-            or is_settling()
-            or unmatched.first(self.id, source, tag) is not None
-        ):
-            return False
-        cdef int64_t deadline = 0
-        peer.expected_into = region
-        peer.expected = Expectation(EXPECTING, self.id, signature, source, tag)
-        try:
-            advance()
-            while peer.expected.stage == EXPECTING:
-                if not deadline:
-                    deadline = nanoseconds() + brief_time() // 4
-                elif nanoseconds() > deadline:
-                    break
-                advance()
-            return peer.expected.stage == FULFILLED
-        finally:
-            peer.expected_into = None
-            peer.expected.stage = UNUSED
-            depart()
-
-    cpdef Operation recv_payload(self, int64_t source, int64_t tag, uint64_t signature=0):
+    cpdef Operation recv_payload(self, int64_t source, int64_t tag):
         self.check(source, tag, True)
-        if source == PROC_NULL:
-            return from_nobody(False)
-        cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, source, tag)
-        receive.signature = signature
-        return self.post_observed(receive) if self.observed else self.post(receive)
+        return from_nobody(False) if source == PROC_NULL else self.receive(None, source, tag, None)
 
     def recv_object(self, int64_t source, int64_t tag):
         cdef Operation receive = self.recv_payload(source, tag)
         receive.decode = decode
         return receive
+
+    def recv_matched(self, MatchedMessage message not None, Region region):
+        return self.receive(region, message.probe.source, message.probe.tag, message)
 
     def sendrecv(self, Region outgoing not None, dest, sendtag, buf, source, recvtag):
         self.check(dest, sendtag, False)
@@ -213,56 +280,43 @@ cdef class Channel:
         return both
 
     def recv_for_service(self, int tag):
-        cdef Receive receive = self.new_receive(INTO_NEW_MEMORY, ANY_RANK, tag)
-        receive.needs_frame = False
-        return self.post(receive)
-
-    def recv_matched(self, Message message not None, Region region):
-        cdef int mode = INTO_NEW_MEMORY if region is None else INTO_BUFFER
-        cdef Receive receive = self.new_receive(mode, message.header.source, message.header.tag)
-        receive.message = message
-        if region is not None:
-            receive.region, receive.gives_status = region, True
-        return self.post_observed(receive) if self.observed else self.post(receive)
+        cdef Receive receive = self.new_receive(core.RECEIVE, None, core.ANY_SOURCE, tag)
+        return receive.follow(core.receive_standing(self.context, tag))
 
     def probe(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(not matched)
-        cdef Receive receive = self.new_receive(MATCHED_PROBE if matched else PROBE, source, tag)
-        receive.gives_status = not matched
-        return self.post(receive)
+        cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
+        cdef Receive probe = self.new_receive(kind, None, source, tag)
+        return probe.follow(core.receive_start(self.context, kind, NULL, source, tag))
 
     def probe_now(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)
-        poll()
-        if source != PROC_NULL and unmatched.first(self.id, source, tag) is None:
-            if anyone_died():
-                for peer in self.peers if source == ANY_RANK else (self.peers[source],):
-                    if (<Endpoint>peer).died:
-                        raise faults.delivered(faults.peer_gone(peer))
+        if source == PROC_NULL:
+            return from_nobody(not matched)
+        cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
+        cdef core.Request* request = core.probe_now(self.context, kind, source, tag)
+        if request == NULL:
+            dispatch(True)
             return None
-        cdef Operation probe = self.probe(source, tag, matched)
-        if probe.done:
-            return probe
-        probe.retract()  # another thread took the message
-        return None
+        probe = self.new_receive(kind, None, source, tag).follow(request)
+        if probe.error is not None:
+            raise faults.delivered(probe.error)
+        return probe
 
-    cpdef enter(self, int tag, uint64_t signature, uint64_t contents=0):
-        if self.pending_error is not None:
-            error, self.pending_error = self.pending_error, None
-            raise error
-        expect(self, self.id, tag, Call(signature, contents))
+    def pending(self):
+        return pending_in(self.context)
 
-    def abandon(self, int tag, error):
-        from mpiaio.engine.abandonment import abandon  # which sends on channels itself
-
-        abandon(self, tag, error)
+    def discard_messages(self):
+        core.context_discard_messages(self.context)
+        dispatch(False)
 
 
 NULL_CHANNEL = Channel.__new__(Channel)
 
 
+@cython.final
 cdef class Exchange(Operation):
     """A receive and a send as one operation, with the receive's result."""
 
@@ -281,6 +335,10 @@ cdef class Exchange(Operation):
         self.consumed = True
         return self.receive.consume()
 
+    cdef int expedite(self) except -1:
+        self.receive.expedite()
+        return self.send.expedite()
+
     cpdef cancel(self):
         self.receive.cancel()
 
@@ -297,9 +355,7 @@ cdef Operation exchange(Channel channel, Operation receive, Region outgoing, des
         receive.retract()
         raise
     both.receive, both.gives_status = receive, receive.gives_status
-    if not receive.done:
-        receive.report_to(both)
-    if not both.send.done:
+    receive.report_to(both)
+    if both.send is not DONE:
         both.send.report_to(both)
-    both.resume(None)
     return both

@@ -1,10 +1,10 @@
-from typing import Any
+from typing import Any, Self, final
 
-from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
-from mpiaio.engine.outbox import Send
+from mpiaio.errors import MPIError
 from mpiaio.transport.link import Link
 
+@final
 class Endpoint:
     """Another process, or this one. There is one object for each, so compare by identity."""
 
@@ -16,31 +16,26 @@ class Endpoint:
     gone: bool  # it finished or died, and all that it sent has arrived
     died: bool
     said_goodbye: bool
-    suspect: bool
     links: list[Link]
     frames_received: int
     has_unsent: bool
     needs_link: bool
 
-    def __init__(self, job: str, rank: int, node: str, budget: int = ...) -> None:
+    def __new__(cls, job: str, rank: int, node: str, budget: int = ...) -> Self:
         """`budget` is how many bytes may wait at the peer without a matching receive."""
 
     def attach(self, link: Link, closure: Operation[None]) -> None:
-        """Use a link. `closure` is done when the link has ended and is empty."""
+        """Use a link. `closure` is done when the link has ended, is empty and is closed."""
 
     def detach(self) -> None:
         """End its links from this side."""
 
-    def pending_sends(self) -> list[Send]: ...
-    def receives_in_progress(self) -> list[Receive]: ...
-    def push_offers(self) -> None:
-        """Send the payloads that wait for a match, once no envelope is queued."""
+    def gone_error(self) -> MPIError:
+        """The error for whatever waited for it, once it is gone."""
+
+    def push_payloads(self) -> None:
+        """Before this process ends: send the rendezvous' payloads without waiting to be asked."""
 
     def say_goodbye(self) -> None: ...
-    def disown(self) -> None:
-        """In a forked child: mark it as dead, and complete none of the parent's operations."""
-
-    def end(self, died: bool) -> list[Send]:
-        """Mark it as gone. Returns the sends that can now never complete."""
-
-def anyone_died() -> bool: ...
+    def end(self, died: bool) -> None:
+        """Mark it as gone, and fail whatever waits for it."""

@@ -1,14 +1,11 @@
+cimport cython
 from libc.stdint cimport int64_t
 
-
-cdef extern from "Python.h":
-    int PyGC_Disable()
-    int PyGC_Enable()
-    void PyObject_GC_UnTrack(void*)
+from mpiaio.core cimport api as core
 
 
 cdef class Operation:
-    cdef readonly bint done
+    cdef readonly bint done  # the core's waits watch this word
     cdef public object error
     cdef public int source, tag
     cdef public int64_t nbytes
@@ -16,23 +13,23 @@ cdef class Operation:
     cdef public object decode
     cdef object value
     cdef readonly bint consumed  # its result was read, so it can no longer be retracted
-    cdef bint needs_frame  # a frame that is not urgent would complete it
-    cdef bint unattended, queued
-    cdef Operation parent, next_ready
-    cdef list callbacks
+    cdef readonly int sleepers  # threads that sleep in a wait for it
+    cdef Operation parent  # the first listener, which needs no list
+    cdef list listeners  # operations to resume, and observers to call
+    cdef Operation next_finished  # see `announce`
     cdef object __weakref__
 
-    cdef int conclude(self) except -1
+    cdef int handle_event(self) except -1
     cdef int resume(self, Operation child) except -1
     cdef int consume(self) except -1
-    cdef void reserve_buffer(self) noexcept
+    cdef int reserve_buffer(self) except -1
     cpdef release_buffer(self)
+    cdef int expedite(self) except -1
     cdef int report_to(self, Operation parent) except -1
     cdef int stop_reporting_to(self, Operation parent) except -1
-    cdef void leave_unattended(self) noexcept
-    cdef void land(self) noexcept
-    cdef int mark_done(self) except -1
-    cdef int run_callbacks(self) except -1
+    cdef bint set_done(self, value, error) except -1
+    cdef int announce(self) except -1
+    cdef int tell_listeners(self) except -1
     cdef int decode_value(self) except -1
     cpdef finish(self, value=*)
     cpdef fail(self, error)
@@ -43,25 +40,25 @@ cdef class Operation:
     cpdef bint retract(self) except -1
 
 
+@cython.no_gc_clear
+cdef class CoreOperation(Operation):
+    cdef core.Request* request
+    cdef bint adopted  # the engine holds a reference, which it gives up with its event
+
+    cdef int adopt(self, core.Request* request) except -1
+    cdef int collect(self) except -1
+    cdef object conclude(self, core.Request* request)
+    cdef int perform_task(self) except -1
+    cdef int release_request(self) except -1
+
+
 cdef Operation DONE
+cdef core.Engine* engine
 
-cpdef bint is_settling() noexcept
-cdef bint settle(bint waiting) except -1
-
-
-cdef inline void hide_from_collector(Operation pending) noexcept:
-    """For one that the engine holds until it is done: it cannot be garbage, and may be one of
-    millions, which each full collection would visit."""
-    PyObject_GC_UnTrack(<void*>pending)
-
-
-# The GIL is the engine's lock. Between these two, no Python code may run, since it could hand
-# the GIL over: so no collection, no exception object, and no last reference to a user's object
-# is dropped. What completes there `land`s, and is settled afterwards.
-cdef inline int enter_engine() noexcept:
-    return PyGC_Disable()
-
-
-cdef inline void leave_engine(int collecting) noexcept:
-    if collecting:
-        PyGC_Enable()
+cdef bint dispatch(bint waiting) except -1
+cdef void dispatch_later() noexcept
+cdef void* enter_own_call(Operation operation) noexcept
+cdef void leave_own_call(void* outer) noexcept
+cdef bint may_run_python(Operation operation) noexcept
+cdef int hand_over(function, argument) except -1
+cdef bint control_thread_has_steps() noexcept

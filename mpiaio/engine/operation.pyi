@@ -20,20 +20,23 @@ class Operation(Generic[_T]):
     gives_status: bool  # awaiting its request gives the Status, not the value
     # Turns the value into the result, once, in the thread of the first reader.
     decode: Callable[[Any], _T] | None
-
-    @property
-    def listeners(self) -> list[Any]:
-        """The callbacks that have yet to run. That of a blocked thread tells if it is `asleep`."""
+    sleepers: int  # threads that sleep in a wait for it
 
     def finish(self, value: Any = None) -> None:
         """Complete it, from any thread. Does nothing if it is done."""
 
     def fail(self, error: BaseException) -> None: ...
     def then(self, callback: Callable[[Operation[_T]], object]) -> None:
-        """Call back once it is done (now, if it is), in whichever thread drives the engine."""
+        """Take a step of the library's own once it is done: now, if it is.
+
+        The step does not wait for the program to return to MPI, and never runs in the main thread.
+        """
 
     def notify(self, callback: Callable[[Operation[_T]], object]) -> None:
-        """Like `then`, for a waiter who sees to it that the engine is driven."""
+        """Tell an observer once it is done, in whichever thread finds that out.
+
+        A signal handler may interrupt the callback, so no operation may depend on it.
+        """
 
     def forget(self, callback: Callable[[Operation[_T]], object]) -> None: ...
     def result(self) -> _T: ...
@@ -52,24 +55,18 @@ class Operation(Generic[_T]):
     def __await__(self) -> Generator[Any, None, _T]: ...
 
 def finished(value: _T) -> Operation[_T]: ...
-def later() -> Operation[None]:
-    """Done when the engine is next driven: it takes work out of the call that starts it."""
-
-def landed() -> list[Operation[Any]]:
-    """Those that are complete inside the engine, and have yet to be settled."""
-
-def is_settling() -> bool:
-    """Whether this thread is in an operation's callback."""
-
-def reset() -> None: ...
 def start(
     steps: Coroutine[Any, Any, _T], retract: Callable[[], bool] | None = None
 ) -> Operation[_T]:
     """Run a composite: a coroutine that awaits only operations and other such coroutines.
 
-    It runs here up to its first wait, then in whichever thread drives the engine, so it must
-    never block. When `retract()` returns True, the composite is closed where it waits.
+    It runs here up to its first wait, and then in any thread, so it must never block. The main
+    thread runs it only in `block`. When `retract()` returns True, it is closed where it waits.
     """
 
-def start_shielded(steps: Coroutine[Any, Any, _T]) -> Operation[_T]:
-    """Like `start`, for work on a peer's behalf: a Ctrl-C waits for the end of each step."""
+def event_descriptor() -> int:
+    """An eventfd that tells the control thread to call `dispatch_events`."""
+
+def dispatch_events() -> None: ...
+def set_control_thread(running: bool) -> None:
+    """The calling thread begins, or ceases, to take the steps that the main thread must not."""

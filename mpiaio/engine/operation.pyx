@@ -1,177 +1,203 @@
-"""Operations, the queue that settles them, and the driver of composites."""
+"""Operations, the dispatch of the core's events to them, and coroutines over them.
 
+Python runs a signal handler in the main thread, between any two bytecodes, and the handler may
+raise. So the main thread runs none of the library's Python for an operation other than the one that
+it is starting or is blocked in. It hands such steps to the control thread. Compiled listeners
+cannot be interrupted, and run in whichever thread finds the completion.
+"""
+
+import os
+import threading
+from collections import deque
+
+cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_XDECREF
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 
-from mpiaio.engine.doorbell cimport depart, doorbell
-from mpiaio.engine.shield cimport call_shielded
+from mpiaio.engine.errors cimport error_of
+from mpiaio.transport.link cimport new_engine
 
-from mpiaio import constants
+from mpiaio.callbacks import callbacks
 from mpiaio.engine import faults
 
 
 cdef extern from "Python.h":
     """
-    static _Thread_local int mpiaio_settling;
+    static _Thread_local struct { int depth; void *own_call, *first, *last; } mpiaio_thread;
     """
-    int settling "mpiaio_settling"
+    # This thread's state.
+    int dispatching "mpiaio_thread.depth"
+    void* own_call "mpiaio_thread.own_call"  # the operation that it is starting or is blocked in
+    void* first_finished "mpiaio_thread.first"  # it has yet to tell these operations' listeners
+    void* last_finished "mpiaio_thread.last"
+
     enum: PYGEN_RETURN
-    bint PyObject_GC_IsTracked(object)
+    unsigned long PyThread_get_thread_ident()
     void PyObject_GC_Track(void*)
+    void PyObject_GC_UnTrack(void*)
     int PyIter_Send(object, object, PyObject**) except -1
 
+cdef extern from "<pthread.h>":
+    int pthread_atfork(void (*)() noexcept, void (*)() noexcept, void (*)() noexcept)
 
-cdef int ANY_SOURCE = constants.ANY_SOURCE
-cdef int ANY_TAG = constants.ANY_TAG
+cdef extern from "<sys/eventfd.h>":
+    int eventfd_write(int, unsigned long)
 
-cdef Operation first_ready = None
-cdef Operation last_ready = None
-cdef list postponed = []
+
+cdef object handed_over = deque()  # a function and its argument, for the control thread
+cdef unsigned long main_thread = 0, control_thread = 0  # the second is 0 unless it runs
+cdef int steps_on_control_thread = 0
 
 
 cdef class Operation:
     def __cinit__(self):
-        self.source = ANY_SOURCE
-        self.tag = ANY_TAG
+        self.source, self.tag = core.ANY_SOURCE, core.ANY_TAG
 
     @classmethod
     def __class_getitem__(cls, result_type):
         return cls
 
-    cdef int conclude(self) except -1:
-        """Work out the value or the error of an operation that has landed."""
+    cdef int handle_event(self) except -1:
+        """The core has queued an event whose owner this is."""
         return 0
 
     cdef int resume(self, Operation child) except -1:
         """An operation that reports to this one is done."""
         return 0
 
+    def _resume(self, Operation child):
+        self.resume(child)
+
     cdef int consume(self) except -1:
         self.consumed = True
         return 0
 
-    cdef void reserve_buffer(self) noexcept:
-        """It has become a request, so the program must leave its buffer alone for now."""
+    cdef int reserve_buffer(self) except -1:
+        """The program goes on while it is pending, and must leave its buffer alone for now."""
+        return 0
 
     cpdef release_buffer(self):
         pass
 
-    cdef int report_to(self, Operation parent) except -1:
-        """Resume `parent` when this operation, which is pending, is done."""
-        if self.parent is None:
-            self.parent = parent
-        else:
-            self.notify(parent._resume)
+    cdef int expedite(self) except -1:
+        """A step of the library's own follows it, which must not wait for the program's return."""
         return 0
+
+    cdef int report_to(self, Operation parent) except -1:
+        """Resume `parent` when this operation is done: now, if it is."""
+        with cython.critical_section(self):
+            if not self.done:
+                if self.parent is None and not self.listeners:
+                    self.parent = parent
+                    return 0
+                if self.listeners is None:
+                    self.listeners = []
+            if not self.done:  # making the list may have let another thread finish it
+                self.listeners.append(parent)
+                return 0
+        return parent.resume(self)
 
     cdef int stop_reporting_to(self, Operation parent) except -1:
         """Undo one call of `report_to`, unless `parent` has been resumed already."""
-        if self.parent is parent:
-            self.parent = None
-        elif self.callbacks:
-            self.forget(parent._resume)
-        return 0
-
-    def _resume(self, Operation child):
-        self.resume(child)
-
-    cdef void leave_unattended(self) noexcept:
-        if self.needs_frame and not self.unattended and not self.done:
-            self.unattended = True
-            doorbell.unattended += 1
-
-    cdef void land(self) noexcept:
-        """Complete it from inside the engine."""
-        global first_ready, last_ready
-        if self.queued:
-            return
-        self.queued = True
-        if last_ready is None:
-            first_ready = self
-        else:
-            last_ready.next_ready = self
-        last_ready = self
-
-    cdef int mark_done(self) except -1:
-        if not PyObject_GC_IsTracked(self):  # see hide_from_collector
-            PyObject_GC_Track(<void*>self)
-        if not self.done:
-            try:
-                self.conclude()
-            except BaseException as error:
-                if not self.cancelled:
-                    self.error = error
-                if not isinstance(error, Exception):
-                    self.land()
-                    raise
-            finally:
-                self.done = True
-        if self.unattended:
-            self.unattended = False
-            doorbell.unattended -= 1
-        return 0
-
-    cdef int run_callbacks(self) except -1:
-        cdef Operation parent = self.parent
-        try:
-            if parent is not None:
+        with cython.critical_section(self):
+            if self.parent is parent:
                 self.parent = None
-                parent.resume(self)
-            while self.callbacks:
-                self.callbacks.pop(0)(self)
+                return 0
+        self.forget(parent)
+        return 0
+
+    cpdef notify(self, callback):
+        with cython.critical_section(self):
+            if self.listeners is None:
+                self.listeners = []  # first, since allocating may let another thread finish it
+            if not self.done:
+                self.listeners.append(callback)
+                return
+        callback(self)
+
+    cpdef forget(self, callback):
+        cdef Py_ssize_t index
+        with cython.critical_section(self):
+            for index in range(len(self.listeners or ())):
+                if self.listeners[index] is callback:
+                    del self.listeners[index]
+                    return
+
+    def then(self, callback):
+        if self.done:
+            callback(self)
+            return
+        cdef Continuation continuation = Continuation.__new__(Continuation)
+        continuation.callback = callback
+        self.report_to(continuation)
+        self.expedite()
+
+    cdef bint set_done(self, value, error) except -1:
+        """False if it was done already. Otherwise the caller must see to its listeners."""
+        with cython.critical_section(self):
+            if self.done:
+                return False
+            self.value = value
+            if error is not None:
+                self.error = error
+            core.store_release(<int*>&self.done, True)
+            if self.sleepers:
+                core.engine_wake(engine, <int*>&self.done)
+        return True
+
+    cdef int tell_listeners(self) except -1:
+        try:
+            while True:
+                with cython.critical_section(self):
+                    listener, self.parent = self.parent, None
+                    if listener is None and self.listeners:
+                        listener = self.listeners.pop(0)
+                if listener is None:
+                    return 0
+                if isinstance(listener, Operation):
+                    (<Operation>listener).resume(self)
+                else:
+                    listener(self)
         except BaseException:
-            self.land()  # the other callbacks must still run
+            hand_over(Operation._tell_listeners, self)  # the others must still be told
             raise
+
+    def _tell_listeners(self):
+        self.tell_listeners()
+
+    cdef int announce(self) except -1:
+        """Tell its listeners: at once, or else after the listener that this thread is in."""
+        global first_finished, last_finished
+        if self.parent is None and not self.listeners:
+            return 0
+        if last_finished == NULL:
+            Py_INCREF(self)
+            first_finished = <void*>self
+        else:
+            (<Operation>last_finished).next_finished = self
+        last_finished = <void*>self
+        dispatch(False)
         return 0
 
     cpdef finish(self, value=None):
-        if self.done:
-            return
-        self.value = value
-        self.done = True
-        self.mark_done()
-        if self.parent is not None or self.callbacks:
-            self.land()
-            settle(False)
-            if not settling:
-                depart()
+        if self.set_done(value, None):
+            self.announce()
 
     cpdef fail(self, error):
-        if not self.done:
-            self.error = error
-            self.finish()
-
-    cpdef notify(self, callback):
-        if self.callbacks is None:
-            self.callbacks = []  # first, since allocating may let another thread finish it
-        if self.done:
-            callback(self)
-        else:
-            self.callbacks.append(callback)
-
-    cpdef forget(self, callback):
-        if self.callbacks and callback in self.callbacks:
-            self.callbacks.remove(callback)
-
-    @property
-    def listeners(self):
-        return list(self.callbacks or ())
-
-    def then(self, callback):
-        self.leave_unattended()
-        self.notify(callback)
-        if not settling:
-            depart()
+        if self.set_done(None, error):
+            self.announce()
 
     cdef int decode_value(self) except -1:
-        decode = self.decode
+        with cython.critical_section(self):
+            decode, value = self.decode, self.value
         if decode is None or self.error is not None or self.cancelled:
             return 0
         try:
-            value = decode(self.value)
+            value = decode(value)
         except Exception as error:
             self.error = error
-        else:
+            return 0
+        with cython.critical_section(self):
             if self.decode is not None:  # else another reader was faster
                 self.value, self.decode = value, None
         return 0
@@ -209,71 +235,283 @@ cdef class Operation:
         raise StopIteration(value)
 
 
-cdef bint settle(bint waiting) except -1:
-    """Finish what has landed, and call back. True if there was anything.
+@cython.no_gc_clear
+cdef class CoreOperation(Operation):
+    """An operation that stands for one of the core's requests, and keeps its buffers alive."""
 
-    Inside a callback this is left to the outer loop, so that the stack stays flat, unless the
-    callback itself is `waiting`.
-    """
-    global first_ready, last_ready, settling
-    cdef Operation operation
-    while waiting and postponed:
-        (<Operation>postponed.pop(0)).land()
-    if first_ready is None or (settling and not waiting):
-        return False
-    settling += 1
+    def __dealloc__(self):
+        if self.request != NULL:
+            core.request_release(self.request)
+            dispatch_later()
+
+    cdef int adopt(self, core.Request* request) except -1:
+        self.request = request
+        if not core.load_acquire(&request.done):
+            # While the engine holds it, it cannot be garbage. There may be millions like it,
+            # which each full collection would visit.
+            Py_INCREF(self)
+            PyObject_GC_UnTrack(<void*>self)
+            self.adopted = True
+            if core.request_adopt(request, <void*>self):
+                return 0
+            self.adopted = False
+            PyObject_GC_Track(<void*>self)
+            Py_DECREF(self)
+        return self.collect()
+
+    cdef int handle_event(self) except -1:
+        if not core.load_acquire(&self.request.done):
+            return self.perform_task()
+        PyObject_GC_Track(<void*>self)
+        self.adopted = False
+        Py_DECREF(self)  # the caller has a reference too
+        try:
+            self.collect()
+        except BaseException:  # a signal handler's, while the error was being worded
+            hand_over(CoreOperation._collect_again, self)
+            raise
+        return 0 if self.parent is None and not self.listeners else self.tell_listeners()
+
+    def _collect_again(self):
+        self.collect()
+        self.tell_listeners()
+
+    cdef int collect(self) except -1:
+        """Take the outcome of the request, which is done."""
+        cdef core.Failure* failure = NULL
+        with cython.critical_section(self):
+            if self.done:  # it was retracted meanwhile
+                return 0
+            self.source, self.tag = self.request.source, self.request.tag
+            self.nbytes, self.cancelled = self.request.nbytes, self.request.cancelled
+            failure = core.failure_retain(self.request.failure)
+            value = self.conclude(self.request)
+        try:
+            error = None if failure == NULL else error_of(failure)
+        finally:
+            core.failure_release(failure)
+        self.set_done(value, error)
+        return 0
+
+    cdef object conclude(self, core.Request* request):
+        """Its value. This runs no Python code, and runs again if `collect` is interrupted."""
+        return None
+
+    cdef int perform_task(self) except -1:
+        """The request is not done, but has paused for something that only Python can do."""
+        return 0
+
+    cdef int release_request(self) except -1:
+        cdef core.Request* request = NULL
+        with cython.critical_section(self):
+            if self.done and not self.adopted:
+                request, self.request = self.request, NULL
+        if request != NULL:
+            core.request_release(request)
+        return 0
+
+    cdef int expedite(self) except -1:
+        with cython.critical_section(self):
+            if self.adopted:
+                core.request_continue(self.request)
+        dispatch(False)  # the progress thread may have completed it, and told nobody
+        return 0
+
+
+# ---- Which thread runs what ----
+
+cdef void* enter_own_call(Operation operation) noexcept:
+    global own_call
+    cdef void* outer = own_call
+    own_call = <void*>operation
+    return outer
+
+
+cdef void leave_own_call(void* outer) noexcept:
+    global own_call
+    own_call = outer
+
+
+cdef bint may_run_python(Operation operation) noexcept:
+    return (
+        <void*>operation == own_call
+        or not control_thread
+        or PyThread_get_thread_ident() != main_thread
+    )
+
+
+cdef int hand_over(function, argument) except -1:
+    handed_over.append((function, argument))
+    eventfd_write(core.engine_event_descriptor(engine), 1)
+    return 0
+
+
+cdef bint control_thread_has_steps() noexcept:
+    return steps_on_control_thread or len(handed_over)
+
+
+def set_control_thread(bint running):
+    global control_thread
+    control_thread = PyThread_get_thread_ident() if running else 0
+
+
+def event_descriptor():
+    return core.engine_event_descriptor(engine)
+
+
+@cython.final
+cdef class Continuation(Operation):
+    """A listener that calls a step of the library's own, out of reach of signal handlers."""
+
+    cdef object callback
+
+    cdef int resume(self, Operation child) except -1:
+        if may_run_python(self):
+            self.callback(child)
+        else:
+            hand_over(self.callback, child)
+        return 0
+
+
+# ---- Dispatch ----
+
+cdef Operation take_finished():
+    global first_finished, last_finished
+    cdef Operation operation = <Operation>first_finished, following = operation.next_finished
+    Py_DECREF(operation)
+    operation.next_finished = None
+    if following is None:
+        first_finished = last_finished = NULL
+    else:
+        Py_INCREF(following)
+        first_finished = <void*>following
+    return operation
+
+
+cdef int run_handed_over() except -1:
+    global steps_on_control_thread
+    steps_on_control_thread += 1
     try:
-        while first_ready is not None:
-            operation = first_ready
-            first_ready, operation.next_ready = operation.next_ready, None
-            if first_ready is None:
-                last_ready = None
-            operation.queued = False
-            operation.mark_done()
-            operation.run_callbacks()
-            operation = None  # may run a finalizer, so not while the queue is being read
+        function, argument = handed_over.popleft()
+        function(argument)
+    finally:
+        steps_on_control_thread -= 1
+    return 0
+
+
+def _connect(tuple identity):
+    callbacks.connect(callbacks.find_peer(*identity))
+
+
+def _judge_stranded(_):
+    callbacks.receives_stranded()
+
+
+cdef int dispatch_event(core.Event* event) except -1:
+    cdef core.Peer* peer
+    cdef Operation owner
+    if event.kind == core.LINK_WANTED:
+        peer = core.event_peer(event)
+        try:
+            return hand_over(_connect, (peer.job.decode(), peer.rank))
+        finally:
+            core.peer_drop_event(peer)
+    if event.kind == core.RECEIVES_STRANDED:
+        return hand_over(_judge_stranded, None)
+    owner = <Operation>core.event_owner(event)
+    return owner.handle_event()
+
+
+cdef bint dispatch(bint waiting) except -1:
+    """Act on the core's events, and tell the listeners of what has finished. True if there was any.
+
+    Inside a listener this is left to the outer loop, so that the stack stays flat, unless the
+    listener itself is `waiting`.
+    """
+    global dispatching
+    cdef core.Event* event
+    cdef bint worked = False
+    if not (core.engine_has_events(engine) or first_finished != NULL or len(handed_over)):
+        return False
+    if dispatching and not waiting:
+        return False
+    dispatching += 1
+    try:
+        while True:
+            if first_finished != NULL:
+                take_finished().tell_listeners()
+            elif (event := core.engine_next_event(engine)) != NULL:
+                dispatch_event(event)
+            elif len(handed_over) and control_thread in (0, PyThread_get_thread_ident()):
+                run_handed_over()
+            else:
+                return worked
+            worked = True
     except BaseException:
-        doorbell.work_left = True
-        depart()
+        while first_finished != NULL:  # the control thread does the rest
+            hand_over(Operation._tell_listeners, take_finished())
+        eventfd_write(core.engine_event_descriptor(engine), 1)
         raise
     finally:
-        settling -= 1
-    return True
+        dispatching -= 1
 
 
+cdef void dispatch_later() noexcept:
+    """For a destructor that has called the core, and must run no listener itself."""
+    if core.engine_has_events(engine) and not dispatching:
+        eventfd_write(core.engine_event_descriptor(engine), 1)
+
+
+def dispatch_events():
+    dispatch(True)
+
+
+# ---- Coroutines ----
+
+@cython.final
 cdef class Composite(Operation):
     cdef object steps, undo
     cdef readonly Operation awaited
     cdef bint running
 
     cdef int resume(self, Operation child) except -1:
+        return self.run() if may_run_python(self) else hand_over(self._resume, child)
+
+    cdef int run(self) except -1:
         cdef PyObject* sent = NULL
+        cdef Operation child
         cdef bint returned
-        while not self.done:
-            self.running = True
+        while True:
+            with cython.critical_section(self):
+                steps, self.running = self.steps, not self.done
+            if not self.running:
+                return self.stop()
             try:
-                returned = PyIter_Send(self.steps, None, &sent) == PYGEN_RETURN
+                returned = PyIter_Send(steps, None, &sent) == PYGEN_RETURN
                 outcome = <object>sent
                 Py_XDECREF(sent)
-                if not returned:
-                    child = <Operation?>outcome
+                child = None if returned else <Operation?>outcome
             except BaseException as error:
+                self.running = False
+                self.steps = self.awaited = None
                 self.fail(error)
-                if not isinstance(error, Exception):
-                    raise
-                break
-            finally:
+                if isinstance(error, Exception):
+                    return 0
+                raise
+            with cython.critical_section(self):
                 self.running = False
             if returned:
                 self.finish(outcome)
             elif not child.done and not self.done:
                 self.awaited = child
-                child.leave_unattended()
-                return child.report_to(self)
-        return self.stop()
+                child.report_to(self)
+                return child.expedite()
 
     cdef int stop(self) except -1:
-        steps, self.steps, self.awaited = self.steps, None, None
+        with cython.critical_section(self):
+            if self.running:  # the thread that steps it will stop it
+                return 0
+            steps, self.steps, self.awaited = self.steps, None, None
         if steps is not None and self.cancelled:
             steps.close()
         return 0
@@ -285,8 +523,7 @@ cdef class Composite(Operation):
             return False
         self.cancelled, self.error = True, None  # undoing it may have failed it, on another thread
         self.finish()
-        if not self.running:  # else the thread that steps it will stop it
-            self.stop()
+        self.stop()
         return True
 
     cpdef cancel(self):
@@ -294,61 +531,44 @@ cdef class Composite(Operation):
             self.retract()
 
 
-cdef class ShieldedComposite(Composite):
-    cdef int resume(self, Operation child) except -1:
-        return call_shielded(self._step, ())
-
-    def _step(self):
-        Composite.resume(self, None)
-
-
-def start_shielded(steps):
-    cdef Composite composite = ShieldedComposite.__new__(ShieldedComposite)
-    composite.steps = steps
-    composite.resume(None)
-    return composite
-
-
 def start(steps, retract=None):
     cdef Composite composite = Composite.__new__(Composite)
-    composite.steps = steps
-    composite.undo = retract
-    composite.resume(None)
+    composite.steps, composite.undo = steps, retract
+    composite.run()
     return composite
 
 
 def finished(value):
     cdef Operation operation = Operation.__new__(Operation)
-    operation.value = value
-    operation.done = True
+    operation.value, operation.done = value, True
     return operation
-
-
-def later():
-    cdef Operation operation = Operation.__new__(Operation)
-    postponed.append(operation)
-    doorbell.work_left = True
-    return operation
-
-
-def landed():
-    cdef list found = []
-    cdef Operation operation = first_ready
-    while operation is not None:
-        found.append(operation)
-        operation = operation.next_ready
-    return found
-
-
-cpdef bint is_settling() noexcept:
-    return settling > 0
-
-
-def reset():
-    """In a forked child: forget the parent's operations."""
-    global first_ready, last_ready
-    first_ready = last_ready = None
-    postponed.clear()
 
 
 DONE = finished(None)  # every send that completes at its call
+
+
+# ---- The process's engine ----
+
+cdef void before_fork() noexcept:
+    core.engine_before_fork(engine)
+
+
+cdef void after_fork_in_parent() noexcept:
+    core.engine_after_fork(engine, False)
+
+
+cdef void after_fork_in_child() noexcept:
+    core.engine_after_fork(engine, True)
+
+
+def _make_engine():
+    """A forked child gets its own. What it has inherited still points to the parent's."""
+    global engine, main_thread, control_thread, steps_on_control_thread
+    engine = new_engine()
+    main_thread, control_thread, steps_on_control_thread = threading.main_thread().ident, 0, 0
+    handed_over.clear()
+
+
+_make_engine()
+pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child)
+os.register_at_fork(after_in_child=_make_engine)

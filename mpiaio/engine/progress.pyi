@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from mpiaio.engine.operation import Operation
@@ -7,9 +6,14 @@ _T = TypeVar("_T")
 
 sleeping: dict[int, Operation[Any]]  # what each thread that has stopped polling waits for
 
-def configure(poll_seconds: float, spin_seconds: float) -> None: ...
-def before_sleep(callback: Callable[[], object]) -> None:
-    """Set what is called when a blocking call or a loop stops polling."""
+def start_engine(poll_seconds: float, spin_seconds: float) -> None:
+    """Start the progress thread. A wait polls for so long, and spins for the first part of that."""
+
+def stop_engine() -> None:
+    """End the progress thread and all links, and fail whatever is pending."""
+
+def progress_thread_id() -> int:
+    """The kernel's."""
 
 def poll_seconds() -> float: ...
 def block(operation: Operation[_T]) -> _T:
@@ -21,17 +25,14 @@ def wait(operation: Operation[Any]) -> None:
 def poll() -> bool:
     """Drive the engine once, without waiting. True if anything happened."""
 
-def give_way(with_gil: bool = False) -> bool:
+def give_way() -> bool:
     """Yield the processor between polls. False if sleeping would be better."""
 
+def descriptors() -> list[int]:
+    """What a loop sleeps on while it listens."""
+
 def listen(start: bool) -> None:
-    """A loop starts or stops sleeping on the doorbell. After it starts, it must poll once more."""
+    """A loop starts or stops listening. After it starts, it must poll once more."""
 
-def answer_bell() -> None:
-    """Silence the doorbell. The caller must poll next."""
-
-def rest(control: int, seconds: float) -> bool:
-    """One turn of the background thread: work, then sleep until the engine needs it again,
-    `control` is readable, or the time is up (never, if negative). True if `control` is readable."""
-
-def reset() -> None: ...
+def acknowledge() -> bool:
+    """Like `poll`, for a loop that has found one of the descriptors readable."""

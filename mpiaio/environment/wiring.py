@@ -1,7 +1,10 @@
 """Fills the table of upward calls, which `mpiaio.callbacks` declares."""
 
 from mpiaio.callbacks import callbacks
-from mpiaio.datatypes import buffers, memory, predefined
+from mpiaio.collectives import signatures
+from mpiaio.datatypes import buffers, memory, predefined, type_checks
+from mpiaio.requests import idleness
+from mpiaio.runtime import process
 
 
 def fill_callbacks() -> None:
@@ -9,3 +12,8 @@ def fill_callbacks() -> None:
     callbacks.buffer_formats = buffers.buffer_formats
     callbacks.byte_datatype = lambda: predefined.BYTE
     callbacks.wrap_buffer = memory.buffer
+    callbacks.find_peer = lambda job, rank: process.connections().address_vector.find(job, rank)
+    callbacks.connect = lambda peer: process.connections().dial(peer)
+    callbacks.receives_stranded = idleness.watch_stranded_receives
+    callbacks.calls_differ = signatures.calls_differ
+    callbacks.contents_differ = type_checks.mismatch

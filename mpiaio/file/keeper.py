@@ -10,9 +10,8 @@ from mpiaio import errors
 from mpiaio.constants import LARGEST_TAG
 from mpiaio.datatypes.region import Block, bytes_region
 from mpiaio.engine import failures
-from mpiaio.engine.channel import URGENT, Channel
+from mpiaio.engine.channel import URGENT, Channel, Receive
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.inbox import Receive
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.services import Service
 from mpiaio.file.constants import LARGEST_OFFSET

@@ -6,7 +6,6 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport int64_t
 
-from mpiaio.engine.doorbell cimport depart
 from mpiaio.engine.operation cimport DONE, Operation
 from mpiaio.engine.progress cimport poll, poll_briefly
 from mpiaio.requests.callers cimport asyncio_caller, asyncio_module, frame_variable, running_loop
@@ -61,10 +60,7 @@ cdef await_request(request, RequestState state):
     if not (done or loop_has_other_work(running_loop())):
         if operation.gives_status:
             state.prepare_status()
-        try:
-            done = poll_briefly(operation)
-        finally:
-            depart()
+        done = poll_briefly(operation)
     if not done or state.withdrawn:
         awaiter.step = YIELD_AS_FUTURE
     elif operation is DONE and since_yield > CHEAP_YIELD_INTERVAL:

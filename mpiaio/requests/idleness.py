@@ -11,17 +11,20 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from mpiaio.engine import background, failures, progress
-from mpiaio.engine.channel import Exchange
-from mpiaio.engine.inbox import Receive
+from mpiaio import errors
+from mpiaio.engine import background, progress, queues
+from mpiaio.engine.channel import Exchange, Receive
 from mpiaio.engine.operation import Operation
 from mpiaio.requests.wait_set import WaitSet
+
+LOOK_SECONDS = 0.2
+LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
 
 Hopeless = Callable[[Operation[Any]], bool]
 
 open_ports: set[object] = set()  # through which a client could come
 # Background timers that recur without completing anything, so that they hide no deadlock.
-routine_timers: set[background.Callback] = {failures.sweep}
+routine_timers: set[background.Callback] = set()
 _joiners_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 
@@ -56,7 +59,7 @@ def _have_stood_still(joiners: set[int]) -> bool:
         return False
     if times != _joiners_seen[0]:
         _joiners_seen = times, time.monotonic()
-    return not joiners or time.monotonic() - _joiners_seen[1] >= failures.SWEEP_SECONDS
+    return not joiners or time.monotonic() - _joiners_seen[1] >= LOOK_SECONDS
 
 
 def _is_stuck(operation: Operation[Any], hopeless: Hopeless) -> bool:
@@ -125,9 +128,13 @@ def _innermost_frame(coroutine: Any) -> FrameType | None:
     return getattr(coroutine, "cr_frame", None)
 
 
-def _nobody_can_send(stranded: list[Receive], alone: bool) -> bool:
+def _is_stranded(operation: Operation[Any]) -> bool:
+    return isinstance(operation, Receive) and operation.is_stranded
+
+
+def _nobody_can_send(alone: bool) -> bool:
     """With no other rank to begin with, only blocking calls are judged: a timeout may be due."""
-    hopeless = set(stranded).__contains__
+    hopeless = _is_stranded
     somebody_waits, joiners = False, set()
     for thread, frame in program_frames().items():
         if operation := progress.sleeping.get(thread):
@@ -142,4 +149,25 @@ def _nobody_can_send(stranded: list[Receive], alone: bool) -> bool:
     return somebody_waits and _have_stood_still(joiners)
 
 
-failures.above.nobody_can_send = _nobody_can_send
+def watch_stranded_receives() -> None:
+    """Fail the receives from ANY_SOURCE that only this process could send to, once it cannot.
+
+    It runs on the control thread. Threads and tasks end without telling, so it keeps looking.
+    """
+    if _look_at_stranded not in background.timed_callbacks():
+        _look_at_stranded()
+
+
+def _look_at_stranded() -> None:
+    began = time.thread_time()
+    if not (size := queues.largest_stranded_group()):
+        return
+    if _nobody_can_send(alone=size == 1):
+        cause = "deadlock: there is no other rank" if size == 1 else "all other ranks have finished"
+        detail = f"waiting for ANY_SOURCE: {cause}, and no thread or task of this one can send"
+        queues.fail_stranded(errors.MPIError(errors.ERR_PROC_FAILED, detail))
+    delay = max(LOOK_SECONDS, (time.thread_time() - began) / LOOK_SHARE)
+    background.call_later(delay, _look_at_stranded)
+
+
+routine_timers.add(_look_at_stranded)

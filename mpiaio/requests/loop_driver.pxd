@@ -31,7 +31,7 @@ cdef class LoopDriver:
     # Only the loop's thread uses these.
     cdef set deferred  # (function, argument) pairs, each called once at the start of the next turn
     cdef int64_t poll_until
-    cdef bint listening, watches_doorbell
+    cdef bint listening, watches_engine
 
     cdef int add(self, LoopWaiter waiter) except -1
     cdef bint remove(self, LoopWaiter waiter) except -1

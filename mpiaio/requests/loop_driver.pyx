@@ -2,7 +2,7 @@
 
 Each loop that awaits requests has a driver, with an eventfd that the loop watches. While the
 eventfd is readable, the loop calls `turn` once in each of its iterations. The invariant: if the
-loop has waiters, either the eventfd is readable, or the driver listens to the engine's doorbell.
+loop has waiters, either the eventfd is readable, or the driver listens to the engine.
 
 A descriptor does this job better than `call_soon`. Any thread can write to it without running
 Python code. And it stays readable until the driver has finished its work, so a signal handler that
@@ -23,7 +23,7 @@ import os
 from collections import deque
 from contextvars import Context
 
-from mpiaio.engine import doorbell, progress
+from mpiaio.engine import progress
 
 
 cdef extern from "<sys/eventfd.h>" nogil:
@@ -172,16 +172,16 @@ cdef class LoopDriver:
         return 0
 
     cdef int sleep(self) except -1:
-        """Take no more turns until a peer rings the doorbell, or `wake` is called."""
+        """Take no more turns until a frame arrives, or `wake` is called."""
         cdef uint64_t count
         if self.waiters:
-            if not self.watches_doorbell:
-                for fd in doorbell.descriptors():
-                    watch_on_loop(self.loop, fd, self.answer_doorbell)
-                self.watches_doorbell = True
+            if not self.watches_engine:
+                for fd in progress.descriptors():
+                    watch_on_loop(self.loop, fd, self.engine_is_readable)
+                self.watches_engine = True
             progress.listen(True)
             self.listening = True
-            if poll():  # a frame that came before the doorbell was armed rang no bell
+            if poll():  # a frame that came before `listen` has woken nobody
                 self.has_news = True
         with cython.critical_section(self):
             if not (self.has_news or self.completed):
@@ -195,20 +195,18 @@ cdef class LoopDriver:
             progress.listen(False)
         return 0
 
-    def answer_doorbell(self):
-        if not self.waiters:  # the bell is for another loop or thread
-            self.watches_doorbell = False
-            for fd in doorbell.descriptors():
+    def engine_is_readable(self):
+        if not self.waiters:  # the wake-up is for another loop or thread
+            self.watches_engine = False
+            for fd in progress.descriptors():
                 self.loop.remove_reader(fd)
             return
         cdef bint was_awake
         with cython.critical_section(self):
             was_awake, self.has_news = self.awake, True
             self.wake()
-        progress.answer_bell()
-        if was_awake:
-            poll()  # which must follow an answer, even if the loop stops before the next turn
-        else:
+        progress.acknowledge()
+        if not was_awake:
             self.turn()
 
 

@@ -2,7 +2,6 @@
 
 cimport cython
 
-from mpiaio.engine.doorbell cimport depart
 from mpiaio.engine.operation cimport DONE, Operation
 from mpiaio.engine.progress cimport wait
 from mpiaio.requests.callers cimport asyncio_module, running_loop
@@ -23,8 +22,6 @@ cdef class RequestState:
             self.withdrawn = self.wait_cancelled = self.delivering_cancel = False
             self.is_status_filled, self.kept_status = False, None
         operation.reserve_buffer()
-        if not operation.done:
-            depart()
 
     cdef Operation current(self):
         with cython.critical_section(self):

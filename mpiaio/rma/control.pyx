@@ -7,7 +7,8 @@ inside the mutex leaves nothing to repair.
 from libc.stdint cimport intptr_t
 from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
 
-from mpiaio.transport.system cimport fence, raise_errno
+from cpython.exc cimport PyErr_SetFromErrno
+from mpiaio.core.api cimport full_fence
 
 
 cdef extern from "<errno.h>":
@@ -43,7 +44,7 @@ cdef class Mapping:
     def __init__(self, int fd, size_t nbytes):
         cdef void* start = mmap(NULL, nbytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
         if start == MAP_FAILED:
-            raise_errno(OSError)
+            PyErr_SetFromErrno(OSError)
         self.address, self.nbytes = <intptr_t>start, nbytes
 
     def __dealloc__(self):
@@ -103,7 +104,7 @@ cdef class Control:
         self.enter()
         self.header.tickets += 1
         entry.ticket, entry.agent, entry.exclusive = self.header.tickets, agent, exclusive
-        fence()
+        full_fence()
         entry.state = QUEUED
         self.leave()
 

@@ -14,7 +14,7 @@ from mpiaio.engine.operation import Operation
 from mpiaio.rma.control import Control, Mapping, control_size
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap.daemon_client import port_path
-from mpiaio.transport.shared_memory import memory_file
+from mpiaio.transport.link import memory_file
 from mpiaiod import unix_sockets
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")

@@ -4,7 +4,7 @@ cimport cython
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from libc.stdint cimport int64_t
 
-from mpiaio.datatypes.contents cimport clash, is_mislabelled
+from mpiaio.core.api cimport clash, is_mislabelled
 from mpiaio.datatypes.kernels cimport Reduction
 from mpiaio.datatypes.layout cimport Layout
 from mpiaio.datatypes.parsing cimport region_of
@@ -12,7 +12,7 @@ from mpiaio.datatypes.region cimport Region, may_overlap
 from mpiaio.engine.operation cimport DONE
 from mpiaio.engine.progress cimport poll
 from mpiaio.rma.target cimport Target
-from mpiaio.transport.system cimport fence
+from mpiaio.core.api cimport full_fence
 
 from mpiaio import constants
 from mpiaio.datatypes import buffers, op as ops, reduction as reductions, region as regions
@@ -225,4 +225,4 @@ cdef class Router:
     cpdef sync(self):
         if self.serves:  # a loop that watches its own memory need not wait for the other thread
             poll()
-        fence()
+        full_fence()

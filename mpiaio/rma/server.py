@@ -10,15 +10,13 @@ from typing import Any, Final
 
 from mpiaio import errors
 from mpiaio.datatypes import op
-from mpiaio.datatypes.kernels import Reduction
 from mpiaio.datatypes.reduction import check_operand, reduction_for
 from mpiaio.datatypes.region import Block, Region, bytes_region
 from mpiaio.engine import failures
 from mpiaio.engine.channel import Channel
 from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, start_shielded
+from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.services import Service
-from mpiaio.engine.shield import Shielded
 from mpiaio.rma import faults, protocol
 from mpiaio.rma.attachments import Attachments
 from mpiaio.rma.desk import LockDesk
@@ -87,11 +85,11 @@ class Server:
         action = self._actions.get(kind)
         if action is None:  # the window has just been freed
             return True
-        serving = start_shielded(action(origin, *arguments))
+        serving = start(action(origin, *arguments))
         if serving.done:
             return True
         self._backlogs[origin] = deque() if backlog is None else backlog
-        serving.then(Shielded(lambda _: self._tell_self(protocol.RESUME, origin)))
+        serving.then(lambda _: self._tell_self(protocol.RESUME, origin))
         return False
 
     def _locate(self, origin: int, place: Place, operation: op.Op = op.REPLACE) -> Region:
@@ -163,9 +161,6 @@ class Server:
         try:
             place = await self._locate_for(origin, tag, where, data, _OPS[code])
             reduction = reduction_for(_OPS[code], place.datatype, one_sided=True)
-            if not fetching and (combining := self._combining(place, data, reduction)):
-                await self._channel.recv(combining, origin, tag)
-                return
             operand = await self._receive(origin, tag, data)
             old = place.scratch(place.count) if fetching else None
             self._own.update(operand, place, old, reduction)
@@ -173,13 +168,6 @@ class Server:
                 self._channel.send(old, origin, tag + 1)
         except Exception as error:
             self._refuse(origin, tag, error, fetching)
-
-    def _combining(self, place: Region, data: bytes | int, reduction: Reduction) -> Region | None:
-        """Large data is combined as it arrives, where the GIL alone makes that atomic."""
-        if isinstance(data, bytes) or self._own.control.shared:
-            return None
-        changed = place.part(0, data)
-        return reduction.combining_region(changed, changed, incoming_is_left=False)
 
     async def _swap(
         self, origin: int, tag: int, where: Place, operand: bytes, expected: bytes
@@ -202,7 +190,7 @@ class Server:
             protocol.answer(self._channel, origin, tag, verdict)
 
         # It does not hold up the origin's later requests, one of which may withdraw it.
-        self._desk.ask(self._own, origin, exclusive, patient).then(Shielded(reply))
+        self._desk.ask(self._own, origin, exclusive, patient).then(reply)
 
     async def _unlock(self, origin: int, tag: int) -> None:
         self._desk.release(self._own, origin)

@@ -8,7 +8,7 @@ from libc.string cimport memcmp, memcpy, memmove
 
 from mpiaio.datatypes.region cimport may_overlap
 from mpiaio.engine.operation cimport DONE
-from mpiaio.transport.system cimport fence
+from mpiaio.core.api cimport full_fence
 
 from mpiaio.datatypes.region import copy
 
@@ -124,5 +124,5 @@ cdef class Target:
         return DONE
 
     cpdef flush(self, bint local):
-        fence()
+        full_fence()
         return DONE

@@ -9,8 +9,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from mpiaio import errors
-from mpiaio.engine import background, failures, progress
+from mpiaio.engine import background, progress
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.waits import sleep
@@ -18,8 +17,7 @@ from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, 
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
 from mpiaio.runtime.listeners import TcpListener, UnixListener
 from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
-from mpiaio.transport.link import Link
-from mpiaio.transport.loopback import LoopbackLink
+from mpiaio.transport.link import Link, LoopbackLink
 
 VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
@@ -48,7 +46,6 @@ class Connections:
         self._stopping = False
         self._turn_taken: threading.Event | None = None
         self._own.attach(LoopbackLink(), Operation())
-        failures.linked(self._own)
         # Descriptors on their way between a user's processes count against the limit too.
         descriptors.expect(self._job.local_size**2 * links.PASSED_DESCRIPTORS)
 
@@ -187,9 +184,8 @@ class Connections:
         self._links.add(link)
         descriptors.expect(len(self._links) * DESCRIPTORS_PER_LINK)
         closure: Operation[None] = Operation()
-        closure.notify(lambda _: _run(self._link_ended, peer, link, answered))
+        closure.then(lambda _: _run(self._link_ended, peer, link, answered))
         peer.attach(link, closure)
-        failures.linked(peer)
 
     async def _link_ended(
         self, peer: Endpoint, link: Link, answered: Operation[None] | None
@@ -253,7 +249,7 @@ class Connections:
         def all_sent() -> bool:
             unsent = [peer for peer in peers if peer.has_unsent]
             for peer in unsent:
-                peer.push_offers()
+                peer.push_payloads()
             return not unsent
 
         _drive_until(all_sent)
@@ -281,17 +277,10 @@ class Connections:
                 await listener.stop()
         stopped.finish()
 
-    def close(self, inherited: bool) -> None:
-        """Close everything. What is `inherited` by a fork still serves the parent."""
+    def close(self) -> None:
+        """Close this process's descriptors: once the engine has stopped, or in a forked child."""
         listeners.close_all()
         streams.close_all()
-        for peer in self.address_vector.known():
-            if inherited:
-                peer.disown()
-                continue
-            peer.detach()
-            for send in peer.end(died=False):
-                send.fail(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
         for link in self._links:
             link.close()
 

@@ -7,18 +7,7 @@ from types import TracebackType
 from typing import NoReturn
 
 from mpiaio import errors
-from mpiaio.engine import (
-    abandonment,
-    background,
-    comparing,
-    doorbell,
-    failures,
-    faults,
-    inbox,
-    operation,
-    progress,
-    signatures,
-)
+from mpiaio.engine import background, failures, faults, progress, queues
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.public_calls import hooks
@@ -103,13 +92,9 @@ def initialize() -> None:
 def _join(job: Job) -> None:
     global _connections
     poll_seconds = settings.poll_seconds()
-    progress.configure(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
+    progress.start_engine(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
     address_vector = AddressVector(job)
-    failures.above.own_endpoint = address_vector.own
     _connections = Connections(address_vector)
-    failures.above.dial = _connections.dial
-    abandonment.listen()
-    comparing.listen()
     if job.size > 1 or address_vector.parents:
         _connections.listen()
     job.exchange(address_vector.packed_own_card())
@@ -140,12 +125,9 @@ def finalize(at_exit: bool = False) -> None:
             progress.poll()  # of two ranks, the later to get here has the other's last messages
             job().finalize(at_exit)
         background.stop()
-        _connections.close(inherited=False)
-        failures.distrust_channels()
-        for receive in inbox.posted_receives():
-            if not receive.is_service:
-                receive.refuse(errors.MPIError(errors.ERR_OTHER, "MPI was finalized"))
-    if not _failed and (mismatch := signatures.unreported_mismatch()) is not None:
+        progress.stop_engine()
+        _connections.close()
+    if not _failed and (mismatch := queues.unread_mismatch()) is not None:
         raise mismatch
     if not _failed and _last_error is not None:
         raise _last_error
@@ -233,8 +215,6 @@ def _become_a_world_of_one() -> None:
     if _finalized or _connections is None:
         return
     _failed, _abort_status = False, 0
-    for module in (operation, inbox, progress, doorbell, background, failures, signatures):
-        module.reset()
     job().disown()
-    _connections.close(inherited=True)
+    _connections.close()
     _join(SingletonJob())

@@ -7,8 +7,7 @@ from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic import ties
 from mpiaio.constants import ANY_SOURCE
-from mpiaio.engine import inbox
-from mpiaio.engine.channel import Channel
+from mpiaio.engine.channel import Channel, Receive, Send
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.engine.operation import Operation
 from mpiaio.runtime import process
@@ -28,8 +27,6 @@ async def disconnect(private: Team, channel: Channel, tie: ties.Tie | None) -> N
         await daemon_client.release(process.job())  # first: a parent may fail once it has returned
     await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), foreign)
     await _drain(channel, foreign)
-    if tie:
-        tie.drained = True
 
 
 async def _exchange_farewells(channel: Channel, foreign: frozenset[Endpoint]) -> None:
@@ -48,22 +45,19 @@ async def _exchange_farewells(channel: Channel, foreign: frozenset[Endpoint]) ->
 
 async def _drain(channel: Channel, foreign: frozenset[Endpoint]) -> None:
     """End what can no longer match, and wait for what has."""
-    context = channel.id
-    ties.drop_messages(lambda message: message.envelope[0] == context and message.sender in foreign)
-    for receive in inbox.posted_receives():
-        if receive.context == context:
-            source = receive.wanted_source
-            senders = channel.peers if source == ANY_SOURCE else [channel.peers[source]]
-            if foreign.issuperset(senders):
+    channel.discard_messages()
+    matched: list[Send | Receive] = []
+    for operation in channel.pending():
+        rank = operation.dest if isinstance(operation, Send) else operation.wanted_source
+        peers = channel.peers if rank == ANY_SOURCE else [channel.peers[rank]]
+        if isinstance(operation, Receive) and operation.is_posted:
+            if foreign.issuperset(peers):
                 detail = "it was disconnected before a message came for this receive"
-                receive.refuse(errors.MPIError(errors.ERR_COMM, detail))
-    for peer in foreign:
-        for send in peer.pending_sends():
-            if send.context == context:
-                await _ended(send)
-        for receive in peer.receives_in_progress():
-            if receive.context == context:
-                await _ended(receive)
+                operation.refuse(errors.MPIError(errors.ERR_COMM, detail))
+        elif not foreign.isdisjoint(peers):
+            matched.append(operation)
+    for operation in matched:
+        await _ended(operation)
 
 
 def _ended(operation: Operation[Any]) -> Operation[None]:

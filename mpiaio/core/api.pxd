@@ -1,0 +1,290 @@
+# The core's declarations, for Cython. The headers have the comments.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "mpiaio/core/system.h" nogil:
+    int64_t nanoseconds()
+    void full_fence()
+    void store_release(int* place, int value)
+    int load_acquire(const int* place)
+
+
+cdef extern from "mpiaio/core/contents.h" nogil:
+    enum:
+        C_ORDER
+        FORTRAN_ORDER
+        ARRAY_SHAPE_AT
+        BLOCK_SHAPE_AT
+        SHAPE_MASK
+
+    uint64_t contents_of(uint32_t held, uint32_t label)
+    bint is_mislabelled(uint64_t contents)
+    bint elements_clash(uint64_t one, uint64_t other)
+    bint orders_clash(uint64_t one, uint64_t other)
+    bint clash(uint64_t one, uint64_t other)
+
+
+cdef extern from "mpiaio/core/buffer.h" nogil:
+    ctypedef struct Layout:
+        int64_t size, extent, start, low, high, child_count, entry_count
+        const Layout** children
+        const int64_t* displacements
+        const int64_t* ends
+
+    ctypedef struct Bounds:
+        int64_t low, high
+
+    struct ChainPart:
+        char* base
+        int64_t end
+
+    ctypedef struct Chain:
+        int64_t count
+        ChainPart* parts
+
+    ctypedef struct Buffer:
+        char* base
+        int64_t nbytes
+        uint64_t contents
+        const Layout* layout
+        const Chain* chain
+        int64_t skipped
+        uint8_t swap_width
+        bint exceeds_cache
+
+    ctypedef struct Storage:
+        int64_t nbytes
+        char* bytes
+
+    ctypedef void (*Kernel)(const char* left, const char* right, char* out, int64_t nbytes) noexcept
+
+    enum: BEYOND_CACHE
+
+    int64_t layout_runs(const Layout*, int64_t offset, int64_t size, int64_t* starts, int64_t*)
+    int64_t layout_displacement(const Layout*, int64_t offset)
+    Kernel find_kernel(const char* name)
+    Storage* storage_new(int64_t nbytes)
+    Storage* storage_retain(Storage*)
+    void storage_release(Storage*)
+    Buffer buffer_slice(const Buffer* whole, int64_t offset, int64_t nbytes)
+    bint buffer_is_dense(const Buffer*)
+    void buffer_read(const Buffer*, int64_t offset, char* out, int64_t size)
+    void buffer_write(const Buffer*, int64_t offset, const char* data, int64_t size)
+    bint buffer_copy(const Buffer* source, const Buffer* target)
+    void buffer_reduce(Kernel, int64_t unit, const Buffer* left, const Buffer*, const Buffer* out)
+    Bounds buffer_bounds(const Buffer*)
+    bint buffers_may_overlap(const Buffer* one, const Buffer* other)
+
+
+cdef extern from "mpiaio/core/core.h" nogil:
+    ctypedef struct Engine
+    ctypedef struct Context
+
+    enum:
+        ANY_SOURCE
+        ANY_TAG
+        SOLICITED
+        SYNCHRONOUS
+        MOST_DESCRIPTORS
+        REQUEST_READY
+        LINK_WANTED
+        LINK_ENDED
+        RECEIVES_STRANDED
+
+    ctypedef enum Cause:
+        CAUSE_DESCRIBED
+        CAUSE_PEER_GONE
+        CAUSE_NO_MEMORY
+        CAUSE_TRUNCATED
+        CAUSE_OVERWRITTEN
+        CAUSE_STOPPED
+        CAUSE_CONTENTS_CLASH
+        CAUSE_CALLS_DIFFER
+
+    ctypedef enum RequestKind:
+        RECEIVE
+        PROBE
+        MATCHED_PROBE
+
+    ctypedef struct Party:
+        int32_t rank, world_rank
+        uint64_t signature, contents
+
+    ctypedef struct Failure:
+        int32_t cause, error_class, reporter
+        Party ours, theirs
+        const char* text
+
+    ctypedef struct Event:
+        int kind
+
+    ctypedef struct Header:
+        uint64_t context, signature
+        int64_t size
+        int32_t source, tag
+
+    ctypedef struct TransportTable:
+        void (*free_link)(Link*) noexcept
+
+    ctypedef struct Link:
+        const TransportTable* table
+
+    ctypedef struct Peer:
+        Engine* engine
+        int32_t rank
+        char[65] job
+
+    ctypedef struct Message:
+        Header header
+        Peer* peer
+        Storage* storage
+        uint64_t arrival
+
+    ctypedef struct Request:
+        int done
+        int32_t source, tag
+        int64_t nbytes
+        Failure* failure
+        Message* message
+        bint cancelled
+
+    ctypedef struct PeerState:
+        bint gone, died, said_goodbye, needs_link, has_unsent
+        uint64_t frames_received
+
+    ctypedef struct Call:
+        uint64_t signature, contents
+        bint idle
+
+    ctypedef struct Polling:
+        int64_t active_at
+        bint gave_up
+
+    Failure* failure_new(Cause, const char* format, ...)
+    Failure* failure_retain(Failure*)
+    void failure_release(Failure*)
+
+    Engine* engine_new(const TransportTable** tables, int count)
+    void engine_configure(Engine*, int64_t poll_time, int64_t spin_time)
+    int engine_start(Engine*)
+    int engine_thread_id(Engine*)
+    void engine_stop(Engine*)
+    void engine_before_fork(Engine*)
+    void engine_after_fork(Engine*, bint in_child)
+
+    bint engine_has_events(Engine*)
+    Event* engine_next_event(Engine*)
+    int engine_event_descriptor(Engine*)
+    void* event_owner(Event*)
+    Peer* event_peer(Event*)
+
+    Peer* peer_new(Engine*, const char* job, int rank, int64_t budget)
+    void peer_release(Peer*)
+    void peer_drop_event(Peer*)
+    int peer_attach(Peer*, Link*, void* owner, bint is_self)
+    void peer_detach(Peer*)
+    void peer_set_trouble(Peer*, const char* text)
+    void peer_end(Peer*, bint died)
+    void peer_push_payloads(Peer*)
+    void peer_say_goodbye(Peer*)
+    Failure* peer_failure(Peer*)
+    PeerState peer_state(Peer*)
+    int64_t link_unacknowledged(Engine*, Link*)
+
+    Context* context_new(Engine*, uint64_t id, int rank, int size, Peer** peers)
+    void context_release(Context*)
+    void context_discard_messages(Context*)
+    bint context_is_stranded(Context*)
+    int engine_stranded(Engine*)
+    void engine_fail_stranded(Engine*, Failure*)
+
+    Request* send_start(Context*, const Buffer*, int rank, int tag, int flags)
+    Request* receive_start(Context*, RequestKind, const Buffer*, int rank, int tag)
+    Request* receive_standing(Context*, int tag)
+    Request* receive_matched(Request* probe, const Buffer*)
+    Request* probe_now(Context*, RequestKind, int rank, int tag)
+    bint request_adopt(Request*, void* owner)
+    void request_detach(Request*)
+    void request_continue(Request*)
+    void request_unreserve(Request*)
+    void request_cancel(Request*)
+    bint receive_fail(Request*, Failure*)
+    void receive_give_back(Request*)
+    void request_release(Request*)
+    bint request_is_posted(Request*)
+
+    Failure* collective_skip(Context*, Call, int64_t* sequence)
+    void collective_refuse(Context*, Failure*)
+    Failure* engine_unread_failure(Engine*)
+
+    bint engine_poll(Engine*)
+    bint engine_spin(Engine*, const int* flag, int64_t duration)
+    bint engine_poll_while_busy(Engine*, const int* flag, Polling*)
+    bint engine_sleep(Engine*, const int* flag, int* timed_out)
+    void engine_wake(Engine*, const int* flag)
+    void engine_depart(Engine*)
+    int engine_descriptors(Engine*, int* descriptors)
+    void engine_listen(Engine*, bint listening)
+    bint engine_acknowledge(Engine*)
+    bint engine_yield(Engine*)
+
+
+cdef extern from "mpiaio/core/core.h":  # their visitors keep the GIL
+    void engine_visit_owners(Engine*, Context*, void (*visitor)(void*, void*) noexcept, void*)
+    void engine_visit_unexpected(Engine*, void (*visitor)(const Message*, void*) noexcept, void*)
+
+
+cdef extern from "mpiaio/core/schedule.h" nogil:
+    ctypedef enum StepAction:
+        STEP_SEND
+        STEP_RECEIVE
+        STEP_RECEIVE_REDUCE
+        STEP_WAIT
+        STEP_WAIT_FOR_RECEIVES
+        STEP_COPY
+        STEP_REDUCE
+        STEP_SCRATCH
+        STEP_ITEMS
+        STEP_BYTES
+        STEP_RELEASE
+
+    ctypedef struct Step:
+        StepAction action
+        int slot, peer, operand, other, start, stop, pieces
+
+    ctypedef struct Steps:
+        const char* name
+        Step* steps
+        int64_t count, last_message
+        int temporaries
+        uint64_t signature
+        bint idle, exact, objects
+
+    ctypedef struct Slot:
+        Buffer buffer
+        int64_t count
+        Storage* storage
+        void* content "object"
+        bint deferred
+
+    ctypedef struct Schedule:
+        Kernel kernel
+        int64_t unit
+        Slot* slots
+        Slot* left "task.left"
+        Slot* right "task.right"
+        Slot* out "task.out"
+
+    Schedule* schedule_new(const Steps*, int given)
+    Request* schedule_start(Context*, Schedule*)
+    void schedule_resume(Request*, Failure*)
+
+
+cdef extern from "mpiaio/transport/transports.h" nogil:
+    const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT
+
+    Link* self_link_new()
+    size_t shared_memory_size(uint32_t capacity)
+    Link* shared_memory_link_new(int memfd, uint32_t capacity, bint is_opener, int, int, int pid)
+    Link* tcp_link_new(int socket)

@@ -1,0 +1,65 @@
+/* What a buffer holds, as one word that travels in every envelope, and when two such words clash.
+ *
+ *   bits  0 to  7   the element that the array holds; 0 for bytes and records
+ *   bits  8 to 15   its label: the element of the datatype; 0 for BYTE, PACKED and mixed types
+ *   bits 16 to 17   the order, if the array has two axes or more and the datatype has no gaps
+ *   bits 18 to 40   a hash of the array's shape
+ *   bits 41 to 63   a hash of the shape of this rank's block of it, or 0 if that has under two axes
+ */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    /* datatypes/element_types.py numbers the elements to suit these. */
+    ELEMENT_UINT8 = 1,
+    ELEMENT_CHAR = 2,
+    ELEMENT_INT128 = 10, /* the last of the integers */
+    ELEMENT_BFLOAT16 = 11,
+    ELEMENT_FIRST_TIME = 32,
+    REAL_PART = 0x7F, /* a complex element is its real one with the top bit set */
+
+    C_ORDER = 1 << 16,
+    FORTRAN_ORDER = 2 << 16,
+    ORDERS = C_ORDER | FORTRAN_ORDER,
+    ARRAY_SHAPE_AT = 18,
+    BLOCK_SHAPE_AT = 41,
+    SHAPE_MASK = (1 << 23) - 1,
+};
+
+static inline uint64_t contents_of(uint32_t held, uint32_t label) {
+    if ((held == 0 && label == ELEMENT_UINT8) || (held <= ELEMENT_UINT8 && label == ELEMENT_CHAR))
+        label = 0; /* C programs call raw bytes CHAR or UNSIGNED_CHAR, and mean BYTE */
+    else if (held < ELEMENT_INT128 && (label == ELEMENT_INT128 || label == ELEMENT_BFLOAT16))
+        held = 0; /* NumPy lacks these two, so programs keep their bits in arrays of integers */
+    return held | label << 8;
+}
+
+/* Whether the array has elements of its own, and they are not the datatype's. */
+static inline bool is_mislabelled(uint64_t contents) {
+    uint32_t held = contents & 0xFF;
+    return held > ELEMENT_UINT8 && held != (contents >> 8 & 0xFF);
+}
+
+static inline bool elements_clash(uint64_t one, uint64_t other) {
+    uint32_t held = one & REAL_PART, label = one >> 8 & REAL_PART;
+    uint32_t other_held = other & REAL_PART, other_label = other >> 8 & REAL_PART;
+    if (!label || !other_label || (held && held == other_held)) return false;
+    if (held > ELEMENT_UINT8 && other_held > ELEMENT_UINT8 &&
+        (held < ELEMENT_FIRST_TIME) == (other_held < ELEMENT_FIRST_TIME))
+        return true;
+    /* One end is raw storage (an array of uint8 can be), or has dates where the other has numbers.
+     * Only its label says what it means. */
+    return label != other_label && label != other_held && held != other_label;
+}
+
+static inline bool orders_clash(uint64_t one, uint64_t other) {
+    if (((one ^ other) & ORDERS) != ORDERS) return false;
+    return ((one ^ other) >> ARRAY_SHAPE_AT & SHAPE_MASK) == 0 ||
+           (one >> BLOCK_SHAPE_AT == other >> BLOCK_SHAPE_AT && one >> BLOCK_SHAPE_AT != 0);
+}
+
+/* Whether copying the packed bytes from one buffer to the other would garble the values. */
+static inline bool clash(uint64_t one, uint64_t other) {
+    return one != other && (elements_clash(one, other) || orders_clash(one, other));
+}

@@ -1,0 +1,209 @@
+/* The engine's state, and what its files offer each other. All of it needs the mutex held. */
+#pragma once
+#include "core.h"
+
+enum {
+    EAGER_LIMIT = 65536,
+    ENVELOPE_COST = 384, /* what an unexpected message takes beyond its payload */
+    RECENT_CALLS = 256,
+};
+
+/* Records that have been freed, kept for reuse. */
+typedef struct Pool {
+    void *first;
+    int count;
+} Pool;
+
+/* The ids of the contexts that were released last. Ids are hashes, so nothing else tells a freed
+ * context from one that this process has yet to make. */
+typedef struct ClosedIds {
+    uint64_t *slots;
+    size_t size, count;
+} ClosedIds;
+
+typedef struct RecentCall {
+    uint64_t context;
+    int32_t tag, rank;
+    Call call;
+    bool announced;
+} RecentCall;
+
+struct Engine {
+    pthread_mutex_t mutex;
+    int contenders; /* threads that wait for the mutex; pollers stand back for them */
+    bool stopped, inherited;
+
+    Transport *transports[MOST_TRANSPORTS];
+    int transport_count;
+    List peers;
+    Peer *self;
+    uint64_t peer_ends;
+    Table contexts;
+    ClosedIds closed[2]; /* the newer generation, and the older */
+    Pool requests, messages;
+
+    Table posted, probes, unexpected;
+    uint64_t counter;      /* orders posted receives, and orders messages */
+    Table offers;          /* this process's rendezvous that have no answer yet, by peer and id */
+    Table rendezvous;      /* the peers' rendezvous whose payloads are not all here, likewise */
+    List backlog;          /* peers that have frames to send, and a link that can take one */
+    bool must_flush;       /* there is more to send than at the last flush */
+    List gets;             /* matched rendezvous whose payloads may be copied from their senders */
+    int64_t exposed;       /* how many sends a peer may copy from */
+    Intervals unread;      /* the buffers of pending sends, other than those of collectives */
+    Request *in_transport; /* the send that a transport is reading right now */
+    Intervals reserved;    /* the buffers of receives that the program has not seen complete */
+
+    Table schedules; /* those that wait, by context and tag */
+    List runnable, postponed;
+    List waiting_schedules; /* those that the periodic check has yet to announce */
+    RecentCall recent_calls[RECENT_CALLS];
+    Failure *unread_failure; /* of a context that has been released */
+
+    Event *first_event, *last_event;
+    bool events_are_urgent; /* one must not wait for the program */
+    int event_descriptor;
+
+    /* The periodic check, for what needs doing only if a wait lasts. */
+    int timer;
+    bool timer_is_set;
+    List unwatched;         /* peers that receives wait for, and that have no link */
+    List wildcard_contexts; /* those with receives from ANY_SOURCE */
+    List starving;          /* peers with starved messages */
+    Event stranded;
+    uint32_t passes_at_check;
+
+    /* Who drives and who sleeps: see progress.c. */
+    pthread_t thread;
+    bool thread_runs, thread_must_stop;
+    int thread_id;    /* the kernel's */
+    int kicks[SIDES]; /* eventfds */
+    List sleepers, idle_sleepers;
+    int listeners;         /* loops and threads that sleep on the program's side */
+    int64_t unattended;    /* requests whose next step needs a frame that is not solicited */
+    uint32_t thread_flags; /* the progress thread's wake flags; 0 while it is awake */
+    uint32_t program_passes;
+    bool program_is_waiting; /* one of its threads is polling in a wait right now */
+    bool rearmed;            /* frames may have come while the wake flags were down */
+
+    int64_t poll_time, spin_time;
+    int64_t wake_time, wake_time_expires;
+    int64_t no_yield_until, yield_backoff;
+};
+
+/* engine.c */
+void engine_lock(Engine *engine);
+/* Finish the work that the call has made ready, leave the rest to the progress thread, unlock. */
+void engine_unlock(Engine *engine);
+Failure *stopped_failure(void);
+Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t theirs);
+void *pool_take(Pool *pool, size_t size);
+void pool_return(Pool *pool, void *record);
+void event_post(Engine *engine, Event *event, bool urgent);
+Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *peer);
+/* These two may free the request. The second takes over the reference to the failure. */
+void request_complete(Request *request);
+void request_fail(Request *request, Failure *failure);
+void request_free(Request *request);
+void request_leave_unattended(Request *request);
+
+/* peer.c */
+void peer_unreference(Peer *peer);
+/* Make sure that its end will show, or that frames for it can go. */
+void peer_want_link(Peer *peer);
+Failure *peer_gone_failure(Peer *peer);
+void peer_end_locked(Peer *peer, bool died);
+
+/* send.c. These only queue frames, so they are safe while a frame is being delivered. */
+/* Start a send whose envelope, buffer and peer are set. It may complete at once. */
+void send_submit(Request *send);
+void send_soon(Peer *peer);
+void send_control(Peer *peer, FrameKind kind, uint32_t id, int64_t size);
+void send_answered(Peer *peer, const Header *answer);
+void send_cancel(Request *send);
+/* Let a pending send go on from a copy. False if there is no memory. */
+bool send_leave_buffer(Request *send);
+void send_cleanup(Request *send);
+void sends_fail(Peer *peer);
+/* Something is about to write here. False if there is no memory to keep the sends from it. */
+bool protect_sends(Engine *engine, const Buffer *target);
+/* This one calls the transports, so it is not safe there. False if nothing went. */
+bool flush_backlog(Engine *engine);
+
+/* receive.c */
+Message *message_new(Peer *peer, const Header *header);
+void message_match(Message *message);
+void message_end(Message *message, Failure *failure);
+/* Drop a message that no receive has. A synchronous send completes only if `completing`. */
+void message_discard(Message *message, bool completing);
+void receive_post(Request *receive);
+/* Take a receive out of matching, and drop what it has matched. It is left pending. */
+void receive_abandon(Request *receive);
+void receive_cleanup(Request *receive);
+bool receive_unpost(Request *receive);
+void link_stop_delivering(Link *link);
+Failure *check_unreserved(Engine *engine, const Buffer *source);
+bool answer_one_rendezvous(Engine *engine);
+void feed_starving_peers(Engine *engine);
+
+/* Active messages. A handler runs on whichever thread drives the engine, in the order in which its
+ * peer sent envelopes, and after the whole payload of each earlier active message. */
+typedef enum { HANDLE_ABORT, HANDLE_ANNOUNCEMENT, HANDLERS } HandlerId;
+
+typedef struct Handler {
+    /* Optional. It may give a receive, with `on_done` set, whose buffer takes the payload. */
+    Request *(*begin)(Message *message);
+    /* Otherwise this gets the payload in `storage`, or a `failure`. The engine then frees it. */
+    void (*end)(Message *message);
+} Handler;
+
+extern const Handler ACTIVE_HANDLERS[HANDLERS];
+
+/* `context`, `signature`, `contents`, `source`, `tag` and `id` of the header are the handler's to
+ * use. The payload is copied. To send without a copy, give `send_submit` a FRAME_ACTIVE. */
+void send_active(Peer *peer, HandlerId handler, Header header, const void *payload, size_t size);
+
+/* context.c */
+Context *context_find(Engine *engine, uint64_t id);
+bool context_is_closed(Engine *engine, uint64_t id);
+void context_unreference(Context *context);
+/* A member that has died, or NULL. */
+Peer *context_dead_member(Context *context);
+/* A receive has been posted: fail it if nobody can send, and see that it fails once nobody can. */
+void watch_receive(Request *receive);
+void note_peer_end(Engine *engine, bool died);
+void request_periodic_check(Engine *engine);
+void periodic_check(Engine *engine);
+
+/* collective.c */
+Failure *collective_begin(Context *context, Call call, int32_t *tag);
+/* With a failure, the peers are told. */
+void collective_end(Context *context, int32_t tag, Failure *failure);
+/* A collective's message has no receive. False if it was of no more use, and has been dropped. */
+bool collective_keeps(Message *message);
+Failure *calls_differ(Engine *engine, int32_t rank, Call ours, const Message *theirs);
+void announce_recent_calls(Engine *engine);
+void handle_abort(Message *notice);
+void handle_announcement(Message *announcement);
+
+/* schedule.c */
+void schedule_fail(Request *request, Failure *failure);
+Call schedule_call(Request *request);
+void schedule_adopted(Request *request);
+void schedule_attend(Request *request);
+void schedule_free(struct Schedule *schedule);
+bool run_schedules(Engine *engine);
+void resume_postponed(Engine *engine);
+void check_waiting_schedules(Engine *engine);
+
+/* progress.c */
+/* A bounded amount of work. False if there was none. */
+bool run_pass(Engine *engine);
+bool program_pass(Engine *engine); /* the same, by any thread but the progress thread */
+/* Run the schedules and send the frames that are ready. False if there were none. */
+bool run_ready(Engine *engine);
+void publish_wake_flags(Engine *engine);
+void depart(Engine *engine);
+void wake_sleepers(Engine *engine, const int *flag);
+void stop_progress_thread(Engine *engine);
+void close_sleepers(Engine *engine);

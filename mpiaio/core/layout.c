@@ -1,0 +1,155 @@
+#include "layout.h"
+
+#include "strided.h"
+
+const Layout BYTE_LAYOUT = {.size = 1, .extent = 1, .high = 1};
+
+typedef enum { PACK, UNPACK, LIST_RUNS } Purpose;
+
+typedef struct {
+    Purpose purpose;
+    char *packed;
+    /* For LIST_RUNS, which only counts while the arrays are NULL. */
+    int64_t *starts, *lengths;
+    int64_t runs, end_of_run;
+} Cursor;
+
+/* Addresses are integers here, since with MPI_BOTTOM or LIST_RUNS the origin is 0. */
+static inline void visit_run(Cursor *cursor, int64_t address, int64_t size) {
+    if (cursor->purpose != LIST_RUNS) {
+        move_run((char *)address, cursor->packed, size, cursor->purpose == UNPACK);
+        cursor->packed += size;
+        return;
+    }
+    if (cursor->runs == 0 || address != cursor->end_of_run) {
+        if (cursor->starts) cursor->starts[cursor->runs] = address;
+        cursor->runs++;
+    }
+    if (cursor->lengths) cursor->lengths[cursor->runs - 1] += size;
+    cursor->end_of_run = address + size;
+}
+
+static void visit_blocks(Cursor *cursor, const Layout *run, int64_t address, int64_t count) {
+    if (cursor->purpose == LIST_RUNS) {
+        for (int64_t index = 0; index < count; index++)
+            visit_run(cursor, address + index * run->extent, run->size);
+        return;
+    }
+    bool unpack = cursor->purpose == UNPACK;
+    move_strided((char *)address, run->extent, cursor->packed, run->size, count, unpack);
+    cursor->packed += count * run->size;
+}
+
+static void visit_items(Cursor *, const Layout *, int64_t address, int64_t offset, int64_t size);
+
+/* Visit `size` packed bytes, from `offset`, of the items that follow one another at `origin`. */
+static inline void visit(Cursor *cursor, const Layout *layout, int64_t origin, int64_t offset,
+                         int64_t size) {
+    if (!layout->child_count && layout->size == layout->extent)
+        visit_run(cursor, origin + layout->start + offset, size);
+    else visit_items(cursor, layout, origin + layout->start, offset, size);
+}
+
+static void visit_entries(Cursor *cursor, const Layout *layout, int64_t address, int64_t offset,
+                          int64_t size) {
+    int64_t entry = 0, stop = offset + size;
+    for (int64_t last = offset ? layout->entry_count - 1 : 0; entry < last;) {
+        int64_t middle = (entry + last) / 2;
+        if (layout->ends[middle] <= offset) entry = middle + 1;
+        else last = middle;
+    }
+    for (int64_t inner = entry ? offset - layout->ends[entry - 1] : offset; offset < stop;
+         entry++) {
+        int64_t taken = smaller(stop, layout->ends[entry]) - offset;
+        const Layout *child = layout->children[layout->child_count == 1 ? 0 : entry];
+        visit(cursor, child, address + layout->displacements[entry], inner, taken);
+        offset += taken;
+        inner = 0;
+    }
+}
+
+static void visit_items(Cursor *cursor, const Layout *layout, int64_t address, int64_t offset,
+                        int64_t size) {
+    if (offset >= layout->size) {
+        address += offset / layout->size * layout->extent;
+        offset %= layout->size;
+    }
+    while (size > 0) {
+        int64_t count = 1, taken = smaller(size, layout->size - offset);
+        if (layout->entry_count) {
+            visit_entries(cursor, layout, address, offset, taken);
+        } else if (layout->child_count) {
+            visit(cursor, layout->children[0], address, offset, taken);
+        } else if (taken < layout->size || taken == size) {
+            visit_run(cursor, address + offset, taken);
+        } else {
+            count = size / layout->size;
+            taken = count * layout->size;
+            visit_blocks(cursor, layout, address, count);
+        }
+        address += count * layout->extent;
+        size -= taken;
+        offset = 0;
+    }
+}
+
+void layout_pack(const Layout *layout, char *origin, int64_t offset, char *out, int64_t size) {
+    Cursor cursor = {.purpose = PACK, .packed = out};
+    if (size > 0) visit(&cursor, layout, (int64_t)origin, offset, size);
+}
+
+void layout_unpack(const Layout *layout, char *origin, int64_t offset, const char *in,
+                   int64_t size) {
+    Cursor cursor = {.purpose = UNPACK, .packed = (char *)in};
+    if (size > 0) visit(&cursor, layout, (int64_t)origin, offset, size);
+}
+
+int64_t layout_runs(const Layout *layout, int64_t offset, int64_t size, int64_t *starts,
+                    int64_t *lengths) {
+    Cursor cursor = {.purpose = LIST_RUNS, .starts = starts, .lengths = lengths};
+    if (size > 0) visit(&cursor, layout, 0, offset, size);
+    return cursor.runs;
+}
+
+int64_t layout_displacement(const Layout *layout, int64_t offset) {
+    Cursor cursor = {.purpose = LIST_RUNS};
+    visit(&cursor, layout, 0, offset, 1);
+    return cursor.end_of_run - 1;
+}
+
+Bounds items_bounds(Items items) {
+    int64_t reach = (items.count - 1) * items.layout->extent;
+    return (Bounds){items.origin + items.layout->low + smaller(reach, 0),
+                    items.origin + items.layout->high + larger(reach, 0)};
+}
+
+/* Narrow to what the first item repeats. False if that item is a run or a list of entries. */
+static bool descend(Items *items) {
+    const Layout *layout = items->layout;
+    if (!layout->child_count || layout->entry_count) return false;
+    const Layout *child = layout->children[0];
+    *items = (Items){child, items->origin + layout->start, layout->size / child->size};
+    return true;
+}
+
+/* Bounds that hold every byte, once it is moved by some multiple of the stride. */
+static Bounds bounds_modulo(Items items, int64_t stride) {
+    while (items.count == 1 || items.layout->extent % stride == 0) {
+        items.count = 1;
+        if (!descend(&items)) break;
+    }
+    return items_bounds(items);
+}
+
+bool items_interleave(Items one, Items other) {
+    Items level = one;
+    do {
+        int64_t stride = llabs(level.layout->extent);
+        if (level.count < 2 || !stride) continue;
+        Bounds ours = bounds_modulo(one, stride), theirs = bounds_modulo(other, stride);
+        int64_t distance = ((theirs.low - ours.low) % stride + stride) % stride;
+        if (ours.high - ours.low <= distance && distance <= stride - (theirs.high - theirs.low))
+            return true;
+    } while (descend(&level));
+    return false;
+}

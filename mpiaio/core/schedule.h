@@ -1,0 +1,83 @@
+/* The schedule runner. It knows no algorithm: it only sends, receives, waits, copies and reduces
+ * as its steps say. mpiaio/collectives writes the steps. */
+#pragma once
+#include "core.h"
+
+typedef enum {
+    STEP_SEND,           /* `slot` to `peer` */
+    STEP_RECEIVE,        /* `slot` from `peer` */
+    STEP_RECEIVE_REDUCE, /* from `peer`, with `operand`, into `slot`; waits for all receives */
+    STEP_WAIT,
+    STEP_WAIT_FOR_RECEIVES,
+    STEP_COPY,    /* `operand` to `slot` */
+    STEP_REDUCE,  /* `operand` with `other`, into `slot` */
+    STEP_SCRATCH, /* `slot` is new memory for `pieces` times the items of `operand` */
+    STEP_ITEMS,   /* `slot` is pieces `start` to `stop` of `operand`, cut between items */
+    STEP_BYTES,   /* likewise, cut between bytes */
+    STEP_RELEASE,
+} StepAction;
+
+typedef struct Step {
+    StepAction action;
+    int slot, peer, operand;
+    int other; /* for STEP_RECEIVE_REDUCE, whether the peer's is the left operand */
+    int start, stop, pieces;
+} Step;
+
+/* The steps of one rank. They serve any number of runs, and must outlive those. */
+typedef struct Steps {
+    const char *name;
+    Step *steps;
+    int64_t count;
+    int64_t last_message; /* the last step that another rank depends on */
+    int temporaries;
+    uint64_t signature;
+    bool idle;    /* see Call */
+    bool exact;   /* it is an error to receive less than fills a slot */
+    bool objects; /* slots hold pickles of any size: a receive allocates, and a copy shares */
+} Steps;
+
+typedef struct Slot {
+    Buffer buffer;
+    int64_t count;    /* of items */
+    Storage *storage; /* a reference, if the buffer lies in the library's own memory */
+    void *object;     /* the owner's own name for what is in the slot, or NULL */
+    bool deferred;    /* only the owner has the content, and must put it here before it is sent */
+} Slot;
+
+/* One run. The caller fills in `kernel`, `unit` and the given slots, and starts it. */
+typedef struct Schedule {
+    Kernel kernel; /* NULL if the owner does the reducing */
+    int64_t unit;
+    Slot *slots; /* the given ones from 0 up, and the temporaries from -1 down */
+
+    /* While it is paused, the owner must reduce `left` with `right` into `out`; or if `left` is
+     * NULL, fill the deferred slot `out`. Until `schedule_resume`, the engine leaves those alone.
+     */
+    struct {
+        Slot *left, *right, *out;
+    } task;
+
+    const Steps *steps;
+    int given;
+    Request *request;
+    Call call;
+    int64_t position, pending, pending_receives;
+    bool at_call;   /* it has not waited yet */
+    bool receiving; /* the current STEP_RECEIVE_REDUCE has posted its receive */
+    bool paused, task_is_done;
+    bool ended; /* it takes no more steps */
+    bool was_checked;
+    Failure *failure;
+    Slot incoming; /* what that step has yet to reduce */
+    List children;
+    Node in_queue, in_waiting;
+    Slot all_slots[];
+} Schedule;
+
+Schedule *schedule_new(const Steps *steps, int given);
+/* Begin the context's next collective. The request owns the schedule. With `objects`, the given
+ * slots keep their results until it is released. */
+Request *schedule_start(Context *context, Schedule *schedule);
+/* The owner has done its task, or has failed at it. */
+void schedule_resume(Request *request, Failure *failure);

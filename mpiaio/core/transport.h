@@ -1,0 +1,149 @@
+/* What the engine needs from a transport, and what a transport may call in return.
+ *
+ * A link is an ordered stream of frames between two processes, both ways. The engine calls a
+ * transport only with its mutex held, and no call may wait for the peer. */
+#pragma once
+#include "buffer.h"
+
+typedef struct Engine Engine;
+typedef struct Link Link;
+typedef struct Transport Transport;
+
+typedef enum {
+    FRAME_EAGER = 1, /* an envelope, and the start of its payload */
+    FRAME_ACTIVE,    /* likewise, for a handler instead of a receive */
+    FRAME_MORE,      /* more of the payload of the frame before */
+    FRAME_RTS,       /* rendezvous: an envelope, and perhaps a RemoteBuffer */
+    FRAME_CTS,       /* a receive has matched: send the payload */
+    FRAME_DATA,      /* part of that payload */
+    FRAME_FIN,       /* in place of CTS: the receiver has got the payload itself, or wants none */
+    FRAME_CANCEL,    /* MPI_Cancel of an RTS */
+    FRAME_CANCELLED,
+    FRAME_CREDIT,  /* `size` bytes of the eager budget are free again */
+    FRAME_GOODBYE, /* the sender has finalized, so the end of its links is no failure */
+} FrameKind;
+
+enum {                  /* a header's flags */
+       SOLICITED = 1,   /* the receiver must act on it even while its program is away */
+       SYNCHRONOUS = 2, /* the send must not complete before a receive has matched it */
+};
+
+/* Both ends must have the same byte order. */
+typedef struct Header {
+    uint64_t context;
+    int64_t size;       /* of the whole message */
+    uint64_t signature; /* the collective call, or 0 */
+    uint64_t contents;  /* of the sender's buffer: see contents.h */
+    uint32_t id;        /* the sender's number for a rendezvous */
+    int32_t source, tag;
+    uint32_t length; /* of this frame's payload */
+    uint8_t kind, handler;
+    uint16_t flags;
+    uint32_t stamp; /* the transport's own; it comes last, so that it can be written last */
+} Header;
+
+/* A payload in the peer's memory. It is valid while the word at `token_address` is `token`. */
+typedef struct RemoteBuffer {
+    uint64_t address, token_address, token;
+} RemoteBuffer;
+
+/* The frame that a link is sending: `header.length` bytes of `payload`, from `offset`. A transport
+ * must follow `payload` anew at each call, since the engine may move the bytes to a copy. */
+typedef struct Frame {
+    Header header;
+    const Buffer *payload;
+    int64_t offset;
+} Frame;
+
+/* Who in a process sleeps, and so must be woken when a frame arrives. */
+enum {
+    WAKE_PROGRAM = 1,    /* an event loop or a blocking call sleeps */
+    PROGRAM_BLOCKED = 2, /* a blocking call does, and will handle solicited frames itself */
+    WAKE_THREAD_IF_SOLICITED = 4, /* the progress thread sleeps */
+    WAKE_THREAD = 8, /* it does, and some operation needs any frame to take its next step */
+};
+
+typedef enum { PROGRAM_SIDE, THREAD_SIDE, SIDES } Side;
+
+/* Something for the engine's owner to act on: see `engine_next_event`. */
+typedef struct Event {
+    struct Event *next;
+    enum { REQUEST_READY, LINK_WANTED, LINK_ENDED, RECEIVES_STRANDED } kind;
+    bool queued;
+} Event;
+
+/* An entry that is NULL is a capability that the transport lacks, or a step that it can omit. */
+typedef struct TransportTable {
+    const char *name;
+    size_t size; /* of its state in each engine, which begins with a Transport */
+
+    /* Fill in `descriptors`. These two return 0 or an errno. */
+    int (*open)(Transport *);
+    int (*add_link)(Link *);
+    void (*remove_link)(Link *);
+    /* Free a link that is in no transport, and all that it holds. */
+    void (*free_link)(Link *);
+
+    /* Send `link->frame`. True if the transport has finished with it. Otherwise it goes on in
+     * `progress` while `link->sending` is set, and reports the completion with `link_sent`. */
+    bool (*send)(Link *);
+    /* Deliver a bounded number of frames from each link, and go on with its send. A link whose
+     * peer has closed it, and whose frames have all been delivered, goes to `link_ended`.
+     * False if there was nothing to do. */
+    bool (*progress)(Transport *);
+    /* Copy a whole payload out of the peer's memory. It may decline or fail, having written
+     * anything to `into`. If the peer is `busy`, it cannot be asked to copy a share. */
+    bool (*get)(Link *, const Header *rts, const RemoteBuffer *from, char *into, bool busy);
+
+    /* Tell the peers whom to wake. The engine then fences, and looks for frames again. */
+    void (*arm)(Transport *, uint32_t wake_flags);
+    /* Empty one side's descriptor. Returns when a peer last woke that side, or 0 if unknown. */
+    int64_t (*drain)(Transport *, Side);
+    /* Whether there is work that the descriptors do not announce. */
+    bool (*has_work)(Transport *);
+    /* How many bytes would be lost if this process ended now. */
+    int64_t (*unacknowledged)(Link *);
+} TransportTable;
+
+struct Transport {
+    const TransportTable *table;
+    List links;
+    /* What each side sleeps on, or -1. They may be one descriptor. The engine closes them. */
+    int descriptors[SIDES];
+};
+
+/* A transport's own link begins with this. It sets the first four fields, and zeroes the rest. */
+struct Link {
+    const TransportTable *table;
+    int64_t fragment;         /* the payload of a full frame; a multiple of 64 */
+    int64_t largest_fragment; /* to which that may grow for a large message */
+    bool can_get;
+
+    Transport *transport; /* NULL unless it is attached to a peer */
+    Node in_transport;
+    Frame frame;
+    bool sending;
+
+    /* The engine's own. */
+    struct Peer *peer;
+    Node in_peer;
+    struct Request *sender; /* whose payload `frame` reads, or NULL */
+    RemoteBuffer remote;    /* the payload of an RTS */
+    Buffer remote_bytes;
+    struct Message *arriving; /* whose payload is being delivered, or NULL to drop it */
+    bool in_rts;              /* that payload is a RemoteBuffer */
+    Event ended;
+    void *owner;
+};
+
+/* For each frame that arrives: `link_begin`, and then `link_take` until its payload is complete.
+ * Pieces must begin at multiples of 64 bytes, so that they can be reduced as they come. */
+void link_begin(Link *link, const Header *header);
+void link_take(Link *link, const char *data, int64_t size);
+/* Where the rest of the frame's payload may be put directly, or NULL. Pieces put there may have
+ * any size, and are reported by `link_take` with NULL for `data`. */
+char *link_destination(Link *link);
+void link_sent(Link *link);
+void link_ended(Link *link);
+/* The payload of this process's RTS with that id, while the peer may copy from it; or NULL. */
+const Buffer *link_exposed_buffer(Link *link, uint32_t id);

@@ -1,0 +1,1 @@
+RELAYED: str  # how the text of an error begins that another rank's collective has reported

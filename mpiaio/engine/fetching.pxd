@@ -1,1 +1,0 @@
-cdef bint answer_loan() except -1

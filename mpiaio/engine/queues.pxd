@@ -1,0 +1,4 @@
+from mpiaio.core cimport api as core
+
+
+cdef list pending_in(core.Context* context)

@@ -1,1 +1,0 @@
-cdef int call_shielded(function, tuple arguments) except -1

@@ -1,3 +1,0 @@
-from mpiaio.transport.link import Link
-
-class LoopbackLink(Link): ...

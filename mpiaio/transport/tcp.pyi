@@ -1,4 +1,0 @@
-from mpiaio.transport.link import Link
-
-class TcpLink(Link):
-    def __init__(self, fd: int) -> None: ...

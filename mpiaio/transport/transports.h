@@ -1,0 +1,17 @@
+/* The transports, and how to make a link of each. These return NULL and set errno on failure. */
+#pragma once
+#include "../core/transport.h"
+
+extern const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT;
+
+Link *self_link_new(void);
+
+/* The size of the memfd for rings of `capacity` bytes, a power of two. */
+size_t shared_memory_size(uint32_t capacity);
+/* Maps the memfd, and takes over the two sockets, which wake the peer's program and its progress
+ * thread. `pid` is the peer's, or 0 if its memory is out of reach. */
+Link *shared_memory_link_new(int memfd, uint32_t capacity, bool is_opener, int program_socket,
+                             int thread_socket, int pid);
+
+/* Takes over a connected and authenticated socket. */
+Link *tcp_link_new(int socket);
