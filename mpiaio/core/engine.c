@@ -326,7 +326,7 @@ void request_release(Request *request) {
         list_remove(&request->in_parent);
         request->on_done = request_free;
         if (request->kind == SCHEDULE) {
-            schedule_fail(request, failure_new(CAUSE_STOPPED, "the call was given up"));
+            schedule_give_up(request);
         } else if (request->kind != SEND) {
             receive_abandon(request);
             request_complete(request);

@@ -188,6 +188,7 @@ void handle_announcement(Message *announcement);
 
 /* schedule.c */
 void schedule_fail(Request *request, Failure *failure);
+void schedule_give_up(Request *request);
 Call schedule_call(Request *request);
 void schedule_adopted(Request *request);
 void schedule_attend(Request *request);

@@ -51,6 +51,11 @@ void schedule_fail(Request *request, Failure *failure) {
     make_runnable(request->schedule);
 }
 
+void schedule_give_up(Request *request) {
+    request->schedule->paused = false; /* its owner will never resume it */
+    schedule_fail(request, failure_new(CAUSE_STOPPED, "the call was given up"));
+}
+
 static Failure *misfit(Schedule *schedule, int32_t rank, int64_t nbytes, int64_t room) {
     char sender[32] = "this rank";
     if (rank >= 0) snprintf(sender, sizeof sender, "rank %d", rank);
