@@ -122,6 +122,11 @@ void link_ended(Link *link) {
     link_stop_delivering(link);
     link->transport = NULL, link->peer = NULL;
     event_post(peer->engine, &link->ended, true);
+    /* It has no owner left to end it, and its pending sends and messages would keep it for ever. */
+    if (peer->released && !peer->links.first && !peer->gone) {
+        peer_end_locked(peer, !peer->said_goodbye);
+        if (peer->message_count) discard_messages_of(peer);
+    }
     peer_unreference(peer);
 }
 
