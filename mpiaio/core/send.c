@@ -69,13 +69,15 @@ Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, i
     Failure *failure = check_unreserved(engine, buffer);
     if (failure) request_fail(send, failure);
     else send_submit(send);
+    /* Before the flush, in which the self transport may deliver an earlier payload there. */
+    if (!send->done && buffer->nbytes) {
+        Bounds bounds = buffer_bounds(buffer);
+        intervals_add(&engine->unread, &send->memory, send, bounds.low, bounds.high);
+    }
     flush_backlog(engine);
     if (send->done && !send->failure) {
         request_free(send);
         send = NULL;
-    } else if (!send->done && buffer->nbytes && !send->storage) {
-        Bounds bounds = buffer_bounds(buffer);
-        intervals_add(&engine->unread, &send->memory, send, bounds.low, bounds.high);
     }
     engine_unlock(engine);
     return send;
