@@ -111,8 +111,9 @@ struct Message {
     Failure *failure; /* why it cannot be delivered */
     int64_t received;
     uint64_t arrival;
-    bool direct;   /* the payload goes, or went, straight to the receive's buffer */
-    bool accepted; /* the payload is on its way */
+    bool direct;        /* the payload goes, or went, straight to the receive's buffer */
+    bool accepted;      /* the payload is on its way */
+    bool get_was_tried; /* so the receive's buffer may have changed, though nothing is `received` */
     bool complete;
     bool on_credit;             /* it holds part of its sender's eager budget */
     bool discarded;             /* nobody wants it, but more of its payload is to come */

@@ -279,9 +279,9 @@ bool answer_one_rendezvous(Engine *engine) {
     Peer *peer = message->peer;
     Link *link = peer->delivering;
     char *into = destination_of(message);
-    bool got =
-        into && link && link->can_get &&
-        link->table->get(link, &message->header, &message->remote, into, engine->exposed > 0);
+    message->get_was_tried = into && link && link->can_get;
+    bool got = message->get_was_tried && link->table->get(link, &message->header, &message->remote,
+                                                          into, engine->exposed > 0);
     send_control(peer, got ? FRAME_FIN : FRAME_CTS, message->header.id, 0);
     if (got) {
         message->received = message->header.size;
@@ -509,7 +509,8 @@ Failure *check_unreserved(Engine *engine, const Buffer *source) {
         Request *receive = found->owner;
         Message *message = receive->message;
         if (!message || receive->failure) continue;
-        if (!receive->done && !(message->direct && message->received)) continue;
+        bool has_begun = message->direct && (message->received || message->get_was_tried);
+        if (!receive->done && !has_begun) continue;
         Buffer written = buffer_slice(&receive->buffer, 0, receive->nbytes);
         if (buffers_surely_overlap(&written, source))
             return failure_new(
