@@ -7,7 +7,12 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { POOL_LIMIT = 4096, LONGEST_TEXT = 2048 };
+#ifdef __SANITIZE_ADDRESS__ /* which must see each use after a free */
+enum { POOL_LIMIT = 0 };
+#else
+enum { POOL_LIMIT = 4096 };
+#endif
+enum { LONGEST_TEXT = 2048 };
 
 const Handler ACTIVE_HANDLERS[HANDLERS] = {
     [HANDLE_ABORT] = {.end = handle_abort},
@@ -171,14 +176,12 @@ void *pool_take(Pool *pool, size_t size) {
 }
 
 void pool_return(Pool *pool, void *record) {
-#ifndef __SANITIZE_ADDRESS__ /* which must see each use after a free */
     if (pool->count < POOL_LIMIT) {
         *(void **)record = pool->first;
         pool->first = record;
         pool->count++;
         return;
     }
-#endif
     free(record);
 }
 
