@@ -39,4 +39,5 @@ nav:
       - design/connections.md
       - design/daemon.md
       - design/handles.md
+      - design/engine-tests.md
       - design/requests.md
