@@ -9,6 +9,7 @@ from mpiaio.constants import (
     THREAD_SERIALIZED,
     THREAD_SINGLE,
 )
+from mpiaio.environment.clock import Wtick, Wtime
 from mpiaio.environment.inquiry import (
     SUBVERSION,
     VERSION,
@@ -19,8 +20,6 @@ from mpiaio.environment.inquiry import (
     Get_processor_name,
     Get_version,
     Pcontrol,
-    Wtick,
-    Wtime,
     get_vendor,
 )
 from mpiaio.environment.lifecycle import (

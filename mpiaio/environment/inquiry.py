@@ -2,7 +2,6 @@
 
 import operator
 import os
-import time
 from typing import Final
 
 from mpiaio import __version__, errors
@@ -47,16 +46,6 @@ def Get_abi_fortran_info() -> Info:
 def Get_processor_name() -> str:
     """Return the name of this host."""
     return os.uname().nodename
-
-
-def Wtime() -> float:
-    """Return the seconds on a clock that never goes back, and that a host's ranks share."""
-    return time.monotonic()
-
-
-def Wtick() -> float:
-    """Return the resolution of `Wtime` in seconds."""
-    return time.clock_getres(time.CLOCK_MONOTONIC)
 
 
 def Pcontrol(level: int) -> None:

@@ -6,6 +6,9 @@ A program that never awaits is spared the import of asyncio, so it is reached on
 from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_Tailmatch
+from cpython.version cimport PY_VERSION_HEX
+
+import os
 
 
 cdef extern from "Python.h":
@@ -24,6 +27,7 @@ cdef extern from "Python.h":
     #define mpiaio_frame_globals(frame) PyFrame_GetGlobals((PyFrameObject*)(frame))
     """
     PyObject* PyEval_GetGlobals()
+    PyObject* PyThreadState_GetDict()
     PyObject* current_frame "mpiaio_current_frame" ()
     object frame_globals "mpiaio_frame_globals" (object frame)
     object get_frame_variable "mpiaio_frame_variable" (object frame, object name)
@@ -31,6 +35,8 @@ cdef extern from "Python.h":
 
 # Once imported: the module, and its `_get_running_loop`. Threads that race append the same pair.
 cdef list asyncio_imported = []
+cdef list last_running_loop = []  # on Python 3.11: asyncio's record of a loop, and that loop
+os.register_at_fork(after_in_child=last_running_loop.clear)
 
 
 cdef asyncio_module():
@@ -45,7 +51,20 @@ cdef running_loop():
     """The loop that runs in this thread, or None."""
     if not asyncio_imported:
         asyncio_module()
-    return asyncio_imported[1]()
+    if PY_VERSION_HEX >= 0x030C0000:
+        return asyncio_imported[1]()
+    # Python 3.11 calls getpid() each time, to notice a fork, and a suspending await asks three
+    # times. It stores a new record whenever a loop starts or stops, so while the thread has the
+    # same record, the last answer holds.
+    cdef PyObject* record = PyDict_GetItem(
+        <object>PyThreadState_GetDict(), "__asyncio_running_event_loop__"
+    )
+    if last_running_loop and record == <PyObject*>last_running_loop[0]:
+        return last_running_loop[1]
+    loop = asyncio_imported[1]()
+    if record != NULL:
+        last_running_loop[:] = <object>record, loop
+    return loop
 
 
 cdef enum FrameOwner:

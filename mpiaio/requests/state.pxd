@@ -64,6 +64,7 @@ cdef class DoneCallback(LoopWaiter):
     cdef Operation operation  # the state's may change, when a persistent request starts again
     cdef bint is_for_cancel
 
+    cdef call(self)
     cdef bint remove(self) except -1
     cdef unlist(self)
 

@@ -1,6 +1,7 @@
 """What the handles of one request share: MPI's state, the future's state, and the callbacks."""
 
 cimport cython
+from cpython.contextvars cimport PyContext_Enter, PyContext_Exit
 
 from mpiaio.engine.operation cimport DONE, Operation
 from mpiaio.engine.progress cimport wait
@@ -286,6 +287,9 @@ cdef class DoneCallback(LoopWaiter):
         return f"{self.callback!r} of {self.request!r}"
 
     def __call__(self):
+        self.call()
+
+    cdef call(self):
         # Somebody may have awaited the request again since, but this callback is owed a cancel.
         self.state.delivering_cancel = self.is_for_cancel
         try:
@@ -295,7 +299,11 @@ cdef class DoneCallback(LoopWaiter):
 
     cdef int deliver(self) except -1:
         self.unlist()
-        self.context.run(self)
+        PyContext_Enter(self.context)
+        try:
+            self.call()
+        finally:
+            PyContext_Exit(self.context)
         return 0
 
     cdef bint remove(self) except -1:

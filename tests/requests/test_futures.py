@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import gc
+import subprocess
+import sys
+import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -209,3 +212,25 @@ def test_futures_that_are_built_outside_a_running_loop(idle_loop):
         assert run(asyncio.ensure_future(receive(8))) == 8
     finally:
         asyncio.set_event_loop(None)
+
+
+def test_a_child_forked_inside_a_task_awaits_on_its_own_loop():
+    program = textwrap.dedent("""
+        import asyncio, os
+        from mpiaio import MPI
+
+        async def receive():
+            asyncio.get_running_loop().call_later(0.01, MPI.COMM_SELF.send, 7, 0)
+            return await MPI.COMM_SELF.irecv()
+
+        async def main():
+            await receive()
+            if not (child := os.fork()):
+                asyncio.set_event_loop(loop := asyncio.new_event_loop())
+                assert MPI.REQUEST_NULL.get_loop() is loop
+                os._exit(loop.run_until_complete(receive()))
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+        asyncio.run(main())
+    """)
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"7\n"
