@@ -1,5 +1,6 @@
 """What the handles of one communicator share."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, TypeVar, cast
@@ -37,6 +38,7 @@ class CommState:
     """A communicator. It is unusable before `open` and after `close`."""
 
     __slots__ = (
+        "_caching",
         "attributes",
         "cache",
         "channel",
@@ -60,6 +62,7 @@ class CommState:
         self.errhandler: Handler | None = None
         self.hints: dict[str, str] | None = None
         self.cache: dict[Hashable, Any] | None = None
+        self._caching = threading.RLock()
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
         self.tie: Tie | None = None  # set if the communicator includes another job
@@ -81,11 +84,13 @@ class CommState:
 
     def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """A value of the library's own that lasts as long as the communicator."""
-        if self.cache is None:
-            self.cache = {}
-        if key not in self.cache:
-            self.cache.setdefault(key, make())  # another thread may have been quicker
-        return cast(_T, self.cache[key])
+        # A value may hold a context, whose id would be retired if a second copy were dropped.
+        with self._caching:
+            if self.cache is None:
+                self.cache = {}
+            if key not in self.cache:
+                self.cache[key] = make()
+            return cast(_T, self.cache[key])
 
 
 class CommBase(

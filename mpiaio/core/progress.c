@@ -408,11 +408,12 @@ static bool serve(Engine *engine) {
     engine_lock(engine);
     store_release(&engine->thread_flags, 0);
     acknowledge(engine, THREAD_SIDE);
+    bool worked = thread_pass(engine); /* first, since it may end the waits that the check is for */
     if (read(engine->timer, &expirations, sizeof expirations) > 0) {
         periodic_check(engine);
         if (engine->first_event && engine->listeners) notify(engine->kicks[PROGRAM_SIDE]);
+        worked |= thread_pass(engine);
     }
-    bool worked = thread_pass(engine);
     pthread_mutex_unlock(&engine->mutex);
     return worked;
 }

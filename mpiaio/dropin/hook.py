@@ -31,17 +31,20 @@ def _end_job_if_a_thread_loses_a_peer() -> None:
     import threading
 
     from mpiaio import errors
-    from mpiaio.engine.endpoint import anyone_died
     from mpiaio.runtime import process
 
     previous = threading.excepthook
+
+    def any_peer_died() -> bool:
+        return any(peer.died for peer in process.connections().address_vector.known())
 
     def hook(failure: threading.ExceptHookArgs) -> None:
         previous(failure)
         error = failure.exc_value
         lost = isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED
         # A daemon thread may well be left listening to a rank that has finished.
-        if lost and (anyone_died() or not (failure.thread and failure.thread.daemon)):
+        is_daemon = failure.thread and failure.thread.daemon
+        if lost and (not is_daemon or any_peer_died()):
             process.abort(1)
 
     threading.excepthook = hook

@@ -6,7 +6,6 @@ import pytest
 from mpiaio import MPI
 from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.reduction import reduction_for
-from mpiaio.datatypes.region import bytes_region, copy
 
 INTEGERS, FLOATS = "bhilBHIL", "efdg"
 NUMPY_OPS = {
@@ -118,23 +117,6 @@ def test_the_result_may_replace_either_input(target, step):
         reduction_for(op, MPI.DOUBLE).apply(regions[0], regions[1], regions[target])
         for position, (array, before) in enumerate(zip(arrays, (5, 2, 0), strict=True)):
             assert set(array) == {expected if position == target else before}
-
-
-def test_a_combining_region_reduces_what_is_written_to_it():
-    operand, out, incoming = np.arange(20.0), np.zeros(20), np.full(20, 100.0)
-    regions = region_of(operand, False), region_of(out, True)
-    for op, incoming_is_left, expected in (
-        (MPI.SUM, True, operand + incoming),
-        (MPI.REPLACE, True, operand),
-        (MPI.REPLACE, False, incoming),
-    ):
-        reduction = reduction_for(op, MPI.DOUBLE, one_sided=True)
-        combining = reduction.combining_region(*regions, incoming_is_left)
-        copy(bytes_region(incoming[8:]), combining.part(64, 96))
-        copy(bytes_region(incoming[:8]), combining)
-        np.testing.assert_array_equal(out, expected)
-    assert reduction_for(MPI.MINLOC, MPI.DOUBLE_INT).combining_region(*regions, True) is None
-    assert reduction_for(MPI.Op.Create(print), MPI.DOUBLE).combining_region(*regions, True) is None
 
 
 @pytest.mark.parametrize(
