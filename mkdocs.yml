@@ -34,10 +34,13 @@ nav:
   - Inside:
       - performance.md
       - architecture.md
-      - design/files.md
-      - design/public-calls.md
-      - design/connections.md
-      - design/daemon.md
-      - design/handles.md
+      - design/engine.md
       - design/engine-tests.md
+      - design/transports.md
+      - design/connections.md
       - design/requests.md
+      - design/collectives.md
+      - design/files.md
+      - design/handles.md
+      - design/public-calls.md
+      - design/daemon.md

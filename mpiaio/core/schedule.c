@@ -341,13 +341,13 @@ void schedule_resume(Request *request, Failure *failure) {
     engine_unlock(engine);
 }
 
-/* One that is still waiting at the second check may be in a call that does not match its peers'. */
+/* One that is still waiting at the third check may be in a call that does not match its peers'. */
 void check_waiting_schedules(Engine *engine) {
     bool has_waited_long = false;
     list_each(schedule, &engine->waiting_schedules, Schedule, in_waiting) {
-        has_waited_long |= schedule->was_checked;
-        if (schedule->was_checked) list_remove(&schedule->in_waiting);
-        schedule->was_checked = true;
+        if (++schedule->checks < 3) continue;
+        has_waited_long = true;
+        list_remove(&schedule->in_waiting);
     }
     if (has_waited_long) announce_recent_calls(engine);
     if (engine->waiting_schedules.first) request_periodic_check(engine);

@@ -67,7 +67,7 @@ typedef struct Schedule {
     bool receiving; /* the current STEP_RECEIVE_REDUCE has posted its receive */
     bool paused, task_is_done;
     bool ended; /* it takes no more steps */
-    bool was_checked;
+    int checks; /* the periodic ones through which it has waited */
     Failure *failure;
     Slot incoming; /* what that step has yet to reduce */
     List children;

@@ -1,5 +1,7 @@
 """Sizes and counts that have no limit, and the one that does: a slow receiver's memory."""
 
+import contextlib
+import gc
 import resource
 import time
 
@@ -7,6 +9,7 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
+from mpiaio.engine import queues
 
 world = MPI.COMM_WORLD
 
@@ -97,13 +100,43 @@ def test_the_deadlock_watch_does_not_go_through_the_requests_of_a_wide_wait(monk
 
     asked, examined, is_stuck = [], [], stillness._is_stuck
     monkeypatch.setattr(stillness, "_is_stuck", lambda wait: asked.append(wait) or is_stuck(wait))
-    monkeypatch.setattr(stillness, "_is_file_call", examined.append)
+    monkeypatch.setattr(stillness, "parts_of", lambda part: examined.append(part) or [])
     if world.rank == 0:
         others = [world.isend(None, MPI.PROC_NULL), world.Ibarrier()]
         MPI.Request.Waitall(others + [world.irecv(source=1) for _ in range(1000)])
-        assert asked and len(examined) < 1000
+        assert asked and 0 < len(examined) < 1000
         return
     time.sleep(2)
     world.Ibarrier().Wait()
     for _ in range(1000):
         world.send(None, 0)
+
+
+@pytest.mark.mpiaio(ranks=2, timeout=170)
+def test_a_million_small_sends_each_way_before_any_receive():
+    peer, number = 1 - world.rank, np.zeros(1, "i8")
+    for number[0] in range(1_000_000):
+        world.Send(number, peer)
+    for expected in range(1_000_000):
+        world.Recv(number, peer)
+        assert number[0] == expected
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_freed_communicators_and_failed_collectives_leave_nothing_behind():
+    peer, large, sends = 1 - world.rank, np.zeros(100_000), []
+    for is_late in [False, True] * 50:
+        with world.Dup() as comm:
+            if is_late and world.rank == 1:
+                world.recv(source=0)  # rank 0 has freed it by now
+            comm.send("nobody receives this", peer)
+            sends += comm.Isend(large, peer), comm.Isend(large, world.rank)
+            with contextlib.suppress(MPI.Exception):
+                comm.Ibcast(np.zeros(2 - world.rank), 0).Wait()  # too long for rank 1
+        if is_late and world.rank == 0:
+            world.send(None, 1)
+    gc.collect()
+    MPI.Request.Waitall(sends)
+    world.Barrier()
+    left = queues.unexpected_messages(), queues.pending_operations()
+    assert left == ([], [])

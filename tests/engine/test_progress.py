@@ -1,4 +1,4 @@
-"""Who drives the engine: waiters, loops and the background thread, with and without polling."""
+"""Who drives the engine: waiters, loops and the progress thread, with and without polling."""
 
 import asyncio
 import os
