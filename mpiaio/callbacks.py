@@ -38,7 +38,7 @@ class Callbacks:
     receives_stranded: "Callable[[], None]"
     # These two word the errors that the core reports as numbers.
     calls_differ: "Callable[[tuple[int, int, int, int], tuple[int, int, int, int]], MPIError]"
-    contents_differ: "Callable[[str, int, str, int], MPIError | None]"
+    contents_differ: "Callable[[str, int, str, int], MPIError]"
 
 
 callbacks: Final = Callbacks()

@@ -6,7 +6,9 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 
 from mpiaio.core cimport api as core
 from mpiaio.datatypes.kernels cimport Reduction
-from mpiaio.datatypes.region cimport Region, block_in, descriptor_of, may_overlap, region_over
+from mpiaio.datatypes.region cimport (
+    Region, block_in, checks_are_off, descriptor_of, may_overlap, region_over
+)
 from mpiaio.engine.channel cimport Channel
 from mpiaio.engine.errors cimport failure_of, take_error
 from mpiaio.engine.operation cimport (
@@ -201,15 +203,16 @@ cdef class Schedule(CoreOperation):
 
     def start(self):
         cdef Py_ssize_t index
-        cdef Region region
         cdef void* outer_call
         if self.aliased is not None:
             slots = list(self.slots)
             for index in self.aliased:
                 slots[index] = (<Region>slots[index]).snapshot()
             self.slots = tuple(slots)
-        for region in self.slots:  # raises for anything else, before the core has a record
-            pass
+        for content in self.slots:
+            if content is not None and not isinstance(content, Region):
+                raise TypeError(f"a slot cannot hold {type(content).__name__}")
+        cdef bint reinterprets = checks_are_off()
         if (unconnected := self.program.unconnected) is not None:
             for rank in unconnected:
                 self.team.channel.connect(rank)
@@ -218,6 +221,7 @@ cdef class Schedule(CoreOperation):
         for index in range(len(self.slots)):
             if self.slots[index] is not None:
                 fill_slot(&self.run.slots[index], <Region>self.slots[index])
+                self.run.slots[index].buffer.reinterprets = reinterprets
         if self.reduction is not None and not self.program.steps.objects:
             self.run.kernel = (<Reduction>self.reduction).kernel
             self.run.unit = (<Reduction>self.reduction).unit

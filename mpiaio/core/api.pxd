@@ -51,7 +51,7 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
         const Chain* chain
         int64_t skipped
         uint8_t swap_width
-        bint exceeds_cache
+        bint exceeds_cache, reinterprets
 
     ctypedef struct Storage:
         int64_t nbytes

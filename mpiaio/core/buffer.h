@@ -16,6 +16,7 @@ typedef struct Buffer {
     int64_t skipped;           /* packed bytes before the first one, unless it is dense */
     uint8_t swap_width;        /* the size of an element that is in the other byte order, or 0 */
     bool exceeds_cache;        /* it is, or is part of, a buffer too large for the caches */
+    bool reinterprets; /* it takes bytes of any contents: the program has switched the check off */
 } Buffer;
 
 /* Dense buffers, one after another, as for a pickle and its arrays. */
@@ -50,6 +51,11 @@ Buffer buffer_slice(const Buffer *whole, int64_t offset, int64_t nbytes);
 /* Whether the packed bytes are the memory at `base`. */
 static inline bool buffer_is_dense(const Buffer *buffer) {
     return !buffer->layout && !buffer->chain && !buffer->swap_width;
+}
+
+/* Whether writing bytes with these contents to it would garble their values. */
+static inline bool buffer_refuses(const Buffer *buffer, uint64_t contents) {
+    return clash(contents, buffer->contents) && !buffer->reinterprets;
 }
 
 void buffer_move(const Buffer *buffer, int64_t offset, char *packed, int64_t size, bool writing);

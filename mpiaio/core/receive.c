@@ -326,7 +326,7 @@ static void conclude(Request *receive) {
         failure = failure_retain(message->failure);
     } else if (receive->allocates || message->direct || !theirs->size) {
         /* the payload is where it belongs */
-    } else if (clash(theirs->contents, buffer->contents)) {
+    } else if (buffer_refuses(buffer, theirs->contents)) {
         receive->nbytes = 0;
         failure = contents_clash(receive->context->rank, buffer->contents, theirs->source,
                                  theirs->contents);
@@ -366,7 +366,7 @@ static void take(Request *receive, Message *message) {
     /* A message that is too long, or of other values than the buffer's, is held whole, so that a
      * cancel loses none of it. So is one that has begun to arrive in storage. */
     if (receive->allocates || theirs->size > receive->buffer.nbytes ||
-        clash(theirs->contents, receive->buffer.contents))
+        buffer_refuses(&receive->buffer, theirs->contents))
         hold(message, NULL);
     else message->direct = !message->storage && !message->failure;
     if (message->complete) {

@@ -159,7 +159,7 @@ static bool make_scratch(Schedule *schedule, Slot *slot, const Slot *like, int t
     Storage *storage = storage_new(like->buffer.nbytes * times);
     if (!storage) return lacks_memory(schedule);
     Buffer buffer = buffer_over(storage->bytes, storage->nbytes);
-    buffer.contents = like->buffer.contents;
+    buffer.contents = like->buffer.contents, buffer.reinterprets = like->buffer.reinterprets;
     set_slot(slot, (Slot){.buffer = buffer, .count = like->count * times, .storage = storage});
     storage_release(storage);
     return true;
@@ -202,7 +202,7 @@ static bool copy(Schedule *schedule, Slot *from, Slot *to) {
     }
     if (!source->nbytes || (from->object && from->object == to->object)) return true;
     int32_t rank = schedule->request->context->rank;
-    if (clash(source->contents, target->contents))
+    if (buffer_refuses(target, source->contents))
         return note_failure(schedule,
                             contents_clash(rank, target->contents, rank, source->contents));
     if (source->nbytes > target->nbytes)

@@ -19,7 +19,7 @@ cdef class Region:
     cdef char* base
     cdef readonly int64_t nbytes
     cdef readonly int64_t count
-    cdef readonly bint dense  # the packed bytes are the memory at `base`, so it may be used directly
+    cdef readonly bint dense  # the packed bytes are the memory at `base`, for direct use
     cdef readonly uint32_t signature
     cdef readonly uint64_t contents  # see core/contents.h; what is made from a region inherits it
     cdef readonly object owner
@@ -53,6 +53,7 @@ cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) n
 cpdef copy(Region source, Region target)
 cpdef bint may_overlap(Region one, Region other) noexcept
 cpdef Region bytes_region(object data)
+cdef bint checks_are_off() except -1
 cdef Block block_in(core.Storage* storage)
 cdef Region region_over(const core.Buffer* descriptor, object owner)
 
@@ -60,7 +61,7 @@ cdef Region region_over(const core.Buffer* descriptor, object owner)
 cdef inline core.Buffer descriptor_of(Region region) noexcept:
     """For the core. It is valid while the region lives."""
     cdef core.Buffer descriptor = core.Buffer(
-        region.base, region.nbytes, region.contents, NULL, NULL, 0, 0, region.exceeds_cache
+        region.base, region.nbytes, region.contents, NULL, NULL, 0, 0, region.exceeds_cache, False
     )
     if region.dense:
         return descriptor

@@ -14,6 +14,13 @@ from mpiaio.core.api cimport (
 from mpiaio.datatypes.layout cimport Layout
 
 from mpiaio.callbacks import callbacks
+from mpiaio.options import rc
+
+cdef dict options_set = vars(rc)  # faster than its attributes
+
+
+cdef bint checks_are_off() except -1:
+    return not options_set.get("check_types", True)
 
 
 @cython.final
@@ -225,7 +232,7 @@ cdef Block block_in(core.Storage* storage):
 
 @cython.no_gc
 cdef class Indirect(Region):
-    """A region whose bytes are neither dense nor whole items: its descriptor says where they are."""
+    """A region that is neither dense nor whole items. Its descriptor says where its bytes are."""
 
 
 cdef Region region_over(const core.Buffer* descriptor, object owner):

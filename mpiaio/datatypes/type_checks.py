@@ -1,7 +1,4 @@
-"""The errors for buffers whose values a call would garble. contents.pxd detects most of them.
-
-`rc.check_types` is read only once a fault is found, so it costs nothing and may change at any time.
-"""
+"""The errors for buffers whose values a call would garble. core/contents.h detects most."""
 
 import math
 from collections.abc import Sequence
@@ -44,10 +41,14 @@ def describe(contents: int) -> str:
 
 def mismatch(source: str, sent: int, target: str, wanted: int) -> ContentsError | None:
     """The error, if any, for a copy between two buffers, each given by name and contents."""
-    clash = find_clash(sent, wanted)
-    if clash is None or not rc.check_types:
+    if find_clash(sent, wanted) is None or not rc.check_types:
         return None
-    if clash == "elements":
+    return clash_error(source, sent, target, wanted)
+
+
+def clash_error(source: str, sent: int, target: str, wanted: int) -> ContentsError:
+    """The error for a copy that is known to garble values."""
+    if find_clash(sent, wanted) == "elements":
         return ContentsError(
             detail=f"type mismatch: {source} has {describe(sent)}, "
             f"but {target} has {describe(wanted)}. {_ON_PURPOSE}"

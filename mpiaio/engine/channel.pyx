@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from mpiaio.datatypes.parsing cimport region_of
 from mpiaio.datatypes.payloads cimport encode
-from mpiaio.datatypes.region cimport block_in, descriptor_of, may_overlap
+from mpiaio.datatypes.region cimport block_in, checks_are_off, descriptor_of, may_overlap
 from mpiaio.engine.endpoint cimport Endpoint
 from mpiaio.engine.errors cimport failure_of
 from mpiaio.engine.operation cimport DONE, dispatch, dispatch_later, engine
@@ -231,6 +231,7 @@ cdef class Channel:
         cdef core.Request* request
         if region is not None:
             buffer, into = descriptor_of(region), &buffer
+            buffer.reinterprets = checks_are_off()
             if self.observed:
                 for hook in message_hooks:
                     hook.receiving(region)

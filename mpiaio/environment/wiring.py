@@ -16,4 +16,4 @@ def fill_callbacks() -> None:
     callbacks.connect = lambda peer: process.connections().dial(peer)
     callbacks.receives_stranded = idleness.watch_stranded_receives
     callbacks.calls_differ = signatures.calls_differ
-    callbacks.contents_differ = type_checks.mismatch
+    callbacks.contents_differ = type_checks.clash_error

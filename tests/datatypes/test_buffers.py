@@ -212,9 +212,7 @@ def test_collective_forms():
 
 
 def test_joined_regions():
-    joined = joined_region(
-        [b"abc", b"", bytearray(b"de"), region_of(memoryview(b"f-g")[::2], False)]
-    )
+    joined = joined_region([b"abc", b"", bytearray(b"de"), memoryview(b"-fg")[1:]])
     for start, stop in [(4, 7), (0, 7), (2, 4), (3, 3)]:
         assert packed(joined.part(start, stop - start)) == b"abcdefg"[start:stop]
 
