@@ -25,7 +25,7 @@ T = TypeVar("T")
 # A vote is two words, and the votes are ORed. The first is a hash of what must be the same on all
 # ranks, with flags in its low bits, and the second is the hash's complement. If two hashes differ,
 # some bit is set in both words of the result.
-_HAS_VALUE: Final = 1  # a rank other than the root has one
+_HAS_VALUE: Final = 1  # a rank other than the root contributes a value
 _WANTS_DECISION: Final = 2
 _HAS_FAILED: Final = 4
 _HASH_MASK: Final = 2**64 - 16
@@ -41,7 +41,7 @@ _ARGUMENT_ERRORS: Final = {"TypeError": TypeError, "ValueError": ValueError}
 
 
 class Failure(NamedTuple):
-    """An exception, in the form in which it goes to other ranks. Nothing of the program's does."""
+    """An exception as plain data, so that no class of the program's is pickled for other ranks."""
 
     error_class: int
     detail: str
@@ -55,7 +55,7 @@ class Failure(NamedTuple):
             return cls(error.error_class, where + error.detail)
         if isinstance(error, MemoryError):
             return cls(errors.ERR_NO_MEM, f"{where}{error!r}")
-        if rank is None:  # as where only the root's arguments count: all raise what it does
+        if rank is None:  # only the root's arguments count, so all ranks raise its exception
             for name, kind in _ARGUMENT_ERRORS.items():
                 if isinstance(error, kind):
                     return cls(errors.ERR_ARG, str(error), name)

@@ -33,7 +33,7 @@ def bruck(plan: Plan) -> None:
     """log p rounds and connections, each moving half the data. Needs blocks of one size."""
     size = len(plan.local)
     circle = rotated(plan.local, plan.rank)
-    # held[d] has d ranks to travel in all, and covers one bit of that in each round.
+    # The block in held[d] must travel d ranks. Round k moves it by 2**k, if d has that bit.
     held = [size + member for member in circle]
     for distance in doublings(size):
         moving = [at for at in range(size) if at & distance]

@@ -51,8 +51,8 @@ def _write(
     sources: Sequence[int], destinations: Sequence[int], cartesian: bool, plan: Plan
 ) -> None:
     for at in range(len(sources)):
-        # In a short periodic dimension, both neighbours are one rank. What it sends downwards,
-        # which is first, comes from above.
+        # In a periodic dimension of 1 or 2, both neighbours are one rank, so order decides.
+        # Its first message goes downwards, and so belongs in this rank's upper slot.
         slot = at ^ 1 if cartesian else at
         if sources[slot] != PROC_NULL:
             plan.receive(slot, sources[slot])

@@ -48,7 +48,7 @@ class _Fold:
 
 
 class _PrefixFold(_Fold):
-    """A scan uses a pickle twice, and the arrays that come out of one share its memory."""
+    """For scans, which unpickle a slot twice: the two results' arrays must not share memory."""
 
     __slots__ = ()
 

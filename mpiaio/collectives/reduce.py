@@ -26,7 +26,7 @@ def tree(plan: Plan, members: Sequence[int], root: int, source: int, target: int
 
 
 def star(plan: Plan, members: Sequence[int], root: int, source: int, target: int) -> None:
-    """One round. The root holds and combines p n bytes, but no rank waits for a third."""
+    """One round. The root holds and combines p n bytes, but no rank has to pass data on."""
     if plan.rank != root:
         plan.send(source, root)
         return

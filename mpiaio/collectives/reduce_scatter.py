@@ -29,7 +29,7 @@ def pairwise(plan: Plan, in_place: bool) -> None:
 
 
 def by_allreduce(plan: Plan, in_place: bool) -> None:
-    """The cost of an allreduce: few rounds, and one crossing for each node."""
+    """Allreduce everything, and keep one block: few rounds, and one network user on each node."""
     allreduce.write(plan, SOURCE, _TOTAL)
     plan.wait()
     plan.copy(_SHARE, TARGET)

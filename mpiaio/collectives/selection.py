@@ -29,7 +29,7 @@ class Case(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """An algorithm, when it is the best, and when it works at all."""
+    """An algorithm, with a test for when it is the best, and one for when it works at all."""
 
     algorithm: str
     best: Callable[[Case], bool] = lambda case: True
@@ -41,7 +41,7 @@ def _sized(case: Case) -> bool:
 
 
 def _large(case: Case) -> bool:
-    """Each rank's share is worth a message of its own."""
+    """Whether each rank's share of the data is large enough to be worth a message of its own."""
     return case.nbytes >= 32 * KIB * case.ranks
 
 

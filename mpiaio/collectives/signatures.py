@@ -72,14 +72,14 @@ Party = tuple[int, int, int, int]
 
 
 def calls_differ(our_side: Party, their_side: Party) -> errors.MPIError:
-    """The error for two ranks that began different collectives in one position."""
+    """The error for two ranks that began different collectives with one sequence number."""
     ours, theirs = Signature.unpack(our_side[2]), Signature.unpack(their_side[2])
     we, they = _rank_name(*our_side[:2]), _rank_name(*their_side[:2])
     if str(ours) != str(theirs):
         detail = f"collective calls do not match: {we} called {ours}, but {they} called {theirs}"
         return errors.MPIError(errors.ERR_NOT_SAME, detail)
     if other_type := type_checks.mismatch(they, their_side[3], we, our_side[3]):
-        return other_type  # which explains the sizes
+        return other_type  # different element types are the likelier cause of different sizes
     detail = f"{we} and {they} called {ours} with buffers of different sizes"
     if ours.size_class == theirs.size_class:
         detail += f", or with different values of {SETTING}"

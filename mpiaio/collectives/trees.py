@@ -15,7 +15,8 @@ class Tree(NamedTuple):
 def binomial(members: Sequence[int], rank: int, root: int) -> Tree:
     """A tree of depth log p in which each subtree is a run of consecutive members.
 
-    The runs are the same whoever the root is, so a reduction keeps its order and its bits.
+    The runs are the same whoever the root is, so a reduction brackets its operands alike for
+    every root, and rounds alike.
     """
     size, me, top = len(members), members.index(rank), members.index(root)
     span = range(me, me + 1)

@@ -22,7 +22,7 @@ CountError = errors.MPIValueError  # the pickles of release 0.1.0 look for the c
 
 
 class Elements(NamedTuple):
-    """What an array says of itself, whatever datatype the program labels it with.
+    """An array's own element type and order, whatever datatype (*label*) is passed with it.
 
     It is plain data, so that the ranks of a window can tell each other about their arrays.
     """

@@ -115,7 +115,7 @@ def _from_dlpack(array: Any) -> ForeignArray:
         tensor += _VERSIONED.size
     elif not (tensor := capsule_address(capsule, b"dltensor")):
         raise BufferError(f"__dlpack__ returned {capsule!r}, which is not an unused DLPack capsule")
-    elif refuses_writing(array):  # this capsule has no flags, and JAX gives no other kind
+    elif refuses_writing(array):  # an unversioned capsule, as JAX gives, has no read-only flag
         flags = _DLPACK_READ_ONLY
 
     data, ndim, code, bits, lanes, shape, strides, offset = _TENSOR.unpack(

@@ -59,7 +59,7 @@ class UserReduction(Reduction):
             self._swap_width = operand.width
 
     def _room(self, count: int) -> tuple[Region, buffer]:
-        """New items, and the buffer that starts at their displacement 0."""
+        """Allocate `count` items. Also give an `MPI.buffer` from their displacement 0."""
         layout = self._item.layout
         low, high = layout.span(count)
         before = -min(low, 0)
@@ -156,7 +156,7 @@ def _reduces_rightly(op: str, held: int, label: int, element: TypeState | None) 
 
 
 def _is_alias(held: int, label: int) -> bool:
-    """Complex numbers are pairs of reals, and dates and durations are counts of their unit."""
+    """Whether a label only renames the values: complex as pairs of reals, or times as integers."""
     is_time = typestr_of(held).startswith(("M", "m"))
     return typestr_of(label) == "i8" if is_time else real_part(held) == real_part(label) != 0
 

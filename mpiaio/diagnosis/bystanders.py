@@ -19,7 +19,10 @@ def _python_thread_is_parked(frame: FrameType) -> bool:
 
 
 def _native_thread_is_parked(task: int) -> bool:
-    """An idle BLAS or OpenMP worker is. One that sleeps or reads may call back into Python."""
+    """Whether a thread waits on a private futex with no time limit, as an idle BLAS worker does.
+
+    A thread that sleeps or reads may wake by itself, and call back into Python.
+    """
     try:
         with open(f"/proc/self/task/{task}/syscall") as file:
             number, *arguments = file.read().split()

@@ -1,4 +1,7 @@
-"""Finding the messages that nobody receives. With synchronous sends, their sender can tell."""
+"""Finding the messages that nobody receives.
+
+Strict mode makes every send synchronous, so a send that has not completed has not been received.
+"""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -41,9 +44,9 @@ class LastSends:
     def add(self, send: Operation[Any], channel: Channel, dest: int, tag: int, origin: str) -> None:
         complaint = f"unmatched message: rank {dest} has not received {origin}, with tag {tag}"
         self._sends[send] = _Sent(channel.peers[dest], complaint)
-        send.notify(self._landed)
+        send.notify(self._on_completion)
 
-    def _landed(self, send: Operation[Any]) -> None:
+    def _on_completion(self, send: Operation[Any]) -> None:
         sent = self._sends.get(send)
         if sent and (send.error is None or sent.peer.died):
             del self._sends[send]
@@ -60,7 +63,10 @@ class LastSends:
         return error
 
     def never_received(self) -> list[str]:
-        """At the end. A buffered or freed send may still be received until its peer finalizes."""
+        """A complaint for each send that nobody receives. It is called when this rank finalizes.
+
+        A buffered or freed send may be received until its peer finalizes, so this waits for that.
+        """
         start(_answer_peers())
         finalizing: dict[Endpoint, Operation[None]] = {}
         complaints = []

@@ -69,7 +69,7 @@ class _Report:
 
     @cached_property
     def _comms(self) -> dict[int, CommState]:
-        """Found by the collector, so that making a communicator need not register it."""
+        """The communicators by context id. `gc` finds them, so constructors need no registry."""
         states = [each for each in gc.get_referrers(CommState) if type(each) is CommState]
         states += COMM_WORLD._state, COMM_SELF._state  # which `gc.freeze` would hide
         return {state.channel.id: state for state in states if hasattr(state, "channel")}
@@ -99,7 +99,7 @@ class _Report:
         return "generalized request" if isinstance(operation, UserOperation) else None
 
     def _collective(self, schedule: Schedule[Any]) -> str | None:
-        """With its root and operation: ranks that disagree on a root may all wait to receive."""
+        """Name a collective, with its root and operation: a hang may come from differing roots."""
         program, team = schedule.program, schedule.team
         if " " in program.name:  # a step of another call, whose own name says more
             return None
@@ -201,7 +201,7 @@ def _awaited_operations(future: Any) -> list[Operation[Any]]:
 
 
 def report() -> Message:
-    """It is called on the background thread, while the program's threads may run on."""
+    """This rank's report. It is made on the background thread, while the program may run on."""
     progress.poll()
     try:
         rank = _Report()

@@ -22,7 +22,7 @@ def _is_on(variable: str) -> bool:
 
 
 def prepare() -> None:
-    """Before MPI starts, since tools must see the first communicator being made."""
+    """Install the tools. It runs before MPI starts, since they must see the first communicator."""
     daemon_link.answerers.update(report=_report, mark=lambda: {"mark": _mark()})
     process.on_world(_enter_world)
     if _is_on("MPIAIO_STRICT"):
@@ -37,7 +37,7 @@ def prepare() -> None:
 
 
 def install_named_wrappers() -> None:
-    """After MPI has started, since their modules may use it."""
+    """Install the user's wrappers. It runs after MPI has started, since they may use it."""
     if names := os.environ.get("MPIAIO_WRAP"):
         from mpiaio.profiling.loading import install_named
 

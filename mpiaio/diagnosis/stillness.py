@@ -53,7 +53,10 @@ def _needs_message(operation: Operation[Any]) -> bool:
 
 
 def _is_stuck(waited: Operation[Any]) -> bool:
-    """It is asked each second, also of a busy wait for millions of requests: cheap tests first."""
+    """Whether only a message can end a wait.
+
+    This runs each second, even for a busy wait on millions of requests, so cheap tests come first.
+    """
     if waited.done or not waited.sleepers:  # it runs a signal handler or a user's reduction
         return False
     members = waited.operations if isinstance(waited, WaitSet) else [waited]

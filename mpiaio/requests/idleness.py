@@ -49,7 +49,10 @@ def processor_time(task: int) -> int:
 
 
 def _have_stood_still(joiners: set[int]) -> bool:
-    """One look proves nothing: a thread seems to wait until it has the GIL again."""
+    """Whether these threads have used no processor time for `LOOK_SECONDS`.
+
+    Their frames alone prove nothing: a woken thread seems to wait until it has the GIL again.
+    """
     global _joiners_seen
     tasks = {thread.ident: thread.native_id for thread in threading.enumerate()}
     tasks[threading.main_thread().ident] = os.getpid()  # a fork leaves its id stale
@@ -133,7 +136,11 @@ def _is_stranded(operation: Operation[Any]) -> bool:
 
 
 def _nobody_can_send(alone: bool) -> bool:
-    """With no other rank to begin with, only blocking calls are judged: a timeout may be due."""
+    """Whether every thread of the program waits for a stranded receive, or for another thread.
+
+    If the group never had another rank (`alone`), a waiting task does not count, since a timeout
+    may be about to cancel it.
+    """
     hopeless = _is_stranded
     somebody_waits, joiners = False, set()
     for thread, frame in program_frames().items():

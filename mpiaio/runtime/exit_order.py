@@ -25,8 +25,8 @@ class _Callback:
         self._in_turn()
 
     def __del__(self) -> None:
-        # One that another callback registered is never called, but then no Python frame is above
-        # this one. There is one when `multiprocessing` clears the callbacks in a forked child.
+        # A callback registered during the exit is dropped uncalled, with no Python frame above this
+        # one. If there is a frame, it is no exit: `multiprocessing` clears callbacks after a fork.
         if self._is_due or sys._getframe().f_back is None:
             self._last()
 

@@ -107,7 +107,8 @@ def _join(job: Job) -> None:
 
 def _is_crowded(job: Job) -> bool:
     allowed = len(os.sched_getaffinity(0))
-    return job.local_size > (allowed if allowed > 1 else os.cpu_count() or 1)  # 1: it is bound
+    # A rank that is bound to one core says nothing of the cores that the others have.
+    return job.local_size > (allowed if allowed > 1 else os.cpu_count() or 1)
 
 
 def finalize(at_exit: bool = False) -> None:
@@ -180,7 +181,7 @@ def _fail(error: BaseException) -> None:
 
 
 def _report_failed_exit() -> None:
-    """Early, since the other exit callbacks may wait for peers that are waiting for this rank."""
+    """Report a failure early in the exit: other callbacks may wait for peers that wait for it."""
     if _abort_status:
         abort(_abort_status)
     # The program may have replaced the hook. Shells and test runners set these for errors that

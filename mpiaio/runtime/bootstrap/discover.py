@@ -29,7 +29,7 @@ def _join_by_pmi(descriptor: str) -> Job | None:
 
 
 def _claim() -> Job | None:
-    """The variables are taken out of the environment, so that children are worlds of one."""
+    """Join the job that the environment names, and remove its variables, so children run alone."""
     join_address = os.environ.pop(JOIN_VARIABLE, None)
     descriptor = os.environ.pop("PMI_FD", None)
     # The daemon passes on no PMI_FD: if there are both, that launcher is the nearer one.

@@ -26,7 +26,7 @@ class Job(ABC):
 
     @abstractmethod
     def launcher(self) -> DaemonLink:
-        """The same, with a launcher behind it that can start jobs."""
+        """This node's daemon, with a launcher connected to it that can start jobs."""
 
     @abstractmethod
     def socket_path(self) -> str:

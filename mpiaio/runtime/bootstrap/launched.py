@@ -14,12 +14,15 @@ from mpiaiod.wire import Message, Refusal
 
 
 def _die() -> None:
-    """The daemon is gone. That kills the rank's process group, but a wrapper may have left it."""
+    """End this process, because its daemon is gone.
+
+    The daemon's end kills the rank's process group, but a wrapper may have put this one in another.
+    """
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 class LaunchedJob(Job):
-    """The launcher sees every rank's end, and decides what follows from it."""
+    """A job under mpiaio's launcher, which sees every rank's end and decides what follows."""
 
     supervised = True
 

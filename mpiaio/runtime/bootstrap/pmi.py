@@ -40,7 +40,7 @@ def _key_of(name: str) -> str:
 
 
 class PmiJob(UnmanagedJob):
-    """srun lets the survivors of a failure hang, so the ranks end the job themselves."""
+    """A job under PMI. srun lets the survivors of a failure hang, so the ranks end the job."""
 
     supervised = False
     children_outlive_it = False
