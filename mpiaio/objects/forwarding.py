@@ -28,12 +28,17 @@ def can_forward(member: object) -> bool:
     )
 
 
-def prepare(function: FunctionType, public_call_of: Callable[[FunctionType], Any]) -> None:
-    """Give a function a `PublicCall`, whose implementation is a copy of it."""
+def copy_of(function: FunctionType) -> FunctionType:
     copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     copy.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(copy, function)
     del vars(copy)["__wrapped__"]
+    return copy
+
+
+def prepare(function: FunctionType, public_call_of: Callable[[FunctionType], Any]) -> None:
+    """Give a function a `PublicCall`, whose implementation is a copy of it."""
+    copy = copy_of(function)
     vars(function)["__wrapped__"] = copy  # where `inspect` finds the signature and the source
     function.__kwdefaults__ = {**(copy.__kwdefaults__ or {}), "_public_call": public_call_of(copy)}
 

@@ -299,8 +299,13 @@ def define_public_calls(dict namespace):
     for cls, name, member in definitions:
         if name == "__await__" and type(member) is WrapperDescriptorType:
             define_await(cls, member)
-        elif uses[id(member)] == 1 and forwarding.can_forward(member):
-            plain_functions[member] = cls.__name__, name  # a shared one would not know its owner
+        elif forwarding.can_forward(member):
+            if uses[id(member)] > 1:  # a function that is shared would not know its owner and name
+                member = forwarding.copy_of(member)
+                member.__module__, member.__name__ = cls.__module__, name
+                member.__qualname__ = f"{cls.__name__}.{name}"
+                define_member(<PyTypeObject*>cls, name, member)
+            plain_functions[member] = cls.__name__, name
         elif (public := public_member(member, cls.__name__, name)) is not None:
             # On the public class itself, since several classes may share the mixin.
             define_member(<PyTypeObject*>cls, name, public)
