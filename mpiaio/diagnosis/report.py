@@ -134,6 +134,8 @@ class _Report:
                 name = call.f_code.co_name if caller else "the exit"
                 verb = "waits in" if waited else "is in"
                 self.facts.append(self._wait(verb, name, site, waited) + where)
+            elif waited and (compiled := progress.sleeping_calls.get(thread)):
+                self.facts.append(self._wait("waits in", compiled, site, waited) + where)
             elif _is_asyncio(frames[thread]):
                 self.facts.append(f"runs an event loop{where}")
             elif thread == main:

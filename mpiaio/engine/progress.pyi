@@ -5,6 +5,7 @@ from mpiaio.engine.operation import Operation
 _T = TypeVar("_T")
 
 sleeping: dict[int, Operation[Any]]  # what each thread that has stopped polling waits for
+sleeping_calls: dict[int, str]  # the name of its call, which is right only if that is compiled
 
 def start_engine(poll_seconds: float, spin_seconds: float) -> None:
     """Start the progress thread. A wait polls for so long, and spins for the first part of that."""

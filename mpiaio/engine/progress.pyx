@@ -18,6 +18,13 @@ from mpiaio.engine.operation cimport (
 
 from mpiaio.engine.interrupts import InterruptWatch
 
+
+cdef extern from *:
+    """
+    static _Thread_local const char* mpiaio_waiting_call = "a wait";
+    """
+    const char* waiting_call "mpiaio_waiting_call"
+
 cdef enum:
     # In nanoseconds. It is above the switch interval, or a waiting thread never gets to ask.
     LONGEST_GIL_HOLD = 6_000_000
@@ -27,6 +34,7 @@ cdef int64_t poll_time = 0, spin_time = 0
 cdef uint32_t brief_misses = 0
 
 sleeping = {}
+sleeping_calls = {}
 
 
 def start_engine(double poll_seconds, double spin_seconds):
@@ -142,10 +150,16 @@ cdef int sleep_once(Operation operation, interrupts) except -1:
     return 0
 
 
+cdef void name_waiting_call(const char* name) noexcept:
+    """For reports. A compiled method has no frame from which they could read its name."""
+    global waiting_call
+    waiting_call = name
+
+
 cdef int sleep_until_done(Operation operation) except -1:
     interrupts = InterruptWatch()
     thread = <unsigned long>PyThread_get_thread_ident()
-    sleeping[thread] = operation
+    sleeping_calls[thread], sleeping[thread] = waiting_call.decode(), operation
     try:
         while True:
             sleep_once(operation, interrupts)
@@ -153,6 +167,7 @@ cdef int sleep_until_done(Operation operation) except -1:
                 return 0
     finally:
         sleeping.pop(thread, None)
+        sleeping_calls.pop(thread, None)
         depart()
 
 

@@ -3,7 +3,7 @@
 cimport cython
 
 from mpiaio.engine.operation cimport Operation
-from mpiaio.engine.progress cimport poll
+from mpiaio.engine.progress cimport name_waiting_call, poll
 from mpiaio.objects.handle_table cimport HandleBase
 from mpiaio.requests.callers cimport asyncio_caller
 from mpiaio.requests.future cimport (
@@ -107,12 +107,14 @@ cdef class BaseRequest(HandleBase):
 
     def Wait(self, BaseStatus status=None):
         """Wait until the operation is complete, and raise its error if it failed."""
+        name_waiting_call("Wait")
         self._state.wait()
         self._state.collect(status)
         return True
 
     def wait(self, BaseStatus status=None):
         """Like `Wait`, and return the operation's object: None for a request that is not active."""
+        name_waiting_call("wait")
         self._state.wait()
         return self._state.collect_object(status)
 
@@ -172,6 +174,7 @@ cdef class BaseRequest(HandleBase):
             Exception: The first error, or `ERR_IN_STATUS` if `statuses` is given. Requests that
                 are not complete then stay active.
         """
+        name_waiting_call("Waitall")
         states = states_of(requests)
         wait_for_all(states)
         collect_all(states, statuses)
@@ -180,6 +183,7 @@ cdef class BaseRequest(HandleBase):
     @classmethod
     def waitall(cls, requests, statuses=None):
         """Like `Waitall`, and return the objects."""
+        name_waiting_call("waitall")
         states = states_of(requests)
         wait_for_all(states)
         return collect_objects(states, statuses)
@@ -214,11 +218,13 @@ cdef class BaseRequest(HandleBase):
     @classmethod
     def Waitany(cls, requests, BaseStatus status=None):
         """Wait for one of the requests, and return its index: `UNDEFINED` if none is active."""
+        name_waiting_call("Waitany")
         return end_any(states_of(requests), True, COLLECT, status)[0]
 
     @classmethod
     def waitany(cls, requests, BaseStatus status=None):
         """Like `Waitany`, and return the object too."""
+        name_waiting_call("waitany")
         return end_any(states_of(requests), True, COLLECT_OBJECTS, status)[::2]
 
     @classmethod
@@ -252,11 +258,13 @@ cdef class BaseRequest(HandleBase):
         Returns:
             Their indices, or None if no request is active.
         """
+        name_waiting_call("Waitsome")
         return end_some(states_of(requests), True, COLLECT, statuses)[0]
 
     @classmethod
     def waitsome(cls, requests, statuses=None):
         """Like `Waitsome`, and return the objects too."""
+        name_waiting_call("waitsome")
         return end_some(states_of(requests), True, COLLECT_OBJECTS, statuses)
 
     @classmethod

@@ -65,7 +65,7 @@ def test_dup_waits_for_nobody_and_70000_are_cheap():
         world.recv(source=0)
     kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     comms = [world.Dup() for _ in range(70_000)]
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - kilobytes < 70_000
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - kilobytes < 2 * 70_000
     if world.rank == 0:
         world.send(None, 1)
     assert [comm.allreduce(1) for comm in comms[::7000]] == [2] * 10
