@@ -40,6 +40,7 @@ nav:
       - design/connections.md
       - design/requests.md
       - design/collectives.md
+      - design/rma.md
       - design/files.md
       - design/handles.md
       - design/public-calls.md

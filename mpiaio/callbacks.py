@@ -36,9 +36,10 @@ class Callbacks:
     connect: "Callable[[Endpoint], None]"
     # Receives from ANY_SOURCE are posted that only this process could still send to.
     receives_stranded: "Callable[[], None]"
-    # These two word the errors that the core reports as numbers.
+    # These word the errors that the core reports as numbers.
     calls_differ: "Callable[[tuple[int, int, int, int], tuple[int, int, int, int]], MPIError]"
     contents_differ: "Callable[[str, int, str, int], MPIError]"
+    wrong_reduction: "Callable[[str, str, int], MPIError]"
 
 
 callbacks: Final = Callbacks()

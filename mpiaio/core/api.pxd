@@ -12,13 +12,11 @@ cdef extern from "mpiaio/core/system.h" nogil:
 
 cdef extern from "mpiaio/core/contents.h" nogil:
     enum:
-        C_ORDER
         FORTRAN_ORDER
-        ARRAY_SHAPE_AT
-        BLOCK_SHAPE_AT
-        SHAPE_MASK
+        ORDERS
 
     uint64_t contents_of(uint32_t held, uint32_t label)
+    uint64_t with_order(uint64_t, const int64_t* shape, int axes, bint fortran, int64_t, int64_t)
     bint is_mislabelled(uint64_t contents)
     bint elements_clash(uint64_t one, uint64_t other)
     bint orders_clash(uint64_t one, uint64_t other)
@@ -63,7 +61,8 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
 
     int64_t layout_runs(const Layout*, int64_t offset, int64_t size, int64_t* starts, int64_t*)
     int64_t layout_displacement(const Layout*, int64_t offset)
-    Kernel find_kernel(const char* name)
+    int find_kernel(const char* name)
+    Kernel numbered_kernel(int number)
     Storage* storage_new(int64_t nbytes)
     Storage* storage_retain(Storage*)
     void storage_release(Storage*)
@@ -101,6 +100,10 @@ cdef extern from "mpiaio/core/core.h" nogil:
         CAUSE_STOPPED
         CAUSE_CONTENTS_CLASH
         CAUSE_CALLS_DIFFER
+        CAUSE_NOT_ATTACHED
+        CAUSE_BYTE_ORDERS_DIFFER
+        CAUSE_ACCESS_CLASH
+        CAUSE_MISLABELLED
 
     ctypedef enum RequestKind:
         RECEIVE
@@ -288,3 +291,67 @@ cdef extern from "mpiaio/transport/transports.h" nogil:
     size_t shared_memory_size(uint32_t capacity)
     Link* shared_memory_link_new(int memfd, uint32_t capacity, bint is_opener, int, int, int pid)
     Link* tcp_link_new(int socket)
+
+
+cdef extern from "mpiaio/core/window.h" nogil:
+    ctypedef struct Window
+    ctypedef struct ControlBlock
+
+    enum: LARGEST_SWAP
+
+    ctypedef struct Array:
+        char* base
+        int64_t nbytes
+        uint8_t element, swap_width
+        bint fortran
+        int axes
+        const int64_t* shape
+
+    ctypedef enum AccessKind:
+        ACCESS_PUT
+        ACCESS_GET
+        ACCESS_ACCUMULATE
+        ACCESS_COMPARE_AND_SWAP
+
+    ctypedef struct ReductionRule:
+        uint8_t[32] suits
+        char[64] words
+
+    ctypedef struct Access:
+        AccessKind kind
+        Buffer place, data, expected, result
+        int kernel
+        int64_t unit
+        uint8_t label
+        bint is_gapless, checks_contents
+        const ReductionRule* rule
+
+    ctypedef struct LockTerms:
+        int first, end
+        bint exclusive, is_all, unchecked
+        int64_t low, high
+
+    ctypedef enum EpochState:
+        NO_EPOCH
+        EPOCH_OPENING
+        EPOCH_OF_LOCK
+        EPOCH_OF_LOCK_ALL
+
+    size_t control_block_size(int ranks)
+    void control_block_init(ControlBlock*, int ranks)
+    Window* window_new(Context*, bint frees_locks_of_dead)
+    void window_map(Window*, int rank, ControlBlock*, char* base, bint is_direct)
+    void window_open(Window*)
+    void window_close(Window*)
+    void window_free(Window*)
+    bint window_attach(Window*, const Array*)
+    bint window_detach(Window*, char* base)
+    Request* window_access(Window*, int rank, const Access*)
+    void window_forget_failure(Window*, int rank, Failure*)
+    Request* window_flush(Window*, int first, int end, bint is_local)
+    Request* window_connect(Window*)
+    EpochState window_epoch(Window*, int rank)
+    int window_first_locked(Window*)
+    Request* window_lock(Window*, const LockTerms*, uint64_t* number)
+    Request* window_unlock(Window*, int rank)
+    bint window_withdraw(Window*, int rank, uint64_t number)

@@ -38,8 +38,10 @@ typedef struct Storage {
 /* A predefined reduction on packed bytes of any alignment. `out` may be either input. */
 typedef void (*Kernel)(const char *left, const char *right, char *out, int64_t nbytes);
 
-/* The kernel with a name such as "SUM f8" or "PROD complex f4", or NULL. */
-Kernel find_kernel(const char *name);
+/* The number of the kernel with a name such as "SUM f8" or "PROD complex f4", or -1. It is the same
+ * in every process. */
+int find_kernel(const char *name);
+Kernel numbered_kernel(int number);
 
 Storage *storage_new(int64_t nbytes); /* NULL if there is no memory */
 Storage *storage_retain(Storage *storage);

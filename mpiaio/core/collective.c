@@ -56,9 +56,8 @@ static Failure *evidence_in(const Message *message, int32_t rank, Call ours) {
 }
 
 static void send_notices(Context *context, int32_t tag, const Failure *failure) {
-    size_t size = sizeof(Failure) + strlen(failure->text) + 1;
-    Failure *notice = allocate_record(size);
-    memcpy(&notice->cause, &failure->cause, size - offsetof(Failure, cause));
+    size_t size;
+    Failure *notice = failure_pack(failure, &size);
     if (notice->reporter < 0) notice->reporter = context->rank;
     Header header = {.context = context->id, .signature = 1, .source = context->rank, .tag = tag};
     for (int rank = 0; rank < context->size; rank++)
@@ -165,10 +164,7 @@ static void match_as_message(Message *active, Failure *failure) {
 
 void handle_abort(Message *notice) {
     if (notice->failure || notice->header.size <= (int64_t)sizeof(Failure)) return;
-    Failure *failure = allocate_record(notice->header.size + 1);
-    memcpy(failure, notice->storage->bytes, notice->header.size);
-    failure->references = 1;
-    match_as_message(notice, failure);
+    match_as_message(notice, failure_unpack(notice->storage->bytes, notice->header.size));
 }
 
 /* Mismatched calls may send each other nothing, as when each rank takes another for the root. So a

@@ -35,6 +35,35 @@ static inline uint64_t contents_of(uint32_t held, uint32_t label) {
     return held | label << 8;
 }
 
+/* Of the shape in which `axis` has that length. Axes of length 1 do not affect the order. */
+static inline uint64_t hash_of_shape(const int64_t *shape, int axes, int axis, int64_t length) {
+    uint64_t mixed = 0;
+    int long_axes = 0;
+    for (int at = 0; at < axes; at++) {
+        int64_t each = at == axis ? length : shape[at];
+        if (each <= 1) continue;
+        mixed = (mixed + each) * 0x9E3779B97F4A7C15u;
+        mixed ^= mixed >> 29;
+        long_axes++;
+    }
+    return long_axes > 1 ? 1 + mixed % SHAPE_MASK : 0;
+}
+
+/* Set the order and the shapes, for `nbytes` without gaps in an array of `array_nbytes`. */
+static inline uint64_t with_order(uint64_t contents, const int64_t *shape, int axes, bool fortran,
+                                  int64_t array_nbytes, int64_t nbytes) {
+    uint64_t whole = hash_of_shape(shape, axes, -1, 0);
+    contents &= 0xFFFF;
+    if (!whole || !array_nbytes || !(contents >> 8)) return contents;
+    contents |= (fortran ? FORTRAN_ORDER : C_ORDER) | whole << ARRAY_SHAPE_AT;
+    int slowest = fortran ? axes - 1 : 0;
+    while (shape[slowest] == 1) slowest += fortran ? -1 : 1;
+    int64_t step = array_nbytes / shape[slowest];
+    if (nbytes && nbytes % step == 0)
+        contents |= hash_of_shape(shape, axes, slowest, nbytes / step) << BLOCK_SHAPE_AT;
+    return contents;
+}
+
 /* Whether the array has elements of its own, and they are not the datatype's. */
 static inline bool is_mislabelled(uint64_t contents) {
     uint32_t held = contents & 0xFF;

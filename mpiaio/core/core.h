@@ -31,6 +31,11 @@ typedef enum {
     /* These two have no text. The caller words them from `ours` and `theirs`. */
     CAUSE_CONTENTS_CLASH,
     CAUSE_CALLS_DIFFER,
+    /* A window's target refuses an access. */
+    CAUSE_NOT_ATTACHED,
+    CAUSE_BYTE_ORDERS_DIFFER,
+    CAUSE_ACCESS_CLASH, /* no text: `ours` is the origin, and `theirs` the window */
+    CAUSE_MISLABELLED,  /* the text is from the ReductionRule, and `theirs` is the window */
 } Cause;
 
 typedef struct Party {
@@ -53,7 +58,7 @@ void failure_release(Failure *failure); /* these two take NULL too, and need no 
 
 /* ---- Records ---- */
 
-typedef enum { SEND, RECEIVE, PROBE, MATCHED_PROBE, SCHEDULE } RequestKind;
+typedef enum { SEND, RECEIVE, PROBE, MATCHED_PROBE, SCHEDULE, ONE_SIDED } RequestKind;
 
 struct Request {
     /* The outcome, for the caller to read once `done` is set. */
@@ -100,6 +105,10 @@ struct Request {
             struct Slot *slot; /* of a schedule, to be told what has come */
         };
         struct Schedule *schedule;
+        struct {                             /* ONE_SIDED: see window.h */
+            int parts;                       /* that are pending */
+            struct Transaction *transaction; /* of an access, while it uses the buffers */
+        };
     };
 };
 

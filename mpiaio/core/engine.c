@@ -17,6 +17,7 @@ enum { LONGEST_TEXT = 2048 };
 const Handler ACTIVE_HANDLERS[HANDLERS] = {
     [HANDLE_ABORT] = {.end = handle_abort},
     [HANDLE_ANNOUNCEMENT] = {.end = handle_announcement},
+    [HANDLE_WINDOW] = {.begin = begin_window_message, .end = end_window_message},
 };
 
 /* ---- Failures ---- */
@@ -40,6 +41,19 @@ Failure *failure_retain(Failure *failure) {
 
 void failure_release(Failure *failure) {
     if (failure && add_atomically(&failure->references, -1) == 0) free(failure);
+}
+
+Failure *failure_pack(const Failure *failure, size_t *size) {
+    *size = sizeof(Failure) + strlen(failure->text) + 1;
+    Failure *packed = allocate_record(*size);
+    memcpy(&packed->cause, &failure->cause, *size - offsetof(Failure, cause));
+    return packed;
+}
+
+Failure *failure_unpack(const char *payload, size_t size) {
+    Failure *failure = memcpy(allocate_record(size + 1), payload, size);
+    failure->references = 1;
+    return failure;
 }
 
 Failure *stopped_failure(void) { return failure_new(CAUSE_STOPPED, "MPI was finalized"); }
@@ -131,7 +145,7 @@ void engine_free(Engine *engine) {
     for (int index = 0; index < engine->transport_count; index++) free(engine->transports[index]);
     Table *tables[] = {&engine->contexts,   &engine->posted, &engine->probes,
                        &engine->unexpected, &engine->offers, &engine->rendezvous,
-                       &engine->schedules};
+                       &engine->schedules,  &engine->windows};
     for (size_t index = 0; index < sizeof tables / sizeof *tables; index++)
         table_free(tables[index]);
     free(engine->closed[0].slots);
@@ -330,6 +344,8 @@ void request_release(Request *request) {
         request->on_done = request_free;
         if (request->kind == SCHEDULE) {
             schedule_give_up(request);
+        } else if (request->kind == ONE_SIDED) {
+            abandon_one_sided(request);
         } else if (request->kind != SEND) {
             receive_abandon(request);
             request_complete(request);

@@ -60,6 +60,9 @@ struct Engine {
     RecentCall recent_calls[RECENT_CALLS];
     Failure *unread_failure; /* of a context that has been released */
 
+    Table windows; /* those that are open, by context */
+    List open_windows;
+
     Event *first_event, *last_event;
     bool events_are_urgent; /* one must not wait for the program */
     int event_descriptor;
@@ -97,6 +100,9 @@ void engine_lock(Engine *engine);
 void engine_unlock(Engine *engine);
 Failure *stopped_failure(void);
 Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t theirs);
+/* A failure as the payload of a message, which the caller frees; and back. */
+Failure *failure_pack(const Failure *failure, size_t *size);
+Failure *failure_unpack(const char *payload, size_t size);
 void *pool_take(Pool *pool, size_t size);
 void pool_return(Pool *pool, void *record);
 void event_post(Engine *engine, Event *event, bool urgent);
@@ -117,6 +123,8 @@ void peer_end_locked(Peer *peer, bool died);
 /* send.c. These only queue frames, so they are safe while a frame is being delivered. */
 /* Start a send whose envelope, buffer and peer are set. It may complete at once. */
 void send_submit(Request *send);
+/* Make a copy of a small payload the send's buffer. */
+void send_copy_of(Request *send, const void *payload, size_t size);
 void send_soon(Peer *peer);
 void send_control(Peer *peer, FrameKind kind, uint32_t id, int64_t size);
 void send_answered(Peer *peer, const Header *answer);
@@ -148,7 +156,7 @@ void feed_starving_peers(Engine *engine);
 
 /* Active messages. A handler runs on whichever thread drives the engine, in the order in which its
  * peer sent envelopes, and after the whole payload of each earlier active message. */
-typedef enum { HANDLE_ABORT, HANDLE_ANNOUNCEMENT, HANDLERS } HandlerId;
+typedef enum { HANDLE_ABORT, HANDLE_ANNOUNCEMENT, HANDLE_WINDOW, HANDLERS } HandlerId;
 
 typedef struct Handler {
     /* Optional. It may give a receive, with `on_done` set, whose buffer takes the payload. */
@@ -196,6 +204,13 @@ void schedule_free(struct Schedule *schedule);
 bool run_schedules(Engine *engine);
 void resume_postponed(Engine *engine);
 void check_waiting_schedules(Engine *engine);
+
+/* window*.c */
+Request *begin_window_message(Message *message);
+void end_window_message(Message *message);
+void windows_note_end(Peer *peer);
+/* Let a pending request stop using the program's buffers. */
+void abandon_one_sided(Request *request);
 
 /* progress.c */
 /* A bounded amount of work. False if there was none. */

@@ -113,12 +113,15 @@ ALL_KERNELS(DEFINE)
 #define ENTRY(SHAPE, OP, T, ...) SHAPE##_ENTRY(OP, T)
 
 /* clang-format on */
-Kernel find_kernel(const char *name) {
-    static const struct {
-        const char *name;
-        Kernel kernel;
-    } table[] = {ALL_KERNELS(ENTRY)};
-    for (size_t i = 0; i < sizeof table / sizeof *table; i++)
-        if (strcmp(table[i].name, name) == 0) return table[i].kernel;
-    return NULL;
+static const struct {
+    const char *name;
+    Kernel kernel;
+} KERNELS[] = {ALL_KERNELS(ENTRY)};
+
+int find_kernel(const char *name) {
+    for (size_t i = 0; i < sizeof KERNELS / sizeof *KERNELS; i++)
+        if (strcmp(KERNELS[i].name, name) == 0) return i;
+    return -1;
 }
+
+Kernel numbered_kernel(int number) { return KERNELS[number].kernel; }

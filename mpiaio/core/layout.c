@@ -1,5 +1,6 @@
 #include "layout.h"
 
+#include "matching.h"
 #include "strided.h"
 
 const Layout BYTE_LAYOUT = {.size = 1, .extent = 1, .high = 1};
@@ -116,6 +117,81 @@ int64_t layout_displacement(const Layout *layout, int64_t offset) {
     visit(&cursor, layout, 0, offset, 1);
     return cursor.end_of_run - 1;
 }
+
+/* ---- Exporting. Each layout is followed by its three arrays, and comes after its children, for
+ * which it has offsets in place of pointers. A child that several share is written once. ---- */
+
+typedef struct Exported {
+    Entry entry; /* its `order` is the offset */
+    struct Exported *next;
+} Exported;
+
+typedef struct {
+    char *out;
+    int64_t size;
+    Table by_address;
+    Exported *all;
+} Export;
+
+static int64_t exported_size(const Layout *layout) {
+    return sizeof(Layout) + (layout->child_count + 2 * layout->entry_count) * sizeof(int64_t);
+}
+
+static int64_t export_child(Export *export, const Layout *layout);
+
+static int64_t export_layout(Export *export, const Layout *layout) {
+    for (int64_t child = 0; child < layout->child_count; child++)
+        export_child(export, layout->children[child]);
+    int64_t offset = export->size;
+    export->size += exported_size(layout);
+    if (!export->out) return offset;
+    Layout *copy = memcpy(export->out + offset, layout, sizeof(Layout));
+    int64_t *words = (int64_t *)(copy + 1);
+    for (int64_t child = 0; child < layout->child_count; child++)
+        *words++ = export_child(export, layout->children[child]);
+    for (int64_t entry = 0; entry < layout->entry_count; entry++) {
+        words[entry] = layout->displacements[entry];
+        words[layout->entry_count + entry] = layout->ends[entry];
+    }
+    return offset;
+}
+
+static int64_t export_child(Export *export, const Layout *layout) {
+    Entry *known = table_queue(&export->by_address, (uintptr_t)layout, 0, 0);
+    if (known) return known->order;
+    int64_t offset = export_layout(export, layout);
+    Exported *record = allocate_record(sizeof(Exported));
+    record->next = export->all, export->all = record;
+    table_add(&export->by_address, &record->entry, record, offset, (uintptr_t)layout, 0, 0);
+    return offset;
+}
+
+int64_t layout_export(const Layout *layout, char *out) {
+    Export export = {.out = out};
+    export_layout(&export, layout);
+    for (Exported *record; (record = export.all); free(record)) {
+        export.all = record->next;
+        table_remove(&export.by_address, &record->entry);
+    }
+    table_free(&export.by_address);
+    return export.size;
+}
+
+const Layout *layout_import(char *exported, int64_t size) {
+    Layout *layout = NULL;
+    for (int64_t offset = 0; offset < size; offset += exported_size(layout)) {
+        layout = (Layout *)(exported + offset);
+        layout->children = (const Layout **)(layout + 1);
+        layout->displacements = (const int64_t *)(layout->children + layout->child_count);
+        layout->ends = layout->displacements + layout->entry_count;
+        for (const Layout **child = layout->children;
+             child < layout->children + layout->child_count; child++)
+            *child = (const Layout *)(exported + (intptr_t)*child);
+    }
+    return layout;
+}
+
+/* ---- Bounds ---- */
 
 Bounds items_bounds(Items items) {
     int64_t reach = (items.count - 1) * items.layout->extent;

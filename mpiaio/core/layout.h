@@ -37,6 +37,12 @@ int64_t layout_runs(const Layout *layout, int64_t offset, int64_t size, int64_t 
                     int64_t *lengths);
 int64_t layout_displacement(const Layout *layout, int64_t offset);
 
+/* Write a layout and those in it to `out`, unless that is NULL. Returns the size, a multiple of 8.
+ */
+int64_t layout_export(const Layout *layout, char *out);
+/* The layout that another process exported. It lies in those bytes, which this changes. */
+const Layout *layout_import(char *exported, int64_t size);
+
 Bounds items_bounds(Items items);
 /* Whether they keep to different parts of one of the first one's strides, as columns do. The time
  * does not depend on their sizes. */

@@ -184,6 +184,7 @@ void peer_end_locked(Peer *peer, bool died) {
     }
     failure_release(failure);
     note_peer_end(engine, peer->died);
+    windows_note_end(peer);
     peer_unreference(peer);
 }
 

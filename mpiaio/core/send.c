@@ -92,17 +92,20 @@ void send_control(Peer *peer, FrameKind kind, uint32_t id, int64_t size) {
     enqueue(&peer->envelopes, send);
 }
 
+void send_copy_of(Request *send, const void *payload, size_t size) {
+    if (!size) return;
+    Storage *copy = send->storage = allocate_record(sizeof(Storage) + size);
+    *copy = (Storage){1, size, memcpy(copy + 1, payload, size)};
+    send->buffer = buffer_over(copy->bytes, size);
+}
+
 void send_active(Peer *peer, HandlerId handler, Header header, const void *payload, size_t size) {
     Request *send = request_new(peer->engine, SEND, NULL, peer);
     send->header = header;
     send->header.kind = FRAME_ACTIVE, send->header.handler = handler;
     send->header.flags |= SOLICITED;
     send->on_done = request_free;
-    if (size) {
-        Storage *copy = send->storage = allocate_record(sizeof(Storage) + size);
-        *copy = (Storage){1, size, memcpy(copy + 1, payload, size)};
-        send->buffer = buffer_over(copy->bytes, size);
-    }
+    send_copy_of(send, payload, size);
     send_submit(send);
 }
 

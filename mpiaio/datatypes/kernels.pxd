@@ -6,6 +6,7 @@ from mpiaio.datatypes.region cimport Region
 
 cdef class Reduction:
     cdef Kernel kernel  # NULL for a user's operation
+    cdef int kernel_number
     cdef readonly int64_t unit
     cdef readonly int code
     cdef readonly bint commutative

@@ -8,9 +8,10 @@ cdef class Reduction:
     def __init__(self, str kernel, int64_t unit, int code, bint commutative):
         self.unit, self.code, self.commutative = unit, code, commutative
         if kernel is not None:
-            self.kernel = core.find_kernel(kernel.encode())
-            if self.kernel == NULL:
+            self.kernel_number = core.find_kernel(kernel.encode())
+            if self.kernel_number < 0:
                 raise LookupError(f"there is no kernel {kernel!r}")
+            self.kernel = core.numbered_kernel(self.kernel_number)
 
     cpdef apply(self, Region left, Region right, Region out):
         cdef core.Buffer first = descriptor_of(left), second = descriptor_of(right)

@@ -133,7 +133,7 @@ def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reducti
     return reduction
 
 
-def _reduces_rightly(op: str, held: int, label: int, element: TypeState | None) -> bool:
+def reduces_rightly(op: str, held: int, label: int, element: TypeState | None) -> bool:
     """Whether an operation gives an array of `held` the same bits under a datatype's label."""
     if op.startswith("B") or op in _ONE_SIDED_ONLY or element is None:
         # Bitwise operations, REPLACE and NO_OP ignore what the bits mean. A mixed type can only
@@ -165,7 +165,7 @@ def check_operand(op: Handle[OpState], operand: Region) -> None:
     """Refuse an array whose label would make the operation compute on other values than its own."""
     if operand.mislabelled and operand.nbytes:
         held, name = decode_contents(operand.contents)[0], op._state.name
-        if not _reduces_rightly(name, held, operand.signature, operand.datatype._state.element):
+        if not reduces_rightly(name, held, operand.signature, operand.datatype._state.element):
             type_checks.refuse_reduction(f"MPI_{name}" if name else "the operation", operand)
 
 

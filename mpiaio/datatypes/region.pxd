@@ -27,7 +27,7 @@ cdef class Region:
     cdef bint exceeds_cache  # it is, or is part of, a buffer too large for the caches
     cdef char* origin  # the address from which the item's displacements count
     cdef readonly tuple shape  # of the array, if `contents` has an order
-    cdef int64_t step  # the bytes from one index of its slowest axis to the next
+    cdef int64_t array_nbytes  # likewise
 
     # `offset` counts packed bytes, and may fall inside an element.
     cdef void read(self, int64_t offset, char* out, int64_t size) noexcept
@@ -49,6 +49,7 @@ cdef class Indirect(Region):
 
 
 cdef Region laid_out(char* origin, int64_t count, Item item, object owner)
+cdef int long_axes_of(tuple shape, int64_t* lengths) noexcept
 cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) noexcept
 cpdef copy(Region source, Region target)
 cpdef bint may_overlap(Region one, Region other) noexcept

@@ -8,8 +8,7 @@ from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from mpiaio.core.api cimport (
-    ARRAY_SHAPE_AT, BLOCK_SHAPE_AT, C_ORDER, FORTRAN_ORDER, SHAPE_MASK, contents_of,
-    elements_clash, is_mislabelled, orders_clash,
+    FORTRAN_ORDER, ORDERS, contents_of, elements_clash, is_mislabelled, orders_clash, with_order
 )
 from mpiaio.datatypes.layout cimport Layout
 
@@ -90,8 +89,7 @@ cdef class Region:
         """A slice that is one rank's block in a collective, and so has a shape of its own."""
         cdef Region part = self.slice(first, count)
         if self.shape is not None:
-            part.shape, part.step = self.shape, self.step
-            mark_block(part)
+            mark_order(part, self.shape, self.contents & FORTRAN_ORDER, self.array_nbytes)
         return part
 
     def part(self, int64_t offset, int64_t nbytes):
@@ -113,26 +111,14 @@ cdef class Region:
         return block
 
 
-cdef inline uint64_t shape_hash(tuple shape, Py_ssize_t axis, int64_t length) noexcept:
-    """Of the shape in which `axis` has that length. Axes of length 1 do not affect the order."""
-    cdef uint64_t mixed = 0
-    cdef int64_t each
-    cdef Py_ssize_t at, axes = 0
-    for at in range(len(shape)):
-        each = length if at == axis else <int64_t>shape[at]
-        if each > 1:
-            mixed = (mixed + each) * 0x9E3779B97F4A7C15ULL
-            mixed ^= mixed >> 29
+cdef int long_axes_of(tuple shape, int64_t* lengths) noexcept:
+    """List the lengths above 1, and count them. An array with over 64 could not be addressed."""
+    cdef int axes = 0
+    for length in shape:
+        if axes < 64 and <int64_t>length > 1:
+            lengths[axes] = length
             axes += 1
-    return 1 + mixed % SHAPE_MASK if axes > 1 else 0
-
-
-cdef inline Py_ssize_t slowest_axis(tuple shape, bint fortran) noexcept:
-    """The first axis that is longer than 1, or in Fortran order the last."""
-    cdef Py_ssize_t axis = len(shape) - 1 if fortran else 0
-    while <int64_t>shape[axis] == 1:
-        axis += -1 if fortran else 1
-    return axis
+    return axes
 
 
 cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) noexcept:
@@ -141,22 +127,13 @@ cdef void mark_order(Region region, tuple shape, bint fortran, int64_t nbytes) n
     With a datatype that has gaps, the program chooses the order itself, perhaps to transpose.
     """
     cdef Layout layout = (<Item>region.item).layout
-    cdef uint64_t hashed = shape_hash(shape, -1, 0)
-    if not (hashed and nbytes and region.contents >> 8):
+    cdef int64_t[64] lengths
+    if len(shape) < 2 or not (nbytes and layout.is_run and layout.size == layout.extent):
         return
-    if layout.is_run and layout.size == layout.extent:
-        region.contents |= (FORTRAN_ORDER if fortran else C_ORDER) | hashed << ARRAY_SHAPE_AT
-        region.shape = shape
-        region.step = nbytes // <int64_t>shape[slowest_axis(shape, fortran)]
-        mark_block(region)
-
-
-cdef void mark_block(Region region) noexcept:
-    cdef Py_ssize_t axis = slowest_axis(region.shape, region.contents & FORTRAN_ORDER)
-    cdef int64_t length = region.nbytes // region.step
-    region.contents &= (1ULL << BLOCK_SHAPE_AT) - 1
-    if length and region.nbytes == length * region.step:
-        region.contents |= shape_hash(region.shape, axis, length) << BLOCK_SHAPE_AT
+    cdef int axes = long_axes_of(shape, lengths)
+    region.contents = with_order(region.contents, lengths, axes, fortran, nbytes, region.nbytes)
+    if region.contents & ORDERS:
+        region.shape, region.array_nbytes = shape, nbytes
 
 
 def decode_contents(uint64_t contents):
@@ -280,7 +257,8 @@ cdef class Swapped(Indirect):
 
     def __init__(self, Region inner not None, int width):
         describe(self, inner.count, <Item>inner.item, inner)
-        self.contents, self.shape, self.step = inner.contents, inner.shape, inner.step
+        self.contents, self.shape = inner.contents, inner.shape
+        self.array_nbytes = inner.array_nbytes
         self.descriptor = descriptor_of(inner)
         self.width = self.descriptor.swap_width = width
 

@@ -136,15 +136,18 @@ def check_fortran_blocks(block: Region, own: Region | None, blocks: int) -> None
         )
 
 
+def wrong_reduction(op: str, element: str, contents: int) -> ContentsError:
+    held = array_name(decode_contents(contents)[0])
+    return ContentsError(
+        detail=f"{op} would treat an array of {held} as {element}. "
+        "Convert the array with astype. To reinterpret the bits on purpose, pass "
+        "array.view(dtype), or set mpiaio.rc.check_types = False"
+    )
+
+
 def refuse_reduction(op: str, region: Region) -> None:
     if rc.check_types:
-        held = array_name(decode_contents(region.contents)[0])
-        element = region.datatype._state.element
-        raise ContentsError(
-            detail=f"{op} would treat an array of {held} as {element.name}. "
-            "Convert the array with astype. To reinterpret the bits on purpose, pass "
-            "array.view(dtype), or set mpiaio.rc.check_types = False"
-        )
+        raise wrong_reduction(op, region.datatype._state.element.name, region.contents)
 
 
 def refuse_bare(what: str, advice: str) -> None:

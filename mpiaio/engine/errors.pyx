@@ -11,6 +11,8 @@ cdef dict CLASS_OF_CAUSE = {
     core.CAUSE_TRUNCATED: errors.ERR_TRUNCATE,
     core.CAUSE_OVERWRITTEN: errors.ERR_BUFFER,
     core.CAUSE_STOPPED: errors.ERR_OTHER,
+    core.CAUSE_NOT_ATTACHED: errors.ERR_RMA_RANGE,
+    core.CAUSE_BYTE_ORDERS_DIFFER: errors.ERR_TYPE,
 }
 
 
@@ -26,6 +28,14 @@ cdef object error_of(const core.Failure* failure):
             f"sending rank {failure.theirs.rank}", failure.theirs.contents,
             f"receiving rank {failure.ours.rank}", failure.ours.contents,
         )
+    elif failure.cause == core.CAUSE_ACCESS_CLASH:
+        error = callbacks.contents_differ(
+            f"origin rank {failure.ours.rank}", failure.ours.contents,
+            f"the window of rank {failure.theirs.rank}", failure.theirs.contents,
+        )
+    elif failure.cause == core.CAUSE_MISLABELLED:
+        op, element = failure.text.decode("utf-8", "replace").split(" ", 1)
+        error = callbacks.wrong_reduction(op, element, failure.theirs.contents)
     else:
         error_class = CLASS_OF_CAUSE.get(failure.cause, failure.error_class)
         error = errors.MPIError(error_class, failure.text.decode("utf-8", "replace"))

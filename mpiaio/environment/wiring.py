@@ -17,3 +17,4 @@ def fill_callbacks() -> None:
     callbacks.receives_stranded = idleness.watch_stranded_receives
     callbacks.calls_differ = signatures.calls_differ
     callbacks.contents_differ = type_checks.clash_error
+    callbacks.wrong_reduction = type_checks.wrong_reduction

@@ -13,12 +13,9 @@ from mpiaio.collectives.team import Team
 from mpiaio.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
 from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
-from mpiaio.engine.channel import Channel
 from mpiaio.rma import capacity, node_memory
-from mpiaio.rma.control import Control, control_size
-from mpiaio.rma.node_memory import Letterbox, NodeMemory
-from mpiaio.rma.remote import RemoteTarget
-from mpiaio.rma.target import Target
+from mpiaio.rma.node_memory import DescriptorSocket, NodeMemory
+from mpiaio.rma.origin import Target
 from mpiaio.rma.window import Window
 from mpiaio.runtime import settings
 
@@ -34,7 +31,7 @@ class _Part(NamedTuple):
     disp_unit: int
     maps: bool = False  # it shares its memory with the other ranks of its node that do
     contiguous: bool = True
-    letterbox: str | None = None
+    socket_path: str | None = None  # to which the node's first rank sends the file's descriptor
     pools: dict[str, int] | None = None
     elements: Elements | None = None  # of the program's array, if it is more than bytes
 
@@ -71,18 +68,12 @@ def _checked_part(flavor: int, size: int, disp_unit: int) -> _Part:
     return _Part(flavor, size, disp_unit)
 
 
-def _window(team: Team, parts: Sequence[_Part], mapped: dict[int, Target]) -> Window:
-    channel, flavor = Channel(team.id, team.rank, team.local), parts[0].flavor
-    if flavor == WIN_FLAVOR_DYNAMIC:
-        targets: list[Target] = [RemoteTarget(rank, -1, 1, channel) for rank in range(team.size)]
-    else:
-        targets = [
-            mapped.get(rank) or RemoteTarget(rank, part.size, part.disp_unit, channel)
-            for rank, part in enumerate(parts)
-        ]
-    for target, part in zip(targets, parts, strict=True):
-        target.elements = part.elements
-    return Window(team, channel, flavor, mapped[team.rank], targets)
+def _targets(parts: Sequence[_Part]) -> list[Target]:
+    if parts[0].flavor == WIN_FLAVOR_DYNAMIC:
+        return [Target(rank, -1, 1, None) for rank in range(len(parts))]
+    return [
+        Target(rank, part.size, part.disp_unit, part.elements) for rank, part in enumerate(parts)
+    ]
 
 
 async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Window:
@@ -93,11 +84,15 @@ async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Win
         elements = Elements() if memory is None else expose(memory, True).elements
         if elements.signature or elements.swap_width:
             part = part._replace(elements=elements)
-    parts = await _all_parts(team, part)
-    queue = buffer.allocate(control_size(team.size), clear=True)
-    control = Control(queue.address, team.size, queue, shared=False)
-    own = Target(team.rank, exposed.nbytes, disp_unit, exposed.address, exposed, control)
-    return _window(team, parts, {team.rank: own})
+    targets = _targets(await _all_parts(team, part))
+    # Only the server knows what is attached, so a dynamic window serves even its own rank.
+    is_direct = flavor != WIN_FLAVOR_DYNAMIC
+    if is_direct:
+        targets[team.rank].lies_at(exposed.address, exposed)
+    window = Window(team, flavor, targets)
+    window.map_privately(exposed.address, exposed, is_direct)
+    await window.begin_serving()
+    return window
 
 
 def _check_room(team: Team, parts: Sequence[_Part]) -> None:
@@ -120,7 +115,7 @@ def _sharers(team: Team, parts: Sequence[_Part]) -> list[int]:
 
 
 async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguous: bool) -> Window:
-    letterbox = None
+    receiver = None
     nodes = [endpoint.node for endpoint in team.local]
     if flavor == WIN_FLAVOR_SHARED and len(set(nodes)) > 1:
         detail = f"the ranks are on {len(set(nodes))} nodes: use Split_type(COMM_TYPE_SHARED)"
@@ -132,9 +127,9 @@ async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguou
             if part.size > node_memory.QUICK_BYTES:
                 part = part._replace(pools=capacity.available())
             if maps and nodes.index(nodes[team.rank]) < team.rank:
-                letterbox = Letterbox()
-                cleanup.callback(letterbox.close)
-                part = part._replace(letterbox=letterbox.path)
+                receiver = DescriptorSocket()
+                cleanup.callback(receiver.close)
+                part = part._replace(socket_path=receiver.path)
         parts = await _all_parts(team, part)
 
         sharers = _sharers(team, parts)
@@ -145,24 +140,20 @@ async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguou
         async with _failing_together(team):
             if is_first:
                 memory.create()
-                for path in filter(None, (parts[rank].letterbox for rank in sharers[1:])):
-                    node_memory.deliver(memory.fd, path)
+                for path in filter(None, (parts[rank].socket_path for rank in sharers[1:])):
+                    node_memory.send_descriptor(memory.fd, path)
         await agree(team)
         async with _failing_together(team):
-            if letterbox is not None and not is_first:
-                memory.map(letterbox.collect())
+            if receiver is not None and not is_first:
+                memory.map(receiver.receive())
             await memory.reserve(sharers.index(team.rank))
         await agree(team)
 
-    mapped = {
-        rank: Target(
-            rank,
-            parts[rank].size,
-            parts[rank].disp_unit,
-            memory.address(position),
-            memory.mapping,
-            memory.control(position),
-        )
-        for position, rank in enumerate(sharers)
-    }
-    return _window(team, parts, mapped)
+    targets = _targets(parts)
+    for position, rank in enumerate(sharers):
+        targets[rank].lies_at(memory.address(position), memory.mapping)
+    window = Window(team, flavor, targets)
+    for position, rank in enumerate(sharers):
+        window.map(rank, memory.control_block(position), memory.address(position), memory.mapping)
+    await window.begin_serving()
+    return window

@@ -10,31 +10,35 @@ import socket
 from collections.abc import Sequence
 
 from mpiaio.engine import background
+from mpiaio.engine.one_sided import control_block_size, init_control_block
 from mpiaio.engine.operation import Operation
-from mpiaio.rma.control import Control, Mapping, control_size
+from mpiaio.rma.mapping import FileMapping
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap.daemon_client import port_path
 from mpiaio.transport.link import memory_file
 from mpiaiod import unix_sockets
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
-QUICK_BYTES = 1 << 20  # reserving more takes too long for a thread that drives the engine
+QUICK_BYTES = 1 << 20  # reserving more takes too long for a step of a coroutine
 
 
 def _whole_pages(nbytes: int) -> int:
     return -(-nbytes // PAGE_SIZE) * PAGE_SIZE
 
 
-class Letterbox:
-    """Where a descriptor can be left for this process. Neither side waits for the other."""
+class DescriptorSocket:
+    """A socket to which another process passes a descriptor (SCM_RIGHTS).
+
+    The descriptor waits in a connection that has not been accepted, so neither side blocks.
+    """
 
     def __init__(self) -> None:
         self.path = port_path(process.job())
         self._socket = unix_sockets.listen(self.path)
         self._socket.setblocking(False)
 
-    def collect(self) -> int:
-        """The descriptor, which has been left already."""
+    def receive(self) -> int:
+        """The descriptor, which must have been sent already."""
         with self._socket.accept()[0] as connection:
             _check_user(connection)
             _, ancillary, _, _ = connection.recvmsg(
@@ -55,18 +59,18 @@ def _check_user(connection: socket.socket) -> None:
         raise PermissionError("a window cannot be shared with another user")
 
 
-def deliver(fd: int, path: str) -> None:
+def send_descriptor(fd: int, path: str) -> None:
     with unix_sockets.connect(path) as connection:
         _check_user(connection)
         socket.send_fds(connection, [b"w"], [fd])
 
 
 class NodeMemory:
-    """The controls of the parts, and then the parts, each on its own pages unless `contiguous`."""
+    """The parts' control blocks, and then the parts, each on its own pages unless `contiguous`."""
 
     def __init__(self, sizes: Sequence[int], ranks: int, contiguous: bool) -> None:
         self._sizes, self._ranks = sizes, ranks
-        self._offsets = [_whole_pages(len(sizes) * control_size(ranks))]
+        self._offsets = [_whole_pages(len(sizes) * control_block_size(ranks))]
         for size in sizes:
             self._offsets.append(self._offsets[-1] + (size if contiguous else _whole_pages(size)))
         self.fd = -1
@@ -77,11 +81,11 @@ class NodeMemory:
         os.posix_fallocate(self.fd, 0, self._offsets[0])
         self.map(self.fd)
         for part in range(len(self._sizes)):
-            self.control(part).prepare()
+            init_control_block(self.control_block(part), self._ranks)
 
     def map(self, fd: int) -> None:
         self.fd = fd
-        self.mapping = Mapping(fd, self._offsets[-1])
+        self.mapping = FileMapping(fd, self._offsets[-1])
 
     async def reserve(self, part: int) -> None:
         """Take a part's pages now, so that touching them cannot fail, and near their own rank."""
@@ -112,6 +116,5 @@ class NodeMemory:
     def address(self, part: int) -> int:
         return self.mapping.address + self._offsets[part]
 
-    def control(self, part: int) -> Control:
-        address = self.mapping.address + part * control_size(self._ranks)
-        return Control(address, self._ranks, self.mapping, shared=len(self._sizes) > 1)
+    def control_block(self, part: int) -> int:
+        return self.mapping.address + part * control_block_size(self._ranks)

@@ -17,12 +17,12 @@ from mpiaio.objects.hints import Hinted
 from mpiaio.requests.request import Request, request_of
 from mpiaio.rma.accesses import Accesses
 from mpiaio.rma.constructors import WinConstructors
-from mpiaio.rma.exporter import Exporter
+from mpiaio.rma.mapping import Exporter
 from mpiaio.rma.state import NO_WINDOW, WinState
 from mpiaio.rma.synchronization import Synchronization
 
 if TYPE_CHECKING:
-    from mpiaio.rma.attachments import Attachments
+    from mpiaio.rma.window import Window
 
 
 class Win(
@@ -76,7 +76,7 @@ class Win(
 
     def _memory(self) -> buffer:
         window = self._state.window
-        return window.memory_of(window.own)
+        return window.memory_of(window.rank)[0]
 
     def tomemory(self) -> buffer:
         """Return this rank's part of the window. It is empty in a dynamic window."""
@@ -100,14 +100,13 @@ class Win(
             raise errors.MPIError(errors.ERR_RMA_FLAVOR, "a dynamic window has no parts to query")
         if rank == PROC_NULL:
             rank = next((target.rank for target in window.targets if target.size), 0)
-        target = window.target(rank)
-        return window.memory_of(target), target.disp_unit
+        return window.memory_of(rank)
 
-    def _attachments(self) -> "Attachments":
+    def _dynamic(self) -> "Window":
         window = self._state.window
         if window.flavor != constants.WIN_FLAVOR_DYNAMIC:
             raise errors.MPIError(errors.ERR_RMA_FLAVOR, "the window is not from Create_dynamic")
-        return window.attachments
+        return window
 
     def Attach(self, memory: Buffer) -> None:
         """Add memory to a dynamic window, which keeps it alive. `Get_address` tells where it is.
@@ -115,7 +114,11 @@ class Win(
         Raises:
             Exception: `ERR_RMA_ATTACH` if it overlaps memory that is attached.
         """
-        self._attachments().attach(buffer.frombuffer(memory), expose(memory, True).elements)
+        window, array = self._dynamic(), buffer.frombuffer(memory)
+        address, nbytes, elements = array.address, array.nbytes, expose(memory, True).elements
+        if nbytes and not window.attach(address, nbytes, elements, array):
+            detail = f"the {nbytes} bytes at {address:#x} overlap memory that is attached"
+            raise errors.MPIError(errors.ERR_RMA_ATTACH, detail)
 
     def Detach(self, memory: Buffer) -> None:
         """Take memory out of a dynamic window.
@@ -123,7 +126,9 @@ class Win(
         Raises:
             Exception: `ERR_BASE` if it is not attached.
         """
-        self._attachments().detach(buffer(memory))
+        window, array = self._dynamic(), buffer(memory)
+        if not window.detach(array.address) and array.nbytes:
+            raise errors.MPIError(errors.ERR_BASE, f"no memory is attached at {array.address:#x}")
 
     def _predefined_attributes(self) -> Mapping[int, int]:
         base, size, disp_unit = self.attrs
@@ -138,8 +143,9 @@ class Win(
     @property
     def attrs(self) -> tuple[int, int, int]:
         """The address, the size and the `disp_unit` of this rank's part."""
-        own = self._state.window.own
-        return own.base, own.size, own.disp_unit
+        window = self._state.window
+        own = window.targets[window.rank]
+        return own.base, max(own.size, 0), own.disp_unit
 
     @property
     def flavor(self) -> int:
@@ -160,7 +166,7 @@ class Win(
     @property
     def group_size(self) -> int:
         """The number of processes."""
-        return len(self._state.window.targets)
+        return self._state.window.size
 
     @property
     def group_rank(self) -> int:

@@ -1,107 +1,92 @@
-"""A live window, and the rules for opening and closing its epochs."""
+"""A live window: its memory, its active-target epochs, and its end."""
 
-from collections.abc import Sequence
-from operator import index
-from typing import Final
+from collections.abc import Iterable, Sequence
+from typing import Any, Final
 
 from mpiaio import constants, errors
 from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.group import GroupState
-from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.region import Block
-from mpiaio.engine import failures
 from mpiaio.engine.channel import Channel
-from mpiaio.engine.operation import Operation, start
+from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.engine.progress import poll
-from mpiaio.rma import faults, protocol
-from mpiaio.rma.attachments import Attachments
-from mpiaio.rma.desk import LockDesk
-from mpiaio.rma.locks import Hold
-from mpiaio.rma.outcomes import DONE, all_of, first_error, raise_first
-from mpiaio.rma.remote import RemoteTarget
-from mpiaio.rma.router import Router
-from mpiaio.rma.server import Server
-from mpiaio.rma.target import Target
+from mpiaio.rma import checks
+from mpiaio.rma.origin import Origin, Target
 
-_ASSERTIONS: Final = sum(value for name, value in vars(constants).items() if "MODE_NO" in name)
+_POSTED, _COMPLETED = range(2)  # the tags of the empty messages that Post and Complete send
 _MOST_LINKS_IN_ADVANCE: Final = 64
 _NOTHING: Final = Block(0)
 
 
-def _check_assertion(assertion: int) -> None:
-    if index(assertion) & ~_ASSERTIONS:
-        raise errors.MPIError(errors.ERR_ASSERT, f"{assertion} is not made of MODE_NO... flags")
+async def _first_error(operations: Iterable[Operation[Any]]) -> errors.MPIError | None:
+    """Wait for all of them, whichever fail."""
+    first = None
+    for operation in operations:
+        try:
+            await operation
+        except errors.MPIError as error:
+            first = error if first is None else first
+    return first
 
 
-class Window(Router):
-    """`own` is this rank's memory. In a dynamic window, even that is reached through the engine."""
+async def _raise_first(operations: Iterable[Operation[Any]]) -> None:
+    if (error := await _first_error(operations)) is not None:
+        raise error
 
-    def __init__(
-        self, team: Team, channel: Channel, flavor: int, own: Target, targets: Sequence[Target]
-    ) -> None:
-        self._remote = [target for target in targets if isinstance(target, RemoteTarget)]
-        super().__init__(targets, team.rank, serves=bool(self._remote))
-        self.flavor, self.own, self.group = flavor, own, GroupState(team.local)
-        self._team, self._channel = team, channel
-        self._holds: dict[int, Hold] = {}
-        self._fences: list[object] = []  # those under way
-        self._started: list[Target] | None = None
-        self._starting: Operation[None] = DONE
-        self._exposure: list[Operation[None]] | None = None
-        self.attachments = Attachments()
-        self.attachments.attach(self.memory_of(own), own.elements or Elements())
-        mapped = {own, *targets}.difference(self._remote)
-        self._desk = LockDesk(channel, list(mapped))
-        self._server = Server(channel, own, self.attachments, self._desk)
-        # A busy rank takes far longer to accept a link than to answer on one.
-        if len(self._remote) <= _MOST_LINKS_IN_ADVANCE:
-            for target in self._remote:
-                failures.watch(channel.peers[target.rank])
 
-    @staticmethod
-    def memory_of(target: Target) -> buffer:
-        """Empty if the target's memory is not mapped here."""
-        if isinstance(target, RemoteTarget):
-            return buffer()
-        return buffer()._point_at(target.base, target.size, False, target.owner)
+class Window(Origin):
+    def __init__(self, team: Team, flavor: int, targets: Sequence[Target]) -> None:
+        super().__init__(Channel(team.id, team.rank, team.local), targets, checks)
+        self.flavor, self.group, self._team = flavor, GroupState(team.local), team
+        self._access_group: list[Target] = []  # of the last Start
+        self._starting: Operation[None] = finished(None)
+        self._exposure: list[Operation[None]] | None = None  # between Post and Wait
 
-    def _leave_fence(self, call: str) -> None:
-        """An epoch that a Fence opened ends by itself, as long as nothing used it."""
-        self._check_fence_ended(call)
-        self.fenced = False
+    async def begin_serving(self) -> None:
+        """The last step of its construction, once its parts are mapped."""
+        own = self.targets[self.rank]
+        if own.size > 0:
+            self.attach(own.base, own.size, own.elements or Elements(), own.owner)
+        self.open()
+        # Serving needs no GIL, but accepting a link does. So the links are made while all ranks
+        # are here: also to those that map this part, which a served unlock may have to wake.
+        # A rank that has ended already fails only the calls that need it.
+        if self.serves and self.size - 1 <= _MOST_LINKS_IN_ADVANCE:
+            await _first_error([self.connect()])
 
-    def _check_fence_ended(self, call: str) -> None:
-        if self._fences:
-            raise faults.out_of_step(f"{call} cannot begin while an Ifence is under way")
-        if self.accessed:
-            raise faults.out_of_step(f"{call} follows accesses that no Fence has completed")
+    def memory_of(self, rank: int) -> tuple[buffer, int]:
+        """A rank's part, which is empty if this process does not map it, and its `disp_unit`."""
+        target, memory = self.target(rank), buffer()
+        if target.is_direct:
+            memory._point_at(target.base, target.size, False, target.owner)
+        return memory, target.disp_unit
 
     def _check_no_epoch(self, call: str, exposure_too: bool) -> None:
-        if self._holds:
-            raise faults.out_of_step(f"{call} while rank {min(self._holds)} is locked")
-        if self._started is not None:
-            raise faults.out_of_step(f"{call} between Start and Complete")
+        if (locked := self.first_locked()) >= 0:
+            raise checks.sync_error(f"{call} while rank {locked} is locked")
+        if self.started:
+            raise checks.sync_error(f"{call} between Start and Complete")
         if exposure_too and self._exposure is not None:
-            raise faults.out_of_step(f"{call} between Post and Wait")
+            raise checks.sync_error(f"{call} between Post and Wait")
 
     def fence(self, assertion: int) -> Operation[None]:
-        _check_assertion(assertion)
+        opens = not checks.checked_assertion(assertion) & constants.MODE_NOSUCCEED
         self._check_no_epoch("Fence", exposure_too=True)
         self.fenced = self.accessed = False
-        return start(self._fence(opens=not assertion & constants.MODE_NOSUCCEED))
+        return start(self._fence(opens))
 
     async def _fence(self, opens: bool) -> None:
-        self._fences.append(None)
+        self.fences.append(None)
         try:
             # A rank whose access was refused still joins the barrier, so that the rest go on.
-            error = await first_error([target.flush(local=False) for target in self._remote])
+            error = await _first_error([self.flush_ranks(0, self.size, False)])
             await inner.barrier(self._team)
         finally:
-            self._fences.pop()
-            self.fenced = opens and not self._fences
+            self.fences.pop()
+            self.fenced = opens and not self.fences
         if error is not None:
             raise error
 
@@ -113,14 +98,14 @@ class Window(Router):
             raise errors.MPIError(errors.ERR_GROUP, detail) from None
 
     def post(self, group: GroupState, assertion: int) -> None:
-        _check_assertion(assertion)
-        ranks, channel = self._ranks_of(group), self._channel
+        checks.checked_assertion(assertion)
+        ranks = self._ranks_of(group)
         if self._exposure is not None:
-            raise faults.out_of_step("Post between Post and Wait")
-        self._leave_fence("Post")
-        self._exposure = [channel.recv(_NOTHING, rank, protocol.COMPLETED) for rank in ranks]
+            raise checks.sync_error("Post between Post and Wait")
+        self.leave_fence("Post")
+        self._exposure = [self.channel.recv(_NOTHING, rank, _COMPLETED) for rank in ranks]
         for rank in ranks:
-            channel.send(b"", rank, protocol.POSTED)
+            self.channel.send(b"", rank, _POSTED)
 
     def wait(self) -> Operation[bool]:
         return start(self._wait(self._open_exposure("Wait")))
@@ -132,101 +117,60 @@ class Window(Router):
 
     def _open_exposure(self, call: str) -> list[Operation[None]]:
         if self._exposure is None:
-            raise faults.out_of_step(f"{call} without Post")
+            raise checks.sync_error(f"{call} without Post")
         return self._exposure
 
     async def _wait(self, exposure: list[Operation[None]]) -> bool:
         try:
-            await raise_first(exposure)
+            await _raise_first(exposure)
         finally:
             if self._exposure is exposure:
                 self._exposure = None
         return True
 
     def start(self, group: GroupState, assertion: int) -> Operation[None]:
-        _check_assertion(assertion)
+        checks.checked_assertion(assertion)
         targets = [self.targets[rank] for rank in self._ranks_of(group)]
         self._check_no_epoch("Start", exposure_too=False)
-        self._leave_fence("Start")
-        self._started = targets
+        self.leave_fence("Start")
+        self.started, self._access_group = True, targets
         self._starting = start(self._start(targets))
         return self._starting
 
     async def _start(self, targets: list[Target]) -> None:
-        posts = [self._channel.recv(_NOTHING, target.rank, protocol.POSTED) for target in targets]
-        if (error := await first_error(posts)) is not None:
-            self._started = None
+        posts = [self.channel.recv(_NOTHING, target.rank, _POSTED) for target in targets]
+        if (error := await _first_error(posts)) is not None:
+            self.started = False
             for target, post in zip(targets, posts, strict=True):
                 if post.error is None:  # it waits for this rank, which will not call Complete
-                    self._channel.send(b"", target.rank, protocol.COMPLETED)
+                    self.channel.send(b"", target.rank, _COMPLETED)
             raise error
         for target in targets:
             target.started = True
 
     def complete(self) -> Operation[None]:
-        if self._started is None or not self._starting.done:
-            raise faults.out_of_step("Complete without a Start that has completed")
-        targets, self._started = self._started, None
-        for target in targets:
+        if not (self.started and self._starting.done):
+            raise checks.sync_error("Complete without a Start that has completed")
+        self.started = False
+        for target in self._access_group:
             target.started = False
-        return all_of([start(self._complete(target)) for target in targets])
+        return start(self._complete([target.rank for target in self._access_group]))
 
-    async def _complete(self, target: Target) -> None:
-        error = await first_error([target.flush(local=False)])
-        await self._channel.send(b"", target.rank, protocol.COMPLETED)
-        if error is not None:
-            raise error
-
-    def lock(self, rank: int, lock_type: int, assertion: int) -> Operation[None]:
-        if lock_type not in (constants.LOCK_EXCLUSIVE, constants.LOCK_SHARED):
-            detail = f"{lock_type!r} is neither LOCK_EXCLUSIVE nor LOCK_SHARED"
-            raise errors.MPIError(errors.ERR_LOCKTYPE, detail)
-        if rank == PROC_NULL:
-            return DONE
-        exclusive = lock_type == constants.LOCK_EXCLUSIVE
-        return self._hold((self.target(rank),), exclusive, assertion, is_all=False)
-
-    def lock_all(self, assertion: int) -> Operation[None]:
-        return self._hold(self.targets, False, assertion, is_all=True)
-
-    def _hold(
-        self, targets: Sequence[Target], exclusive: bool, assertion: int, is_all: bool
-    ) -> Operation[None]:
-        _check_assertion(assertion)
-        if self._started is not None:
-            raise faults.out_of_step("Lock between Start and Complete")
-        self._leave_fence("Lock")
-        hold = Hold(self._holds, self._desk, self.rank, targets, exclusive, is_all)
-        return hold.acquire(checked=not assertion & constants.MODE_NOCHECK)
-
-    def unlock(self, rank: int) -> Operation[None]:
-        if rank == PROC_NULL:
-            return DONE
-        if not self.target(rank).locked:
-            raise faults.not_locked(rank)
-        if self._holds[rank].is_all:
-            raise faults.out_of_step("Unlock after Lock_all, which Unlock_all ends")
-        return self._holds[rank].release()
-
-    def unlock_all(self) -> Operation[None]:
-        if not (self.targets[0].locked and self._holds[0].is_all):
-            raise faults.out_of_step("Unlock_all without a Lock_all that has completed")
-        return self._holds[0].release()
-
-    def flush_all(self, local: bool) -> Operation[None]:
-        if not self._holds:
-            raise faults.out_of_step("no rank is locked: Lock or Lock_all must complete first")
-        self.sync()
-        return all_of([target.flush(local) for target in self._remote if target.locked])
+    async def _complete(self, ranks: list[int]) -> None:
+        flushes = [self.flush_ranks(rank, rank + 1, False) for rank in ranks]
+        notices = []
+        for rank, flush in zip(ranks, flushes, strict=True):
+            await _first_error([flush])  # a target that refused an access must not wait for ever
+            notices.append(self.channel.send(b"", rank, _COMPLETED))
+        await _raise_first(flushes + notices)
 
     def check_freeable(self) -> None:
         self._check_no_epoch("Free", exposure_too=True)
-        self._check_fence_ended("Free")
+        self.check_fence_ended("Free")
 
     async def free(self) -> None:
-        # Only a cancelled lock's release can be under way, and its outcome is of no interest.
-        await first_error([target.flush(local=False) for target in self._remote])
+        # An Iunlock or an Icomplete may be under way. Its own request tells how it ends.
+        await _first_error([self.flush_ranks(0, self.size, False)])
         # If this fails, other ranks may still be accessing this one, so it goes on serving.
         await inner.barrier(self._team)
-        self._server.stop()
-        self.attachments.clear()
+        self.close()

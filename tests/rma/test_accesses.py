@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 
 import numpy as np
 import pytest
@@ -75,6 +76,54 @@ def test_random_accesses_with_derived_types_match_numpy():
             win.Get(actual, right, case.at(right))
             win.Unlock(right)
             assert np.array_equal(actual, model)
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_target_type_whose_parts_are_shared_and_nested():
+    _, right = neighbours()
+    pair = MPI.INT64_T.Create_indexed([1, 1], [2, 0])
+    column = MPI.INT64_T.Create_vector(3, 1, 2)
+    inner = MPI.Datatype.Create_struct([1, 1, 1], [0, 24, 64], [pair, column, pair])
+    outer = MPI.Datatype.Create_struct([1, 1, 1], [0, 88, 128], [inner, column, inner]).Commit()
+    for win, case in each_window(count=27):
+        data, back = np.arange(1, 18), np.zeros(17, "i8")
+        win.Fence()
+        win.Put(data, right, (case.at(right), 1, outer))
+        win.Fence()
+        win.Get(back, right, (case.at(right), 1, outer))
+        win.Fence()
+        assert (
+            case.memory[[2, 0, 3, 5, 7, 10, 8, 11, 13, 15, 18, 16, 19, 21, 23, 26, 24]].tolist()
+            == data.tolist()
+            == back.tolist()
+        )
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_memory_that_is_detached_during_accesses_is_left_alone():
+    count = 1 << 21
+    win, memory = MPI.Win.Create_dynamic(comm=world), np.zeros(count, "i8")
+    address, data = world.bcast(MPI.Get_address(memory)), np.ones(count, "i8")
+    for access in (win.Put, win.Accumulate, win.Get):
+        memory[:], data[:] = 0, 1
+        win.Attach(memory)
+        world.Barrier()
+        if world.rank == 1:
+            win.Lock(0)
+            world.send(None, 0)
+            access(data, 0, address)
+            try:
+                win.Unlock(0)
+            except MPI.Exception as error:
+                assert error.Get_error_class() == MPI.ERR_RMA_RANGE
+        else:
+            world.recv(source=1)
+            time.sleep(0.002)
+        win.Detach(memory)
+        memory[:] = 7
+        world.Barrier()
+        assert (memory == 7).all() and data.max() <= 1
+    win.Free()
 
 
 @pytest.mark.mpiaio(ranks=3)

@@ -1,10 +1,13 @@
 """Windows on arrays: their elements, their order and their byte order."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from mpi_checks import raises_class
 from rma.windows import each_window, locked, world
 
+import mpiaio
 from mpiaio import MPI
 
 ON_ARRAYS = ("create", "dynamic")
@@ -57,6 +60,30 @@ def test_the_origins_and_the_targets_labels_and_orders_must_agree():
             win.Put(np.ones((2, 3)), 1)
         win.Get(received := np.ones_like(matrix), 1)
     assert not received.any()
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_dynamic_windows_target_checks_orders_and_byte_orders():
+    matrix, halves = np.zeros((2, 3), order="F"), np.zeros(2, "i4")
+    with MPI.Win.Create_dynamic(comm=world) as win:
+        for array in (matrix, halves[:1], halves[1:].view(">i4")):
+            win.Attach(array)
+        addresses = world.bcast([MPI.Get_address(matrix), MPI.Get_address(halves)])
+        for data, address, words in (
+            (np.ones((2, 3)), addresses[0], "order mismatch"),
+            (np.ones(2, "i4"), addresses[1], "both byte orders"),
+        ):
+            win.Lock(0)
+            win.Put(data, 0, address)
+            with raises_class(MPI.ERR_TYPE, words):
+                win.Unlock(0)
+        world.Barrier()
+        assert not matrix.any() and not halves.any()
+        world.Barrier()
+        with mock.patch.object(mpiaio.rc, "check_types", False), locked(win, 0):
+            win.Put(np.ones((2, 3)), 0, addresses[0])
+        world.Barrier()
+        assert world.rank or matrix.all()
 
 
 @pytest.mark.mpiaio(ranks=2)

@@ -1,10 +1,7 @@
 """Passive targets: contention, fairness, cancelling, and targets that are busy."""
 
 import asyncio
-import ctypes
-import os
 import random
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,8 +12,6 @@ from rma.windows import KINDS, Case, each_window, locked, one, world
 
 from mpiaio import MPI
 from mpiaio.engine.progress import block
-from mpiaio.rma.protocol import FLUSH
-from mpiaio.rma.remote import RemoteTarget
 
 
 @pytest.mark.mpiaio(ranks=4, timeout=120)
@@ -81,12 +76,9 @@ def test_threads_share_an_epoch():
         assert world.rank or case.memory[1] == 450
 
 
-def wait_until_queued(win, rank):
+def wait_until_queued(win):
     """A lock request is in the queue once a later request of the same origin has been served."""
-    target = win._state.window.target(rank)
-    if isinstance(target, RemoteTarget):
-        target._confirm(FLUSH)
-        block(target.flush(local=False))
+    block(win._state.window.connect())  # a round trip to each rank
 
 
 @pytest.mark.mpiaio(ranks=4)
@@ -98,7 +90,7 @@ def test_a_waiting_exclusive_lock_goes_before_later_shared_ones():
             world.Barrier()
             if world.rank == rank:
                 request = win.Ilock(0, lock_type)
-                wait_until_queued(win, 0)
+                wait_until_queued(win)
                 assert not request.Test()
         world.Barrier()
         if world.rank >= 2:
@@ -196,61 +188,25 @@ def test_a_lock_whose_holder_finished_raises():
     world.sendrecv(None, 2 - world.rank, source=2 - world.rank)
 
 
-@pytest.mark.mpiaio(ranks=2)
-def test_a_target_in_a_python_loop_is_served_within_50_ms():
-    memory = np.array([42, 0])
-    win = MPI.Win.Create(memory, 8, comm=world)
-    world.Barrier()
-    if world.rank == 1:
-        flag = memoryview(memory)
-        while not flag[1]:
-            pass
-    else:
-        seconds, value = [], one()
-        for _ in range(9):
-            time.sleep(0.03)
-            began = time.perf_counter()
-            with locked(win, 1):
-                win.Get(value, 1)
-            seconds.append(time.perf_counter() - began)
-        with locked(win, 1):
-            win.Put(one(1), 1, 1)
-        assert value[0] == 42
-        assert statistics.median(seconds) < 0.05, seconds
-    win.Free()
-
-
-@pytest.mark.mpiaio(ranks=2)
-def test_only_a_mapped_target_is_served_while_a_c_call_holds_the_gil(tmp_path):
-    mapped, created, pipe = Case("shared"), Case("create"), tmp_path / "pipe"
-    if world.rank == 1:
-        os.mkfifo(pipe)
-    world.Barrier()
-    if world.rank == 1:
-        libc = ctypes.PyDLL(None)  # its calls keep the GIL
-        libc.read(libc.open(bytes(pipe), os.O_RDONLY), ctypes.create_string_buffer(1), 1)
-    else:
-        with pipe.open("w"):
-            time.sleep(0.2)
-            with locked(mapped.win, 1):
-                mapped.win.Accumulate(one(3), 1)
-            request = created.win.Ilock(1)
-            time.sleep(0.1)
-            assert not request.Test()
-        request.Wait()
-        created.win.Unlock(1)
-    world.Barrier()
-    assert mapped.memory[0] == 3 * world.rank
-
-
-@pytest.mark.mpiaio(ranks=2)
-def test_a_flood_of_writes_reaches_a_target_that_is_away():
-    count, case = 3000, Case("create", count=1000)
-    if world.rank == 0:
-        with locked(case.win, 1):
-            for _ in range(count):  # more than the budget of unmatched bytes
-                case.win.Accumulate(np.ones(1000, "i8"), 1)
-    else:
-        while case.memory[-1] < count:
-            time.sleep(0.01)
-    case.win.Free()
+@pytest.mark.mpiaio(ranks=3)
+def test_a_large_get_is_over_before_the_next_holder_writes():
+    """The unlock reaches the target while the reply is still being read from the window."""
+    count = 1 << 20
+    for win, case in each_window(("create", "mixed"), count=count):
+        fetched, ones = np.empty(count, "i8"), np.ones(count, "i8")
+        for _ in range(8):
+            if world.rank == 2:
+                win.Lock(0, MPI.LOCK_SHARED)
+                win.Get(fetched, 0)
+                unlocked = win.Iunlock(0)
+                win.Lock(0, MPI.LOCK_SHARED)
+                unlocked.Wait()
+                assert fetched.min() == fetched.max()
+                win.Get(fetched, 0)
+                win.Unlock(0)
+                assert fetched.min() == fetched.max()
+            else:
+                with locked(win, 0):
+                    win.Accumulate(ones, 0)
+        world.Barrier()
+        assert world.rank or (case.memory == 16).all()

@@ -1,0 +1,335 @@
+/* The origin's side of accesses and flushes.
+ *
+ * A small write is copied into its message, and then forgotten. It gets no reply: a flush asks for
+ * one, which comes after all that went before it, and tells of a write that was refused. Any other
+ * served access, and any flush, is a transaction until it is over. */
+#include "window_state.h"
+
+enum { ACCUMULATE_PIECE = 1 << 17 }; /* the target buffers one, and holds its mutexes for one */
+
+typedef struct Transaction {
+    Window *window;
+    Target *target;
+    Request *request; /* of which it is a part */
+    bool is_flush;    /* it also waits for all earlier transactions, and reports their failures */
+    int64_t waits;    /* for its reply, and for each of `sends` */
+    List sends;       /* those that read the program's buffer */
+    Buffer result;
+    Failure *failure;
+    Node in_target, in_awaiting;
+} Transaction;
+
+typedef struct Unreported {
+    Node in_target;
+    Failure *failure;
+} Unreported;
+
+/* ---- Failures for the next flush ---- */
+
+static void forget(Unreported *record) {
+    list_remove(&record->in_target);
+    failure_release(record->failure);
+    free(record);
+}
+
+void forget_unreported(Target *target) {
+    list_each(record, &target->unreported, Unreported, in_target) forget(record);
+}
+
+void window_forget_failure(Window *window, int rank, Failure *failure) {
+    engine_lock(window->engine);
+    list_each(record, &window->targets[rank].unreported, Unreported, in_target) {
+        if (record->failure != failure) continue;
+        forget(record);
+        break;
+    }
+    engine_unlock(window->engine);
+}
+
+/* ---- Transactions ---- */
+
+/* It has one wait at first, which its maker ends. */
+static Transaction *begin_transaction(Request *request, Window *window, int rank) {
+    Transaction *transaction = allocate_record(sizeof(Transaction));
+    transaction->window = window, transaction->target = &window->targets[rank];
+    transaction->request = request, transaction->waits = 1;
+    list_append(&transaction->target->transactions, &transaction->in_target);
+    request->parts++;
+    return transaction;
+}
+
+static void await_reply(Transaction *transaction) {
+    transaction->waits++;
+    list_append(&transaction->target->awaiting, &transaction->in_awaiting);
+}
+
+static void finish(Transaction *transaction) {
+    Target *target = transaction->target;
+    Failure *failure = transaction->failure;
+    if (transaction->is_flush) {
+        Unreported *earliest = list_first(&target->unreported, Unreported, in_target);
+        if (earliest) {
+            failure_release(failure);
+            failure = failure_retain(earliest->failure);
+            forget_unreported(target);
+        }
+    } else if (failure) {
+        Unreported *record = allocate_record(sizeof(Unreported));
+        record->failure = failure_retain(failure);
+        list_append(&target->unreported, &record->in_target);
+    }
+    list_remove(&transaction->in_target);
+    transaction->request->transaction = NULL;
+    window_end_part(transaction->request, failure);
+    free(transaction);
+}
+
+/* Takes over the reference to the failure. */
+static void end_wait(Transaction *transaction, Failure *failure) {
+    List *transactions = &transaction->target->transactions;
+    if (transaction->failure) failure_release(failure);
+    else transaction->failure = failure;
+    if (--transaction->waits) return;
+    if (!transaction->is_flush) finish(transaction);
+    for (Transaction *first;
+         (first = list_first(transactions, Transaction, in_target)) && !first->waits;)
+        finish(first);
+}
+
+static void end_first_awaiting(Target *target, Failure *failure) {
+    Transaction *transaction = list_first(&target->awaiting, Transaction, in_awaiting);
+    list_remove(&transaction->in_awaiting);
+    end_wait(transaction, failure);
+}
+
+/* ---- Replies ---- */
+
+static void reply_received(Request *receive) {
+    Target *target = receive->parent;
+    Failure *failure = failure_retain(receive->failure);
+    target->receiving = NULL;
+    request_free(receive);
+    end_first_awaiting(target, failure);
+}
+
+Request *begin_reply(Window *window, int rank, Message *reply) {
+    Target *target = &window->targets[rank];
+    Transaction *transaction = list_first(&target->awaiting, Transaction, in_awaiting);
+    if (!transaction || !reply->header.size || transaction->result.nbytes < reply->header.size)
+        return NULL;
+    Request *receive = target->receiving = request_new(window->engine, RECEIVE, NULL, NULL);
+    receive->buffer = transaction->result;
+    receive->on_done = reply_received, receive->parent = target;
+    return receive;
+}
+
+/* A refusal, or a reply with nothing in it that is still wanted. */
+void take_reply(Window *window, int rank, Message *reply) {
+    Target *target = &window->targets[rank];
+    if (!target->awaiting.first) return;
+    Failure *failure = failure_retain(reply->failure);
+    if (!failure && reply->header.id == WINDOW_REFUSAL)
+        failure = failure_unpack(reply->storage->bytes, reply->header.size);
+    end_first_awaiting(target, failure);
+}
+
+/* ---- Giving up ---- */
+
+static void stop_receiving(Target *target, Failure *failure) {
+    receive_abandon(target->receiving);
+    request_fail(target->receiving, failure_retain(failure));
+}
+
+/* Its sends go on from copies. If there is no memory for one, its payload cannot follow its
+ * envelope, so the peer is given up on. Returns that peer, or NULL. */
+static Peer *let_go_of_sends(Transaction *transaction) {
+    list_each(send, &transaction->sends, Request, in_parent) {
+        if (!send_leave_buffer(send)) return send->peer;
+        list_remove(&send->in_parent);
+        send->on_done = request_free;
+        transaction->waits--;
+    }
+    return NULL;
+}
+
+/* Stop using the program's buffers. It stays pending only for a reply that has yet to begin. */
+static void abandon(Transaction *transaction, Failure *failure) {
+    Target *target = transaction->target;
+    transaction->waits++;
+    transaction->result.nbytes = 0;
+    Peer *lost = let_go_of_sends(transaction);
+    if (lost) peer_end_locked(lost, true);
+    if (target->receiving && target->awaiting.first == &transaction->in_awaiting)
+        stop_receiving(target, failure);
+    end_wait(transaction, failure_retain(failure));
+}
+
+void abandon_one_sided(Request *request) {
+    if (request->transaction) abandon(request->transaction, NULL);
+}
+
+void fail_transactions(Window *window, int rank, Failure *failure) {
+    Target *target = &window->targets[rank];
+    if (target->receiving) stop_receiving(target, failure);
+    while (target->awaiting.first) end_first_awaiting(target, failure_retain(failure));
+    /* Those that remain wait for sends, which have failed already if the rank has ended. */
+    for (Transaction *first;
+         !window->is_open && (first = list_first(&target->transactions, Transaction, in_target));)
+        abandon(first, failure);
+    failure_release(failure);
+}
+
+/* ---- Accesses ---- */
+
+static Failure *no_memory(int64_t nbytes) {
+    return failure_new(CAUSE_NO_MEMORY, "no memory for an access of %lld bytes", (long long)nbytes);
+}
+
+static bool copy_directly(const Buffer *source, const Buffer *target) {
+    if (!buffer_is_dense(source) || !buffer_is_dense(target)) return buffer_copy(source, target);
+    memmove(target->base, source->base, source->nbytes);
+    return true;
+}
+
+/* False if there is no memory. */
+static bool access_directly(ControlBlock *control, const Access *access) {
+    const Buffer *data = &access->data, *place = &access->place, *result = &access->result;
+    switch (access->kind) {
+    case ACCESS_PUT: return copy_directly(data, place);
+    case ACCESS_GET: return copy_directly(place, result);
+    case ACCESS_COMPARE_AND_SWAP:
+        control_compare_and_swap(control, data, &access->expected, place, result);
+        return true;
+    case ACCESS_ACCUMULATE: break;
+    }
+    if (!buffers_may_overlap(result, place)) {
+        control_accumulate(control, access->kernel, access->unit, data, place, result);
+        return true;
+    }
+    Storage *fetched = storage_new(place->nbytes);
+    if (!fetched) return false;
+    Buffer aside = buffer_over(fetched->bytes, fetched->nbytes);
+    control_accumulate(control, access->kernel, access->unit, data, place, &aside);
+    buffer_write(result, 0, fetched->bytes, fetched->nbytes);
+    storage_release(fetched);
+    return true;
+}
+
+/* The payload of a WINDOW_ACCESS, or NULL if there is no memory. */
+static Storage *describe(const Access *access) {
+    const Buffer *data = &access->data, *place = &access->place;
+    int64_t layout_size = place->layout ? layout_export(place->layout, NULL) : 0;
+    int64_t rule_size = access->rule ? sizeof(ReductionRule) : 0;
+    int64_t inline_size = data->nbytes <= INLINE_LIMIT ? data->nbytes : 0;
+    Storage *payload = storage_new(sizeof(Description) + layout_size + rule_size + inline_size +
+                                   access->expected.nbytes);
+    if (!payload) return NULL;
+    Description *description = memset(payload->bytes, 0, sizeof(Description));
+    description->offset = (int64_t)place->base, description->nbytes = place->nbytes;
+    description->data_size = data->nbytes, description->layout_size = layout_size;
+    description->contents = data->nbytes ? data->contents : access->result.contents;
+    description->kind = access->kind, description->label = access->label;
+    description->is_gapless = access->is_gapless, description->has_rule = rule_size > 0;
+    description->checks_contents = access->checks_contents;
+    description->kernel = access->kernel, description->unit = access->unit;
+    char *at = (char *)(description + 1);
+    if (layout_size) layout_export(place->layout, at);
+    if (rule_size) memcpy(at + layout_size, access->rule, rule_size);
+    at += layout_size + rule_size;
+    buffer_read(data, 0, at, inline_size);
+    buffer_read(&access->expected, 0, at + inline_size, access->expected.nbytes);
+    return payload;
+}
+
+static void data_sent(Request *send) {
+    Transaction *transaction = send->parent;
+    Failure *failure = failure_retain(send->failure);
+    request_free(send);
+    end_wait(transaction, failure);
+}
+
+static void send_data(Transaction *transaction, int rank, const Access *access) {
+    int64_t total = access->data.nbytes, piece = total;
+    if (access->kind == ACCESS_ACCUMULATE)
+        piece = ACCUMULATE_PIECE - ACCUMULATE_PIECE % access->unit;
+    for (int64_t offset = 0; offset < total; offset += piece) {
+        Request *send = window_message(transaction->window, rank, WINDOW_DATA, 0);
+        send->buffer = buffer_slice(&access->data, offset, smaller(piece, total - offset));
+        send->on_done = data_sent, send->parent = transaction;
+        list_append(&transaction->sends, &send->in_parent);
+        transaction->waits++;
+        send_submit(send);
+    }
+}
+
+/* Why no message can go to a rank, or NULL. */
+static Failure *unreachable(Window *window, int rank) {
+    Peer *peer = window->context->peers[rank];
+    return peer->gone ? peer_gone_failure(peer) : window_unusable(window);
+}
+
+Request *window_access(Window *window, int rank, const Access *access) {
+    Target *target = &window->targets[rank];
+    if (target->is_direct && access_directly(target->control, access)) return NULL;
+    Storage *payload = target->is_direct ? NULL : describe(access);
+    engine_lock(window->engine);
+    Request *request = window_request(window);
+    if (target->is_direct) return window_return(request, no_memory(access->place.nbytes));
+
+    Failure *failure = payload ? unreachable(window, rank) : no_memory(access->place.nbytes);
+    bool fetches = access->result.nbytes > 0, is_inline = access->data.nbytes <= INLINE_LIMIT;
+    if (failure) {
+        storage_release(payload);
+        end_wait(begin_transaction(request, window, rank), failure);
+        return window_return(request, NULL);
+    }
+    Request *send = window_message(window, rank, WINDOW_ACCESS, fetches ? REPLY_WANTED : 0);
+    send->storage = payload, send->buffer = buffer_over(payload->bytes, payload->nbytes);
+    send_submit(send);
+    target->unconfirmed |= !fetches;
+    if (fetches || !is_inline) {
+        Transaction *transaction = request->transaction = begin_transaction(request, window, rank);
+        transaction->result = access->result;
+        if (fetches) await_reply(transaction);
+        if (!is_inline) send_data(transaction, rank, access);
+        end_wait(transaction, NULL);
+    }
+    return window_return(request, NULL);
+}
+
+/* ---- Flushes ---- */
+
+void add_flush(Request *request, Window *window, int rank, int flags) {
+    Target *target = &window->targets[rank];
+    if (!flags && !target->transactions.first && !target->unreported.first) return;
+    Transaction *flush = begin_transaction(request, window, rank);
+    flush->is_flush = true;
+    Failure *failure = flags ? unreachable(window, rank) : NULL;
+    if (flags & REPLY_WANTED) target->unconfirmed = false;
+    if (flags && !failure) {
+        await_reply(flush);
+        window_send(window, rank, WINDOW_SYNC, flags, NULL, 0);
+    }
+    end_wait(flush, failure);
+}
+
+Request *window_flush(Window *window, int first, int end, bool is_local) {
+    full_fence();
+    while (first < end && window->targets[first].is_direct) first++;
+    if (first == end) return NULL;
+    engine_lock(window->engine);
+    Request *request = window_request(window);
+    for (int rank = first; rank < end; rank++)
+        add_flush(request, window, rank,
+                  window->targets[rank].unconfirmed && !is_local ? REPLY_WANTED : 0);
+    return window_return(request, NULL);
+}
+
+Request *window_connect(Window *window) {
+    engine_lock(window->engine);
+    Request *request = window_request(window);
+    for (int rank = 0; rank < window->size; rank++)
+        if (rank != window->rank || !window->targets[rank].is_direct)
+            add_flush(request, window, rank, REPLY_WANTED);
+    return window_return(request, NULL);
+}
