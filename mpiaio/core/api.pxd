@@ -83,7 +83,6 @@ cdef extern from "mpiaio/core/core.h" nogil:
     enum:
         ANY_SOURCE
         ANY_TAG
-        SOLICITED
         SYNCHRONOUS
         MOST_DESCRIPTORS
         REQUEST_READY
@@ -204,7 +203,6 @@ cdef extern from "mpiaio/core/core.h" nogil:
 
     Request* send_start(Context*, const Buffer*, int rank, int tag, int flags)
     Request* receive_start(Context*, RequestKind, const Buffer*, int rank, int tag)
-    Request* receive_standing(Context*, int tag)
     Request* receive_matched(Request* probe, const Buffer*)
     Request* probe_now(Context*, RequestKind, int rank, int tag)
     bint request_adopt(Request*, void* owner)

@@ -71,7 +71,6 @@ struct Request {
 
     RequestKind kind;
     bool allocates;  /* a receive that keeps its payload in `message->storage` */
-    bool standing;   /* a receive from ANY_SOURCE that no peer's end fails */
     bool detached;   /* the program is away while it is pending */
     bool continued;  /* the owner has a step to take at its end, even while the program is away */
     bool unattended; /* it counts in `Engine.unattended` */
@@ -288,7 +287,6 @@ void engine_fail_stranded(Engine *engine, Failure *failure);
 Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, int flags);
 /* `kind` is RECEIVE, PROBE or MATCHED_PROBE. Without a buffer, a receive allocates. */
 Request *receive_start(Context *context, RequestKind kind, const Buffer *buffer, int rank, int tag);
-Request *receive_standing(Context *context, int tag);
 /* Receive the message of a matched probe. NULL if it has none any more. */
 Request *receive_matched(Request *probe, const Buffer *buffer);
 /* A probe that is done, or else NULL if nothing matches and no possible sender has died. */

@@ -311,7 +311,7 @@ void request_continue(Request *request) {
     Engine *engine = request->engine;
     engine_lock(engine);
     request->continued = true;
-    if (request->kind != SEND && !request->standing) request_leave_unattended(request);
+    if (request->kind != SEND) request_leave_unattended(request);
     engine_unlock(engine);
 }
 

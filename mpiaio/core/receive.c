@@ -397,7 +397,7 @@ void receive_post(Request *receive) {
     }
     table_add(table_for(receive), &receive->entry, receive, ++engine->counter, wanted->context,
               wanted->source, wanted->tag);
-    if (!receive->standing) watch_receive(receive);
+    watch_receive(receive);
 }
 
 bool receive_unpost(Request *receive) {
@@ -421,15 +421,6 @@ Request *receive_start(Context *context, RequestKind kind, const Buffer *buffer,
                        int tag) {
     engine_lock(context->engine);
     Request *receive = new_receive(context, kind, buffer, rank, tag);
-    receive_post(receive);
-    engine_unlock(context->engine);
-    return receive;
-}
-
-Request *receive_standing(Context *context, int tag) {
-    engine_lock(context->engine);
-    Request *receive = new_receive(context, RECEIVE, NULL, ANY_SOURCE, tag);
-    receive->standing = true;
     receive_post(receive);
     engine_unlock(context->engine);
     return receive;

@@ -8,7 +8,6 @@ from mpiaio.engine.operation import Operation
 # Send modes.
 STANDARD: int
 SYNCHRONOUS: int
-URGENT: int  # for a service: the receiver acts on it even while its program is away
 
 # The tools that observed channels call: see `MessageHook` in profiling/message_hooks.py.
 message_hooks: list[Any]
@@ -70,9 +69,6 @@ class Channel:
     def sendrecv_object(
         self, outgoing: Region, dest: int, sendtag: int, source: int, recvtag: int
     ) -> Exchange: ...
-    def recv_for_service(self, tag: int) -> Operation[Block]:
-        """Like `recv_payload` from anyone, but no peer's end fails it. See `services.serve`."""
-
     def recv_matched(self, message: MatchedMessage, region: Region | None) -> Operation[Any]: ...
     def probe(self, source: int, tag: int, matched: bool) -> Operation[Any]:
         """Wait for a message. A matched probe takes it out of matching, and gives it."""

@@ -20,7 +20,7 @@ cdef object decode = payloads.decode
 cdef int PROC_NULL = constants.PROC_NULL
 cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
 
-STANDARD, SYNCHRONOUS, URGENT = 0, core.SYNCHRONOUS, core.SOLICITED
+STANDARD, SYNCHRONOUS = 0, core.SYNCHRONOUS
 
 message_hooks = []
 
@@ -279,10 +279,6 @@ cdef class Channel:
         )
         both.decode = decode
         return both
-
-    def recv_for_service(self, int tag):
-        cdef Receive receive = self.new_receive(core.RECEIVE, None, core.ANY_SOURCE, tag)
-        return receive.follow(core.receive_standing(self.context, tag))
 
     def probe(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)

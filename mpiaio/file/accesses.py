@@ -6,7 +6,7 @@ from functools import partial
 
 from mpiaio import errors
 from mpiaio.engine.operation import Operation, finished, start
-from mpiaio.file import keeper, two_phase
+from mpiaio.file import two_phase
 from mpiaio.file.constants import Pointer
 from mpiaio.file.descriptor import workers
 from mpiaio.file.open_file import CollectiveRequest, OpenFile, Steps, leave_running
@@ -26,7 +26,7 @@ def access(
         operation.gives_status = True
         own.request.show_count()
         if writing and (file.atomic or (where is Pointer.SHARED and not collective)):
-            file.last_keeper_write = operation
+            file.last_served_write = operation
     return operation
 
 
@@ -100,15 +100,7 @@ class _Access:
         if not self._atomic:
             return await self._unlocked()
         span = payload.view.span(await self._byte_offset(), payload.nbytes)
-        key = file.keeper_client.new_tag()
-        try:
-            await file.keeper_client.lock(key, *span, payload.writing)
-            nbytes = await self._past_caches()
-        except FAILURES:
-            file.keeper_client.unlock(key)
-            raise
-        file.keeper_client.unlock(key)
-        return nbytes
+        return await file.shared.locked(*span, payload.writing, self._past_caches)
 
     async def _unlocked(self) -> int:
         descriptor, offset = self._file.descriptor, await self._byte_offset()
@@ -210,8 +202,7 @@ class _CollectiveAccess(_Access):
 
     async def _in_rank_order(self) -> None:
         def offsets(counts: list[int]) -> list[int]:
-            assert self._file.keeper is not None
-            return [self._file.keeper.advance(count) for count in (*counts, 0)]
+            return [self._file.shared.advance(count).result() for count in (*counts, 0)]
 
         *starts, self._floor.etypes = await self.request.agree(self._payload.etypes, offsets)
         self._offset.finish(starts[self._file.rank])
@@ -241,9 +232,9 @@ def advance_shared(file: OpenFile, etypes: int) -> Operation[int]:
 
     async def steps() -> int:
         await request.queue_up(file.shared_pointer_uses)
-        asked = file.keeper_client.advance(etypes)
+        asked = file.shared.advance(etypes)
         file.shared_pointer_uses.leave(request)  # answers come in order, so the next may ask now
-        offset = await keeper.answer_of(asked)
+        offset = await asked
         floor.etypes = offset + etypes
         return offset
 

@@ -157,10 +157,7 @@ class FileControl:
         return request.start(prepare, moves_shared_pointer=True)
 
     def _rewind_shared(self, _: list[None]) -> int:
-        keeper = self._file.keeper
-        assert keeper is not None
-        position, keeper.position = keeper.position, 0
-        return position
+        return self._file.shared.replace(0)
 
     def byte_offset(self, offset: int) -> int:
         return self._file.view.byte_offset(checked_offset(offset, "offset"))
@@ -205,12 +202,13 @@ class FileControl:
 
             async def steps() -> None:
                 await request.agree(same=("offset and whence", move))
-                if keeper := file.keeper:
-                    current = finished(keeper.position)
-                    keeper.position = await _sought(*move, view, current, file.descriptor.size)
-                floor.etypes = await request.agree(
-                    keeper and keeper.position, operator.itemgetter(0)
-                )
+                position = None
+                if file.rank == 0:
+                    position = await _sought(
+                        *move, view, file.shared.advance(0), file.descriptor.size
+                    )
+                    file.shared.replace(position)
+                floor.etypes = await request.agree(position, operator.itemgetter(0))
 
             return steps
 

@@ -12,7 +12,7 @@ from mpiaio.collectives.agreement import abort
 from mpiaio.engine import progress
 from mpiaio.engine.operation import Operation, start
 from mpiaio.file.open_file import OpenFile, open_files
-from mpiaio.file.order import UnreadErrors, end_of
+from mpiaio.file.order import UnreadErrors
 from mpiaio.runtime import exit_status, process
 
 LOST = "a write to a file was lost"
@@ -62,23 +62,24 @@ def _duties(files: list[OpenFile]) -> Iterator[Operation[Any]]:
                 yield file.pending.departure(request)
     # Two ranks may each keep the other's shared pointer, so all sign off before any waits.
     for file in files:
-        file.keeper_client.leave()
+        file.shared.sign_off()
     # A `Finalize` in a `finally` block may be that of a rank that is about to fail.
     if sys.exception() is None:
-        yield from _keepers_are_free(files)
+        yield from _awaited_sign_offs(files)
 
 
-def _keepers_are_free(files: list[OpenFile]) -> list[Operation[Any]]:
-    """Done when no other rank's write needs a shared pointer or a lock that this rank keeps."""
+def _awaited_sign_offs(files: list[OpenFile]) -> list[Operation[Any]]:
+    """Of the ranks whose writes may still need a shared pointer or a lock that this rank keeps."""
     needs = [
-        end_of(file.keeper.deserted)
+        sign_off
         for file in files
-        if file.keeper and not file.keeper.deserted.done and _expects_late_writes(file)
+        if _expects_late_writes(file)
+        for sign_off in file.shared.missing_sign_offs()
     ]
     # While this rank stays, a peer's next collective call would wait for it, and it for that peer.
     # So that call fails now, which makes the peer sign off.
     for file in files if needs else ():
-        if file.keeper and not file.keeper.deserted.done:
+        if file.shared.missing_sign_offs():
             detail = f"rank 0 has finished without closing {file.path!r}"
             abort(file.team.fork(), errors.MPIError(errors.ERR_PROC_FAILED, detail))
     return needs
@@ -89,7 +90,7 @@ def _expects_late_writes(file: OpenFile) -> bool:
 
     Rank 0 stays for no weaker reason, since the others may be waiting for it to finish.
     """
-    write = file.last_keeper_write
+    write = file.last_served_write
     is_in_step = file.partly_closed is None and not file.pending
     return is_in_step and write is not None and not write.consumed
 

@@ -20,7 +20,6 @@ from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.descriptor import Descriptor, delete
-from mpiaio.file.keeper import Keeper, KeeperClient
 from mpiaio.file.order import (
     FAILURES,
     AccessOrder,
@@ -29,6 +28,7 @@ from mpiaio.file.order import (
     UnreadErrors,
     is_peer_failure,
 )
+from mpiaio.file.shared_state import SharedState
 from mpiaio.file.views import WHOLE_FILE
 
 T = TypeVar("T")
@@ -69,10 +69,9 @@ class OpenFile:
         first = size if amode & MODE_APPEND else 0
         # In etypes. It is pending only while a seek from the end waits for the file's size.
         self.pointer: Operation[int] = finished(first)
-        channel = Channel(derive_id(team.id, "keeper"), self.rank, self.members)
-        self.keeper = Keeper(channel, first) if self.rank == 0 else None
-        self.keeper_client = KeeperClient(channel)
-        self.last_keeper_write: Operation[None] | None = None  # a shared or an atomic one
+        channel = Channel(derive_id(team.id, "shared state"), self.rank, self.members)
+        self.shared = SharedState(channel, first)
+        self.last_served_write: Operation[None] | None = None  # a shared or an atomic one
 
         self.pending: Fifo[PendingRequest] = Fifo()  # all calls. A collective one awaits its turn.
         self.order = AccessOrder(descriptor.size)
@@ -235,7 +234,7 @@ class CollectiveRequest(PendingRequest):
         rank_0 = self._file.members[0]
         for file in list(open_files):
             if file.rank != 0 and file.members[0] is rank_0:
-                file.keeper_client.leave()
+                file.shared.sign_off()
 
 
 def leave_running(operation: Operation[Any]) -> None:

@@ -197,9 +197,9 @@ def close(file: OpenFile, is_abandoned: bool = False) -> Operation[None]:
         # A file whose data were lost stays listed, so that the exit checks that the error was read.
         if request.unread is None and file in open_files:
             open_files.remove(file)
-        # Ranks that made another call have not closed the file, and may still ask the keeper.
-        if file.keeper is not None and file.partly_closed is None:
-            file.keeper.stop()
+        # Ranks that made another call have not closed the file, and may still need rank 0.
+        if file.rank != 0 or file.partly_closed is None:
+            file.shared.close()
 
     with file.calling:
         file.require_usable()

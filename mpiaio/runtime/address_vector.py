@@ -8,7 +8,6 @@ from weakref import WeakValueDictionary
 
 import msgpack
 
-from mpiaio.engine import failures
 from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime.bootstrap.job import Job
 
@@ -101,7 +100,7 @@ class AddressVector:
 
     def mark_gone(self, peer: Endpoint, died: bool) -> None:
         self._recently_gone.append(peer)
-        failures.mark_gone(peer, died)
+        peer.end(died)
 
 
 def identity_of(endpoint: Endpoint) -> bytes:

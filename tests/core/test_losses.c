@@ -95,16 +95,6 @@ CASE(a_wildcard_receive_from_a_remote_group_fails_once_that_has_gone, 30) {
     world_end();
 }
 
-CASE(a_standing_receive_outlives_a_death, 10) {
-    world_begin(3);
-    Request *standing = receive_standing(context_of(0), 0);
-    world_kill(2);
-    expect_text(post(0, 2), "died");
-    send_and_forget(context_of(1), 0, 0, 1, 100);
-    expect_success(standing);
-    world_end();
-}
-
 CASE(stopping_fails_what_is_pending_and_what_is_started_later, 30) {
     world_begin(2);
     Request *requests[] = {post(0, 0), post(0, 1), post(0, ANY_SOURCE),

@@ -6,7 +6,6 @@ import gc
 import os
 import resource
 import signal
-import sys
 import time
 from unittest import mock
 
@@ -604,41 +603,6 @@ def test_a_file_stays_usable_wherever_an_interrupt_strikes_an_access(launch):
         file.Close()
     """
     launch(PRELUDE + script, 1, timeout=30).check()
-
-
-@pytest.mark.mpiaio(ranks=2)
-def test_ctrl_c_on_rank_0_loses_no_question_about_the_shared_pointer(tmp_path):
-    """The signal comes at each line of the keeper in turn, while rank 0 drives the engine."""
-    lines_left, interrupts = [0], 0
-
-    def trace(frame, event, argument):
-        if frame.f_code.co_filename.endswith("keeper.py"):
-            lines_left[0] -= 1
-            if lines_left[0] == 0:
-                signal.raise_signal(signal.SIGINT)
-            return trace
-        return None
-
-    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
-        for number in range(200):
-            if comm.rank == 1:
-                comm.recv(source=0)
-                file.Write_shared(b"x")
-                comm.send(None, 0)
-                continue
-            written, lines_left[0] = comm.irecv(source=1), 1 + number % 10
-            comm.send(None, 1)
-            sys.settrace(trace)
-            while True:
-                try:
-                    if written.Get_status():
-                        break
-                except KeyboardInterrupt:
-                    interrupts += 1
-            sys.settrace(None)
-        comm.Barrier()
-        assert file.Get_position_shared() == 200
-    assert comm.rank or interrupts
 
 
 def test_a_write_that_a_destructor_makes_too_late_is_no_success(launch):
