@@ -5,11 +5,6 @@ from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.predefined import BYTE
 from mpiaio.engine.operation import Operation
 
-F_SOURCE: int
-F_TAG: int
-F_ERROR: int
-F_STATUS_SIZE: int
-
 class Status:
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def __new__(cls, status: Status | None = None) -> Self: ...

@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcmp, memcpy
 
 from mpiaio.engine.operation cimport Operation
@@ -15,16 +15,23 @@ from mpiaio.datatypes import counts
 from mpiaio.datatypes.predefined import BYTE
 from mpiaio.objects.public_calls import hooks
 
-# Places in the list that `Status.py2f` gives.
-F_SOURCE = 2
-F_TAG = 3
-F_ERROR = 4
-F_STATUS_SIZE = 6
-
 cdef tuple STATUS_FIELDS = ("source", "tag", "error", "count", "cancelled")
-cdef Py_ssize_t STATUS_BYTES = sizeof(int64_t) + 4 * sizeof(int32_t)
+cdef Py_ssize_t STATUS_BYTES = constants.F_STATUS_SIZE * sizeof(int32_t)
 cdef int EMPTY_STATUS_SOURCE = constants.ANY_SOURCE
 cdef int EMPTY_STATUS_TAG = constants.ANY_TAG
+
+
+cdef inline int64_t status_count(BaseStatus status) noexcept:
+    return <int64_t>(status._count_hi_and_cancelled >> 1) << 32 | status._count_lo
+
+
+cdef inline bint status_is_cancelled(BaseStatus status) noexcept:
+    return status._count_hi_and_cancelled & 1
+
+
+cdef inline void set_status_size(BaseStatus status, int64_t count, bint cancelled) noexcept:
+    status._count_lo = <uint32_t>count
+    status._count_hi_and_cancelled = <uint32_t>(count >> 32) << 1 | (cancelled != 0)
 
 
 @cython.binding(True)  # which gives the methods their signatures
@@ -35,17 +42,17 @@ cdef class BaseStatus:
         if status is None:
             self._source, self._tag = EMPTY_STATUS_SOURCE, EMPTY_STATUS_TAG
         elif isinstance(status, BaseStatus):
-            memcpy(&self._count, &(<BaseStatus>status)._count, STATUS_BYTES)
+            memcpy(&self._count_lo, &(<BaseStatus>status)._count_lo, STATUS_BYTES)
         else:
             raise TypeError(f"expected MPI.Status, got {type(status).__name__}")
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, &self._count, STATUS_BYTES, 0, flags)
+        PyBuffer_FillInfo(view, self, &self._count_lo, STATUS_BYTES, 0, flags)
 
     def __eq__(self, other):
         if not isinstance(other, BaseStatus):
             return NotImplemented
-        return memcmp(&self._count, &(<BaseStatus>other)._count, STATUS_BYTES) == 0
+        return memcmp(&self._count_lo, &(<BaseStatus>other)._count_lo, STATUS_BYTES) == 0
 
     def __repr__(self):
         fields = ", ".join([f"{name}={getattr(self, name)}" for name in STATUS_FIELDS])
@@ -91,23 +98,23 @@ cdef class BaseStatus:
     @property
     def count(self):
         """The number of bytes received."""
-        return self._count
+        return status_count(self)
 
     @count.setter
     def count(self, count):
         if operator.index(count) < 0:
             error = errors.MPIError(errors.ERR_COUNT, f"the count {count} is negative")
             raise hooks.accessor_failed(error, self)
-        self._count = count
+        set_status_size(self, count, status_is_cancelled(self))
 
     @property
     def cancelled(self):
         """Whether the operation was cancelled."""
-        return self._cancelled != 0
+        return status_is_cancelled(self)
 
     @cancelled.setter
     def cancelled(self, flag):
-        self._cancelled = bool(flag)
+        set_status_size(self, status_count(self), flag)
 
     def Get_source(self):
         """Return the sender's rank."""
@@ -135,11 +142,11 @@ cdef class BaseStatus:
 
     def Get_count(self, datatype=BYTE):
         """Return how many whole items of a datatype were received, or `UNDEFINED`."""
-        return counts.count_of(datatype, self._count)
+        return counts.count_of(datatype, status_count(self))
 
     def Get_elements(self, datatype):
         """Return how many of a datatype's basic elements were received, or `UNDEFINED`."""
-        return counts.elements_of(datatype, self._count)
+        return counts.elements_of(datatype, status_count(self))
 
     def Set_elements(self, datatype, count):
         """Set the size, as a number of a datatype's basic elements."""
@@ -147,11 +154,11 @@ cdef class BaseStatus:
 
     def Is_cancelled(self):
         """Return whether the operation was cancelled."""
-        return self._cancelled != 0
+        return status_is_cancelled(self)
 
     def Set_cancelled(self, flag):
         """Set whether the operation was cancelled."""
-        self._cancelled = bool(flag)
+        set_status_size(self, status_count(self), flag)
 
     def tomemory(self):
         """Return the status's own memory, as C integers."""
@@ -166,7 +173,7 @@ cdef class BaseStatus:
         """Return the status for a list from `py2f`."""
         status = cls.__new__(cls)
         memory = memoryview(status).cast("i")
-        for place in range(F_STATUS_SIZE):
+        for place in range(constants.F_STATUS_SIZE):
             memory[place] = arg[place]
         return status
 
@@ -194,11 +201,12 @@ cpdef fill_status(BaseStatus status, Operation operation):
         return
     if operation is None:
         status._source, status._tag = EMPTY_STATUS_SOURCE, EMPTY_STATUS_TAG
-        status._count = status._error = status._cancelled = 0
+        status._count_lo = status._count_hi_and_cancelled = status._error = 0
         return
-    status._source, status._tag, status._count = operation.source, operation.tag, operation.nbytes
-    status._cancelled = operation.cancelled
-    if (error := operation.error) is None:
+    with cython.critical_section(operation):  # another thread may be retracting it
+        status._source, status._tag, error = operation.source, operation.tag, operation.error
+        set_status_size(status, operation.nbytes, operation.cancelled)
+    if error is None:
         status._error = 0
     else:
         status._error = int(error) if isinstance(error, errors.MPIError) else errors.ERR_OTHER

@@ -45,7 +45,18 @@ def test_copies_keep_their_meaning():
 def test_every_integer_constant_comes_from_the_table():
     for name, value in vars(MPI).items():
         if name.isupper() and type(value) is int and name not in ("VERSION", "SUBVERSION"):
-            assert value == getattr(constants, name) or name == "F_STATUS_SIZE", name
+            assert value == getattr(constants, name), name
+
+
+def test_a_status_has_the_layout_of_mpich():
+    status = MPI.Status()
+    status.source, status.tag, status.error, status.count = 1, 2, 3, 5 * 2**32 + 2**32 - 1
+    assert status.py2f() == [-1, 10, 1, 2, 3]
+    status.cancelled = True
+    assert status.tomemory().tolist() == [-1, 11, 1, 2, 3]
+    status.count = 2**63 - 1
+    copied = MPI.Status.f2py(status.py2f())
+    assert (copied.count, copied.cancelled) == (2**63 - 1, True)
 
 
 def test_values_that_compiled_programs_hold():
