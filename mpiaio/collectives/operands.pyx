@@ -1,5 +1,6 @@
 """The operands of collectives."""
 
+cimport cython
 from libc.stdint cimport int64_t
 
 from mpiaio.core.api cimport FORTRAN_ORDER, clash, is_mislabelled
@@ -15,6 +16,7 @@ from mpiaio.datatypes.sentinels import IN_PLACE
 
 # The last choice of a predefined operation: a loop's calls are spared the look-up.
 cdef tuple recent = (None, None, None)
+cdef object recent_reduction_lock = object()  # for critical sections
 
 
 cpdef bint is_in_place(spec) except -1:
@@ -134,12 +136,14 @@ cpdef check_alike(team, Region source, Region target):
 cpdef reducing(team, call, tuple slots, op, root, bint in_place):
     global recent
     cdef Region first = <Region?>slots[0], second = <Region?>slots[1]
-    recent_op, recent_item, reduction = recent
+    with cython.critical_section(recent_reduction_lock):
+        recent_op, recent_item, reduction = recent
     state = getattr(op, "_state", None)
     if first.item is not recent_item or state is not recent_op:
         reduction = reduction_on(op, first)
         if (<Reduction>reduction).code:
-            recent = state, first.item, reduction
+            with cython.critical_section(recent_reduction_lock):
+                recent = state, first.item, reduction
     if is_mislabelled(first.contents) or is_mislabelled(second.contents):
         check_operand(op, first)
         check_operand(op, second)

@@ -41,10 +41,11 @@ cdef class Program:
     cdef readonly str name
     cdef bytes encoded_name
     cdef core.Steps steps
-    cdef set unconnected  # the ranks that it sends to, until its first run
+    cdef set destinations  # its first run connects to these ranks
+    cdef bint has_run
 
     def __cinit__(self, str name not None, steps, temporaries, signature, idle, exact, objects):
-        self.name, self.encoded_name, self.unconnected = name, name.encode(), set()
+        self.name, self.encoded_name, self.destinations = name, name.encode(), set()
         cdef core.Step* step = <core.Step*>PyMem_Malloc(len(steps) * sizeof(core.Step))
         if step == NULL:
             raise MemoryError
@@ -54,7 +55,7 @@ cdef class Program:
         for action, slot, peer, operand, other, start, stop, pieces in steps:
             step[0] = core.Step(action, slot, peer, operand, other, start, stop, pieces)
             if step.action == core.STEP_SEND:
-                self.unconnected.add(peer)
+                self.destinations.add(peer)
             if step.action in (core.STEP_SEND, core.STEP_RECEIVE, core.STEP_RECEIVE_REDUCE):
                 self.steps.last_message = step - self.steps.steps
             step += 1
@@ -213,10 +214,10 @@ cdef class Schedule(CoreOperation):
             if content is not None and not isinstance(content, Region):
                 raise TypeError(f"a slot cannot hold {type(content).__name__}")
         cdef bint reinterprets = checks_are_off()
-        if (unconnected := self.program.unconnected) is not None:
-            for rank in unconnected:
+        if not self.program.has_run:
+            for rank in self.program.destinations:
                 self.team.channel.connect(rank)
-            self.program.unconnected = None
+            self.program.has_run = True
         self.run = core.schedule_new(&self.program.steps, len(self.slots))
         for index in range(len(self.slots)):
             if self.slots[index] is not None:
@@ -312,5 +313,6 @@ cdef class Schedule(CoreOperation):
     cdef int consume(self) except -1:
         self.consumed = True
         if self.unread is not None:
-            self.unread.text = None
+            with cython.critical_section(self):
+                self.unread.text = None
         return 0

@@ -1,5 +1,6 @@
 """The common forms of a buffer argument, parsed without Python. buffers.py takes the others."""
 
+cimport cython
 from cpython.buffer cimport PyBuffer_IsContiguous, PyObject_CheckBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
@@ -157,21 +158,30 @@ cdef Region typed_buffer(object data, object given_count, object datatype, bint 
     return region
 
 
+cdef inline Region listed_buffer(object spec, bint writable):
+    """A list or tuple of the data with a count, a datatype or both. Otherwise None."""
+    cdef PyObject** parts
+    cdef Py_ssize_t length
+    with cython.critical_section(spec):  # the list is the program's, and any thread may change it
+        parts, length = PySequence_Fast_ITEMS(spec), PySequence_Fast_GET_SIZE(spec)
+        if length != 2 and length != 3:
+            return None
+        data, second, last = <object>parts[0], <object>parts[1], <object>parts[length - 1]
+    if length == 3:
+        return typed_buffer(data, second, last, writable)
+    if type(second) is int:
+        return typed_buffer(data, second, None, writable)
+    return typed_buffer(data, None, second, writable)
+
+
 cpdef Region region_of(object spec, bint writable):
     cdef Region region = None
-    cdef PyObject** parts
     if Py_TYPE(spec) == ndarray_type:
         region = whole_array(spec, writable)
     elif isinstance(spec, Region):
         return <Region>spec
     elif type(spec) is list or type(spec) is tuple:
-        parts = PySequence_Fast_ITEMS(spec)
-        if PySequence_Fast_GET_SIZE(spec) == 2 and type(<object>parts[1]) is int:
-            region = typed_buffer(<object>parts[0], <object>parts[1], None, writable)
-        elif PySequence_Fast_GET_SIZE(spec) == 2:
-            region = typed_buffer(<object>parts[0], None, <object>parts[1], writable)
-        elif PySequence_Fast_GET_SIZE(spec) == 3:
-            region = typed_buffer(<object>parts[0], <object>parts[1], <object>parts[2], writable)
+        region = listed_buffer(spec, writable)
     else:
         region = whole_buffer(spec, writable)
     if region is None:

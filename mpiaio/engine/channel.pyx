@@ -39,7 +39,8 @@ cdef class Send(CoreOperation):
             return CoreOperation.handle_event(self)
         finally:
             self.release_request()
-            self.region = None
+            with cython.critical_section(self):
+                self.region = None
 
     cpdef cancel(self):
         with cython.critical_section(self):
@@ -95,19 +96,27 @@ cdef class Receive(CoreOperation):
     cdef int consume(self) except -1:
         with cython.critical_section(self):
             self.consumed = True
-            self.matched = None
-        self.release_request()
-        self.region = None
-        return 0
+            if not self.done:  # the core still writes to its buffer
+                return 0
+            # Dropping these may run a finalizer, so that waits until the request has gone.
+            matched, region, self.matched, self.region = self.matched, self.region, None, None
+        return self.release_request()
 
     cpdef bint retract(self) except -1:
+        cdef core.Request* request
+        cdef bint was_pending
         with cython.critical_section(self):
-            if self.cancelled or self.consumed:
+            request = self.request if self.matched is None else self.matched.probe
+            if self.cancelled or self.consumed or request == NULL:
                 return self.cancelled
-            core.receive_give_back(self.request if self.matched is None else self.matched.probe)
+            core.receive_give_back(request)
+            last_error, last_value = self.error, self.value  # so that no finalizer runs in here
             self.cancelled, self.error, self.value = True, None, None
             self.source, self.tag, self.nbytes = core.ANY_SOURCE, core.ANY_TAG, 0
-        self.finish()
+            # In the same section, or another thread's `collect` would bring the message back.
+            was_pending = self.set_done(None, None)
+        if was_pending:
+            self.announce()
         dispatch(False)
         return True
 
@@ -206,9 +215,9 @@ cdef class Channel:
                 raise
             send.channel, send.region, send.dest, send.send_tag = self, region, dest, tag
             send.adopt(request)
-            if send.error is not None and send.error == errors.ERR_BUFFER:
-                raise send.error  # an argument is at fault, so the call fails, not its request
         dispatch(False)
+        if operation.error is not None and operation.error == errors.ERR_BUFFER:
+            raise operation.error  # an argument is at fault, so the call fails, not its request
         if self.observed:
             for hook in message_hooks:
                 hook.sent(self, region, dest, tag, operation)
@@ -241,8 +250,12 @@ cdef class Channel:
             raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
         receive.follow(request)
         if self.observed:
-            for hook in message_hooks:
-                hook.posted(self, receive)
+            try:
+                for hook in message_hooks:
+                    hook.posted(self, receive)
+            except BaseException:  # as in `follow`
+                receive.retract()
+                raise
         return receive
 
     cpdef Operation recv(self, buf, int64_t source, int64_t tag):
@@ -321,16 +334,22 @@ cdef class Exchange(Operation):
 
     cdef int resume(self, Operation child) except -1:
         cdef Operation receive = self.receive
-        if receive.done and self.send.done:
+        with cython.critical_section(self, receive):  # two threads may each bring one half
+            if self.done or not (receive.done and self.send.done):
+                return 0
             self.source, self.tag, self.nbytes = receive.source, receive.tag, receive.nbytes
             self.cancelled = receive.cancelled
-            self.error = receive.error if receive.error is not None else self.send.error
-            self.finish(receive.value)
+            value = receive.value
+            error = receive.error if receive.error is not None else self.send.error
+        if self.set_done(value, error):
+            self.announce()
         return 0
 
     cdef int consume(self) except -1:
         self.consumed = True
-        return self.receive.consume()
+        self.receive.consume()
+        self.cancelled = self.receive.cancelled  # another thread may be halfway through `retract`
+        return 0
 
     cdef int expedite(self) except -1:
         self.receive.expedite()

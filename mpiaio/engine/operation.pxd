@@ -25,6 +25,7 @@ cdef class Operation:
     cdef int reserve_buffer(self) except -1
     cpdef release_buffer(self)
     cdef int expedite(self) except -1
+    cdef int make_listeners(self) except -1
     cdef int report_to(self, Operation parent) except -1
     cdef int stop_reporting_to(self, Operation parent) except -1
     cdef bint set_done(self, value, error) except -1

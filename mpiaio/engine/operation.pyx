@@ -4,6 +4,9 @@ Python runs a signal handler in the main thread, between any two bytecodes, and 
 raise. So the main thread runs none of the library's Python for an operation other than the one that
 it is starting or is blocked in. It hands such steps to the control thread. Compiled listeners
 cannot be interrupted, and run in whichever thread finds the completion.
+
+Without the GIL, to replace an object in a field frees it under a thread that is reading the field.
+So once other threads can reach an operation, that is done only in its critical section.
 """
 
 import os
@@ -45,6 +48,7 @@ cdef extern from "<sys/eventfd.h>":
 
 
 cdef object handed_over = deque()  # a function and its argument, for the control thread
+cdef object take_handed_over = handed_over.popleft
 cdef unsigned long main_thread = 0, control_thread = 0  # the second is 0 unless it runs
 cdef int steps_on_control_thread = 0
 
@@ -83,6 +87,15 @@ cdef class Operation:
         """A step of the library's own follows it, which must not wait for the program's return."""
         return 0
 
+    cdef int make_listeners(self) except -1:
+        """Allocating can start a collection, which lets other threads use the operation."""
+        cdef list empty
+        if self.listeners is None:
+            empty = []
+            if self.listeners is None:
+                self.listeners = empty
+        return 0
+
     cdef int report_to(self, Operation parent) except -1:
         """Resume `parent` when this operation is done: now, if it is."""
         with cython.critical_section(self):
@@ -90,9 +103,8 @@ cdef class Operation:
                 if self.parent is None and not self.listeners:
                     self.parent = parent
                     return 0
-                if self.listeners is None:
-                    self.listeners = []
-            if not self.done:  # making the list may have let another thread finish it
+                self.make_listeners()
+            if not self.done:
                 self.listeners.append(parent)
                 return 0
         return parent.resume(self)
@@ -108,8 +120,7 @@ cdef class Operation:
 
     cpdef notify(self, callback):
         with cython.critical_section(self):
-            if self.listeners is None:
-                self.listeners = []  # first, since allocating may let another thread finish it
+            self.make_listeners()
             if not self.done:
                 self.listeners.append(callback)
                 return
@@ -195,10 +206,12 @@ cdef class Operation:
         try:
             value = decode(value)
         except Exception as error:
-            self.error = error
+            with cython.critical_section(self):
+                if self.decode is not None and self.error is None and not self.cancelled:
+                    self.error = error
             return 0
         with cython.critical_section(self):
-            if self.decode is not None:  # else another reader was faster
+            if self.decode is not None and not self.cancelled:  # else another thread was faster
                 self.value, self.decode = value, None
         return 0
 
@@ -308,6 +321,7 @@ cdef class CoreOperation(Operation):
                 request, self.request = self.request, NULL
         if request != NULL:
             core.request_release(request)
+            dispatch_later()  # the credit that it returns may complete another thread's send
         return 0
 
     cdef int expedite(self) except -1:
@@ -390,12 +404,16 @@ cdef Operation take_finished():
 
 cdef int run_handed_over() except -1:
     global steps_on_control_thread
-    steps_on_control_thread += 1
+    with cython.critical_section(handed_over):
+        if not len(handed_over):  # while there is no control thread, any thread takes steps
+            return 0
+        function, argument = take_handed_over()
+        steps_on_control_thread += 1
     try:
-        function, argument = handed_over.popleft()
         function(argument)
     finally:
-        steps_on_control_thread -= 1
+        with cython.critical_section(handed_over):
+            steps_on_control_thread -= 1
     return 0
 
 
@@ -457,7 +475,7 @@ cdef bint dispatch(bint waiting) except -1:
 
 
 cdef void dispatch_later() noexcept:
-    """For a destructor that has called the core, and must run no listener itself."""
+    """For a caller of the core that must run no listener itself, such as a destructor."""
     if core.engine_has_events(engine) and not dispatching:
         eventfd_write(core.engine_event_descriptor(engine), 1)
 
@@ -492,18 +510,19 @@ cdef class Composite(Operation):
                 Py_XDECREF(sent)
                 child = None if returned else <Operation?>outcome
             except BaseException as error:
-                self.running = False
-                self.steps = self.awaited = None
+                with cython.critical_section(self):
+                    self.running = False
+                    self.steps = self.awaited = None
                 self.fail(error)
                 if isinstance(error, Exception):
                     return 0
                 raise
             with cython.critical_section(self):
                 self.running = False
+                last_awaited, self.awaited = self.awaited, child
             if returned:
                 self.finish(outcome)
             elif not child.done and not self.done:
-                self.awaited = child
                 child.report_to(self)
                 return child.expedite()
 
@@ -521,8 +540,13 @@ cdef class Composite(Operation):
             return True
         if self.undo is None or self.consumed or not self.undo():
             return False
-        self.cancelled, self.error = True, None  # undoing it may have failed it, on another thread
-        self.finish()
+        cdef bint was_pending
+        with cython.critical_section(self):
+            # Undoing it may have failed it, on another thread.
+            self.cancelled, last_error, self.error = True, self.error, None
+            was_pending = self.set_done(None, None)
+        if was_pending:
+            self.announce()
         self.stop()
         return True
 

@@ -82,12 +82,14 @@ cdef class CallHooks:
 
     def set_dispatch(self, dispatch):
         with call_hooks_lock:
-            self.dispatch = dispatch
+            with cython.critical_section(self):  # a call on another thread may be reading it
+                self.dispatch = dispatch
             self.update()
 
     def set_error_hooks(self, on_result, on_error):
         with call_hooks_lock:
-            self.on_result, self.on_error = on_result, on_error
+            with cython.critical_section(self):
+                self.on_result, self.on_error = on_result, on_error
             self.update()
 
     def clear(self):
@@ -96,7 +98,9 @@ cdef class CallHooks:
 
     def accessor_failed(self, error, subject):
         cdef void* frame = PyEval_GetFrame()
-        if (on_error := self.on_error) is not None:
+        with cython.critical_section(self):
+            on_error = self.on_error
+        if on_error is not None:
             on_error(error, None if frame == NULL else <object>frame, (subject,))
         return error
 
@@ -193,7 +197,8 @@ cdef PyObject* call_with_hooks(
 ) noexcept:
     cdef PyObject* result
     cdef PyObject* replaced
-    dispatch, on_result = call_hooks.dispatch, call_hooks.on_result
+    with cython.critical_section(call_hooks):
+        dispatch, on_result = call_hooks.dispatch, call_hooks.on_result
     if dispatch is None or call.is_accessor:
         result = call.implementation(<PyObject*>call.function, args, nargsf, kwnames)
     else:
@@ -233,7 +238,8 @@ cdef void leave_with_error(
     PublicCall call, PyObject* const* args, size_t nargsf, PyObject* kwnames
 ) noexcept:
     """Show a pending MPI error to `on_error`. An exception that it raises replaces the error."""
-    on_error = call_hooks.on_error
+    with cython.critical_section(call_hooks):
+        on_error = call_hooks.on_error
     if on_error is None or not exception_matches(MPI_ERROR_CLASS):
         return
     error = take_exception()
