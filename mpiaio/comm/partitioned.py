@@ -4,10 +4,10 @@ A send and a receive pair up by the order of their set-up, and get a channel to 
 tag 0 tells the receiver once how the sender divides the buffer, and partition i has tag i + 1.
 """
 
+import itertools
 import operator
 import struct
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,7 +24,9 @@ from mpiaio.requests.status import Status
 
 _DIVISION = struct.Struct("<QQQ")  # the number of partitions, the bytes in each, and their contents
 
-_set_up: WeakKeyDictionary[Channel, Counter[tuple[int, int, bool]]] = WeakKeyDictionary()
+# Numbers the requests that are set up with one peer, tag and direction.
+_set_up: WeakKeyDictionary[Channel, dict[tuple[int, int, bool], Iterator[int]]]
+_set_up = WeakKeyDictionary()
 
 
 class _Pairing:
@@ -39,9 +41,9 @@ class _Pairing:
         self.region = Block(0) if peer == PROC_NULL else block_region(buf, receiving, partitions)
         self.partitions, self.peer, self.tag = partitions, peer, tag
         self.size = self.region.nbytes // partitions
-        counts = _set_up.setdefault(parent, Counter())
-        counts[peer, tag, receiving] += 1
-        context = derive_id(parent.id, "partitioned", tag, counts[peer, tag, receiving])
+        counters = _set_up.setdefault(parent, {})
+        number = next(counters.setdefault((peer, tag, receiving), itertools.count(1)))
+        context = derive_id(parent.id, "partitioned", tag, number)
         self.channel = Channel(context, parent.rank, parent.peers)
 
     def check(self, partition: int) -> None:
@@ -70,10 +72,10 @@ class _SendRound(Partitioned):
             pairing.channel.send(part, pairing.peer, partition + 1).then(self._count)
 
     def _count(self, send: Operation[None]) -> None:
-        self._sent.append(send)
-        if send.error is not None:
+        if send.error is not None:  # first, or another thread could count it and see success
             self.fail(send.error)
-        elif len(self._sent) == self._pairing.partitions:
+        self._sent.append(send)
+        if len(self._sent) == self._pairing.partitions:
             self.finish()
 
 

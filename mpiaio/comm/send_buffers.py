@@ -54,7 +54,8 @@ class SendBuffer:
     async def flush(self) -> None:
         for send in list(self._sends):
             await send
-        failure, self._failure = self._failure, None
+        with self._lock:
+            failure, self._failure = self._failure, None
         if failure is not None:
             raise failure
 

@@ -129,7 +129,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         if contents is None:
             raise self._error(f"{self.name} is a named type, so no constructor made it")
         integers, counts = combiners.integers_and_counts(contents)
-        return integers, [], counts, [_another_handle(state) for state in contents.inputs]
+        return integers, [], counts, [another_handle(state) for state in contents.inputs]
 
     @property
     def contents(self) -> _Contents:
@@ -141,7 +141,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         contents = self._live().contents
         if contents is None:
             return self, "NAMED", {}
-        return _decoded(contents, [_another_handle(state) for state in contents.inputs])
+        return _decoded(contents, [another_handle(state) for state in contents.inputs])
 
     def _reduce_created(self) -> tuple[Any, ...]:
         contents = self._state.contents
@@ -204,7 +204,8 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         return scalar.typechar if scalar else "V" if self else ""
 
 
-def _another_handle(state: TypeState) -> Datatype:
+def another_handle(state: TypeState) -> Datatype:
+    """A handle for the program to free, which leaves the type alive for the others."""
     with _counting_handles:
         state.handles += 1
     return Datatype._wrap(state)

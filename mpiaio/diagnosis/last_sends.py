@@ -49,7 +49,7 @@ class LastSends:
     def _on_completion(self, send: Operation[Any]) -> None:
         sent = self._sends.get(send)
         if sent and (send.error is None or sent.peer.died):
-            del self._sends[send]
+            self._sends.pop(send, None)
 
     def take_unmatched(self, send: Operation[Any]) -> str | None:
         sent = self._sends.pop(send, None)

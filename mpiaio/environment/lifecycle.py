@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from _thread import get_ident
+from _thread import RLock, get_ident
 
 from mpiaio import errors
 from mpiaio.comm.comm import COMM_SELF, COMM_WORLD, open_predefined
@@ -15,6 +15,7 @@ from mpiaio.runtime import process
 _main_thread: int | None = None  # the one that initialized
 _finalized = False
 _sessions: set[object] = set()
+_starting_or_stopping = RLock()  # any threads may open and close sessions at once
 
 
 def _misuse(detail: str) -> errors.MPIError:
@@ -22,10 +23,11 @@ def _misuse(detail: str) -> errors.MPIError:
 
 
 def _start_runtime() -> None:
-    if process.is_finalized():
-        raise _misuse("MPI was finalized, and cannot start again")
-    if not process.is_initialized():
-        process.initialize()
+    with _starting_or_stopping:
+        if process.is_finalized():
+            raise _misuse("MPI was finalized, and cannot start again")
+        if not process.is_initialized():
+            process.initialize()
 
 
 def _enter_world() -> None:
@@ -61,8 +63,9 @@ def start_as_configured() -> None:
 
 
 def open_session(session: object) -> None:
-    _start_runtime()
-    _sessions.add(session)
+    with _starting_or_stopping:
+        _start_runtime()
+        _sessions.add(session)
 
 
 def close_session(session: object) -> None:
@@ -72,8 +75,9 @@ def close_session(session: object) -> None:
 
 def _stop_runtime_if_unused() -> None:
     # Before `Finalize` it stays, for a later session or `Init`; the exit then stops it.
-    if _finalized and not _sessions:
-        process.finalize()
+    with _starting_or_stopping:
+        if _finalized and not _sessions:
+            process.finalize()
 
 
 def Init() -> None:

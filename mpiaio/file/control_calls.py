@@ -1,7 +1,7 @@
 """A file's size, view, hints and consistency."""
 
 from mpiaio.comm.group import Group
-from mpiaio.datatypes.datatype import Datatype
+from mpiaio.datatypes.datatype import Datatype, another_handle
 from mpiaio.datatypes.predefined import BYTE
 from mpiaio.engine.progress import block
 from mpiaio.file.state import FileBase
@@ -106,9 +106,8 @@ class ControlCalls(FileBase):
         Derived datatypes are new handles, for the caller to free.
         """
         view = self._file().view
-        for datatype in view.etype, view.filetype:
-            datatype._state.handles += 1
-        return view.disp, Datatype(view.etype), Datatype(view.filetype), view.datarep
+        etype, filetype = another_handle(view.etype._state), another_handle(view.filetype._state)
+        return view.disp, etype, filetype, view.datarep
 
     def Get_byte_offset(self, offset: int) -> int:
         """Return the byte of the file at which an offset of the view lies."""

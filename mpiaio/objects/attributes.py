@@ -3,6 +3,7 @@
 import itertools
 import operator
 import sys
+from _thread import RLock
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -26,6 +27,7 @@ AttributeTable = dict[int, tuple[Keyval, Any]]
 
 _keyvals: dict[int, Keyval] = {}
 _unused_keyvals = itertools.count(1024)  # KEYVAL_INVALID and the predefined keys are far higher
+_making_table = RLock()
 
 
 class AttributeState(Protocol):
@@ -78,7 +80,9 @@ class Attributes(Handle[S]):
     def _store_attribute(self, keyval: int, key: Keyval, value: object) -> None:
         state = self._state
         if state.attributes is None:
-            state.attributes = {}
+            with _making_table:
+                if state.attributes is None:
+                    state.attributes = {}
         state.attributes[keyval] = (key, value)
 
     def _delete_attribute(self, keyval: int) -> None:
@@ -118,7 +122,7 @@ class Attributes(Handle[S]):
     def Free_keyval(cls, keyval: int) -> int:
         """Give a key up, and return `KEYVAL_INVALID`. Its values stay until they are deleted."""
         cls._keyval(keyval)
-        del _keyvals[keyval]
+        _keyvals.pop(keyval, None)
         return KEYVAL_INVALID
 
     def Get_attr(self, keyval: int) -> Any:
@@ -128,8 +132,8 @@ class Attributes(Handle[S]):
             Exception: `ERR_KEYVAL` if the key is not one for this kind of object.
         """
         table = self._live().attributes
-        if table and keyval in table:
-            return table[keyval][1]
+        if table and (entry := table.get(keyval)):
+            return entry[1]
         if keyval not in _keyvals and keyval in (predefined := self._predefined_attributes()):
             return predefined[keyval]
         self._keyval(keyval)

@@ -11,7 +11,7 @@ _unused_codes = itertools.count(errors.ERR_LASTCODE + 1)
 
 
 def last_used_class() -> int:
-    return max(class_of_code.values())
+    return max(class_of_code.copy().values())  # another thread may be adding one
 
 
 def _bad_argument(detail: str) -> errors.MPIError:
@@ -73,7 +73,7 @@ def Remove_error_class(errorclass: int) -> None:
     """Remove an added error class, which must have no codes and no string left."""
     if _class_of_added(errorclass) != errorclass:
         raise _bad_argument(f"{errorclass} is an error code, not a class")
-    if operator.countOf(class_of_code.values(), errorclass) > 1:
+    if operator.countOf(class_of_code.copy().values(), errorclass) > 1:
         raise _bad_argument(f"error class {errorclass} still has codes")
     _remove(errorclass)
 

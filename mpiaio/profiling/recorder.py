@@ -142,7 +142,8 @@ class Recorder(MessageHook):
             self._inside += max(end - self._entered, 0)
         self._changed = True
         if events := self._events:
-            details = "".join(f',"{key}":{value}' for key, value in span.details.items())
+            known = span.details.copy()  # the thread that completes a receive adds to them
+            details = "".join(f',"{key}":{value}' for key, value in known.items())
             details = f'{_site_field(call.site)},"bytes":{span.nbytes}{details}'
             events.slice(call.name, call.owner or "MPI", span.track, span.start, end, details)
             if call.name == "await":
