@@ -45,6 +45,7 @@ setup(
             "language_level": 3,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,
             "binding": False,  # the interpreter has faster calls for plain builtins
         },
     ),

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -103,7 +104,9 @@ class RankPlugin:
 
             import uvloop
 
-            asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+            # Python 3.14 deprecates policies, but pytest-asyncio and anyio take their loop from it.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()
