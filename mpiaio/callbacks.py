@@ -1,27 +1,28 @@
 """The one table through which a lower layer calls a higher one.
 
-Imports run one way, and compiled code imports no Python code that depends on it. Where it still
+Imports run one way, and `mpiaio._binding` imports no code that depends on it. Where it still
 has to call up, the call has a slot here. `environment/wiring.py` fills every slot, once, while
 `mpiaio.MPI` is imported, so no slot may be called while another module is being imported.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Final
 
 if TYPE_CHECKING:
     from pickle import PickleBuffer
 
+    from mpiaio._binding import Endpoint, Item, Reduction, Region
     from mpiaio.datatypes.datatype import Datatype
     from mpiaio.datatypes.memory import buffer
-    from mpiaio.datatypes.region import Item, Region
-    from mpiaio.engine.endpoint import Endpoint
+    from mpiaio.datatypes.op import Op
     from mpiaio.errors import MPIError
+    from mpiaio.requests.status import Status
 
 
 class Callbacks:
     """One slot for each upward call."""
 
-    # Parses a buffer argument that `parsing.region_of` does not know. The flag asks for writing.
+    # Parses a buffer argument that `region_of` does not know. The flag asks for writing.
     parse_buffer: "Callable[[object, bool], Region]"
     # The committed type of plain bytes, and those of the one-letter buffer formats by letter.
     buffer_formats: "Callable[[], tuple[Item, dict[str, Item]]]"
@@ -29,6 +30,19 @@ class Callbacks:
     byte_datatype: "Callable[[], Datatype]"
     # Makes an `MPI.buffer` of an out-of-band part of a pickle.
     wrap_buffer: "Callable[[PickleBuffer], buffer]"
+    # `MPI.Status`, whose methods need the datatypes.
+    status_class: "type[Status]"
+
+    # The arguments of collectives: `MPI.IN_PLACE`, the rarer forms of buffers, and the checks.
+    in_place: object
+    unpack_buffer: Callable[[Any, tuple[type[Sequence[Any]], ...]], tuple[Any, Any, Any, Any]]
+    parse_blocks: "Callable[[object, bool, int], Region]"
+    parse_vector: "Callable[[object, bool, int], list[Region]]"
+    reduction_on: "Callable[[Op, Region], Reduction]"
+    check_operand: "Callable[[Op, Region], None]"
+    check_copy: Callable[[str, int, str, int], None]
+    check_fortran_blocks: "Callable[[Region, Region | None, int], None]"
+    describe_contents: Callable[[int], str]
 
     # The endpoint of a job's rank.
     find_peer: "Callable[[str, int], Endpoint]"

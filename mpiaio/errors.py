@@ -169,3 +169,10 @@ class MPIError(RuntimeError):
 
 class MPIValueError(MPIError, ValueError):
     """An error in a buffer argument, which programs written for mpi4py catch as ValueError."""
+
+
+class ContentsError(MPIValueError):
+    """`ERR_TYPE` for what an array holds."""
+
+    def __init__(self, code: int = ERR_TYPE, detail: str = "") -> None:
+        super().__init__(code, detail)

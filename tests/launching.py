@@ -18,14 +18,14 @@ LAUNCHER = [BIN / "mpiaio-launch"]
 CLIENT = """
 import os, sys, time
 from mpiaio import MPI
-from mpiaio.engine import operation, progress
+from mpiaio._binding import start, block
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client as client
 
 job = process.job()
 
 def run(steps):
-    return progress.block(steps if hasattr(steps, "done") else operation.start(steps))
+    return block(steps if hasattr(steps, "done") else start(steps))
 
 def error_of(steps):
     try:

@@ -9,16 +9,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Final, NamedTuple, Self, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import NO_ROOT, Operation, start
 from mpiaio.collectives import allreduce, inner
 from mpiaio.collectives.plan import TARGET, Call, Plan
-from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.buffers import scratch_region
 from mpiaio.datatypes.op import BOR
 from mpiaio.datatypes.predefined import UINT64_T
 from mpiaio.datatypes.reduction import reduction_for
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation, start
 
 T = TypeVar("T")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from mpiaio._binding import equal_regions, vector_regions
 from mpiaio.collectives.blocks import form
 from mpiaio.collectives.gather import BLOCKS, OWN
-from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.trees import doublings, rotated
 

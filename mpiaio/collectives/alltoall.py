@@ -1,8 +1,8 @@
 """Alltoall. The slots are the p blocks to receive, then the p blocks to send."""
 
+from mpiaio._binding import equal_regions, vector_regions
 from mpiaio.collectives.blocks import form
-from mpiaio.collectives.operands import equal_regions, vector_regions
-from mpiaio.collectives.plan import Call, Plan
+from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.trees import doublings, rotated
 from mpiaio.datatypes.buffers import w_regions
 
@@ -75,9 +75,6 @@ def write(plan: Plan) -> None:
         plan.send(len(plan.remote) + slot, member)
 
 
-ALLTOALL = form("Alltoall", write, equal_regions)
-ALLTOALLV = form("Alltoallv", write, vector_regions)
-ALLTOALLW = form("Alltoallw", write, w_regions)
-IN_PLACE_CALLS = {
-    call: Call(f"{call.name} in place", swap) for call, _ in (ALLTOALL, ALLTOALLV, ALLTOALLW)
-}
+ALLTOALL = form("Alltoall", write, equal_regions, swap)
+ALLTOALLV = form("Alltoallv", write, vector_regions, swap)
+ALLTOALLW = form("Alltoallw", write, w_regions, swap)

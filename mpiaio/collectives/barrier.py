@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
+from mpiaio._binding import NO_ROOT, Block, Schedule
 from mpiaio.collectives import bcast
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT
 from mpiaio.collectives.team import Team
 from mpiaio.collectives.trees import doublings, rotated
-from mpiaio.datatypes.region import Block
 
 _TOKEN = 0
 EMPTY = Block(0)

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mpiaio.collectives.operands import equal_regions
+from mpiaio._binding import Region, equal_regions
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.datatypes.region import Region
 
 # Takes an argument, whether it must be writable, and the number of blocks.
 Parser = Callable[[object, bool, int], list[Region]]
@@ -16,7 +15,14 @@ class Form(NamedTuple):
 
     call: Call
     parse: Parser
+    in_place: Call | None  # if `IN_PLACE` takes another algorithm
 
 
-def form(name: str, write: Callable[[Plan], None], parse: Parser) -> Form:
-    return Form(Call(name, write, sized=parse is equal_regions), parse)
+def form(
+    name: str,
+    write: Callable[[Plan], None],
+    parse: Parser,
+    write_in_place: Callable[[Plan], None] | None = None,
+) -> Form:
+    in_place = None if write_in_place is None else Call(f"{name} in place", write_in_place)
+    return Form(Call(name, write, sized=parse is equal_regions), parse, in_place)

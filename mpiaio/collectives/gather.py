@@ -1,7 +1,7 @@
 """Gather. Slot 0 is a rank's own block, and the root has a slot for each rank's after it."""
 
+from mpiaio._binding import equal_regions, vector_regions
 from mpiaio.collectives.blocks import form
-from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.trees import binomial, shifted
 

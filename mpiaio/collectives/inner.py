@@ -7,14 +7,11 @@ import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from mpiaio._binding import NO_OP, NO_ROOT, Operation, Region, Schedule, bytes_region
 from mpiaio.collectives import barrier as barriers
 from mpiaio.collectives.objects import ObjectCalls
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
 from mpiaio.collectives.team import Team
-from mpiaio.datatypes.region import Region, bytes_region
-from mpiaio.engine.operation import Operation
 
 LABEL = "a communicator, window or file call (its inner {})"
 

@@ -4,17 +4,24 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from mpiaio._binding import (
+    NO_OP,
+    NO_ROOT,
+    Program,
+    Region,
+    Schedule,
+    equal_regions,
+    region_of,
+    vector_regions,
+)
 from mpiaio.collectives.blocks import Parser
-from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.schedule import Program, Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT, code_of
+from mpiaio.collectives.signatures import code_of
 from mpiaio.collectives.team import Team
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.buffers import w_regions
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import Region
-from mpiaio.datatypes.type_checks import ContentsError, check_fortran_blocks
+from mpiaio.datatypes.type_checks import check_fortran_blocks
+from mpiaio.errors import ContentsError
 
 ALLGATHER = "Neighbor_allgather", equal_regions
 ALLGATHERV = "Neighbor_allgatherv", vector_regions
@@ -81,7 +88,7 @@ def _schedule(
             check_fortran_blocks(incoming[0], own, len(incoming))
         if outgoing and own is None and outgoing[0].fortran:
             check_fortran_blocks(outgoing[0], None, len(outgoing))
-    except ContentsError as error:  # see arguments.pyx
+    except ContentsError as error:  # see arguments.pxi
         raise around.team.refuse(error) from None
     schedule: Schedule[None] = Schedule(around.team, around.program(name), incoming + outgoing)
     return schedule.writes(0, len(around.sources))

@@ -8,15 +8,21 @@ may change them, and it gets them in rank order, since even SUM need not commute
 from collections.abc import Callable
 from typing import Any
 
+from mpiaio._binding import (
+    NO_ROOT,
+    USER_OP,
+    Block,
+    Operation,
+    Region,
+    Schedule,
+    copy,
+    decode,
+    encode,
+)
 from mpiaio.collectives import allreduce, reduce, scan
 from mpiaio.collectives.plan import TARGET, Call
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.signatures import NO_ROOT, USER_OP
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.op import Op
-from mpiaio.datatypes.payloads import decode, encode
-from mpiaio.datatypes.region import Block, Region, copy
-from mpiaio.engine.operation import Operation
 
 Operator = Op | Callable[[Any, Any], Any]
 

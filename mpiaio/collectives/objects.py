@@ -7,15 +7,12 @@ so what a rank keeps for itself is always a snapshot.
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from mpiaio import _binding
+from mpiaio._binding import NO_OP, NO_ROOT, Operation, Program, Region, Schedule
 from mpiaio.collectives import allgather, alltoall, bcast, gather, scatter
 from mpiaio.collectives.neighbors import Neighborhood
 from mpiaio.collectives.plan import Call
-from mpiaio.collectives.schedule import Program, Schedule
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
 from mpiaio.collectives.team import Team
-from mpiaio.datatypes import payloads
-from mpiaio.datatypes.region import Region
-from mpiaio.engine.operation import Operation
 
 
 class ObjectCalls:
@@ -111,7 +108,7 @@ class ObjectCalls:
         return [self._decode(slot) for slot in slots[1:]]
 
 
-PICKLED = ObjectCalls(payloads.encode, payloads.decode)
+PICKLED = ObjectCalls(_binding.encode, _binding.decode)
 
 
 def _nothing(slots: list[Any]) -> None:

@@ -10,11 +10,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from mpiaio._binding import NO_ROOT, USER_OP, Action, Endpoint, Program
 from mpiaio.collectives import selection
-from mpiaio.collectives.schedule import Action, Program
-from mpiaio.collectives.signatures import NO_ROOT, USER_OP, Signature, code_of
+from mpiaio.collectives.signatures import Signature, code_of
 from mpiaio.constants import PROC_NULL, ROOT
-from mpiaio.engine.endpoint import Endpoint
 
 # The first two slots of a reduction. They are one buffer for IN_PLACE, so an algorithm must be
 # done with a piece of the source before it writes that piece of the target.

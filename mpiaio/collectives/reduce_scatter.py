@@ -4,18 +4,23 @@ from collections.abc import Sequence
 from operator import index
 
 from mpiaio import errors
+from mpiaio._binding import (
+    Operation,
+    Region,
+    Schedule,
+    check_alike,
+    is_in_place,
+    region_of,
+    scattering,
+    whole_blocks,
+)
 from mpiaio.collectives import allreduce, inner, reduce
 from mpiaio.collectives.agreement import abort, start_collective
-from mpiaio.collectives.operands import check_alike, is_in_place, scattering, whole_blocks
 from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
-from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.team import Team
 from mpiaio.datatypes.op import Op
-from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.reduction import reduction_for
-from mpiaio.datatypes.region import Region
-from mpiaio.datatypes.type_checks import ContentsError
-from mpiaio.engine.operation import Operation
+from mpiaio.errors import ContentsError
 
 # Memory for all of the result, which `pairwise` leaves untouched, and this rank's block of it.
 _TOTAL, _SHARE, _BLOCKS = 2, 3, 4
@@ -61,7 +66,7 @@ def reduce_scatter_block(team: Team, sendbuf: object, recvbuf: object, op: Op) -
             target, source = region_of(recvbuf, True), whole_blocks(sendbuf, False, team.size)
         call = CALLS["Reduce_scatter_block", source is target]
         return scattering(team, call, source, target, [source.count // team.size] * team.size, op)
-    except ContentsError as error:  # see arguments.pyx
+    except ContentsError as error:  # see arguments.pxi
         raise team.refuse(error) from None
 
 

@@ -1,8 +1,8 @@
 """Scatter. Its slots are those of a gather."""
 
+from mpiaio._binding import equal_regions, vector_regions
 from mpiaio.collectives.blocks import form
 from mpiaio.collectives.gather import BLOCKS, OWN
-from mpiaio.collectives.operands import equal_regions, vector_regions
 from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.trees import binomial, shifted
 

@@ -11,6 +11,10 @@ from mpiaio.engine.operation import Operation
 
 _T = TypeVar("_T")
 
+NO_ROOT: int
+NO_OP: int
+USER_OP: int
+
 class Action(IntEnum):
     """The kinds of step. The methods of `Plan` say what each does."""
 

@@ -3,14 +3,10 @@
 from typing import NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import NO_OP, NO_ROOT, USER_OP
 from mpiaio.collectives.selection import SETTING
-from mpiaio.constants import UNDEFINED
 from mpiaio.datatypes import op as ops
 from mpiaio.datatypes import type_checks
-
-NO_ROOT = UNDEFINED  # which differs from ROOT and PROC_NULL
-NO_OP = 0
-USER_OP = 254  # and one more if it commutes; smaller codes are the predefined operations
 
 _NAME_MODULUS = 1048573  # the largest prime of 20 bits
 _OP_NAMES = {op._state.code: op._state.name for op in vars(ops).values() if isinstance(op, ops.Op)}
@@ -64,7 +60,9 @@ def code_of(name: str) -> int:
     return code
 
 
-FORK = Signature(code_of("a call that makes a communicator, window, file or persistent request"))
+FORK: Signature = Signature(
+    code_of("a call that makes a communicator, window, file or persistent request")
+)
 
 
 # One side of a mismatch: its rank, its rank in its world, its signature and its buffer's contents.

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from operator import index
 
 from mpiaio import errors
+from mpiaio._binding import Endpoint, Sequencer
 from mpiaio.collectives import signatures
 from mpiaio.collectives.plan import Plans
-from mpiaio.collectives.schedule import Sequencer
 from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.endpoint import Endpoint
 
 _FORK = signatures.FORK.pack()
 # Two threads must not both make a local team: dropping the spare one would retire its context id.

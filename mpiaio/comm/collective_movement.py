@@ -4,21 +4,29 @@ from __future__ import annotations
 
 from functools import partial
 
+from mpiaio._binding import (
+    Request,
+    Schedule,
+    allgather,
+    alltoall,
+    bcast,
+    block,
+    gather,
+    request_of,
+    scatter,
+)
 from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV
 from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW
-from mpiaio.collectives.arguments import allgather, alltoall, bcast, gather, scatter
 from mpiaio.collectives.barrier import barrier
+from mpiaio.collectives.bcast import BCAST
 from mpiaio.collectives.gather import GATHER, GATHERV
 from mpiaio.collectives.reduce_scatter import Uncounted
 from mpiaio.collectives.scatter import SCATTER, SCATTERV
-from mpiaio.collectives.schedule import Schedule
 from mpiaio.collectives.team import Team
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW, InPlace
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.requests.persistent import Prequest, prequest_of
-from mpiaio.requests.request import Request, request_of
 
 
 def persistent(team: Team, call: Schedule[None] | Uncounted, info: Info) -> Prequest[None]:
@@ -55,15 +63,15 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if the ranks' buffers differ in size.
         """
-        block(bcast(self._state.team, buf, root).start())
+        block(bcast(self._state.team, BCAST, buf, root).start())
 
     def Ibcast(self, buf: BufSpec, root: int = 0) -> Request[None]:
         """Start `Bcast`."""
-        return request_of(bcast(self._state.team, buf, root).start())
+        return request_of(bcast(self._state.team, BCAST, buf, root).start())
 
     def Bcast_init(self, buf: BufSpec, root: int = 0, info: Info = INFO_NULL) -> Prequest[None]:
         """Make a persistent `Bcast`."""
-        return persistent(self._state.team, bcast(self._state.team, buf, root), info)
+        return persistent(self._state.team, bcast(self._state.team, BCAST, buf, root), info)
 
     def Gather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0) -> None:
         """Collect a block of one size from every rank at the root, in rank order.

@@ -5,16 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import Request, block, request_of
 from mpiaio.collectives import neighbors
 from mpiaio.collectives.objects import PICKLED
 from mpiaio.comm.collective_movement import persistent
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import CART
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.persistent import Prequest
-from mpiaio.requests.request import Request, request_of
 
 
 class NeighborCollectives(CommBase):

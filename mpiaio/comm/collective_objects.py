@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from mpiaio._binding import Request, block, request_of
 from mpiaio.collectives import object_reductions
 from mpiaio.collectives.barrier import barrier
 from mpiaio.collectives.object_reductions import Operator
 from mpiaio.collectives.objects import PICKLED
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.op import SUM
-from mpiaio.engine.progress import block
-from mpiaio.requests.request import Request, request_of
 
 
 class ObjectCollectives(CommBase):

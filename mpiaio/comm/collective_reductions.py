@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from mpiaio._binding import Request, block, everywhere, reduce, request_of
 from mpiaio.collectives import object_reductions
 from mpiaio.collectives.allreduce import ALLREDUCE
-from mpiaio.collectives.arguments import reduce
 from mpiaio.collectives.object_reductions import Operator
-from mpiaio.collectives.operands import everywhere
+from mpiaio.collectives.reduce import REDUCE
 from mpiaio.collectives.reduce_scatter import reduce_scatter, reduce_scatter_block
 from mpiaio.collectives.scan import EXSCAN, SCAN
 from mpiaio.comm.collective_movement import persistent
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.op import SUM, Op
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, InPlace
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.persistent import Prequest
-from mpiaio.requests.request import Request, request_of
 
 
 class ReductionCollectives(CommBase):
@@ -44,13 +42,13 @@ class ReductionCollectives(CommBase):
             Exception: `ERR_ROOT`; `ERR_OP` if `op` is not defined on the datatype.
             ValueError: The two buffers differ in count or datatype.
         """
-        block(reduce(self._state.team, sendbuf, recvbuf, op, root).start())
+        block(reduce(self._state.team, REDUCE, sendbuf, recvbuf, op, root).start())
 
     def Ireduce(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec | None, op: Op = SUM, root: int = 0
     ) -> Request[None]:
         """Start `Reduce`."""
-        return request_of(reduce(self._state.team, sendbuf, recvbuf, op, root).start())
+        return request_of(reduce(self._state.team, REDUCE, sendbuf, recvbuf, op, root).start())
 
     def Reduce_init(
         self,
@@ -62,7 +60,7 @@ class ReductionCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Reduce`."""
         return persistent(
-            self._state.team, reduce(self._state.team, sendbuf, recvbuf, op, root), info
+            self._state.team, reduce(self._state.team, REDUCE, sendbuf, recvbuf, op, root), info
         )
 
     def Allreduce(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, NoReturn, Self, TypeVar, cast
 
 from mpiaio import errors
+from mpiaio._binding import Operation, Request, block, request_of
 from mpiaio.collectives.team import Team
 from mpiaio.comm.collective_movement import MovementCollectives
 from mpiaio.comm.collective_neighbors import NeighborCollectives
@@ -41,11 +42,8 @@ from mpiaio.constants import (
     WTIME_IS_GLOBAL,
 )
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation
-from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.error_codes import last_used_class
-from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
 
 _Shape = TypeVar("_Shape", Grid, Graph, DistGraph)

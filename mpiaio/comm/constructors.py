@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import Endpoint, Operation, Request, block, finished, request_of
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm import hardware, teams
@@ -12,13 +13,9 @@ from mpiaio.comm.group import Group, checked_rank
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, LARGEST_TAG, UNDEFINED
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, finished
-from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import Errhandler, first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.objects.text import text_of
-from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Comm, Intercomm, Intracomm

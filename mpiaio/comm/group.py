@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import errors
+from mpiaio._binding import Endpoint
 from mpiaio.constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
-from mpiaio.engine.endpoint import Endpoint
 from mpiaio.objects.handle import Handle
 from mpiaio.runtime import process
 

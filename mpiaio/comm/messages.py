@@ -4,20 +4,27 @@ import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+from mpiaio._binding import (
+    STANDARD,
+    SYNCHRONOUS,
+    Block,
+    Region,
+    Request,
+    block,
+    encode,
+    fill_status,
+    receive_blocking,
+    region_of,
+    request_of,
+)
 from mpiaio.comm import partitioned
 from mpiaio.comm.probes import Message
 from mpiaio.comm.send_buffers import BufferAttachment, send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.payloads import encode
-from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine.channel import STANDARD, SYNCHRONOUS
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.requests.persistent import Prequest, prequest_of
-from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status, fill_status, receive_blocking
+from mpiaio.requests.status import Status
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer, BufSpec

@@ -12,13 +12,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from mpiaio import errors
+from mpiaio._binding import Block, Channel, Operation, Region, start
 from mpiaio.constants import ANY_TAG, PROC_NULL
 from mpiaio.datatypes import type_checks
 from mpiaio.datatypes.buffers import block_region
-from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation, start
 from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
 from mpiaio.requests.status import Status
 

@@ -4,16 +4,24 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from mpiaio import errors
+from mpiaio._binding import (
+    NULL_CHANNEL,
+    Block,
+    Channel,
+    MatchedMessage,
+    Operation,
+    Region,
+    Request,
+    decode,
+    fill_status,
+    receive_blocking,
+    region_of,
+    request_of,
+)
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.payloads import decode
-from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine.channel import NULL_CHANNEL, Channel, MatchedMessage
-from mpiaio.engine.operation import Operation
 from mpiaio.objects.handle import Handle
-from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status, fill_status, receive_blocking
+from mpiaio.requests.status import Status
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import BufSpec

@@ -4,15 +4,11 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
+from mpiaio._binding import Operation, Region, Request, block, finished, poll, request_of, start
 from mpiaio.comm.state import CommState
 from mpiaio.constants import BSEND_OVERHEAD, PROC_NULL
 from mpiaio.datatypes.memory import buffer
-from mpiaio.datatypes.region import Region
 from mpiaio.datatypes.sentinels import BUFFER_AUTOMATIC
-from mpiaio.engine import progress
-from mpiaio.engine.operation import Operation, finished, start
-from mpiaio.engine.progress import block
-from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer
@@ -30,7 +26,7 @@ class SendBuffer:
     def send(self, state: CommState, region: Region, dest: int, tag: int) -> None:
         size = region.nbytes + BSEND_OVERHEAD
         if size > self._room:
-            progress.poll()
+            poll()
             for send in [send for send in list(self._sends) if send.done]:
                 self._sent(send)  # the control thread may not have got to it yet
         if size > self._room:

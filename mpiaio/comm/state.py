@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, TypeVar, cast
 
 from mpiaio import errors
+from mpiaio._binding import NULL_CHANNEL, Channel, message_hooks
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic.ties import Tie, tie_of
 from mpiaio.constants import UNDEFINED
-from mpiaio.engine.channel import NULL_CHANNEL, Channel, message_hooks
 from mpiaio.objects.attributes import Attributes, AttributeTable
 from mpiaio.objects.errhandler import Errhandling, Handler
 from mpiaio.objects.hints import Hinted

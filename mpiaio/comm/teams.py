@@ -12,11 +12,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import Endpoint
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import from_root, run_collective
 from mpiaio.collectives.team import Team
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime import peers, process
 
 Members = Sequence[Endpoint]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
+from mpiaio._binding import Operation, Request, block, finished, request_of
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
@@ -13,10 +14,7 @@ from mpiaio.comm.group import checked_rank
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.comm.topology import DistGraph, Graph, Grid, Weights, integers, ranks_of, weights_of
 from mpiaio.constants import PROC_NULL, UNDEFINED
-from mpiaio.engine.operation import Operation, finished
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
-from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Cartcomm, Distgraphcomm, Graphcomm

@@ -6,12 +6,11 @@ from operator import index
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio.datatypes import predefined, region, type_checks
+from mpiaio._binding import Block, Item, Region, Swapped, packed_block, region_at, region_of
+from mpiaio.datatypes import predefined, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.exposure import UNTYPED, Exposed, expose
 from mpiaio.datatypes.foreign import NARROW_FLOAT
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import Block, Item, Region, Swapped
 from mpiaio.datatypes.sentinels import BOTTOM, IN_PLACE
 
 # Plain bytes reduce as numbers, but match any sender's type.
@@ -207,12 +206,12 @@ def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
 
 def scratch_region(count: int, datatype: Datatype) -> Block:
     """New memory for the packed form of `count` items."""
-    return region.packed_block(count, item_of(datatype))
+    return packed_block(count, item_of(datatype))
 
 
 def region_in(address: int, count: int, datatype: Datatype, owner: object) -> Region:
     """Items laid out from an address. The caller checks their span against its memory."""
-    return region.region_at(address, count, item_of(datatype), owner)
+    return region_at(address, count, item_of(datatype), owner)
 
 
 def is_fortran_slice(spec: object) -> bool:

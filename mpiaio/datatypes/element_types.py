@@ -1,7 +1,7 @@
 """Small numbers that name element types, so that a receiver can check what the sender meant.
 
 Types that hold the same values in the same bits, such as LONG and INT64_T, share a signature.
-The numbers follow the constants in contents.pxd, which compares them.
+The numbers follow the constants in core/contents.h, which compares them.
 """
 
 from typing import Final

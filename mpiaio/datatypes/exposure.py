@@ -7,12 +7,11 @@ from types import FrameType
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import Item, Region, Span, Swapped, address_of, region_at
 from mpiaio.datatypes import layouts
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, signature_of
 from mpiaio.datatypes.foreign import NARROW_FLOAT, foreign_array, is_reachable
 from mpiaio.datatypes.named import CODES, NAMED
-from mpiaio.datatypes.pointers import Span, address_of
-from mpiaio.datatypes.region import Item, Region, Swapped, region_at
 
 _OTHER_ORDER: Final = (">", "!") if sys.byteorder == "little" else ("<",)
 UNTYPED: Final = "untyped"  # the code of plain bytes, which may hold anything

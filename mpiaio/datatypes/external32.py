@@ -4,9 +4,9 @@ import sys
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import Block, Region, bytes_region, copy
 from mpiaio.datatypes import combiners, layouts
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, remeasure
-from mpiaio.datatypes.region import Block, Region, bytes_region, copy
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 

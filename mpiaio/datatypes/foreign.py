@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from operator import index
 from typing import Any, Final, NamedTuple
 
-from mpiaio.datatypes.pointers import Span, capsule_address, refuses_writing
+from mpiaio._binding import Span, capsule_address, refuses_writing
 
 # DLPack's device types that the host may read: CPU, pinned (CUDA and ROCm), and managed.
 _CPU: Final = 1

@@ -24,8 +24,8 @@ class Layout:
     displacements: bytes
     ends: bytes
 
-    def __init__(
-        self,
+    def __new__(
+        cls,
         size: int,
         extent: int,
         start: int,
@@ -34,7 +34,7 @@ class Layout:
         children: tuple[Layout, ...] = (),
         displacements: bytes = b"",
         ends: bytes = b"",
-    ) -> None: ...
+    ) -> Layout: ...
     def span(self, count: int) -> tuple[int, int]:
         """The lowest displacement that `count` items touch, and the one past their highest."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, compress
 from typing import Any, Final
 
-from mpiaio.datatypes.layout import Layout
+from mpiaio._binding import Layout
 
 
 def run(size: int, start: int = 0) -> Layout:
@@ -13,7 +13,7 @@ def run(size: int, start: int = 0) -> Layout:
 
 
 _BYTE: Final = run(1)
-EMPTY: Final = run(0)
+EMPTY: Final[Layout] = run(0)
 
 
 def is_contiguous(layout: Layout) -> bool:

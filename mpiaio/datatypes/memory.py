@@ -5,10 +5,9 @@ from operator import index
 from typing import Any, Final, SupportsIndex, final, overload
 
 from mpiaio import errors
+from mpiaio._binding import Block, Span
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.foreign import foreign_array
-from mpiaio.datatypes.pointers import Span
-from mpiaio.datatypes.region import Block
 from mpiaio.datatypes.specs import Bottom, Buffer
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 

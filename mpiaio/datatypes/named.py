@@ -6,7 +6,7 @@ from mpiaio.datatypes import layouts, typemap
 from mpiaio.datatypes.element_types import signature_of
 from mpiaio.datatypes.typemap import Scalar, TypeState
 
-NULL_STATE: Final = TypeState(layouts.EMPTY)
+NULL_STATE: Final[TypeState] = TypeState(layouts.EMPTY)
 NULL_STATE.name = "MPI_DATATYPE_NULL"
 
 # Each row: a kind of value, its size, NumPy's letter for it, the types that `tocode` knows by that
@@ -87,20 +87,20 @@ def _codes(table: str) -> dict[str, TypeState]:
 
 
 # Type codes of C, of Fortran, and of NumPy and the buffer protocol.
-C_CODES: Final = _codes(
+C_CODES: Final[dict[str, TypeState]] = _codes(
     """?,b1=C_BOOL b=SIGNED_CHAR h=SHORT i=INT l=LONG q=LONG_LONG
     B=UNSIGNED_CHAR H=UNSIGNED_SHORT I=UNSIGNED L=UNSIGNED_LONG Q=UNSIGNED_LONG_LONG
     i1=INT8_T i2=INT16_T i4=INT32_T i8=INT64_T u1=UINT8_T u2=UINT16_T u4=UINT32_T u8=UINT64_T
     f2=FLOAT16_T f,f4=FLOAT d,f8=DOUBLE g,f16=LONG_DOUBLE
     F,c8=C_COMPLEX D,c16=C_DOUBLE_COMPLEX G,c32=C_LONG_DOUBLE_COMPLEX"""
 )
-FORTRAN_CODES: Final = _codes(
+FORTRAN_CODES: Final[dict[str, TypeState]] = _codes(
     """l=LOGICAL i=INTEGER r,s=REAL d=DOUBLE_PRECISION c=COMPLEX z=DOUBLE_COMPLEX
     l1=LOGICAL1 l2=LOGICAL2 l4=LOGICAL4 l8=LOGICAL8 l16=LOGICAL16
     i1=INTEGER1 i2=INTEGER2 i4=INTEGER4 i8=INTEGER8 i16=INTEGER16
     r2=REAL2 r4=REAL4 r8=REAL8 r16=REAL16 c4=COMPLEX4 c8=COMPLEX8 c16=COMPLEX16 c32=COMPLEX32"""
 )
-CODES: Final = C_CODES | _codes(
+CODES: Final[dict[str, TypeState]] = C_CODES | _codes(
     """e=FLOAT16_T E,Ze,c4=COMPLEX4 Zf=C_COMPLEX Zd=C_DOUBLE_COMPLEX Zg=C_LONG_DOUBLE_COMPLEX
     i16=INTEGER16 n=COUNT p=AINT N,P=UNSIGNED_LONG M,M8,m,m8=INT64_T
     c,a,S,S1,s,1s=CHAR U,U1,w,1w=WCHAR u,1u=UINT16_T"""

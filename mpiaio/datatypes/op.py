@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn, Self
 
 from mpiaio import errors
+from mpiaio._binding import may_overlap, region_of
 from mpiaio.datatypes import type_checks
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.parsing import region_of
 from mpiaio.datatypes.reduction import OpState, check_operand, reduction_on
-from mpiaio.datatypes.region import may_overlap
 from mpiaio.datatypes.specs import Buffer, BufSpec
 from mpiaio.objects.handle import Handle
 

@@ -3,10 +3,10 @@
 from operator import index
 
 from mpiaio import errors
+from mpiaio._binding import Region, copy
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.named import NAMED
-from mpiaio.datatypes.region import Region, copy
 from mpiaio.datatypes.specs import BufSpec
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.attributes import Attributes

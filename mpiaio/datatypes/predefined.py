@@ -17,7 +17,7 @@ def _constants_of(codes: dict[str, TypeState]) -> dict[str, Datatype]:
 
 DATATYPE_NULL = Datatype._predefine(NULL_STATE, "DATATYPE_NULL")
 
-BYTE = _named("BYTE")
+BYTE: Datatype = _named("BYTE")
 PACKED = _named("PACKED")
 CHAR = _named("CHAR")
 CHARACTER = _named("CHARACTER")

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from mpiaio import errors
+from mpiaio._binding import Item, Reduction, Region, Swapped, copy, decode_contents, region_at
 from mpiaio.datatypes import layouts, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, real_part, typestr_of
-from mpiaio.datatypes.kernels import Reduction
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.named import C_CODES, NAMED
-from mpiaio.datatypes.region import Item, Region, Swapped, copy, decode_contents, region_at
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 

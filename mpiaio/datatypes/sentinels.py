@@ -2,8 +2,8 @@
 
 from typing import ClassVar, Final, SupportsIndex, final
 
+from mpiaio._binding import Span
 from mpiaio.constants import SPECIAL_ADDRESSES
-from mpiaio.datatypes.pointers import Span
 
 
 class _Sentinel(Span):

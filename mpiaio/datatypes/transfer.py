@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mpiaio._binding import Layout
 from mpiaio.datatypes import layouts
 from mpiaio.datatypes.buffers import item_of
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.layout import Layout
 from mpiaio.datatypes.typemap import TypeState
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Final
 
-from mpiaio import errors
+from mpiaio._binding import Region, decode_contents, find_clash
 from mpiaio.datatypes.element_types import (
     BYTE_LABELS,
     array_name,
@@ -12,7 +12,7 @@ from mpiaio.datatypes.element_types import (
     signature_name,
     width_of,
 )
-from mpiaio.datatypes.region import Region, decode_contents, find_clash
+from mpiaio.errors import ContentsError
 from mpiaio.options import rc
 
 _ON_PURPOSE: Final = (
@@ -23,13 +23,6 @@ _IN_MEMORY_ORDER: Final = (
     "To use the memory's order on purpose, pass array.ravel('K') or [array, MPI.BYTE], "
     "or set mpiaio.rc.check_types = False"
 )
-
-
-class ContentsError(errors.MPIValueError):
-    """`ERR_TYPE` for what an array holds."""
-
-    def __init__(self, code: int = errors.ERR_TYPE, detail: str = "") -> None:
-        super().__init__(code, detail)
 
 
 def describe(contents: int) -> str:

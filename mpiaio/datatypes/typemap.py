@@ -5,9 +5,8 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import Item, Layout
 from mpiaio.datatypes import layouts
-from mpiaio.datatypes.layout import Layout
-from mpiaio.datatypes.region import Item
 from mpiaio.objects.attributes import AttributeTable
 
 

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Collection
 from types import FrameType
 
-from mpiaio.engine import background, progress
+from mpiaio._binding import progress_thread_id
+from mpiaio.engine import background
 from mpiaio.requests import idleness
 
 _FUTEX_CALL = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
@@ -53,7 +54,7 @@ def parked_times(waiting: Collection[int]) -> dict[int, int] | None:
             thread = threads.get(task)
             ident, name = (thread.ident, thread.name) if thread else (None, "")
             is_ours = name.startswith(background.THREAD_PREFIX)
-            if ident in waiting or is_ours or task == progress.progress_thread_id():
+            if ident in waiting or is_ours or task == progress_thread_id():
                 continue
             if ident not in frames and not _native_thread_is_parked(task):
                 return None

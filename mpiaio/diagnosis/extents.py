@@ -4,7 +4,7 @@ import bisect
 import zlib
 from typing import Generic, TypeVar
 
-from mpiaio.datatypes.region import Region, Swapped, Window
+from mpiaio._binding import Region, Swapped, Window
 
 T = TypeVar("T")
 

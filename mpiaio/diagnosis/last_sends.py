@@ -7,13 +7,9 @@ import contextlib
 from typing import Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import SYNCHRONOUS, Channel, Endpoint, Operation, WaitSet, start, wait
 from mpiaio.constants import ANY_SOURCE
-from mpiaio.engine import progress
-from mpiaio.engine.channel import SYNCHRONOUS, Channel
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, start
-from mpiaio.requests.wait_set import WaitSet
 from mpiaio.runtime import process
 
 _FINALIZING = derive_id(0, "finalizing")  # a rank receives in this context only once it finalizes
@@ -76,7 +72,7 @@ class LastSends:
                 finalizing[peer] = control.send(b"", 0, 0, SYNCHRONOUS)
             WaitSet([send, finalizing[peer]], needs_all=False).wait()
             send.cancel()
-            progress.wait(send)
+            wait(send)
             if send.cancelled or (send.error is not None and not peer.died):
                 complaints.append(complaint)
         return complaints

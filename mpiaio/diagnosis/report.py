@@ -10,16 +10,27 @@ from functools import cached_property
 from types import FrameType
 from typing import Any
 
-from mpiaio.collectives.schedule import Schedule
+from mpiaio._binding import (
+    Channel,
+    Operation,
+    Receive,
+    Schedule,
+    Send,
+    UnexpectedMessage,
+    drivers,
+    pending_operations,
+    poll,
+    sleeping,
+    sleeping_calls,
+    unexpected_messages,
+    unread_mismatch,
+)
 from mpiaio.collectives.signatures import Signature
 from mpiaio.comm.comm import COMM_SELF, COMM_WORLD
 from mpiaio.comm.state import CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
 from mpiaio.diagnosis import sites
 from mpiaio.diagnosis.stillness import parts_of
-from mpiaio.engine import progress, queues
-from mpiaio.engine.channel import Channel, Receive, Send
-from mpiaio.engine.operation import Operation
 from mpiaio.requests import idleness
 from mpiaio.requests.generalized import UserOperation
 from mpiaio.runtime import process
@@ -129,12 +140,12 @@ class _Report:
                 self.stack.append(f"Thread {names.get(thread, 'without a name')}:")
             self.stack += _stack(sites.outwards(frames[thread]))
             call, caller = sites.current_call(frames[thread])
-            site, waited = sites.site_of(caller), progress.sleeping.get(thread)
+            site, waited = sites.site_of(caller), sleeping.get(thread)
             if call is not None:
                 name = call.f_code.co_name if caller else "the exit"
                 verb = "waits in" if waited else "is in"
                 self.facts.append(self._wait(verb, name, site, waited) + where)
-            elif waited and (compiled := progress.sleeping_calls.get(thread)):
+            elif waited and (compiled := sleeping_calls.get(thread)):
                 self.facts.append(self._wait("waits in", compiled, site, waited) + where)
             elif _is_asyncio(frames[thread]):
                 self.facts.append(f"runs an event loop{where}")
@@ -145,10 +156,7 @@ class _Report:
             self.facts.append(f"has {len(frames) - MOST_ITEMS} more threads")
 
     def add_tasks(self) -> None:
-        loop_driver = sys.modules.get("mpiaio.requests.loop_driver")
-        loops = (
-            [loop for loop in list(loop_driver.drivers) if loop.is_running()] if loop_driver else []
-        )
+        loops = [loop for loop in list(drivers) if loop.is_running()]
         tasks = [task for loop in loops for task in sys.modules["asyncio"].all_tasks(loop)]
         stacks: Counter[tuple[str, ...]] = Counter()
         waits = []
@@ -165,16 +173,16 @@ class _Report:
         self.facts += _some(sorted(waits), "awaits")
 
     def add_requests(self) -> None:
-        pending = [each for each in queues.pending_operations() if not isinstance(each, Schedule)]
+        pending = [each for each in pending_operations() if not isinstance(each, Schedule)]
         texts = [self._operation(each) for each in pending if each not in self._told]
         self.facts += _some((f"has a pending {text}" for text in texts if text), "pending requests")
 
     def add_messages(self) -> None:
-        self.facts += _some(map(self._message, queues.unexpected_messages()), "unmatched messages")
-        if (mismatch := queues.unread_mismatch()) is not None:
+        self.facts += _some(map(self._message, unexpected_messages()), "unmatched messages")
+        if (mismatch := unread_mismatch()) is not None:
             self.facts.append(f"has found that {getattr(mismatch, 'detail', mismatch)}")
 
-    def _message(self, message: queues.UnexpectedMessage) -> str:
+    def _message(self, message: UnexpectedMessage) -> str:
         about = f"tag {message.tag}, {message.nbytes} bytes"
         if message.signature:
             about = f"part of {Signature.unpack(message.signature)}"
@@ -204,7 +212,7 @@ def _awaited_operations(future: Any) -> list[Operation[Any]]:
 
 def report() -> Message:
     """This rank's report. It is made on the background thread, while the program may run on."""
-    progress.poll()
+    poll()
     try:
         rank = _Report()
         rank.add_threads()

@@ -5,7 +5,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
-from mpiaio.engine import background, progress
+from mpiaio._binding import sleeping
+from mpiaio.engine import background
 from mpiaio.requests import idleness
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
@@ -95,7 +96,7 @@ def _report() -> Message:
 
 
 def _mark() -> list[int] | None:
-    if not progress.sleeping:
+    if not sleeping:
         return None
     from mpiaio.diagnosis.stillness import mark
 

@@ -6,15 +6,21 @@ import sys
 from typing import Any
 from weakref import ref
 
-from mpiaio.collectives.schedule import Schedule
+from mpiaio._binding import (
+    Endpoint,
+    Exchange,
+    Operation,
+    Receive,
+    Schedule,
+    Send,
+    WaitSet,
+    poll,
+    sleeping,
+)
 from mpiaio.diagnosis import bystanders
-from mpiaio.engine import background, progress
-from mpiaio.engine.channel import Exchange, Receive, Send
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation
+from mpiaio.engine import background
 from mpiaio.requests import idleness
 from mpiaio.requests.persistent import Partitioned
-from mpiaio.requests.wait_set import WaitSet
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaiod import deadlock
@@ -103,12 +109,12 @@ def _is_settled(peer: Endpoint) -> bool:
 def mark() -> list[int] | None:
     """What `mpiaiod.deadlock` asks of a rank. It is called on the background thread."""
     global _last_waits, _last_times, _changes
-    waits = dict(progress.sleeping)
+    waits = dict(sleeping)
     if os.environ.get(deadlock.SETTING) == "0" or not all(map(_is_stuck, waits.values())):
         return None
     if (times := bystanders.parked_times(waits)) is None:
         return None
-    if progress.poll() or _signal_is_expected() or _library_is_working():
+    if poll() or _signal_is_expected() or _library_is_working():
         return None
     peers = process.connections().address_vector.known()
     if not all(map(_is_settled, peers)):

@@ -10,18 +10,14 @@ from functools import partial
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import Channel, Operation, Region, Request, RequestState, message_hooks
 from mpiaio.constants import PROC_NULL, ROOT
-from mpiaio.datatypes.region import Region
 from mpiaio.diagnosis.extents import Extent, ExtentIndex, checksum
 from mpiaio.diagnosis.last_sends import LastSends
-from mpiaio.engine.channel import Channel, message_hooks
-from mpiaio.engine.operation import Operation
 from mpiaio.profiling import wrappers
 from mpiaio.profiling.buffers import region_among
 from mpiaio.profiling.message_hooks import MessageHook
 from mpiaio.profiling.wrappers import Call, Implementation
-from mpiaio.requests.request import Request
-from mpiaio.requests.state import RequestState
 from mpiaio.runtime import process
 
 MOST_PROBLEMS = 20

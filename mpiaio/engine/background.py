@@ -15,7 +15,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from mpiaio.engine import native_thread, operation
+from mpiaio._binding import (
+    dispatch_events,
+    event_descriptor,
+    set_control_thread,
+    start_native_thread,
+)
 
 Callback = Callable[[], object]
 THREAD_PREFIX = "mpiaio-"
@@ -34,7 +39,7 @@ class Timer:
 class _Reactor:
     def __init__(self) -> None:
         self.epoll = select.epoll()
-        self.wakeup = operation.event_descriptor()
+        self.wakeup = event_descriptor()
         self.epoll.register(self.wakeup, select.EPOLLIN)
         self.watchers: dict[int, Callback] = {self.wakeup: self.take_events}
         self.soon: deque[Callback] = deque()
@@ -47,7 +52,7 @@ class _Reactor:
 
     def run(self) -> None:
         self.thread = threading.get_ident()
-        operation.set_control_thread(True)
+        set_control_thread(True)
         try:
             while self.running:
                 self.turn()
@@ -56,12 +61,12 @@ class _Reactor:
             sys.excepthook(*sys.exc_info())
             sys.stderr.flush()
             os._exit(1)
-        operation.set_control_thread(False)
+        set_control_thread(False)
         self.stopped.set()
 
     def take_events(self) -> None:
         os.eventfd_read(self.wakeup)
-        operation.dispatch_events()
+        dispatch_events()
 
     def turn(self) -> None:
         timers = self.timers
@@ -98,7 +103,7 @@ def start_thread(name: str, work: Callback) -> None:
         begun.set()
         work()
 
-    native_thread.start(run)
+    start_native_thread(run)
     begun.wait()  # a thread that first asks for the GIL after the interpreter's end would crash
 
 

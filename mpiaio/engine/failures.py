@@ -1,7 +1,7 @@
 """Noticing that a peer has finished or died. The core then fails whatever waits for it."""
 
+from mpiaio._binding import Endpoint
 from mpiaio.callbacks import callbacks
-from mpiaio.engine.endpoint import Endpoint
 
 
 def watch(peer: Endpoint) -> None:

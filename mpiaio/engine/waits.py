@@ -1,7 +1,7 @@
 """Time and sockets as operations, for composites."""
 
+from mpiaio._binding import Operation
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation
 
 
 def sleep(seconds: float) -> Operation[None]:

@@ -1,5 +1,6 @@
 """The public names of start and end, inquiry, timers and sessions."""
 
+from mpiaio._binding import Wtick, Wtime
 from mpiaio.constants import (
     MAX_LIBRARY_VERSION_STRING,
     MAX_PROCESSOR_NAME,
@@ -9,7 +10,6 @@ from mpiaio.constants import (
     THREAD_SERIALIZED,
     THREAD_SINGLE,
 )
-from mpiaio.environment.clock import Wtick, Wtime
 from mpiaio.environment.inquiry import (
     SUBVERSION,
     VERSION,

@@ -5,8 +5,8 @@ import os
 from typing import Final
 
 from mpiaio import __version__, errors
+from mpiaio._binding import hooks
 from mpiaio.objects.info import INFO_NULL, Info
-from mpiaio.objects.public_calls import hooks
 
 VERSION: Final = 4
 SUBVERSION: Final = 1

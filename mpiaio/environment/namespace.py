@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from mpiaio._binding import define_public_calls
 from mpiaio.errors import MPIError
-from mpiaio.objects.public_calls import define_public_calls
 
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE: a compiled class
 

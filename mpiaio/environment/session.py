@@ -4,9 +4,9 @@ import operator
 from typing import Any, Final, Self
 
 from mpiaio import errors
+from mpiaio._binding import Endpoint
 from mpiaio.comm.group import Group
 from mpiaio.comm.send_buffers import BufferAttachment
-from mpiaio.engine.endpoint import Endpoint
 from mpiaio.environment import lifecycle
 from mpiaio.objects.errhandler import Errhandler, Errhandling, Handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of

@@ -2,8 +2,8 @@
 
 from mpiaio.callbacks import callbacks
 from mpiaio.collectives import signatures
-from mpiaio.datatypes import buffers, memory, predefined, type_checks
-from mpiaio.requests import idleness
+from mpiaio.datatypes import buffers, memory, predefined, reduction, sentinels, type_checks
+from mpiaio.requests import idleness, status
 from mpiaio.runtime import process
 
 
@@ -12,6 +12,16 @@ def fill_callbacks() -> None:
     callbacks.buffer_formats = buffers.buffer_formats
     callbacks.byte_datatype = lambda: predefined.BYTE
     callbacks.wrap_buffer = memory.buffer
+    callbacks.status_class = status.Status
+    callbacks.in_place = sentinels.IN_PLACE
+    callbacks.unpack_buffer = buffers.unpack
+    callbacks.parse_blocks = buffers.block_region
+    callbacks.parse_vector = buffers.vector_regions
+    callbacks.reduction_on = reduction.reduction_on
+    callbacks.check_operand = reduction.check_operand
+    callbacks.check_copy = type_checks.check_copy
+    callbacks.check_fortran_blocks = type_checks.check_fortran_blocks
+    callbacks.describe_contents = type_checks.describe
     callbacks.find_peer = lambda job, rank: process.connections().address_vector.find(job, rank)
     callbacks.connect = lambda peer: process.connections().dial(peer)
     callbacks.receives_stranded = idleness.watch_stranded_receives

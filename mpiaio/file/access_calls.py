@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from mpiaio._binding import Operation, Request, block, fill_status, request_of
 from mpiaio.constants import SEEK_SET
 from mpiaio.datatypes.specs import BufSpec
-from mpiaio.engine.operation import Operation
-from mpiaio.engine.progress import block
 from mpiaio.file.constants import Pointer
 from mpiaio.file.state import FileBase
-from mpiaio.requests.request import Request, request_of
-from mpiaio.requests.status import Status, fill_status
+from mpiaio.requests.status import Status
 
 
 def _complete(access: Operation[Any], status: Status | None) -> None:

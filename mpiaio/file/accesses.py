@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from mpiaio import errors
-from mpiaio.engine.operation import Operation, finished, start
+from mpiaio._binding import Operation, finished, start
 from mpiaio.file import two_phase
 from mpiaio.file.constants import Pointer
 from mpiaio.file.descriptor import workers

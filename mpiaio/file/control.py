@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mpiaio import constants, errors
+from mpiaio._binding import Operation, finished, start
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.accesses import advance_shared
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.hints import usable_hints

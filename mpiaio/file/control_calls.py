@@ -1,12 +1,11 @@
 """A file's size, view, hints and consistency."""
 
+from mpiaio._binding import Request, block, request_of
 from mpiaio.comm.group import Group
 from mpiaio.datatypes.datatype import Datatype, another_handle
 from mpiaio.datatypes.predefined import BYTE
-from mpiaio.engine.progress import block
 from mpiaio.file.state import FileBase
 from mpiaio.objects.info import INFO_NULL, Info
-from mpiaio.requests.request import Request, request_of
 
 
 class ControlCalls(FileBase):

@@ -20,9 +20,8 @@ import aiofiles
 import aiofiles.os
 
 from mpiaio import errors
+from mpiaio._binding import Operation, fallocate, is_on_nfs, touch_access_time, transfer_runs
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation
-from mpiaio.file.syscalls import fallocate, is_on_nfs, touch_access_time, transfer_runs
 from mpiaio.runtime import service_loop
 
 P = ParamSpec("P")

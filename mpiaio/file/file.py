@@ -6,10 +6,9 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import Operation, Request, block, request_of
 from mpiaio.comm.comm import Intracomm
 from mpiaio.constants import MODE_RDONLY
-from mpiaio.engine.operation import Operation
-from mpiaio.engine.progress import block
 from mpiaio.file.access_calls import (
     IndividualPointerCalls,
     OffsetCalls,
@@ -20,7 +19,6 @@ from mpiaio.file.control_calls import ControlCalls
 from mpiaio.file.state import FileState
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info
-from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
 
 if TYPE_CHECKING:
@@ -187,7 +185,7 @@ def _fail_if_a_destructor_needs_a_file() -> None:
     The hook uses no globals, since the interpreter is clearing the modules by then. For that
     reason too the error can be of any class, so it is known by passing through this package.
     """
-    from mpiaio.runtime.exit_status import fail_after_shutdown
+    from mpiaio._binding import fail_after_shutdown
 
     previous = sys.unraisablehook
     package = os.path.dirname(__file__) + os.sep

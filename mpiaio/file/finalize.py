@@ -8,12 +8,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import (
+    Operation,
+    fail_after_shutdown,
+    is_exiting_with_failure,
+    start,
+    wait,
+    watch_system_exit,
+)
 from mpiaio.collectives.agreement import abort
-from mpiaio.engine import progress
-from mpiaio.engine.operation import Operation, start
 from mpiaio.file.open_file import OpenFile, open_files
 from mpiaio.file.order import UnreadErrors
-from mpiaio.runtime import exit_status, process
+from mpiaio.runtime import process
 
 LOST = "a write to a file was lost"
 
@@ -23,13 +29,13 @@ def _drain() -> None:
     files = list(open_files)
     for file in files:
         file.unusable = file.unusable or "was open when MPI was finalized"
-    is_healthy = not (process.has_failed() or exit_status.is_exiting_with_failure())
+    is_healthy = not (process.has_failed() or is_exiting_with_failure())
     try:
         request = _finish_with_peers(files) if is_healthy else None
         has_lost = sum(_finalize(file) for file in files) > 0
     except BaseException:  # as from a signal handler: what became of the writes is unknown
         if is_healthy:
-            exit_status.fail_after_shutdown()
+            fail_after_shutdown()
         raise
     if has_lost and is_healthy:  # else the rank's own status stands
         process.raise_once_finalized(errors.MPIError(errors.ERR_IO, LOST))
@@ -45,7 +51,7 @@ def _finish_with_peers(files: list[OpenFile]) -> SystemExit | None:
         for operation in _duties(files):
             while not operation.done:
                 try:
-                    progress.wait(operation)
+                    wait(operation)
                 except SystemExit as error:
                     request = error
                     if request.code:  # else it asks for a healthy exit, which includes this wait
@@ -101,7 +107,7 @@ def _finalize(file: OpenFile) -> int:
     causes = _losses(file)
     for cause in causes:
         print(f"mpiaio: {UnreadErrors.PREFIX}{cause}", file=sys.stderr, flush=True)
-    progress.wait(start(file.delete_if_temporary()))
+    wait(start(file.delete_if_temporary()))
     return len(causes)
 
 
@@ -110,8 +116,8 @@ def _finish_alone(file: OpenFile) -> None:
     file.order.running().write_alone()
     for request in file.pending.entries():
         if request.all_have_joined:
-            progress.wait(file.pending.departure(request))
-    progress.wait(file.order.running().drained())
+            wait(file.pending.departure(request))
+    wait(file.order.running().drained())
 
 
 def _losses(file: OpenFile) -> list[str]:
@@ -123,7 +129,7 @@ def _losses(file: OpenFile) -> list[str]:
         failures.append(errors.MPIError(errors.ERR_PENDING, detail))
     if all(request.is_abandoned for request in pending):
         closing = file.descriptor.close()  # a network file system may refuse cached data only now
-        progress.wait(closing)
+        wait(closing)
         if isinstance(closing.error, errors.MPIError):
             failures.append(closing.error)
     causes = {failure.error_class: failure.detail for failure in failures}
@@ -137,6 +143,6 @@ def _disown() -> None:
 
 
 def install() -> None:
-    exit_status.watch_system_exit()
+    watch_system_exit()
     process.on_finalize(_drain)
     os.register_at_fork(after_in_child=_disown)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mpiaio.engine.endpoint import Endpoint
+from mpiaio._binding import Endpoint
 from mpiaio.objects.info import Info, hints_of
 
 BUFFER_SIZE = 4 << 20

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import Channel, Operation, finished, start
 from mpiaio.collectives import agreement
 from mpiaio.collectives.agreement import Failure
 from mpiaio.collectives.team import Team
@@ -16,9 +17,7 @@ from mpiaio.constants import (
     MODE_SEQUENTIAL,
     MODE_WRONLY,
 )
-from mpiaio.engine.channel import Channel
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation, finished, start
 from mpiaio.file.descriptor import Descriptor, delete
 from mpiaio.file.order import (
     FAILURES,

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from mpiaio import constants, errors
+from mpiaio._binding import Operation, start
 from mpiaio.collectives.agreement import Failure, agree, start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation, start
 from mpiaio.file import descriptor, finalize
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Final, Generic, TypeVar
 
 from mpiaio import errors
-from mpiaio.engine.operation import Operation, finished, start
+from mpiaio._binding import Operation, finished, start
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.views import View
 

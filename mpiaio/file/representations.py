@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import Block, Region, bytes_region, copy
 from mpiaio.constants import MAX_DATAREP_STRING
 from mpiaio.datatypes import combiners, external32, layouts
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, Measure, remeasure
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.region import Block, Region, bytes_region, copy
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.text import text_of
 

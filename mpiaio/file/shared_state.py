@@ -4,12 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import Block, Channel, CoreWindow, Operation, start
 from mpiaio.datatypes.exposure import Elements
-from mpiaio.datatypes.region import Block
 from mpiaio.engine import failures
-from mpiaio.engine.channel import Channel
-from mpiaio.engine.one_sided import CoreWindow
-from mpiaio.engine.operation import Operation, start
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.order import FAILURES, Fifo, PendingRequest
 

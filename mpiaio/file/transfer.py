@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from mpiaio import errors
+from mpiaio._binding import Block, Item, Layout, Region, bytes_region, copy, region_at, region_of
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.layout import Layout
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import Block, Item, Region, bytes_region, copy, region_at
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.order import FileExtent

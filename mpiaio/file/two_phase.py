@@ -12,12 +12,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import Block, Endpoint, Layout, Region, bytes_region, copy
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import abort
 from mpiaio.datatypes import layouts
-from mpiaio.datatypes.layout import Layout
-from mpiaio.datatypes.region import Block, Region, bytes_region, copy
-from mpiaio.engine.endpoint import Endpoint
 from mpiaio.file.descriptor import Descriptor, workers
 from mpiaio.file.hints import choose_aggregators
 from mpiaio.file.open_file import CollectiveRequest

@@ -7,10 +7,10 @@ the bytes of the whole file.
 import operator
 
 from mpiaio import errors
+from mpiaio._binding import Layout
 from mpiaio.datatypes import layouts
 from mpiaio.datatypes.buffers import item_of
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.layout import Layout
 from mpiaio.datatypes.predefined import BYTE
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.representations import encoding_named

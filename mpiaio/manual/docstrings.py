@@ -4,7 +4,6 @@ import ast
 import functools
 import inspect
 import re
-import sys
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -90,10 +89,19 @@ def _annotation(node: ast.expr | None, scope: Mapping[str, object]) -> str:
 
 
 @functools.cache
-def _stub_functions(module: str) -> list[ast.FunctionDef]:
-    compiled = Path(sys.modules[module].__file__ or "")
-    stub = ast.parse(compiled.with_name(f"{module.rpartition('.')[2]}.pyi").read_text())
-    return [node for node in ast.walk(stub) if isinstance(node, ast.FunctionDef)]
+def _stub_functions() -> list[tuple[str, ast.FunctionDef]]:
+    """The functions and methods in the extension module's stubs, each with its qualified name."""
+    root = Path(__file__).parents[2]
+    functions = []
+    for part in ast.parse((root / "mpiaio/_binding.pyi").read_text()).body:
+        assert isinstance(part, ast.ImportFrom) and part.module
+        stub = ast.parse((root / f"{part.module.replace('.', '/')}.pyi").read_text())
+        scopes = {
+            f"{node.name}.": node.body for node in stub.body if isinstance(node, ast.ClassDef)
+        }
+        for prefix, body in {"": stub.body, **scopes}.items():
+            functions += [(prefix + f.name, f) for f in body if isinstance(f, ast.FunctionDef)]
+    return functions
 
 
 def _definition(item: Any) -> tuple[ast.FunctionDef, Mapping[str, object], bool]:
@@ -104,9 +112,10 @@ def _definition(item: Any) -> tuple[ast.FunctionDef, Mapping[str, object], bool]
         node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
         assert isinstance(node, ast.FunctionDef)
         return node, function.__globals__, getattr(item, "fset", None) is not None
-    # A compiled one has its annotations in its module's stub. A setter follows its getter there.
-    module = getattr(function, "__objclass__", function).__module__
-    first, *others = [node for node in _stub_functions(module) if node.name == function.__name__]
+    # A compiled one has its annotations in a stub, where a setter follows its getter, and where
+    # the members of `BaseRequest` are those of `Request`.
+    wanted = function.__qualname__.replace("BaseRequest.", "Request.")
+    first, *others = [node for name, node in _stub_functions() if name == wanted]
     return first, {}, bool(others)
 
 

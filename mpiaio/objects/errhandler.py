@@ -7,9 +7,9 @@ from types import FrameType
 from typing import Any, ClassVar, Final, NoReturn, Protocol, Self, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import PublicCall, hooks
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.integers import IntegerHandles
-from mpiaio.objects.public_calls import PublicCall, hooks
 
 
 class Handler:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio.objects.handle_table import HandleBase, HandleLease, HandleTable
+from mpiaio._binding import HandleBase, HandleLease, HandleTable
 from mpiaio.objects.integers import IntegerHandles
 
 S = TypeVar("S")
@@ -35,7 +35,7 @@ def _harmless_once_finalized(method: Callable[[Any], None]) -> Callable[[Any], N
     return call
 
 
-class Handle(IntegerHandles, Generic[S]):
+class Handle(HandleBase, IntegerHandles, Generic[S]):
     """A reference to shared state. Handles are equal when they share it.
 
     A kind of object is declared as `class Info(Handle[State], null=State(), error=ERR_INFO)`.
@@ -46,7 +46,6 @@ class Handle(IntegerHandles, Generic[S]):
     _lease: HandleLease
     _null: ClassVar[Any]
     _kind: ClassVar[type["Handle[Any]"]]
-    _finalized: ClassVar[bool] = False  # whether this process has left its job
 
     def __init_subclass__(cls, null: object = None, error: int = 0, **options: Any) -> None:
         super().__init_subclass__(**options)

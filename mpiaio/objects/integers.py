@@ -1,16 +1,18 @@
 """The calls that convert MPI objects to and from their C handles."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from mpiaio.objects.handle_table import HandleBase, HandleTable
+if TYPE_CHECKING:
+    from mpiaio._binding import HandleTable
 
 
-class IntegerHandles(HandleBase):
-    """It adds no field, so a compiled subclass of `HandleBase` can have it as a second base."""
+class IntegerHandles:
+    """A mixin for subclasses of `HandleBase`. It has no field, so `Request` can have it too."""
 
     __slots__ = ()
-    _integers: ClassVar[HandleTable]
+    _integers: ClassVar["HandleTable"]
+    _finalized: ClassVar[bool] = False  # whether this process has left its job
 
     @abstractmethod
     def _identity(self) -> object:
@@ -23,8 +25,9 @@ class IntegerHandles(HandleBase):
     @property
     def handle(self) -> int:
         """The C handle of this object in this process, in the encoding of MPICH's ABI."""
-        self._handle = self._integers.pin(self._identity())
-        return self._handle
+        handle = self._integers.pin(self._identity())
+        self._handle = handle  # type: ignore[misc]  # the field of `HandleBase`
+        return handle
 
     def toint(self) -> int:
         """Return `handle`."""

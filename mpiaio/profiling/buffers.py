@@ -3,11 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from mpiaio.collectives.operands import is_in_place
-from mpiaio.datatypes import payloads
+from mpiaio._binding import Region, encode, is_in_place, region_of
 from mpiaio.datatypes.buffers import is_bare
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import Region
 from mpiaio.profiling.wrappers import Call
 
 
@@ -41,5 +38,5 @@ def payload_size(call: Call, result: object) -> int:
 
 def _pickled_size(value: Any) -> int:
     with suppress(Exception):
-        return 0 if value is None else payloads.encode(value, False).nbytes
+        return 0 if value is None else encode(value, False).nbytes
     return 0

@@ -8,7 +8,7 @@ import zlib
 from array import array
 from collections import deque
 
-from mpiaio.engine.endpoint import Endpoint
+from mpiaio._binding import Endpoint
 
 ARRIVALS = 1000  # the track for messages that arrive outside any call
 FIRST_AWAIT_TRACK = 1001

@@ -7,9 +7,7 @@ for an object, a persistent request or a matched probe. To add one, append it to
 
 from typing import Any
 
-from mpiaio.datatypes.region import Region
-from mpiaio.engine.channel import Channel
-from mpiaio.engine.operation import Operation
+from mpiaio._binding import Channel, Operation, Region
 
 
 class MessageHook:

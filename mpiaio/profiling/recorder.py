@@ -8,12 +8,9 @@ import time
 from collections import defaultdict, deque
 from typing import Any
 
-from mpiaio.datatypes.region import Region
+from mpiaio._binding import Channel, Operation, Region, hooks, message_hooks
 from mpiaio.diagnosis.sites import Site
 from mpiaio.engine import background
-from mpiaio.engine.channel import Channel, message_hooks
-from mpiaio.engine.operation import Operation
-from mpiaio.objects.public_calls import hooks
 from mpiaio.profiling import wrappers
 from mpiaio.profiling.buffers import payload_size
 from mpiaio.profiling.events import ARRIVALS, Events, MessageNumbers

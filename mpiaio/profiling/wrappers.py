@@ -7,9 +7,8 @@ from collections.abc import Callable, Generator
 from types import FrameType
 from typing import Any
 
+from mpiaio._binding import PublicCall, Request, hooks
 from mpiaio.diagnosis.sites import Site, is_library, outwards, site_of
-from mpiaio.objects.public_calls import PublicCall, hooks
-from mpiaio.requests.request import Request
 
 Wrapper = Callable[["Call"], Any]
 Implementation = Callable[..., Any]

@@ -1,10 +1,10 @@
 """The public names of requests and statuses."""
 
+from mpiaio._binding import REQUEST_NULL, Request
 from mpiaio.constants import F_ERROR, F_SOURCE, F_STATUS_SIZE, F_TAG
 from mpiaio.requests import idleness  # noqa: F401  # the engine consults it
 from mpiaio.requests.generalized import Grequest
 from mpiaio.requests.persistent import Prequest
-from mpiaio.requests.request import REQUEST_NULL, Request
 from mpiaio.requests.status import Status
 
 __all__ = [

@@ -6,9 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio.engine.operation import Operation
-from mpiaio.requests.request import Request, T_co
-from mpiaio.requests.state import RequestState
+from mpiaio._binding import Operation, Request, RequestState, T_co
 from mpiaio.requests.status import Status
 
 if TYPE_CHECKING:

@@ -12,10 +12,17 @@ from types import FrameType
 from typing import Any
 
 from mpiaio import errors
-from mpiaio.engine import background, progress, queues
-from mpiaio.engine.channel import Exchange, Receive
-from mpiaio.engine.operation import Operation
-from mpiaio.requests.wait_set import WaitSet
+from mpiaio._binding import (
+    Exchange,
+    Operation,
+    Receive,
+    WaitSet,
+    drivers,
+    fail_stranded,
+    largest_stranded_group,
+    sleeping,
+)
+from mpiaio.engine import background
 
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
@@ -77,8 +84,7 @@ def _is_stuck(operation: Operation[Any], hopeless: Hopeless) -> bool:
 
 
 def _tasks_are_stuck(thread: int, hopeless: Hopeless) -> bool:
-    loop_driver = sys.modules.get("mpiaio.requests.loop_driver")
-    for loop, driver in list(loop_driver.drivers.items()) if loop_driver else ():
+    for loop, driver in list(drivers.items()):
         if driver.thread == thread and loop.is_running():
             tasks = sys.modules["asyncio"].all_tasks(loop)
             verdicts = [_task_verdict(task, hopeless) for task in tasks]
@@ -144,7 +150,7 @@ def _nobody_can_send(alone: bool) -> bool:
     hopeless = _is_stranded
     somebody_waits, joiners = False, set()
     for thread, frame in program_frames().items():
-        if operation := progress.sleeping.get(thread):
+        if operation := sleeping.get(thread):
             if not _is_stuck(operation, hopeless):
                 return False
         elif waits_for_another_thread(frame):
@@ -167,12 +173,12 @@ def watch_stranded_receives() -> None:
 
 def _look_at_stranded() -> None:
     began = time.thread_time()
-    if not (size := queues.largest_stranded_group()):
+    if not (size := largest_stranded_group()):
         return
     if _nobody_can_send(alone=size == 1):
         cause = "deadlock: there is no other rank" if size == 1 else "all other ranks have finished"
         detail = f"waiting for ANY_SOURCE: {cause}, and no thread or task of this one can send"
-        queues.fail_stranded(errors.MPIError(errors.ERR_PROC_FAILED, detail))
+        fail_stranded(errors.MPIError(errors.ERR_PROC_FAILED, detail))
     delay = max(LOOK_SECONDS, (time.thread_time() - began) / LOOK_SHARE)
     background.call_later(delay, _look_at_stranded)
 

@@ -1,5 +1,7 @@
 import asyncio
+from typing import final
 
+@final
 class LoopDriver:
     @property
     def loop(self) -> asyncio.AbstractEventLoop: ...

@@ -4,10 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio.engine import progress
-from mpiaio.engine.operation import Operation
-from mpiaio.requests.request import Request, T_co, states_of
-from mpiaio.requests.state import RequestState
+from mpiaio._binding import Operation, Request, RequestState, T_co, poll, states_of
 
 T = TypeVar("T")
 
@@ -67,7 +64,7 @@ class Prequest(Request[T_co]):
         """Return whether a partition of a partitioned receive is in its buffer."""
         if not self._state.active:
             return True
-        progress.poll()
+        poll()
         return self._round().has_arrived(partition)
 
     def _round(self) -> Partitioned:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from mpiaio.engine.operation import Operation
+from mpiaio.objects.handle_table import HandleBase
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.requests.state import RequestState
 from mpiaio.requests.status import Status
@@ -12,7 +13,7 @@ _T = TypeVar("_T")
 T_co = TypeVar("T_co", covariant=True)
 
 # It only acts as an `asyncio.Future`, but the stub of `asyncio.wait` takes nothing else.
-class Request(asyncio.Future[T_co], IntegerHandles):  # type: ignore[type-var]
+class Request(asyncio.Future[T_co], HandleBase, IntegerHandles):  # type: ignore[type-var]
     _state: RequestState  # type: ignore[assignment]
     _origin: Any
     def __new__(cls, request: Request[T_co] | None = None) -> Self: ...

@@ -1,8 +1,9 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 from mpiaio.engine.operation import Operation
 
+@final
 class RequestState:
     """What the handles of one request share."""
 

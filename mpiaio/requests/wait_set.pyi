@@ -1,7 +1,8 @@
-from typing import Any
+from typing import Any, final
 
 from mpiaio.engine.operation import Operation
 
+@final
 class WaitSet(Operation[None]):
     """Stands for several operations in a wait: done when one is, or all are, or one has failed."""
 

@@ -1,8 +1,8 @@
 """The calls that read and change a window. None of them waits."""
 
+from mpiaio._binding import Request, request_of
 from mpiaio.datatypes.op import SUM, Op
 from mpiaio.datatypes.specs import BufSpec, TargetSpec
-from mpiaio.requests.request import Request, request_of
 from mpiaio.rma.state import WinBase
 
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Self
 
 from mpiaio import errors
+from mpiaio._binding import Operation, Request, block, request_of
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.team import Team
 from mpiaio.comm.comm import COMM_SELF, Intracomm
@@ -15,11 +16,8 @@ from mpiaio.constants import (
 )
 from mpiaio.datatypes.sentinels import BOTTOM
 from mpiaio.datatypes.specs import Bottom, Buffer
-from mpiaio.engine.operation import Operation
-from mpiaio.engine.progress import block
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
-from mpiaio.requests.request import Request, request_of
 from mpiaio.rma.state import WinBase, WinState
 
 if TYPE_CHECKING:

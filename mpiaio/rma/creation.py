@@ -8,6 +8,7 @@ from operator import index
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import Target
 from mpiaio.collectives.agreement import agree
 from mpiaio.collectives.team import Team
 from mpiaio.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
@@ -15,7 +16,6 @@ from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
 from mpiaio.rma import capacity, node_memory
 from mpiaio.rma.node_memory import DescriptorSocket, NodeMemory
-from mpiaio.rma.origin import Target
 from mpiaio.rma.window import Window
 from mpiaio.runtime import settings
 

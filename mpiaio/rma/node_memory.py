@@ -9,13 +9,16 @@ import os
 import socket
 from collections.abc import Sequence
 
+from mpiaio._binding import (
+    FileMapping,
+    Operation,
+    control_block_size,
+    init_control_block,
+    memory_file,
+)
 from mpiaio.engine import background
-from mpiaio.engine.one_sided import control_block_size, init_control_block
-from mpiaio.engine.operation import Operation
-from mpiaio.rma.mapping import FileMapping
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap.daemon_client import port_path
-from mpiaio.transport.link import memory_file
 from mpiaiod import unix_sockets
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")

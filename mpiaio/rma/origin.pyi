@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 from types import ModuleType
+from typing import final
 
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.op import Op
@@ -7,6 +8,7 @@ from mpiaio.engine.channel import Channel
 from mpiaio.engine.one_sided import CoreWindow
 from mpiaio.engine.operation import Operation
 
+@final
 class Target:
     """What an origin knows of one rank's part."""
 

@@ -1,9 +1,8 @@
 """The calls that open and close epochs, and complete accesses."""
 
+from mpiaio._binding import Request, block, request_of
 from mpiaio.comm.group import Group
 from mpiaio.constants import LOCK_EXCLUSIVE
-from mpiaio.engine.progress import block
-from mpiaio.requests.request import Request, request_of
 from mpiaio.rma.state import WinBase
 
 

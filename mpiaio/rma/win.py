@@ -4,20 +4,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import constants, errors
+from mpiaio._binding import Exporter, Operation, Request, block, request_of, start
 from mpiaio.comm.group import Group
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.specs import Buffer
-from mpiaio.engine.operation import Operation, start
-from mpiaio.engine.progress import block
 from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.errhandler import Errhandling
 from mpiaio.objects.hints import Hinted
-from mpiaio.requests.request import Request, request_of
 from mpiaio.rma.accesses import Accesses
 from mpiaio.rma.constructors import WinConstructors
-from mpiaio.rma.mapping import Exporter
 from mpiaio.rma.state import NO_WINDOW, WinState
 from mpiaio.rma.synchronization import Synchronization
 

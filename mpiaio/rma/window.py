@@ -4,17 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final
 
 from mpiaio import constants, errors
+from mpiaio._binding import Block, Channel, Operation, Origin, Target, finished, poll, start
 from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.group import GroupState
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.memory import buffer
-from mpiaio.datatypes.region import Block
-from mpiaio.engine.channel import Channel
-from mpiaio.engine.operation import Operation, finished, start
-from mpiaio.engine.progress import poll
 from mpiaio.rma import checks
-from mpiaio.rma.origin import Origin, Target
 
 _POSTED, _COMPLETED = range(2)  # the tags of the empty messages that Post and Complete send
 _MOST_LINKS_IN_ADVANCE: Final = 64

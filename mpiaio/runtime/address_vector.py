@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import msgpack
 
-from mpiaio.engine.endpoint import Endpoint
+from mpiaio._binding import Endpoint
 from mpiaio.runtime.bootstrap.job import Job
 
 IDENTITY = struct.Struct("<64sI")  # a job and a rank: how a process names itself to a new peer

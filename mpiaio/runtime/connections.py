@@ -9,15 +9,13 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from mpiaio.engine import background, progress
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation, start
+from mpiaio._binding import Endpoint, Link, LoopbackLink, Operation, poll, start, wait
+from mpiaio.engine import background
 from mpiaio.engine.waits import sleep
 from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
 from mpiaio.runtime.listeners import TcpListener, UnixListener
 from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
-from mpiaio.transport.link import Link, LoopbackLink
 
 VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
@@ -255,7 +253,7 @@ class Connections:
         _drive_until(all_sent)
         stopped: Operation[None] = Operation()
         _run(self._stop, stopped)
-        progress.wait(stopped)
+        wait(stopped)
         peers = [p for p in self.address_vector.known() if p.links and p is not self._own]
         for peer in peers:
             peer.say_goodbye()
@@ -293,5 +291,5 @@ def _earlier_refusal(peer: Endpoint) -> str | None:
 
 def _drive_until(condition: Callable[[], bool]) -> None:
     while not condition():
-        if not progress.poll():
+        if not poll():
             time.sleep(DRAIN_PAUSE_SECONDS)

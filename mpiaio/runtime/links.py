@@ -18,11 +18,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from mpiaio._binding import Link, SharedMemoryLink, TcpLink, memory_file, memory_size
 from mpiaio.runtime import descriptors, streams
 from mpiaio.runtime.address_vector import IDENTITY
 from mpiaio.runtime.interfaces import LOOPBACK
 from mpiaio.runtime.streams import Address, Deadline, Key, Stream, UnixAddress
-from mpiaio.transport.link import Link, SharedMemoryLink, TcpLink, memory_file, memory_size
 from mpiaiod import unix_sockets
 
 RING_BYTES_PER_RANK = 8 << 20

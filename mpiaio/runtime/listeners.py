@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from mpiaio._binding import Operation, start
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.waits import sleep
 from mpiaio.runtime import descriptors, interfaces
 from mpiaio.runtime.streams import Stream, UnixAddress

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from mpiaio._binding import Endpoint
 from mpiaio.engine import failures
-from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime import process
 
 # Each is [job, rank, node, card]. The cards hold their jobs' secrets.

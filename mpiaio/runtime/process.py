@@ -7,10 +7,9 @@ from types import TracebackType
 from typing import NoReturn
 
 from mpiaio import errors
-from mpiaio.engine import background, failures, faults, progress, queues
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.objects.handle import Handle
-from mpiaio.objects.public_calls import hooks
+from mpiaio._binding import Endpoint, hooks, poll, start_engine, stop_engine, unread_mismatch
+from mpiaio.engine import background, failures, faults
+from mpiaio.objects.integers import IntegerHandles
 from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.address_vector import AddressVector
 from mpiaio.runtime.bootstrap import exits
@@ -92,7 +91,7 @@ def initialize() -> None:
 def _join(job: Job) -> None:
     global _connections
     poll_seconds = settings.poll_seconds()
-    progress.start_engine(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
+    start_engine(poll_seconds, 0 if _is_crowded(job) else min(SPIN_SECONDS, poll_seconds))
     address_vector = AddressVector(job)
     _connections = Connections(address_vector)
     if job.size > 1 or address_vector.parents:
@@ -119,16 +118,16 @@ def finalize(at_exit: bool = False) -> None:
         while _finalize_callbacks:
             _finalize_callbacks.pop()()
     finally:
-        _finalized = Handle._finalized = True
+        _finalized = IntegerHandles._finalized = True
         if not _failed:
             job().announce_end()
             _connections.hand_over()
-            progress.poll()  # of two ranks, the later to get here has the other's last messages
+            poll()  # of two ranks, the later to get here has the other's last messages
             job().finalize(at_exit)
         background.stop()
-        progress.stop_engine()
+        stop_engine()
         _connections.close()
-    if not _failed and (mismatch := queues.unread_mismatch()) is not None:
+    if not _failed and (mismatch := unread_mismatch()) is not None:
         raise mismatch
     if not _failed and _last_error is not None:
         raise _last_error
@@ -196,7 +195,7 @@ def _finalize_at_exit() -> None:
     try:
         finalize(at_exit=True)
     except errors.MPIError as error:
-        from mpiaio.runtime.exit_status import fail_after_shutdown
+        from mpiaio._binding import fail_after_shutdown
 
         print(f"mpiaio: at exit: {error}", file=sys.stderr)
         fail_after_shutdown()

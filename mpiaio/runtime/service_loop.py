@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from mpiaio._binding import Operation
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation
 from mpiaio.late_import import prepare_for_uvloop
 
 if TYPE_CHECKING:

@@ -26,8 +26,8 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import msgpack
 
+from mpiaio._binding import Operation, start
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation, start
 from mpiaio.engine.waits import Readiness
 from mpiaio.runtime import descriptors, interfaces
 from mpiaiod import unix_sockets

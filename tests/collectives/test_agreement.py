@@ -10,9 +10,9 @@ import pytest
 from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio._binding import block
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import agree, differing_calls, from_root, start_collective
-from mpiaio.engine.progress import block
 
 world = MPI.COMM_WORLD
 

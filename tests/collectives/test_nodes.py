@@ -9,10 +9,9 @@ import pytest
 from collectives.cases import blank, data, folded, operand, operations, same
 
 from mpiaio import MPI
+from mpiaio._binding import NO_OP, NO_ROOT, Action
 from mpiaio.collectives import allreduce, barrier, bcast, reduce, reduce_scatter
 from mpiaio.collectives.plan import Plan, Plans
-from mpiaio.collectives.schedule import Action
-from mpiaio.collectives.signatures import NO_OP, NO_ROOT
 
 LAYOUTS = "aaaabbbb", "abcabcab", "abbbbbbc", "aabbaacc"
 SUM = 1  # any predefined operation's code

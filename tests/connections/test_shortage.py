@@ -13,8 +13,9 @@ from launching import wait_until
 from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio._binding import wait
 from mpiaio.comm.dynamic import connecting, ports  # noqa: F401 - an import needs a descriptor
-from mpiaio.engine import progress, waits
+from mpiaio.engine import waits
 from mpiaio.runtime import descriptors, process
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
@@ -24,7 +25,7 @@ CAUSE = f"has too many open files (`ulimit -n` is {LIMIT})"
 
 def use_up_descriptors(free=0, hard=LIMIT):
     """Returns those that it has taken."""
-    progress.wait(waits.sleep(0.1))  # a rank's first sleep opens a descriptor that it keeps
+    wait(waits.sleep(0.1))  # a rank's first sleep opens a descriptor that it keeps
     resource.setrlimit(resource.RLIMIT_NOFILE, (LIMIT, hard))
     taken = []
     with contextlib.suppress(OSError):

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio.collectives.operands import vector_regions
+from mpiaio._binding import Block, bytes_region, copy, joined_region, region_of, vector_regions
 from mpiaio.datatypes import buffers
 from mpiaio.datatypes.buffers import block_region, unswapped, w_regions
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import Block, bytes_region, copy, joined_region
 
 
 def packed(region):

@@ -11,9 +11,8 @@ from mpi_checks import raises_class
 
 import mpiaio
 from mpiaio import MPI
+from mpiaio._binding import may_overlap, region_of
 from mpiaio.datatypes.foreign import foreign_array
-from mpiaio.datatypes.parsing import region_of
-from mpiaio.datatypes.region import may_overlap
 from mpiaio.diagnosis.extents import Extent
 
 SELF = MPI.COMM_SELF

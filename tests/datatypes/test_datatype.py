@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
+from mpiaio._binding import region_of
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.element_types import signature_name
-from mpiaio.datatypes.parsing import region_of
 
 SELF = MPI.COMM_SELF
 BLOCK, CYCLIC, DEFAULT = MPI.DISTRIBUTE_BLOCK, MPI.DISTRIBUTE_CYCLIC, MPI.DISTRIBUTE_DFLT_DARG

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio.datatypes.parsing import region_of
+from mpiaio._binding import region_of
 from mpiaio.datatypes.reduction import reduction_for
 
 INTEGERS, FLOATS = "bhilBHIL", "efdg"

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
+from mpiaio._binding import Block, bytes_region, copy
 from mpiaio.datatypes import counts, external32, layouts, transfer
 from mpiaio.datatypes.buffers import region_in
-from mpiaio.datatypes.region import Block, bytes_region, copy
 
 
 class Naive(NamedTuple):

@@ -12,7 +12,7 @@ import pytest
 from launching import LAUNCHER
 
 from mpiaio import MPI
-from mpiaio.datatypes.parsing import region_of
+from mpiaio._binding import region_of
 from mpiaio.diagnosis.extents import Extent
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -15,7 +15,7 @@ from dynamic.other_jobs import descriptors, separately, spawn
 from launching import wait_until
 
 from mpiaio import MPI
-from mpiaio.engine import queues
+from mpiaio._binding import pending_operations, unexpected_messages
 
 FULL = os.environ.get("MPIAIO_SOAK") == "1"
 SPAWNS, CONNECTS = (300, 1000) if FULL else (12, 100)
@@ -42,7 +42,7 @@ def at_rest():
         MPI.Grequest.wrap(thread.submit(time.sleep, 1)).Wait()
     gc.collect()
     time.sleep(0.1)
-    queued = len(queues.unexpected_messages()) + len(queues.pending_operations())
+    queued = len(unexpected_messages()) + len(pending_operations())
     return Usage.of("self"), Usage.of(os.getppid()), queued
 
 

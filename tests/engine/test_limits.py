@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio.engine import queues
+from mpiaio._binding import pending_operations, unexpected_messages
 
 world = MPI.COMM_WORLD
 
@@ -138,5 +138,5 @@ def test_freed_communicators_and_failed_collectives_leave_nothing_behind():
     gc.collect()
     MPI.Request.Waitall(sends)
     world.Barrier()
-    left = queues.unexpected_messages(), queues.pending_operations()
+    left = unexpected_messages(), pending_operations()
     assert left == ([], [])

@@ -13,7 +13,7 @@ import pytest
 
 import mpiaio
 from mpiaio import MPI
-from mpiaio.engine import progress
+from mpiaio._binding import sleeping
 
 world = MPI.COMM_WORLD
 NO_POLLING = {"MPIAIO_POLL_US": "0"}
@@ -83,7 +83,7 @@ def wake_rank_0_slowly(seconds):
         return
 
     def tell_once_asleep():
-        compute_until(lambda: time.sleep(0.05) or progress.sleeping)
+        compute_until(lambda: time.sleep(0.05) or sleeping)
         time.sleep(0.05)
         world.send("asleep", 1)
 
@@ -103,7 +103,7 @@ def sleepers_after(activity):
         try:
             activity()
         finally:
-            world.send(len(progress.sleeping), 1)
+            world.send(len(sleeping), 1)
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(report)
@@ -119,7 +119,7 @@ def test_a_rank_that_was_slow_to_wake_polls_longer():
 @after_a_slow_wake(poll_us=50_000)
 def test_the_longer_poll_ends_beside_a_thread_that_computes():
     wake_rank_0_slowly(0.5)
-    assert sleepers_after(lambda: compute_until(lambda: progress.sleeping, seconds=10)) == 1
+    assert sleepers_after(lambda: compute_until(lambda: sleeping, seconds=10)) == 1
 
 
 @after_a_slow_wake(poll_us=5_000)

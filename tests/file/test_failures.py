@@ -331,14 +331,14 @@ def test_rank_0_keeps_nothing_when_it_finalizes_on_its_way_to_failing(launch):
 def test_a_handlers_exit_with_0_does_not_end_the_wait(launch, tmp_path, ending):
     script = f"""
         import signal, threading
-        from mpiaio.engine import progress
+        from mpiaio._binding import sleeping
 
         def stop(*_):
             comm.isend(None, 1)
             sys.exit(0)
 
         def signal_when_waiting():
-            while not (state.unusable and progress.sleeping):
+            while not (state.unusable and sleeping):
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGTERM)
 
@@ -426,10 +426,10 @@ def test_a_failing_rank_does_not_wait_for_its_peers(launch, ending, status):
 def test_ctrl_c_ends_the_wait_at_exit_and_the_loss_is_reported(start_job):
     script = """
         import threading
-        from mpiaio.engine import progress
+        from mpiaio._binding import sleeping
 
         def tell_when_waiting():
-            while not progress.sleeping:
+            while not sleeping:
                 time.sleep(0.01)
             print(os.getpid(), flush=True)
 

@@ -14,7 +14,7 @@ def test_the_page_has_exactly_the_variables_of_the_source():
     sources = [
         path.read_text()
         for folder in ("mpiaio", "daemon")
-        for pattern in ("*.py", "*.pyx")
+        for pattern in ("*.py", "*.pxi")
         for path in (ROOT / folder).rglob(pattern)
     ]
     assert set(VARIABLE.findall(PAGE)) == set(VARIABLE.findall("\n".join(sources)))

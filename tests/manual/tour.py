@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mpiaio
-from mpiaio.objects.public_calls import hooks
+from mpiaio._binding import hooks
 
 mpiaio.rc.initialize = False
 

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from mpiaio import MPI
-from mpiaio.objects.handle_table import HandleTable
+from mpiaio._binding import HandleTable
 
 
 def error_class(call, *args):

@@ -12,7 +12,7 @@ def test_importing_starts_little(launch):
     program = """
         import sys
         import mpiaio
-        assert not {"mpiaio.MPI", "mpiaio.runtime"} & set(sys.modules)
+        assert not {"mpiaio.MPI", "mpiaio._binding", "mpiaio.runtime"} & set(sys.modules)
         from mpiaio import MPI
         heavy = {"numpy", "asyncio", "uvloop", "aiofiles", "inspect", "ctypes"} & set(sys.modules)
         assert not heavy, heavy

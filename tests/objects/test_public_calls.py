@@ -13,7 +13,7 @@ import weakref
 import pytest
 
 from mpiaio import MPI, profiling
-from mpiaio.objects.public_calls import PublicCall, define_public_calls, hooks
+from mpiaio._binding import PublicCall, define_public_calls, hooks
 
 
 @pytest.fixture

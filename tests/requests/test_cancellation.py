@@ -11,8 +11,7 @@ import pytest
 from mpi_checks import on_both_loops
 
 from mpiaio import MPI
-from mpiaio.engine import operation
-from mpiaio.requests.request import request_of
+from mpiaio._binding import Operation, request_of, start
 
 world = MPI.COMM_WORLD
 
@@ -175,7 +174,7 @@ def test_an_interrupt_while_unpickling_loses_no_message():
 
 def test_an_operation_that_its_withdrawal_fails_counts_as_cancelled():
     """As when the daemon's answer to a withdrawn look-up overtakes the cancelling thread."""
-    answer = operation.Operation()
+    answer = Operation()
 
     async def steps():
         await answer
@@ -184,7 +183,7 @@ def test_an_operation_that_its_withdrawal_fails_counts_as_cancelled():
         answer.fail(MPI.Exception(MPI.ERR_NAME))
         return True
 
-    request = request_of(operation.start(steps(), withdraw))
+    request = request_of(start(steps(), withdraw))
     assert request.cancel()
     with pytest.raises(asyncio.CancelledError):
         request.result()

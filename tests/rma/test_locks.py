@@ -11,7 +11,7 @@ from mpi_checks import raises_class
 from rma.windows import KINDS, Case, each_window, locked, one, world
 
 from mpiaio import MPI
-from mpiaio.engine.progress import block
+from mpiaio._binding import block
 
 
 @pytest.mark.mpiaio(ranks=4, timeout=120)

@@ -20,6 +20,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
+from mpiaio._binding import Operation, start
 from mpiaio.collectives import agreement
 from mpiaio.collectives.team import Team
 from mpiaio.comm.constructors import new_comm
@@ -27,7 +28,6 @@ from mpiaio.comm.dynamic.arguments import port_of, timeout_of
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.engine import background
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation, start
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import Info, hints_of
 from mpiaio.runtime.streams import Deadline

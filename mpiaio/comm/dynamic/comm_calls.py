@@ -2,14 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from mpiaio._binding import Operation, Request, block, request_of, start
 from mpiaio.collectives.team import Team
 from mpiaio.comm.constructors import awaited_comm, new_comm
 from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.comm.state import NULL_TEAM, CommBase
-from mpiaio.engine.operation import Operation, start
-from mpiaio.engine.progress import block
-from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import peers, process
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import Operation
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic import ports
 from mpiaio.comm.dynamic.arguments import export_group
@@ -21,7 +22,6 @@ from mpiaio.comm.dynamic.ports import Client
 from mpiaio.comm.state import CommBase
 from mpiaio.engine import background
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.engine.operation import Operation
 from mpiaio.objects.info import Info
 from mpiaio.runtime import descriptors, peers, process
 from mpiaio.runtime.streams import Deadline

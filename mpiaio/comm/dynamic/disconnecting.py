@@ -3,13 +3,11 @@
 from typing import Any
 
 from mpiaio import errors
+from mpiaio._binding import Channel, Endpoint, Operation, Receive, Send
 from mpiaio.collectives import inner
 from mpiaio.collectives.team import Team
 from mpiaio.comm.dynamic import ties
 from mpiaio.constants import ANY_SOURCE
-from mpiaio.engine.channel import Channel, Receive, Send
-from mpiaio.engine.endpoint import Endpoint
-from mpiaio.engine.operation import Operation
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
 

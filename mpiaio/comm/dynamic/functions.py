@@ -1,11 +1,9 @@
 """Opening ports, and giving them names."""
 
+from mpiaio._binding import Operation, Request, block, request_of, start
 from mpiaio.comm.dynamic.arguments import port_of, running_job, timeout_of
-from mpiaio.engine.operation import Operation, start
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.objects.text import text_of
-from mpiaio.requests.request import Request, request_of
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
 

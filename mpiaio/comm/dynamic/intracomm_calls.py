@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from mpiaio._binding import Operation, Request, block, request_of
 from mpiaio.comm.constructors import start_comm
 from mpiaio.comm.state import CommBase
-from mpiaio.engine.operation import Operation
-from mpiaio.engine.progress import block
 from mpiaio.objects.info import INFO_NULL, Info
-from mpiaio.requests.request import Request, request_of
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Intercomm

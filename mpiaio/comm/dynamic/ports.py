@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import msgpack
 
 from mpiaio import errors
+from mpiaio._binding import Operation, start
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.engine import background
-from mpiaio.engine.operation import Operation, start
 from mpiaio.requests import idleness
 from mpiaio.runtime import descriptors, interfaces, peers, process, streams
 from mpiaio.runtime.bootstrap import daemon_client

@@ -2,9 +2,8 @@
 
 import weakref
 
+from mpiaio._binding import Channel, Endpoint
 from mpiaio.collectives.team import Team
-from mpiaio.engine.channel import Channel
-from mpiaio.engine.endpoint import Endpoint
 from mpiaio.runtime import process
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpiaio import errors
+from mpiaio._binding import Operation, start
 from mpiaio.engine import waits
-from mpiaio.engine.operation import Operation, start
 from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaiod import context

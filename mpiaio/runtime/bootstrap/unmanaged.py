@@ -86,7 +86,7 @@ class UnmanagedJob(Job):
 
     def finalize(self, at_exit: bool) -> None:
         if self._status_socket:
-            from mpiaio.runtime.exit_status import take_status_from
+            from mpiaio._binding import take_status_from
 
             take_status_from(self._status_socket.detach())
             self._status_socket = None

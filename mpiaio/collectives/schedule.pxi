@@ -1,0 +1,305 @@
+"""Collective calls as schedules for the core, and the steps of those that need Python."""
+
+NO_ROOT = constants.UNDEFINED  # which differs from ROOT and PROC_NULL
+
+
+# How a call's signature gives its operation. The codes between these are the predefined operations.
+cpdef enum:
+    NO_OP = 0
+    USER_OP = 254  # and one more if it commutes
+
+
+cpdef enum Action:
+    SEND = core.STEP_SEND
+    RECEIVE = core.STEP_RECEIVE
+    RECEIVE_REDUCE = core.STEP_RECEIVE_REDUCE
+    WAIT = core.STEP_WAIT
+    WAIT_FOR_RECEIVES = core.STEP_WAIT_FOR_RECEIVES
+    COPY = core.STEP_COPY
+    REDUCE = core.STEP_REDUCE
+    SCRATCH = core.STEP_SCRATCH
+    ITEMS = core.STEP_ITEMS
+    BYTES = core.STEP_BYTES
+    RELEASE = core.STEP_RELEASE
+
+
+@cython.final
+cdef class Program:
+    cdef readonly str name
+    cdef bytes encoded_name
+    cdef core.Steps steps
+    cdef set destinations  # its first run connects to these ranks
+    cdef bint has_run
+
+    def __cinit__(self, str name not None, steps, temporaries, signature, idle, exact, objects):
+        self.name, self.encoded_name, self.destinations = name, name.encode(), set()
+        cdef core.Step* step = <core.Step*>PyMem_Malloc(len(steps) * sizeof(core.Step))
+        if step == NULL:
+            raise MemoryError
+        self.steps = core.Steps(
+            self.encoded_name, step, len(steps), 0, temporaries, signature, idle, exact, objects
+        )
+        for action, slot, peer, operand, other, start, stop, pieces in steps:
+            step[0] = core.Step(action, slot, peer, operand, other, start, stop, pieces)
+            if step.action == core.STEP_SEND:
+                self.destinations.add(peer)
+            if step.action in (core.STEP_SEND, core.STEP_RECEIVE, core.STEP_RECEIVE_REDUCE):
+                self.steps.last_message = step - self.steps.steps
+            step += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.steps.steps)
+
+
+cdef class Sequencer:
+    cdef readonly Channel channel
+    cdef public object plans
+    # The plan that `prepare` found last: a loop's calls are spared a key and its hash.
+    cdef Program recent
+    cdef object recent_call
+    cdef int recent_root, recent_op
+    cdef int64_t recent_nbytes
+
+    def __init__(self, id, rank, peers):
+        self.channel = Channel(id, rank, peers)
+
+    cdef Program program_for(self, call, int root, int64_t nbytes, int op):
+        cdef Program program
+        with cython.critical_section(self):
+            if (
+                call is self.recent_call
+                and root == self.recent_root
+                and op == self.recent_op
+                and nbytes == self.recent_nbytes
+            ):
+                return self.recent
+        program = self.plans[call, root, (<object>nbytes).bit_length(), op]
+        with cython.critical_section(self):
+            self.recent, self.recent_call, self.recent_root = program, call, root
+            self.recent_op, self.recent_nbytes = op, nbytes
+        return program
+
+    def prepare(
+        self, call, tuple slots not None, int root, Reduction reduction=None, bint in_place=True
+    ):
+        cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
+        cdef Program program = self.program_for(call, root, (<Region?>slots[0]).nbytes, op)
+        cdef Schedule schedule = new_schedule(self, program, slots, reduction)
+        return schedule if in_place else schedule.writes(1, 2)
+
+    def prepare_blocks(
+        self, call, list slots not None, int root, int64_t nbytes, Py_ssize_t first_output,
+        Py_ssize_t outputs,
+    ):
+        cdef Program program = self.program_for(call, root, nbytes, 0)
+        cdef Schedule schedule = new_schedule(self, program, tuple(slots), None)
+        return schedule.writes(first_output, first_output + outputs)
+
+    def refuse(self, error):
+        cdef core.Failure* failure = failure_of(error)
+        core.collective_refuse(self.channel.context, failure)
+        core.failure_release(failure)
+        dispatch(False)
+        return error
+
+    def enter(self, uint64_t signature):
+        cdef int64_t sequence
+        error = take_error(
+            core.collective_skip(self.channel.context, core.Call(signature, 0, False), &sequence)
+        )
+        dispatch(False)
+        if error is not None:
+            raise error
+        return sequence
+
+
+cdef class UnreadError:
+    """Warns if it is dropped with its text."""
+
+    cdef str text
+
+    def __init__(self, text):
+        self.text = text
+
+    def __del__(self):
+        if self.text is not None:
+            warn(self.text, RuntimeWarning)
+
+
+cdef inline core.Bounds bounds_of(Region region) noexcept:
+    cdef core.Buffer descriptor = descriptor_of(region)
+    return core.buffer_bounds(&descriptor)
+
+
+cdef inline void fill_slot(core.Slot* slot, Region region) noexcept:
+    slot.buffer, slot.count = descriptor_of(region), region.count
+    slot.content, slot.deferred = <void*>region, False
+
+
+cdef object content_of(const core.Slot* slot):
+    """What a slot of objects holds: a pickle, a pair of such contents to be reduced, or None."""
+    if slot.content != NULL:
+        return <object>slot.content
+    return None if slot.storage == NULL else block_in(slot.storage)
+
+
+cdef inline Schedule new_schedule(Sequencer team, Program program, tuple slots, reduction):
+    cdef Schedule schedule = Schedule.__new__(Schedule)
+    schedule.team, schedule.program = team, program
+    schedule.slots, schedule.reduction = slots, reduction
+    return schedule
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Schedule(CoreOperation):
+    cdef readonly Program program
+    cdef readonly Sequencer team
+    cdef tuple slots
+    cdef list aliased  # the slots of inputs that share memory with an output
+    cdef list made  # contents that were put into the core's slots along the way
+    cdef object reduction
+    cdef object own_error  # that the reduction raised; the core has only its text
+    cdef UnreadError unread
+    cdef core.Schedule* run
+
+    def __init__(self, Sequencer team not None, Program program not None, slots, reduction=None):
+        self.team, self.program = team, program
+        self.slots, self.reduction = tuple(slots), reduction
+
+    cpdef Schedule writes(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef Py_ssize_t slot, output
+        cdef core.Bounds bounds, outputs = core.Bounds(INT64_MAX, INT64_MIN)
+        cdef Region region
+        for output in range(start, stop):
+            bounds = bounds_of(<Region?>self.slots[output])
+            if bounds.low < bounds.high:
+                outputs = core.Bounds(min(outputs.low, bounds.low), max(outputs.high, bounds.high))
+        for slot in range(len(self.slots)):
+            region = self.slots[slot]
+            if region is None or start <= slot < stop:
+                continue
+            bounds = bounds_of(region)
+            if bounds.high <= outputs.low or outputs.high <= bounds.low:
+                continue
+            for output in range(start, stop):
+                if may_overlap(region, <Region>self.slots[output]):
+                    self.aliased = self.aliased or []
+                    self.aliased.append(slot)
+                    break
+        return self
+
+    def start(self):
+        cdef Py_ssize_t index
+        cdef void* outer_call
+        if self.aliased is not None:
+            slots = list(self.slots)
+            for index in self.aliased:
+                slots[index] = (<Region>slots[index]).snapshot()
+            self.slots = tuple(slots)
+        for content in self.slots:
+            if content is not None and not isinstance(content, Region):
+                raise TypeError(f"a slot cannot hold {type(content).__name__}")
+        cdef bint reinterprets = checks_are_off()
+        if not self.program.has_run:
+            for rank in self.program.destinations:
+                self.team.channel.connect(rank)
+            self.program.has_run = True
+        self.run = core.schedule_new(&self.program.steps, len(self.slots))
+        for index in range(len(self.slots)):
+            if self.slots[index] is not None:
+                fill_slot(&self.run.slots[index], <Region>self.slots[index])
+                self.run.slots[index].buffer.reinterprets = reinterprets
+        if self.reduction is not None and not self.program.steps.objects:
+            self.run.kernel = (<Reduction>self.reduction).kernel
+            self.run.unit = (<Reduction>self.reduction).unit
+        self.adopt(core.schedule_start(self.team.channel.context, self.run))
+        outer_call = enter_own_call(self)
+        try:
+            dispatch(False)
+        finally:
+            leave_own_call(outer_call)
+        return self
+
+    def repeat(self, Sequencer team not None):
+        cdef Schedule again = new_schedule(team, self.program, self.slots, self.reduction)
+        again.aliased = self.aliased
+        return again.start()
+
+    cdef int reserve_buffer(self) except -1:
+        with cython.critical_section(self):
+            if self.adopted:
+                core.request_detach(self.request)
+        return 0
+
+    cdef int perform_task(self) except -1:
+        """The core has paused, for a user's operation or for a reduction of objects."""
+        cdef core.Slot* out = self.run.out
+        if self.program.steps.objects and self.run.left != NULL:
+            # The operation is put off until the pair must be sent, or the result is read.
+            pair = content_of(self.run.left), content_of(self.run.right)
+            self.keep(pair)
+            out.content, out.deferred = <void*>pair, True
+            core.schedule_resume(self.request, NULL)
+        elif may_run_python(self):
+            self._reduce()
+        else:
+            hand_over(Schedule._reduce, self)
+        return 0
+
+    cdef int keep(self, content) except -1:
+        if self.made is None:
+            self.made = []
+        self.made.append(content)
+        return 0
+
+    cdef Region region_of_slot(self, const core.Slot* slot):
+        owner = self.slots if slot.storage == NULL else block_in(slot.storage)
+        return region_over(&slot.buffer, owner)  # the program's function may keep its arguments
+
+    def _reduce(self):
+        cdef core.Failure* failure = NULL
+        try:
+            if self.program.steps.objects:
+                pickled = self.reduction(content_of(self.run.out))
+                self.keep(pickled)
+                fill_slot(self.run.out, <Region?>pickled)
+            else:
+                (<Reduction>self.reduction).apply(
+                    self.region_of_slot(self.run.left), self.region_of_slot(self.run.right),
+                    self.region_of_slot(self.run.out),
+                )
+        except BaseException as error:
+            self.own_error = error
+            failure = failure_of(error)
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            if failure == NULL and self.own_error is not None:  # describing it has failed too
+                failure = core.failure_new(core.CAUSE_STOPPED, "its operation raised an error")
+            core.schedule_resume(self.request, failure)
+            core.failure_release(failure)
+
+    cdef object conclude(self, core.Request* request):
+        cdef Py_ssize_t index
+        if request.failure != NULL or not self.program.steps.objects:
+            return None
+        return [content_of(&self.run.slots[index]) for index in range(len(self.slots))]
+
+    cdef bint set_done(self, value, error) except -1:
+        if self.own_error is not None:
+            error, self.own_error = self.own_error, None
+        if isinstance(error, Exception):  # anything else was raised at once
+            self.unread = UnreadError(f"{self.program.name} failed, and nobody waited: {error}")
+        if not CoreOperation.set_done(self, value, error):
+            return False
+        self.release_request()
+        self.slots = self.made = self.reduction = None
+        return True
+
+    cdef int consume(self) except -1:
+        self.consumed = True
+        if self.unread is not None:
+            with cython.critical_section(self):
+                self.unread.text = None
+        return 0

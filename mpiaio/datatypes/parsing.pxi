@@ -1,0 +1,173 @@
+"""The common forms of a buffer argument, parsed without Python. buffers.py takes the others."""
+
+
+# These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
+cdef extern from "numpy/ndarraytypes.h":
+    ctypedef struct PyArray_Descr:
+        char code "type"
+        char byteorder
+        int type_num
+
+    ctypedef struct PyArrayObject_fields:
+        char* data
+        int nd
+        Py_ssize_t* dimensions
+        PyArray_Descr* descr
+        int flags
+
+    enum:
+        NPY_ARRAY_C_CONTIGUOUS
+        NPY_ARRAY_F_CONTIGUOUS
+        NPY_ARRAY_WRITEABLE
+        NPY_OPPBYTE
+        NPY_USERDEF
+
+cdef extern from "Python.h":
+    Py_ssize_t PySequence_Fast_GET_SIZE(object sequence)
+    PyObject** PySequence_Fast_ITEMS(object sequence)
+
+
+cdef enum:
+    HANDLE_KIND_BITS = 0x3C000000
+
+cdef int DATATYPE_HANDLE_KIND = PREDEFINED_HANDLES["DATATYPE_NULL"]
+cdef Item untyped_item = None  # None until `load_buffer_formats` has run
+cdef list item_of_code = [None] * 256
+cdef PyTypeObject* ndarray_type = NULL
+
+
+cdef int load_buffer_formats() except -1:
+    """Threads may do this at the same time: they store the same objects, and the flag last."""
+    global untyped_item
+    untyped, items = callbacks.buffer_formats()
+    for code, item in items.items():
+        item_of_code[ord(code)] = <Item?>item
+    untyped_item = untyped
+    return 0
+
+
+cdef inline bint is_datatype(object value) noexcept:
+    return (
+        isinstance(value, HandleBase)
+        and (<HandleBase>value)._handle & HANDLE_KIND_BITS == DATATYPE_HANDLE_KIND
+    )
+
+
+cdef inline bint is_ndarray(object data) noexcept:
+    global ndarray_type
+    if ndarray_type == NULL and strcmp(Py_TYPE(data).tp_name, "numpy.ndarray") == 0:
+        ndarray_type = Py_TYPE(data)
+    return Py_TYPE(data) == ndarray_type
+
+
+cdef inline Region whole_array(object data, bint writable):
+    cdef PyArrayObject_fields* array = <PyArrayObject_fields*>data
+    cdef int64_t count = 1
+    cdef int axis
+    item = item_of_code[<unsigned char>array.descr.code]
+    if (
+        item is None
+        or array.descr.type_num >= NPY_USERDEF  # another package's type may reuse a letter
+        or array.descr.byteorder == NPY_OPPBYTE
+        or not array.flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS)
+        or (writable and not array.flags & NPY_ARRAY_WRITEABLE)
+    ):
+        return None
+    for axis in range(array.nd):
+        count *= array.dimensions[axis]
+    cdef Region region = laid_out(array.data, count, <Item>item, data)
+    region.contents = (<Item>item).in_own_array
+    if array.nd > 1:
+        mark_order(region, data.shape, not array.flags & NPY_ARRAY_C_CONTIGUOUS, region.nbytes)
+    return region
+
+
+cdef Region whole_buffer(object data, bint writable):
+    """All of a contiguous buffer of native numbers. None for anything else."""
+    if untyped_item is None:
+        load_buffer_formats()
+    if is_ndarray(data):
+        return whole_array(data, writable)
+    if type(data) is bytes and not writable:
+        return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), untyped_item, data)
+    if not PyObject_CheckBuffer(data):
+        return None
+    try:
+        owner = PyMemoryView_FromObject(data)
+    except Exception:
+        return None
+    cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
+    cdef unsigned char code = view.format[0]
+    item = untyped_item if code == b"B" else item_of_code[code]
+    if item is None or view.format[1] or (writable and view.readonly) or view.len == 0:
+        return None
+    if view.ndim > 1 or not PyBuffer_IsContiguous(view, b"A"):
+        return None
+    # NumPy's dates and durations export themselves as bytes, so only the full parser knows them.
+    if code == b"B" and strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0:
+        return None
+    cdef Region region = laid_out(
+        <char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner
+    )
+    region.contents = (<Item>item).in_own_array
+    return region
+
+
+cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
+    """`[data, count, datatype]` where the items plainly lie within the data. Otherwise None."""
+    cdef Region whole = whole_buffer(data, writable)
+    if whole is None or not (datatype is None or is_datatype(datatype)):
+        return None
+    item = whole.item if datatype is None else datatype._state.committed
+    if item is None:
+        return None
+    cdef Layout layout = (<Item?>item).layout
+    if layout.extent <= 0 or layout.low < 0 or layout.high > whole.nbytes:
+        return None
+    cdef int64_t count
+    if given_count is None and whole.nbytes % layout.extent == 0:
+        count = whole.nbytes // layout.extent
+    elif type(given_count) is int:
+        count = given_count
+    else:
+        return None
+    if count < 0 or count - 1 > (whole.nbytes - layout.high) // layout.extent:
+        return None
+    cdef Region region = laid_out(whole.base, count, <Item>item, whole.owner)
+    region.contents = contents_of(whole.signature, region.signature)
+    if region.nbytes < whole.nbytes and region.contents >> 8 and is_mislabelled(region.contents):
+        return None  # the full parser decides whether this part of the array may be relabelled
+    if whole.shape is not None:
+        mark_order(region, whole.shape, whole.contents & FORTRAN_ORDER, whole.nbytes)
+    return region
+
+
+cdef inline Region listed_buffer(object spec, bint writable):
+    """A list or tuple of the data with a count, a datatype or both. Otherwise None."""
+    cdef PyObject** parts
+    cdef Py_ssize_t length
+    with cython.critical_section(spec):  # the list is the program's, and any thread may change it
+        parts, length = PySequence_Fast_ITEMS(spec), PySequence_Fast_GET_SIZE(spec)
+        if length != 2 and length != 3:
+            return None
+        data, second, last = <object>parts[0], <object>parts[1], <object>parts[length - 1]
+    if length == 3:
+        return typed_buffer(data, second, last, writable)
+    if type(second) is int:
+        return typed_buffer(data, second, None, writable)
+    return typed_buffer(data, None, second, writable)
+
+
+cpdef Region region_of(object spec, bint writable):
+    cdef Region region = None
+    if Py_TYPE(spec) == ndarray_type:
+        region = whole_array(spec, writable)
+    elif isinstance(spec, Region):
+        return <Region>spec
+    elif type(spec) is list or type(spec) is tuple:
+        region = listed_buffer(spec, writable)
+    else:
+        region = whole_buffer(spec, writable)
+    if region is None:
+        return callbacks.parse_buffer(spec, writable)
+    return region

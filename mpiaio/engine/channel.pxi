@@ -1,0 +1,381 @@
+"""Sends, receives and probes in one matching context."""
+
+cdef object decode_function = decode  # which spares each receive a look-up
+cdef int PROC_NULL = constants.PROC_NULL
+cdef int64_t LARGEST_TAG = constants.LARGEST_TAG
+
+STANDARD, SYNCHRONOUS = 0, core.SYNCHRONOUS
+
+message_hooks = []
+
+
+cdef Operation from_nobody(bint gives_status):
+    cdef Operation operation = Operation.__new__(Operation)
+    operation.source, operation.gives_status, operation.done = PROC_NULL, gives_status, True
+    return operation
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Send(CoreOperation):
+    cdef readonly Channel channel
+    cdef readonly Region region
+    cdef readonly int dest, send_tag
+
+    cdef int handle_event(self) except -1:
+        try:
+            return CoreOperation.handle_event(self)
+        finally:
+            self.release_request()
+            with cython.critical_section(self):
+                self.region = None
+
+    cpdef cancel(self):
+        with cython.critical_section(self):
+            if self.adopted:
+                core.request_cancel(self.request)
+        dispatch(False)
+
+
+@cython.final
+cdef class MatchedMessage:
+    """Takes over the request of a matched probe, which holds the message."""
+
+    cdef core.Request* probe
+
+    def __dealloc__(self):
+        core.request_release(self.probe)
+        dispatch_later()
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Receive(CoreOperation):
+    cdef readonly Channel channel
+    cdef readonly Region region
+    cdef readonly int wanted_source, wanted_tag
+    cdef core.RequestKind kind
+    cdef bint is_reserved
+    cdef MatchedMessage matched  # which has taken over the request of a matched probe
+
+    cdef Operation follow(self, core.Request* request):
+        try:
+            self.adopt(request)
+            dispatch(False)
+        except BaseException:  # a signal handler's: the caller never gets the receive
+            self.retract()
+            raise
+        return self
+
+    cdef object conclude(self, core.Request* request):
+        cdef MatchedMessage matched
+        if request.message == NULL or request.failure != NULL or self.region is not None:
+            return None
+        if self.kind == core.RECEIVE:
+            return block_in(request.message.storage)
+        matched = MatchedMessage.__new__(MatchedMessage)
+        matched.probe, self.request, self.matched = request, NULL, matched
+        return matched
+
+    cdef int reserve_buffer(self) except -1:
+        with cython.critical_section(self):
+            if self.region is not None and self.request != NULL:
+                self.is_reserved = True
+                core.request_detach(self.request)
+        return 0
+
+    cpdef release_buffer(self):
+        with cython.critical_section(self):
+            if self.is_reserved and self.request != NULL:
+                self.is_reserved = False
+                core.request_unreserve(self.request)
+
+    cdef int consume(self) except -1:
+        with cython.critical_section(self):
+            self.consumed = True
+            if not self.done:  # the core still writes to its buffer
+                return 0
+            # Dropping these may run a finalizer, so that waits until the request has gone.
+            matched, region, self.matched, self.region = self.matched, self.region, None, None
+        return self.release_request()
+
+    cpdef bint retract(self) except -1:
+        cdef core.Request* request
+        cdef bint was_pending
+        with cython.critical_section(self):
+            request = self.request if self.matched is None else self.matched.probe
+            if self.cancelled or self.consumed or request == NULL:
+                return self.cancelled
+            core.receive_give_back(request)
+            last_error, last_value = self.error, self.value  # so that no finalizer runs in here
+            self.cancelled, self.error, self.value = True, None, None
+            self.source, self.tag, self.nbytes = core.ANY_SOURCE, core.ANY_TAG, 0
+            # In the same section, or another thread's `collect` would bring the message back.
+            was_pending = self.set_done(None, None)
+        if was_pending:
+            self.announce()
+        dispatch(False)
+        return True
+
+    cpdef cancel(self):
+        with cython.critical_section(self):
+            if self.adopted:
+                core.request_cancel(self.request)
+        dispatch(True)
+
+    @property
+    def is_posted(self):
+        with cython.critical_section(self):
+            return self.adopted and core.request_is_posted(self.request)
+
+    @property
+    def is_stranded(self):
+        return (
+            self.wanted_source == core.ANY_SOURCE
+            and self.is_posted
+            and core.context_is_stranded(self.channel.context)
+        )
+
+    def refuse(self, error):
+        cdef core.Failure* failure = failure_of(error)
+        with cython.critical_section(self):
+            if self.adopted:
+                core.receive_fail(self.request, failure)
+        core.failure_release(failure)
+        dispatch(False)
+
+
+@cython.final
+cdef class Channel:
+    cdef core.Context* context  # NULL for a null communicator
+    cdef readonly uint64_t id
+    cdef readonly int rank
+    cdef readonly tuple peers
+    cdef bint observed
+    cdef object __weakref__
+
+    def __init__(self, uint64_t id, int rank, peers, bint observed=False):
+        self.id, self.rank, self.peers, self.observed = id, rank, tuple(peers), observed
+        cdef Py_ssize_t index, size = len(self.peers)
+        cdef core.Peer** members = <core.Peer**>PyMem_Malloc(size * sizeof(core.Peer*))
+        if members == NULL:
+            raise MemoryError
+        try:
+            for index in range(size):
+                members[index] = (<Endpoint?>self.peers[index]).peer
+            # The peers of a communicator that a fork inherited are those of the parent's engine.
+            self.context = core.context_new(
+                members[0].engine if size else engine, id, rank, size, members
+            )
+        finally:
+            PyMem_Free(members)
+
+    def __dealloc__(self):
+        if self.context != NULL:
+            core.context_release(self.context)
+            dispatch_later()
+
+    cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
+        if self.context == NULL:
+            raise faults.null_communicator()
+        if not (
+            0 <= rank < len(self.peers)
+            or rank == PROC_NULL
+            or (receiving and rank == core.ANY_SOURCE)
+        ):
+            raise faults.bad_rank(rank, len(self.peers))
+        if not (0 <= tag <= LARGEST_TAG or (receiving and tag == core.ANY_TAG)):
+            raise faults.bad_tag(tag)
+        return 0
+
+    def validate(self, int64_t rank, int64_t tag, bint receiving):
+        self.check(rank, tag, receiving)
+
+    cdef int connect(self, int rank) except -1:
+        """The core asks the control thread for links, but the caller may be about to hold the GIL.
+        """
+        cdef Endpoint peer = <Endpoint>self.peers[rank]
+        if not peer.links:
+            callbacks.connect(peer)
+        return 0
+
+    cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=0):
+        self.check(dest, tag, False)
+        if dest == PROC_NULL:
+            return DONE
+        cdef Region region = region_of(buf, False)
+        cdef core.Buffer buffer = descriptor_of(region)
+        cdef Operation operation = DONE
+        cdef Send send
+        if self.observed and any([hook.synchronous for hook in message_hooks]):
+            mode = core.SYNCHRONOUS
+        self.connect(dest)
+        cdef core.Request* request = core.send_start(self.context, &buffer, dest, tag, mode)
+        if request != NULL:
+            try:
+                operation = send = Send.__new__(Send)
+            except MemoryError:
+                core.request_release(request)
+                raise
+            send.channel, send.region, send.dest, send.send_tag = self, region, dest, tag
+            send.adopt(request)
+        dispatch(False)
+        if operation.error is not None and operation.error == errors.ERR_BUFFER:
+            raise operation.error  # an argument is at fault, so the call fails, not its request
+        if self.observed:
+            for hook in message_hooks:
+                hook.sent(self, region, dest, tag, operation)
+        return operation
+
+    def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
+        return self.send(None if dest == PROC_NULL else encode(obj, snapshot), dest, tag, mode)
+
+    cdef Receive new_receive(self, core.RequestKind kind, Region region, int source, int tag):
+        cdef Receive receive = Receive.__new__(Receive)
+        receive.channel, receive.kind, receive.region = self, kind, region
+        receive.wanted_source, receive.wanted_tag = source, tag
+        receive.gives_status = region is not None or kind == core.PROBE
+        return receive
+
+    cdef Operation receive(self, Region region, int source, int tag, MatchedMessage matched):
+        cdef Receive receive = self.new_receive(core.RECEIVE, region, source, tag)
+        cdef core.Buffer buffer
+        cdef core.Buffer* into = NULL
+        cdef core.Request* request
+        if region is not None:
+            buffer, into = descriptor_of(region), &buffer
+            buffer.reinterprets = checks_are_off()
+            if self.observed:
+                for hook in message_hooks:
+                    hook.receiving(region)
+        if matched is None:
+            request = core.receive_start(self.context, core.RECEIVE, into, source, tag)
+        elif (request := core.receive_matched(matched.probe, into)) == NULL:
+            raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
+        receive.follow(request)
+        if self.observed:
+            try:
+                for hook in message_hooks:
+                    hook.posted(self, receive)
+            except BaseException:  # as in `follow`
+                receive.retract()
+                raise
+        return receive
+
+    cpdef Operation recv(self, buf, int64_t source, int64_t tag):
+        self.check(source, tag, True)
+        if source == PROC_NULL:
+            return from_nobody(True)
+        return self.receive(region_of(buf, True), source, tag, None)
+
+    cpdef Operation recv_payload(self, int64_t source, int64_t tag):
+        self.check(source, tag, True)
+        return from_nobody(False) if source == PROC_NULL else self.receive(None, source, tag, None)
+
+    def recv_object(self, int64_t source, int64_t tag):
+        cdef Operation receive = self.recv_payload(source, tag)
+        receive.decode = decode_function
+        return receive
+
+    def recv_matched(self, MatchedMessage message not None, Region region):
+        return self.receive(region, message.probe.source, message.probe.tag, message)
+
+    def sendrecv(self, Region outgoing not None, dest, sendtag, buf, source, recvtag):
+        self.check(dest, sendtag, False)
+        self.check(source, recvtag, True)
+        if source != PROC_NULL:
+            buf = region_of(buf, True)
+            if may_overlap(outgoing, <Region>buf):
+                outgoing = outgoing.snapshot()
+        return exchange(self, self.recv(buf, source, recvtag), outgoing, dest, sendtag)
+
+    def sendrecv_object(self, Region outgoing not None, dest, sendtag, source, recvtag):
+        self.check(dest, sendtag, False)
+        cdef Operation both = exchange(
+            self, self.recv_payload(source, recvtag), outgoing, dest, sendtag
+        )
+        both.decode = decode_function
+        return both
+
+    def probe(self, int64_t source, int64_t tag, bint matched):
+        self.check(source, tag, True)
+        if source == PROC_NULL:
+            return from_nobody(not matched)
+        cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
+        cdef Receive probe = self.new_receive(kind, None, source, tag)
+        return probe.follow(core.receive_start(self.context, kind, NULL, source, tag))
+
+    def probe_now(self, int64_t source, int64_t tag, bint matched):
+        self.check(source, tag, True)
+        if source == PROC_NULL:
+            return from_nobody(not matched)
+        cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
+        cdef core.Request* request = core.probe_now(self.context, kind, source, tag)
+        if request == NULL:
+            dispatch(True)
+            return None
+        probe = self.new_receive(kind, None, source, tag).follow(request)
+        if probe.error is not None:
+            raise faults.delivered(probe.error)
+        return probe
+
+    def pending(self):
+        return pending_in(self.context)
+
+    def discard_messages(self):
+        core.context_discard_messages(self.context)
+        dispatch(False)
+
+
+NULL_CHANNEL = Channel.__new__(Channel)
+
+
+@cython.final
+cdef class Exchange(Operation):
+    """A receive and a send as one operation, with the receive's result."""
+
+    cdef readonly Operation receive, send
+
+    cdef int resume(self, Operation child) except -1:
+        cdef Operation receive = self.receive
+        with cython.critical_section(self, receive):  # two threads may each bring one half
+            if self.done or not (receive.done and self.send.done):
+                return 0
+            self.source, self.tag, self.nbytes = receive.source, receive.tag, receive.nbytes
+            self.cancelled = receive.cancelled
+            value = receive.value
+            error = receive.error if receive.error is not None else self.send.error
+        if self.set_done(value, error):
+            self.announce()
+        return 0
+
+    cdef int consume(self) except -1:
+        self.consumed = True
+        self.receive.consume()
+        self.cancelled = self.receive.cancelled  # another thread may be halfway through `retract`
+        return 0
+
+    cdef int expedite(self) except -1:
+        self.receive.expedite()
+        return self.send.expedite()
+
+    cpdef cancel(self):
+        self.receive.cancel()
+
+    cpdef bint retract(self) except -1:
+        self.cancelled = self.receive.retract()
+        return self.cancelled
+
+
+cdef Operation exchange(Channel channel, Operation receive, Region outgoing, dest, tag):
+    cdef Exchange both = Exchange.__new__(Exchange)
+    try:
+        both.send = channel.send(outgoing, dest, tag)
+    except BaseException:
+        receive.retract()
+        raise
+    both.receive, both.gives_status = receive, receive.gives_status
+    receive.report_to(both)
+    if both.send is not DONE:
+        both.send.report_to(both)
+    return both

@@ -1,0 +1,115 @@
+"""One peer: its links, and its end."""
+
+
+@cython.final
+cdef class Attachment(Operation):
+    """The owner of a link in the core, which holds a reference to this until the link has ended."""
+
+    cdef Endpoint endpoint
+    cdef Link link
+    cdef Operation closure
+
+    cdef int handle_event(self) except -1:
+        Py_DECREF(self)  # the caller has a reference too
+        with cython.critical_section(self.link):
+            self.link.engine = NULL
+        self.link.close()
+        self.endpoint.links.remove(self.link)
+        self.closure.finish()
+        return 0
+
+
+@cython.final
+cdef class Endpoint:
+    cdef core.Peer* peer
+    cdef readonly str job
+    cdef readonly int rank
+    cdef public str node
+    cdef public object card
+    cdef str last_trouble
+    cdef readonly list links
+    cdef object __weakref__
+
+    def __cinit__(self, str job not None, int rank, str node, int64_t budget=1 << 18):
+        self.job, self.rank, self.node, self.links = job, rank, node, []
+        self.peer = core.peer_new(engine, job.encode(), rank, budget)
+
+    def __dealloc__(self):
+        if self.peer != NULL:
+            core.peer_release(self.peer)
+            dispatch_later()
+
+    def __repr__(self):
+        return f"<rank {self.rank} of job {self.job}>"
+
+    @property
+    def gone(self):
+        return core.peer_state(self.peer).gone
+
+    @property
+    def died(self):
+        return core.peer_state(self.peer).died
+
+    @property
+    def said_goodbye(self):
+        return core.peer_state(self.peer).said_goodbye
+
+    @property
+    def needs_link(self):
+        return core.peer_state(self.peer).needs_link
+
+    @property
+    def has_unsent(self):
+        return core.peer_state(self.peer).has_unsent
+
+    @property
+    def frames_received(self):
+        return core.peer_state(self.peer).frames_received
+
+    @property
+    def trouble(self):
+        return self.last_trouble
+
+    @trouble.setter
+    def trouble(self, str text):
+        self.last_trouble = text
+        cdef bytes encoded = (text or "").encode("utf-8", "replace")
+        core.peer_set_trouble(self.peer, <const char*>encoded if encoded else NULL)
+
+    def gone_error(self):
+        return take_error(core.peer_failure(self.peer))
+
+    def attach(self, Link link not None, Operation closure not None):
+        if link.link == NULL or link.engine != NULL:
+            raise ValueError("the link is closed, or is attached already")
+        cdef Attachment owner = Attachment.__new__(Attachment)
+        owner.endpoint, owner.link, owner.closure = self, link, closure
+        link.engine, link.attached_in = self.peer.engine, getpid()
+        self.links.append(link)
+        Py_INCREF(owner)
+        cdef int error = core.peer_attach(
+            self.peer, link.link, <void*>owner, type(link) is LoopbackLink
+        )
+        if error:
+            Py_DECREF(owner)
+            self.links.remove(link)
+            link.engine = NULL
+            link.close()
+            raise OSError(error, os.strerror(error))
+        dispatch(False)
+
+    def detach(self):
+        core.peer_detach(self.peer)
+        dispatch(False)
+
+    def push_payloads(self):
+        core.peer_push_payloads(self.peer)
+        dispatch(False)
+
+    def say_goodbye(self):
+        core.peer_say_goodbye(self.peer)
+        dispatch(False)
+
+    def end(self, bint died):
+        core.peer_end(self.peer, died)
+        dispatch(False)

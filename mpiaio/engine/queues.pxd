@@ -1,4 +1,0 @@
-from mpiaio.core cimport api as core
-
-
-cdef list pending_in(core.Context* context)

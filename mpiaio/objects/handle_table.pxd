@@ -1,3 +1,0 @@
-cdef class HandleBase:
-    cdef public int _handle
-    cdef unsigned _flags

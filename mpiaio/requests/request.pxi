@@ -1,0 +1,395 @@
+"""`Request`: an operation in flight, to wait for, to test, or to await."""
+
+T_co = TypeVar("T_co", covariant=True)
+
+cdef RequestState NULL_REQUEST_STATE = RequestState()
+cdef object request_handles = HandleTable(
+    errors.ERR_REQUEST, is_spent=lambda state: state is not NULL_REQUEST_STATE and not state.alive
+)
+request_handles.predefine(NULL_REQUEST_STATE, "REQUEST_NULL")
+cdef int NULL_REQUEST_HANDLE = request_handles.pin(NULL_REQUEST_STATE)
+
+
+@cython.binding(True)  # which gives the methods their signatures
+cdef class BaseRequest(HandleBase):
+    """The fields and methods of `Request`."""
+
+    cdef readonly RequestState _state  # it never changes once the request has been handed out
+    cdef public object _origin  # the object whose error handler sees this request's errors
+    cdef object __weakref__
+
+    def __cinit__(self, request=None):
+        self._handle = NULL_REQUEST_HANDLE  # a request gets its own only when somebody asks for it
+        if request is None:
+            self._state = NULL_REQUEST_STATE
+        else:
+            self._state, self._origin = state_of_request(request), request._origin
+
+    @classmethod
+    def _wrap(cls, RequestState state not None):
+        cdef BaseRequest request = cls.__new__(cls)
+        request._state = state
+        return request
+
+    def _another_handle(self):
+        return new_request(self._state, self._origin)
+
+    def _identity(self):
+        return self._state if self._state.is_alive() else NULL_REQUEST_STATE
+
+    @classmethod
+    def _from_identity(cls, identity):
+        return cls._wrap(identity)
+
+    def _live(self):
+        if not self._state.is_alive():
+            detail = "the request is null, or was completed or freed"
+            raise errors.MPIError(errors.ERR_REQUEST, detail)
+        return self._state
+
+    def __bool__(self):
+        return self._state.is_alive()
+
+    def __eq__(self, other):
+        if not isinstance(other, BaseRequest):
+            return NotImplemented
+        cdef RequestState theirs = (<BaseRequest>other)._state
+        return self._state is theirs or not (self._state.is_alive() or theirs.is_alive())
+
+    def __hash__(self):
+        if self._state is NULL_REQUEST_STATE:
+            raise TypeError("a null request is unhashable")
+        return hash(self._state)
+
+    def __repr__(self):
+        if self._state is NULL_REQUEST_STATE:
+            return "MPI.REQUEST_NULL"
+        stage = "pending" if self._state.is_pending() else "complete"
+        stage = "cancelled" if self._state.is_cancelled() else stage
+        return f"<MPI.{type(self).__name__} {stage} at {id(self._state):#x}>"
+
+    def __reduce__(self):
+        if self._state.is_alive():
+            raise ValueError(f"cannot pickle a {type(self).__name__}: it belongs to this process")
+        return "REQUEST_NULL" if self is REQUEST_NULL else (type(self), ())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.free()
+
+    def Wait(self, BaseStatus status=None):
+        """Wait until the operation is complete, and raise its error if it failed."""
+        name_waiting_call("Wait")
+        self._state.wait()
+        self._state.collect(status)
+        return True
+
+    def wait(self, BaseStatus status=None):
+        """Like `Wait`, and return the operation's object: None for a request that is not active."""
+        name_waiting_call("wait")
+        self._state.wait()
+        return self._state.collect_object(status)
+
+    def Test(self, BaseStatus status=None):
+        """Return whether the operation is complete, and if so end the request as `Wait` does."""
+        if not test_state(self._state):
+            return False
+        self._state.collect(status)
+        return True
+
+    def test(self, BaseStatus status=None):
+        """Like `Test`, and return the operation's object too."""
+        if not test_state(self._state):
+            return False, None
+        return True, self._state.collect_object(status)
+
+    def Get_status(self, BaseStatus status=None):
+        """Return whether the operation is complete, and leave the request as it is."""
+        return peek_state(self._state, status)
+
+    def get_status(self, BaseStatus status=None):
+        """The same as `Get_status`."""
+        return peek_state(self._state, status)
+
+    def Cancel(self):
+        """Ask to cancel a receive or a send that has not matched. The request must still be ended.
+
+        The status tells whether it worked. A send that was already buffered is not cancelled.
+
+        Raises:
+            Exception: `ERR_REQUEST` if the request is null.
+        """
+        cdef Operation operation = (<RequestState>self._live()).current_if_active()
+        if operation is not None:
+            operation.cancel()
+            self._state.schedule_callbacks()
+
+    def Free(self):
+        """Give up the request. An operation in flight still completes.
+
+        Raises:
+            Exception: `ERR_REQUEST` if the request is null.
+        """
+        if self._state.is_alive() or not self._finalized:  # destructors run after that
+            (<RequestState>self._live()).free()
+
+    def free(self):
+        """Like `Free`, but a null request is no error."""
+        if self._state.is_alive():
+            self._state.free()
+
+    @classmethod
+    def Waitall(cls, requests, statuses=None):
+        """Wait for all of the requests, or until one fails.
+
+        Raises:
+            Exception: The first error, or `ERR_IN_STATUS` if `statuses` is given. Requests that
+                are not complete then stay active.
+        """
+        name_waiting_call("Waitall")
+        states = states_of(requests)
+        wait_for_all(states)
+        collect_all(states, statuses)
+        return True
+
+    @classmethod
+    def waitall(cls, requests, statuses=None):
+        """Like `Waitall`, and return the objects."""
+        name_waiting_call("waitall")
+        states = states_of(requests)
+        wait_for_all(states)
+        return collect_objects(states, statuses)
+
+    @classmethod
+    def Testall(cls, requests, statuses=None):
+        """Return whether all of the requests are complete, and if so end them."""
+        states = states_of(requests)
+        if not all_complete(states, True):
+            return False
+        collect_all(states, statuses)
+        return True
+
+    @classmethod
+    def testall(cls, requests, statuses=None):
+        """Like `Testall`, and return the objects too."""
+        states = states_of(requests)
+        if not all_complete(states, True):
+            return False, None
+        return True, collect_objects(states, statuses)
+
+    @classmethod
+    def Get_status_all(cls, requests, statuses=None):
+        """Return whether all of the requests are complete, and leave them as they are."""
+        return peek_all(states_of(requests), statuses)
+
+    @classmethod
+    def get_status_all(cls, requests, statuses=None):
+        """The same as `Get_status_all`."""
+        return peek_all(states_of(requests), statuses)
+
+    @classmethod
+    def Waitany(cls, requests, BaseStatus status=None):
+        """Wait for one of the requests, and return its index: `UNDEFINED` if none is active."""
+        name_waiting_call("Waitany")
+        return end_any(states_of(requests), True, COLLECT, status)[0]
+
+    @classmethod
+    def waitany(cls, requests, BaseStatus status=None):
+        """Like `Waitany`, and return the object too."""
+        name_waiting_call("waitany")
+        return end_any(states_of(requests), True, COLLECT_OBJECTS, status)[::2]
+
+    @classmethod
+    def Testany(cls, requests, BaseStatus status=None):
+        """End one complete request, if there is one.
+
+        Returns:
+            Its index or `UNDEFINED`, and whether `Waitany` would have returned at once.
+        """
+        return end_any(states_of(requests), False, COLLECT, status)[:2]
+
+    @classmethod
+    def testany(cls, requests, BaseStatus status=None):
+        """Like `Testany`, and return the object too."""
+        return end_any(states_of(requests), False, COLLECT_OBJECTS, status)
+
+    @classmethod
+    def Get_status_any(cls, requests, BaseStatus status=None):
+        """Like `Testany`, but leave the request as it is."""
+        return end_any(states_of(requests), False, DESCRIBE_ONLY, status)[:2]
+
+    @classmethod
+    def get_status_any(cls, requests, BaseStatus status=None):
+        """The same as `Get_status_any`."""
+        return end_any(states_of(requests), False, DESCRIBE_ONLY, status)[:2]
+
+    @classmethod
+    def Waitsome(cls, requests, statuses=None):
+        """Wait for at least one request, and end all that are complete.
+
+        Returns:
+            Their indices, or None if no request is active.
+        """
+        name_waiting_call("Waitsome")
+        return end_some(states_of(requests), True, COLLECT, statuses)[0]
+
+    @classmethod
+    def waitsome(cls, requests, statuses=None):
+        """Like `Waitsome`, and return the objects too."""
+        name_waiting_call("waitsome")
+        return end_some(states_of(requests), True, COLLECT_OBJECTS, statuses)
+
+    @classmethod
+    def Testsome(cls, requests, statuses=None):
+        """Like `Waitsome`, without waiting: the list may be empty."""
+        return end_some(states_of(requests), False, COLLECT, statuses)[0]
+
+    @classmethod
+    def testsome(cls, requests, statuses=None):
+        """Like `Testsome`, and return the objects too."""
+        return end_some(states_of(requests), False, COLLECT_OBJECTS, statuses)
+
+    @classmethod
+    def Get_status_some(cls, requests, statuses=None):
+        """Like `Testsome`, but leave the requests as they are."""
+        return end_some(states_of(requests), False, DESCRIBE_ONLY, statuses)[0]
+
+    @classmethod
+    def get_status_some(cls, requests, statuses=None):
+        """The same as `Get_status_some`."""
+        return end_some(states_of(requests), False, DESCRIBE_ONLY, statuses)[0]
+
+    def __await__(self):
+        return await_request(self, self._state)
+
+    @property
+    def status(self):
+        """The status once it is complete, and None before. It tells who sent an object."""
+        cdef Operation operation = self._state.current()
+        if operation is None or not operation.done:
+            return None
+        operation.release_buffer()
+        return self._state.status()
+
+    def get_loop(self):
+        """Return the caller's event loop."""
+        self._state.begin_wait()  # asyncio asks this first of a future that it is given
+        return loop_for(self._state)
+
+    def done(self):
+        """Return whether the request is complete or cancelled, as a future."""
+        return future_done(self._state)
+
+    def cancelled(self):
+        """Return whether `cancel` ended the awaiting."""
+        return self._state.is_cancelled()
+
+    def result(self):
+        """Return what awaiting gives, and end the request as `Wait` does.
+
+        Raises:
+            asyncio.InvalidStateError: If it is still pending.
+            asyncio.CancelledError: If it was cancelled.
+        """
+        return future_result(self, self._state)
+
+    def exception(self):
+        """Return the error that `result` would raise, or None."""
+        return future_exception(self, self._state)
+
+    def cancel(self, msg=None):
+        """Cancel as a future: wake those who await, and lose nothing.
+
+        A receive is withdrawn, and a message that nobody has read goes back ahead of later ones.
+        A send, a collective or a file access runs on, and can be waited for or awaited again.
+
+        Returns:
+            False if it was too late.
+        """
+        return self._state.cancel(msg)
+
+    def add_done_callback(self, fn, /, *, context=None):
+        """Call `fn(request)` in the caller's event loop when the request is done."""
+        future_add_callback(self, self._state, fn, context)
+
+    def remove_done_callback(self, fn, /):
+        """Remove a callback, and return how many times it had been added."""
+        return future_remove_callback(self._state, fn)
+
+    # asyncio marks a future that is being awaited with this flag, and its task clears it after each
+    # yield. That would race between threads, so the flag is always set.
+    @property
+    def _asyncio_future_blocking(self):
+        return True
+
+    @_asyncio_future_blocking.setter
+    def _asyncio_future_blocking(self, value):
+        pass
+
+    @property
+    def _cancel_message(self):
+        if (caller := asyncio_caller()) is not None:
+            note_cancelled_child(caller)
+        return self._state.cancel_message
+
+    def _make_cancelled_error(self):
+        return self._state.cancelled_error()
+
+
+# Unlike a compiled class, this can take mixins, and the `__module__` by which pickle finds it.
+class Request(BaseRequest, IntegerHandles, Generic[T_co]):
+    """An operation in flight, and a future for its result.
+
+    `Wait`, `Test`, equality and truth follow MPI: a request that has been waited for equals
+    `REQUEST_NULL`. As a future it keeps its result, and can be awaited again.
+
+    Args:
+        request: Another handle of the same request.
+    """
+
+    __slots__ = ()
+    _integers = request_handles
+
+
+cdef type request_class = Request
+
+
+cdef inline BaseRequest new_request(RequestState state, origin):
+    cdef BaseRequest request = <BaseRequest>request_class.__new__(request_class)
+    request._state, request._origin = state, origin
+    return request
+
+
+def request_of(Operation operation not None):
+    cdef RequestState state = RequestState.__new__(RequestState)
+    request = new_request(state, None)
+    state.begin(operation)
+    return request
+
+
+cdef inline RequestState state_of_request(request):
+    if not isinstance(request, BaseRequest):
+        raise TypeError(f"expected MPI.Request, got {type(request).__name__}")
+    return (<BaseRequest>request)._state
+
+
+cpdef list states_of(requests):
+    return [state_of_request(request) for request in requests]
+
+
+cdef inline bint test_state(RequestState state) except -1:
+    if state.is_pending():
+        poll()
+    return not state.is_pending()
+
+
+cdef bint peek_state(RequestState state, BaseStatus status) except -1:
+    if not test_state(state):
+        return False
+    state.describe(status)
+    return True
+
+
+REQUEST_NULL = Request()
