@@ -36,7 +36,7 @@ def kibibytes(field: str) -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
 
 
-def unmatched_sends(count: int) -> None:
+def unexpected_sends(count: int) -> None:
     data = np.zeros(1)
     if world.rank == 0:
         MPI.Request.Waitall([world.Isend(data, 1, tag) for tag in range(count)])
@@ -73,7 +73,7 @@ def message_bytes(count: int) -> None:
 
 def report_work() -> None:
     cases: list[tuple[Callable[[int], None], int]] = [
-        (unmatched_sends, 100_000),
+        (unexpected_sends, 100_000),
         (pending_receives, 50_000),
         (plain_python, 100_000),
         (datatype_blocks, 100_000),

@@ -44,6 +44,7 @@ from mpiaio.core.api cimport (
     with_order
 )
 
+import contextvars
 import gc
 import itertools
 import operator
@@ -52,7 +53,6 @@ import sys
 import threading
 from _thread import RLock
 from collections import Counter, deque
-from contextvars import Context
 from functools import partial
 from pickle import Pickler, loads
 from types import (
@@ -87,8 +87,8 @@ cdef extern from "<sys/eventfd.h>" nogil:
 include "objects/handle_table.pxi"
 include "objects/public_calls.pxi"
 
-include "datatypes/layout.pxi"
-include "datatypes/region.pxi"
+include "datatypes/typerep.pxi"
+include "datatypes/buffer_descriptor.pxi"
 include "datatypes/pointers.pxi"
 include "datatypes/kernels.pxi"
 include "datatypes/parsing.pxi"
@@ -100,8 +100,8 @@ include "engine/errors.pxi"
 include "engine/operation.pxi"
 include "engine/progress.pxi"
 include "engine/queues.pxi"
-include "engine/endpoint.pxi"
-include "engine/channel.pxi"
+include "engine/peer.pxi"
+include "engine/context.pxi"
 include "engine/one_sided.pxi"
 include "engine/native_thread.pxi"
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 if TYPE_CHECKING:
     from pickle import PickleBuffer
 
-    from mpiaio._binding import Endpoint, Item, Reduction, Region
+    from mpiaio._binding import BufferDescriptor, CommittedType, Peer, Reduction
     from mpiaio.datatypes.datatype import Datatype
     from mpiaio.datatypes.memory import buffer
     from mpiaio.datatypes.op import Op
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 class Callbacks:
     """One slot for each upward call."""
 
-    # Parses a buffer argument that `region_of` does not know. The flag asks for writing.
-    parse_buffer: "Callable[[object, bool], Region]"
+    # Parses a buffer argument that `desc_of` does not know. The flag asks for writing.
+    parse_buffer: "Callable[[object, bool], BufferDescriptor]"
     # The committed type of plain bytes, and those of the one-letter buffer formats by letter.
-    buffer_formats: "Callable[[], tuple[Item, dict[str, Item]]]"
+    buffer_formats: "Callable[[], tuple[CommittedType, dict[str, CommittedType]]]"
     # `MPI.BYTE`, which is the datatype of the buffers that the library allocates for itself.
     byte_datatype: "Callable[[], Datatype]"
     # Makes an `MPI.buffer` of an out-of-band part of a pickle.
@@ -36,18 +36,18 @@ class Callbacks:
     # The arguments of collectives: `MPI.IN_PLACE`, the rarer forms of buffers, and the checks.
     in_place: object
     unpack_buffer: Callable[[Any, tuple[type[Sequence[Any]], ...]], tuple[Any, Any, Any, Any]]
-    parse_blocks: "Callable[[object, bool, int], Region]"
-    parse_vector: "Callable[[object, bool, int], list[Region]]"
-    reduction_on: "Callable[[Op, Region], Reduction]"
-    check_operand: "Callable[[Op, Region], None]"
+    parse_blocks: "Callable[[object, bool, int], BufferDescriptor]"
+    parse_vector: "Callable[[object, bool, int], list[BufferDescriptor]]"
+    reduction_on: "Callable[[Op, BufferDescriptor], Reduction]"
+    check_operand: "Callable[[Op, BufferDescriptor], None]"
     check_copy: Callable[[str, int, str, int], None]
-    check_fortran_blocks: "Callable[[Region, Region | None, int], None]"
+    check_fortran_blocks: "Callable[[BufferDescriptor, BufferDescriptor | None, int], None]"
     describe_contents: Callable[[int], str]
 
-    # The endpoint of a job's rank.
-    find_peer: "Callable[[str, int], Endpoint]"
+    # The `Peer` for a job's rank.
+    find_peer: "Callable[[str, int], Peer]"
     # Opens a link to a peer, unless it has one or that is under way.
-    connect: "Callable[[Endpoint], None]"
+    connect: "Callable[[Peer], None]"
     # Receives from ANY_SOURCE are posted that only this process could still send to.
     receives_stranded: "Callable[[], None]"
     # These word the errors that the core reports as numbers.

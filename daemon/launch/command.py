@@ -5,7 +5,7 @@ import os
 
 from mpiaiod import context as contexts
 from mpiaiod.launch import hosts
-from mpiaiod.launch.job import AppContext, Job
+from mpiaiod.launch.job import AppContext, SupervisedJob
 from mpiaiod.launch.launcher import Launcher
 from mpiaiod.launch.node import HomeNode
 from mpiaiod.launch.settings import Settings
@@ -45,5 +45,5 @@ def launch(options: argparse.Namespace, daemon: OwnDaemon) -> int:
     for count, (_, command) in zip(counts, options.programs, strict=True):
         programs.append(AppContext(command, placed[:count], home.context, home, exports, []))
         del placed[:count]
-    launcher.submit(Job(launcher, programs, None))
+    launcher.submit(SupervisedJob(launcher, programs, None))
     return launcher.run()

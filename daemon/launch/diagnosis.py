@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mpiaiod import deadlock, states
 from mpiaiod.launch.debugging import Debuggers
 from mpiaiod.launch.inspection import DeadlockWatch, survey
-from mpiaiod.launch.job import Job, Rank
+from mpiaiod.launch.job import Rank, SupervisedJob
 from mpiaiod.launch.node import Node
 from mpiaiod.wire import Message
 
@@ -56,7 +56,7 @@ class Diagnosis:
                 options.timeout, lambda: self._time_out(options.timeout)
             )
 
-    def watch(self, job: Job) -> None:
+    def watch(self, job: SupervisedJob) -> None:
         if self._deadlock_seconds:
             DeadlockWatch(job, self._deadlock_seconds)
         if self._recording:
@@ -89,9 +89,9 @@ class Diagnosis:
     def _time_out(self, seconds: float) -> None:
         """Report on every job before ending any, since one job's end changes what the others do."""
         jobs = [job for job in self._launcher.jobs.values() if job.failure is None]
-        texts: dict[Job, str] = {}
+        texts: dict[SupervisedJob, str] = {}
 
-        def heard(job: Job) -> Callable[[dict[int, Message]], None]:
+        def heard(job: SupervisedJob) -> Callable[[dict[int, Message]], None]:
             def note(reports: dict[int, Message]) -> None:
                 whose = "the job" if job.parent is None else f"spawned job {job.id}"
                 texts[job] = f"timeout: {whose} is still running after {seconds:g} s"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mpiaiod import deadlock, states
-from mpiaiod.launch.job import Job, JobFailure, Rank
+from mpiaiod.launch.job import JobFailure, Rank, SupervisedJob
 from mpiaiod.wire import Message
 
 ANSWER_SECONDS = 2.0
@@ -26,7 +26,7 @@ def _known_state(rank: Rank) -> Message | None:
     return None
 
 
-def survey(job: Job, finished: Callable[[dict[int, Message]], object]) -> None:
+def survey(job: SupervisedJob, finished: Callable[[dict[int, Message]], object]) -> None:
     """Call back with a report for each rank, once all have answered or have had their time."""
     reports = {rank.number: state for rank in job.ranks if (state := _known_state(rank))}
     unheard = {rank for rank in job.ranks if rank.number not in reports}
@@ -61,7 +61,7 @@ class DeadlockWatch:
     While one rank is known to be active, only that one is asked, so a busy job hardly notices.
     """
 
-    def __init__(self, job: Job, seconds: float) -> None:
+    def __init__(self, job: SupervisedJob, seconds: float) -> None:
         self._job = job
         self._detector = deadlock.QuiescenceDetector(seconds)
         self._active = job.ranks[0]

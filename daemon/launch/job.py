@@ -43,7 +43,7 @@ class JobFailure(NamedTuple):
 class Rank:
     """One process of a job."""
 
-    def __init__(self, job: Job, number: int, appnum: int, node: Node) -> None:
+    def __init__(self, job: SupervisedJob, number: int, appnum: int, node: Node) -> None:
         self.job = job
         self.number = number
         self.appnum = appnum
@@ -123,7 +123,7 @@ def _failure_of(rank: Rank, code: int) -> JobFailure:
     )
 
 
-class Job:
+class SupervisedJob:
     """Ranks that share a COMM_WORLD. The first failure ends them all."""
 
     def __init__(self, launcher: Launcher, programs: list[AppContext], parent: str | None) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from mpiaiod.launch.diagnosis import Diagnosis
-from mpiaiod.launch.job import Job, JobFailure
+from mpiaiod.launch.job import JobFailure, SupervisedJob
 from mpiaiod.launch.node import HomeNode, Node
 from mpiaiod.launch.nodes import Nodes
 from mpiaiod.launch.orders import orders_for
@@ -33,7 +33,7 @@ class Launcher:
         self.interactive = os.isatty(0) and os.isatty(1)
         self.diagnosis = Diagnosis(self)
         self.nodes = Nodes(self, home)
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, SupervisedJob] = {}
         self.input: StandardInput | None = None  # a singleton launcher has none
         self.serves_unmanaged = False  # a process that we did not start may ask us to spawn
         self.on_unmanaged_finalized: Callable[[str], object] = lambda job: None
@@ -92,7 +92,7 @@ class Launcher:
             self.terminal.say(f"spawned job {job} failed, and no call reported that to its parent")
         return self._status or 0
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: SupervisedJob) -> None:
         self.jobs[job.id] = job
         self.diagnosis.watch(job)
         self.start_jobs()
@@ -103,7 +103,7 @@ class Launcher:
             if not job.started and all(node.ready for node in job.nodes):
                 self._start(job)
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: SupervisedJob) -> None:
         source = None
         if job.parent is None:
             source = self.input = StandardInput(self.reactor, job, self._note_line)
@@ -114,7 +114,7 @@ class Launcher:
         if source:
             source.start()
 
-    def job_over(self, job: Job) -> None:
+    def job_over(self, job: SupervisedJob) -> None:
         """Every rank has gone and its output has been passed on, so now report any failure."""
         del self.jobs[job.id]
         explained = job.on_over()

@@ -4,7 +4,7 @@ import os
 
 from mpiaiod import context as contexts
 from mpiaiod.context import ExecContext
-from mpiaiod.launch.job import AppContext, Job
+from mpiaiod.launch.job import AppContext, SupervisedJob
 from mpiaiod.launch.node import Node
 from mpiaiod.launch.settings import Settings, start_up_hook
 from mpiaiod.wire import Message
@@ -49,7 +49,7 @@ def _next_core(node: Node) -> list[int]:
     return node.cores[(node.bound - 1) % len(node.cores)]
 
 
-def orders_for(job: Job, settings: Settings) -> dict[Node, Message]:
+def orders_for(job: SupervisedJob, settings: Settings) -> dict[Node, Message]:
     """The "start" message for each of the job's nodes."""
     identities = [rank.node.identity for rank in job.ranks]
     orders: dict[Node, Message] = {

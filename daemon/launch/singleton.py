@@ -10,7 +10,7 @@ import sys
 
 from mpiaiod import dial
 from mpiaiod.launch import fill_standard_streams, hosts
-from mpiaiod.launch.job import Job
+from mpiaiod.launch.job import SupervisedJob
 from mpiaiod.launch.launcher import Launcher
 from mpiaiod.launch.node import HomeNode
 from mpiaiod.launch.settings import Settings
@@ -71,7 +71,7 @@ class ExitStatus:
         else:
             self._give_after_output()
 
-    def _is_awaited(self, job: Job) -> bool:
+    def _is_awaited(self, job: SupervisedJob) -> bool:
         connected = job.parent == self._parent and job.is_connected()
         return self._wait_for_all or connected or job.failure is not None
 

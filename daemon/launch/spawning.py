@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mpiaiod.launch import hosts
-from mpiaiod.launch.job import AppContext, Job, JobFailure
+from mpiaiod.launch.job import AppContext, JobFailure, SupervisedJob
 from mpiaiod.launch.node import Node
 from mpiaiod.wire import Message, Refusal
 
@@ -23,7 +23,7 @@ def _program(origin: Node, request: Message, wanted: Message) -> AppContext:
     )
 
 
-def _explain(job: Job, failure: JobFailure) -> str:
+def _explain(job: SupervisedJob, failure: JobFailure) -> str:
     """The parent acknowledges the failure by the job's id, which it finds in this text."""
     text = failure.text if job.id in failure.text else f"spawned job {job.id}: {failure.text}"
     tail = failure.rank.error_tail.decode(errors="replace").strip() if failure.rank else ""
@@ -38,7 +38,7 @@ def spawn(launcher: Launcher, origin: Node, request: Message) -> None:
     if parent and parent.failure:
         raise Refusal("the spawning job is ending")
     programs = [_program(origin, request, wanted) for wanted in request["programs"]]
-    job = Job(launcher, programs, request["job"])
+    job = SupervisedJob(launcher, programs, request["job"])
     job.parent_data = request["parent_data"]
 
     def too_late() -> None:

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from mpiaiod.launch.job import Job
+from mpiaiod.launch.job import SupervisedJob
 from mpiaiod.launch.node import HomeNode
 from mpiaiod.reactor import Reactor
 from mpiaiod.wire import Message
@@ -24,7 +24,7 @@ PIECE = 1 << 16
 class StandardInput:
     """Serves one job. Reads happen on threads, since the descriptor is shared and must block."""
 
-    def __init__(self, reactor: Reactor, job: Job, on_line: Callable[[], object]) -> None:
+    def __init__(self, reactor: Reactor, job: SupervisedJob, on_line: Callable[[], object]) -> None:
         self._reactor = reactor
         self._job = job
         self._node = job.ranks[0].node

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from mpiaio.cli.traces import Span, Trace, Transfer
+from mpiaio.cli.traces import Trace, TraceSpan, Transfer
 from mpiaiod.wire import Refusal
 
 NAMED_CALLS = 7
@@ -22,7 +22,7 @@ _OTHER, _OUTSIDE, _IN_FLIGHT = "#7f7f7f", "#ececec", "#9edae5"
 _BYTES = EngFormatter(unit="B", places=0)
 
 
-def _bars(axes: Axes, spans: list[Span], top: float, bottom: float, color: str) -> None:
+def _bars(axes: Axes, spans: list[TraceSpan], top: float, bottom: float, color: str) -> None:
     """They have no outline, so that many short calls do not look like one long one."""
     corners = [
         [(start, rank + top), (end, rank + top), (end, rank + bottom), (start, rank + bottom)]
@@ -32,11 +32,11 @@ def _bars(axes: Axes, spans: list[Span], top: float, bottom: float, color: str) 
 
 
 def _timeline(axes: Axes, trace: Trace, start: float, end: float) -> None:
-    by_name: dict[str, list[Span]] = defaultdict(list)
+    by_name: dict[str, list[TraceSpan]] = defaultdict(list)
     for call in trace.calls:
         by_name[call.name].append(call)
     names = sorted(by_name, key=lambda name: -sum(c.end - c.start for c in by_name[name]))
-    _bars(axes, [Span(rank, "", start, end) for rank in trace.ranks], -0.35, 0.15, _OUTSIDE)
+    _bars(axes, [TraceSpan(rank, "", start, end) for rank in trace.ranks], -0.35, 0.15, _OUTSIDE)
     legend: list[Patch | Line2D] = [Patch(color=_OUTSIDE, label="outside MPI")]
     for name, color in zip(names[:NAMED_CALLS], _COLORS, strict=False):
         _bars(axes, by_name[name], -0.35, 0.15, color)

@@ -8,7 +8,7 @@ from mpiaiod.recording import TRACE_FORMAT
 from mpiaiod.wire import Refusal
 
 
-class Span(NamedTuple):
+class TraceSpan(NamedTuple):
     rank: int
     name: str
     start: float
@@ -25,8 +25,8 @@ class Transfer(NamedTuple):
 
 class Trace(NamedTuple):
     ranks: list[int]
-    calls: list[Span]
-    requests: list[Span]  # in flight
+    calls: list[TraceSpan]
+    requests: list[TraceSpan]  # in flight
     transfers: list[Transfer]
 
 
@@ -60,12 +60,12 @@ def read_traces(paths: Sequence[str]) -> Trace:
                 time = origin - earliest + event.get("ts", 0) / 1e6
                 ranks.add(rank)
                 if phase == "X" and event["cat"] != "message":
-                    calls.append(Span(rank, event["name"], time, time + event["dur"] / 1e6))
+                    calls.append(TraceSpan(rank, event["name"], time, time + event["dur"] / 1e6))
                 elif phase == "b":
                     begun[rank, event["id2"]["local"]] = time
                 elif phase == "e":
                     start = begun.pop((rank, event["id2"]["local"]))
-                    requests.append(Span(rank, event["name"], start, time))
+                    requests.append(TraceSpan(rank, event["name"], start, time))
                 elif phase in arrows:
                     arrows[phase][event["id"]] = rank, time, event["args"]["bytes"]
         except (KeyError, TypeError, ValueError) as error:

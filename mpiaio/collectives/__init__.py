@@ -1,5 +1,6 @@
 """Collective operations.
 
-An algorithm writes a rank's steps into a `Plan`, once for each team and kind of call. A
-`Schedule` runs a plan on the buffers, or the pickled objects, of one call.
+An algorithm writes a rank's steps into a `ScheduleBuilder`, once for each `CollectiveContext` and
+kind of call. The result is a `Schedule`, which the context caches. A `ScheduleRun` runs a schedule
+on the buffers, or the pickled objects, of one call.
 """

@@ -1,6 +1,6 @@
 """Collective calls of several steps, in which all ranks fail if one does.
 
-Such a call is a coroutine on a private team: `start_collective` starts it. A rank reports a
+Such a call is a coroutine on a private context: `start_collective` starts it. A rank reports a
 failure of its own work to the next `agree`, which raises it everywhere. If the coroutine ends with
 any other exception, the rank aborts the collectives that the others would still wait in.
 """
@@ -11,9 +11,9 @@ from typing import Any, Final, NamedTuple, Self, TypeVar
 from mpiaio import errors
 from mpiaio._binding import NO_ROOT, Operation, start
 from mpiaio.collectives import allreduce, inner
-from mpiaio.collectives.plan import TARGET, Call, Plan
-from mpiaio.collectives.team import Team
-from mpiaio.datatypes.buffers import scratch_region
+from mpiaio.collectives.builder import TARGET, CollectiveCall, ScheduleBuilder
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.datatypes.buffers import scratch_desc
 from mpiaio.datatypes.op import BOR
 from mpiaio.datatypes.predefined import UINT64_T
 from mpiaio.datatypes.reduction import reduction_for
@@ -35,7 +35,8 @@ _HASH_MASK: Final = 2**64 - 16
 # row (a gather, a broadcast and two of its own) that some rank can finish without another.
 _ABORTED_COLLECTIVES: Final = 5
 
-_KNOWN_TO: Final = "known_to_team"  # an exception's attribute: the id of a team that has been told
+# An exception's attribute: the id of a context whose ranks all know of it, and so need no abort.
+_KNOWN_TO: Final = "known_to_context"
 _ARGUMENT_ERRORS: Final = {"TypeError": TypeError, "ValueError": ValueError}
 
 
@@ -71,25 +72,25 @@ class Failure(NamedTuple):
 _Verdict = tuple[Any, Failure | None, list[str] | None]
 
 
-def _write_vote(plan: Plan) -> None:
+def _write_vote(builder: ScheduleBuilder) -> None:
     """Two allreduces in a row, so that the survivors of a death get one verdict.
 
     A rank can pass on its vote and then die while it waits for a late rank, which fails an
     allreduce on some ranks only. But no rank begins the second allreduce before all have voted,
     and none can finish it without the dead rank.
     """
-    allreduce.write(plan)
-    plan.wait()
-    allreduce.write(plan, TARGET, TARGET)
+    allreduce.write(builder)
+    builder.wait()
+    allreduce.write(builder, TARGET, TARGET)
 
 
-_VOTE = Call(inner.LABEL.format("agreement"), _write_vote, sized=True, exact=True)
+_VOTE = CollectiveCall(inner.LABEL.format("agreement"), _write_vote, sized=True, exact=True)
 _OR: Final = reduction_for(BOR, UINT64_T)
-_WORD: Final = scratch_region(1, UINT64_T)
+_WORD: Final = scratch_desc(1, UINT64_T)
 
 
 async def agree(
-    team: Team,
+    coll: CollectiveContext,
     value: object = None,
     decide: Callable[[list[Any]], Any] | None = None,
     *,
@@ -99,7 +100,7 @@ async def agree(
     same: tuple[str, int | str | tuple[int, ...]] | None = None,
     wants_decision: bool = True,
 ) -> Any:
-    """Wait for all ranks of a private intra-team. Give each the same result, or raise on each.
+    """Wait for all ranks of a private, one-group context. Give each one result, or raise on each.
 
     Unless there is a decision to make or a rank has failed, only integers travel. A rank that is
     dead, or dies before the last rank has arrived, fails it everywhere. One that dies later can
@@ -112,14 +113,14 @@ async def agree(
         error: Why this rank has failed. It raises that itself, and the other ranks raise an
             MPIError with the class and text of the lowest failed rank's. A rank that has failed
             need not know the `value`, `decide` or `same` of the step that the others are in.
-        call: The name of the call, where the team's own order cannot show that the ranks make
+        call: The name of the call, where the context's own order cannot show that the ranks make
             the same one. If the names differ, it fails with ERR_NOT_SAME: see `differing_calls`.
         same: The name and value of an argument. If the values differ, it fails with ERR_NOT_SAME.
         wants_decision: If this is False on every rank, `decide` is skipped and the result is None.
     """
-    if error is not None and vars(error).get(_KNOWN_TO) == team.id:
+    if error is not None and vars(error).get(_KNOWN_TO) == coll.id:
         raise error  # it came from an earlier agreement, or the rank has aborted
-    is_root = team.rank == root
+    is_root = coll.rank == root
     flags = 0 if value is None or is_root else _HAS_VALUE
     if error is not None:
         flags |= _HAS_FAILED
@@ -130,31 +131,31 @@ async def agree(
     words = memoryview(vote).cast("Q")
     words[0], words[1] = digest | flags, digest ^ _HASH_MASK
     try:
-        await team.prepare(_VOTE, (vote, vote), NO_ROOT, _OR).start()
+        await coll.prepare(_VOTE, (vote, vote), NO_ROOT, _OR).start()
         flags = words[0] | (_HAS_FAILED if words[0] & words[1] else 0)
         if not flags & (_WANTS_DECISION | _HAS_FAILED):
             return None
         verdict: _Verdict = None, None, None
         if flags & _HAS_FAILED:
-            own = call, None if error is None else Failure.of(error, team.rank), same, value
-            reports = await inner.gather(team, own, root)
+            own = call, None if error is None else Failure.of(error, coll.rank), same, value
+            reports = await inner.gather(coll, own, root)
             if is_root:
                 verdict, values = _judge(reports), [report[-1] for report in reports]
         elif flags & _HAS_VALUE:
-            values = await inner.gather(team, value, root)
+            values = await inner.gather(coll, value, root)
         else:
-            values = [value if rank == root else None for rank in range(team.size)]
+            values = [value if rank == root else None for rank in range(coll.size)]
         if is_root and decide is not None and verdict[1] is None:
             try:
                 verdict = decide(values), None, None
             except Exception as raised:
                 verdict, error = (None, Failure.of(raised), None), raised
-        decision, failure, calls = await inner.bcast(team, verdict, root)
+        decision, failure, calls = await inner.bcast(coll, verdict, root)
     except Exception as raised:
         if error is None:
-            abort(team, raised)
+            abort(coll, raised)
             raise
-        abort(team, error)
+        abort(coll, error)
         raise error from raised
     if failure is None:
         return decision
@@ -162,7 +163,7 @@ async def agree(
         error = failure.exception()
     if calls is not None:
         vars(error)["calls"] = calls
-    vars(error)[_KNOWN_TO] = team.id
+    vars(error)[_KNOWN_TO] = coll.id
     raise error
 
 
@@ -196,11 +197,11 @@ def differing_calls(error: BaseException) -> list[str]:
     return calls
 
 
-async def from_root(team: Team, root: int, steps: Callable[[], Awaitable[T]]) -> T:
+async def from_root(coll: CollectiveContext, root: int, steps: Callable[[], Awaitable[T]]) -> T:
     """Take some steps at the root alone, and give every rank their result or their error."""
     result: Any = None
     failure: Exception | None = None
-    if team.rank == root:
+    if coll.rank == root:
         try:
             result = await steps()
         except Exception as error:
@@ -211,13 +212,15 @@ async def from_root(team: Team, root: int, steps: Callable[[], Awaitable[T]]) ->
             raise failure
         return result
 
-    shared: T = await agree(team, None, outcome, root=root)
+    shared: T = await agree(coll, None, outcome, root=root)
     return shared
 
 
-def start_collective(team: Team, steps: Callable[[Team], Awaitable[T]]) -> Operation[T]:
-    """Take one place in a team's order of collectives, and run `steps` on a private team."""
-    private = team.fork()
+def start_collective(
+    coll: CollectiveContext, steps: Callable[[CollectiveContext], Awaitable[T]]
+) -> Operation[T]:
+    """Take a context's next sequence number, and run `steps` on a private context."""
+    private = coll.fork()
     coroutine: Any = run_collective(private, steps)
     try:
         return start(coroutine)
@@ -228,8 +231,10 @@ def start_collective(team: Team, steps: Callable[[Team], Awaitable[T]]) -> Opera
         raise
 
 
-async def run_collective(private: Team, steps: Callable[[Team], Awaitable[T]]) -> T:
-    """Run `steps` on a team that serves this call alone, and abort if they raise."""
+async def run_collective(
+    private: CollectiveContext, steps: Callable[[CollectiveContext], Awaitable[T]]
+) -> T:
+    """Run `steps` on a context that serves this call alone, and abort if they raise."""
     try:
         return await steps(private)
     except GeneratorExit:  # a coroutine that is collected, as in a forked child, must send nothing
@@ -239,11 +244,11 @@ async def run_collective(private: Team, steps: Callable[[Team], Awaitable[T]]) -
         raise
 
 
-def abort(private: Team, error: BaseException) -> None:
+def abort(private: CollectiveContext, error: BaseException) -> None:
     """Leave a call: fail the peers that would wait for this rank, unless they have the error."""
     if vars(error).get(_KNOWN_TO) == private.id:
         return
     vars(error)[_KNOWN_TO] = private.id
-    for team in (private,) if private.remote is None else (private, private.local_team):
+    for coll in (private,) if private.remote is None else (private, private.local_coll):
         for _ in range(_ABORTED_COLLECTIVES):
-            team.refuse(error)
+            coll.abort(error)

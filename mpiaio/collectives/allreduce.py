@@ -7,19 +7,19 @@ same order.
 from collections.abc import Sequence
 
 from mpiaio.collectives import allgather, bcast, reduce
-from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
+from mpiaio.collectives.builder import SOURCE, TARGET, CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.selection import KIB
 from mpiaio.collectives.trees import doublings, rotated
 
 
-def doubling(plan: Plan, members: Sequence[int], source: int, target: int) -> None:
+def doubling(builder: ScheduleBuilder, members: Sequence[int], source: int, target: int) -> None:
     """log p rounds, each of which moves and combines all n bytes.
 
     In each round, two runs of ranks trade their totals. The ranks of a short last run each serve
     several, which is slow for a large p just above a power of two.
     """
-    size, me = len(members), members.index(plan.rank)
-    incoming = plan.scratch(source)
+    size, me = len(members), members.index(builder.rank)
+    incoming = builder.scratch(source)
     for width in doublings(size):
         start = me & -(2 * width)
         left, right = members[start : start + width], members[start + width : start + 2 * width]
@@ -28,64 +28,64 @@ def doubling(plan: Plan, members: Sequence[int], source: int, target: int) -> No
         at = me % width
         if me & width:
             for member in left[at :: len(right)]:
-                plan.send(source, member)
-            plan.receive(incoming, left[at])
+                builder.send(source, member)
+            builder.receive(incoming, left[at])
             operands = incoming, source
         else:
             if at < len(right):
-                plan.send(source, right[at])
-            plan.receive(incoming, right[at % len(right)])
+                builder.send(source, right[at])
+            builder.receive(incoming, right[at % len(right)])
             operands = source, incoming
-        plan.wait()
-        plan.combine(*operands, target)
+        builder.wait()
+        builder.reduce(*operands, target)
         source = target
-    plan.copy(source, target)
+    builder.copy(source, target)
 
 
-def tree(plan: Plan, members: Sequence[int], source: int, target: int) -> None:
+def tree(builder: ScheduleBuilder, members: Sequence[int], source: int, target: int) -> None:
     """2 log p rounds, but only 2p messages in all."""
-    reduce.tree(plan, members, members[0], source, target)
-    plan.wait()
-    bcast.tree(plan, members, members[0], target)
+    reduce.tree(builder, members, members[0], source, target)
+    builder.wait()
+    bcast.tree(builder, members, members[0], target)
 
 
-def star(plan: Plan, members: Sequence[int], source: int, target: int) -> None:
+def star(builder: ScheduleBuilder, members: Sequence[int], source: int, target: int) -> None:
     """2 rounds, through one rank that holds p n bytes. Each rank needs a core only once."""
-    reduce.star(plan, members, members[0], source, target)
-    plan.wait()
-    bcast.star(plan, members, members[0], target)
+    reduce.star(builder, members, members[0], source, target)
+    builder.wait()
+    bcast.star(builder, members, members[0], target)
 
 
-def ring(plan: Plan, members: Sequence[int], source: int, target: int) -> None:
+def ring(builder: ScheduleBuilder, members: Sequence[int], source: int, target: int) -> None:
     """2p rounds between neighbours, and each rank sends 2n bytes. Needs to commute.
 
     It goes segment by segment, so that a result is still in the cache when it is sent on.
     """
-    size, me = len(members), members.index(plan.rank)
+    size, me = len(members), members.index(builder.rank)
     if size == 1:
-        plan.copy(source, target)
+        builder.copy(source, target)
         return
-    circle = rotated(members, plan.rank)
-    segments = plan.segments(512 * KIB * size, most=512 // size)
-    given, wanted = plan.pieces(source, segments * size), plan.pieces(target, segments * size)
+    circle = rotated(members, builder.rank)
+    segments = builder.segments(512 * KIB * size, most=512 // size)
+    given, wanted = builder.pieces(source, segments * size), builder.pieces(target, segments * size)
     for start in range(0, segments * size, size):
         pieces, totals = given[start : start + size], wanted[start : start + size]
-        plan.send(pieces[me - 1], circle[1])
+        builder.send(pieces[me - 1], circle[1])
         for step in range(2, size + 1):
             at = (me - step) % size
-            plan.absorb(circle[-1], pieces[at], totals[at], theirs_first=True)
+            builder.receive_reduce(circle[-1], pieces[at], totals[at], theirs_first=True)
             if at != me:
-                plan.send(totals[at], circle[1])
-        plan.wait()
-        allgather.ring(plan, members, totals)
+                builder.send(totals[at], circle[1])
+        builder.wait()
+        allgather.ring(builder, members, totals)
 
 
-def pairwise(plan: Plan, members: Sequence[int], source: int, target: int) -> None:
+def pairwise(builder: ScheduleBuilder, members: Sequence[int], source: int, target: int) -> None:
     """As `ring`, for any operation, at the price of a connection between every two ranks."""
-    totals = plan.pieces(target, len(members))
-    pieces = plan.pieces(source, len(members))
-    reduce.scatter_pairwise(plan, members, pieces, totals[members.index(plan.rank)])
-    allgather.direct(plan, members, totals)
+    totals = builder.pieces(target, len(members))
+    pieces = builder.pieces(source, len(members))
+    reduce.scatter_pairwise(builder, members, pieces, totals[members.index(builder.rank)])
+    allgather.direct(builder, members, totals)
 
 
 ALGORITHMS = {
@@ -97,26 +97,26 @@ ALGORITHMS = {
 }
 
 
-def among(plan: Plan, members: Sequence[int], source: int, target: int) -> None:
+def among(builder: ScheduleBuilder, members: Sequence[int], source: int, target: int) -> None:
     """Reduce a slot onto every member. Only one rank of each node uses the network."""
-    nodes = plan.by_node(members)
+    nodes = builder.by_node(members)
     if nodes is None:
-        ALGORITHMS[plan.choose("allreduce", members)](plan, members, source, target)
+        ALGORITHMS[builder.choose("allreduce", members)](builder, members, source, target)
         return
-    reduce.among(plan, nodes.neighbors, nodes.leader, source, target)
-    if plan.rank == nodes.leader:
-        among(plan, nodes.leaders, target, target)
-    bcast.among(plan, nodes.neighbors, nodes.leader, target)
+    reduce.among(builder, nodes.neighbors, nodes.leader, source, target)
+    if builder.rank == nodes.leader:
+        among(builder, nodes.leaders, target, target)
+    bcast.among(builder, nodes.neighbors, nodes.leader, target)
 
 
-def write(plan: Plan, source: int = SOURCE, target: int = TARGET) -> None:
-    if plan.remote is None:
-        among(plan, plan.local, source, target)
+def write(builder: ScheduleBuilder, source: int = SOURCE, target: int = TARGET) -> None:
+    if builder.remote is None:
+        among(builder, builder.local, source, target)
         return
-    reduce.to_other_group(plan, plan.remote[0], source)
-    if plan.rank == plan.local[0]:
-        plan.receive(target, plan.remote[0])
-    bcast.among(plan, plan.local, plan.local[0], target)
+    reduce.to_other_group(builder, builder.remote[0], source)
+    if builder.rank == builder.local[0]:
+        builder.receive(target, builder.remote[0])
+    bcast.among(builder, builder.local, builder.local[0], target)
 
 
-ALLREDUCE = Call("Allreduce", write, sized=True, exact=True)
+ALLREDUCE = CollectiveCall("Allreduce", write, sized=True, exact=True)

@@ -1,18 +1,29 @@
 from mpiaio.collectives.blocks import Form
-from mpiaio.collectives.plan import Call
-from mpiaio.collectives.schedule import Schedule
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.builder import CollectiveCall
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.schedule import ScheduleRun
 from mpiaio.datatypes.op import Op
 
-def bcast(team: Team, call: Call, buf: object, root: int) -> Schedule[None]: ...
+def bcast(
+    coll: CollectiveContext, call: CollectiveCall, buf: object, root: int
+) -> ScheduleRun[None]: ...
 def reduce(
-    team: Team, call: Call, sendbuf: object, recvbuf: object, op: Op, root: int
-) -> Schedule[None]: ...
+    coll: CollectiveContext,
+    call: CollectiveCall,
+    sendbuf: object,
+    recvbuf: object,
+    op: Op,
+    root: int,
+) -> ScheduleRun[None]: ...
 def gather(
-    team: Team, form: Form, sendbuf: object, recvbuf: object, root: int
-) -> Schedule[None]: ...
+    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object, root: int
+) -> ScheduleRun[None]: ...
 def scatter(
-    team: Team, form: Form, sendbuf: object, recvbuf: object, root: int
-) -> Schedule[None]: ...
-def allgather(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Schedule[None]: ...
-def alltoall(team: Team, form: Form, sendbuf: object, recvbuf: object) -> Schedule[None]: ...
+    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object, root: int
+) -> ScheduleRun[None]: ...
+def allgather(
+    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object
+) -> ScheduleRun[None]: ...
+def alltoall(
+    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object
+) -> ScheduleRun[None]: ...

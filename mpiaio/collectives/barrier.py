@@ -2,57 +2,57 @@
 
 from collections.abc import Sequence
 
-from mpiaio._binding import NO_ROOT, Block, Schedule
+from mpiaio._binding import NO_ROOT, Block, ScheduleRun
 from mpiaio.collectives import bcast
-from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.trees import doublings, rotated
 
 _TOKEN = 0
 EMPTY = Block(0)
 
 
-def dissemination(plan: Plan, members: Sequence[int]) -> None:
+def dissemination(builder: ScheduleBuilder, members: Sequence[int]) -> None:
     """log p rounds, in each of which every rank sends one message."""
-    circle = rotated(members, plan.rank)
+    circle = rotated(members, builder.rank)
     for distance in doublings(len(circle)):
-        plan.send(_TOKEN, circle[distance])
-        plan.receive(_TOKEN, circle[-distance])
-        plan.wait()
+        builder.send(_TOKEN, circle[distance])
+        builder.receive(_TOKEN, circle[-distance])
+        builder.wait()
 
 
-def star(plan: Plan, members: Sequence[int]) -> None:
+def star(builder: ScheduleBuilder, members: Sequence[int]) -> None:
     """2 rounds and 2p messages, all through one rank. Each rank needs a core only once."""
-    _report(plan, members)
-    bcast.star(plan, members, members[0], _TOKEN)
+    _report(builder, members)
+    bcast.star(builder, members, members[0], _TOKEN)
 
 
-def _report(plan: Plan, members: Sequence[int]) -> None:
-    if plan.rank != members[0]:
-        plan.send(_TOKEN, members[0])
+def _report(builder: ScheduleBuilder, members: Sequence[int]) -> None:
+    if builder.rank != members[0]:
+        builder.send(_TOKEN, members[0])
         return
     for member in members[1:]:
-        plan.receive(_TOKEN, member)
-    plan.wait()
+        builder.receive(_TOKEN, member)
+    builder.wait()
 
 
 ALGORITHMS = {"dissemination": dissemination, "star": star}
 
 
-def write(plan: Plan) -> None:
-    members: Sequence[int] = range(len(plan.local) + len(plan.remote or ()))
-    nodes = plan.by_node(members)
+def write(builder: ScheduleBuilder) -> None:
+    members: Sequence[int] = range(len(builder.local) + len(builder.remote or ()))
+    nodes = builder.by_node(members)
     if nodes is None:
-        ALGORITHMS[plan.choose("barrier", members)](plan, members)
+        ALGORITHMS[builder.choose("barrier", members)](builder, members)
         return
-    _report(plan, nodes.neighbors)
-    if plan.rank == nodes.leader:
-        ALGORITHMS[plan.choose("barrier", nodes.leaders)](plan, nodes.leaders)
-    bcast.among(plan, nodes.neighbors, nodes.leader, _TOKEN)
+    _report(builder, nodes.neighbors)
+    if builder.rank == nodes.leader:
+        ALGORITHMS[builder.choose("barrier", nodes.leaders)](builder, nodes.leaders)
+    bcast.among(builder, nodes.neighbors, nodes.leader, _TOKEN)
 
 
-BARRIER = Call("Barrier", write)
+BARRIER = CollectiveCall("Barrier", write)
 
 
-def barrier(team: Team, call: Call = BARRIER) -> Schedule[None]:
-    return team.prepare(call, (EMPTY,), NO_ROOT)
+def barrier(coll: CollectiveContext, call: CollectiveCall = BARRIER) -> ScheduleRun[None]:
+    return coll.prepare(call, (EMPTY,), NO_ROOT)

@@ -1,84 +1,86 @@
 """Collectives for the library's own use, on plain Python values. `MPI.pickle` has no say here.
 
-On an intercommunicator's team, roots and results are as MPI defines them.
+On an intercommunicator's context, roots and results are as MPI defines them.
 """
 
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from mpiaio._binding import NO_OP, NO_ROOT, Operation, Region, Schedule, bytes_region
+from mpiaio._binding import NO_OP, NO_ROOT, BufferDescriptor, Operation, ScheduleRun, bytes_desc
 from mpiaio.collectives import barrier as barriers
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.objects import ObjectCalls
-from mpiaio.collectives.plan import Call, Plan
-from mpiaio.collectives.team import Team
 
 LABEL = "a communicator, window or file call (its inner {})"
 
 
-def _encode(obj: object, snapshot: bool) -> Region:
-    return bytes_region(pickle.dumps(obj, 5))
+def _encode(obj: object, snapshot: bool) -> BufferDescriptor:
+    return bytes_desc(pickle.dumps(obj, 5))
 
 
-_BARRIER = Call(LABEL.format("barrier"), barriers.write)
-_EXCHANGE = Call(LABEL.format("Exchange"), lambda plan: None)
-_EXCHANGE_OBJECTS = Call(LABEL.format("exchange"), lambda plan: None, objects=True)
+_BARRIER = CollectiveCall(LABEL.format("barrier"), barriers.write)
+_EXCHANGE = CollectiveCall(LABEL.format("Exchange"), lambda builder: None)
+_EXCHANGE_OBJECTS = CollectiveCall(LABEL.format("exchange"), lambda builder: None, objects=True)
 _calls = ObjectCalls(_encode, pickle.loads, LABEL)
 
 
-def barrier(team: Team) -> Operation[None]:
-    return barriers.barrier(team, _BARRIER).start()
+def barrier(coll: CollectiveContext) -> Operation[None]:
+    return barriers.barrier(coll, _BARRIER).start()
 
 
-def bcast(team: Team, obj: object, root: int) -> Operation[Any]:
-    return _calls.bcast(team, obj, root, True)
+def bcast(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:
+    return _calls.bcast(coll, obj, root, True)
 
 
-def gather(team: Team, obj: object, root: int) -> Operation[Any]:
-    return _calls.gather(team, obj, root, True)
+def gather(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:
+    return _calls.gather(coll, obj, root, True)
 
 
-def scatter(team: Team, objs: Iterable[object] | None, root: int) -> Operation[Any]:
-    return _calls.scatter(team, objs, root, True)
+def scatter(coll: CollectiveContext, objs: Iterable[object] | None, root: int) -> Operation[Any]:
+    return _calls.scatter(coll, objs, root, True)
 
 
-def allgather(team: Team, obj: object) -> Operation[list[Any]]:
-    return _calls.allgather(team, obj, True)
+def allgather(coll: CollectiveContext, obj: object) -> Operation[list[Any]]:
+    return _calls.allgather(coll, obj, True)
 
 
-def alltoall(team: Team, objs: Iterable[object]) -> Operation[list[Any]]:
-    return _calls.alltoall(team, objs, True)
+def alltoall(coll: CollectiveContext, objs: Iterable[object]) -> Operation[list[Any]]:
+    return _calls.alltoall(coll, objs, True)
 
 
 def exchange(
-    team: Team, outgoing: Mapping[int, Region], incoming: Mapping[int, Region]
+    coll: CollectiveContext,
+    outgoing: Mapping[int, BufferDescriptor],
+    incoming: Mapping[int, BufferDescriptor],
 ) -> Operation[None]:
     """A sparse all-to-all of buffers, by rank. Both ends of each message must list it."""
     slots = [*incoming.values(), *outgoing.values()]
-    return _exchange(team, _EXCHANGE, list(incoming), list(outgoing), slots).start()
+    return _exchange(coll, _EXCHANGE, list(incoming), list(outgoing), slots).start()
 
 
 def exchange_objects(
-    team: Team, outgoing: Mapping[int, object], sources: Sequence[int]
+    coll: CollectiveContext, outgoing: Mapping[int, object], sources: Sequence[int]
 ) -> Operation[list[Any]]:
     """Like `exchange`. Gives an object from each source."""
     slots = [*[None] * len(sources), *(_encode(obj, True) for obj in outgoing.values())]
-    schedule = _exchange(team, _EXCHANGE_OBJECTS, sources, list(outgoing), slots)
-    schedule.decode = lambda pickles: [pickle.loads(each) for each in pickles[: len(sources)]]
-    return schedule.start()
+    run = _exchange(coll, _EXCHANGE_OBJECTS, sources, list(outgoing), slots)
+    run.decode = lambda pickles: [pickle.loads(each) for each in pickles[: len(sources)]]
+    return run.start()
 
 
 def _exchange(
-    team: Team,
-    call: Call,
+    coll: CollectiveContext,
+    call: CollectiveCall,
     sources: Sequence[int],
     destinations: Sequence[int],
-    slots: Sequence[Region | None],
-) -> Schedule[Any]:
-    # The partners change from call to call, so the team does not keep this plan.
-    plan = Plan(team.plans, call, NO_ROOT, 0, NO_OP)
+    slots: Sequence[BufferDescriptor | None],
+) -> ScheduleRun[Any]:
+    # The partners change from call to call, so the context does not keep this schedule.
+    builder = ScheduleBuilder(coll.schedules, call, NO_ROOT, 0, NO_OP)
     for slot, source in enumerate(sources):
-        plan.receive(slot, source)
+        builder.receive(slot, source)
     for slot, destination in enumerate(destinations, len(sources)):
-        plan.send(slot, destination)
-    return Schedule(team, plan.finish(), slots)
+        builder.send(slot, destination)
+    return ScheduleRun(coll, builder.finish(), slots)

@@ -7,27 +7,27 @@ from typing import NamedTuple
 from mpiaio._binding import (
     NO_OP,
     NO_ROOT,
-    Program,
-    Region,
+    BufferDescriptor,
     Schedule,
-    equal_regions,
-    region_of,
-    vector_regions,
+    ScheduleRun,
+    desc_of,
+    equal_descs,
+    vector_descs,
 )
 from mpiaio.collectives.blocks import Parser
-from mpiaio.collectives.plan import Call, Plan
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.signatures import code_of
-from mpiaio.collectives.team import Team
 from mpiaio.constants import PROC_NULL
-from mpiaio.datatypes.buffers import w_regions
+from mpiaio.datatypes.buffers import w_descs
 from mpiaio.datatypes.type_checks import check_fortran_blocks
 from mpiaio.errors import ContentsError
 
-ALLGATHER = "Neighbor_allgather", equal_regions
-ALLGATHERV = "Neighbor_allgatherv", vector_regions
-ALLTOALL = "Neighbor_alltoall", equal_regions
-ALLTOALLV = "Neighbor_alltoallv", vector_regions
-ALLTOALLW = "Neighbor_alltoallw", w_regions
+ALLGATHER = "Neighbor_allgather", equal_descs
+ALLGATHERV = "Neighbor_allgatherv", vector_descs
+ALLTOALL = "Neighbor_alltoall", equal_descs
+ALLTOALLV = "Neighbor_alltoallv", vector_descs
+ALLTOALLW = "Neighbor_alltoallw", w_descs
 for _name, _ in (ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, ALLTOALLW):
     code_of(_name)  # so that a rank which never makes the call can name it in a mismatch
 for _name in ("neighbor_allgather", "neighbor_alltoall"):
@@ -35,51 +35,51 @@ for _name in ("neighbor_allgather", "neighbor_alltoall"):
 
 
 class Neighborhood(NamedTuple):
-    """A team, and a rank's neighbours in it, in the order of their blocks."""
+    """A collective context, and a rank's neighbours in it, in the order of their blocks."""
 
-    team: Team
+    coll: CollectiveContext
     sources: Sequence[int]
     destinations: Sequence[int]
     cartesian: bool  # the neighbours are the lower and the upper one of each dimension
 
-    def program(self, name: str, objects: bool = False) -> Program:
+    def schedule(self, name: str, objects: bool = False) -> Schedule:
         call = _call(name, tuple(self.sources), tuple(self.destinations), self.cartesian, objects)
-        return self.team.plans[call, NO_ROOT, 0, NO_OP]
+        return self.coll.schedules[call, NO_ROOT, 0, NO_OP]
 
 
 @lru_cache(maxsize=1024)
 def _call(
     name: str, sources: Sequence[int], destinations: Sequence[int], cartesian: bool, objects: bool
-) -> Call:
-    return Call(name, partial(_write, sources, destinations, cartesian), objects=objects)
+) -> CollectiveCall:
+    return CollectiveCall(name, partial(_write, sources, destinations, cartesian), objects=objects)
 
 
 def _write(
-    sources: Sequence[int], destinations: Sequence[int], cartesian: bool, plan: Plan
+    sources: Sequence[int], destinations: Sequence[int], cartesian: bool, builder: ScheduleBuilder
 ) -> None:
     for at in range(len(sources)):
         # In a periodic dimension of 1 or 2, both neighbours are one rank, so order decides.
         # Its first message goes downwards, and so belongs in this rank's upper slot.
         slot = at ^ 1 if cartesian else at
         if sources[slot] != PROC_NULL:
-            plan.receive(slot, sources[slot])
+            builder.receive(slot, sources[slot])
     for slot, destination in enumerate(destinations, len(sources)):
         if destination != PROC_NULL:
-            plan.send(slot, destination)
+            builder.send(slot, destination)
 
 
-def _repeated(spec: object, writable: bool, blocks: int) -> list[Region]:
-    return [region_of(spec, writable)] * blocks
+def _repeated(spec: object, writable: bool, blocks: int) -> list[BufferDescriptor]:
+    return [desc_of(spec, writable)] * blocks
 
 
-def _schedule(
+def _prepare(
     around: Neighborhood,
     name: str,
     inward: Parser,
     recvbuf: object,
     outward: Parser,
     sendbuf: object,
-) -> Schedule[None]:
+) -> ScheduleRun[None]:
     try:
         incoming = inward(recvbuf, True, len(around.sources))
         outgoing = outward(sendbuf, False, len(around.destinations))
@@ -89,20 +89,20 @@ def _schedule(
         if outgoing and own is None and outgoing[0].fortran:
             check_fortran_blocks(outgoing[0], None, len(outgoing))
     except ContentsError as error:  # see arguments.pxi
-        raise around.team.refuse(error) from None
-    schedule: Schedule[None] = Schedule(around.team, around.program(name), incoming + outgoing)
-    return schedule.writes(0, len(around.sources))
+        raise around.coll.abort(error) from None
+    run: ScheduleRun[None] = ScheduleRun(around.coll, around.schedule(name), incoming + outgoing)
+    return run.writes(0, len(around.sources))
 
 
 def allgather(
     around: Neighborhood, form: tuple[str, Parser], sendbuf: object, recvbuf: object
-) -> Schedule[None]:
+) -> ScheduleRun[None]:
     name, parse = form
-    return _schedule(around, name, parse, recvbuf, _repeated, sendbuf)
+    return _prepare(around, name, parse, recvbuf, _repeated, sendbuf)
 
 
 def alltoall(
     around: Neighborhood, form: tuple[str, Parser], sendbuf: object, recvbuf: object
-) -> Schedule[None]:
+) -> ScheduleRun[None]:
     name, parse = form
-    return _schedule(around, name, parse, recvbuf, parse, sendbuf)
+    return _prepare(around, name, parse, recvbuf, parse, sendbuf)

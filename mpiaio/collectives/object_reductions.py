@@ -1,8 +1,8 @@
 """Reductions of Python objects.
 
-A plan's `combine` only pairs two slots. The operation is applied when that pair has to be sent,
-or else when the result is read, in the reader's thread. It gets freshly unpickled operands, so it
-may change them, and it gets them in rank order, since even SUM need not commute here.
+A schedule's REDUCE step only pairs two slots. The operation is applied when that pair has to be
+sent, or else when the result is read, in the reader's thread. It gets freshly unpickled operands,
+so it may change them, and it gets them in rank order, since even SUM need not commute here.
 """
 
 from collections.abc import Callable
@@ -12,24 +12,24 @@ from mpiaio._binding import (
     NO_ROOT,
     USER_OP,
     Block,
+    BufferDescriptor,
     Operation,
-    Region,
-    Schedule,
+    ScheduleRun,
     copy,
     decode,
     encode,
 )
 from mpiaio.collectives import allreduce, reduce, scan
-from mpiaio.collectives.plan import TARGET, Call
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.builder import TARGET, CollectiveCall
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.datatypes.op import Op
 
 Operator = Op | Callable[[Any, Any], Any]
 
-REDUCE = Call("reduce", reduce.write, objects=True)
-ALLREDUCE = Call("allreduce", allreduce.write, objects=True)
-SCAN = Call("scan", scan.write_inclusive, objects=True)
-EXSCAN = Call("exscan", scan.write_exclusive, objects=True)
+REDUCE = CollectiveCall("reduce", reduce.write, objects=True)
+ALLREDUCE = CollectiveCall("allreduce", allreduce.write, objects=True)
+SCAN = CollectiveCall("scan", scan.write_inclusive, objects=True)
+EXSCAN = CollectiveCall("exscan", scan.write_exclusive, objects=True)
 
 
 class _Fold:
@@ -45,7 +45,7 @@ class _Fold:
             return self._op(self.value(slot[0]), self.value(slot[1]))
         return decode(slot)
 
-    def pickled(self, slot: Any) -> Region:
+    def pickled(self, slot: Any) -> BufferDescriptor:
         return encode(self.value(slot), True)
 
     def result(self, slots: list[Any]) -> Any:
@@ -65,21 +65,28 @@ class _PrefixFold(_Fold):
         return super().value(slot)
 
 
-def to_root(team: Team, obj: object, op: Operator, root: int) -> Operation[Any]:
-    _, is_served = team.role(root)
-    return _start(team, REDUCE, encode(obj, True) if is_served else None, op, root, _Fold)
+def to_root(coll: CollectiveContext, obj: object, op: Operator, root: int) -> Operation[Any]:
+    _, is_served = coll.role(root)
+    return _start(coll, REDUCE, encode(obj, True) if is_served else None, op, root, _Fold)
 
 
-def to_all(team: Team, obj: object, op: Operator) -> Operation[Any]:
-    return _start(team, ALLREDUCE, encode(obj, True), op, NO_ROOT, _Fold)
+def to_all(coll: CollectiveContext, obj: object, op: Operator) -> Operation[Any]:
+    return _start(coll, ALLREDUCE, encode(obj, True), op, NO_ROOT, _Fold)
 
 
-def prefix(team: Team, call: Call, obj: object, op: Operator) -> Operation[Any]:
-    return _start(team, call, encode(obj, True), op, NO_ROOT, _PrefixFold)
+def prefix(
+    coll: CollectiveContext, call: CollectiveCall, obj: object, op: Operator
+) -> Operation[Any]:
+    return _start(coll, call, encode(obj, True), op, NO_ROOT, _PrefixFold)
 
 
 def _start(
-    team: Team, call: Call, own: Region | None, op: Operator, root: int, folding: type[_Fold]
+    coll: CollectiveContext,
+    call: CollectiveCall,
+    own: BufferDescriptor | None,
+    op: Operator,
+    root: int,
+    folding: type[_Fold],
 ) -> Operation[Any]:
     if isinstance(op, Op):
         state = op._live()
@@ -88,7 +95,7 @@ def _start(
         code, fold = USER_OP, folding(op)
     else:
         raise TypeError(f"op must be an Op or a function of two objects, not {op!r}")
-    program = team.plans[call, root, 0, code]
-    schedule: Schedule[Any] = Schedule(team, program, (own, None), fold.pickled)
-    schedule.decode = fold.result
-    return schedule.start()
+    schedule = coll.schedules[call, root, 0, code]
+    run: ScheduleRun[Any] = ScheduleRun(coll, schedule, (own, None), fold.pickled)
+    run.decode = fold.result
+    return run.start()

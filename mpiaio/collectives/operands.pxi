@@ -1,6 +1,6 @@
 """The operands of collectives."""
 
-# The last choice of a predefined operation: a loop's calls are spared the look-up.
+# The last (operation, type, reduction) looked up, so that a loop of equal calls skips the look-up.
 cdef tuple recent_reduction = (None, None, None)
 cdef object recent_reduction_lock = object()  # for critical sections
 
@@ -15,8 +15,8 @@ cpdef bint is_in_place(spec) except -1:
     return spec is None or is_in_place_constant(spec)
 
 
-cpdef Region whole_blocks(spec, bint writable, int64_t blocks):
-    cdef Region whole = None
+cpdef BufferDescriptor whole_blocks(spec, bint writable, int64_t blocks):
+    cdef BufferDescriptor whole = None
     if type(spec) is not list and type(spec) is not tuple:
         whole = typed_buffer(spec, None, None, writable)
     if whole is None or not blocks or whole.count % blocks:
@@ -24,27 +24,27 @@ cpdef Region whole_blocks(spec, bint writable, int64_t blocks):
     return whole
 
 
-def equal_regions(spec, bint writable, int64_t blocks):
-    cdef Region whole = whole_blocks(spec, writable, blocks)
+def equal_descs(spec, bint writable, int64_t blocks):
+    cdef BufferDescriptor whole = whole_blocks(spec, writable, blocks)
     cdef int64_t at, count = whole.count // blocks if blocks else 0
     return [whole.block(at * count, count) for at in range(blocks)]
 
 
-def vector_regions(spec, bint writable, int64_t blocks):
+def vector_descs(spec, bint writable, int64_t blocks):
     data, counts, displacements, datatype = callbacks.unpack_buffer(spec, (tuple,))
-    cdef Region whole = typed_buffer(data, None, datatype, writable)
-    regions = None
+    cdef BufferDescriptor whole = typed_buffer(data, None, datatype, writable)
+    descs = None
     if whole is not None and not (whole.signature and is_mislabelled(whole.contents)):
-        regions = plain_blocks(whole, counts, displacements, blocks)
-    return callbacks.parse_vector(spec, writable, blocks) if regions is None else regions
+        descs = plain_blocks(whole, counts, displacements, blocks)
+    return callbacks.parse_vector(spec, writable, blocks) if descs is None else descs
 
 
-cdef list plain_blocks(Region whole, given_counts, displacements, int64_t blocks):
+cdef list plain_blocks(BufferDescriptor whole, given_counts, displacements, int64_t blocks):
     """Blocks that plainly lie within `whole`. Otherwise None."""
     cdef list counts = listed(given_counts, blocks), starts = listed(displacements, blocks)
     if counts is None or (starts is None and displacements is not None):
         return None
-    cdef list regions = []
+    cdef list descs = []
     end = 0
     for at, count in enumerate(counts):
         start = end if starts is None else starts[at]
@@ -53,8 +53,8 @@ cdef list plain_blocks(Region whole, given_counts, displacements, int64_t blocks
         end = start + count
         if not 0 <= start <= end <= whole.count:
             return None
-        regions.append(whole.block(start, count))
-    return regions
+        descs.append(whole.block(start, count))
+    return descs
 
 
 cdef list listed(values, int64_t length):
@@ -65,17 +65,19 @@ cdef list listed(values, int64_t length):
     return values if type(values) is list and len(values) == length else None
 
 
-def everywhere(team, call, sendbuf, recvbuf, op):
+def everywhere(coll, call, sendbuf, recvbuf, op):
     cdef tuple slots
     try:
-        slots = operands(team, sendbuf, recvbuf)
-        return reducing(team, call, slots, op, NO_ROOT, slots[0] is slots[1])
+        slots = operands(coll, sendbuf, recvbuf)
+        return reducing(coll, call, slots, op, NO_ROOT, slots[0] is slots[1])
     except errors.ContentsError as error:  # see arguments.pxi
-        raise team.refuse(error)
+        raise coll.abort(error)
 
 
-def scattering(team, call, Region source not None, Region target not None, list counts, op):
-    cdef Py_ssize_t at, rank = team.rank
+def scattering(
+    coll, call, BufferDescriptor source not None, BufferDescriptor target not None, list counts, op
+):
+    cdef Py_ssize_t at, rank = coll.rank
     cdef int64_t start = 0, count = counts[rank]
     cdef bint in_place = source is target
     if source.contents & FORTRAN_ORDER:
@@ -84,57 +86,57 @@ def scattering(team, call, Region source not None, Region target not None, list 
     if in_place:
         target = source.slice(0, count)
     else:
-        check_alike(team, source.block(0, count), target)
+        check_alike(coll, source.block(0, count), target)
     if target.count != count:
         raise ValueError(f"this rank's share is {count} items, but it receives {target.count}")
-    cdef Region total = source.scratch(source.count)
+    cdef BufferDescriptor total = source.scratch(source.count)
     cdef list slots = [source, target, total, None]
     for at, count in enumerate(counts):
         if at == rank:
             slots[3] = total.slice(start, count)
         slots.append(source.slice(start, count))
         start += count
-    return reducing(team, call, tuple(slots), op, NO_ROOT, in_place)
+    return reducing(coll, call, tuple(slots), op, NO_ROOT, in_place)
 
 
-cpdef tuple operands(team, sendbuf, recvbuf):
-    cdef Region target = region_of(recvbuf, True)
-    if is_in_place(sendbuf) and team.remote is None:
+cpdef tuple operands(coll, sendbuf, recvbuf):
+    cdef BufferDescriptor target = desc_of(recvbuf, True)
+    if is_in_place(sendbuf) and coll.remote is None:
         return target, target
-    cdef Region source = region_of(sendbuf, False)
-    check_alike(team, source, target)
+    cdef BufferDescriptor source = desc_of(sendbuf, False)
+    check_alike(coll, source, target)
     if source.count != target.count:
         raise ValueError(f"the send count is {source.count}, but the receive count {target.count}")
     return source, target
 
 
-cpdef check_alike(team, Region source, Region target):
-    if source.item is not target.item and source.datatype != target.datatype:
+cpdef check_alike(coll, BufferDescriptor source, BufferDescriptor target):
+    if source.committed is not target.committed and source.datatype != target.datatype:
         raise errors.MPIValueError(
             errors.ERR_TYPE,
-            f"the send and receive buffers of a reduction on rank {team.rank} have different "
+            f"the send and receive buffers of a reduction on rank {coll.rank} have different "
             f"datatypes: {callbacks.describe_contents(source.contents)} and "
             f"{callbacks.describe_contents(target.contents)}",
         )
     if clash(source.contents, target.contents):
         callbacks.check_copy(
-            f"the send buffer of rank {team.rank}", source.contents,
+            f"the send buffer of rank {coll.rank}", source.contents,
             "its receive buffer", target.contents,
         )
 
 
-cpdef reducing(team, call, tuple slots, op, root, bint in_place):
+cpdef reducing(coll, call, tuple slots, op, root, bint in_place):
     global recent_reduction
-    cdef Region first = <Region?>slots[0], second = <Region?>slots[1]
+    cdef BufferDescriptor first = <BufferDescriptor?>slots[0], second = <BufferDescriptor?>slots[1]
     with cython.critical_section(recent_reduction_lock):
-        recent_op, recent_item, reduction = recent_reduction
+        recent_op, recent_type, reduction = recent_reduction
     state = getattr(op, "_state", None)
-    if first.item is not recent_item or state is not recent_op:
+    if first.committed is not recent_type or state is not recent_op:
         reduction = callbacks.reduction_on(op, first)
         if (<Reduction>reduction).code:
             with cython.critical_section(recent_reduction_lock):
-                recent_reduction = state, first.item, reduction
+                recent_reduction = state, first.committed, reduction
     if is_mislabelled(first.contents) or is_mislabelled(second.contents):
         callbacks.check_operand(op, first)
         callbacks.check_operand(op, second)
-    return team.prepare(call, slots, root, reduction, in_place)
+    return coll.prepare(call, slots, root, reduction, in_place)

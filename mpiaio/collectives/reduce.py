@@ -6,104 +6,114 @@ the `doubling` allreduce does: ((0 1) (2 3)) 4.
 
 from collections.abc import Sequence
 
-from mpiaio.collectives.plan import SOURCE, TARGET, Call, Plan
+from mpiaio.collectives.builder import SOURCE, TARGET, CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.trees import binomial, doublings, rotated
 
 
-def tree(plan: Plan, members: Sequence[int], root: int, source: int, target: int) -> None:
+def tree(
+    builder: ScheduleBuilder, members: Sequence[int], root: int, source: int, target: int
+) -> None:
     """log p rounds, each of which moves and combines all n bytes."""
-    parent, children, _ = binomial(members, plan.rank, root)
-    me = members.index(plan.rank)
+    parent, children, _ = binomial(members, builder.rank, root)
+    me = members.index(builder.rank)
     if children and parent is not None:
-        target = plan.scratch(source)
+        target = builder.scratch(source)
     for child, span in children:
-        plan.absorb(child, source, target, theirs_first=span.start < me)
+        builder.receive_reduce(child, source, target, theirs_first=span.start < me)
         source = target
     if parent is None:
-        plan.copy(source, target)
+        builder.copy(source, target)
     else:
-        plan.send(source, parent)
+        builder.send(source, parent)
 
 
-def star(plan: Plan, members: Sequence[int], root: int, source: int, target: int) -> None:
+def star(
+    builder: ScheduleBuilder, members: Sequence[int], root: int, source: int, target: int
+) -> None:
     """One round. The root holds and combines p n bytes, but no rank has to pass data on."""
-    if plan.rank != root:
-        plan.send(source, root)
+    if builder.rank != root:
+        builder.send(source, root)
         return
-    plan.copy(source, target)
-    slots = [target if member == root else plan.scratch(source) for member in members]
+    builder.copy(source, target)
+    slots = [target if member == root else builder.scratch(source) for member in members]
     for slot, member in zip(slots, members, strict=True):
         if member != root:
-            plan.receive(slot, member)
-    plan.wait()
+            builder.receive(slot, member)
+    builder.wait()
     for width in doublings(len(slots)):
         for at in range(0, len(slots) - width, 2 * width):
-            plan.combine(slots[at], slots[at + width], slots[at])
-    plan.copy(slots[0], target)
+            builder.reduce(slots[at], slots[at + width], slots[at])
+    builder.copy(slots[0], target)
 
 
-def pairwise(plan: Plan, members: Sequence[int], root: int, source: int, target: int) -> None:
+def pairwise(
+    builder: ScheduleBuilder, members: Sequence[int], root: int, source: int, target: int
+) -> None:
     """p rounds, in which each rank combines only n bytes in all. Needs the size."""
-    me = members.index(plan.rank)
-    pieces = plan.pieces(source, len(members))
-    if plan.rank != root:
-        share = plan.scratch(pieces[me])
-        scatter_pairwise(plan, members, pieces, share)
-        plan.send(share, root)
+    me = members.index(builder.rank)
+    pieces = builder.pieces(source, len(members))
+    if builder.rank != root:
+        share = builder.scratch(pieces[me])
+        scatter_pairwise(builder, members, pieces, share)
+        builder.send(share, root)
         return
-    shares = plan.pieces(target, len(members))
-    scatter_pairwise(plan, members, pieces, shares[me])
+    shares = builder.pieces(target, len(members))
+    scatter_pairwise(builder, members, pieces, shares[me])
     for share, member in zip(shares, members, strict=True):
         if member != root:
-            plan.receive(share, member)
+            builder.receive(share, member)
 
 
-def scatter_pairwise(plan: Plan, members: Sequence[int], pieces: Sequence[int], out: int) -> None:
+def scatter_pairwise(
+    builder: ScheduleBuilder, members: Sequence[int], pieces: Sequence[int], out: int
+) -> None:
     """Reduce piece i on member i, which hears from every other member in turn."""
-    me = members.index(plan.rank)
+    me = members.index(builder.rank)
     for at in rotated(range(len(members)), me)[1:]:
-        plan.send(pieces[at], members[at])
+        builder.send(pieces[at], members[at])
     total = pieces[me]
     for at in (*reversed(range(me)), *range(me + 1, len(members))):
-        plan.absorb(members[at], total, out, theirs_first=at < me)
+        builder.receive_reduce(members[at], total, out, theirs_first=at < me)
         total = out
-    plan.copy(total, out)
-    plan.wait()
+    builder.copy(total, out)
+    builder.wait()
 
 
 ALGORITHMS = {"tree": tree, "star": star, "pairwise": pairwise}
 
 
-def among(plan: Plan, members: Sequence[int], root: int, source: int, target: int) -> None:
+def among(
+    builder: ScheduleBuilder, members: Sequence[int], root: int, source: int, target: int
+) -> None:
     """Reduce a slot. A partial result leaves each node once."""
-    nodes = plan.by_node(members, root)
+    nodes = builder.by_node(members, root)
     if nodes is None:
-        ALGORITHMS[plan.choose("reduce", members)](plan, members, root, source, target)
-        plan.wait()
+        ALGORITHMS[builder.choose("reduce", members)](builder, members, root, source, target)
+        builder.wait()
         return
-    leads = plan.rank == nodes.leader
-    partial = plan.scratch(source) if leads and plan.rank != root else target
-    among(plan, nodes.neighbors, nodes.leader, source, partial)
+    leads = builder.rank == nodes.leader
+    partial = builder.scratch(source) if leads and builder.rank != root else target
+    among(builder, nodes.neighbors, nodes.leader, source, partial)
     if leads:
-        among(plan, nodes.leaders, root, partial, target)
+        among(builder, nodes.leaders, root, partial, target)
 
 
-def to_other_group(plan: Plan, peer: int, source: int) -> None:
+def to_other_group(builder: ScheduleBuilder, peer: int, source: int) -> None:
     """Reduce over the local group, and start to send the result to a rank of the remote one."""
-    first = plan.local[0]
-    total = plan.scratch(source) if plan.rank == first else source
-    among(plan, plan.local, first, source, total)
-    if plan.rank == first:
-        plan.send(total, peer)
+    first = builder.local[0]
+    total = builder.scratch(source) if builder.rank == first else source
+    among(builder, builder.local, first, source, total)
+    if builder.rank == first:
+        builder.send(total, peer)
 
 
-def write(plan: Plan) -> None:
-    if plan.remote is None:
-        among(plan, plan.local, plan.root, SOURCE, TARGET)
-    elif plan.rank == plan.root:
-        plan.receive(TARGET, plan.remote[0])
+def write(builder: ScheduleBuilder) -> None:
+    if builder.remote is None:
+        among(builder, builder.local, builder.root, SOURCE, TARGET)
+    elif builder.rank == builder.root:
+        builder.receive(TARGET, builder.remote[0])
     else:
-        to_other_group(plan, plan.root, SOURCE)
+        to_other_group(builder, builder.root, SOURCE)
 
 
-REDUCE = Call("Reduce", write, sized=True, exact=True)
+REDUCE = CollectiveCall("Reduce", write, sized=True, exact=True)

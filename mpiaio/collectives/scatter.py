@@ -1,47 +1,47 @@
 """Scatter. Its slots are those of a gather."""
 
-from mpiaio._binding import equal_regions, vector_regions
+from mpiaio._binding import equal_descs, vector_descs
 from mpiaio.collectives.blocks import form
+from mpiaio.collectives.builder import ScheduleBuilder
 from mpiaio.collectives.gather import BLOCKS, OWN
-from mpiaio.collectives.plan import Plan
 from mpiaio.collectives.trees import binomial, shifted
 
 
-def direct(plan: Plan) -> None:
+def direct(builder: ScheduleBuilder) -> None:
     """One round, in which the root sends p messages."""
-    if plan.rank != plan.root:
-        plan.receive(OWN, plan.root)
+    if builder.rank != builder.root:
+        builder.receive(OWN, builder.root)
         return
-    for slot, member in enumerate(plan.served, BLOCKS):
-        if member != plan.rank:
-            plan.send(slot, member)
-    if plan.remote is None:
-        plan.copy(BLOCKS + plan.rank, OWN)
+    for slot, member in enumerate(builder.served, BLOCKS):
+        if member != builder.rank:
+            builder.send(slot, member)
+    if builder.remote is None:
+        builder.copy(BLOCKS + builder.rank, OWN)
 
 
-def tree(plan: Plan) -> None:
+def tree(builder: ScheduleBuilder) -> None:
     """log p rounds, with blocks packed together on their way. Needs blocks of one size."""
-    parent, children, span = binomial(plan.local, plan.rank, plan.root)
-    packed = plan.scratch(OWN if parent is not None else BLOCKS, len(span))
+    parent, children, span = binomial(builder.local, builder.rank, builder.root)
+    packed = builder.scratch(OWN if parent is not None else BLOCKS, len(span))
     if parent is None:
-        for slot, block in enumerate(plan.pieces(packed, len(span)), BLOCKS):
-            plan.copy(slot, block)
-        own = BLOCKS + plan.rank  # for IN_PLACE, the buffer may be read-only
+        for slot, block in enumerate(builder.pieces(packed, len(span)), BLOCKS):
+            builder.copy(slot, block)
+        own = BLOCKS + builder.rank  # for IN_PLACE, the buffer may be read-only
     else:
-        plan.receive(packed, parent)
-        plan.wait()
-        own = plan.piece(packed, shifted(range(plan.rank, plan.rank + 1), span), len(span))
+        builder.receive(packed, parent)
+        builder.wait()
+        own = builder.piece(packed, shifted(range(builder.rank, builder.rank + 1), span), len(span))
     for child, part in reversed(children):
-        plan.send(plan.piece(packed, shifted(part, span), len(span)), child)
-    plan.copy(own, OWN)
+        builder.send(builder.piece(packed, shifted(part, span), len(span)), child)
+    builder.copy(own, OWN)
 
 
 ALGORITHMS = {"direct": direct, "tree": tree}
 
 
-def write(plan: Plan) -> None:
-    ALGORITHMS["direct" if plan.remote else plan.choose("scatter", plan.local)](plan)
+def write(builder: ScheduleBuilder) -> None:
+    ALGORITHMS["direct" if builder.remote else builder.choose("scatter", builder.local)](builder)
 
 
-SCATTER = form("Scatter", write, equal_regions)
-SCATTERV = form("Scatterv", write, vector_regions)
+SCATTER = form("Scatter", write, equal_descs)
+SCATTERV = form("Scatterv", write, vector_descs)

@@ -24,10 +24,10 @@ cpdef enum Action:
 
 
 @cython.final
-cdef class Program:
+cdef class Schedule:
     cdef readonly str name
     cdef bytes encoded_name
-    cdef core.Steps steps
+    cdef core.Schedule core_schedule
     cdef set destinations  # its first run connects to these ranks
     cdef bint has_run
 
@@ -36,7 +36,7 @@ cdef class Program:
         cdef core.Step* step = <core.Step*>PyMem_Malloc(len(steps) * sizeof(core.Step))
         if step == NULL:
             raise MemoryError
-        self.steps = core.Steps(
+        self.core_schedule = core.Schedule(
             self.encoded_name, step, len(steps), 0, temporaries, signature, idle, exact, objects
         )
         for action, slot, peer, operand, other, start, stop, pieces in steps:
@@ -44,27 +44,27 @@ cdef class Program:
             if step.action == core.STEP_SEND:
                 self.destinations.add(peer)
             if step.action in (core.STEP_SEND, core.STEP_RECEIVE, core.STEP_RECEIVE_REDUCE):
-                self.steps.last_message = step - self.steps.steps
+                self.core_schedule.last_message = step - self.core_schedule.steps
             step += 1
 
     def __dealloc__(self):
-        PyMem_Free(self.steps.steps)
+        PyMem_Free(self.core_schedule.steps)
 
 
-cdef class Sequencer:
-    cdef readonly Channel channel
-    cdef public object plans
-    # The plan that `prepare` found last: a loop's calls are spared a key and its hash.
-    cdef Program recent
+cdef class CollectiveContextBase:
+    cdef readonly Context context
+    cdef public object schedules
+    # The schedule that was looked up last, so that a loop of equal calls builds and hashes no key.
+    cdef Schedule recent
     cdef object recent_call
     cdef int recent_root, recent_op
     cdef int64_t recent_nbytes
 
     def __init__(self, id, rank, peers):
-        self.channel = Channel(id, rank, peers)
+        self.context = Context(id, rank, peers)
 
-    cdef Program program_for(self, call, int root, int64_t nbytes, int op):
-        cdef Program program
+    cdef Schedule schedule_for(self, call, int root, int64_t nbytes, int op):
+        cdef Schedule schedule
         with cython.critical_section(self):
             if (
                 call is self.recent_call
@@ -73,39 +73,43 @@ cdef class Sequencer:
                 and nbytes == self.recent_nbytes
             ):
                 return self.recent
-        program = self.plans[call, root, (<object>nbytes).bit_length(), op]
+        schedule = self.schedules[call, root, (<object>nbytes).bit_length(), op]
         with cython.critical_section(self):
-            self.recent, self.recent_call, self.recent_root = program, call, root
+            self.recent, self.recent_call, self.recent_root = schedule, call, root
             self.recent_op, self.recent_nbytes = op, nbytes
-        return program
+        return schedule
 
     def prepare(
         self, call, tuple slots not None, int root, Reduction reduction=None, bint in_place=True
     ):
         cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
-        cdef Program program = self.program_for(call, root, (<Region?>slots[0]).nbytes, op)
-        cdef Schedule schedule = new_schedule(self, program, slots, reduction)
-        return schedule if in_place else schedule.writes(1, 2)
+        cdef Schedule schedule = self.schedule_for(
+            call, root, (<BufferDescriptor?>slots[0]).nbytes, op
+        )
+        cdef ScheduleRun run = new_schedule_run(self, schedule, slots, reduction)
+        return run if in_place else run.writes(1, 2)
 
     def prepare_blocks(
         self, call, list slots not None, int root, int64_t nbytes, Py_ssize_t first_output,
         Py_ssize_t outputs,
     ):
-        cdef Program program = self.program_for(call, root, nbytes, 0)
-        cdef Schedule schedule = new_schedule(self, program, tuple(slots), None)
-        return schedule.writes(first_output, first_output + outputs)
+        cdef Schedule schedule = self.schedule_for(call, root, nbytes, 0)
+        cdef ScheduleRun run = new_schedule_run(self, schedule, tuple(slots), None)
+        return run.writes(first_output, first_output + outputs)
 
-    def refuse(self, error):
+    def abort(self, error):
         cdef core.Failure* failure = failure_of(error)
-        core.collective_refuse(self.channel.context, failure)
+        core.collective_abort(self.context.core_context, failure)
         core.failure_release(failure)
         dispatch(False)
         return error
 
-    def enter(self, uint64_t signature):
+    def take_sequence_number(self, uint64_t signature):
         cdef int64_t sequence
         error = take_error(
-            core.collective_skip(self.channel.context, core.Call(signature, 0, False), &sequence)
+            core.collective_skip(
+                self.context.core_context, core.Call(signature, 0, False), &sequence
+            )
         )
         dispatch(False)
         if error is not None:
@@ -114,7 +118,7 @@ cdef class Sequencer:
 
 
 cdef class UnreadError:
-    """Warns if it is dropped with its text."""
+    """Warns of a failed collective when it is dropped, unless `text` was cleared by a reader."""
 
     cdef str text
 
@@ -126,14 +130,14 @@ cdef class UnreadError:
             warn(self.text, RuntimeWarning)
 
 
-cdef inline core.Bounds bounds_of(Region region) noexcept:
-    cdef core.Buffer descriptor = descriptor_of(region)
-    return core.buffer_bounds(&descriptor)
+cdef inline core.Bounds bounds_of(BufferDescriptor desc) noexcept:
+    cdef core.Buffer buffer = core_buffer_of(desc)
+    return core.buffer_bounds(&buffer)
 
 
-cdef inline void fill_slot(core.Slot* slot, Region region) noexcept:
-    slot.buffer, slot.count = descriptor_of(region), region.count
-    slot.content, slot.deferred = <void*>region, False
+cdef inline void fill_slot(core.Slot* slot, BufferDescriptor desc) noexcept:
+    slot.buffer, slot.count = core_buffer_of(desc), desc.count
+    slot.content, slot.deferred = <void*>desc, False
 
 
 cdef object content_of(const core.Slot* slot):
@@ -143,47 +147,51 @@ cdef object content_of(const core.Slot* slot):
     return None if slot.storage == NULL else block_in(slot.storage)
 
 
-cdef inline Schedule new_schedule(Sequencer team, Program program, tuple slots, reduction):
-    cdef Schedule schedule = Schedule.__new__(Schedule)
-    schedule.team, schedule.program = team, program
-    schedule.slots, schedule.reduction = slots, reduction
-    return schedule
+cdef inline ScheduleRun new_schedule_run(
+    CollectiveContextBase coll, Schedule schedule, tuple slots, reduction
+):
+    cdef ScheduleRun run = ScheduleRun.__new__(ScheduleRun)
+    run.coll, run.schedule = coll, schedule
+    run.slots, run.reduction = slots, reduction
+    return run
 
 
 @cython.final
 @cython.no_gc_clear
-cdef class Schedule(CoreOperation):
-    cdef readonly Program program
-    cdef readonly Sequencer team
+cdef class ScheduleRun(CoreOperation):
+    cdef readonly Schedule schedule
+    cdef readonly CollectiveContextBase coll
     cdef tuple slots
     cdef list aliased  # the slots of inputs that share memory with an output
     cdef list made  # contents that were put into the core's slots along the way
     cdef object reduction
     cdef object own_error  # that the reduction raised; the core has only its text
     cdef UnreadError unread
-    cdef core.Schedule* run
+    cdef core.ScheduleRun* core_run
 
-    def __init__(self, Sequencer team not None, Program program not None, slots, reduction=None):
-        self.team, self.program = team, program
+    def __init__(
+        self, CollectiveContextBase coll not None, Schedule schedule not None, slots, reduction=None
+    ):
+        self.coll, self.schedule = coll, schedule
         self.slots, self.reduction = tuple(slots), reduction
 
-    cpdef Schedule writes(self, Py_ssize_t start, Py_ssize_t stop):
+    cpdef ScheduleRun writes(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Py_ssize_t slot, output
         cdef core.Bounds bounds, outputs = core.Bounds(INT64_MAX, INT64_MIN)
-        cdef Region region
+        cdef BufferDescriptor desc
         for output in range(start, stop):
-            bounds = bounds_of(<Region?>self.slots[output])
+            bounds = bounds_of(<BufferDescriptor?>self.slots[output])
             if bounds.low < bounds.high:
                 outputs = core.Bounds(min(outputs.low, bounds.low), max(outputs.high, bounds.high))
         for slot in range(len(self.slots)):
-            region = self.slots[slot]
-            if region is None or start <= slot < stop:
+            desc = self.slots[slot]
+            if desc is None or start <= slot < stop:
                 continue
-            bounds = bounds_of(region)
+            bounds = bounds_of(desc)
             if bounds.high <= outputs.low or outputs.high <= bounds.low:
                 continue
             for output in range(start, stop):
-                if may_overlap(region, <Region>self.slots[output]):
+                if may_overlap(desc, <BufferDescriptor>self.slots[output]):
                     self.aliased = self.aliased or []
                     self.aliased.append(slot)
                     break
@@ -195,25 +203,25 @@ cdef class Schedule(CoreOperation):
         if self.aliased is not None:
             slots = list(self.slots)
             for index in self.aliased:
-                slots[index] = (<Region>slots[index]).snapshot()
+                slots[index] = (<BufferDescriptor>slots[index]).snapshot()
             self.slots = tuple(slots)
         for content in self.slots:
-            if content is not None and not isinstance(content, Region):
+            if content is not None and not isinstance(content, BufferDescriptor):
                 raise TypeError(f"a slot cannot hold {type(content).__name__}")
         cdef bint reinterprets = checks_are_off()
-        if not self.program.has_run:
-            for rank in self.program.destinations:
-                self.team.channel.connect(rank)
-            self.program.has_run = True
-        self.run = core.schedule_new(&self.program.steps, len(self.slots))
+        if not self.schedule.has_run:
+            for rank in self.schedule.destinations:
+                self.coll.context.connect(rank)
+            self.schedule.has_run = True
+        self.core_run = core.schedule_run_new(&self.schedule.core_schedule, len(self.slots))
         for index in range(len(self.slots)):
             if self.slots[index] is not None:
-                fill_slot(&self.run.slots[index], <Region>self.slots[index])
-                self.run.slots[index].buffer.reinterprets = reinterprets
-        if self.reduction is not None and not self.program.steps.objects:
-            self.run.kernel = (<Reduction>self.reduction).kernel
-            self.run.unit = (<Reduction>self.reduction).unit
-        self.adopt(core.schedule_start(self.team.channel.context, self.run))
+                fill_slot(&self.core_run.slots[index], <BufferDescriptor>self.slots[index])
+                self.core_run.slots[index].buffer.reinterprets = reinterprets
+        if self.reduction is not None and not self.schedule.core_schedule.objects:
+            self.core_run.kernel = (<Reduction>self.reduction).kernel
+            self.core_run.unit = (<Reduction>self.reduction).unit
+        self.adopt(core.schedule_start(self.coll.context.core_context, self.core_run))
         outer_call = enter_own_call(self)
         try:
             dispatch(False)
@@ -221,8 +229,8 @@ cdef class Schedule(CoreOperation):
             leave_own_call(outer_call)
         return self
 
-    def repeat(self, Sequencer team not None):
-        cdef Schedule again = new_schedule(team, self.program, self.slots, self.reduction)
+    def repeat(self, CollectiveContextBase coll not None):
+        cdef ScheduleRun again = new_schedule_run(coll, self.schedule, self.slots, self.reduction)
         again.aliased = self.aliased
         return again.start()
 
@@ -234,17 +242,17 @@ cdef class Schedule(CoreOperation):
 
     cdef int perform_task(self) except -1:
         """The core has paused, for a user's operation or for a reduction of objects."""
-        cdef core.Slot* out = self.run.out
-        if self.program.steps.objects and self.run.left != NULL:
+        cdef core.Slot* out = self.core_run.out
+        if self.schedule.core_schedule.objects and self.core_run.left != NULL:
             # The operation is put off until the pair must be sent, or the result is read.
-            pair = content_of(self.run.left), content_of(self.run.right)
+            pair = content_of(self.core_run.left), content_of(self.core_run.right)
             self.keep(pair)
             out.content, out.deferred = <void*>pair, True
             core.schedule_resume(self.request, NULL)
         elif may_run_python(self):
             self._reduce()
         else:
-            hand_over(Schedule._reduce, self)
+            hand_over(ScheduleRun._reduce, self)
         return 0
 
     cdef int keep(self, content) except -1:
@@ -253,21 +261,21 @@ cdef class Schedule(CoreOperation):
         self.made.append(content)
         return 0
 
-    cdef Region region_of_slot(self, const core.Slot* slot):
+    cdef BufferDescriptor desc_of_slot(self, const core.Slot* slot):
         owner = self.slots if slot.storage == NULL else block_in(slot.storage)
-        return region_over(&slot.buffer, owner)  # the program's function may keep its arguments
+        return desc_over(&slot.buffer, owner)  # the program's function may keep its arguments
 
     def _reduce(self):
         cdef core.Failure* failure = NULL
         try:
-            if self.program.steps.objects:
-                pickled = self.reduction(content_of(self.run.out))
+            if self.schedule.core_schedule.objects:
+                pickled = self.reduction(content_of(self.core_run.out))
                 self.keep(pickled)
-                fill_slot(self.run.out, <Region?>pickled)
+                fill_slot(self.core_run.out, <BufferDescriptor?>pickled)
             else:
                 (<Reduction>self.reduction).apply(
-                    self.region_of_slot(self.run.left), self.region_of_slot(self.run.right),
-                    self.region_of_slot(self.run.out),
+                    self.desc_of_slot(self.core_run.left), self.desc_of_slot(self.core_run.right),
+                    self.desc_of_slot(self.core_run.out),
                 )
         except BaseException as error:
             self.own_error = error
@@ -280,17 +288,17 @@ cdef class Schedule(CoreOperation):
             core.schedule_resume(self.request, failure)
             core.failure_release(failure)
 
-    cdef object conclude(self, core.Request* request):
+    cdef object final_value(self, core.Request* request):
         cdef Py_ssize_t index
-        if request.failure != NULL or not self.program.steps.objects:
+        if request.failure != NULL or not self.schedule.core_schedule.objects:
             return None
-        return [content_of(&self.run.slots[index]) for index in range(len(self.slots))]
+        return [content_of(&self.core_run.slots[index]) for index in range(len(self.slots))]
 
     cdef bint set_done(self, value, error) except -1:
         if self.own_error is not None:
             error, self.own_error = self.own_error, None
         if isinstance(error, Exception):  # anything else was raised at once
-            self.unread = UnreadError(f"{self.program.name} failed, and nobody waited: {error}")
+            self.unread = UnreadError(f"{self.schedule.name} failed, and nobody waited: {error}")
         if not CoreOperation.set_done(self, value, error):
             return False
         self.release_request()

@@ -13,7 +13,7 @@ from mpiaio import errors
 
 SETTING = "MPIAIO_ALGORITHMS"
 KIB = 1 << 10
-SMALL = 16 * KIB  # broadcasts and reductions have one plan for all sizes below it
+SMALL = 16 * KIB  # broadcasts and reductions have one schedule for all sizes below it
 
 
 class Case(NamedTuple):

@@ -13,7 +13,7 @@ _OP_NAMES = {op._state.code: op._state.name for op in vars(ops).values() if isin
 _names: dict[int, str] = {}
 
 
-class Signature(NamedTuple):
+class CallSignature(NamedTuple):
     """The fields that two ranks must agree on."""
 
     call: int
@@ -29,7 +29,7 @@ class Signature(NamedTuple):
         return packed
 
     @classmethod
-    def unpack(cls, packed: int) -> "Signature":
+    def unpack(cls, packed: int) -> "CallSignature":
         values = []
         for width in reversed(_WIDTHS):
             packed, value = divmod(packed, 1 << width)
@@ -49,7 +49,7 @@ class Signature(NamedTuple):
 
 
 # core/collective.c knows that the last two fields take the low ten bits.
-_WIDTHS = Signature(call=20, root=25, op=8, size_class=7, algorithm=3)
+_WIDTHS = CallSignature(call=20, root=25, op=8, size_class=7, algorithm=3)
 
 
 def code_of(name: str) -> int:
@@ -60,7 +60,7 @@ def code_of(name: str) -> int:
     return code
 
 
-FORK: Signature = Signature(
+FORK: CallSignature = CallSignature(
     code_of("a call that makes a communicator, window, file or persistent request")
 )
 
@@ -71,7 +71,7 @@ Party = tuple[int, int, int, int]
 
 def calls_differ(our_side: Party, their_side: Party) -> errors.MPIError:
     """The error for two ranks that began different collectives with one sequence number."""
-    ours, theirs = Signature.unpack(our_side[2]), Signature.unpack(their_side[2])
+    ours, theirs = CallSignature.unpack(our_side[2]), CallSignature.unpack(their_side[2])
     we, they = _rank_name(*our_side[:2]), _rank_name(*their_side[:2])
     if str(ours) != str(theirs):
         detail = f"collective calls do not match: {we} called {ours}, but {they} called {theirs}"

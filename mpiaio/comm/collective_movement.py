@@ -6,7 +6,7 @@ from functools import partial
 
 from mpiaio._binding import (
     Request,
-    Schedule,
+    ScheduleRun,
     allgather,
     alltoall,
     bcast,
@@ -19,20 +19,22 @@ from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV
 from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW
 from mpiaio.collectives.barrier import barrier
 from mpiaio.collectives.bcast import BCAST
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.gather import GATHER, GATHERV
 from mpiaio.collectives.reduce_scatter import Uncounted
 from mpiaio.collectives.scatter import SCATTER, SCATTERV
-from mpiaio.collectives.team import Team
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW, InPlace
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.requests.persistent import Prequest, prequest_of
 
 
-def persistent(team: Team, call: Schedule[None] | Uncounted, info: Info) -> Prequest[None]:
-    """An `_init` call's request. It has its own team, so ranks may start theirs in any order."""
+def persistent(
+    coll: CollectiveContext, call: ScheduleRun[None] | Uncounted, info: Info
+) -> Prequest[None]:
+    """An `_init` call's request. It has its own context, so ranks may start theirs in any order."""
     hints_of(info)  # no hint applies, but this checks the argument
-    return prequest_of(partial(call.repeat, team.fork()))
+    return prequest_of(partial(call.repeat, coll.fork()))
 
 
 class MovementCollectives(CommBase):
@@ -42,15 +44,15 @@ class MovementCollectives(CommBase):
 
     def Barrier(self) -> None:
         """Wait until every rank has called it. On an intercommunicator, that is both groups."""
-        block(barrier(self._state.team).start())
+        block(barrier(self._state.coll).start())
 
     def Ibarrier(self) -> Request[None]:
         """Start `Barrier`."""
-        return request_of(barrier(self._state.team).start())
+        return request_of(barrier(self._state.coll).start())
 
     def Barrier_init(self, info: Info = INFO_NULL) -> Prequest[None]:
         """Make a persistent `Barrier`."""
-        return persistent(self._state.team, barrier(self._state.team), info)
+        return persistent(self._state.coll, barrier(self._state.coll), info)
 
     def Bcast(self, buf: BufSpec, root: int = 0) -> None:
         """Copy the root's buffer into that of every other rank.
@@ -63,15 +65,15 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if the ranks' buffers differ in size.
         """
-        block(bcast(self._state.team, BCAST, buf, root).start())
+        block(bcast(self._state.coll, BCAST, buf, root).start())
 
     def Ibcast(self, buf: BufSpec, root: int = 0) -> Request[None]:
         """Start `Bcast`."""
-        return request_of(bcast(self._state.team, BCAST, buf, root).start())
+        return request_of(bcast(self._state.coll, BCAST, buf, root).start())
 
     def Bcast_init(self, buf: BufSpec, root: int = 0, info: Info = INFO_NULL) -> Prequest[None]:
         """Make a persistent `Bcast`."""
-        return persistent(self._state.team, bcast(self._state.team, BCAST, buf, root), info)
+        return persistent(self._state.coll, bcast(self._state.coll, BCAST, buf, root), info)
 
     def Gather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0) -> None:
         """Collect a block of one size from every rank at the root, in rank order.
@@ -86,13 +88,13 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if a block does not fit.
         """
-        block(gather(self._state.team, GATHER, sendbuf, recvbuf, root).start())
+        block(gather(self._state.coll, GATHER, sendbuf, recvbuf, root).start())
 
     def Igather(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0
     ) -> Request[None]:
         """Start `Gather`."""
-        return request_of(gather(self._state.team, GATHER, sendbuf, recvbuf, root).start())
+        return request_of(gather(self._state.coll, GATHER, sendbuf, recvbuf, root).start())
 
     def Gather_init(
         self,
@@ -103,7 +105,7 @@ class MovementCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Gather`."""
         return persistent(
-            self._state.team, gather(self._state.team, GATHER, sendbuf, recvbuf, root), info
+            self._state.coll, gather(self._state.coll, GATHER, sendbuf, recvbuf, root), info
         )
 
     def Gatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV | None, root: int = 0) -> None:
@@ -113,13 +115,13 @@ class MovementCollectives(CommBase):
             recvbuf: `[buffer, counts, displacements, datatype]`, both in items. Without
                 displacements, the blocks follow one another.
         """
-        block(gather(self._state.team, GATHERV, sendbuf, recvbuf, root).start())
+        block(gather(self._state.coll, GATHERV, sendbuf, recvbuf, root).start())
 
     def Igatherv(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV | None, root: int = 0
     ) -> Request[None]:
         """Start `Gatherv`."""
-        return request_of(gather(self._state.team, GATHERV, sendbuf, recvbuf, root).start())
+        return request_of(gather(self._state.coll, GATHERV, sendbuf, recvbuf, root).start())
 
     def Gatherv_init(
         self,
@@ -130,7 +132,7 @@ class MovementCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Gatherv`."""
         return persistent(
-            self._state.team, gather(self._state.team, GATHERV, sendbuf, recvbuf, root), info
+            self._state.coll, gather(self._state.coll, GATHERV, sendbuf, recvbuf, root), info
         )
 
     def Scatter(self, sendbuf: BufSpecB | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
@@ -146,13 +148,13 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if a block does not fit.
         """
-        block(scatter(self._state.team, SCATTER, sendbuf, recvbuf, root).start())
+        block(scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root).start())
 
     def Iscatter(
         self, sendbuf: BufSpecB | None, recvbuf: BufSpec | InPlace, root: int = 0
     ) -> Request[None]:
         """Start `Scatter`."""
-        return request_of(scatter(self._state.team, SCATTER, sendbuf, recvbuf, root).start())
+        return request_of(scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root).start())
 
     def Scatter_init(
         self,
@@ -163,18 +165,18 @@ class MovementCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Scatter`."""
         return persistent(
-            self._state.team, scatter(self._state.team, SCATTER, sendbuf, recvbuf, root), info
+            self._state.coll, scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root), info
         )
 
     def Scatterv(self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
         """As `Scatter`, with a count and a place for each rank's block, given as for `Gatherv`."""
-        block(scatter(self._state.team, SCATTERV, sendbuf, recvbuf, root).start())
+        block(scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root).start())
 
     def Iscatterv(
         self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0
     ) -> Request[None]:
         """Start `Scatterv`."""
-        return request_of(scatter(self._state.team, SCATTERV, sendbuf, recvbuf, root).start())
+        return request_of(scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root).start())
 
     def Scatterv_init(
         self,
@@ -185,7 +187,7 @@ class MovementCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Scatterv`."""
         return persistent(
-            self._state.team, scatter(self._state.team, SCATTERV, sendbuf, recvbuf, root), info
+            self._state.coll, scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root), info
         )
 
     def Allgather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB) -> None:
@@ -197,34 +199,34 @@ class MovementCollectives(CommBase):
             sendbuf: `IN_PLACE` says that this rank's block is already in `recvbuf`.
             recvbuf: Room for all blocks. A count is that of one block.
         """
-        block(allgather(self._state.team, ALLGATHER, sendbuf, recvbuf).start())
+        block(allgather(self._state.coll, ALLGATHER, sendbuf, recvbuf).start())
 
     def Iallgather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB) -> Request[None]:
         """Start `Allgather`."""
-        return request_of(allgather(self._state.team, ALLGATHER, sendbuf, recvbuf).start())
+        return request_of(allgather(self._state.coll, ALLGATHER, sendbuf, recvbuf).start())
 
     def Allgather_init(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Allgather`."""
         return persistent(
-            self._state.team, allgather(self._state.team, ALLGATHER, sendbuf, recvbuf), info
+            self._state.coll, allgather(self._state.coll, ALLGATHER, sendbuf, recvbuf), info
         )
 
     def Allgatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV) -> None:
         """As `Allgather`, with a count and a place for each block, given as for `Gatherv`."""
-        block(allgather(self._state.team, ALLGATHERV, sendbuf, recvbuf).start())
+        block(allgather(self._state.coll, ALLGATHERV, sendbuf, recvbuf).start())
 
     def Iallgatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV) -> Request[None]:
         """Start `Allgatherv`."""
-        return request_of(allgather(self._state.team, ALLGATHERV, sendbuf, recvbuf).start())
+        return request_of(allgather(self._state.coll, ALLGATHERV, sendbuf, recvbuf).start())
 
     def Allgatherv_init(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Allgatherv`."""
         return persistent(
-            self._state.team, allgather(self._state.team, ALLGATHERV, sendbuf, recvbuf), info
+            self._state.coll, allgather(self._state.coll, ALLGATHERV, sendbuf, recvbuf), info
         )
 
     def Alltoall(self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB) -> None:
@@ -233,34 +235,34 @@ class MovementCollectives(CommBase):
         Args:
             sendbuf: A count is that of one block. `IN_PLACE`, on all ranks, sends from `recvbuf`.
         """
-        block(alltoall(self._state.team, ALLTOALL, sendbuf, recvbuf).start())
+        block(alltoall(self._state.coll, ALLTOALL, sendbuf, recvbuf).start())
 
     def Ialltoall(self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB) -> Request[None]:
         """Start `Alltoall`."""
-        return request_of(alltoall(self._state.team, ALLTOALL, sendbuf, recvbuf).start())
+        return request_of(alltoall(self._state.coll, ALLTOALL, sendbuf, recvbuf).start())
 
     def Alltoall_init(
         self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Alltoall`."""
         return persistent(
-            self._state.team, alltoall(self._state.team, ALLTOALL, sendbuf, recvbuf), info
+            self._state.coll, alltoall(self._state.coll, ALLTOALL, sendbuf, recvbuf), info
         )
 
     def Alltoallv(self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV) -> None:
         """As `Alltoall`, with a count and a place for each block, given as for `Gatherv`."""
-        block(alltoall(self._state.team, ALLTOALLV, sendbuf, recvbuf).start())
+        block(alltoall(self._state.coll, ALLTOALLV, sendbuf, recvbuf).start())
 
     def Ialltoallv(self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV) -> Request[None]:
         """Start `Alltoallv`."""
-        return request_of(alltoall(self._state.team, ALLTOALLV, sendbuf, recvbuf).start())
+        return request_of(alltoall(self._state.coll, ALLTOALLV, sendbuf, recvbuf).start())
 
     def Alltoallv_init(
         self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Alltoallv`."""
         return persistent(
-            self._state.team, alltoall(self._state.team, ALLTOALLV, sendbuf, recvbuf), info
+            self._state.coll, alltoall(self._state.coll, ALLTOALLV, sendbuf, recvbuf), info
         )
 
     def Alltoallw(self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW) -> None:
@@ -270,16 +272,16 @@ class MovementCollectives(CommBase):
             sendbuf: `[buffer, counts, displacements, datatypes]`, with displacements in bytes.
             recvbuf: Likewise.
         """
-        block(alltoall(self._state.team, ALLTOALLW, sendbuf, recvbuf).start())
+        block(alltoall(self._state.coll, ALLTOALLW, sendbuf, recvbuf).start())
 
     def Ialltoallw(self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW) -> Request[None]:
         """Start `Alltoallw`."""
-        return request_of(alltoall(self._state.team, ALLTOALLW, sendbuf, recvbuf).start())
+        return request_of(alltoall(self._state.coll, ALLTOALLW, sendbuf, recvbuf).start())
 
     def Alltoallw_init(
         self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Alltoallw`."""
         return persistent(
-            self._state.team, alltoall(self._state.team, ALLTOALLW, sendbuf, recvbuf), info
+            self._state.coll, alltoall(self._state.coll, ALLTOALLW, sendbuf, recvbuf), info
         )

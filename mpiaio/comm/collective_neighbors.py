@@ -40,7 +40,7 @@ class NeighborCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_allgather`."""
         return persistent(
-            self._state.team,
+            self._state.coll,
             neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf),
             info,
         )
@@ -60,7 +60,7 @@ class NeighborCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_allgatherv`."""
         return persistent(
-            self._state.team,
+            self._state.coll,
             neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf),
             info,
         )
@@ -80,7 +80,7 @@ class NeighborCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_alltoall`."""
         return persistent(
-            self._state.team,
+            self._state.coll,
             neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf),
             info,
         )
@@ -100,7 +100,7 @@ class NeighborCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_alltoallv`."""
         return persistent(
-            self._state.team,
+            self._state.coll,
             neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf),
             info,
         )
@@ -120,7 +120,7 @@ class NeighborCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_alltoallw`."""
         return persistent(
-            self._state.team,
+            self._state.coll,
             neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf),
             info,
         )
@@ -146,4 +146,4 @@ class NeighborCollectives(CommBase):
         if state.sources is None or state.destinations is None:
             raise errors.MPIError(errors.ERR_TOPOLOGY, "the communicator has no topology")
         cartesian = state.topology.kind == CART
-        return neighbors.Neighborhood(state.team, state.sources, state.destinations, cartesian)
+        return neighbors.Neighborhood(state.coll, state.sources, state.destinations, cartesian)

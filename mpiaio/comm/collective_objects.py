@@ -21,11 +21,11 @@ class ObjectCollectives(CommBase):
 
     def barrier(self) -> None:
         """The same as `Barrier`."""
-        block(barrier(self._state.team).start())
+        block(barrier(self._state.coll).start())
 
     def ibarrier(self) -> Request[None]:
         """Start `barrier`."""
-        return request_of(barrier(self._state.team).start())
+        return request_of(barrier(self._state.coll).start())
 
     def bcast(self, obj: Any, root: int = 0) -> Any:
         """Give every rank a copy of the root's object.
@@ -35,11 +35,11 @@ class ObjectCollectives(CommBase):
                 On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
                 its rank in the other group.
         """
-        return block(PICKLED.bcast(self._state.team, obj, root, False))
+        return block(PICKLED.bcast(self._state.coll, obj, root, False))
 
     def ibcast(self, obj: Any, root: int = 0) -> Request[Any]:
         """Start `bcast`."""
-        return request_of(PICKLED.bcast(self._state.team, obj, root, True))
+        return request_of(PICKLED.bcast(self._state.coll, obj, root, True))
 
     def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
         """Collect an object from every rank at the root.
@@ -47,11 +47,11 @@ class ObjectCollectives(CommBase):
         Returns:
             On the root, the objects in rank order. Elsewhere, None.
         """
-        return block(PICKLED.gather(self._state.team, sendobj, root, False))
+        return block(PICKLED.gather(self._state.coll, sendobj, root, False))
 
     def igather(self, sendobj: Any, root: int = 0) -> Request[list[Any] | None]:
         """Start `gather`."""
-        return request_of(PICKLED.gather(self._state.team, sendobj, root, True))
+        return request_of(PICKLED.gather(self._state.coll, sendobj, root, True))
 
     def scatter(self, sendobj: Sequence[Any] | None, root: int = 0) -> Any:
         """Give rank i item i of the root's sequence.
@@ -59,19 +59,19 @@ class ObjectCollectives(CommBase):
         Raises:
             ValueError: The root does not have one item for each rank.
         """
-        return block(PICKLED.scatter(self._state.team, sendobj, root, False))
+        return block(PICKLED.scatter(self._state.coll, sendobj, root, False))
 
     def iscatter(self, sendobj: Sequence[Any] | None, root: int = 0) -> Request[Any]:
         """Start `scatter`."""
-        return request_of(PICKLED.scatter(self._state.team, sendobj, root, True))
+        return request_of(PICKLED.scatter(self._state.coll, sendobj, root, True))
 
     def allgather(self, sendobj: Any) -> list[Any]:
         """Give every rank the list of all ranks' objects, in rank order."""
-        return block(PICKLED.allgather(self._state.team, sendobj, False))
+        return block(PICKLED.allgather(self._state.coll, sendobj, False))
 
     def iallgather(self, sendobj: Any) -> Request[list[Any]]:
         """Start `allgather`."""
-        return request_of(PICKLED.allgather(self._state.team, sendobj, True))
+        return request_of(PICKLED.allgather(self._state.coll, sendobj, True))
 
     def alltoall(self, sendobj: Sequence[Any]) -> list[Any]:
         """Exchange objects: item j of rank i becomes item i of rank j's result.
@@ -79,11 +79,11 @@ class ObjectCollectives(CommBase):
         Raises:
             ValueError: There is not one item for each rank.
         """
-        return block(PICKLED.alltoall(self._state.team, sendobj, False))
+        return block(PICKLED.alltoall(self._state.coll, sendobj, False))
 
     def ialltoall(self, sendobj: Sequence[Any]) -> Request[list[Any]]:
         """Start `alltoall`."""
-        return request_of(PICKLED.alltoall(self._state.team, sendobj, True))
+        return request_of(PICKLED.alltoall(self._state.coll, sendobj, True))
 
     def reduce(self, sendobj: Any, op: Operator = SUM, root: int = 0) -> Any | None:
         """Combine the ranks' objects, in rank order, at the root.
@@ -95,16 +95,16 @@ class ObjectCollectives(CommBase):
         Returns:
             On the root, the result. Elsewhere, None.
         """
-        return block(object_reductions.to_root(self._state.team, sendobj, op, root))
+        return block(object_reductions.to_root(self._state.coll, sendobj, op, root))
 
     def ireduce(self, sendobj: Any, op: Operator = SUM, root: int = 0) -> Request[Any | None]:
         """Start `reduce`."""
-        return request_of(object_reductions.to_root(self._state.team, sendobj, op, root))
+        return request_of(object_reductions.to_root(self._state.coll, sendobj, op, root))
 
     def allreduce(self, sendobj: Any, op: Operator = SUM) -> Any:
         """As `reduce`, with the result on every rank."""
-        return block(object_reductions.to_all(self._state.team, sendobj, op))
+        return block(object_reductions.to_all(self._state.coll, sendobj, op))
 
     def iallreduce(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
         """Start `allreduce`."""
-        return request_of(object_reductions.to_all(self._state.team, sendobj, op))
+        return request_of(object_reductions.to_all(self._state.coll, sendobj, op))

@@ -42,13 +42,13 @@ class ReductionCollectives(CommBase):
             Exception: `ERR_ROOT`; `ERR_OP` if `op` is not defined on the datatype.
             ValueError: The two buffers differ in count or datatype.
         """
-        block(reduce(self._state.team, REDUCE, sendbuf, recvbuf, op, root).start())
+        block(reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root).start())
 
     def Ireduce(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec | None, op: Op = SUM, root: int = 0
     ) -> Request[None]:
         """Start `Reduce`."""
-        return request_of(reduce(self._state.team, REDUCE, sendbuf, recvbuf, op, root).start())
+        return request_of(reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root).start())
 
     def Reduce_init(
         self,
@@ -60,7 +60,7 @@ class ReductionCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Reduce`."""
         return persistent(
-            self._state.team, reduce(self._state.team, REDUCE, sendbuf, recvbuf, op, root), info
+            self._state.coll, reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root), info
         )
 
     def Allreduce(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> None:
@@ -71,20 +71,20 @@ class ReductionCollectives(CommBase):
         Args:
             sendbuf: `IN_PLACE` takes this rank's operand from `recvbuf`.
         """
-        block(everywhere(self._state.team, ALLREDUCE, sendbuf, recvbuf, op).start())
+        block(everywhere(self._state.coll, ALLREDUCE, sendbuf, recvbuf, op).start())
 
     def Iallreduce(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM
     ) -> Request[None]:
         """Start `Allreduce`."""
-        return request_of(everywhere(self._state.team, ALLREDUCE, sendbuf, recvbuf, op).start())
+        return request_of(everywhere(self._state.coll, ALLREDUCE, sendbuf, recvbuf, op).start())
 
     def Allreduce_init(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Allreduce`."""
         return persistent(
-            self._state.team, everywhere(self._state.team, ALLREDUCE, sendbuf, recvbuf, op), info
+            self._state.coll, everywhere(self._state.coll, ALLREDUCE, sendbuf, recvbuf, op), info
         )
 
     def Reduce_scatter_block(
@@ -96,13 +96,13 @@ class ReductionCollectives(CommBase):
             sendbuf: A block for each rank. With `IN_PLACE`, they are in `recvbuf`, and the result
                 goes to its start.
         """
-        block(reduce_scatter_block(self._state.team, sendbuf, recvbuf, op).start())
+        block(reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op).start())
 
     def Ireduce_scatter_block(
         self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpec | BufSpecB, op: Op = SUM
     ) -> Request[None]:
         """Start `Reduce_scatter_block`."""
-        return request_of(reduce_scatter_block(self._state.team, sendbuf, recvbuf, op).start())
+        return request_of(reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op).start())
 
     def Reduce_scatter_block_init(
         self,
@@ -113,7 +113,7 @@ class ReductionCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Reduce_scatter_block`."""
         return persistent(
-            self._state.team, reduce_scatter_block(self._state.team, sendbuf, recvbuf, op), info
+            self._state.coll, reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op), info
         )
 
     def Reduce_scatter(
@@ -132,7 +132,7 @@ class ReductionCollectives(CommBase):
         Raises:
             ValueError: The counts do not agree with the buffers.
         """
-        block(reduce_scatter(self._state.team, sendbuf, recvbuf, recvcounts, op).start())
+        block(reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op).start())
 
     def Ireduce_scatter(
         self,
@@ -143,7 +143,7 @@ class ReductionCollectives(CommBase):
     ) -> Request[None]:
         """Start `Reduce_scatter`."""
         return request_of(
-            reduce_scatter(self._state.team, sendbuf, recvbuf, recvcounts, op).start()
+            reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op).start()
         )
 
     def Reduce_scatter_init(
@@ -156,8 +156,8 @@ class ReductionCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Reduce_scatter`."""
         return persistent(
-            self._state.team,
-            reduce_scatter(self._state.team, sendbuf, recvbuf, recvcounts, op),
+            self._state.coll,
+            reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op),
             info,
         )
 
@@ -173,56 +173,56 @@ class ScanCollectives(CommBase):
         Args:
             sendbuf: `IN_PLACE` takes this rank's operand from `recvbuf`.
         """
-        block(everywhere(self._state.team, SCAN, sendbuf, recvbuf, op).start())
+        block(everywhere(self._state.coll, SCAN, sendbuf, recvbuf, op).start())
 
     def Iscan(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> Request[None]:
         """Start `Scan`."""
-        return request_of(everywhere(self._state.team, SCAN, sendbuf, recvbuf, op).start())
+        return request_of(everywhere(self._state.coll, SCAN, sendbuf, recvbuf, op).start())
 
     def Scan_init(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Scan`."""
         return persistent(
-            self._state.team, everywhere(self._state.team, SCAN, sendbuf, recvbuf, op), info
+            self._state.coll, everywhere(self._state.coll, SCAN, sendbuf, recvbuf, op), info
         )
 
     def Exscan(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> None:
         """As `Scan`, without a rank's own buffer. The `recvbuf` of rank 0 stays as it is."""
-        block(everywhere(self._state.team, EXSCAN, sendbuf, recvbuf, op).start())
+        block(everywhere(self._state.coll, EXSCAN, sendbuf, recvbuf, op).start())
 
     def Iexscan(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> Request[None]:
         """Start `Exscan`."""
-        return request_of(everywhere(self._state.team, EXSCAN, sendbuf, recvbuf, op).start())
+        return request_of(everywhere(self._state.coll, EXSCAN, sendbuf, recvbuf, op).start())
 
     def Exscan_init(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Exscan`."""
         return persistent(
-            self._state.team, everywhere(self._state.team, EXSCAN, sendbuf, recvbuf, op), info
+            self._state.coll, everywhere(self._state.coll, EXSCAN, sendbuf, recvbuf, op), info
         )
 
     def scan(self, sendobj: Any, op: Operator = SUM) -> Any:
         """Give rank i the reduction of the objects of ranks 0 to i, with `op` as for `reduce`."""
         return block(
-            object_reductions.prefix(self._state.team, object_reductions.SCAN, sendobj, op)
+            object_reductions.prefix(self._state.coll, object_reductions.SCAN, sendobj, op)
         )
 
     def iscan(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
         """Start `scan`."""
         return request_of(
-            object_reductions.prefix(self._state.team, object_reductions.SCAN, sendobj, op)
+            object_reductions.prefix(self._state.coll, object_reductions.SCAN, sendobj, op)
         )
 
     def exscan(self, sendobj: Any, op: Operator = SUM) -> Any:
         """As `scan`, without a rank's own object. Rank 0 gets None."""
         return block(
-            object_reductions.prefix(self._state.team, object_reductions.EXSCAN, sendobj, op)
+            object_reductions.prefix(self._state.coll, object_reductions.EXSCAN, sendobj, op)
         )
 
     def iexscan(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
         """Start `exscan`."""
         return request_of(
-            object_reductions.prefix(self._state.team, object_reductions.EXSCAN, sendobj, op)
+            object_reductions.prefix(self._state.coll, object_reductions.EXSCAN, sendobj, op)
         )

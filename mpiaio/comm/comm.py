@@ -10,17 +10,17 @@ from typing import Any, Final, NoReturn, Self, TypeVar, cast
 
 from mpiaio import errors
 from mpiaio._binding import Operation, Request, block, request_of
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.collective_movement import MovementCollectives
 from mpiaio.comm.collective_neighbors import NeighborCollectives
 from mpiaio.comm.collective_objects import ObjectCollectives
 from mpiaio.comm.collective_reductions import ReductionCollectives, ScanCollectives
 from mpiaio.comm.constructors import CommConstructors, IntercommConstructors, IntracommConstructors
 from mpiaio.comm.dynamic.comm_calls import OtherJobs, meet_parents
-from mpiaio.comm.dynamic.intracomm_calls import GroupMeetings
+from mpiaio.comm.dynamic.intracomm_calls import DynamicProcessCalls
 from mpiaio.comm.group import Group, compare
 from mpiaio.comm.messages import PointToPoint
-from mpiaio.comm.state import NULL_TEAM, CommState
+from mpiaio.comm.state import NULL_COLL, CommState
 from mpiaio.comm.topology import DistGraph, Graph, Grid, flags, integers
 from mpiaio.comm.topology_constructors import TopologyConstructors
 from mpiaio.constants import (
@@ -66,7 +66,7 @@ class Comm(
 
     def __new__(cls, comm: "Comm | None" = None) -> Self:
         self = super().__new__(cls, comm)
-        if self._state.team is not NULL_TEAM:
+        if self._state.coll is not NULL_COLL:
             actual = _class_of(self._state)
             wanted = next(base for base in cls.__mro__ if base.__module__.startswith("mpiaio."))
             if not issubclass(actual, wanted):
@@ -79,7 +79,7 @@ class Comm(
 
     @classmethod
     def _from_identity(cls, identity: Any) -> Self:
-        actual = Comm if identity.team is NULL_TEAM else _class_of(identity)
+        actual = Comm if identity.coll is NULL_COLL else _class_of(identity)
         return cast(Self, actual._wrap(identity))
 
     def _predefined_attributes(self) -> Mapping[int, Any]:
@@ -96,22 +96,22 @@ class Comm(
     @property
     def rank(self) -> int:
         """This process's rank in the (local) group."""
-        return self._state.team.rank
+        return self._state.coll.rank
 
     @property
     def size(self) -> int:
         """The number of ranks in the (local) group."""
-        return self._state.team.size
+        return self._state.coll.size
 
     @property
     def group(self) -> Group:
         """The (local) group."""
-        return Group._of(self._state.team.local, self._state.session)
+        return Group._of(self._state.coll.local, self._state.session)
 
     @property
     def is_inter(self) -> bool:
         """Whether it joins two groups."""
-        return self._state.team.remote is not None
+        return self._state.coll.remote is not None
 
     @property
     def is_intra(self) -> bool:
@@ -131,11 +131,11 @@ class Comm(
 
     def Get_rank(self) -> int:
         """Return `rank`."""
-        return self._state.team.rank
+        return self._state.coll.rank
 
     def Get_size(self) -> int:
         """Return `size`."""
-        return self._state.team.size
+        return self._state.coll.size
 
     def Get_group(self) -> Group:
         """Return `group`."""
@@ -160,7 +160,7 @@ class Comm(
             `IDENT` for the same one, `CONGRUENT` for the same ranks, `SIMILAR` for the same
             processes in another order, else `UNEQUAL`.
         """
-        first, second = self._live().team, self._state_of(comm).team
+        first, second = self._live().coll, self._state_of(comm).coll
         if first is second:
             return IDENT
         if (first.remote is None) != (second.remote is None):
@@ -169,7 +169,7 @@ class Comm(
         return max(CONGRUENT, local, compare(first.remote or (), second.remote or ()))
 
     def _dispose(self) -> None:
-        if self._state.team is NULL_TEAM:  # another handle has freed it
+        if self._state.coll is NULL_COLL:  # another handle has freed it
             self._make_null()
         else:
             self.Free()
@@ -190,7 +190,9 @@ class Comm(
         process.abort(operator.index(errorcode))
 
 
-class Intracomm(Comm, ScanCollectives, IntracommConstructors, TopologyConstructors, GroupMeetings):
+class Intracomm(
+    Comm, ScanCollectives, IntracommConstructors, TopologyConstructors, DynamicProcessCalls
+):
     """A communicator within one group."""
 
     __slots__ = ()
@@ -433,7 +435,7 @@ _INTRACOMM_CLASSES: Final = {
 def _class_of(state: CommState) -> Any:
     """The class that fits a live communicator."""
     topology = UNDEFINED if state.topology is None else state.topology.kind
-    return Comm._class_for(state.team.remote is not None, topology)
+    return Comm._class_for(state.coll.remote is not None, topology)
 
 
 COMM_NULL: Final = Comm._predefine(Comm._null, "COMM_NULL")
@@ -445,7 +447,9 @@ def open_predefined() -> None:
     """Give `COMM_WORLD` and `COMM_SELF` their ranks, once this process has its place in a job."""
     job = process.job()
     world = derive_id(0, "world", job.id)
-    COMM_WORLD._state.open(Team(world, job.rank, process.world_endpoints()))
-    COMM_SELF._state.open(Team(derive_id(world, "self", job.rank), 0, (process.own_endpoint(),)))
+    COMM_WORLD._state.open(CollectiveContext(world, job.rank, process.world_peers()))
+    COMM_SELF._state.open(
+        CollectiveContext(derive_id(world, "self", job.rank), 0, (process.own_endpoint(),))
+    )
     COMM_WORLD._state.errhandler = COMM_SELF._state.errhandler = first_handler()
     meet_parents(Intercomm)

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Endpoint, Operation, Request, block, finished, request_of
+from mpiaio._binding import Operation, Peer, Request, block, finished, request_of
 from mpiaio.collectives.agreement import start_collective
-from mpiaio.collectives.team import Team
-from mpiaio.comm import hardware, teams
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm import contexts, hardware
 from mpiaio.comm.group import Group, checked_rank
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, LARGEST_TAG, UNDEFINED
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 
 C = TypeVar("C", bound=CommBase)
 
-_repeats_without_parent: teams.Repeats = {}
+_repeats_without_parent: contexts.Repeats = {}
 
 
-def new_comm(cls: type[C], team: Team | None, parent: CommState | None = None) -> C:
-    """A communicator for a team, or a null one for None."""
-    if team is None:
+def new_comm(cls: type[C], coll: CollectiveContext | None, parent: CommState | None = None) -> C:
+    """A communicator for a collective context, or a null one for None."""
+    if coll is None:
         return cls._wrap(cls._null)
     state = CommState()
-    state.open(team)
+    state.open(coll)
     if parent is None:
         state.errhandler = first_handler()
     else:
@@ -40,21 +40,24 @@ def new_comm(cls: type[C], team: Team | None, parent: CommState | None = None) -
 
 
 async def awaited_comm(
-    cls: type[C], steps: Awaitable[Team | None], parent: CommState | None = None
+    cls: type[C], steps: Awaitable[CollectiveContext | None], parent: CommState | None = None
 ) -> C:
     return new_comm(cls, await steps, parent)
 
 
 def start_comm(
-    cls: type[C], parent: CommState, steps: Callable[..., Awaitable[Team | None]], *args: object
+    cls: type[C],
+    parent: CommState,
+    steps: Callable[..., Awaitable[CollectiveContext | None]],
+    *args: object,
 ) -> Operation[C]:
-    """Start a constructor that communicates. `steps` gets a private team, and then `args`."""
-    return start_collective(parent.team, lambda team: awaited_comm(cls, steps(team, *args), parent))
+    """Start a constructor that communicates. `steps` gets a private context, and then `args`."""
+    return start_collective(parent.coll, lambda coll: awaited_comm(cls, steps(coll, *args), parent))
 
 
-def subset_of(team: Team, group: Group) -> tuple[Endpoint, ...]:
+def subset_of(coll: CollectiveContext, group: Group) -> tuple[Peer, ...]:
     members = Group._state_of(group).members
-    if not set(team.local).issuperset(members):
+    if not set(coll.local).issuperset(members):
         raise errors.MPIError(errors.ERR_GROUP, "the group has a process outside the communicator")
     return members
 
@@ -66,7 +69,7 @@ def _checked_tag(tag: int) -> int:
     return tag
 
 
-def _repeats(state: CommState) -> teams.Repeats:
+def _repeats(state: CommState) -> contexts.Repeats:
     return state.cached("repeats", dict)
 
 
@@ -74,17 +77,17 @@ class CommConstructors(CommBase):
     __slots__ = ()
 
     def _part(
-        self, steps: Callable[..., Awaitable[Team | None]], *args: object
+        self, steps: Callable[..., Awaitable[CollectiveContext | None]], *args: object
     ) -> "Operation[Comm]":
         """Start making a communicator of some of these ranks. It has no topology."""
         return start_comm(
-            self._class_for(self._state.team.remote is not None), self._state, steps, *args
+            self._class_for(self._state.coll.remote is not None), self._state, steps, *args
         )
 
     def _dup(self, info: Info | None) -> Self:
         state = self._live()
         hints = hints_of(info)
-        duplicate = new_comm(type(self), state.team.fork(), state)
+        duplicate = new_comm(type(self), state.coll.fork(), state)
         copy = duplicate._state
         copy.hints = hints or None
         copy.topology, copy.sources = state.topology, state.sources
@@ -121,17 +124,17 @@ class CommConstructors(CommBase):
 
     def _create(self, group: Group) -> "Operation[Comm]":
         state = self._live()
-        members = subset_of(state.team, group)
-        if state.team.remote is None:
+        members = subset_of(state.coll, group)
+        if state.coll.remote is None:
             return finished(
                 new_comm(
-                    self._class_for(self._state.team.remote is not None),
-                    teams.subteam(state.team, members),
+                    self._class_for(self._state.coll.remote is not None),
+                    contexts.subgroup_coll(state.coll, members),
                     state,
                 )
             )
         rank = group.rank
-        return self._part(teams.split, None if rank == UNDEFINED else 0, rank)
+        return self._part(contexts.split, None if rank == UNDEFINED else 0, rank)
 
     def Create(self, group: Group) -> "Comm":
         """Return a communicator for a subgroup, or a null one on ranks outside it.
@@ -152,7 +155,7 @@ class CommConstructors(CommBase):
         color, key = int(operator.index(color)), operator.index(key)
         if color < 0 and color != UNDEFINED:
             raise errors.MPIError(errors.ERR_ARG, f"color {color} is negative")
-        return self._part(teams.split, None if color == UNDEFINED else color, key)
+        return self._part(contexts.split, None if color == UNDEFINED else color, key)
 
     def Split(self, color: int = 0, key: int = 0) -> "Comm":
         """Return a communicator of the ranks that give the same color.
@@ -168,19 +171,19 @@ class CommConstructors(CommBase):
         return request_of(self._split(color, key))
 
     def _split_type(self, split_type: int, key: int, info: Info) -> "Operation[Comm]":
-        team, key, hints = self._live().team, operator.index(key), hints_of(info)
+        coll, key, hints = self._live().coll, operator.index(key), hints_of(info)
         if split_type != COMM_TYPE_HW_UNGUIDED:
             color = hardware.guided_color(operator.index(split_type), hints)
-            return self._part(teams.split, color, key)
+            return self._part(contexts.split, color, key)
 
         def colors_of(offers: list[Any]) -> list[Hashable]:
             everyone = [offer or {} for offer in offers]  # None: the rank gave `UNDEFINED`
             kind = hardware.largest_divider(everyone)
-            if info and kind and everyone[team.rank].get(kind):
+            if info and kind and everyone[coll.rank].get(kind):
                 info._state[hardware.RESOURCE_KEY] = kind
             return [offer.get(kind) for offer in everyone]
 
-        return self._part(teams.split_by, hardware.resources(), key, colors_of)
+        return self._part(contexts.split_by, hardware.resources(), key, colors_of)
 
     def Split_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Comm":
         """Return a communicator of the ranks that share a resource, or a null one.
@@ -206,9 +209,9 @@ class IntracommConstructors(CommBase):
 
     def _create_group(self, group: Group, tag: int) -> "Operation[Intracomm]":
         state = self._live()
-        members = subset_of(state.team, group)
-        team = teams.tagged_team(state.team.id, _checked_tag(tag), members, _repeats(state))
-        return finished(new_comm(self._class_for(False), team, state))
+        members = subset_of(state.coll, group)
+        coll = contexts.tagged_coll(state.coll.id, _checked_tag(tag), members, _repeats(state))
+        return finished(new_comm(self._class_for(False), coll, state))
 
     def Create_group(self, group: Group, tag: int = 0) -> "Intracomm":
         """Like `Create`, but only the group's members need to call it.
@@ -229,8 +232,8 @@ class IntracommConstructors(CommBase):
     ) -> "Operation[Intracomm]":
         members, tag = Group._state_of(group).members, text_of(stringtag, "stringtag")
         hints, handler = hints_of(info), cls._handler_or_default(errhandler)
-        team = teams.tagged_team(0, tag, members, _repeats_without_parent)
-        comm = new_comm(cls._class_for(False), team)
+        coll = contexts.tagged_coll(0, tag, members, _repeats_without_parent)
+        comm = new_comm(cls._class_for(False), coll)
         if comm:
             comm._state.hints, comm._state.errhandler = hints, handler
             comm._state.session = group._state.session
@@ -269,15 +272,15 @@ class IntracommConstructors(CommBase):
         self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int
     ) -> "Operation[Intercomm]":
         state = self._live()
-        leader = checked_rank(local_leader, state.team.size, "local leader")
+        leader = checked_rank(local_leader, state.coll.size, "local leader")
 
-        def find_leaders() -> Team:
+        def find_leaders() -> CollectiveContext:
             peer = self._state_of(peer_comm)
-            candidates = peer.team.remote or peer.team.local
+            candidates = peer.coll.remote or peer.coll.local
             other = candidates[checked_rank(remote_leader, len(candidates), "remote leader")]
-            return teams.leaders_team(peer.team.id, _checked_tag(tag), other, _repeats(peer))
+            return contexts.leaders_coll(peer.coll.id, _checked_tag(tag), other, _repeats(peer))
 
-        return start_comm(self._class_for(True), state, teams.join, leader, find_leaders)
+        return start_comm(self._class_for(True), state, contexts.join, leader, find_leaders)
 
     def Create_intercomm(
         self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int = 0
@@ -305,15 +308,15 @@ class IntracommConstructors(CommBase):
 class IntercommConstructors(CommBase):
     __slots__ = ()
 
-    def _remote(self) -> tuple[Endpoint, ...]:
-        remote = self._state.team.remote
+    def _remote(self) -> tuple[Peer, ...]:
+        remote = self._state.coll.remote
         if remote is None:
             raise errors.MPIError(errors.ERR_COMM, "it is not an intercommunicator")
         return remote
 
     def _merge(self, high: bool) -> "Operation[Intracomm]":
         self._remote()
-        return start_comm(self._class_for(False), self._state, teams.merge, bool(high))
+        return start_comm(self._class_for(False), self._state, contexts.merge, bool(high))
 
     def Merge(self, high: bool = False) -> "Intracomm":
         """Return a communicator of both groups. The side that says `high` gets the higher ranks."""
@@ -340,15 +343,17 @@ class IntercommConstructors(CommBase):
         leader = checked_rank(local_leader, len(members), "local leader") if members else 0
         intercomm = cls._class_for(True)
         base = derive_id(0, "two groups")
-        local = teams.tagged_team(base, tag, members, _repeats_without_parent)
+        local = contexts.tagged_coll(base, tag, members, _repeats_without_parent)
 
-        def find_leaders() -> Team:
+        def find_leaders() -> CollectiveContext:
             remote = Group._state_of(remote_group).members
             other = remote[checked_rank(remote_leader, len(remote), "remote leader")]
-            return teams.leaders_team(base, tag, other, _repeats_without_parent)
+            return contexts.leaders_coll(base, tag, other, _repeats_without_parent)
 
-        async def steps(private: Team) -> "Intercomm":
-            comm: Intercomm = new_comm(intercomm, await teams.join(private, leader, find_leaders))
+        async def steps(private: CollectiveContext) -> "Intercomm":
+            comm: Intercomm = new_comm(
+                intercomm, await contexts.join(private, leader, find_leaders)
+            )
             comm._state.hints, comm._state.errhandler = hints, handler
             comm._state.session = session
             return comm

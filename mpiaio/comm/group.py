@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import errors
-from mpiaio._binding import Endpoint
+from mpiaio._binding import Peer
 from mpiaio.constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
 from mpiaio.objects.handle import Handle
 from mpiaio.runtime import process
@@ -22,24 +22,24 @@ def checked_rank(rank: int, size: int, what: str = "rank") -> int:
     return rank
 
 
-def compare(first: tuple[Endpoint, ...], second: tuple[Endpoint, ...]) -> int:
+def compare(first: tuple[Peer, ...], second: tuple[Peer, ...]) -> int:
     if first == second:
         return IDENT
     return SIMILAR if set(first) == set(second) else UNEQUAL
 
 
 class GroupState:
-    def __init__(self, members: tuple[Endpoint, ...] = (), session: object = None) -> None:
+    def __init__(self, members: tuple[Peer, ...] = (), session: object = None) -> None:
         self.members = members
         self.session = session  # the state of the session that it came from
 
     @cached_property
-    def ranks(self) -> dict[Endpoint, int]:
+    def ranks(self) -> dict[Peer, int]:
         return {member: rank for rank, member in enumerate(self.members)}
 
-    def distinct(self, ranks: Iterable[int]) -> dict[int, Endpoint]:
+    def distinct(self, ranks: Iterable[int]) -> dict[int, Peer]:
         """The members with these ranks, in that order."""
-        chosen: dict[int, Endpoint] = {}
+        chosen: dict[int, Peer] = {}
         for rank in ranks:
             rank = checked_rank(rank, len(self.members))
             if rank in chosen:
@@ -64,7 +64,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         return super().__new__(cls, group)
 
     @classmethod
-    def _of(cls, members: Iterable[Endpoint], session: object = None) -> Self:
+    def _of(cls, members: Iterable[Peer], session: object = None) -> Self:
         members = tuple(members)
         return cls._wrap(GroupState(members, session) if members else GROUP_EMPTY._state)
 
@@ -97,7 +97,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
             group: The other group; by default that of `COMM_WORLD`.
         """
         members = self._live().members
-        other = GroupState(process.world_endpoints()) if group is None else self._state_of(group)
+        other = GroupState(process.world_peers()) if group is None else self._state_of(group)
         return [
             PROC_NULL
             if rank == PROC_NULL

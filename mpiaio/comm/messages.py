@@ -8,13 +8,13 @@ from mpiaio._binding import (
     STANDARD,
     SYNCHRONOUS,
     Block,
-    Region,
+    BufferDescriptor,
     Request,
     block,
+    desc_of,
     encode,
     fill_status,
     receive_blocking,
-    region_of,
     request_of,
 )
 from mpiaio.comm import partitioned
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer, BufSpec
 
 
-def _payload(obj: object, dest: int, snapshot: bool) -> Region:
+def _payload(obj: object, dest: int, snapshot: bool) -> BufferDescriptor:
     return encode(None if dest == PROC_NULL else obj, snapshot)
 
 
@@ -56,11 +56,11 @@ class PointToPoint(CommBase, BufferAttachment):
             Exception: `ERR_RANK`, `ERR_TAG`, `ERR_COUNT`; `ERR_PROC_FAILED` if the receiver died,
                 or finished while the send had to wait.
         """
-        block(self._state.channel.send(buf, dest, tag))
+        block(self._state.context.send(buf, dest, tag))
 
     def Isend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Send`."""
-        return request_of(self._state.channel.send(buf, dest, tag))
+        return request_of(self._state.context.send(buf, dest, tag))
 
     def Send_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Send`."""
@@ -68,11 +68,11 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Ssend(self, buf: "BufSpec", dest: int, tag: int = 0) -> None:
         """Like `Send`, but always wait until a receive has matched the message."""
-        block(self._state.channel.send(buf, dest, tag, SYNCHRONOUS))
+        block(self._state.context.send(buf, dest, tag, SYNCHRONOUS))
 
     def Issend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Ssend`."""
-        return request_of(self._state.channel.send(buf, dest, tag, SYNCHRONOUS))
+        return request_of(self._state.context.send(buf, dest, tag, SYNCHRONOUS))
 
     def Ssend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Ssend`."""
@@ -80,11 +80,11 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Rsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> None:
         """Like `Send`, for a receive that is known to be posted. It works if it is not, too."""
-        block(self._state.channel.send(buf, dest, tag))
+        block(self._state.context.send(buf, dest, tag))
 
     def Irsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Rsend`."""
-        return request_of(self._state.channel.send(buf, dest, tag))
+        return request_of(self._state.context.send(buf, dest, tag))
 
     def Rsend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Rsend`."""
@@ -104,8 +104,8 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Bsend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Bsend`."""
-        region = self._parse(buf, dest, tag, False)
-        return prequest_of(partial(send_buffered, self._state, region, dest, tag))
+        desc = self._parse(buf, dest, tag, False)
+        return prequest_of(partial(send_buffered, self._state, desc, dest, tag))
 
     def Recv(
         self,
@@ -127,20 +127,20 @@ class PointToPoint(CommBase, BufferAttachment):
                 than the buffer; `ERR_TYPE` if the sender's array has other elements, or the same
                 shape in the other order; `ERR_PROC_FAILED` if no sender is left.
         """
-        receive_blocking(status, self._state.channel.recv, buf, source, tag)
+        receive_blocking(status, self._state.context.recv, buf, source, tag)
 
     def Irecv(
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Request[Status]:
         """Start `Recv`."""
-        return request_of(self._state.channel.recv(buf, source, tag))  # type: ignore[arg-type]
+        return request_of(self._state.context.recv(buf, source, tag))  # type: ignore[arg-type]
 
     def Recv_init(
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Prequest[Status]:
         """The persistent form of `Recv`."""
-        region = self._parse(buf, source, tag, True)
-        request = prequest_of(partial(self._state.channel.recv, region, source, tag))
+        desc = self._parse(buf, source, tag, True)
+        request = prequest_of(partial(self._state.context.recv, desc, source, tag))
         return cast("Prequest[Status]", request)
 
     def Sendrecv(
@@ -154,7 +154,7 @@ class PointToPoint(CommBase, BufferAttachment):
         status: Status | None = None,
     ) -> None:
         """Do a `Send` and a `Recv` at once, so that neither waits for the other."""
-        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.channel.sendrecv
+        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.context.sendrecv
         receive_blocking(status, start, outgoing, dest, sendtag, recvbuf, source, recvtag)
 
     def Isendrecv(
@@ -167,7 +167,7 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv`."""
-        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.channel.sendrecv
+        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.context.sendrecv
         return request_of(start(outgoing, dest, sendtag, recvbuf, source, recvtag))
 
     def Sendrecv_replace(
@@ -180,7 +180,7 @@ class PointToPoint(CommBase, BufferAttachment):
         status: Status | None = None,
     ) -> None:
         """Like `Sendrecv`, with one buffer for both."""
-        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.channel.sendrecv
+        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.context.sendrecv
         receive_blocking(status, start, outgoing, dest, sendtag, buf, source, recvtag)
 
     def Isendrecv_replace(
@@ -192,36 +192,36 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv_replace`."""
-        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.channel.sendrecv
+        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.context.sendrecv
         return request_of(start(outgoing, dest, sendtag, buf, source, recvtag))
 
-    def _parse(self, buf: object, rank: int, tag: int, receiving: bool) -> Region:
+    def _parse(self, buf: object, rank: int, tag: int, receiving: bool) -> BufferDescriptor:
         """Check a call's arguments ahead of its start."""
-        self._state.channel.validate(rank, tag, receiving)
-        return Block(0) if rank == PROC_NULL else region_of(buf, receiving)
+        self._state.context.validate(rank, tag, receiving)
+        return Block(0) if rank == PROC_NULL else desc_of(buf, receiving)
 
     def _send_init(self, buf: object, dest: int, tag: int, mode: int) -> Prequest[None]:
-        region = self._parse(buf, dest, tag, False)
-        return prequest_of(partial(self._state.channel.send, region, dest, tag, mode))
+        desc = self._parse(buf, dest, tag, False)
+        return prequest_of(partial(self._state.context.send, desc, dest, tag, mode))
 
-    def _copy_of(self, buf: object, dest: int, tag: int) -> Region:
+    def _copy_of(self, buf: object, dest: int, tag: int) -> BufferDescriptor:
         return self._parse(buf, dest, tag, False).snapshot()
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
-        block(self._state.channel.send_object(obj, dest, tag, False))
+        block(self._state.context.send_object(obj, dest, tag, False))
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `send`, with the object as it is now."""
-        return request_of(self._state.channel.send_object(obj, dest, tag, True))
+        return request_of(self._state.context.send_object(obj, dest, tag, True))
 
     def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Ssend`, for an object."""
-        block(self._state.channel.send_object(obj, dest, tag, False, SYNCHRONOUS))
+        block(self._state.context.send_object(obj, dest, tag, False, SYNCHRONOUS))
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `ssend`, with the object as it is now."""
-        return request_of(self._state.channel.send_object(obj, dest, tag, True, SYNCHRONOUS))
+        return request_of(self._state.context.send_object(obj, dest, tag, True, SYNCHRONOUS))
 
     def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Bsend`, for an object."""
@@ -241,13 +241,13 @@ class PointToPoint(CommBase, BufferAttachment):
         """Like `Recv`, but return the object that was sent, of any size. `buf` is ignored."""
         if buf is not None:
             _warn_of_buffer()
-        return receive_blocking(status, self._state.channel.recv_object, source, tag)
+        return receive_blocking(status, self._state.context.recv_object, source, tag)
 
     def irecv(
         self, buf: "Buffer | int | None" = None, source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Request[Any]:
         """Start `recv`."""
-        return request_of(self._state.channel.recv_object(source, tag))
+        return request_of(self._state.context.recv_object(source, tag))
 
     def sendrecv(
         self,
@@ -262,7 +262,7 @@ class PointToPoint(CommBase, BufferAttachment):
         """Do a `send` and a `recv` at once, and return the received object."""
         if recvbuf is not None:
             _warn_of_buffer()
-        payload, start = _payload(sendobj, dest, False), self._state.channel.sendrecv_object
+        payload, start = _payload(sendobj, dest, False), self._state.context.sendrecv_object
         return receive_blocking(status, start, payload, dest, sendtag, source, recvtag)
 
     def isendrecv(
@@ -275,14 +275,14 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Any]:
         """Start `sendrecv`, with the object as it is now."""
-        payload, start = _payload(sendobj, dest, True), self._state.channel.sendrecv_object
+        payload, start = _payload(sendobj, dest, True), self._state.context.sendrecv_object
         return request_of(start(payload, dest, sendtag, source, recvtag))
 
     def Psend_init(
         self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: Info = INFO_NULL
     ) -> Prequest[None]:
         """Set up a persistent send whose equal partitions each go on `Pready`."""
-        return partitioned.send_init(self._state.channel, buf, partitions, dest, tag)
+        return partitioned.send_init(self._state.context, buf, partitions, dest, tag)
 
     def Precv_init(
         self,
@@ -297,7 +297,7 @@ class PointToPoint(CommBase, BufferAttachment):
         Raises:
             Exception: `ERR_RANK` or `ERR_TAG` for a wildcard, which the standard forbids here.
         """
-        return partitioned.recv_init(self._state.channel, buf, partitions, source, tag)
+        return partitioned.recv_init(self._state.context, buf, partitions, source, tag)
 
     def Probe(
         self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
@@ -307,18 +307,18 @@ class PointToPoint(CommBase, BufferAttachment):
         Raises:
             Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if no sender is left.
         """
-        receive_blocking(status, self._state.channel.probe, source, tag, False)
+        receive_blocking(status, self._state.context.probe, source, tag, False)
         return True
 
     def Iprobe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Status]:
         """Start `Probe`."""
-        return request_of(self._state.channel.probe(source, tag, False))
+        return request_of(self._state.context.probe(source, tag, False))
 
     def Iprobe(
         self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> bool:
         """Return whether a matching message could be received now."""
-        probe = self._state.channel.probe_now(source, tag, False)
+        probe = self._state.context.probe_now(source, tag, False)
         if probe is not None:
             fill_status(status, probe)
         return probe is not None

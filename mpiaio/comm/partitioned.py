@@ -1,6 +1,6 @@
 """Partitioned messages. Each partition travels when it is ready, as a message of its own.
 
-A send and a receive pair up by the order of their set-up, and get a channel to themselves. On it,
+A send and a receive pair up by the order of their set-up, and get a context to themselves. On it,
 tag 0 tells the receiver once how the sender divides the buffer, and partition i has tag i + 1.
 """
 
@@ -12,10 +12,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from mpiaio import errors
-from mpiaio._binding import Block, Channel, Operation, Region, start
+from mpiaio._binding import Block, BufferDescriptor, Context, Operation, start
 from mpiaio.constants import ANY_TAG, PROC_NULL
 from mpiaio.datatypes import type_checks
-from mpiaio.datatypes.buffers import block_region
+from mpiaio.datatypes.buffers import block_desc
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
 from mpiaio.requests.status import Status
@@ -23,7 +23,7 @@ from mpiaio.requests.status import Status
 _DIVISION = struct.Struct("<QQQ")  # the number of partitions, the bytes in each, and their contents
 
 # Numbers the requests that are set up with one peer, tag and direction.
-_set_up: WeakKeyDictionary[Channel, dict[tuple[int, int, bool], Iterator[int]]]
+_set_up: WeakKeyDictionary[Context, dict[tuple[int, int, bool], Iterator[int]]]
 _set_up = WeakKeyDictionary()
 
 
@@ -31,26 +31,26 @@ class _Pairing:
     """What the rounds of one request share."""
 
     def __init__(
-        self, parent: Channel, buf: object, partitions: int, peer: int, tag: int, receiving: bool
+        self, parent: Context, buf: object, partitions: int, peer: int, tag: int, receiving: bool
     ) -> None:
         parent.validate(peer, tag, False)  # no wildcards
         if operator.index(partitions) < 1:
             raise errors.MPIError(errors.ERR_ARG, f"{partitions} is not a number of partitions")
-        self.region = Block(0) if peer == PROC_NULL else block_region(buf, receiving, partitions)
+        self.desc = Block(0) if peer == PROC_NULL else block_desc(buf, receiving, partitions)
         self.partitions, self.peer, self.tag = partitions, peer, tag
-        self.size = self.region.nbytes // partitions
+        self.size = self.desc.nbytes // partitions
         counters = _set_up.setdefault(parent, {})
         number = next(counters.setdefault((peer, tag, receiving), itertools.count(1)))
-        context = derive_id(parent.id, "partitioned", tag, number)
-        self.channel = Channel(context, parent.rank, parent.peers)
+        context_id = derive_id(parent.id, "partitioned", tag, number)
+        self.context = Context(context_id, parent.rank, parent.peers)
 
     def check(self, partition: int) -> None:
         if not 0 <= operator.index(partition) < self.partitions:
             detail = f"partition {partition} is outside 0 to {self.partitions - 1}"
             raise errors.MPIError(errors.ERR_ARG, detail)
 
-    def part(self, index: int, size: int) -> Region:
-        return self.region.part(index * size, size)
+    def part(self, index: int, size: int) -> BufferDescriptor:
+        return self.desc.part(index * size, size)
 
 
 class _SendRound(Partitioned):
@@ -67,7 +67,7 @@ class _SendRound(Partitioned):
                 raise errors.MPIError(errors.ERR_ARG, f"partition {partition} is ready already")
             self._ready.add(partition)
             part = pairing.part(partition, pairing.size)
-            pairing.channel.send(part, pairing.peer, partition + 1).then(self._count)
+            pairing.context.send(part, pairing.peer, partition + 1).then(self._count)
 
     def _count(self, send: Operation[None]) -> None:
         if send.error is not None:  # first, or another thread could count it and see success
@@ -92,20 +92,20 @@ class _ReceiveRound(Partitioned):
             return
         await announcement
         count, size, contents = _DIVISION.unpack(division)
-        if count * size > pairing.region.nbytes:
+        if count * size > pairing.desc.nbytes:
             sender, receiver = (
                 f"sending rank {self.source}",
-                f"receiving rank {pairing.channel.rank}",
+                f"receiving rank {pairing.context.rank}",
             )
-            type_checks.check_copy(sender, contents, receiver, pairing.region.contents)
+            type_checks.check_copy(sender, contents, receiver, pairing.desc.contents)
             detail = (
                 f"{count * size} bytes from rank {pairing.peer}, tag {pairing.tag}, "
-                f"do not fit a buffer of {pairing.region.nbytes} bytes"
+                f"do not fit a buffer of {pairing.desc.nbytes} bytes"
             )
             raise errors.MPIError(errors.ERR_TRUNCATE, detail)
         self.tag, self.nbytes, self._their_size = pairing.tag, count * size, size
         self._receives = [
-            pairing.channel.recv(pairing.part(i, size), pairing.peer, i + 1) for i in range(count)
+            pairing.context.recv(pairing.part(i, size), pairing.peer, i + 1) for i in range(count)
         ]
         for receive in self._receives:
             await receive
@@ -124,19 +124,19 @@ class _ReceiveRound(Partitioned):
 
 
 def send_init(
-    channel: Channel, buf: object, partitions: int, dest: int, tag: int
+    context: Context, buf: object, partitions: int, dest: int, tag: int
 ) -> Prequest[None]:
-    pairing = _Pairing(channel, buf, partitions, dest, tag, False)
-    division = _DIVISION.pack(partitions, pairing.size, pairing.region.contents)
-    pairing.channel.send(division, dest, 0)
+    pairing = _Pairing(context, buf, partitions, dest, tag, False)
+    division = _DIVISION.pack(partitions, pairing.size, pairing.desc.contents)
+    pairing.context.send(division, dest, 0)
     return prequest_of(lambda: _SendRound(pairing))
 
 
 def recv_init(
-    channel: Channel, buf: object, partitions: int, source: int, tag: int
+    context: Context, buf: object, partitions: int, source: int, tag: int
 ) -> Prequest[Status]:
-    pairing = _Pairing(channel, buf, partitions, source, tag, True)
+    pairing = _Pairing(context, buf, partitions, source, tag, True)
     division = Block(_DIVISION.size)
-    announcement = pairing.channel.recv(division, source, 0)
+    announcement = pairing.context.recv(division, source, 0)
     request: Prequest[Any] = prequest_of(lambda: _ReceiveRound(pairing, announcement, division))
     return request

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mpiaio import errors
 from mpiaio._binding import (
-    NULL_CHANNEL,
+    NULL_CONTEXT,
     Block,
-    Channel,
+    BufferDescriptor,
+    Context,
     MatchedMessage,
     Operation,
-    Region,
     Request,
     decode,
+    desc_of,
     fill_status,
     receive_blocking,
-    region_of,
     request_of,
 )
 from mpiaio.comm.state import CommBase
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 class _Matched:
     """A message that a matched probe took. `message` is None once it is being received."""
 
-    __slots__ = ("channel", "message")
+    __slots__ = ("context", "message")
 
-    def __init__(self, channel: Channel, message: MatchedMessage | None) -> None:
-        self.channel, self.message = channel, message
+    def __init__(self, context: Context, message: MatchedMessage | None) -> None:
+        self.context, self.message = context, message
 
 
-_NULL = _Matched(NULL_CHANNEL, None)
-_NO_PROC = _Matched(Channel(0, 0, ()), None)
+_NULL = _Matched(NULL_CONTEXT, None)
+_NO_PROC = _Matched(Context(0, 0, ()), None)
 
 
 class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
@@ -54,30 +54,30 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
 
     @classmethod
     def _probe(cls, comm: CommBase, source: int, tag: int) -> Operation[Self]:
-        channel = CommBase._checked(comm)._state.channel
-        probe = channel.probe(source, tag, True)
-        probe.decode = partial(cls._of, channel)
+        context = CommBase._checked(comm)._state.context
+        probe = context.probe(source, tag, True)
+        probe.decode = partial(cls._of, context)
         return probe
 
     @classmethod
     def _probe_now(
         cls, comm: CommBase, source: int, tag: int, status: Status | None
     ) -> Self | None:
-        channel = CommBase._checked(comm)._state.channel
-        probe = channel.probe_now(source, tag, True)
+        context = CommBase._checked(comm)._state.context
+        probe = context.probe_now(source, tag, True)
         if probe is None:
             return None
         fill_status(status, probe)
-        return cls._of(channel, probe.result())
+        return cls._of(context, probe.result())
 
     @classmethod
     def _probe_blocking(cls, comm: CommBase, source: int, tag: int, status: Status | None) -> Self:
-        channel = CommBase._checked(comm)._state.channel
-        return cls._of(channel, receive_blocking(status, channel.probe, source, tag, True))
+        context = CommBase._checked(comm)._state.context
+        return cls._of(context, receive_blocking(status, context.probe, source, tag, True))
 
     @classmethod
-    def _of(cls, channel: Channel, message: MatchedMessage | None) -> Self:
-        return cls._wrap(_NO_PROC if message is None else _Matched(channel, message))
+    def _of(cls, context: Context, message: MatchedMessage | None) -> Self:
+        return cls._wrap(_NO_PROC if message is None else _Matched(context, message))
 
     @classmethod
     def Probe(
@@ -134,26 +134,26 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
         self._receive(None)  # a synchronous or rendezvous send ends only when it is received
 
     def _into_buffer(self, buf: object) -> Operation[Any]:
-        return self._receive(Block(0) if self._state is _NO_PROC else region_of(buf, True))
+        return self._receive(Block(0) if self._state is _NO_PROC else desc_of(buf, True))
 
     def _as_object(self) -> Operation[Any]:
         receive = self._receive(None)
         receive.decode = decode
         return receive
 
-    def _receive(self, region: Region | None) -> Operation[Any]:
+    def _receive(self, desc: BufferDescriptor | None) -> Operation[Any]:
         matched = self._live()
         if not self._is_constant():
             self._make_null()
         if matched is _NO_PROC:
-            if region is None:
-                return matched.channel.recv_payload(PROC_NULL, ANY_TAG)
-            return matched.channel.recv(region, PROC_NULL, ANY_TAG)
+            if desc is None:
+                return matched.context.recv_payload(PROC_NULL, ANY_TAG)
+            return matched.context.recv(desc, PROC_NULL, ANY_TAG)
         self._integers.forget(matched)
         message, matched.message = matched.message, None
         if message is None:
             raise self._error("the message was received through another handle")
-        return matched.channel.recv_matched(message, region)
+        return matched.context.recv_matched(message, desc)
 
 
 MESSAGE_NULL = Message._predefine(_NULL, "MESSAGE_NULL")

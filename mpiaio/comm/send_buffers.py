@@ -4,7 +4,16 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Region, Request, block, finished, poll, request_of, start
+from mpiaio._binding import (
+    BufferDescriptor,
+    Operation,
+    Request,
+    block,
+    finished,
+    poll,
+    request_of,
+    start,
+)
 from mpiaio.comm.state import CommState
 from mpiaio.constants import BSEND_OVERHEAD, PROC_NULL
 from mpiaio.datatypes.memory import buffer
@@ -23,8 +32,8 @@ class SendBuffer:
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
 
-    def send(self, state: CommState, region: Region, dest: int, tag: int) -> None:
-        size = region.nbytes + BSEND_OVERHEAD
+    def send(self, state: CommState, desc: BufferDescriptor, dest: int, tag: int) -> None:
+        size = desc.nbytes + BSEND_OVERHEAD
         if size > self._room:
             poll()
             for send in [send for send in list(self._sends) if send.done]:
@@ -32,7 +41,7 @@ class SendBuffer:
         if size > self._room:
             detail = f"a buffered send needs {size} bytes, and the attached buffer has {self._room}"
             raise errors.MPIError(errors.ERR_BUFFER, f"{detail} free")
-        send = state.channel.send(region.snapshot(), dest, tag)
+        send = state.context.send(desc.snapshot(), dest, tag)
         if send.done:
             send.result()
             return
@@ -60,15 +69,15 @@ class _Process:
     send_buffer: SendBuffer | None = None
 
 
-def send_buffered(state: CommState, region: Region, dest: int, tag: int) -> Operation[None]:
-    state.channel.validate(dest, tag, False)
+def send_buffered(state: CommState, desc: BufferDescriptor, dest: int, tag: int) -> Operation[None]:
+    state.context.validate(dest, tag, False)
     if dest != PROC_NULL:
         owners = state, state.session, _Process
         attached = next((o.send_buffer for o in owners if o and o.send_buffer), None)
         if attached is None:
             detail = "a buffered send needs Attach_buffer first; BUFFER_AUTOMATIC sets no limit"
             raise errors.MPIError(errors.ERR_BUFFER, detail)
-        attached.send(state, region, dest, tag)
+        attached.send(state, desc, dest, tag)
     return finished(None)
 
 

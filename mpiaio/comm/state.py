@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, TypeVar, cast
 
 from mpiaio import errors
-from mpiaio._binding import NULL_CHANNEL, Channel, message_hooks
-from mpiaio.collectives.team import Team
-from mpiaio.comm.dynamic.ties import Tie, tie_of
+from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm.dynamic.job_references import JobReference, job_reference_of
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
 from mpiaio.objects.errhandler import Errhandling, Handler
@@ -22,7 +22,7 @@ def _unusable() -> errors.MPIError:
     return errors.MPIError(errors.ERR_COMM, detail)
 
 
-class _NullTeam:
+class _NullCollectiveContext:
     """Raises on any use, so that no collective has to look first."""
 
     __slots__ = ()
@@ -31,7 +31,7 @@ class _NullTeam:
         raise _unusable()
 
 
-NULL_TEAM = cast(Team, _NullTeam())
+NULL_COLL = cast(CollectiveContext, _NullCollectiveContext())
 
 
 class CommState:
@@ -41,22 +41,22 @@ class CommState:
         "_caching",
         "attributes",
         "cache",
-        "channel",
+        "coll",
+        "context",
         "destinations",
         "errhandler",
         "hints",
+        "job_reference",
         "name",
         "send_buffer",
         "session",
         "sources",
-        "team",
-        "tie",
         "topology",
     )
 
     def __init__(self, name: str = "") -> None:
-        self.channel: Channel = NULL_CHANNEL
-        self.team = NULL_TEAM
+        self.context: Context = NULL_CONTEXT
+        self.coll = NULL_COLL
         self.name = name
         self.attributes: AttributeTable | None = None
         self.errhandler: Handler | None = None
@@ -65,22 +65,23 @@ class CommState:
         self._caching = threading.RLock()
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
-        self.tie: Tie | None = None  # set if the communicator includes another job
+        # Set if the communicator includes another job.
+        self.job_reference: JobReference | None = None
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None
         self.destinations: list[int] | None = None
 
-    def open(self, team: Team) -> None:
-        self.team = team
-        peers = team.local if team.remote is None else team.remote
-        self.channel = Channel(team.id, team.rank, peers, observed=bool(message_hooks))
-        self.tie = tie_of(team, self.channel)
+    def open(self, coll: CollectiveContext) -> None:
+        self.coll = coll
+        peers = coll.local if coll.remote is None else coll.remote
+        self.context = Context(coll.id, coll.rank, peers, observed=bool(message_hooks))
+        self.job_reference = job_reference_of(coll, self.context)
 
     def close(self) -> None:
-        self.team, self.channel, self.cache = NULL_TEAM, NULL_CHANNEL, None
-        if self.tie is not None:
-            self.tie.is_open, self.tie = False, None
+        self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
+        if self.job_reference is not None:
+            self.job_reference.is_open, self.job_reference = False, None
 
     def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """A value of the library's own that lasts as long as the communicator."""
@@ -110,6 +111,6 @@ class CommBase(
         """The public class of such communicators, for the calls that make one. `Comm` knows it."""
 
     def _live(self) -> CommState:
-        if self._state.team is NULL_TEAM:
+        if self._state.coll is NULL_COLL:
             raise _unusable()
         return self._state

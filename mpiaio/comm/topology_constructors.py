@@ -7,8 +7,8 @@ from mpiaio import errors
 from mpiaio._binding import Operation, Request, block, finished, request_of
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import start_collective
-from mpiaio.collectives.team import Team
-from mpiaio.comm import teams
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm import contexts
 from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.group import checked_rank
 from mpiaio.comm.state import CommBase, CommState
@@ -33,22 +33,22 @@ class TopologyConstructors(CommBase):
     def _shaped_comm(self, shape: Grid | Graph, ranks: Sequence[int]) -> Operation[Any]:
         """The communicator of a shape whose nodes are these ranks of this one."""
         parent = self._state
-        team = teams.subteam(parent.team, [parent.team.local[rank] for rank in ranks])
-        comm = new_comm(self._class_for(False, shape.kind), team, parent)
-        if team is not None:
+        coll = contexts.subgroup_coll(parent.coll, [parent.coll.local[rank] for rank in ranks])
+        comm = new_comm(self._class_for(False, shape.kind), coll, parent)
+        if coll is not None:
             comm._state.topology = shape
-            comm._state.sources = comm._state.destinations = shape.neighbors_of(team.rank)
+            comm._state.sources = comm._state.destinations = shape.neighbors_of(coll.rank)
         return finished(comm)
 
     def _dist_graph_comm(
         self,
         parent: CommState,
-        team: Team,
+        coll: CollectiveContext,
         edges: tuple[_Edges, _Edges],
         weighted: bool,
         hints: Any,
     ) -> "Distgraphcomm":
-        comm: Distgraphcomm = new_comm(self._class_for(False, DistGraph.kind), team, parent)
+        comm: Distgraphcomm = new_comm(self._class_for(False, DistGraph.kind), coll, parent)
         state = comm._state
         state.sources, state.destinations = ([rank for rank, _ in side] for side in edges)
         incoming, outgoing = ([weight for _, weight in side] for side in edges)
@@ -57,11 +57,11 @@ class TopologyConstructors(CommBase):
         return comm
 
     def _map(self, shape: Grid | Graph) -> int:
-        team = self._live().team
-        if shape.size > team.size:
-            detail = f"a topology of {shape.size} nodes does not fit {team.size} ranks"
+        coll = self._live().coll
+        if shape.size > coll.size:
+            detail = f"a topology of {shape.size} nodes does not fit {coll.size} ranks"
             raise errors.MPIError(errors.ERR_ARG, detail)
-        return team.rank if team.rank < shape.size else UNDEFINED
+        return coll.rank if coll.rank < shape.size else UNDEFINED
 
     def _arrange(self, shape: Grid | Graph) -> Operation[Any]:
         self._map(shape)
@@ -123,13 +123,13 @@ class TopologyConstructors(CommBase):
         info: Info,
     ) -> "Operation[Distgraphcomm]":
         state, hints = self._live(), hints_of(info)
-        sources = ranks_of(ends[0], state.team.size, "source")
-        destinations = ranks_of(ends[1], state.team.size, "destination")
+        sources = ranks_of(ends[0], state.coll.size, "source")
+        destinations = ranks_of(ends[1], state.coll.size, "destination")
         incoming = weights_of(weights[0], len(sources))
         outgoing = weights_of(weights[1], len(destinations))
         edges = _weighed(sources, incoming), _weighed(destinations, outgoing)
         weighted = incoming is not None or outgoing is not None
-        return finished(self._dist_graph_comm(state, state.team.fork(), edges, weighted, hints))
+        return finished(self._dist_graph_comm(state, state.coll.fork(), edges, weighted, hints))
 
     def Create_dist_graph_adjacent(
         self,
@@ -174,7 +174,7 @@ class TopologyConstructors(CommBase):
         info: Info,
     ) -> "Operation[Distgraphcomm]":
         state, hints = self._live(), hints_of(info)
-        size = state.team.size
+        size = state.coll.size
         sources = [checked_rank(source, size, "source") for source in sources]
         degrees = integers(degrees, "degrees", len(sources))
         if min(degrees, default=0) < 0:
@@ -189,14 +189,14 @@ class TopologyConstructors(CommBase):
             if head != PROC_NULL:
                 news[head][0].append((tail, weight))
 
-        async def steps(private: Team) -> "Distgraphcomm":
-            team = private.fork()
+        async def steps(private: CollectiveContext) -> "Distgraphcomm":
+            coll = private.fork()
             parts = await inner.alltoall(private, news)
             incoming, outgoing = ([edge for part in parts for edge in part[i]] for i in (0, 1))
             weighted = any(part[2] for part in parts)
-            return self._dist_graph_comm(state, team, (incoming, outgoing), weighted, hints)
+            return self._dist_graph_comm(state, coll, (incoming, outgoing), weighted, hints)
 
-        return start_collective(state.team, steps)
+        return start_collective(state.coll, steps)
 
     def Create_dist_graph(
         self,

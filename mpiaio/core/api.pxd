@@ -24,9 +24,9 @@ cdef extern from "mpiaio/core/contents.h" nogil:
 
 
 cdef extern from "mpiaio/core/buffer.h" nogil:
-    ctypedef struct Layout:
+    ctypedef struct Typerep:
         int64_t size, extent, start, low, high, child_count, entry_count
-        const Layout** children
+        const Typerep** children
         const int64_t* displacements
         const int64_t* ends
 
@@ -45,7 +45,7 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
         char* base
         int64_t nbytes
         uint64_t contents
-        const Layout* layout
+        const Typerep* typerep
         const Chain* chain
         int64_t skipped
         uint8_t swap_width
@@ -59,8 +59,8 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
 
     enum: BEYOND_CACHE
 
-    int64_t layout_runs(const Layout*, int64_t offset, int64_t size, int64_t* starts, int64_t*)
-    int64_t layout_displacement(const Layout*, int64_t offset)
+    int64_t typerep_runs(const Typerep*, int64_t offset, int64_t size, int64_t* starts, int64_t*)
+    int64_t typerep_displacement(const Typerep*, int64_t offset)
     int find_kernel(const char* name)
     Kernel numbered_kernel(int number)
     Storage* storage_new(int64_t nbytes)
@@ -216,7 +216,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
     bint request_is_posted(Request*)
 
     Failure* collective_skip(Context*, Call, int64_t* sequence)
-    void collective_refuse(Context*, Failure*)
+    void collective_abort(Context*, Failure*)
     Failure* engine_unread_failure(Engine*)
 
     bint engine_poll(Engine*)
@@ -224,7 +224,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
     bint engine_poll_while_busy(Engine*, const int* flag, Polling*)
     bint engine_sleep(Engine*, const int* flag, int* timed_out)
     void engine_wake(Engine*, const int* flag)
-    void engine_depart(Engine*)
+    void engine_arm_notification(Engine*)
     int engine_descriptors(Engine*, int* descriptors)
     void engine_listen(Engine*, bint listening)
     bint engine_acknowledge(Engine*)
@@ -254,7 +254,7 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         StepAction action
         int slot, peer, operand, other, start, stop, pieces
 
-    ctypedef struct Steps:
+    ctypedef struct Schedule:
         const char* name
         Step* steps
         int64_t count, last_message
@@ -269,7 +269,7 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         void* content "object"
         bint deferred
 
-    ctypedef struct Schedule:
+    ctypedef struct ScheduleRun:
         Kernel kernel
         int64_t unit
         Slot* slots
@@ -277,8 +277,8 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         Slot* right "task.right"
         Slot* out "task.out"
 
-    Schedule* schedule_new(const Steps*, int given)
-    Request* schedule_start(Context*, Schedule*)
+    ScheduleRun* schedule_run_new(const Schedule*, int given)
+    Request* schedule_start(Context*, ScheduleRun*)
     void schedule_resume(Request*, Failure*)
 
 

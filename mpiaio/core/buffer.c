@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 enum {
-    STAGE_SIZE = 8192,      /* of the buffers on the stack through which two layouts meet */
+    STAGE_SIZE = 8192,      /* of the buffers on the stack through which two typereps meet */
     ALIGNED_STORAGE = 1024, /* from this size, storage begins at a cache line */
     HUGE_STORAGE = 4 << 20,
 };
@@ -69,12 +69,12 @@ static void move_unswapped(const Buffer *buffer, int64_t position, char *packed,
                 move_bytes(address_in(buffer->chain, part, position), packed, taken, writing);
             position += taken, packed += taken, size -= taken;
         }
-    } else if (!buffer->layout) {
+    } else if (!buffer->typerep) {
         move_bytes(buffer->base + position, packed, size, writing);
     } else if (writing) {
-        layout_unpack(buffer->layout, buffer->base, position, packed, size);
+        typerep_unpack(buffer->typerep, buffer->base, position, packed, size);
     } else {
-        layout_pack(buffer->layout, buffer->base, position, packed, size);
+        typerep_pack(buffer->typerep, buffer->base, position, packed, size);
     }
 }
 
@@ -169,16 +169,16 @@ void buffer_reduce(Kernel kernel, int64_t unit, const Buffer *left, const Buffer
 
 /* The items that hold a buffer's bytes, which must be some. */
 static Items items_of(const Buffer *buffer) {
-    const Layout *layout = buffer->layout ? buffer->layout : &BYTE_LAYOUT;
-    int64_t first = buffer->skipped / layout->size;
-    int64_t last = (buffer->skipped + buffer->nbytes - 1) / layout->size;
-    return (Items){layout, (int64_t)buffer->base + first * layout->extent, last - first + 1};
+    const Typerep *typerep = buffer->typerep ? buffer->typerep : &BYTE_TYPEREP;
+    int64_t first = buffer->skipped / typerep->size;
+    int64_t last = (buffer->skipped + buffer->nbytes - 1) / typerep->size;
+    return (Items){typerep, (int64_t)buffer->base + first * typerep->extent, last - first + 1};
 }
 
 /* A chain is only sent, by a blocking call, so its memory is left out of the overlap checks. */
 Bounds buffer_bounds(const Buffer *buffer) {
     if (!buffer->nbytes || buffer->chain) return (Bounds){0, 0};
-    if (buffer->layout) return items_bounds(items_of(buffer));
+    if (buffer->typerep) return items_bounds(items_of(buffer));
     int64_t low = (int64_t)buffer->base + buffer->skipped;
     return (Bounds){low, low + buffer->nbytes};
 }
@@ -195,11 +195,11 @@ bool buffers_may_overlap(const Buffer *one, const Buffer *other) {
 }
 
 static int64_t first_address(const Buffer *buffer) {
-    const Layout *layout = buffer->layout ? buffer->layout : &BYTE_LAYOUT;
-    return (int64_t)buffer->base + layout_displacement(layout, buffer->skipped);
+    const Typerep *typerep = buffer->typerep ? buffer->typerep : &BYTE_TYPEREP;
+    return (int64_t)buffer->base + typerep_displacement(typerep, buffer->skipped);
 }
 
 bool buffers_surely_overlap(const Buffer *one, const Buffer *other) {
     if (!bounds_meet(one, other)) return false;
-    return (!one->layout && !other->layout) || first_address(one) == first_address(other);
+    return (!one->typerep && !other->typerep) || first_address(one) == first_address(other);
 }

@@ -2,16 +2,16 @@
 #pragma once
 #include "contents.h"
 #include "copying.h"
-#include "layout.h"
+#include "typerep.h"
 
 enum { BEYOND_CACHE = 8 << 20 }; /* such a buffer's start is evicted before its end is written */
 
-/* A descriptor is a plain value. It owns nothing: its maker keeps the memory and layout alive. */
+/* A descriptor is a plain value. It owns nothing: its maker keeps the memory and typerep alive. */
 typedef struct Buffer {
-    char *base; /* the first byte; or with a layout, the address that displacements count from */
+    char *base; /* the first byte; or with a typerep, the address that displacements count from */
     int64_t nbytes;
     uint64_t contents;         /* see contents.h */
-    const Layout *layout;      /* NULL if the bytes lie one after another */
+    const Typerep *typerep;    /* NULL if the bytes lie one after another */
     const struct Chain *chain; /* if set, the bytes are those of other buffers */
     int64_t skipped;           /* packed bytes before the first one, unless it is dense */
     uint8_t swap_width;        /* the size of an element that is in the other byte order, or 0 */
@@ -52,7 +52,7 @@ Buffer buffer_slice(const Buffer *whole, int64_t offset, int64_t nbytes);
 
 /* Whether the packed bytes are the memory at `base`. */
 static inline bool buffer_is_dense(const Buffer *buffer) {
-    return !buffer->layout && !buffer->chain && !buffer->swap_width;
+    return !buffer->typerep && !buffer->chain && !buffer->swap_width;
 }
 
 /* Whether writing bytes with these contents to it would garble their values. */

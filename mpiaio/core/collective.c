@@ -41,8 +41,8 @@ Failure *calls_differ(Engine *engine, int32_t rank, Call ours, const Message *me
     return failure;
 }
 
-/* The failure, if this message shows that the ranks follow different plans. Any wait may then be in
- * vain, even one for a rank that has not failed. */
+/* The failure, if this message shows that the ranks follow different schedules. Any wait may then
+ * be in vain, even one for a rank that has not failed. */
 static Failure *evidence_in(const Message *message, int32_t rank, Call ours) {
     const Header *theirs = &message->header;
     bool differ;
@@ -132,7 +132,7 @@ Failure *collective_skip(Context *context, Call call, int64_t *sequence) {
     return failure;
 }
 
-void collective_refuse(Context *context, Failure *failure) {
+void collective_abort(Context *context, Failure *failure) {
     engine_lock(context->engine);
     collective_end(context, context->collectives++ & TAG_MASK, failure);
     engine_unlock(context->engine);

@@ -70,10 +70,10 @@ struct Request {
     bool cancelled;
 
     RequestKind kind;
-    bool allocates;  /* a receive that keeps its payload in `message->storage` */
-    bool detached;   /* the program is away while it is pending */
-    bool continued;  /* the owner has a step to take at its end, even while the program is away */
-    bool unattended; /* it counts in `Engine.unattended` */
+    bool allocates; /* a receive that keeps its payload in `message->storage` */
+    bool detached;  /* the program is away while it is pending */
+    bool continued; /* the owner has a step to take at its end, even while the program is away */
+    bool needs_async_progress; /* it counts in `Engine.async_requests` */
     Engine *engine;
     Context *context;
     Peer *peer;    /* NULL for ANY_SOURCE */
@@ -88,7 +88,7 @@ struct Request {
     Event event;
     Node in_parent; /* in its context's `adopted`, or its schedule's `children` */
 
-    Entry entry;     /* in `posted`, `probes`, `offers` or `schedules` */
+    Entry entry;     /* in `posted`, `probes`, `pending_rts` or `schedules` */
     Node in_queue;   /* in one of its peer's lists, or its context's `wildcards` */
     Interval memory; /* in `unread` or `reserved` */
 
@@ -103,7 +103,7 @@ struct Request {
             bool payload_is_left;
             struct Slot *slot; /* of a schedule, to be told what has come */
         };
-        struct Schedule *schedule;
+        struct ScheduleRun *run;
         struct {                             /* ONE_SIDED: see window.h */
             int parts;                       /* that are pending */
             struct Transaction *transaction; /* of an access, while it uses the buffers */
@@ -153,7 +153,7 @@ struct Peer {
 
     /* The send side. Envelopes keep their order, and go ahead of rendezvous payloads. */
     List envelopes, payloads;
-    List offered; /* the sends whose RTS has gone, and that wait for the answer */
+    List awaiting_cts; /* the sends whose RTS has gone, and that wait for the answer */
     Node in_backlog;
     int64_t credit;
     uint32_t last_id;
@@ -315,7 +315,7 @@ void request_release(Request *request);
  * if a peer is known to have begun another call. */
 Failure *collective_skip(Context *context, Call call, int64_t *sequence);
 /* Take the next sequence number, and fail the peers that wait for this rank's part in it. */
-void collective_refuse(Context *context, Failure *failure);
+void collective_abort(Context *context, Failure *failure);
 /* A mismatch that was found after its call had returned, and that no later call reported. */
 Failure *engine_unread_failure(Engine *engine);
 
@@ -344,7 +344,7 @@ bool engine_sleep(Engine *engine, const int *flag, int *timed_out);
 /* The caller has set `*flag`. */
 void engine_wake(Engine *engine, const int *flag);
 /* A waiter gives up before one of those has returned true: leave the rest to the thread. */
-void engine_depart(Engine *engine);
+void engine_arm_notification(Engine *engine);
 
 /* An event loop sleeps on these descriptors while it listens. It polls once after it has begun to
  * listen, and calls `engine_acknowledge`, which polls too, when one is readable. */

@@ -76,7 +76,7 @@ void engine_lock(Engine *engine) {
 
 void engine_unlock(Engine *engine) {
     run_ready(engine);
-    depart(engine);
+    arm_notification(engine);
     pthread_mutex_unlock(&engine->mutex);
 }
 
@@ -143,8 +143,8 @@ static void empty_pool(Pool *pool) {
 void engine_free(Engine *engine) {
     close_descriptors(engine);
     for (int index = 0; index < engine->transport_count; index++) free(engine->transports[index]);
-    Table *tables[] = {&engine->contexts,   &engine->posted, &engine->probes,
-                       &engine->unexpected, &engine->offers, &engine->rendezvous,
+    Table *tables[] = {&engine->contexts,   &engine->posted,      &engine->probes,
+                       &engine->unexpected, &engine->pending_rts, &engine->rendezvous,
                        &engine->schedules,  &engine->windows};
     for (size_t index = 0; index < sizeof tables / sizeof *tables; index++)
         table_free(tables[index]);
@@ -240,17 +240,17 @@ Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *p
     return request;
 }
 
-void request_leave_unattended(Request *request) {
-    if (request->unattended || request->done) return;
-    request->unattended = true;
-    request->engine->unattended++;
+void request_need_async_progress(Request *request) {
+    if (request->needs_async_progress || request->done) return;
+    request->needs_async_progress = true;
+    request->engine->async_requests++;
 }
 
 void request_complete(Request *request) {
     Engine *engine = request->engine;
     if (request->kind == SEND) send_cleanup(request);
-    engine->unattended -= request->unattended;
-    request->unattended = false;
+    engine->async_requests -= request->needs_async_progress;
+    request->needs_async_progress = false;
     list_remove(&request->in_parent);
     void (*on_done)(Request *) = request->on_done;
     void *owner = request->owner;
@@ -270,7 +270,7 @@ void request_free(Request *request) {
     Engine *engine = request->engine;
     Context *context = request->context;
     Peer *peer = request->peer;
-    if (request->kind == SCHEDULE) schedule_free(request->schedule);
+    if (request->kind == SCHEDULE) schedule_run_free(request->run);
     else if (request->kind != SEND) receive_cleanup(request);
     failure_release(request->failure);
     storage_release(request->storage);
@@ -311,7 +311,7 @@ void request_continue(Request *request) {
     Engine *engine = request->engine;
     engine_lock(engine);
     request->continued = true;
-    if (request->kind != SEND) request_leave_unattended(request);
+    if (request->kind != SEND) request_need_async_progress(request);
     engine_unlock(engine);
 }
 

@@ -44,7 +44,7 @@ struct Engine {
 
     Table posted, probes, unexpected;
     uint64_t counter;      /* orders posted receives, and orders messages */
-    Table offers;          /* this process's rendezvous that have no answer yet, by peer and id */
+    Table pending_rts;     /* this process's rendezvous that have no answer yet, by peer and id */
     Table rendezvous;      /* the peers' rendezvous whose payloads are not all here, likewise */
     List backlog;          /* peers that have frames to send, and a link that can take one */
     bool must_flush;       /* there is more to send than at the last flush */
@@ -82,9 +82,9 @@ struct Engine {
     int thread_id;    /* the kernel's */
     int kicks[SIDES]; /* eventfds */
     List sleepers, idle_sleepers;
-    int listeners;         /* loops and threads that sleep on the program's side */
-    int64_t unattended;    /* requests whose next step needs a frame that is not solicited */
-    uint32_t thread_flags; /* the progress thread's wake flags; 0 while it is awake */
+    int listeners;          /* loops and threads that sleep on the program's side */
+    int64_t async_requests; /* requests whose next step needs a frame that is not solicited */
+    uint32_t thread_flags;  /* the progress thread's wake flags; 0 while it is awake */
     uint32_t program_passes;
     bool program_is_waiting; /* one of its threads is polling in a wait right now */
     bool rearmed;            /* frames may have come while the wake flags were down */
@@ -111,7 +111,7 @@ Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *p
 void request_complete(Request *request);
 void request_fail(Request *request, Failure *failure);
 void request_free(Request *request);
-void request_leave_unattended(Request *request);
+void request_need_async_progress(Request *request);
 
 /* peer.c */
 void peer_unreference(Peer *peer);
@@ -200,7 +200,7 @@ void schedule_give_up(Request *request);
 Call schedule_call(Request *request);
 void schedule_adopted(Request *request);
 void schedule_attend(Request *request);
-void schedule_free(struct Schedule *schedule);
+void schedule_run_free(struct ScheduleRun *run);
 bool run_schedules(Engine *engine);
 void resume_postponed(Engine *engine);
 void check_waiting_schedules(Engine *engine);
@@ -219,7 +219,7 @@ bool program_pass(Engine *engine); /* the same, by any thread but the progress t
 /* Run the schedules and send the frames that are ready. False if there were none. */
 bool run_ready(Engine *engine);
 void publish_wake_flags(Engine *engine);
-void depart(Engine *engine);
+void arm_notification(Engine *engine);
 void wake_sleepers(Engine *engine, const int *flag);
 void stop_progress_thread(Engine *engine);
 void close_sleepers(Engine *engine);

@@ -197,7 +197,7 @@ void peer_end(Peer *peer, bool died) {
 
 void peer_push_payloads(Peer *peer) {
     engine_lock(peer->engine);
-    for (Request *send; (send = list_first(&peer->offered, Request, in_queue));)
+    for (Request *send; (send = list_first(&peer->awaiting_cts, Request, in_queue));)
         send_answered(peer, &(Header){.kind = FRAME_CTS, .id = send->header.id});
     engine_unlock(peer->engine);
 }
@@ -210,7 +210,7 @@ void peer_say_goodbye(Peer *peer) {
 
 PeerState peer_state(Peer *peer) {
     engine_lock(peer->engine);
-    bool has_queued = peer->envelopes.first || peer->payloads.first || peer->offered.first;
+    bool has_queued = peer->envelopes.first || peer->payloads.first || peer->awaiting_cts.first;
     PeerState state = {
         .gone = peer->gone,
         .died = peer->died,

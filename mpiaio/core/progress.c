@@ -2,8 +2,8 @@
  *
  * No wake-up is lost, and no timer backs that up. Whoever is about to sleep publishes its wake
  * flags to the peers, fences, and makes one more pass. A peer publishes its frame, fences, and
- * reads the flags. And whoever returns to the program calls `depart`: after that, either nothing is
- * left to do and the peers have the current flags, or the progress thread is awake. */
+ * reads the flags. And whoever returns to the program calls `arm_notification`: after that, either
+ * nothing is left to do and the peers have the current flags, or the progress thread is awake. */
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -128,10 +128,10 @@ static bool has_unannounced_work(Engine *engine) {
     return found;
 }
 
-void depart(Engine *engine) {
+void arm_notification(Engine *engine) {
     uint32_t flags = load_acquire(&engine->thread_flags);
     if (!flags) return; /* the thread is awake, and makes a pass before it sleeps */
-    if (engine->unattended && !(flags & WAKE_THREAD)) {
+    if (engine->async_requests && !(flags & WAKE_THREAD)) {
         store_release(&engine->thread_flags, flags | WAKE_THREAD);
         publish_wake_flags(engine);
     }
@@ -141,7 +141,7 @@ void depart(Engine *engine) {
     }
 }
 
-void engine_depart(Engine *engine) {
+void engine_arm_notification(Engine *engine) {
     store_release(&engine->program_is_waiting, false);
     engine_lock(engine);
     engine_unlock(engine);
@@ -241,11 +241,11 @@ static inline bool is_over(Engine *engine, const int *flag) {
     return load_acquire(flag) || engine_has_events(engine);
 }
 
-/* Unlock after a waiter's pass. It departs only if its wait is over. */
+/* Unlock after a waiter's pass. It arms the notification only if its wait is over. */
 static bool end_pass(Engine *engine, const int *flag) {
     bool over = is_over(engine, flag);
     store_release(&engine->program_is_waiting, !over);
-    if (over) depart(engine);
+    if (over) arm_notification(engine);
     pthread_mutex_unlock(&engine->mutex);
     return over;
 }
@@ -423,7 +423,7 @@ static void sleep_unless_busy(Engine *engine) {
     int count = 1 + descriptors_of(engine, THREAD_SIDE, descriptors + 1);
     engine_lock(engine);
     store_release(&engine->thread_flags,
-                  WAKE_THREAD_IF_SOLICITED | (engine->unattended ? WAKE_THREAD : 0));
+                  WAKE_THREAD_IF_SOLICITED | (engine->async_requests ? WAKE_THREAD : 0));
     publish_wake_flags(engine);
     bool is_busy = thread_pass(engine) || engine->thread_must_stop;
     pthread_mutex_unlock(&engine->mutex);

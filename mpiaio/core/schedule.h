@@ -25,7 +25,7 @@ typedef struct Step {
 } Step;
 
 /* The steps of one rank. They serve any number of runs, and must outlive those. */
-typedef struct Steps {
+typedef struct Schedule {
     const char *name;
     Step *steps;
     int64_t count;
@@ -35,7 +35,7 @@ typedef struct Steps {
     bool idle;    /* see Call */
     bool exact;   /* it is an error to receive less than fills a slot */
     bool objects; /* slots hold pickles of any size: a receive allocates, and a copy shares */
-} Steps;
+} Schedule;
 
 typedef struct Slot {
     Buffer buffer;
@@ -45,8 +45,9 @@ typedef struct Slot {
     bool deferred;    /* only the owner has the content, and must put it here before it is sent */
 } Slot;
 
-/* One run. The caller fills in `kernel`, `unit` and the given slots, and starts it. */
-typedef struct Schedule {
+/* One run of a schedule. The caller fills in `kernel`, `unit` and the given slots, and starts it.
+ */
+typedef struct ScheduleRun {
     Kernel kernel; /* NULL if the owner does the reducing */
     int64_t unit;
     Slot *slots; /* the given ones from 0 up, and the temporaries from -1 down */
@@ -58,7 +59,7 @@ typedef struct Schedule {
         Slot *left, *right, *out;
     } task;
 
-    const Steps *steps;
+    const Schedule *schedule;
     int given;
     Request *request;
     Call call;
@@ -73,11 +74,11 @@ typedef struct Schedule {
     List children;
     Node in_queue, in_waiting;
     Slot all_slots[];
-} Schedule;
+} ScheduleRun;
 
-Schedule *schedule_new(const Steps *steps, int given);
-/* Begin the context's next collective. The request owns the schedule. With `objects`, the given
+ScheduleRun *schedule_run_new(const Schedule *schedule, int given);
+/* Begin the context's next collective. The request owns the run. With `objects`, the given
  * slots keep their results until it is released. */
-Request *schedule_start(Context *context, Schedule *schedule);
+Request *schedule_start(Context *context, ScheduleRun *run);
 /* The owner has done its task, or has failed at it. */
 void schedule_resume(Request *request, Failure *failure);

@@ -21,8 +21,8 @@ static void enqueue(List *queue, Request *send) {
     else peer_want_link(peer);
 }
 
-static Request *find_offer(Peer *peer, uint32_t id) {
-    return table_first(&peer->engine->offers, (uintptr_t)peer, 0, (int32_t)id);
+static Request *find_pending_rts(Peer *peer, uint32_t id) {
+    return table_first(&peer->engine->pending_rts, (uintptr_t)peer, 0, (int32_t)id);
 }
 
 /* An eager send to a peer that has finished would have been buffered, and never received. */
@@ -49,9 +49,9 @@ void send_submit(Request *send) {
     }
     if (header->kind == FRAME_RTS) {
         do header->id = ++peer->last_id;
-        while (find_offer(peer, header->id)); /* ids wrap */
+        while (find_pending_rts(peer, header->id)); /* ids wrap */
         header->flags |= SOLICITED;
-        table_add(&send->engine->offers, &send->entry, send, 0, (uintptr_t)peer, 0,
+        table_add(&send->engine->pending_rts, &send->entry, send, 0, (uintptr_t)peer, 0,
                   (int32_t)header->id);
     }
     enqueue(&peer->envelopes, send);
@@ -110,10 +110,10 @@ void send_active(Peer *peer, HandlerId handler, Header header, const void *paylo
 }
 
 void send_answered(Peer *peer, const Header *answer) {
-    Request *send = find_offer(peer, answer->id);
+    Request *send = find_pending_rts(peer, answer->id);
     /* There is none if its payload was pushed, or if this answers a cancel that came too late. */
-    if (!send || send->in_queue.list != &peer->offered) return;
-    table_remove(&peer->engine->offers, &send->entry);
+    if (!send || send->in_queue.list != &peer->awaiting_cts) return;
+    table_remove(&peer->engine->pending_rts, &send->entry);
     list_remove(&send->in_queue);
     if (answer->kind == FRAME_CTS) {
         send->header.kind = FRAME_DATA;
@@ -142,7 +142,7 @@ static void stop_reading_buffer(Request *send) {
 
 void send_cleanup(Request *send) {
     stop_reading_buffer(send);
-    table_remove(&send->engine->offers, &send->entry);
+    table_remove(&send->engine->pending_rts, &send->entry);
     list_remove(&send->in_queue);
 }
 
@@ -170,12 +170,12 @@ bool protect_sends(Engine *engine, const Buffer *target) {
 }
 
 const Buffer *link_exposed_buffer(Link *link, uint32_t id) {
-    Request *send = find_offer(link->peer, id);
+    Request *send = find_pending_rts(link->peer, id);
     return send && send->token ? &send->buffer : NULL;
 }
 
 void sends_fail(Peer *peer) {
-    List *queues[] = {&peer->envelopes, &peer->payloads, &peer->offered};
+    List *queues[] = {&peer->envelopes, &peer->payloads, &peer->awaiting_cts};
     for (size_t index = 0; index < sizeof queues / sizeof *queues; index++)
         while (queues[index]->first) end_unsent(list_first(queues[index], Request, in_queue));
 }
@@ -218,7 +218,7 @@ static void prepare_frame(Link *link, Request *send) {
     } else if (kind == FRAME_RTS) {
         expose_buffer(link, send);
         list_remove(&send->in_queue);
-        list_append(&send->peer->offered, &send->in_queue);
+        list_append(&send->peer->awaiting_cts, &send->in_queue);
     } else {
         frame->payload = NULL;
         request_complete(send);

@@ -280,7 +280,7 @@ Request *window_lock(Window *window, const LockTerms *terms, uint64_t *number) {
     if (terms->unchecked || terms->end - terms->first == 1) {
         acquire_in_order(window, epoch);
     } else {
-        request_leave_unattended(request); /* each verdict may call for a further step */
+        request_need_async_progress(request); /* each verdict may call for a further step */
         try_all(window, epoch);
     }
     return window_return(request, NULL);

@@ -147,7 +147,7 @@ static bool check_runs(Check *check, const Buffer *place) {
     for (int64_t offset = 0; offset < place->nbytes; offset += RUNS_AT_A_TIME) {
         int64_t size = smaller(RUNS_AT_A_TIME, place->nbytes - offset);
         memset(lengths, 0, sizeof lengths);
-        int64_t count = layout_runs(place->layout, offset, size, starts, lengths);
+        int64_t count = typerep_runs(place->typerep, offset, size, starts, lengths);
         for (int64_t run = 0; run < count; run++) {
             int64_t start = (int64_t)place->base + starts[run];
             if (!check_run(check, start, start + lengths[run])) return false;
@@ -165,7 +165,7 @@ Failure *locate_place(Window *window, int origin, const Description *description
                       const ReductionRule *rule, Buffer *place) {
     Check check = {.window = window, .origin = origin, .description = description, .rule = rule};
     Bounds bounds = buffer_bounds(place);
-    bool is_attached = !place->layout || is_in_one_array(window, bounds)
+    bool is_attached = !place->typerep || is_in_one_array(window, bounds)
                            ? check_run(&check, bounds.low, bounds.high)
                            : check_runs(&check, place);
     place->swap_width = check.swap_width;

@@ -218,24 +218,24 @@ static bool access_directly(ControlBlock *control, const Access *access) {
 /* The payload of a WINDOW_ACCESS, or NULL if there is no memory. */
 static Storage *describe(const Access *access) {
     const Buffer *data = &access->data, *place = &access->place;
-    int64_t layout_size = place->layout ? layout_export(place->layout, NULL) : 0;
+    int64_t typerep_size = place->typerep ? typerep_export(place->typerep, NULL) : 0;
     int64_t rule_size = access->rule ? sizeof(ReductionRule) : 0;
     int64_t inline_size = data->nbytes <= INLINE_LIMIT ? data->nbytes : 0;
-    Storage *payload = storage_new(sizeof(Description) + layout_size + rule_size + inline_size +
+    Storage *payload = storage_new(sizeof(Description) + typerep_size + rule_size + inline_size +
                                    access->expected.nbytes);
     if (!payload) return NULL;
     Description *description = memset(payload->bytes, 0, sizeof(Description));
     description->offset = (int64_t)place->base, description->nbytes = place->nbytes;
-    description->data_size = data->nbytes, description->layout_size = layout_size;
+    description->data_size = data->nbytes, description->typerep_size = typerep_size;
     description->contents = data->nbytes ? data->contents : access->result.contents;
     description->kind = access->kind, description->label = access->label;
     description->is_gapless = access->is_gapless, description->has_rule = rule_size > 0;
     description->checks_contents = access->checks_contents;
     description->kernel = access->kernel, description->unit = access->unit;
     char *at = (char *)(description + 1);
-    if (layout_size) layout_export(place->layout, at);
-    if (rule_size) memcpy(at + layout_size, access->rule, rule_size);
-    at += layout_size + rule_size;
+    if (typerep_size) typerep_export(place->typerep, at);
+    if (rule_size) memcpy(at + typerep_size, access->rule, rule_size);
+    at += typerep_size + rule_size;
     buffer_read(data, 0, at, inline_size);
     buffer_read(&access->expected, 0, at + inline_size, access->expected.nbytes);
     return payload;

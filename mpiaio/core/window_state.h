@@ -29,11 +29,11 @@ enum {
     INLINE_LIMIT = 8192,     /* larger data is sent from where it lies, without a copy */
 };
 
-/* An access as it travels. After it come its layout, its rule and its data, if it has them. */
+/* An access as it travels. After it come its typerep, its rule and its data, if it has them. */
 typedef struct Description {
     int64_t offset, nbytes; /* of the place */
     int64_t data_size;      /* the data is inline if this is at most INLINE_LIMIT */
-    int64_t layout_size;
+    int64_t typerep_size;
     uint64_t contents; /* of the origin's buffer */
     int32_t unit;
     int16_t kernel;
@@ -150,7 +150,7 @@ void locks_note_end(Window *window, int rank);
 void locks_close(Window *window);
 
 /* window_memory.c */
-/* Find an access's place in the attached memory, and check it. `place` has its address and layout,
+/* Find an access's place in the attached memory, and check it. `place` has its address and typerep,
  * and gets its byte order. */
 Failure *locate_place(Window *window, int origin, const Description *description,
                       const ReductionRule *rule, Buffer *place);

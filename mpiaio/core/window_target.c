@@ -6,7 +6,7 @@ typedef struct Incoming {
     Window *window;
     int origin;
     bool fetches;
-    Storage *message; /* which has the description, and the place's layout */
+    Storage *message; /* which has the description, and the place's typerep */
     const Description *description;
     Buffer place;
     Storage *fetched; /* what an accumulate has found there so far, if it fetches */
@@ -18,7 +18,7 @@ typedef struct Incoming {
 typedef struct Reading {
     Window *window;
     int origin;
-    Storage *message; /* which has the place's layout */
+    Storage *message; /* which has the place's typerep */
     Request *send;
     Node in_origin;
 } Reading;
@@ -152,8 +152,9 @@ void serve_access(Window *window, int origin, Message *message) {
     access.message = message->storage, access.description = description;
     uintptr_t base = (uintptr_t)window->targets[window->rank].base;
     access.place = buffer_over((char *)(base + description->offset), description->nbytes);
-    if (description->layout_size) access.place.layout = layout_import(at, description->layout_size);
-    at += description->layout_size;
+    if (description->typerep_size)
+        access.place.typerep = typerep_import(at, description->typerep_size);
+    at += description->typerep_size;
     const ReductionRule *rule = description->has_rule ? (const ReductionRule *)at : NULL;
     if (rule) at += sizeof(ReductionRule);
 

@@ -1,4 +1,4 @@
-"""Buffer arguments, in all of their forms, parsed into Regions."""
+"""Buffer arguments, in all of their forms, parsed into buffer descriptors."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -6,7 +6,15 @@ from operator import index
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio._binding import Block, Item, Region, Swapped, packed_block, region_at, region_of
+from mpiaio._binding import (
+    Block,
+    BufferDescriptor,
+    CommittedType,
+    Swapped,
+    desc_at,
+    desc_of,
+    packed_block,
+)
 from mpiaio.datatypes import predefined, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.exposure import UNTYPED, Exposed, expose
@@ -14,7 +22,7 @@ from mpiaio.datatypes.foreign import NARROW_FLOAT
 from mpiaio.datatypes.sentinels import BOTTOM, IN_PLACE
 
 # Plain bytes reduce as numbers, but match any sender's type.
-_UNTYPED_ITEM: Final = Item(predefined.BYTE._state.layout, 0, predefined.UNSIGNED_CHAR)
+_UNTYPED_BYTES: Final = CommittedType(predefined.BYTE._state.typerep, 0, predefined.UNSIGNED_CHAR)
 
 
 def is_bare(spec: object) -> bool:
@@ -35,9 +43,9 @@ def as_datatype(spec: object) -> Datatype:
     return predefined._typedict[spec]
 
 
-def item_of(datatype: object) -> Item:
+def committed_type_of(datatype: object) -> CommittedType:
     """The compiled form of a committed datatype."""
-    return Datatype._state_of(datatype).item()
+    return Datatype._state_of(datatype).committed_type()
 
 
 def unpack(spec: Any, pair_types: tuple[type[Sequence[Any]], ...]) -> tuple[Any, Any, Any, Any]:
@@ -63,7 +71,7 @@ def _memory_of(data: object, writable: bool) -> Exposed:
     return expose(BOTTOM if data is None else data, writable)
 
 
-def _item_for(memory: Exposed, datatype: object, needs_extent: bool) -> Item:
+def _type_for(memory: Exposed, datatype: object, needs_extent: bool) -> CommittedType:
     if datatype is None and memory.code in ("M", "m"):
         advice = "ranks could differ in its unit, and NaT would reduce as a number"
         type_checks.refuse_bare(
@@ -73,65 +81,69 @@ def _item_for(memory: Exposed, datatype: object, needs_extent: bool) -> Item:
         advice = "pass [array, MPI.BYTE] to copy it, or convert it to a wider type to reduce it"
         type_checks.refuse_bare("floating-point numbers of 8 bits or fewer", advice)
     if datatype is None and memory.code in (UNTYPED, NARROW_FLOAT):
-        return _UNTYPED_ITEM
+        return _UNTYPED_BYTES
     if datatype is None:
         datatype = predefined.BFLOAT16_T if memory.code == "bf2" else memory.code
     datatype = as_datatype(datatype)
     if needs_extent and (not datatype or datatype.extent <= 0):
         reason = f"its extent is {datatype.extent}" if datatype else "it is null"
         raise ValueError(f"message: cannot measure the buffer with the datatype, since {reason}")
-    return item_of(datatype)
+    return committed_type_of(datatype)
 
 
-def _items_in(nbytes: int, item: Item) -> int:
-    count, rest = divmod(nbytes, item.layout.extent) if nbytes else (0, 0)
+def _items_in(nbytes: int, committed: CommittedType) -> int:
+    count, rest = divmod(nbytes, committed.typerep.extent) if nbytes else (0, 0)
     if rest:
         raise ValueError(
             f"message: cannot infer count, buffer length {nbytes} is not a multiple of "
-            f"datatype extent {item.layout.extent}"
+            f"datatype extent {committed.typerep.extent}"
         )
     return count
 
 
-def _checked(regions: list[Region], memory: Exposed, datatype: object) -> list[Region]:
+def _checked(
+    descs: list[BufferDescriptor], memory: Exposed, datatype: object
+) -> list[BufferDescriptor]:
     """The blocks of one argument, once they are known to suit the datatype that was given."""
     if datatype is not None:
-        type_checks.check_count(regions, memory.nbytes, memory.elements.size)
-        for each in regions:
+        type_checks.check_count(descs, memory.nbytes, memory.elements.size)
+        for each in descs:
             if isinstance(each, Swapped):
                 each.labelled = True
-    return regions
+    return descs
 
 
-def parse(spec: object, writable: bool, blocks: int = 1) -> Region:
-    """Any point-to-point form. `region_of` calls this for the forms that it does not know."""
+def parse(spec: object, writable: bool, blocks: int = 1) -> BufferDescriptor:
+    """Any point-to-point form. `desc_of` calls this for the forms that it does not know."""
     data, count, displacement, datatype = unpack(spec, (list, tuple))
     memory = _memory_of(data, writable)
     displacement = 0 if displacement is None else index(displacement)
     if displacement < 0:
         raise ValueError(f"message: negative displacement {displacement}")
-    item = _item_for(memory, datatype, displacement > 0 or (count is None and memory.nbytes > 0))
-    offset = displacement * item.layout.extent
+    committed = _type_for(
+        memory, datatype, displacement > 0 or (count is None and memory.nbytes > 0)
+    )
+    offset = displacement * committed.typerep.extent
     if offset > memory.nbytes:
         raise ValueError(
             f"message: displacement {displacement} is outside a buffer of "
-            f"{memory.nbytes // item.layout.extent} items"
+            f"{memory.nbytes // committed.typerep.extent} items"
         )
     if count is None:
-        count = _items_in(memory.nbytes - offset, item)
+        count = _items_in(memory.nbytes - offset, committed)
     elif data is None and index(count) > 0:
         raise ValueError(f"message: buffer is None but count is {count}")
     else:
         count = index(count) * blocks
-    return _checked([memory.place(offset, count, item)], memory, datatype)[0]
+    return _checked([memory.place(offset, count, committed)], memory, datatype)[0]
 
 
-def block_region(spec: object, writable: bool, blocks: int) -> Region:
+def block_desc(spec: object, writable: bool, blocks: int) -> BufferDescriptor:
     """All of `blocks` equal blocks. A count in the argument is that of one block."""
     has_count = isinstance(spec, (list, tuple)) and not (
         len(spec) == 2 and type(spec[1]) is Datatype
     )
-    whole = parse(spec, writable, blocks) if has_count else region_of(spec, writable)
+    whole = parse(spec, writable, blocks) if has_count else desc_of(spec, writable)
     if blocks > 1 and whole.count % blocks:
         raise ValueError(
             f"message: cannot infer count, {whole.count} items do not divide into {blocks} blocks"
@@ -153,13 +165,13 @@ def _is_number(value: object) -> bool:
     return not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
-def vector_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
+def vector_descs(spec: object, writable: bool, blocks: int) -> list[BufferDescriptor]:
     """The blocks of a v-form's argument, whose displacements count items."""
     data, counts, displacements, datatype = unpack(spec, (tuple,))
     memory = _memory_of(data, writable)
-    item = _item_for(memory, datatype, counts is None and memory.nbytes > 0)
+    committed = _type_for(memory, datatype, counts is None and memory.nbytes > 0)
     if counts is None:
-        share, rest = divmod(_items_in(memory.nbytes, item), max(blocks, 1))
+        share, rest = divmod(_items_in(memory.nbytes, committed), max(blocks, 1))
         counts = [share + (block < rest) for block in range(blocks)]
     elif _is_number(counts):
         counts = [index(counts)] * blocks
@@ -171,15 +183,15 @@ def vector_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
         displacements = [block * index(displacements) for block in range(blocks)]
     else:
         displacements = _integers(displacements, blocks, "displacements")
-    extent = item.layout.extent
-    regions = [
-        memory.place(displacement * extent, count, item)
+    extent = committed.typerep.extent
+    descs = [
+        memory.place(displacement * extent, count, committed)
         for count, displacement in zip(counts, displacements, strict=False)
     ]
-    return _checked(regions, memory, datatype)
+    return _checked(descs, memory, datatype)
 
 
-def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
+def w_descs(spec: object, writable: bool, blocks: int) -> list[BufferDescriptor]:
     """The blocks of a w-form's argument, each with its own type, and displacement in bytes."""
     if not isinstance(spec, (list, tuple)):
         raise TypeError("message: expecting [buffer, counts, displacements, datatypes]")
@@ -191,9 +203,11 @@ def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
     if counts is None or displacements is None:
         raise ValueError("message: expecting both counts and displacements")
     memory = _memory_of(data, writable)
-    regions = [
+    descs = [
         # An empty block's type is never used, and programs pass anything there.
-        memory.place(offset, count, item_of(as_datatype(datatype)) if count else _UNTYPED_ITEM)
+        memory.place(
+            offset, count, committed_type_of(as_datatype(datatype)) if count else _UNTYPED_BYTES
+        )
         for count, offset, datatype in zip(
             _integers(counts, blocks, "counts"),
             _integers(displacements, blocks, "displacements"),
@@ -201,17 +215,17 @@ def w_regions(spec: object, writable: bool, blocks: int) -> list[Region]:
             strict=True,
         )
     ]
-    return _checked(regions, memory, datatypes)
+    return _checked(descs, memory, datatypes)
 
 
-def scratch_region(count: int, datatype: Datatype) -> Block:
+def scratch_desc(count: int, datatype: Datatype) -> Block:
     """New memory for the packed form of `count` items."""
-    return packed_block(count, item_of(datatype))
+    return packed_block(count, committed_type_of(datatype))
 
 
-def region_in(address: int, count: int, datatype: Datatype, owner: object) -> Region:
+def desc_in(address: int, count: int, datatype: Datatype, owner: object) -> BufferDescriptor:
     """Items laid out from an address. The caller checks their span against its memory."""
-    return region_at(address, count, item_of(datatype), owner)
+    return desc_at(address, count, committed_type_of(datatype), owner)
 
 
 def is_fortran_slice(spec: object) -> bool:
@@ -220,12 +234,12 @@ def is_fortran_slice(spec: object) -> bool:
     return memory.elements.fortran and memory.stream is not None
 
 
-def unswapped(parsed: Region) -> Region:
+def unswapped(parsed: BufferDescriptor) -> BufferDescriptor:
     """An argument's bytes as they are in memory, even if those are not in native order."""
     return parsed.owner if isinstance(parsed, Swapped) else parsed  # type: ignore[return-value]
 
 
-def buffer_formats() -> tuple[Item, dict[str, Item]]:
-    """The types that `region_of` gives to plain bytes, and to the one-letter buffer formats."""
+def buffer_formats() -> tuple[CommittedType, dict[str, CommittedType]]:
+    """The types that `desc_of` gives to plain bytes, and to the one-letter buffer formats."""
     codes = "?bhilqBHILQefdgFDG"
-    return _UNTYPED_ITEM, {code: item_of(predefined._typedict[code]) for code in codes}
+    return _UNTYPED_BYTES, {code: committed_type_of(predefined._typedict[code]) for code in codes}

@@ -37,13 +37,13 @@ def _contiguous(old: TypeState, count: int) -> TypeState:
 
 
 def _vector(old: TypeState, count: int, blocklength: int, stride: int) -> TypeState:
-    return typemap.vector(old, count, blocklength, stride * old.layout.extent)
+    return typemap.vector(old, count, blocklength, stride * old.typerep.extent)
 
 
 def _indexed(
     old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
 ) -> TypeState:
-    extent = old.layout.extent
+    extent = old.typerep.extent
     return typemap.indexed(old, blocklengths, [index * extent for index in displacements])
 
 

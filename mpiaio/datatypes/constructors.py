@@ -48,7 +48,8 @@ class TypeConstructors(Attributes[TypeState]):
         return self._wrap(_made(combiner, [self._live()], **parameters))
 
     def _commit(self) -> None:
-        # Regions refer to a handle of their own, since the program may free its handle at any time.
+        # Buffer descriptors refer to a handle of their own, since the program may free its handle
+        # at any time.
         self._live().commit(self._kind._wrap(self._state))
 
     def Dup(self) -> Self:

@@ -10,7 +10,7 @@ from mpiaio.objects.handle import Handle
 
 Measure = Callable[[TypeState], int]
 
-NATIVE_BYTES: Measure = attrgetter("layout.size")
+NATIVE_BYTES: Measure = attrgetter("typerep.size")
 EXTERNAL_BYTES: Measure = attrgetter("external_size")
 _ELEMENTS: Measure = attrgetter("element_count")
 
@@ -38,7 +38,7 @@ def _state_of(datatype: Handle[TypeState]) -> TypeState:
 
 def count_of(datatype: Handle[TypeState], nbytes: int) -> int:
     """The number of items in packed bytes; UNDEFINED if they end inside one."""
-    size = _state_of(datatype).layout.size
+    size = _state_of(datatype).typerep.size
     if size == 0:
         return UNDEFINED if nbytes else 0
     return UNDEFINED if nbytes % size else nbytes // size

@@ -61,7 +61,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
     @property
     def size(self) -> int:
         """The number of bytes of data in one item, without its gaps."""
-        return self._live().layout.size
+        return self._live().typerep.size
 
     def Get_extent(self) -> tuple[int, int]:
         """Return the lower bound and the extent."""
@@ -70,7 +70,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
     @property
     def extent(self) -> int:
         """The distance in bytes from one item to the next."""
-        return self._live().layout.extent
+        return self._live().typerep.extent
 
     @property
     def lb(self) -> int:
@@ -94,12 +94,12 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
     @property
     def true_lb(self) -> int:
         """The displacement of an item's lowest byte of data."""
-        return self._live().layout.low
+        return self._live().typerep.low
 
     @property
     def true_ub(self) -> int:
         """The displacement just past an item's highest byte of data."""
-        return self._live().layout.high
+        return self._live().typerep.high
 
     def Get_envelope(self) -> tuple[int, int, int, int, int]:
         """Return the lengths of the four lists of `Get_contents`, and the combiner."""
@@ -188,7 +188,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         """
         if code not in CODES:
             raise ValueError(f"no MPI datatype has the type code {code!r}")
-        datatype: Datatype = CODES[code].item().datatype
+        datatype: Datatype = CODES[code].committed_type().datatype
         return datatype
 
     @property

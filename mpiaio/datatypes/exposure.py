@@ -7,8 +7,8 @@ from types import FrameType
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
-from mpiaio._binding import Item, Region, Span, Swapped, address_of, region_at
-from mpiaio.datatypes import layouts
+from mpiaio._binding import BufferDescriptor, CommittedType, Span, Swapped, address_of, desc_at
+from mpiaio.datatypes import typereps
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, signature_of
 from mpiaio.datatypes.foreign import NARROW_FLOAT, foreign_array, is_reachable
 from mpiaio.datatypes.named import CODES, NAMED
@@ -33,16 +33,16 @@ class Elements(NamedTuple):
     fortran: bool = False  # they travel with the first index running fastest
     nbytes: int = 0
 
-    def mark(self, region: Region) -> None:
-        """Tell a region within the array what the array holds."""
-        region.mark(self.signature, self.shape, self.fortran, self.nbytes)
+    def mark(self, desc: BufferDescriptor) -> None:
+        """Record what the array holds in the `contents` of a descriptor that lies within it."""
+        desc.mark(self.signature, self.shape, self.fortran, self.nbytes)
 
-    def in_native_order(self, region: Region) -> Region:
-        """The region, converted as it is read and written, unless it is labelled as bytes."""
+    def in_native_order(self, desc: BufferDescriptor) -> BufferDescriptor:
+        """The descriptor, converted as it is read and written, unless it is labelled as bytes."""
         width = self.swap_width
-        if width and region.signature not in BYTE_LABELS and region.nbytes % width == 0:
-            return Swapped(region, width)
-        return region
+        if width and desc.signature not in BYTE_LABELS and desc.nbytes % width == 0:
+            return Swapped(desc, width)
+        return desc
 
 
 class Exposed:
@@ -60,7 +60,8 @@ class Exposed:
         self.owner = owner
         self.on_device = False
         self.elements = Elements()
-        self.stream: Region | None = None  # its elements in their order, if it is not contiguous
+        # Its elements in their order, if it is not contiguous.
+        self.stream: BufferDescriptor | None = None
 
     def _describe(self, array: Any, signature: int, swap_width: int, contiguous: bool) -> None:
         """Take the elements and their places from an ndarray or a memoryview."""
@@ -69,33 +70,33 @@ class Exposed:
         self.elements = Elements(signature, array.itemsize, swap_width, shape, fortran, self.nbytes)
         if not contiguous:
             axes = slice(None, None, -1 if fortran else 1)
-            layout = layouts.strided(array.itemsize, shape[axes], strides[axes])
-            self.stream = region_at(self.address, 1, Item(layout, 0, None), self.owner)
+            typerep = typereps.strided(array.itemsize, shape[axes], strides[axes])
+            self.stream = desc_at(self.address, 1, CommittedType(typerep, 0, None), self.owner)
 
     def contiguous(self) -> "Exposed":
         if self.stream is not None:
             raise BufferError("the array is not contiguous, and this call needs plain memory")
         return self
 
-    def place(self, offset: int, count: int, item: Item) -> Region:
+    def place(self, offset: int, count: int, committed: CommittedType) -> BufferDescriptor:
         """`count` items, from a byte offset. They must lie within the memory."""
         if count < 0:
             raise errors.MPIValueError(errors.ERR_COUNT, f"message: negative count {count}")
-        low, high = item.layout.span(count)
+        low, high = committed.typerep.span(count)
         if low == high:
             offset = 0
         elif offset + low < 0 or offset + high > self.nbytes:
             self._check_beyond(count, offset + low, offset + high)
         if self.stream is None or low == high:
-            region = region_at(self.address + offset, count, item, self.owner)
-        elif layouts.is_contiguous(item.layout):
-            region = self.stream.retyped(offset, count, item)
+            desc = desc_at(self.address + offset, count, committed, self.owner)
+        elif typereps.is_contiguous(committed.typerep):
+            desc = self.stream.retyped(offset, count, committed)
         else:
             raise BufferError(
                 "the array is not contiguous and the datatype has gaps: pass one or the other"
             )
-        self.elements.mark(region)
-        return self.elements.in_native_order(region)
+        self.elements.mark(desc)
+        return self.elements.in_native_order(desc)
 
     def _check_beyond(self, count: int, low: int, high: int) -> None:
         """Allow items that reach outside a view, but stay within the array that it is part of."""

@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from mpiaio import errors
-from mpiaio._binding import Block, Region, bytes_region, copy
-from mpiaio.datatypes import combiners, layouts
+from mpiaio._binding import Block, BufferDescriptor, bytes_desc, copy
+from mpiaio.datatypes import combiners, typereps
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, remeasure
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
@@ -37,7 +37,7 @@ def _convert_scalars(state: TypeState, data: Any, outward: bool) -> Any:
     import numpy
 
     assert state.scalar is not None
-    size, width = state.layout.size, state.alignment  # a complex number is two of that width
+    size, width = state.typerep.size, state.alignment  # a complex number is two of that width
     if state.external_size != size:
         kind = "i" if state.scalar.kind == "i" else "u"
         native, external = f"{kind}{size}", f">{kind}{state.external_size}"
@@ -79,8 +79,8 @@ def _convert(state: TypeState, data: Any, outward: bool) -> Any:
     return numpy.hstack(columns).reshape(-1)
 
 
-def to_external(source: Region) -> Region:
-    """A region's items in external32, as new dense bytes."""
+def to_external(source: BufferDescriptor) -> BufferDescriptor:
+    """A buffer's items in external32, as new dense bytes."""
     import numpy
 
     if source.nbytes == 0:
@@ -89,24 +89,24 @@ def to_external(source: Region) -> Region:
     if not source.dense:
         copy(source, packed := Block(source.nbytes))
     data = numpy.frombuffer(memoryview(packed), "u1")
-    return bytes_region(_convert(source.datatype._state, data, True))
+    return bytes_desc(_convert(source.datatype._state, data, True))
 
 
-def from_external(data: object, target: Region) -> int:
-    """Fill a region from contiguous external32 bytes, and return how many native bytes that gave.
+def from_external(data: object, target: BufferDescriptor) -> int:
+    """Fill a buffer from contiguous external32 bytes, and return how many native bytes that gave.
 
     If the data end early, the whole elements among them are stored.
     """
     import numpy
 
     state = target.datatype._state
-    external = numpy.frombuffer(memoryview(bytes_region(data)), "u1")
+    external = numpy.frombuffer(memoryview(bytes_desc(data)), "u1")
     external = external[: target.count * state.external_size]
     nbytes, _ = remeasure(state, len(external), EXTERNAL_BYTES, NATIVE_BYTES)
     if nbytes:
         if missing := -len(external) % state.external_size:
             external = numpy.pad(external, (0, missing))
-        copy(bytes_region(_convert(state, external, False)[:nbytes]), target)
+        copy(bytes_desc(_convert(state, external, False)[:nbytes]), target)
     return nbytes
 
 
@@ -116,12 +116,12 @@ def _as_stored(state: TypeState, known: dict[TypeState, TypeState]) -> TypeState
             inputs = [_as_stored(old, known) for old in state.contents.inputs]
             known[state] = combiners.build(state.contents._replace(inputs=inputs))
         else:
-            known[state] = TypeState(layouts.run(state.external_size))
+            known[state] = TypeState(typereps.run(state.external_size))
     return known[state]
 
 
 def external_type(datatype: Handle[TypeState]) -> Any:
-    """A committed type with the layout that a filetype has in an external32 file.
+    """A committed type with the typerep that a filetype has in an external32 file.
 
     Displacements in items scale with the external sizes. Those in bytes stay as they are.
     """

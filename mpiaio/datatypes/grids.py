@@ -29,7 +29,7 @@ def _fastest_first(dimensions: int, order: int) -> Sequence[int]:
 
 def _axis(inner: TypeState, size: int, start: int, block: int, period: int) -> TypeState:
     """Of an axis of `size` items, a block in each period from `start`. The last may be short."""
-    extent = inner.layout.extent
+    extent = inner.typerep.extent
     periods, rest = divmod(max(size - start, 0), period)
     whole = typemap.vector(inner, periods, block, period * extent)
     displacements = [start * extent, (start + periods * period) * extent]

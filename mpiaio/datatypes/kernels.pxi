@@ -1,4 +1,4 @@
-"""Reductions on regions. core/kernels.c has the predefined ones."""
+"""Reductions on buffer descriptors. core/kernels.c has the predefined ones."""
 
 
 cdef class Reduction:
@@ -16,9 +16,9 @@ cdef class Reduction:
                 raise LookupError(f"there is no kernel {kernel!r}")
             self.kernel = core.numbered_kernel(self.kernel_number)
 
-    cpdef apply(self, Region left, Region right, Region out):
-        cdef core.Buffer first = descriptor_of(left), second = descriptor_of(right)
-        cdef core.Buffer result = descriptor_of(out)
+    cpdef apply(self, BufferDescriptor left, BufferDescriptor right, BufferDescriptor out):
+        cdef core.Buffer first = core_buffer_of(left), second = core_buffer_of(right)
+        cdef core.Buffer result = core_buffer_of(out)
         if right.nbytes != left.nbytes or out.nbytes < left.nbytes or left.nbytes % self.unit:
             raise ValueError(
                 f"cannot reduce {left.nbytes} bytes and {right.nbytes} bytes into {out.nbytes} "

@@ -1,4 +1,4 @@
-from mpiaio.datatypes.region import Region
+from mpiaio.datatypes.buffer_descriptor import BufferDescriptor
 
 class Reduction:
     """An operation, bound to a datatype. Get one from `reduction_for`."""
@@ -8,5 +8,5 @@ class Reduction:
     commutative: bool
 
     def __init__(self, kernel: str | None, unit: int, code: int, commutative: bool) -> None: ...
-    def apply(self, left: Region, right: Region, out: Region) -> None:
-        """Set `out` to `left op right`, in any layouts. `out` may be either input."""
+    def apply(self, left: BufferDescriptor, right: BufferDescriptor, out: BufferDescriptor) -> None:
+        """Set `out` to `left op right`, whatever their typereps. `out` may be either input."""

@@ -2,11 +2,11 @@
 
 from typing import Final
 
-from mpiaio.datatypes import layouts, typemap
+from mpiaio.datatypes import typemap, typereps
 from mpiaio.datatypes.element_types import signature_of
 from mpiaio.datatypes.typemap import Scalar, TypeState
 
-NULL_STATE: Final[TypeState] = TypeState(layouts.EMPTY)
+NULL_STATE: Final[TypeState] = TypeState(typereps.EMPTY)
 NULL_STATE.name = "MPI_DATATYPE_NULL"
 
 # Each row: a kind of value, its size, NumPy's letter for it, the types that `tocode` knows by that
@@ -50,7 +50,7 @@ PAIR_VALUES: Final = ("SHORT", "INT", "LONG", "FLOAT", "DOUBLE", "LONG_DOUBLE")
 def _scalar(name: str, kind: str, size: int, typechar: str, by_size: bool) -> TypeState:
     typestr = {"x": "u1", "U": "U1", "b": "b1" if size == 1 else f"i{size}"}.get(kind)
     typestr = typestr or f"{kind}{size}"
-    state = TypeState(layouts.run(size), alignment=size // 2 if kind == "c" else size)
+    state = TypeState(typereps.run(size), alignment=size // 2 if kind == "c" else size)
     state.signature = 0 if kind == "x" else signature_of(typestr)
     if kind == "bf":  # NumPy has no such type
         state.scalar = Scalar(kind, typechar, "V2", "")
@@ -70,7 +70,7 @@ def _named_states() -> dict[str, TypeState]:
     }
     for name in PAIR_VALUES:
         value, index = states[name], states["INT"]
-        offset = max(value.layout.size, index.alignment)
+        offset = max(value.typerep.size, index.alignment)
         states[f"{name}_INT"] = typemap.struct([value, index], [1, 1], [0, offset])
     for name, state in states.items():
         state.name, state.element = _STANDARD_NAMES.get(name, f"MPI_{name}"), state

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn, Self
 
 from mpiaio import errors
-from mpiaio._binding import may_overlap, region_of
+from mpiaio._binding import desc_of, may_overlap
 from mpiaio.datatypes import type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.reduction import OpState, check_operand, reduction_on
@@ -82,7 +82,7 @@ class Op(Handle[OpState], null=_NULL_STATE, error=errors.ERR_OP):
             Exception: `ERR_OP` if the operation is not defined for the type. `ERR_TYPE` if it
                 would garble the values that the arrays hold.
         """
-        left, right = region_of(inbuf, False), region_of(inoutbuf, True)
+        left, right = desc_of(inbuf, False), desc_of(inoutbuf, True)
         alike = left.signature and left.signature == right.signature
         if left.nbytes != right.nbytes or not (alike or left.datatype == right.datatype):
             raise errors.MPIValueError(

@@ -3,7 +3,7 @@
 from operator import index
 
 from mpiaio import errors
-from mpiaio._binding import Region, copy
+from mpiaio._binding import BufferDescriptor, copy
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.named import NAMED
@@ -13,14 +13,14 @@ from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.text import text_of
 
 
-def _bytes_at(packed: BufSpec, writable: bool, position: int, nbytes: int) -> Region:
+def _bytes_at(packed: BufSpec, writable: bool, position: int, nbytes: int) -> BufferDescriptor:
     memory = expose(packed, writable)
     if index(position) < 0:
         raise errors.MPIError(errors.ERR_ARG, f"position {position} is negative")
     if position + nbytes > memory.nbytes:
         detail = f"{nbytes} bytes at position {position} do not fit in a buffer of {memory.nbytes}"
         raise errors.MPIError(errors.ERR_TRUNCATE, detail)
-    return memory.place(index(position), nbytes, NAMED["PACKED"].item())
+    return memory.place(index(position), nbytes, NAMED["PACKED"].committed_type())
 
 
 def _check_comm(comm: object) -> None:
@@ -43,13 +43,13 @@ def _checked_count(count: int) -> int:
 class Packing(Attributes[TypeState]):
     __slots__ = ()
 
-    def _items_in(self, data: BufSpec, writable: bool) -> Region:
+    def _items_in(self, data: BufSpec, writable: bool) -> BufferDescriptor:
         """As many items as the buffer has whole extents."""
-        item, memory = self._live().item(), expose(data, writable)
-        extent = item.layout.extent
-        if extent <= 0 and item.layout.size:
+        committed, memory = self._live().committed_type(), expose(data, writable)
+        extent = committed.typerep.extent
+        if extent <= 0 and committed.typerep.size:
             raise self._error(f"cannot count the buffer's items with an extent of {extent}")
-        return memory.place(0, memory.nbytes // extent if extent > 0 else 0, item)
+        return memory.place(0, memory.nbytes // extent if extent > 0 else 0, committed)
 
     def Pack(self, inbuf: BufSpec, outbuf: BufSpec, position: int, comm: object) -> int:
         """Pack all the items of `inbuf` into `outbuf`, and return the position after them.
@@ -76,7 +76,7 @@ class Packing(Attributes[TypeState]):
     def Pack_size(self, count: int, comm: object) -> int:
         """Return the exact number of bytes that `Pack` makes of `count` items."""
         _check_comm(comm)
-        return _checked_count(count) * self._live().layout.size
+        return _checked_count(count) * self._live().typerep.size
 
     def Pack_external(self, datarep: str, inbuf: BufSpec, outbuf: BufSpec, position: int) -> int:
         """Like `Pack`, in the portable representation `"external32"`.

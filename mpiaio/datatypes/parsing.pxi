@@ -31,18 +31,18 @@ cdef enum:
     HANDLE_KIND_BITS = 0x3C000000
 
 cdef int DATATYPE_HANDLE_KIND = PREDEFINED_HANDLES["DATATYPE_NULL"]
-cdef Item untyped_item = None  # None until `load_buffer_formats` has run
-cdef list item_of_code = [None] * 256
+cdef CommittedType untyped_bytes = None  # None until `load_buffer_formats` has run
+cdef list type_of_code = [None] * 256
 cdef PyTypeObject* ndarray_type = NULL
 
 
 cdef int load_buffer_formats() except -1:
     """Threads may do this at the same time: they store the same objects, and the flag last."""
-    global untyped_item
+    global untyped_bytes
     untyped, items = callbacks.buffer_formats()
-    for code, item in items.items():
-        item_of_code[ord(code)] = <Item?>item
-    untyped_item = untyped
+    for code, committed in items.items():
+        type_of_code[ord(code)] = <CommittedType?>committed
+    untyped_bytes = untyped
     return 0
 
 
@@ -60,13 +60,13 @@ cdef inline bint is_ndarray(object data) noexcept:
     return Py_TYPE(data) == ndarray_type
 
 
-cdef inline Region whole_array(object data, bint writable):
+cdef inline BufferDescriptor whole_array(object data, bint writable):
     cdef PyArrayObject_fields* array = <PyArrayObject_fields*>data
     cdef int64_t count = 1
     cdef int axis
-    item = item_of_code[<unsigned char>array.descr.code]
+    committed = type_of_code[<unsigned char>array.descr.code]
     if (
-        item is None
+        committed is None
         or array.descr.type_num >= NPY_USERDEF  # another package's type may reuse a letter
         or array.descr.byteorder == NPY_OPPBYTE
         or not array.flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS)
@@ -75,21 +75,21 @@ cdef inline Region whole_array(object data, bint writable):
         return None
     for axis in range(array.nd):
         count *= array.dimensions[axis]
-    cdef Region region = laid_out(array.data, count, <Item>item, data)
-    region.contents = (<Item>item).in_own_array
+    cdef BufferDescriptor desc = laid_out(array.data, count, <CommittedType>committed, data)
+    desc.contents = (<CommittedType>committed).in_own_array
     if array.nd > 1:
-        mark_order(region, data.shape, not array.flags & NPY_ARRAY_C_CONTIGUOUS, region.nbytes)
-    return region
+        mark_order(desc, data.shape, not array.flags & NPY_ARRAY_C_CONTIGUOUS, desc.nbytes)
+    return desc
 
 
-cdef Region whole_buffer(object data, bint writable):
+cdef BufferDescriptor whole_buffer(object data, bint writable):
     """All of a contiguous buffer of native numbers. None for anything else."""
-    if untyped_item is None:
+    if untyped_bytes is None:
         load_buffer_formats()
     if is_ndarray(data):
         return whole_array(data, writable)
     if type(data) is bytes and not writable:
-        return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), untyped_item, data)
+        return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), untyped_bytes, data)
     if not PyObject_CheckBuffer(data):
         return None
     try:
@@ -98,51 +98,52 @@ cdef Region whole_buffer(object data, bint writable):
         return None
     cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
     cdef unsigned char code = view.format[0]
-    item = untyped_item if code == b"B" else item_of_code[code]
-    if item is None or view.format[1] or (writable and view.readonly) or view.len == 0:
+    committed = untyped_bytes if code == b"B" else type_of_code[code]
+    if committed is None or view.format[1] or (writable and view.readonly) or view.len == 0:
         return None
     if view.ndim > 1 or not PyBuffer_IsContiguous(view, b"A"):
         return None
     # NumPy's dates and durations export themselves as bytes, so only the full parser knows them.
     if code == b"B" and strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0:
         return None
-    cdef Region region = laid_out(
-        <char*>view.buf, view.len // (<Item>item).layout.size, <Item>item, owner
+    cdef BufferDescriptor desc = laid_out(
+        <char*>view.buf, view.len // (<CommittedType>committed).typerep.size,
+        <CommittedType>committed, owner
     )
-    region.contents = (<Item>item).in_own_array
-    return region
+    desc.contents = (<CommittedType>committed).in_own_array
+    return desc
 
 
-cdef Region typed_buffer(object data, object given_count, object datatype, bint writable):
+cdef BufferDescriptor typed_buffer(object data, object given_count, object datatype, bint writable):
     """`[data, count, datatype]` where the items plainly lie within the data. Otherwise None."""
-    cdef Region whole = whole_buffer(data, writable)
+    cdef BufferDescriptor whole = whole_buffer(data, writable)
     if whole is None or not (datatype is None or is_datatype(datatype)):
         return None
-    item = whole.item if datatype is None else datatype._state.committed
-    if item is None:
+    committed = whole.committed if datatype is None else datatype._state.committed
+    if committed is None:
         return None
-    cdef Layout layout = (<Item?>item).layout
-    if layout.extent <= 0 or layout.low < 0 or layout.high > whole.nbytes:
+    cdef Typerep typerep = (<CommittedType?>committed).typerep
+    if typerep.extent <= 0 or typerep.low < 0 or typerep.high > whole.nbytes:
         return None
     cdef int64_t count
-    if given_count is None and whole.nbytes % layout.extent == 0:
-        count = whole.nbytes // layout.extent
+    if given_count is None and whole.nbytes % typerep.extent == 0:
+        count = whole.nbytes // typerep.extent
     elif type(given_count) is int:
         count = given_count
     else:
         return None
-    if count < 0 or count - 1 > (whole.nbytes - layout.high) // layout.extent:
+    if count < 0 or count - 1 > (whole.nbytes - typerep.high) // typerep.extent:
         return None
-    cdef Region region = laid_out(whole.base, count, <Item>item, whole.owner)
-    region.contents = contents_of(whole.signature, region.signature)
-    if region.nbytes < whole.nbytes and region.contents >> 8 and is_mislabelled(region.contents):
+    cdef BufferDescriptor desc = laid_out(whole.base, count, <CommittedType>committed, whole.owner)
+    desc.contents = contents_of(whole.signature, desc.signature)
+    if desc.nbytes < whole.nbytes and desc.contents >> 8 and is_mislabelled(desc.contents):
         return None  # the full parser decides whether this part of the array may be relabelled
     if whole.shape is not None:
-        mark_order(region, whole.shape, whole.contents & FORTRAN_ORDER, whole.nbytes)
-    return region
+        mark_order(desc, whole.shape, whole.contents & FORTRAN_ORDER, whole.nbytes)
+    return desc
 
 
-cdef inline Region listed_buffer(object spec, bint writable):
+cdef inline BufferDescriptor listed_buffer(object spec, bint writable):
     """A list or tuple of the data with a count, a datatype or both. Otherwise None."""
     cdef PyObject** parts
     cdef Py_ssize_t length
@@ -158,16 +159,16 @@ cdef inline Region listed_buffer(object spec, bint writable):
     return typed_buffer(data, None, second, writable)
 
 
-cpdef Region region_of(object spec, bint writable):
-    cdef Region region = None
+cpdef BufferDescriptor desc_of(object spec, bint writable):
+    cdef BufferDescriptor desc = None
     if Py_TYPE(spec) == ndarray_type:
-        region = whole_array(spec, writable)
-    elif isinstance(spec, Region):
-        return <Region>spec
+        desc = whole_array(spec, writable)
+    elif isinstance(spec, BufferDescriptor):
+        return <BufferDescriptor>spec
     elif type(spec) is list or type(spec) is tuple:
-        region = listed_buffer(spec, writable)
+        desc = listed_buffer(spec, writable)
     else:
-        region = whole_buffer(spec, writable)
-    if region is None:
+        desc = whole_buffer(spec, writable)
+    if desc is None:
         return callbacks.parse_buffer(spec, writable)
-    return region
+    return desc

@@ -1,4 +1,4 @@
-from mpiaio.datatypes.region import Region
+from mpiaio.datatypes.buffer_descriptor import BufferDescriptor
 
-def region_of(spec: object, writable: bool) -> Region:
-    """Parse any point-to-point buffer argument. A Region is returned as it is."""
+def desc_of(spec: object, writable: bool) -> BufferDescriptor:
+    """Parse any point-to-point buffer argument. A BufferDescriptor is returned as it is."""

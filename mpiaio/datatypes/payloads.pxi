@@ -55,7 +55,7 @@ cdef class Encoder:
         self.pickler = Pickler(self.output, 5, buffer_callback=self.output)
         self.dump, self.clear_memo = self.pickler.dump, self.pickler.clear_memo
 
-    cdef Region encode(self, obj, bint snapshot):
+    cdef BufferDescriptor encode(self, obj, bint snapshot):
         cdef Output output = self.output
         self.dump(obj)
         data = output.take()
@@ -68,12 +68,12 @@ cdef class Encoder:
             data = serializer.dumps_as_writable(obj, output)
             output.saw_read_only = False
         if output.large is None:
-            return bytes_region(data)
+            return bytes_desc(data)
         large, output.large = output.large, None
-        cdef Region framed = joined_region(serializer.frame([memoryview(data), *large]))
+        cdef BufferDescriptor framed = joined_desc(serializer.frame([memoryview(data), *large]))
         if not snapshot:
             return framed
-        cdef Region frozen = Block(framed.nbytes)
+        cdef BufferDescriptor frozen = Block(framed.nbytes)
         copy(framed, frozen)
         return frozen
 
@@ -81,9 +81,9 @@ cdef class Encoder:
 cdef list idle_encoders = []
 
 
-cpdef Region encode(obj, bint snapshot):
+cpdef BufferDescriptor encode(obj, bint snapshot):
     if pickle_fields["_is_standard"] is not True:
-        return bytes_region(pickle_settings.dumps(obj))
+        return bytes_desc(pickle_settings.dumps(obj))
     # Pickling may run code that sends, here or on another thread, so an encoder is out of the list
     # while it works. One that fails is not put back, since its memo and output are half filled.
     cdef Encoder encoder
@@ -96,7 +96,7 @@ cpdef Region encode(obj, bint snapshot):
     return payload
 
 
-cpdef decode(Region payload):
+cpdef decode(BufferDescriptor payload):
     if payload is None or not payload.nbytes:
         return None
     if payload.nbytes < SMALLEST_OUT_OF_BAND and payload.dense:

@@ -12,7 +12,7 @@ def _named(name: str) -> Datatype:
 
 
 def _constants_of(codes: dict[str, TypeState]) -> dict[str, Datatype]:
-    return {code: state.item().datatype for code, state in codes.items()}
+    return {code: state.committed_type().datatype for code, state in codes.items()}
 
 
 DATATYPE_NULL = Datatype._predefine(NULL_STATE, "DATATYPE_NULL")

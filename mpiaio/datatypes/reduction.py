@@ -4,8 +4,16 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from mpiaio import errors
-from mpiaio._binding import Item, Reduction, Region, Swapped, copy, decode_contents, region_at
-from mpiaio.datatypes import layouts, type_checks
+from mpiaio._binding import (
+    BufferDescriptor,
+    CommittedType,
+    Reduction,
+    Swapped,
+    copy,
+    decode_contents,
+    desc_at,
+)
+from mpiaio.datatypes import type_checks, typereps
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, real_part, typestr_of
 from mpiaio.datatypes.memory import buffer
@@ -42,13 +50,13 @@ class OpState:
 class UserReduction(Reduction):
     """A program's function, which sees items laid out as their datatype says."""
 
-    def __init__(self, op: OpState, item: Item) -> None:
-        super().__init__(None, max(item.layout.size, 1), 0, op.commutative)
+    def __init__(self, op: OpState, committed: CommittedType) -> None:
+        super().__init__(None, max(committed.typerep.size, 1), 0, op.commutative)
         self._function = op.function
-        self._item = item
+        self._committed = committed
         self._swap_width = 0
 
-    def follow_byte_order(self, operand: Region) -> None:
+    def follow_byte_order(self, operand: BufferDescriptor) -> None:
         """Show the function a big-endian array's own bytes, if the program labelled the array.
 
         mpi4py never converts, and takes such an array only with a label, so a function that was
@@ -57,20 +65,20 @@ class UserReduction(Reduction):
         if isinstance(operand, Swapped) and operand.labelled:
             self._swap_width = operand.width
 
-    def _room(self, count: int) -> tuple[Region, buffer]:
+    def _room(self, count: int) -> tuple[BufferDescriptor, buffer]:
         """Allocate `count` items. Also give an `MPI.buffer` from their displacement 0."""
-        layout = self._item.layout
-        low, high = layout.span(count)
+        typerep = self._committed.typerep
+        low, high = typerep.span(count)
         before = -min(low, 0)
-        memory = buffer.allocate(before + max(high, count * layout.extent, 0), clear=True)
-        items = region_at(memory.address + before, count, self._item, memory)
+        memory = buffer.allocate(before + max(high, count * typerep.extent, 0), clear=True)
+        items = desc_at(memory.address + before, count, self._committed, memory)
         return Swapped(items, self._swap_width) if self._swap_width else items, memory[before:]
 
-    def apply(self, left: Region, right: Region, out: Region) -> None:
+    def apply(self, left: BufferDescriptor, right: BufferDescriptor, out: BufferDescriptor) -> None:
         count = left.nbytes // self.unit
         if count == 0:
             return
-        contiguous = layouts.is_contiguous(self._item.layout) and not self._swap_width
+        contiguous = typereps.is_contiguous(self._committed.typerep) and not self._swap_width
         if contiguous and left.dense and not (out.dense and out.address == left.address):
             inbuf = buffer(left)
         else:
@@ -81,13 +89,13 @@ class UserReduction(Reduction):
         else:
             result, inoutbuf = self._room(count)
         copy(right, result)
-        self._function(inbuf, inoutbuf, self._item.datatype)
+        self._function(inbuf, inoutbuf, self._committed.datatype)
         if result is not out:
             copy(result, out)
 
 
 def _kernel_name(op: str, element: TypeState | None) -> str | None:
-    """The name of a kernel in kernels.h, if the operation is defined on the type."""
+    """The name of a kernel in core/kernels.c, if the operation is defined on the type."""
     if op in _ONE_SIDED_ONLY:
         return f"{op} u1"
     if element is None:
@@ -95,7 +103,7 @@ def _kernel_name(op: str, element: TypeState | None) -> str | None:
     if element.scalar is None:
         value = element.parts[0][1].scalar
         return f"{op} {value.typestr}" if value and op.endswith("LOC") else None
-    kind, size = element.scalar.kind, element.layout.size
+    kind, size = element.scalar.kind, element.typerep.size
     if kind not in _KINDS.get(op, ()):
         return None
     if kind == "c":
@@ -114,18 +122,18 @@ def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reducti
     if not state.name:
         if one_sided:
             raise errors.MPIError(errors.ERR_OP, "one-sided calls take only predefined operations")
-        return UserReduction(state, type_state.item())
+        return UserReduction(state, type_state.committed_type())
     if state.name in _ONE_SIDED_ONLY and not one_sided:
         raise errors.MPIError(errors.ERR_OP, f"{state.name} is only for one-sided calls")
     element = type_state.element
-    if type_state.layout.size == 0:  # there is nothing to reduce
+    if type_state.typerep.size == 0:  # there is nothing to reduce
         return Reduction("NO_OP u1", 1, state.code, state.commutative)
     kernel = _kernel_name(state.name, element)
     if kernel is None:
         what = element.name if element else "a datatype with several element types"
         raise errors.MPIError(errors.ERR_OP, f"MPI_{state.name} is not defined for {what}")
     reduction = Reduction(
-        kernel, element.layout.size if element else 1, state.code, state.commutative
+        kernel, element.typerep.size if element else 1, state.code, state.commutative
     )
     if element is not None:
         state.reductions[element] = reduction
@@ -146,7 +154,7 @@ def reduces_rightly(op: str, held: int, label: int, element: TypeState | None) -
         # A pair type over a plain array: the index lies in every second element. If that element
         # were wider than an int, its other bytes would not be reduced with it.
         value = element.parts[0][1]
-        return value.signature == held and value.layout.size == NAMED["INT"].layout.size
+        return value.signature == held and value.typerep.size == NAMED["INT"].typerep.size
     if _is_alias(held, label):
         return True
     typestr = typestr_of(held)
@@ -160,7 +168,7 @@ def _is_alias(held: int, label: int) -> bool:
     return typestr_of(label) == "i8" if is_time else real_part(held) == real_part(label) != 0
 
 
-def check_operand(op: Handle[OpState], operand: Region) -> None:
+def check_operand(op: Handle[OpState], operand: BufferDescriptor) -> None:
     """Refuse an array whose label would make the operation compute on other values than its own."""
     if operand.mislabelled and operand.nbytes:
         held, name = decode_contents(operand.contents)[0], op._state.name
@@ -168,7 +176,7 @@ def check_operand(op: Handle[OpState], operand: Region) -> None:
             type_checks.refuse_reduction(f"MPI_{name}" if name else "the operation", operand)
 
 
-def reduction_on(op: Handle[OpState], operand: Region) -> Reduction:
+def reduction_on(op: Handle[OpState], operand: BufferDescriptor) -> Reduction:
     """How to reduce a buffer argument, in a collective or in `Reduce_local`."""
     reduction = reduction_for(op, operand.datatype)
     if isinstance(reduction, UserReduction):

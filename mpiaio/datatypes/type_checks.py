@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Final
 
-from mpiaio._binding import Region, decode_contents, find_clash
+from mpiaio._binding import BufferDescriptor, decode_contents, find_clash
 from mpiaio.datatypes.element_types import (
     BYTE_LABELS,
     array_name,
@@ -59,45 +59,47 @@ def check_copy(source: str, sent: int, target: str, wanted: int) -> None:
         raise error
 
 
-def check_count(regions: Sequence[Region], nbytes: int, itemsize: int) -> None:
+def check_count(descs: Sequence[BufferDescriptor], nbytes: int, itemsize: int) -> None:
     """Refuse a label of another width than an array's elements, unless it covers all of them.
 
     A program that passes `[int64_array, n, MPI.INT]` means n elements, and would move n / 2.
     With `[int32_row, n, MPI.LONG]`, it would move the next row too.
     """
-    for region in regions:
-        if not (region.mislabelled and region.nbytes):
+    for desc in descs:
+        if not (desc.mislabelled and desc.nbytes):
             continue
-        held, label, _ = decode_contents(region.contents)
+        held, label, _ = decode_contents(desc.contents)
         if label in BYTE_LABELS or real_part(held) == real_part(label):
             continue
-        state = region.datatype._state
-        if state.layout.size == state.element_count * itemsize or not rc.check_types:
+        state = desc.datatype._state
+        if state.typerep.size == state.element_count * itemsize or not rc.check_types:
             continue
-        if (covered := sum(each.nbytes for each in regions)) < nbytes:
+        if (covered := sum(each.nbytes for each in descs)) < nbytes:
             extent = f"{covered} of the {nbytes} bytes"
-        elif region.nbytes > nbytes and state.layout.size > state.element_count * itemsize:
-            extent = f"{region.nbytes} bytes, and so more than the {nbytes}"
+        elif desc.nbytes > nbytes and state.typerep.size > state.element_count * itemsize:
+            extent = f"{desc.nbytes} bytes, and so more than the {nbytes}"
         else:
             return
         raise ContentsError(
-            detail=f"the count covers {extent} of {describe(region.contents)}, "
+            detail=f"the count covers {extent} of {describe(desc.contents)}, "
             f"which has another width. Leave the datatype out. {_ON_PURPOSE}"
         )
 
 
-def check_fetched(result: Region, nbytes: int) -> None:
+def check_fetched(result: BufferDescriptor, nbytes: int) -> None:
     """As `check_count`, where the count of an RMA target says how much of the result is filled."""
     if width := width_of(decode_contents(result.contents)[0]):
-        filled = result.slice(0, nbytes // result.item.layout.size)
+        filled = result.slice(0, nbytes // result.committed.typerep.size)
         check_count([filled], result.nbytes, width)
 
 
-def _long_axes(region: Region) -> list[int]:
-    return [length for length in region.shape or () if length > 1]
+def _long_axes(desc: BufferDescriptor) -> list[int]:
+    return [length for length in desc.shape or () if length > 1]
 
 
-def _has_rows_for_blocks(block: Region, own: Region | None, blocks: int) -> bool:
+def _has_rows_for_blocks(
+    block: BufferDescriptor, own: BufferDescriptor | None, blocks: int
+) -> bool:
     """Whether the shapes show that a program means `block`'s array to be cut across axis 0."""
     axes = _long_axes(block)
     if own is None:
@@ -111,7 +113,9 @@ def _has_rows_for_blocks(block: Region, own: Region | None, blocks: int) -> bool
     return axes == [blocks, *own_axes] != [*own_axes, blocks]
 
 
-def check_fortran_blocks(block: Region, own: Region | None, blocks: int) -> None:
+def check_fortran_blocks(
+    block: BufferDescriptor, own: BufferDescriptor | None, blocks: int
+) -> None:
     """Refuse a Fortran-order array whose rows are meant to be the ranks' blocks.
 
     Blocks follow one another in memory, so they would cut across its last axis instead.
@@ -138,9 +142,9 @@ def wrong_reduction(op: str, element: str, contents: int) -> ContentsError:
     )
 
 
-def refuse_reduction(op: str, region: Region) -> None:
+def refuse_reduction(op: str, desc: BufferDescriptor) -> None:
     if rc.check_types:
-        raise wrong_reduction(op, region.datatype._state.element.name, region.contents)
+        raise wrong_reduction(op, desc.datatype._state.element.name, desc.contents)
 
 
 def refuse_bare(what: str, advice: str) -> None:

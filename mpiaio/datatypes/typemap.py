@@ -5,8 +5,8 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from mpiaio import errors
-from mpiaio._binding import Item, Layout
-from mpiaio.datatypes import layouts
+from mpiaio._binding import CommittedType, Typerep
+from mpiaio.datatypes import typereps
 from mpiaio.objects.attributes import AttributeTable
 
 
@@ -29,7 +29,7 @@ class TypeContents(NamedTuple):
 
 
 class TypeState:
-    """A type map, kept as two trees: `layout` says where bytes lie, `parts` what they mean."""
+    """A type map, kept as two trees: `typerep` says where bytes lie, `parts` what they mean."""
 
     __slots__ = (
         "alignment",
@@ -41,16 +41,16 @@ class TypeState:
         "external_size",
         "handles",
         "is_resized",
-        "layout",
         "lb",
         "name",
         "parts",
         "scalar",
         "signature",
+        "typerep",
     )
 
-    def __init__(self, layout: Layout, lb: int = 0, alignment: int = 1) -> None:
-        self.layout = layout
+    def __init__(self, typerep: Typerep, lb: int = 0, alignment: int = 1) -> None:
+        self.typerep = typerep
         self.lb = lb
         self.alignment = alignment
         self.is_resized = False  # it or a part of it has bounds that the program set
@@ -61,17 +61,17 @@ class TypeState:
         self.external_size = 0
         self.signature = 0
         self.contents: TypeContents | None = None  # None for a named type
-        self.committed: Item | None = None
+        self.committed: CommittedType | None = None
         self.name = ""
         self.attributes: AttributeTable | None = None
         self.handles = 1  # how many handles the program has to free
 
-    def commit(self, private_handle: object) -> Item:
+    def commit(self, private_handle: object) -> CommittedType:
         if self.committed is None:
-            self.committed = Item(self.layout, self.signature, private_handle)
+            self.committed = CommittedType(self.typerep, self.signature, private_handle)
         return self.committed
 
-    def item(self) -> Item:
+    def committed_type(self) -> CommittedType:
         if self.committed is None:
             detail = "the datatype is not committed: call Commit() before using it on data"
             raise errors.MPIError(errors.ERR_TYPE, detail)
@@ -81,7 +81,7 @@ class TypeState:
         """Work out what the packed bytes mean, from the counts of inputs in their order."""
         merged: list[tuple[int, TypeState]] = []
         for count, part in parts:
-            if count == 0 or part.layout.size == 0:
+            if count == 0 or part.typerep.size == 0:
                 continue
             if len(part.parts) == 1 and part.element is not part:
                 inner_count, part = part.parts[0]
@@ -107,16 +107,16 @@ class TypeState:
             self.element = None
 
 
-def _bounded(layout: Layout, reaches: Sequence[tuple[TypeState, int, int]]) -> TypeState:
+def _bounded(typerep: Typerep, reaches: Sequence[tuple[TypeState, int, int]]) -> TypeState:
     """A type with the bounds of its inputs, each with the lowest and highest place of an item."""
     alignment = max((state.alignment for state, _, _ in reaches), default=1)
     # Bounds that the program set hide all others, and are not rounded up to the alignment.
     set_bounds = [reach for reach in reaches if reach[0].is_resized]
     bounds = set_bounds or reaches
     lb = min((state.lb + lowest for state, lowest, _ in bounds), default=0)
-    ub = max((state.lb + state.layout.extent + highest for state, _, highest in bounds), default=0)
+    ub = max((state.lb + state.typerep.extent + highest for state, _, highest in bounds), default=0)
     padding = 0 if set_bounds else (lb - ub) % alignment
-    result = TypeState(layouts.spaced(layout, ub - lb + padding), lb, alignment)
+    result = TypeState(typereps.spaced(typerep, ub - lb + padding), lb, alignment)
     result.is_resized = bool(set_bounds)
     return result
 
@@ -129,11 +129,11 @@ def _reach(count: int, stride: int) -> tuple[int, int]:
 def vector(old: TypeState, count: int, blocklength: int, stride: int) -> TypeState:
     """`count` blocks of `blocklength` items, `stride` bytes apart."""
     if count == 0 or blocklength == 0:
-        return TypeState(layouts.EMPTY)
-    block = layouts.spaced(layouts.repeated(old.layout, blocklength), stride)
-    inner, outer = _reach(blocklength, old.layout.extent), _reach(count, stride)
+        return TypeState(typereps.EMPTY)
+    block = typereps.spaced(typereps.repeated(old.typerep, blocklength), stride)
+    inner, outer = _reach(blocklength, old.typerep.extent), _reach(count, stride)
     reach = (old, inner[0] + outer[0], inner[1] + outer[1])
-    result = _bounded(layouts.repeated(block, count), [reach])
+    result = _bounded(typereps.repeated(block, count), [reach])
     result.consist_of([(count * blocklength, old)])
     return result
 
@@ -141,7 +141,7 @@ def vector(old: TypeState, count: int, blocklength: int, stride: int) -> TypeSta
 def _reach_of_blocks(
     old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
 ) -> tuple[TypeState, int, int]:
-    extent = old.layout.extent
+    extent = old.typerep.extent
     firsts = list(compress(displacements, blocklengths))
     lengths = filter(None, blocklengths)
     lasts = [first + (length - 1) * extent for first, length in zip(firsts, lengths, strict=True)]
@@ -150,9 +150,11 @@ def _reach_of_blocks(
 
 def indexed(old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]) -> TypeState:
     """Blocks of one type, at displacements in bytes."""
-    layout = layouts.listed([old.layout] * len(blocklengths), blocklengths, displacements)
+    typerep = typereps.listed([old.typerep] * len(blocklengths), blocklengths, displacements)
     total = sum(blocklengths)
-    result = _bounded(layout, [_reach_of_blocks(old, blocklengths, displacements)] if total else [])
+    result = _bounded(
+        typerep, [_reach_of_blocks(old, blocklengths, displacements)] if total else []
+    )
     result.consist_of([(total, old)])
     return result
 
@@ -161,25 +163,25 @@ def struct(
     olds: Sequence[TypeState], blocklengths: Sequence[int], displacements: Sequence[int]
 ) -> TypeState:
     """Blocks of several types, at displacements in bytes."""
-    layout = layouts.listed([old.layout for old in olds], blocklengths, displacements)
+    typerep = typereps.listed([old.typerep for old in olds], blocklengths, displacements)
     reaches = []
     for old, length, displacement in zip(olds, blocklengths, displacements, strict=True):
         if length:
-            lowest, highest = _reach(length, old.layout.extent)
+            lowest, highest = _reach(length, old.typerep.extent)
             reaches.append((old, displacement + lowest, displacement + highest))
-    result = _bounded(layout, reaches)
+    result = _bounded(typerep, reaches)
     result.consist_of(zip(blocklengths, olds, strict=True))
     return result
 
 
 def resized(old: TypeState, lb: int, extent: int) -> TypeState:
-    result = TypeState(layouts.spaced(old.layout, extent), lb, old.alignment)
+    result = TypeState(typereps.spaced(old.typerep, extent), lb, old.alignment)
     result.is_resized = True
     result.consist_of([(1, old)])
     return result
 
 
 def duplicate(old: TypeState) -> TypeState:
-    result = resized(old, old.lb, old.layout.extent)
+    result = resized(old, old.lb, old.typerep.extent)
     result.is_resized = old.is_resized
     return result

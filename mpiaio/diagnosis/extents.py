@@ -4,15 +4,15 @@ import bisect
 import zlib
 from typing import Generic, TypeVar
 
-from mpiaio._binding import Region, Swapped, Window
+from mpiaio._binding import BufferDescriptor, Slice, Swapped
 
 T = TypeVar("T")
 
 
-def checksum(region: Region) -> int:
-    if not region.dense:
-        region = region.snapshot()
-    return zlib.crc32(memoryview(region)) if region.nbytes else 0
+def checksum(desc: BufferDescriptor) -> int:
+    if not desc.dense:
+        desc = desc.snapshot()
+    return zlib.crc32(memoryview(desc)) if desc.nbytes else 0
 
 
 class Extent:
@@ -21,25 +21,25 @@ class Extent:
     `overlaps` is exact: two columns of one array interleave, but they share no byte.
     """
 
-    def __init__(self, region: Region) -> None:
-        self._skipped, self._nbytes = 0, region.nbytes
-        while isinstance(region, Swapped | Window) and isinstance(region.owner, Region):
-            self._skipped += region.skipped if isinstance(region, Window) else 0
-            region = region.owner
-        self._region = region  # keeps the memory alive, so no other buffer gets its addresses
-        if region.dense:
-            self.low = region.address + self._skipped
+    def __init__(self, desc: BufferDescriptor) -> None:
+        self._skipped, self._nbytes = 0, desc.nbytes
+        while isinstance(desc, Swapped | Slice) and isinstance(desc.owner, BufferDescriptor):
+            self._skipped += desc.skipped if isinstance(desc, Slice) else 0
+            desc = desc.owner
+        self._desc = desc  # keeps the memory alive, so no other buffer gets its addresses
+        if desc.dense:
+            self.low = desc.address + self._skipped
             self.high = self.low + self._nbytes
         else:
-            self._origin = region.address - region.item.layout.start
+            self._origin = desc.address - desc.committed.typerep.start
             self.low, self.high = (
-                self._origin + at for at in region.item.layout.span(region.count)
+                self._origin + at for at in desc.committed.typerep.span(desc.count)
             )
 
     def _runs(self) -> list[tuple[int, int]]:
-        if self._region.dense:
+        if self._desc.dense:
             return [(self.low, self.high)]
-        runs = zip(*self._region.item.layout.runs(self._skipped, self._nbytes), strict=True)
+        runs = zip(*self._desc.committed.typerep.runs(self._skipped, self._nbytes), strict=True)
         return [(self._origin + at, self._origin + at + length) for at, length in runs]
 
     def overlaps(self, other: "Extent") -> bool:

@@ -11,10 +11,10 @@ from types import FrameType
 from typing import Any
 
 from mpiaio._binding import (
-    Channel,
+    Context,
     Operation,
     Receive,
-    Schedule,
+    ScheduleRun,
     Send,
     UnexpectedMessage,
     drivers,
@@ -25,20 +25,20 @@ from mpiaio._binding import (
     unexpected_messages,
     unread_mismatch,
 )
-from mpiaio.collectives.signatures import Signature
+from mpiaio.collectives.signatures import CallSignature
 from mpiaio.comm.comm import COMM_SELF, COMM_WORLD
 from mpiaio.comm.state import CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
 from mpiaio.diagnosis import sites
-from mpiaio.diagnosis.stillness import parts_of
-from mpiaio.requests import idleness
+from mpiaio.diagnosis.quiescence import parts_of
+from mpiaio.requests import local_quiescence
 from mpiaio.requests.generalized import UserOperation
 from mpiaio.runtime import process
 from mpiaiod.wire import Message
 
 MOST_FRAMES = 25
 MOST_ITEMS = 12  # of each kind: threads, tasks, requests, messages
-_CONTEXTS_PER_TEAM = 16
+_CONTEXTS_PER_COMM = 16
 
 
 def _stack(frames: Iterable[FrameType]) -> list[str]:
@@ -68,8 +68,8 @@ def _process(rank: int, job: str, in_world: int) -> str:
     return f"rank {rank}" if rank == in_world else f"rank {rank} (world rank {in_world})"
 
 
-def _peer(channel: Channel, rank: int) -> str:
-    return _process(rank, channel.peers[rank].job, channel.peers[rank].rank)
+def _peer(context: Context, rank: int) -> str:
+    return _process(rank, context.peers[rank].job, context.peers[rank].rank)
 
 
 class _Report:
@@ -83,43 +83,43 @@ class _Report:
         """The communicators by context id. `gc` finds them, so constructors need no registry."""
         states = [each for each in gc.get_referrers(CommState) if type(each) is CommState]
         states += COMM_WORLD._state, COMM_SELF._state  # which `gc.freeze` would hide
-        return {state.channel.id: state for state in states if hasattr(state, "channel")}
+        return {state.context.id: state for state in states if hasattr(state, "context")}
 
-    def _comm(self, context: int) -> str:
-        state = self._comms.get(context - context % _CONTEXTS_PER_TEAM)
-        if state is None or not context:
+    def _comm(self, context_id: int) -> str:
+        state = self._comms.get(context_id - context_id % _CONTEXTS_PER_COMM)
+        if state is None or not context_id:
             return "an inner or freed communicator"
-        size = len(state.team.channel.peers)  # both groups of an intercommunicator
-        return state.name or f"communicator {state.channel.id >> 4 & 0xFFFF:04x} of {size} ranks"
+        size = len(state.coll.context.peers)  # both groups of an intercommunicator
+        return state.name or f"communicator {state.context.id >> 4 & 0xFFFF:04x} of {size} ranks"
 
-    def _is_programs(self, context: int) -> bool:
-        return bool(context) and context in self._comms
+    def _is_programs(self, context_id: int) -> bool:
+        return bool(context_id) and context_id in self._comms
 
     def _operation(self, operation: Operation[Any]) -> str | None:
         self._told.add(operation)
-        if isinstance(operation, Schedule):
+        if isinstance(operation, ScheduleRun):
             return self._collective(operation)
-        if isinstance(operation, Receive) and self._is_programs(operation.channel.id):
+        if isinstance(operation, Receive) and self._is_programs(operation.context.id):
             rank, tag = operation.wanted_source, operation.wanted_tag
-            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.channel, rank)
+            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.context, rank)
             which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
-            return f"receive from {who}, {which}, on {self._comm(operation.channel.id)}"
-        if isinstance(operation, Send) and self._is_programs(operation.channel.id):
-            who = _peer(operation.channel, operation.dest)
-            return f"send to {who}, tag {operation.send_tag}, on {self._comm(operation.channel.id)}"
+            return f"receive from {who}, {which}, on {self._comm(operation.context.id)}"
+        if isinstance(operation, Send) and self._is_programs(operation.context.id):
+            who = _peer(operation.context, operation.dest)
+            return f"send to {who}, tag {operation.send_tag}, on {self._comm(operation.context.id)}"
         return "generalized request" if isinstance(operation, UserOperation) else None
 
-    def _collective(self, schedule: Schedule[Any]) -> str | None:
+    def _collective(self, run: ScheduleRun[Any]) -> str | None:
         """Name a collective, with its root and operation: a hang may come from differing roots."""
-        program, team = schedule.program, schedule.team
-        if " " in program.name:  # a step of another call, whose own name says more
+        schedule, coll = run.schedule, run.coll
+        if " " in schedule.name:  # a step of another call, whose own name says more
             return None
-        keys = (key for key, planned in list(team.plans.items()) if planned is program)
-        named = next((Signature(call.code, root, op) for call, root, _, op in keys), None)
+        keys = (key for key, cached in list(coll.schedules.items()) if cached is schedule)
+        named = next((CallSignature(call.code, root, op) for call, root, _, op in keys), None)
         if named and named.root in (ROOT, PROC_NULL):  # on an intercommunicator
             named = None
-        name = Signature.unpack(named.pack()) if named else program.name
-        return f"{name} on {self._comm(team.channel.id)}"
+        name = CallSignature.unpack(named.pack()) if named else schedule.name
+        return f"{name} on {self._comm(coll.context.id)}"
 
     def _wait(self, verb: str, name: str, site: sites.Site, waited: Operation[Any] | None) -> str:
         parts = parts_of(waited) if waited else []
@@ -131,7 +131,7 @@ class _Report:
         return f"{verb} {name} at {site}{': ' * bool(details)}{'; '.join(details)}"
 
     def add_threads(self) -> None:
-        frames = idleness.program_frames()
+        frames = local_quiescence.program_frames()
         names = {thread.ident: thread.name for thread in threading.enumerate()}
         main = threading.main_thread().ident
         for thread in sorted(frames, key=lambda ident: ident != main)[:MOST_ITEMS]:
@@ -173,7 +173,7 @@ class _Report:
         self.facts += _some(sorted(waits), "awaits")
 
     def add_requests(self) -> None:
-        pending = [each for each in pending_operations() if not isinstance(each, Schedule)]
+        pending = [each for each in pending_operations() if not isinstance(each, ScheduleRun)]
         texts = [self._operation(each) for each in pending if each not in self._told]
         self.facts += _some((f"has a pending {text}" for text in texts if text), "pending requests")
 
@@ -185,9 +185,11 @@ class _Report:
     def _message(self, message: UnexpectedMessage) -> str:
         about = f"tag {message.tag}, {message.nbytes} bytes"
         if message.signature:
-            about = f"part of {Signature.unpack(message.signature)}"
+            about = f"part of {CallSignature.unpack(message.signature)}"
         sender = _process(message.source, message.sender_job, message.sender_rank)
-        return f"has an unmatched message from {sender}, {about}, on {self._comm(message.context)}"
+        return (
+            f"has an unmatched message from {sender}, {about}, on {self._comm(message.context_id)}"
+        )
 
 
 def _task_frames(task: Any) -> Iterator[FrameType]:
@@ -206,12 +208,13 @@ def _is_standard(frame: FrameType) -> bool:
 
 
 def _awaited_operations(future: Any) -> list[Operation[Any]]:
-    operations = map(idleness.operation_of, getattr(future, "_children", [future]))  # of a gather
+    futures = getattr(future, "_children", [future])  # a gather has children
+    operations = map(local_quiescence.operation_of, futures)
     return [operation for operation in operations if operation and not operation.done]
 
 
 def report() -> Message:
-    """This rank's report. It is made on the background thread, while the program may run on."""
+    """This rank's report. It is made on the control thread, while the program may run on."""
     poll()
     try:
         rank = _Report()

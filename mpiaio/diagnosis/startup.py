@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from mpiaio import errors
 from mpiaio._binding import sleeping
-from mpiaio.engine import background
-from mpiaio.requests import idleness
+from mpiaio.engine import control_thread
+from mpiaio.requests import local_quiescence
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaio.runtime.bootstrap.launched import LaunchedJob
@@ -24,7 +24,7 @@ def _is_on(variable: str) -> bool:
 
 def prepare() -> None:
     """Install the tools. It runs before MPI starts, since they must see the first communicator."""
-    daemon_link.answerers.update(report=_report, mark=lambda: {"mark": _mark()})
+    daemon_link.answerers.update(report=_report, mark=lambda: {"mark": _progress_counter()})
     process.on_world(_enter_world)
     if _is_on("MPIAIO_STRICT"):
         from mpiaio.diagnosis.strict import Strict
@@ -95,12 +95,12 @@ def _report() -> Message:
     return report() | {"strict": _is_on("MPIAIO_STRICT")}
 
 
-def _mark() -> list[int] | None:
+def _progress_counter() -> list[int] | None:
     if not sleeping:
         return None
-    from mpiaio.diagnosis.stillness import mark
+    from mpiaio.diagnosis.quiescence import progress_counter
 
-    return mark()
+    return progress_counter()
 
 
 class _OwnWatch:
@@ -108,16 +108,16 @@ class _OwnWatch:
 
     def __init__(self, seconds: float) -> None:
         self._evidence = deadlock.QuiescenceDetector(seconds)
-        idleness.routine_timers.add(self._look)
-        background.call_later(self._evidence.interval, self._look)
+        local_quiescence.routine_timers.add(self._look)
+        control_thread.call_later(self._evidence.interval, self._look)
 
     def _look(self) -> None:
         at_prompt = hasattr(sys, "ps1") or sys.flags.inspect  # a person can press Ctrl-C
-        mark = None if at_prompt else daemon_link.answer_to("mark").get("mark")
-        if self._evidence.proves_deadlock(mark):
+        counter = None if at_prompt else daemon_link.answer_to("mark").get("mark")
+        if self._evidence.proves_deadlock(counter):
             from mpiaiod.states import describe_deadlock
 
             text = f"mpiaio: {describe_deadlock({0: _report()})}\n"
             os.write(2, text.encode(errors="backslashreplace"))
             process.abort(deadlock.STATUS)
-        background.call_later(self._evidence.interval, self._look)
+        control_thread.call_later(self._evidence.interval, self._look)

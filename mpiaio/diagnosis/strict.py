@@ -10,12 +10,19 @@ from functools import partial
 from typing import Any
 
 from mpiaio import errors
-from mpiaio._binding import Channel, Operation, Region, Request, RequestState, message_hooks
+from mpiaio._binding import (
+    BufferDescriptor,
+    Context,
+    Operation,
+    Request,
+    RequestState,
+    message_hooks,
+)
 from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.diagnosis.extents import Extent, ExtentIndex, checksum
 from mpiaio.diagnosis.last_sends import LastSends
 from mpiaio.profiling import wrappers
-from mpiaio.profiling.buffers import region_among
+from mpiaio.profiling.buffers import desc_among
 from mpiaio.profiling.message_hooks import MessageHook
 from mpiaio.profiling.wrappers import Call, Implementation
 from mpiaio.runtime import process
@@ -33,7 +40,7 @@ class _RequestRecord:
         self.state: RequestState | None = None
         self.operation: Operation[Any] | None = None
         self.sends: list[Operation[Any]] = []
-        self.sources: list[tuple[Region, int]] = []  # each with its checksum
+        self.sources: list[tuple[BufferDescriptor, int]] = []  # each with its checksum
         self.targets: list[Extent] = []
 
     @property
@@ -47,7 +54,7 @@ class _RequestRecord:
         return operation.done and state.callbacks is not None  # it is awaited as a future
 
     def modification(self) -> errors.MPIError | None:
-        if all(checksum(region) == before for region, before in self.sources):
+        if all(checksum(desc) == before for desc, before in self.sources):
             return None
         self.sources = []
         detail = f"the send buffer of {self.origin} was modified while the request was in flight"
@@ -131,7 +138,7 @@ class Strict(MessageHook):
         elif name.startswith("I") and call.owner.lower().endswith("comm"):
             read = "" if name.startswith("Iscatter") else "sendbuf"
             written = "" if name in ("Igather", "Igatherv", "Ireduce", "Iexscan") else "recvbuf"
-        source, target = region_among(call, read), region_among(call, written)
+        source, target = desc_among(call, read), desc_among(call, written)
         if source is not None or target is not None:
             record = self._record_of(call)
             if source is not None:
@@ -147,28 +154,28 @@ class Strict(MessageHook):
         return begun[-1]
 
     def sent(
-        self, channel: Channel, region: Region, dest: int, tag: int, send: Operation[Any]
+        self, context: Context, desc: BufferDescriptor, dest: int, tag: int, send: Operation[Any]
     ) -> None:
         if call := wrappers.current_call():
             record = self._record_of(call)
             record.operation = send
             record.sends.append(send)
-            self._sends.add(send, channel, dest, tag, record.origin)
+            self._sends.add(send, context, dest, tag, record.origin)
             if call.name.startswith(("I", "Start")):  # an object's snapshot cannot change
-                record.sources.append((region, checksum(region)))
+                record.sources.append((desc, checksum(desc)))
 
-    def receiving(self, region: Region) -> None:
+    def receiving(self, desc: BufferDescriptor) -> None:
         if call := wrappers.current_call():
-            self._claim(self._record_of(call), region)
+            self._claim(self._record_of(call), desc)
 
-    def posted(self, channel: Channel, receive: Operation[Any]) -> None:
+    def posted(self, context: Context, receive: Operation[Any]) -> None:
         if (call := wrappers.current_call()) and (begun := self._open_calls.get(call)):
             begun[-1].operation = receive
 
-    def _claim(self, record: _RequestRecord, region: Region) -> None:
-        if not region.nbytes:
+    def _claim(self, record: _RequestRecord, desc: BufferDescriptor) -> None:
+        if not desc.nbytes:
             return
-        extent = Extent(region)
+        extent = Extent(desc)
         with self._lock:
             for held, holder in self._targets.near(extent):
                 if holder.has_ended:
@@ -285,7 +292,7 @@ class Strict(MessageHook):
         problems = []
         for record in unfinished:
             problems.append(f"unfinished request: {record.origin} was never waited for")
-            problems += filter(None, map(self._sends.take_unmatched, record.sends))
+            problems += filter(None, map(self._sends.take_unreceived, record.sends))
         if not problems:
             problems = self._sends.never_received()
         if problems:

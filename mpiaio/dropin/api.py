@@ -5,8 +5,8 @@ from _thread import LockType, allocate_lock
 from collections.abc import Hashable, Iterator
 from typing import Any, NoReturn
 
-from mpiaio.collectives.team import Team
-from mpiaio.comm import teams
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm import contexts
 from mpiaio.comm.comm import Comm, Intercomm, Intracomm
 from mpiaio.comm.constructors import new_comm
 from mpiaio.constants import LARGEST_TAG
@@ -56,31 +56,32 @@ def _comm_lock(comm: Comm, key: Hashable | None = None) -> LockType:
     return _comm_lock_table(comm).setdefault(key, allocate_lock())
 
 
-def _shadow(comm: Comm) -> tuple[Team, int]:
-    """The team of a communicator's hidden duplicate, and a fresh tag for it."""
+def _shadow(comm: Comm) -> tuple[CollectiveContext, int]:
+    """The context of a communicator's hidden duplicate, and a fresh tag for it."""
     state = Comm._state_of(comm)
-    team = state.team
+    coll = state.coll
     tags: Iterator[int] = state.cached("shadow tags", itertools.count)
     shadow = state.cached(
-        "shadow", lambda: Team(derive_id(team.id, "shadow"), team.rank, team.local, team.remote)
+        "shadow",
+        lambda: CollectiveContext(derive_id(coll.id, "shadow"), coll.rank, coll.local, coll.remote),
     )
     return shadow, next(tags) % LARGEST_TAG
 
 
 def _commctx_intra(comm: Intracomm) -> tuple[Intracomm, int]:
     """A hidden duplicate and a tag, for one collective that is made of plain messages."""
-    team, tag = _shadow(comm)
-    return comm._state.cached("shadow comm", lambda: new_comm(Intracomm, team)), tag
+    coll, tag = _shadow(comm)
+    return comm._state.cached("shadow comm", lambda: new_comm(Intracomm, coll)), tag
 
 
 def _commctx_inter(comm: Intercomm) -> tuple[Intercomm, int, Intracomm, bool]:
     """Like `_commctx_intra`, with a communicator of the local group and whether that is first."""
-    team, tag = _shadow(comm)
+    coll, tag = _shadow(comm)
     duplicate, local = comm._state.cached(
         "shadow comms",
-        lambda: (new_comm(Intercomm, team), new_comm(Intracomm, team.local_team.fork())),
+        lambda: (new_comm(Intercomm, coll), new_comm(Intracomm, coll.local_coll.fork())),
     )
-    return duplicate, tag, local, teams.is_first_side(team)
+    return duplicate, tag, local, contexts.is_first_side(coll)
 
 
 def _sizeof(arg: Any) -> int:

@@ -40,7 +40,7 @@ cdef class LockOperation(WindowOperation):
 
     cdef uint64_t epoch
 
-    cpdef bint retract(self) except -1:
+    cpdef bint withdraw(self) except -1:
         with cython.critical_section(self):
             if self.cancelled or self.consumed:
                 return self.cancelled
@@ -53,7 +53,7 @@ cdef class LockOperation(WindowOperation):
 
     cpdef cancel(self):
         if not self.done:
-            self.retract()
+            self.withdraw()
 
 
 @cython.final
@@ -61,22 +61,22 @@ cdef class LockOperation(WindowOperation):
 cdef class WordOperation(WindowOperation):
     cdef uint64_t operand, fetched
 
-    cdef object conclude(self, core.Request* request):
+    cdef object final_value(self, core.Request* request):
         return self.fetched
 
 
 @cython.no_gc_clear
 cdef class CoreWindow:
     cdef core.Window* window
-    cdef readonly Channel channel
+    cdef readonly Context context
     cdef readonly int rank, size
     cdef list mapped  # what keeps the mapped parts and their control blocks alive
     cdef dict attached  # likewise for the arrays that are served, by address
 
-    def __init__(self, Channel channel not None, bint frees_locks_of_dead):
-        self.channel, self.rank, self.size = channel, channel.rank, len(channel.peers)
+    def __init__(self, Context context not None, bint frees_locks_of_dead):
+        self.context, self.rank, self.size = context, context.rank, len(context.peers)
         self.mapped, self.attached = [], {}
-        self.window = core.window_new(channel.context, frees_locks_of_dead)
+        self.window = core.window_new(context.core_context, frees_locks_of_dead)
 
     def __dealloc__(self):
         if self.window != NULL:
@@ -162,7 +162,7 @@ cdef class CoreWindow:
                 operation.adopt(request)
             dispatch(False)
         except BaseException:  # a signal handler's: the caller never gets the operation
-            operation.retract()
+            operation.withdraw()
             raise
         return operation
 

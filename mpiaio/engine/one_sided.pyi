@@ -1,5 +1,5 @@
 from mpiaio.datatypes.exposure import Elements
-from mpiaio.engine.channel import Channel
+from mpiaio.engine.context import Context
 from mpiaio.engine.operation import Operation
 
 def control_block_size(ranks: int) -> int:
@@ -14,11 +14,11 @@ class CoreWindow:
     An `owner` is whatever keeps the memory at an address alive.
     """
 
-    channel: Channel
+    context: Context
     rank: int
     size: int
 
-    def __init__(self, channel: Channel, frees_locks_of_dead: bool) -> None: ...
+    def __init__(self, context: Context, frees_locks_of_dead: bool) -> None: ...
     def map(self, rank: int, control: int, base: int, owner: object) -> None:
         """Before `open`: a part and its control block are at these addresses in this process."""
 

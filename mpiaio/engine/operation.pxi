@@ -46,7 +46,7 @@ cdef class Operation:
     cdef public bint cancelled, gives_status
     cdef public object decode
     cdef object value
-    cdef readonly bint consumed  # its result was read, so it can no longer be retracted
+    cdef readonly bint consumed  # its result was read, so it can no longer be withdrawn
     cdef readonly int sleepers  # threads that sleep in a wait for it
     cdef Operation parent  # the first listener, which needs no list
     cdef list listeners  # operations to resume, and observers to call
@@ -226,7 +226,7 @@ cdef class Operation:
     cpdef cancel(self):
         pass
 
-    cpdef bint retract(self) except -1:
+    cpdef bint withdraw(self) except -1:
         return False
 
     def __await__(self):
@@ -238,7 +238,7 @@ cdef class Operation:
     def __next__(self):
         if not self.done:
             return self
-        if self.error is not None:  # for a composite, which may keep it from the program
+        if self.error is not None:  # for a coroutine operation, which may keep it from the program
             self.consume()
             raise self.error
         value = self.result()
@@ -295,12 +295,12 @@ cdef class CoreOperation(Operation):
         """Take the outcome of the request, which is done."""
         cdef core.Failure* failure = NULL
         with cython.critical_section(self):
-            if self.done:  # it was retracted meanwhile
+            if self.done:  # it was withdrawn meanwhile
                 return 0
             self.source, self.tag = self.request.source, self.request.tag
             self.nbytes, self.cancelled = self.request.nbytes, self.request.cancelled
             failure = core.failure_retain(self.request.failure)
-            value = self.conclude(self.request)
+            value = self.final_value(self.request)
         try:
             error = None if failure == NULL else error_of(failure)
         finally:
@@ -308,7 +308,7 @@ cdef class CoreOperation(Operation):
         self.set_done(value, error)
         return 0
 
-    cdef object conclude(self, core.Request* request):
+    cdef object final_value(self, core.Request* request):
         """Its value. This runs no Python code, and runs again if `collect` is interrupted."""
         return None
 
@@ -489,7 +489,7 @@ def dispatch_events():
 # ---- Coroutines ----
 
 @cython.final
-cdef class Composite(Operation):
+cdef class CoroutineOperation(Operation):
     cdef object steps, undo
     cdef readonly Operation awaited
     cdef bint running
@@ -537,7 +537,7 @@ cdef class Composite(Operation):
             steps.close()
         return 0
 
-    cpdef bint retract(self) except -1:
+    cpdef bint withdraw(self) except -1:
         if self.cancelled:
             return True
         if self.undo is None or self.consumed or not self.undo():
@@ -554,14 +554,14 @@ cdef class Composite(Operation):
 
     cpdef cancel(self):
         if not self.done:
-            self.retract()
+            self.withdraw()
 
 
-def start(steps, retract=None):
-    cdef Composite composite = Composite.__new__(Composite)
-    composite.steps, composite.undo = steps, retract
-    composite.run()
-    return composite
+def start(steps, withdraw=None):
+    cdef CoroutineOperation operation = CoroutineOperation.__new__(CoroutineOperation)
+    operation.steps, operation.undo = steps, withdraw
+    operation.run()
+    return operation
 
 
 def finished(value):

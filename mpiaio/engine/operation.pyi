@@ -6,7 +6,8 @@ _T = TypeVar("_T")
 class Operation(Generic[_T]):
     """Something that completes once. `Operation()` is pending until `finish` or `fail`.
 
-    Only composites (see `start`) await an operation; programs get it wrapped in a Request.
+    Only coroutine operations (see `start`) await an operation; programs get it wrapped in a
+    Request.
     """
 
     done: bool
@@ -46,7 +47,7 @@ class Operation(Generic[_T]):
     def release_buffer(self) -> None:
         """The program knows that it is complete, or may learn so unseen, and can use its buffer."""
 
-    def retract(self) -> bool:
+    def withdraw(self) -> bool:
         """Undo it, done or not, for a waiter who left without reading the result.
 
         True means that it consumed nothing and is now cancelled; False, that it runs on.
@@ -56,12 +57,12 @@ class Operation(Generic[_T]):
 
 def finished(value: _T) -> Operation[_T]: ...
 def start(
-    steps: Coroutine[Any, Any, _T], retract: Callable[[], bool] | None = None
+    steps: Coroutine[Any, Any, _T], withdraw: Callable[[], bool] | None = None
 ) -> Operation[_T]:
-    """Run a composite: a coroutine that awaits only operations and other such coroutines.
+    """Run a coroutine as an operation. It may await only operations and other such coroutines.
 
     It runs here up to its first wait, and then in any thread, so it must never block. The main
-    thread runs it only in `block`. When `retract()` returns True, it is closed where it waits.
+    thread runs it only in `block`. When `withdraw()` returns True, it is closed where it waits.
     """
 
 def event_descriptor() -> int:

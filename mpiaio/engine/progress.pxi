@@ -46,20 +46,20 @@ def poll_seconds():
     return poll_time / 1e9
 
 
-cdef void depart() noexcept:
-    core.engine_depart(engine)
+cdef void arm_notification() noexcept:
+    core.engine_arm_notification(engine)
 
 
 cpdef bint poll() except -1:
     cdef bint worked = core.engine_poll(engine)
     worked |= dispatch(True)
     if control_thread_has_steps():  # a loop over Test would keep the GIL from it for milliseconds
-        give_way()
+        yield_processor()
         return True
     return worked
 
 
-cpdef bint give_way() noexcept:
+cpdef bint yield_processor() noexcept:
     cdef bint yielded
     with nogil:
         yielded = core.engine_yield(engine)
@@ -83,7 +83,7 @@ cdef bint poll_briefly(Operation operation) except -1:
         if (duration := deadline - core.nanoseconds()) <= 0:
             break
     brief_misses += 1
-    depart()
+    arm_notification()
     return False
 
 
@@ -154,7 +154,7 @@ cdef int sleep_until_done(Operation operation) except -1:
     finally:
         sleeping.pop(thread, None)
         sleeping_calls.pop(thread, None)
-        depart()
+        arm_notification()
 
 
 cpdef wait(Operation operation):
@@ -162,11 +162,11 @@ cpdef wait(Operation operation):
         if not (operation.done or poll_while_busy(operation)):
             sleep_until_done(operation)
     except BaseException:
-        depart()
+        arm_notification()
         raise
 
 
-cpdef wait_or_retract(Operation operation):
+cpdef wait_or_withdraw(Operation operation):
     cdef void* outer_call
     try:
         if not operation.done:
@@ -177,13 +177,13 @@ cpdef wait_or_retract(Operation operation):
                 leave_own_call(outer_call)
         operation.decode_value()  # an interrupt in here must not lose the message either
     except BaseException:
-        if not operation.retract():
+        if not operation.withdraw():
             operation.reserve_buffer()  # it runs on while the program is away
         raise
 
 
 def block(Operation operation not None):
-    wait_or_retract(operation)
+    wait_or_withdraw(operation)
     return operation.result()
 
 

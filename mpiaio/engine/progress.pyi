@@ -18,7 +18,7 @@ def progress_thread_id() -> int:
 
 def poll_seconds() -> float: ...
 def block(operation: Operation[_T]) -> _T:
-    """The blocking form of a call: wait, and give the result. An interrupt retracts it."""
+    """The blocking form of a call: wait, and give the result. An interrupt withdraws it."""
 
 def wait(operation: Operation[Any]) -> None:
     """Wait until it is done."""
@@ -26,7 +26,7 @@ def wait(operation: Operation[Any]) -> None:
 def poll() -> bool:
     """Drive the engine once, without waiting. True if anything happened."""
 
-def give_way() -> bool:
+def yield_processor() -> bool:
     """Yield the processor between polls. False if sleeping would be better."""
 
 def descriptors() -> list[int]:

@@ -66,7 +66,7 @@ cdef void note_envelope(const core.Message* message, void* argument) noexcept:
 
 
 cdef class UnexpectedMessage:
-    cdef readonly object context, source, tag, nbytes, signature, sender_job, sender_rank
+    cdef readonly object context_id, source, tag, nbytes, signature, sender_job, sender_rank
 
 
 def unexpected_messages():
@@ -80,7 +80,8 @@ def unexpected_messages():
             core.engine_visit_unexpected(engine, note_envelope, &found)
         for envelope in (<Envelope*>found.items)[:found.count]:
             by_arrival[envelope.arrival] = message = UnexpectedMessage()
-            message.context, message.signature = envelope.header.context, envelope.header.signature
+            message.context_id = envelope.header.context
+            message.signature = envelope.header.signature
             message.source, message.tag = envelope.header.source, envelope.header.tag
             message.nbytes = envelope.header.size
             message.sender_job, message.sender_rank = envelope.job.decode(), envelope.rank

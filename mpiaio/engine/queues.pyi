@@ -6,7 +6,7 @@ from mpiaio.errors import MPIError
 class UnexpectedMessage:
     """The envelope of a message that no receive has matched."""
 
-    context: int
+    context_id: int
     source: int
     tag: int
     nbytes: int

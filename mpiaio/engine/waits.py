@@ -1,12 +1,12 @@
-"""Time and sockets as operations, for composites."""
+"""Time and sockets as operations, for coroutine operations."""
 
 from mpiaio._binding import Operation
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 
 
 def sleep(seconds: float) -> Operation[None]:
     slept: Operation[None] = Operation()
-    background.call_later(seconds, slept.finish)
+    control_thread.call_later(seconds, slept.finish)
     return slept
 
 
@@ -15,22 +15,22 @@ class Readiness(Operation[bool]):
 
     def __init__(self, fd: int, seconds: float | None = None, writable: bool = False) -> None:
         self._fd = fd
-        self._timer: background.Timer | None = None
-        background.call_soon(lambda: self._begin(seconds, writable))
+        self._timer: control_thread.Timer | None = None
+        control_thread.call_soon(lambda: self._begin(seconds, writable))
 
     def give_up(self) -> None:
         """Stop waiting. The descriptor must stay open until the operation is done."""
-        background.call_soon(lambda: self._end(False))
+        control_thread.call_soon(lambda: self._end(False))
 
-    # These run on the background thread alone, so they need no lock.
+    # These run on the control thread alone, so they need no lock.
     def _begin(self, seconds: float | None, writable: bool) -> None:
-        background.watch(self._fd, lambda: self._end(True), writable)
+        control_thread.watch(self._fd, lambda: self._end(True), writable)
         if seconds is not None:
-            self._timer = background.call_later(seconds, lambda: self._end(False))
+            self._timer = control_thread.call_later(seconds, lambda: self._end(False))
 
     def _end(self, ready: bool) -> None:
         if not self.done:
-            background.unwatch(self._fd)
+            control_thread.unwatch(self._fd)
             if self._timer:
                 self._timer.cancel()
             self.finish(ready)

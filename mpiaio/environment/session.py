@@ -4,7 +4,7 @@ import operator
 from typing import Any, Final, Self
 
 from mpiaio import errors
-from mpiaio._binding import Endpoint
+from mpiaio._binding import Peer
 from mpiaio.comm.group import Group
 from mpiaio.comm.send_buffers import BufferAttachment
 from mpiaio.environment import lifecycle
@@ -57,12 +57,12 @@ class Session(
     def _dispose(self) -> None:
         self.Finalize()
 
-    def _members_of(self, pset_name: str) -> tuple[Endpoint, ...]:
+    def _members_of(self, pset_name: str) -> tuple[Peer, ...]:
         self._live()
         name = text_of(pset_name, "the name of a process set")
         if name not in _PSETS:
             raise errors.MPIError(errors.ERR_ARG, f"process set {name!r} is not one of {_PSETS}")
-        return process.world_endpoints() if name == "mpi://WORLD" else (process.own_endpoint(),)
+        return process.world_peers() if name == "mpi://WORLD" else (process.own_endpoint(),)
 
     def Get_info(self) -> Info:
         """Return a copy of the session's hints."""

@@ -3,7 +3,7 @@
 from mpiaio.callbacks import callbacks
 from mpiaio.collectives import signatures
 from mpiaio.datatypes import buffers, memory, predefined, reduction, sentinels, type_checks
-from mpiaio.requests import idleness, status
+from mpiaio.requests import local_quiescence, status
 from mpiaio.runtime import process
 
 
@@ -15,8 +15,8 @@ def fill_callbacks() -> None:
     callbacks.status_class = status.Status
     callbacks.in_place = sentinels.IN_PLACE
     callbacks.unpack_buffer = buffers.unpack
-    callbacks.parse_blocks = buffers.block_region
-    callbacks.parse_vector = buffers.vector_regions
+    callbacks.parse_blocks = buffers.block_desc
+    callbacks.parse_vector = buffers.vector_descs
     callbacks.reduction_on = reduction.reduction_on
     callbacks.check_operand = reduction.check_operand
     callbacks.check_copy = type_checks.check_copy
@@ -24,7 +24,7 @@ def fill_callbacks() -> None:
     callbacks.describe_contents = type_checks.describe
     callbacks.find_peer = lambda job, rank: process.connections().address_vector.find(job, rank)
     callbacks.connect = lambda peer: process.connections().dial(peer)
-    callbacks.receives_stranded = idleness.watch_stranded_receives
+    callbacks.receives_stranded = local_quiescence.watch_stranded_receives
     callbacks.calls_differ = signatures.calls_differ
     callbacks.contents_differ = type_checks.clash_error
     callbacks.wrong_reduction = type_checks.wrong_reduction

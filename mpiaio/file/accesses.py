@@ -185,18 +185,20 @@ class _CollectiveAccess(_Access):
         own_range = tuple(two_phase.AccessRange(low, high, can_aggregate, has_gaps, size))
         decide = partial(two_phase.plan_aggregation, members=file.members, hints=file.hints)
         # If no rank has gaps, there is nothing to aggregate.
-        plan = await self.request.agree(own_range, decide, wants_decision=has_gaps)
+        aggregation = await self.request.agree(own_range, decide, wants_decision=has_gaps)
 
         def aggregate(nbytes: int) -> Awaitable[int]:
             request, descriptor = self.request, file.descriptor
-            return two_phase.TwoPhase(request, descriptor, plan, payload, offset, nbytes).run()
+            return two_phase.TwoPhase(
+                request, descriptor, aggregation, payload, offset, nbytes
+            ).run()
 
         if (own_part := self._settle_own_part(None)) is not None:
             nbytes = await own_part
-            if plan is not None:  # it has no bytes left to move, but may be an aggregator
+            if aggregation is not None:  # it has no bytes left to move, but may be an aggregator
                 await aggregate(0)
         else:
-            nbytes = await (self._alone() if plan is None else aggregate(payload.nbytes))
+            nbytes = await (self._alone() if aggregation is None else aggregate(payload.nbytes))
         await self.request.agree()
         self._count(nbytes)
 

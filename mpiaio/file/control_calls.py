@@ -114,7 +114,7 @@ class ControlCalls(FileBase):
 
     def Get_type_extent(self, datatype: Datatype) -> int:
         """Return the extent that a datatype has in the view's data representation."""
-        return self._file().view.stored_layout(datatype).extent
+        return self._file().view.stored_typerep(datatype).extent
 
     def Get_atomicity(self) -> bool:
         """Return `atomicity`."""

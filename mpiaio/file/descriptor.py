@@ -21,7 +21,7 @@ import aiofiles.os
 
 from mpiaio import errors
 from mpiaio._binding import Operation, fallocate, is_on_nfs, touch_access_time, transfer_runs
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.runtime import service_loop
 
 P = ParamSpec("P")
@@ -88,7 +88,7 @@ class Workers(Executor):
     def _grow(self) -> None:
         # If the system has no thread to spare, those that exist share the work.
         with contextlib.suppress(*([RuntimeError] if self._threads else [])):
-            background.start_thread(f"file-{self._threads}", self._serve)
+            control_thread.start_thread(f"file-{self._threads}", self._serve)
             self._threads += 1
 
     def _serve(self) -> None:

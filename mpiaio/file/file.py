@@ -57,14 +57,14 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
     def _open(cls, comm: Intracomm, filename: Name, amode: int, info: Info) -> Operation[Self]:
         from mpiaio.file.opening import open_file
 
-        team = Intracomm._state_of(comm).team
+        coll = Intracomm._state_of(comm).coll
         state = FileState(first_handler(cls._null.errhandler), comm._state.session)
 
         def wrap(file: "OpenFile") -> Any:
             state.file = file
             return cls._wrap(state)
 
-        return open_file(team, filename, amode, info, wrap)
+        return open_file(coll, filename, amode, info, wrap)
 
     @classmethod
     def Open(

@@ -87,7 +87,7 @@ def _awaited_sign_offs(files: list[OpenFile]) -> list[Operation[Any]]:
     for file in files if needs else ():
         if file.shared.missing_sign_offs():
             detail = f"rank 0 has finished without closing {file.path!r}"
-            abort(file.team.fork(), errors.MPIError(errors.ERR_PROC_FAILED, detail))
+            abort(file.coll.fork(), errors.MPIError(errors.ERR_PROC_FAILED, detail))
     return needs
 
 

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mpiaio._binding import Endpoint
+from mpiaio._binding import Peer
 from mpiaio.objects.info import Info, hints_of
 
 BUFFER_SIZE = 4 << 20
 AGGREGATORS_PER_NODE = 4
 
 
-def usable_hints(info: Info | None, members: Sequence[Endpoint]) -> dict[str, str]:
+def usable_hints(info: Info | None, members: Sequence[Peer]) -> dict[str, str]:
     """Those that steer collective accesses, with the values that will be used."""
     given, usable = hints_of(info), {}
     for key, largest in ("cb_nodes", len(members)), ("cb_buffer_size", 2**63 - 1):
@@ -27,13 +27,13 @@ def permissions_of(info: Info | None) -> int | None:
     return int(value, 8) if re.fullmatch(r"(0o|0*)[0-7]{1,3}", value) else None
 
 
-def default_hints(members: Sequence[Endpoint]) -> dict[str, str]:
+def default_hints(members: Sequence[Peer]) -> dict[str, str]:
     sizes = Counter(member.node for member in members).values()
     aggregators = sum(min(size, AGGREGATORS_PER_NODE) for size in sizes)
     return {"cb_nodes": str(aggregators), "cb_buffer_size": str(BUFFER_SIZE)}
 
 
-def choose_aggregators(members: Sequence[Endpoint], count: int) -> list[int]:
+def choose_aggregators(members: Sequence[Peer], count: int) -> list[int]:
     """The first rank of each node, then the second of each, and so on."""
     seen: Counter[str] = Counter()
     places = []

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Channel, Operation, finished, start
+from mpiaio._binding import Context, Operation, finished, start
 from mpiaio.collectives import agreement
 from mpiaio.collectives.agreement import Failure
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import (
     MODE_APPEND,
     MODE_DELETE_ON_CLOSE,
@@ -51,11 +51,16 @@ class SharedFloor:
 
 class OpenFile:
     def __init__(
-        self, team: Team, descriptor: Descriptor, amode: int, hints: dict[str, str], size: int
+        self,
+        coll: CollectiveContext,
+        descriptor: Descriptor,
+        amode: int,
+        hints: dict[str, str],
+        size: int,
     ) -> None:
-        self.team, self.descriptor, self.amode, self.hints = team, descriptor, amode, hints
+        self.coll, self.descriptor, self.amode, self.hints = coll, descriptor, amode, hints
         self.path = descriptor.path
-        self.rank, self.members = team.rank, team.local
+        self.rank, self.members = coll.rank, coll.local
         self.spans_nodes = len({member.node for member in self.members}) > 1
         self.unusable: str | None = None  # why, once it is
         # Once some ranks have closed the file while others made another call, every collective
@@ -68,8 +73,8 @@ class OpenFile:
         first = size if amode & MODE_APPEND else 0
         # In etypes. It is pending only while a seek from the end waits for the file's size.
         self.pointer: Operation[int] = finished(first)
-        channel = Channel(derive_id(team.id, "shared state"), self.rank, self.members)
-        self.shared = SharedState(channel, first)
+        context = Context(derive_id(coll.id, "shared state"), self.rank, self.members)
+        self.shared = SharedState(context, first)
         self.last_served_write: Operation[None] | None = None  # a shared or an atomic one
 
         self.pending: Fifo[PendingRequest] = Fifo()  # all calls. A collective one awaits its turn.
@@ -125,7 +130,7 @@ class CollectiveRequest(PendingRequest):
     agreements, the error goes to the next one, and so to every rank.
     """
 
-    team: Team  # private to this call, from its first step on
+    coll: CollectiveContext  # private to this call, from its first step on
 
     def __init__(
         self, file: OpenFile, name: str, *, is_write: bool = False, saves_data: bool = False
@@ -182,12 +187,12 @@ class CollectiveRequest(PendingRequest):
                     await clean_up(error)
                 raise
 
-        def on_team(private: Team) -> Awaitable[T]:
-            self.team = private
+        def on_coll(private: CollectiveContext) -> Awaitable[T]:
+            self.coll = private
             return self.run(in_turn)
 
         self.places.insert(0, (self._file.pending, self))
-        self.operation = operation = agreement.start_collective(self._file.team, on_team)
+        self.operation = operation = agreement.start_collective(self._file.coll, on_coll)
         return operation
 
     async def _fail_together(self, steps: Steps[T]) -> T:
@@ -208,13 +213,13 @@ class CollectiveRequest(PendingRequest):
         error: Exception | None = None,
         **options: Any,
     ) -> Any:
-        """`agreement.agree`, on this call's team."""
+        """`agreement.agree`, on this call's context."""
         file = self._file
         if file.partly_closed is not None:
             raise file.partly_closed.exception() if error is None else error
         try:
             decision = await agreement.agree(
-                self.team, value, decide, error=error, call=self._name, **options
+                self.coll, value, decide, error=error, call=self._name, **options
             )
         except Exception as raised:
             calls = agreement.differing_calls(raised)

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from mpiaio import constants, errors
 from mpiaio._binding import Operation, start
 from mpiaio.collectives.agreement import Failure, agree, start_collective
-from mpiaio.collectives.team import Team
-from mpiaio.engine import background
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.engine import control_thread
 from mpiaio.file import descriptor, finalize
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints
@@ -72,28 +72,28 @@ def delete(filename: object) -> Operation[None]:
 
 
 def open_file(
-    team: Team, filename: object, amode: int, info: Info, wrap: Callable[[OpenFile], T]
+    coll: CollectiveContext, filename: object, amode: int, info: Info, wrap: Callable[[OpenFile], T]
 ) -> Operation[T]:
     """Start `Open`. Its result is what `wrap` makes of the file."""
-    if team.remote is not None:
+    if coll.remote is not None:
         raise errors.MPIError(errors.ERR_COMM, "a file needs an intracommunicator: use Merge")
     try:
-        opening = _Opening(team, _path_of(filename), _checked_amode(amode), info)
+        opening = _Opening(coll, _path_of(filename), _checked_amode(amode), info)
     except Exception as error:
         copy = Failure.of(error).exception()  # another thread will raise it, and add to its trace
-        leave_running(start_collective(team, partial(agree, error=copy)))
+        leave_running(start_collective(coll, partial(agree, error=copy)))
         raise
 
-    async def steps(private: Team) -> T:
+    async def steps(private: CollectiveContext) -> T:
         return wrap(await opening.run(private))
 
-    return start_collective(team, steps)
+    return start_collective(coll, steps)
 
 
 class _Opening:
-    def __init__(self, team: Team, path: str, amode: int, info: Info) -> None:
+    def __init__(self, coll: CollectiveContext, path: str, amode: int, info: Info) -> None:
         self._path, self._amode = path, amode
-        self._members = members = team.local
+        self._members = members = coll.local
         self._hints = default_hints(members) | usable_hints(info, members)
         self._permissions = permissions_of(info)
         on_one_node = len({member.node for member in members}) == 1
@@ -101,12 +101,12 @@ class _Opening:
         self._descriptor: Descriptor | None = None
         self._has_created = False
 
-    async def run(self, team: Team) -> OpenFile:
+    async def run(self, coll: CollectiveContext) -> OpenFile:
         try:
             try:
-                opened, size = await self._steps(team)
+                opened, size = await self._steps(coll)
             except Exception as error:
-                await agree(team, error=error)
+                await agree(coll, error=error)
                 raise
         except Exception:
             if self._descriptor is not None:
@@ -114,24 +114,24 @@ class _Opening:
                 if self._has_created:
                     await _quietly(descriptor.delete(self._path))
             raise
-        file = OpenFile(team, opened, self._amode, self._hints, size)
+        file = OpenFile(coll, opened, self._amode, self._hints, size)
         open_files.append(file)
         return file
 
-    async def _steps(self, team: Team) -> tuple[Descriptor, int]:
+    async def _steps(self, coll: CollectiveContext) -> tuple[Descriptor, int]:
         # Rank 0 alone creates the file, and only if all ranks have the same in mind.
-        await agree(team, same=("access mode", self._amode))
-        if team.rank == 0:
+        await agree(coll, same=("access mode", self._amode))
+        if coll.rank == 0:
             creates = self._amode & constants.MODE_CREATE
             self._descriptor = await (self._create() if creates else self._open())
         own = self._hints, self._permissions if self._has_created else None
-        self._hints, permissions = await agree(team, None, lambda _: own)
+        self._hints, permissions = await agree(coll, None, lambda _: own)
         opened = self._descriptor = self._descriptor or await self._open()
         report = self._path, opened.identity, opened.first_size
-        size = await agree(team, report, self._size_of_same_file)
+        size = await agree(coll, report, self._size_of_same_file)
         if permissions is not None:  # only now, since they may forbid the others to open the file
-            is_set = team.rank == 0 and await _quietly(opened.set_permissions(permissions))
-            if await agree(team, None, lambda _: is_set):
+            is_set = coll.rank == 0 and await _quietly(opened.set_permissions(permissions))
+            if await agree(coll, None, lambda _: is_set):
                 self._hints["file_perm"] = f"{permissions:04o}"
         return opened, size
 
@@ -215,7 +215,7 @@ def close_after_exception(file: OpenFile) -> Operation[None]:
         await file.order.running().drained()
         ended: Operation[Any] = Operation()
         closing.then(ended.finish)
-        timer = background.call_later(CLOSE_TIMEOUT_SECONDS, ended.finish)
+        timer = control_thread.call_later(CLOSE_TIMEOUT_SECONDS, ended.finish)
         await ended
         timer.cancel()
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mpiaio import errors
-from mpiaio._binding import Block, Region, bytes_region, copy
+from mpiaio._binding import Block, BufferDescriptor, bytes_desc, copy
 from mpiaio.constants import MAX_DATAREP_STRING
-from mpiaio.datatypes import combiners, external32, layouts
+from mpiaio.datatypes import combiners, external32, typereps
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, Measure, remeasure
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.typemap import TypeState
@@ -22,8 +22,8 @@ class Encoding(NamedTuple):
 
     size_of: Measure
     stored_type: Callable[[Datatype], Datatype]
-    encode: Callable[[Region], Region]
-    decode: Callable[[Region, Region], int]
+    encode: Callable[[BufferDescriptor], BufferDescriptor]
+    decode: Callable[[BufferDescriptor, BufferDescriptor], int]
 
 
 _encodings: dict[str, Encoding | None] = {
@@ -76,14 +76,14 @@ class _Registered:
         @functools.cache
         def stored(state: TypeState) -> TypeState:
             if state.contents is None or not state.contents.inputs:
-                return TypeState(layouts.run(self.size_of(state)))
+                return TypeState(typereps.run(self.size_of(state)))
             return combiners.build(
                 state.contents._replace(inputs=[*map(stored, state.contents.inputs)])
             )
 
         return Datatype._wrap(stored(Datatype._state_of(datatype)))
 
-    def encode(self, source: Region) -> Region:
+    def encode(self, source: BufferDescriptor) -> BufferDescriptor:
         import numpy
 
         copy(source, packed := Block(source.nbytes))
@@ -91,18 +91,18 @@ class _Registered:
         state = source.datatype._state
         stored = numpy.zeros((source.count, self.size_of(state)), "u1")
         self._convert(state, native, stored, writing=True)
-        return bytes_region(stored)
+        return bytes_desc(stored)
 
-    def decode(self, data: Region, target: Region) -> int:
+    def decode(self, data: BufferDescriptor, target: BufferDescriptor) -> int:
         import numpy
 
         state = target.datatype._state
         stored = numpy.zeros((target.count, self.size_of(state)), "u1")
-        copy(data, bytes_region(stored))  # it is short if the file ends inside an item
-        native = numpy.zeros((target.count, state.layout.size), "u1")
+        copy(data, bytes_desc(stored))  # it is short if the file ends inside an item
+        native = numpy.zeros((target.count, state.typerep.size), "u1")
         self._convert(state, native, stored, writing=False)
         nbytes, _ = remeasure(state, data.nbytes, self.size_of, NATIVE_BYTES)
-        copy(bytes_region(native).part(0, nbytes), target)
+        copy(bytes_desc(native).part(0, nbytes), target)
         return nbytes
 
     def _convert(self, state: TypeState, native: Any, stored: Any, writing: bool) -> None:
@@ -111,7 +111,7 @@ class _Registered:
             self._convert_values(state, native, stored, writing)
         for count, part in () if state.scalar else state.parts:
             shape = (*native.shape[:-1], count, -1)
-            ours, theirs = count * part.layout.size, count * self.size_of(part)
+            ours, theirs = count * part.typerep.size, count * self.size_of(part)
             fields = native[..., :ours].reshape(shape), stored[..., :theirs].reshape(shape)
             self._convert(part, *fields, writing)
             native, stored = native[..., ours:], stored[..., theirs:]
@@ -120,7 +120,7 @@ class _Registered:
         function = self._write if writing else self._read
         userbuf, filebuf = native.flatten(), stored.flatten()
         if function is not None:
-            count = len(userbuf) // state.layout.size
+            count = len(userbuf) // state.typerep.size
             try:
                 function(userbuf.data, Datatype._wrap(state), count, filebuf.data, 0)
             except Exception as error:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Block, Channel, CoreWindow, Operation, start
+from mpiaio._binding import Block, Context, CoreWindow, Operation, start
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.engine import failures
 from mpiaio.file.constants import LARGEST_OFFSET
@@ -30,22 +30,22 @@ async def _position(fetched: Operation[int]) -> int:
 
 
 class SharedState:
-    def __init__(self, channel: Channel, position: int) -> None:
-        self._channel = channel
+    def __init__(self, context: Context, position: int) -> None:
+        self._context = context
         # A lock guards no memory here, so it is free again once its holder has ended.
-        self._window = CoreWindow(channel, frees_locks_of_dead=True)
+        self._window = CoreWindow(context, frees_locks_of_dead=True)
         self._lock_users: Fifo[PendingRequest] = Fifo()  # a rank has one place in the lock queue
         self._address = 0  # of the word: for other ranks, within rank 0's part
-        self._must_sign_off = channel.rank != 0
+        self._must_sign_off = context.rank != 0
         self._sign_offs: Sequence[Operation[Any]] | None = None
-        if channel.rank == 0:
+        if context.rank == 0:
             word = Block(_WORD_SIZE)
             self._address = word.address
             self._window.map_privately(word.address, word, is_direct=True)
             self._window.attach(word.address, _WORD_SIZE, Elements(), word)
             self.replace(position)
         else:
-            failures.watch(channel.peers[0])  # accepting a link needs rank 0's GIL, so ask now
+            failures.watch(context.peers[0])  # accepting a link needs rank 0's GIL, so ask now
         self._window.open()
 
     def close(self) -> None:
@@ -87,11 +87,11 @@ class SharedState:
         """Tell rank 0 that it need not stay at its exit for this rank's sake."""
         if self._must_sign_off:
             self._must_sign_off = False
-            self._channel.send(b"", 0, _SIGN_OFF)
+            self._context.send(b"", 0, _SIGN_OFF)
 
     def missing_sign_offs(self) -> list[Operation[Any]]:
         """For rank 0's exit: an operation for each rank that has neither signed off nor ended."""
         if self._sign_offs is None:
-            others = range(1, len(self._channel.peers)) if self._channel.rank == 0 else ()
-            self._sign_offs = [self._channel.recv_payload(rank, _SIGN_OFF) for rank in others]
+            others = range(1, len(self._context.peers)) if self._context.rank == 0 else ()
+            self._sign_offs = [self._context.recv_payload(rank, _SIGN_OFF) for rank in others]
         return [receive for receive in self._sign_offs if not receive.done]

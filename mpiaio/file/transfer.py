@@ -9,7 +9,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from mpiaio import errors
-from mpiaio._binding import Block, Item, Layout, Region, bytes_region, copy, region_at, region_of
+from mpiaio._binding import (
+    Block,
+    BufferDescriptor,
+    CommittedType,
+    Typerep,
+    bytes_desc,
+    copy,
+    desc_at,
+    desc_of,
+)
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.typemap import TypeState
@@ -24,22 +33,22 @@ WIDEST_SIEVED_STRIDE = 8 << 10  # reading this much costs about as much as one m
 SURELY_SIEVED = 64  # bytes read for each one wanted, up to which the runs are not even counted
 
 
-def copy_in_batches(source: Region, target: Region) -> None:
+def copy_in_batches(source: BufferDescriptor, target: BufferDescriptor) -> None:
     for offset in range(0, source.nbytes, BATCH):
         nbytes = min(BATCH, source.nbytes - offset)
         copy(source.part(offset, nbytes), target.part(offset, nbytes))
 
 
 def _is_bytes(state: TypeState, signature: int) -> bool:
-    return signature == 0 and state.element is not None and state.element.layout.size == 1
+    return signature == 0 and state.element is not None and state.element.typerep.size == 1
 
 
-def _unit_of_conversion(region: Region, view: View) -> TypeState:
+def _unit_of_conversion(desc: BufferDescriptor, view: View) -> TypeState:
     """The smallest type that the buffer is an array of."""
-    state: TypeState = region.datatype._state
+    state: TypeState = desc.datatype._state
     etype = view.etype._state
     # NumPy's int64 counts as LONG, which external32 cuts to 4 bytes: the etype knows better.
-    fits_etype = _is_bytes(state, region.signature) or region.signature == etype.signature != 0
+    fits_etype = _is_bytes(state, desc.signature) or desc.signature == etype.signature != 0
     if fits_etype and not _is_bytes(etype, etype.signature):
         state = etype
     while len(state.parts) == 1:
@@ -52,30 +61,30 @@ class Payload:
 
     def __init__(self, buf: object, view: View, writing: bool) -> None:
         self.view, self.writing = view, writing
-        region = region_of(buf, not writing)
-        if not region.dense and is_fortran_slice(buf):
+        desc = desc_of(buf, not writing)
+        if not desc.dense and is_fortran_slice(buf):
             raise _order_in_doubt()
-        self.encoding = view.encoding if region.nbytes else None
+        self.encoding = view.encoding if desc.nbytes else None
         if self.encoding is None:
-            self.region, self.nbytes = unswapped(region), region.nbytes
+            self.desc, self.nbytes = unswapped(desc), desc.nbytes
         else:
-            unit = _unit_of_conversion(region, view)
-            count, rest = divmod(region.nbytes, unit.layout.size)
+            unit = _unit_of_conversion(desc, view)
+            count, rest = divmod(desc.nbytes, unit.typerep.size)
             if rest:
-                raise _not_whole(region.nbytes, unit.layout.size)
-            # The unit need not be committed, so it may have no Item of its own.
-            item = Item(unit.layout, unit.signature, Datatype._wrap(unit))
-            self.region = region.retyped(0, count, item)
+                raise _not_whole(desc.nbytes, unit.typerep.size)
+            # The unit need not be committed, so it may have no CommittedType of its own.
+            committed = CommittedType(unit.typerep, unit.signature, Datatype._wrap(unit))
+            self.desc = desc.retyped(0, count, committed)
             self.unit_size = self.encoding.size_of(unit)
             self.nbytes = count * self.unit_size
         self.etypes, rest = divmod(self.nbytes, view.etype_size)
         if rest:
             raise _not_whole(self.nbytes, view.etype_size)
-        self.is_direct = self.encoding is None and self.region.dense
+        self.is_direct = self.encoding is None and self.desc.dense
 
-    def batch(self, first: int) -> Region:
+    def batch(self, first: int) -> BufferDescriptor:
         """The items to convert next."""
-        return self.region.slice(first, min(self.region.count - first, BATCH // self.unit_size + 1))
+        return self.desc.slice(first, min(self.desc.count - first, BATCH // self.unit_size + 1))
 
 
 def _order_in_doubt() -> errors.MPIError:
@@ -98,13 +107,13 @@ class Packer:
     def __init__(self, payload: Payload) -> None:
         self._payload = payload
         self._taken = 0  # bytes, or items if they are converted
-        self._converted: Region = Block(0)  # and not yet given
+        self._converted: BufferDescriptor = Block(0)  # and not yet given
 
-    def take(self, nbytes: int) -> Region:
+    def take(self, nbytes: int) -> BufferDescriptor:
         """The next bytes, as dense memory: the program's own, if it can be."""
         payload = self._payload
         if payload.encoding is None:
-            part = payload.region.part(self._taken, nbytes)
+            part = payload.desc.part(self._taken, nbytes)
             self._taken += nbytes
             if part.dense:
                 return part
@@ -131,15 +140,15 @@ class Unpacker:
         self._stored = 0  # bytes of the program's buffer
         self._unconverted = bytearray()
 
-    def room(self, nbytes: int) -> Region:
+    def room(self, nbytes: int) -> BufferDescriptor:
         payload = self._payload
-        return payload.region.part(self._stored, nbytes) if payload.is_direct else Block(nbytes)
+        return payload.desc.part(self._stored, nbytes) if payload.is_direct else Block(nbytes)
 
-    def store(self, filled: Region) -> None:
+    def store(self, filled: BufferDescriptor) -> None:
         payload = self._payload
         if payload.encoding is None:
             if not payload.is_direct:
-                copy_in_batches(filled, payload.region.part(self._stored, filled.nbytes))
+                copy_in_batches(filled, payload.desc.part(self._stored, filled.nbytes))
             self._stored += filled.nbytes
             return
         data = memoryview(filled)
@@ -155,17 +164,19 @@ class Unpacker:
     def _convert(self, count: int) -> None:
         payload = self._payload
         if count and payload.encoding is not None:
-            data = bytes_region(self._unconverted[: count * payload.unit_size])
+            data = bytes_desc(self._unconverted[: count * payload.unit_size])
             del self._unconverted[: data.nbytes]
-            first = self._stored // payload.region.item.layout.size
-            target = payload.region.slice(first, count)
+            first = self._stored // payload.desc.committed.typerep.size
+            target = payload.desc.slice(first, count)
             self._stored += payload.encoding.decode(data, target)
 
 
-def laid_over(memory: Region, start: int, layout: Layout, offset: int, nbytes: int) -> Region:
-    """Some of a layout's packed bytes, in memory that holds its displacements from `start` on."""
-    items = -(-(offset + nbytes) // layout.size)
-    whole = region_at(memory.address - start, items, Item(layout, 0, None), memory)
+def laid_over(
+    memory: BufferDescriptor, start: int, typerep: Typerep, offset: int, nbytes: int
+) -> BufferDescriptor:
+    """Some of a typerep's packed bytes, in memory that holds its displacements from `start` on."""
+    items = -(-(offset + nbytes) // typerep.size)
+    whole = desc_at(memory.address - start, items, CommittedType(typerep, 0, None), memory)
     return whole.part(offset, nbytes)
 
 
@@ -189,13 +200,13 @@ def _write(descriptor: Descriptor, payload: Payload, offset: int) -> int:
     view, packer, end = payload.view, Packer(payload), offset + payload.nbytes
     while offset < end:
         data = memoryview(packer.take(min(_piece_size(payload), end - offset)))
-        offset += descriptor.transfer(view.disp, *view.layout.runs(offset, len(data)), data, True)
-    return payload.region.nbytes
+        offset += descriptor.transfer(view.disp, *view.typerep.runs(offset, len(data)), data, True)
+    return payload.desc.nbytes
 
 
 def _runs(view: View, offset: int, nbytes: int) -> Iterator[tuple[int, int]]:
     """The positions between which each run of some bytes lies."""
-    for start, length in zip(*view.layout.runs(offset, nbytes), strict=True):
+    for start, length in zip(*view.typerep.runs(offset, nbytes), strict=True):
         yield view.disp + start, view.disp + start + length
 
 
@@ -226,7 +237,7 @@ def _write_around(descriptor: Descriptor, payload: Payload, offset: int, edges: 
             for start, stop in stretches[passed % 2 :: 2]:
                 descriptor.write(data[start - low : stop - low], start)
             data = data[high - low :]
-    return payload.region.nbytes
+    return payload.desc.nbytes
 
 
 def _read(descriptor: Descriptor, payload: Payload, offset: int) -> int:
@@ -238,7 +249,7 @@ def _read(descriptor: Descriptor, payload: Payload, offset: int) -> int:
         if sieved:
             got = _sieve(descriptor, view, offset, room)
         else:
-            runs = view.layout.runs(offset, nbytes)
+            runs = view.typerep.runs(offset, nbytes)
             got = descriptor.transfer(view.disp, *runs, memoryview(room), False)
         unpacker.store(room.part(0, got))
         if got < room.nbytes:
@@ -257,13 +268,13 @@ def _worth_sieving(view: View, offset: int, nbytes: int) -> int:
         return 0
     if high - low <= SURELY_SIEVED * nbytes:
         return nbytes
-    starts, _ = view.layout.runs(offset, nbytes)
+    starts, _ = view.typerep.runs(offset, nbytes)
     return nbytes if high - low <= WIDEST_SIEVED_STRIDE * len(starts) else 0
 
 
-def _sieve(descriptor: Descriptor, view: View, offset: int, room: Region) -> int:
+def _sieve(descriptor: Descriptor, view: View, offset: int, room: BufferDescriptor) -> int:
     low, high = view.span(offset, room.nbytes)
     memory = Block(high - low)
     got = view.offset_of(low + descriptor.read(memoryview(memory), low)) - offset
-    copy_in_batches(laid_over(memory, low - view.disp, view.layout, offset, got), room)
+    copy_in_batches(laid_over(memory, low - view.disp, view.typerep, offset, got), room)
     return got

@@ -12,10 +12,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Block, Endpoint, Layout, Region, bytes_region, copy
+from mpiaio._binding import Block, BufferDescriptor, Peer, Typerep, bytes_desc, copy
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import abort
-from mpiaio.datatypes import layouts
+from mpiaio.datatypes import typereps
 from mpiaio.file.descriptor import Descriptor, workers
 from mpiaio.file.hints import choose_aggregators
 from mpiaio.file.open_file import CollectiveRequest
@@ -25,7 +25,7 @@ from mpiaio.file.transfer import BATCH, Packer, Payload, Unpacker, copy_in_batch
 T = TypeVar("T")
 
 PAGE = 4096
-LARGEST_LAYOUT = 16 << 10  # bytes of tables. Of a larger one, only the piece's runs are sent.
+LARGEST_TYPEREP = 16 << 10  # bytes of tables. Of a larger one, only the piece's runs are sent.
 
 
 class AccessRange(NamedTuple):
@@ -45,7 +45,7 @@ class Aggregation(NamedTuple):
 
 
 def plan_aggregation(
-    values: Sequence[Any], members: Sequence[Endpoint], hints: dict[str, str]
+    values: Sequence[Any], members: Sequence[Peer], hints: dict[str, str]
 ) -> Aggregation | None:
     """None if each rank had better do its own access. `values` are the ranks' ranges, as tuples."""
     ranges = [AccessRange(*value) for value in values]
@@ -65,9 +65,9 @@ def plan_aggregation(
 
 
 class Piece(NamedTuple):
-    """Some packed bytes of a layout whose displacements count from `origin` in the file."""
+    """Some packed bytes of a typerep whose displacements count from `origin` in the file."""
 
-    layout: list[Any]
+    typerep: list[Any]
     origin: int
     offset: int
     nbytes: int
@@ -80,15 +80,15 @@ class CollectiveBuffer:
 
     def __init__(self, pieces: dict[int, Piece]) -> None:
         self._pieces = pieces
-        self._layouts = {rank: layouts.import_layout(pieces[rank].layout) for rank in pieces}
+        self._typereps = {rank: typereps.import_typerep(pieces[rank].typerep) for rank in pieces}
         self._start = min((piece.low for piece in pieces.values()), default=0)
         end = max((piece.high for piece in pieces.values()), default=0)
         self._memory = Block(end - self._start)
         self.places = self._places_in(self._memory)
 
-    def _places_in(self, memory: Region) -> dict[int, Region]:
+    def _places_in(self, memory: BufferDescriptor) -> dict[int, BufferDescriptor]:
         return {
-            rank: laid_over(memory, self._start - origin, self._layouts[rank], offset, nbytes)
+            rank: laid_over(memory, self._start - origin, self._typereps[rank], offset, nbytes)
             for rank, (_, origin, offset, nbytes, _, _) in self._pieces.items()
         }
 
@@ -102,8 +102,8 @@ class CollectiveBuffer:
         import numpy
 
         covered = numpy.zeros(self._memory.nbytes, bool)
-        marks = bytes_region(b"\1" * min(BATCH, len(covered)))
-        for place in self._places_in(bytes_region(covered)).values():
+        marks = bytes_desc(b"\1" * min(BATCH, len(covered)))
+        for place in self._places_in(bytes_desc(covered)).values():
             for offset in range(0, place.nbytes, BATCH):
                 nbytes = min(BATCH, place.nbytes - offset)
                 copy(marks.part(0, nbytes), place.part(offset, nbytes))
@@ -126,17 +126,17 @@ class TwoPhase:
         self,
         request: CollectiveRequest,
         descriptor: Descriptor,
-        plan: Aggregation,
+        aggregation: Aggregation,
         payload: Payload,
         offset: int,
         nbytes: int,
     ) -> None:
-        self._request, self._descriptor, self._plan = request, descriptor, plan
+        self._request, self._descriptor, self._aggregation = request, descriptor, aggregation
         self._payload, self._view = payload, payload.view
         self._offset, self._end = offset, offset + nbytes
-        self._layout: list[Any] | None = layouts.export_layout(self._view.layout)
-        if sum(len(node[2]) + len(node[3]) for node in self._layout) > LARGEST_LAYOUT:
-            self._layout = None
+        self._typerep: list[Any] | None = typereps.export_typerep(self._view.typerep)
+        if sum(len(node[2]) + len(node[3]) for node in self._typerep) > LARGEST_TYPEREP:
+            self._typerep = None
 
     async def run(self) -> int:
         """Returns the bytes of the buffer used. The caller makes the last agreement."""
@@ -144,7 +144,7 @@ class TwoPhase:
 
     async def _write(self) -> int:
         packer = Packer(self._payload)
-        start: int | None = self._plan.start
+        start: int | None = self._aggregation.start
         while start is not None:
             pieces = await workers.run(self._cut, start)
             data = await workers.run(packer.take, sum(piece.nbytes for piece in pieces.values()))
@@ -154,11 +154,11 @@ class TwoPhase:
             await self._or_abort(self._move(parts, buffer.places))
             if buffer.places:
                 await workers.run(buffer.write, self._descriptor)
-        return self._payload.region.nbytes
+        return self._payload.desc.nbytes
 
     async def _read(self) -> int:
         unpacker = Unpacker(self._payload)
-        start: int | None = self._plan.start
+        start: int | None = self._aggregation.start
         while start is not None:
             pieces = await workers.run(self._cut, start)
             start = await self._next_start()
@@ -173,9 +173,9 @@ class TwoPhase:
 
     def _cut(self, start: int) -> dict[int, Piece]:
         """This rank's pieces in the round that has the position `start`, by their aggregators."""
-        size, pieces = self._plan.domain_size, {}
+        size, pieces = self._aggregation.domain_size, {}
         edge = start - start % min(size, PAGE)
-        for aggregator in self._plan.aggregators:
+        for aggregator in self._aggregation.aggregators:
             edge += size
             stop = min(self._view.offset_of(edge), self._end)
             if stop > self._offset:
@@ -186,15 +186,15 @@ class TwoPhase:
     def _piece(self, offset: int, nbytes: int) -> Piece:
         view = self._view
         low, high = view.span(offset, nbytes)
-        if self._layout is not None:
-            return Piece(self._layout, view.disp, offset, nbytes, low, high)
+        if self._typerep is not None:
+            return Piece(self._typerep, view.disp, offset, nbytes, low, high)
         import numpy
 
-        starts, lengths = view.layout.runs(offset, nbytes)
+        starts, lengths = view.typerep.runs(offset, nbytes)
         tables = starts.tobytes(), numpy.cumsum(lengths).tobytes()
         bounds = low - view.disp, high - view.disp
-        runs = Layout(nbytes, high - low, 0, *bounds, (layouts.run(1),), *tables)
-        return Piece(layouts.export_layout(runs), view.disp, 0, nbytes, low, high)
+        runs = Typerep(nbytes, high - low, 0, *bounds, (typereps.run(1),), *tables)
+        return Piece(typereps.export_typerep(runs), view.disp, 0, nbytes, low, high)
 
     async def _next_start(self) -> int | None:
         def earliest(positions: list[int | None]) -> int | None:
@@ -209,21 +209,23 @@ class TwoPhase:
         try:
             return await steps
         except Exception as error:
-            abort(self._request.team, error)
+            abort(self._request.coll, error)
             raise
 
     async def _announce(self, pieces: dict[int, Piece]) -> CollectiveBuffer:
         """Tell each aggregator of this rank's piece, if any. Gives this rank's own buffer."""
-        team, aggregators = self._request.team, self._plan.aggregators
-        sources = range(team.size if team.rank in aggregators else 0)
+        coll, aggregators = self._request.coll, self._aggregation.aggregators
+        sources = range(coll.size if coll.rank in aggregators else 0)
         outgoing = {rank: pieces.get(rank) for rank in aggregators}
-        heard = await inner.exchange_objects(team, outgoing, sources)
+        heard = await inner.exchange_objects(coll, outgoing, sources)
         return CollectiveBuffer({rank: piece for rank, piece in enumerate(heard) if piece})
 
-    async def _move(self, outgoing: dict[int, Region], incoming: dict[int, Region]) -> None:
-        team, outgoing, incoming = self._request.team, dict(outgoing), dict(incoming)
-        own = [regions.pop(team.rank) for regions in (outgoing, incoming) if team.rank in regions]
-        steps = [inner.exchange(team, outgoing, incoming)]
+    async def _move(
+        self, outgoing: dict[int, BufferDescriptor], incoming: dict[int, BufferDescriptor]
+    ) -> None:
+        coll, outgoing, incoming = self._request.coll, dict(outgoing), dict(incoming)
+        own = [descs.pop(coll.rank) for descs in (outgoing, incoming) if coll.rank in descs]
+        steps = [inner.exchange(coll, outgoing, incoming)]
         if own:
             steps.append(workers.run(copy_in_batches, *own))
             await end_of(steps[1])  # both use the program's buffer, so neither may outlast the call
@@ -231,7 +233,7 @@ class TwoPhase:
             await step
 
 
-def _parts(data: Region, pieces: dict[int, Piece]) -> dict[int, Region]:
+def _parts(data: BufferDescriptor, pieces: dict[int, Piece]) -> dict[int, BufferDescriptor]:
     parts, offset = {}, 0
     for aggregator, piece in pieces.items():
         parts[aggregator] = data.part(offset, piece.nbytes)

@@ -7,9 +7,9 @@ the bytes of the whole file.
 import operator
 
 from mpiaio import errors
-from mpiaio._binding import Layout
-from mpiaio.datatypes import layouts
-from mpiaio.datatypes.buffers import item_of
+from mpiaio._binding import Typerep
+from mpiaio.datatypes import typereps
+from mpiaio.datatypes.buffers import committed_type_of
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.predefined import BYTE
 from mpiaio.file.constants import LARGEST_OFFSET
@@ -31,43 +31,43 @@ class View:
     def __init__(self, disp: int, etype: Datatype, filetype: Datatype, datarep: str) -> None:
         self.disp, self.datarep = disp, datarep
         self.encoding = encoding_named(datarep)
-        self.etype: Datatype = item_of(etype).datatype
-        self.filetype: Datatype = item_of(filetype).datatype
-        self.etype_size = self.stored_layout(etype).size
-        self.layout = layout = self.stored_layout(filetype)
+        self.etype: Datatype = committed_type_of(etype).datatype
+        self.filetype: Datatype = committed_type_of(filetype).datatype
+        self.etype_size = self.stored_typerep(etype).size
+        self.typerep = typerep = self.stored_typerep(filetype)
         if self.etype_size == 0:
             raise _bad_type("the etype is empty")
-        if layout.size % self.etype_size:
+        if typerep.size % self.etype_size:
             raise _bad_type(
-                f"a filetype of {layout.size} bytes is not made of etypes of {self.etype_size}"
+                f"a filetype of {typerep.size} bytes is not made of etypes of {self.etype_size}"
             )
-        if layout.size and layout.low < 0:
-            raise _bad_type(f"the filetype has the negative displacement {layout.low}")
-        if layout.size and layout.extent <= 0:
-            raise _bad_type(f"the filetype's extent is {layout.extent}, so it cannot tile a file")
-        self.is_contiguous = layout.is_run and layout.size == layout.extent
+        if typerep.size and typerep.low < 0:
+            raise _bad_type(f"the filetype has the negative displacement {typerep.low}")
+        if typerep.size and typerep.extent <= 0:
+            raise _bad_type(f"the filetype's extent is {typerep.extent}, so it cannot tile a file")
+        self.is_contiguous = typerep.is_run and typerep.size == typerep.extent
         # The standard asks for that. Other views work too, without sieving and aggregators.
-        self.ascends = layouts.ascends(layout)
+        self.ascends = typereps.ascends(typerep)
 
-    def stored_layout(self, datatype: Datatype) -> Layout:
+    def stored_typerep(self, datatype: Datatype) -> Typerep:
         if self.encoding is not None:
             datatype = self.encoding.stored_type(Datatype(datatype))
-        return Datatype._state_of(datatype).layout
+        return Datatype._state_of(datatype).typerep
 
     def position_of(self, offset: int) -> int:
-        return self.disp + self.layout.displacement_of(offset)
+        return self.disp + self.typerep.displacement_of(offset)
 
     def offset_of(self, position: int) -> int:
         """How many of the view's bytes lie before a position."""
-        return self.layout.bytes_below(min(position - self.disp, LARGEST_OFFSET))
+        return self.typerep.bytes_below(min(position - self.disp, LARGEST_OFFSET))
 
     def span(self, offset: int, nbytes: int) -> tuple[int, int]:
         """The positions between which some bytes lie. Raises if the view does not have them."""
         if nbytes == 0:
             return 0, 0
-        if self.layout.size == 0:
+        if self.typerep.size == 0:
             raise errors.MPIError(errors.ERR_IO, "the view is empty, since its filetype is")
-        low, high = self.layout.span(-(-(offset + nbytes) // self.layout.size))
+        low, high = self.typerep.span(-(-(offset + nbytes) // self.typerep.size))
         if max(self.disp + high, offset + nbytes) > LARGEST_OFFSET:
             detail = f"offset {offset // self.etype_size} is beyond the largest possible file"
             raise errors.MPIError(errors.ERR_ARG, detail)
@@ -76,7 +76,7 @@ class View:
         return self.position_of(offset), self.position_of(offset + nbytes - 1) + 1
 
     def byte_offset(self, etypes: int) -> int:
-        if self.layout.size == 0:
+        if self.typerep.size == 0:
             return self.disp
         self.span(etypes * self.etype_size, 1)
         return self.position_of(etypes * self.etype_size)

@@ -3,18 +3,18 @@
 from contextlib import suppress
 from typing import Any
 
-from mpiaio._binding import Region, encode, is_in_place, region_of
+from mpiaio._binding import BufferDescriptor, desc_of, encode, is_in_place
 from mpiaio.datatypes.buffers import is_bare
 from mpiaio.profiling.wrappers import Call
 
 
-def region_among(call: Call, parameter: str) -> Region | None:
+def desc_among(call: Call, parameter: str) -> BufferDescriptor | None:
     """A buffer argument, if the call has one of that name that can be read like `Send`'s."""
     spec = call.arguments.get(parameter)
     has_vectors = call.name.removesuffix("_init").endswith(("gatherv", "catterv", "allv", "allw"))
     if not is_in_place(spec) and (is_bare(spec) or not has_vectors):
         with suppress(Exception):  # the call itself refuses a bad buffer, or ignores it here
-            return region_of(spec, False)
+            return desc_of(spec, False)
     return None
 
 
@@ -26,10 +26,10 @@ def payload_size(call: Call, result: object) -> int:
     for parameter in ("sendbuf", "buf", "origin", "recvbuf"):
         spec = arguments.get(parameter)
         if not is_in_place(spec):
-            if (region := region_among(call, parameter)) is not None:
-                return region.nbytes
+            if (desc := desc_among(call, parameter)) is not None:
+                return desc.nbytes
             with suppress(Exception):  # a vector call's `[array, counts]`: take the whole array
-                return region_of(spec[0], False).nbytes  # type: ignore[index]
+                return desc_of(spec[0], False).nbytes  # type: ignore[index]
     if call.name.islower() and ("sendobj" in arguments or "obj" in arguments):
         given = arguments.get("sendobj", arguments.get("obj"))
         return _pickled_size(result if given is None and not call.started(result) else given)

@@ -8,7 +8,7 @@ import zlib
 from array import array
 from collections import deque
 
-from mpiaio._binding import Endpoint
+from mpiaio._binding import Peer
 
 ARRIVALS = 1000  # the track for messages that arrive outside any call
 FIRST_AWAIT_TRACK = 1001
@@ -27,16 +27,16 @@ class MessageNumbers:
         self._counts: dict[tuple[str, int, bool], array[int]] = {}
 
     def next_id(
-        self, context: int, sender: Endpoint, receiver: Endpoint, tag: int, sending: bool
+        self, context_id: int, sender: Peer, receiver: Peer, tag: int, sending: bool
     ) -> int:
         peer = receiver if sending else sender
         key = peer.job, peer.rank, sending
         if key not in self._counts:
             self._counts[key] = array("I", bytes(4 * _COUNTERS))
-        counts, index = self._counts[key], (context + tag) % _COUNTERS
+        counts, index = self._counts[key], (context_id + tag) % _COUNTERS
         counts[index] = count = (counts[index] + 1) & 0xFFFFFFFF
         jobs = zlib.crc32(f"{sender.job} {receiver.job}".encode())
-        return hash((context, jobs, sender.rank, receiver.rank, tag, count)) % (1 << 53)
+        return hash((context_id, jobs, sender.rank, receiver.rank, tag, count)) % (1 << 53)
 
 
 class Events:

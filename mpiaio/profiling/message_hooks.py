@@ -2,12 +2,12 @@
 
 A wrapper sees a call's arguments. A message hook sees the parsed buffer and the operation, also
 for an object, a persistent request or a matched probe. To add one, append it to
-`engine.channel.message_hooks` before the first communicator is made.
+`engine.context.message_hooks` before the first communicator is made.
 """
 
 from typing import Any
 
-from mpiaio._binding import Channel, Operation, Region
+from mpiaio._binding import BufferDescriptor, Context, Operation
 
 
 class MessageHook:
@@ -16,12 +16,12 @@ class MessageHook:
     synchronous = False  # whether it has every send wait for its receive
 
     def sent(
-        self, channel: Channel, region: Region, dest: int, tag: int, send: Operation[Any]
+        self, context: Context, desc: BufferDescriptor, dest: int, tag: int, send: Operation[Any]
     ) -> None:
         """A send has begun."""
 
-    def receiving(self, region: Region) -> None:
+    def receiving(self, desc: BufferDescriptor) -> None:
         """A receive into a buffer is about to be posted. An exception prevents that."""
 
-    def posted(self, channel: Channel, receive: Operation[Any]) -> None:
+    def posted(self, context: Context, receive: Operation[Any]) -> None:
         """A receive has begun."""

@@ -8,16 +8,16 @@ import time
 from collections import defaultdict, deque
 from typing import Any
 
-from mpiaio._binding import Channel, Operation, Region, hooks, message_hooks
+from mpiaio._binding import BufferDescriptor, Context, Operation, hooks, message_hooks
 from mpiaio.diagnosis.sites import Site
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.profiling import wrappers
 from mpiaio.profiling.buffers import payload_size
 from mpiaio.profiling.events import ARRIVALS, Events, MessageNumbers
 from mpiaio.profiling.message_hooks import MessageHook
 from mpiaio.profiling.sinks import TraceSink
 from mpiaio.profiling.wrappers import Call
-from mpiaio.requests import idleness
+from mpiaio.requests import local_quiescence
 from mpiaio.runtime import process
 
 FLUSH_SECONDS = 0.05  # a rank that is killed loses no more than this
@@ -77,7 +77,7 @@ class Recorder(MessageHook):
         if sink.wants_events:
             self._events = Events(self._begun - (time.time() - sink.origin))
         self._sink = sink
-        idleness.routine_timers.add(self._tick)
+        local_quiescence.routine_timers.add(self._tick)
         process.on_finalize(self._close)
         os.register_at_fork(after_in_child=self._forget)
         self._tick()
@@ -157,22 +157,22 @@ class Recorder(MessageHook):
         return None if call is None else self._open.get(call)
 
     def sent(
-        self, channel: Channel, region: Region, dest: int, tag: int, send: Operation[Any]
+        self, context: Context, desc: BufferDescriptor, dest: int, tag: int, send: Operation[Any]
     ) -> None:
         if span := self._current_span():
             span.details.update(dest=dest, tag=tag)
-            self._count_bytes(span, region.nbytes)
+            self._count_bytes(span, desc.nbytes)
         if events := self._events:
-            own, peer = process.own_endpoint(), channel.peers[dest]
+            own, peer = process.own_endpoint(), context.peers[dest]
             with self._lock:
-                id = self._numbers.next_id(channel.id, own, peer, tag, sending=True)
+                id = self._numbers.next_id(context.id, own, peer, tag, sending=True)
             if span:
-                events.arrow(True, id, span.track, span.start + 1e-8, region.nbytes)
+                events.arrow(True, id, span.track, span.start + 1e-8, desc.nbytes)
 
-    def posted(self, channel: Channel, receive: Operation[Any]) -> None:
-        receive.notify(functools.partial(self._received, channel, self._current_span()))
+    def posted(self, context: Context, receive: Operation[Any]) -> None:
+        receive.notify(functools.partial(self._received, context, self._current_span()))
 
-    def _received(self, channel: Channel, poster: _Span | None, receive: Operation[Any]) -> None:
+    def _received(self, context: Context, poster: _Span | None, receive: Operation[Any]) -> None:
         if receive.cancelled or receive.source < 0:
             return
         source, tag, nbytes = receive.source, receive.tag, receive.nbytes
@@ -183,8 +183,8 @@ class Recorder(MessageHook):
         if not (events := self._events):
             return
         with self._lock:
-            own, peer = process.own_endpoint(), channel.peers[source]
-            id = self._numbers.next_id(channel.id, peer, own, tag, sending=False)
+            own, peer = process.own_endpoint(), context.peers[source]
+            id = self._numbers.next_id(context.id, peer, own, tag, sending=False)
             now = time.monotonic()
             if span := self._current_span():
                 events.arrow(False, id, span.track, now, nbytes)
@@ -198,7 +198,7 @@ class Recorder(MessageHook):
         if self._sink is not None:
             if self._changed and self._sink.has_room():
                 self._flush()
-            background.call_later(FLUSH_SECONDS, self._tick)
+            control_thread.call_later(FLUSH_SECONDS, self._tick)
 
     def _flush(self, last: bool = False) -> None:
         with self._lock:

@@ -6,7 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaiod import places
 from mpiaiod.recording import Recording
@@ -27,7 +27,7 @@ class TraceSink(ABC):
 
     def wait_for_room(self) -> None:
         """Hold the program back while the writer lags, so that no queue grows without end."""
-        if not threading.current_thread().name.startswith(background.THREAD_PREFIX):
+        if not threading.current_thread().name.startswith(control_thread.THREAD_PREFIX):
             while not self.has_room():
                 time.sleep(0.002)
 

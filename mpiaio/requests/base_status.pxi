@@ -168,7 +168,7 @@ cpdef fill_status(BaseStatus status, Operation operation):
         status._source, status._tag = EMPTY_STATUS_SOURCE, EMPTY_STATUS_TAG
         status._count_lo = status._count_hi_and_cancelled = status._error = 0
         return
-    with cython.critical_section(operation):  # another thread may be retracting it
+    with cython.critical_section(operation):  # another thread may be withdrawing it
         status._source, status._tag, error = operation.source, operation.tag, operation.error
         set_status_size(status, operation.nbytes, operation.cancelled)
     if error is None:
@@ -179,6 +179,6 @@ cpdef fill_status(BaseStatus status, Operation operation):
 
 def receive_blocking(BaseStatus status, start, *args):
     cdef Operation operation = <Operation?>start(*args)
-    wait_or_retract(operation)
+    wait_or_withdraw(operation)
     fill_status(status, operation)
     return operation.result()

@@ -37,7 +37,7 @@ class UserOperation(Operation[Any]):
     def cancel(self) -> None:
         _call(self._cancel, self.done)
 
-    def retract(self) -> bool:
+    def withdraw(self) -> bool:
         self.cancel()
         return self.cancelled
 

@@ -127,7 +127,7 @@ cdef class LoopDriver:
             self.sleep()
         elif worked:
             self.poll_until = loop_clock() + <int64_t>(poll_seconds() * 1e9)
-        elif loop_clock() >= self.poll_until or not (self.loop_queue or give_way()):
+        elif loop_clock() >= self.poll_until or not (self.loop_queue or yield_processor()):
             self.sleep()
 
     def deliver_completed(self):
@@ -207,7 +207,7 @@ cdef class LoopDriver:
 
 cdef watch_on_loop(loop, int fd, callback):
     # A reader keeps the context in which it was added, and so would keep a task's variables alive.
-    Context().run(loop.add_reader, fd, callback)
+    contextvars.Context().run(loop.add_reader, fd, callback)
 
 
 cdef ready_queue_of(loop):

@@ -198,7 +198,7 @@ cdef class RequestState:
             self.withdrawn = True
             self.cancel_message = message
         try:
-            undone = operation.retract()
+            undone = operation.withdraw()
         finally:
             self.withdrawn = undone
         if not undone:

@@ -6,7 +6,7 @@ from operator import index
 from typing import TYPE_CHECKING, Final
 
 from mpiaio import constants, errors
-from mpiaio._binding import Item, Region
+from mpiaio._binding import BufferDescriptor, CommittedType
 from mpiaio.datatypes import buffers, op
 from mpiaio.datatypes.reduction import check_operand, reduces_rightly, reduction_for
 from mpiaio.datatypes.type_checks import check_copy, check_fetched
@@ -28,11 +28,11 @@ def checked_assertion(assertion: int) -> int:
     return index(assertion)
 
 
-def target_item(datatype: object) -> Item:
-    return buffers.item_of(buffers.as_datatype(datatype))
+def target_type(datatype: object) -> CommittedType:
+    return buffers.committed_type_of(buffers.as_datatype(datatype))
 
 
-def reduction_rule(operation: op.Op, place: Region) -> bytes:
+def reduction_rule(operation: op.Op, place: BufferDescriptor) -> bytes:
     """`check_operand` as a `ReductionRule` of core/window.h, for a target to apply."""
     return _rule(operation._state.name, place.signature, place.datatype._state.element)
 

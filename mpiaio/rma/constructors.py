@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from mpiaio import errors
 from mpiaio._binding import Operation, Request, block, request_of
 from mpiaio.collectives.agreement import start_collective
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.comm import COMM_SELF, Intracomm
 from mpiaio.constants import (
     WIN_FLAVOR_ALLOCATE,
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from mpiaio.rma.window import Window
 
 
-def _team_for(comm: Intracomm) -> Team:
-    team = Intracomm._state_of(comm).team
-    if team.remote is not None:
+def _coll_for(comm: Intracomm) -> CollectiveContext:
+    coll = Intracomm._state_of(comm).coll
+    if coll.remote is not None:
         raise errors.MPIError(
             errors.ERR_COMM, "a window needs an intracommunicator: Merge it first"
         )
-    return team
+    return coll
 
 
 class WinConstructors(WinBase):
@@ -38,14 +38,17 @@ class WinConstructors(WinBase):
 
     @classmethod
     def _start(
-        cls, comm: Intracomm, hints: dict[str, str], steps: Callable[[Team], Awaitable["Window"]]
+        cls,
+        comm: Intracomm,
+        hints: dict[str, str],
+        steps: Callable[[CollectiveContext], Awaitable["Window"]],
     ) -> Operation[Self]:
-        async def construct(private: Team) -> Self:
+        async def construct(private: CollectiveContext) -> Self:
             state = WinState(await steps(private))
             state.errhandler, state.hints = first_handler(), hints
             return cls._wrap(state)
 
-        return start_collective(_team_for(comm), construct)
+        return start_collective(_coll_for(comm), construct)
 
     @classmethod
     def _create(
@@ -54,7 +57,7 @@ class WinConstructors(WinBase):
         from mpiaio.rma.creation import create
 
         hints, memory = hints_of(info), None if memory is BOTTOM else memory
-        return cls._start(comm, hints, lambda team: create(team, flavor, memory, disp_unit))
+        return cls._start(comm, hints, lambda coll: create(coll, flavor, memory, disp_unit))
 
     @classmethod
     def _allocate(
@@ -65,7 +68,7 @@ class WinConstructors(WinBase):
         hints = hints_of(info)
         contiguous = flavor == WIN_FLAVOR_SHARED and hints.get("alloc_shared_noncontig") != "true"
         return cls._start(
-            comm, hints, lambda team: allocate(team, flavor, size, disp_unit, contiguous)
+            comm, hints, lambda coll: allocate(coll, flavor, size, disp_unit, contiguous)
         )
 
     @classmethod

@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple
 from mpiaio import errors
 from mpiaio._binding import Target
 from mpiaio.collectives.agreement import agree
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
 from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
@@ -37,26 +37,26 @@ class _Part(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def _failing_together(team: Team) -> AsyncIterator[None]:
+async def _failing_together(coll: CollectiveContext) -> AsyncIterator[None]:
     """Take an error of this rank's work to the agreement that the other ranks go to next."""
     try:
         yield
     except OSError as error:
         kind = errors.ERR_NO_MEM if error.errno in _LACK_OF_MEMORY else errors.ERR_RMA_SHARED
-        await agree(team, error=errors.MPIError(kind, f"cannot map the window: {error}"))
+        await agree(coll, error=errors.MPIError(kind, f"cannot map the window: {error}"))
     except Exception as error:
-        await agree(team, error=error)
+        await agree(coll, error=error)
 
 
-async def _all_parts(team: Team, own: _Part) -> list[_Part]:
+async def _all_parts(coll: CollectiveContext, own: _Part) -> list[_Part]:
     def check(values: list[Any]) -> list[Any]:
         parts = [_Part(*value) for value in values]
         if len({part.flavor for part in parts}) > 1:
             raise errors.MPIError(errors.ERR_RMA_FLAVOR, "the ranks make different kinds of window")
-        _check_room(team, parts)
+        _check_room(coll, parts)
         return values
 
-    return [_Part(*part) for part in await agree(team, tuple(own), check)]
+    return [_Part(*part) for part in await agree(coll, tuple(own), check)]
 
 
 def _checked_part(flavor: int, size: int, disp_unit: int) -> _Part:
@@ -76,83 +76,85 @@ def _targets(parts: Sequence[_Part]) -> list[Target]:
     ]
 
 
-async def create(team: Team, flavor: int, memory: object, disp_unit: int) -> Window:
+async def create(coll: CollectiveContext, flavor: int, memory: object, disp_unit: int) -> Window:
     """A window on the program's memory, or on none."""
-    async with _failing_together(team):
+    async with _failing_together(coll):
         exposed = buffer() if memory is None else buffer.frombuffer(memory)
         part = _checked_part(flavor, exposed.nbytes, disp_unit)
         elements = Elements() if memory is None else expose(memory, True).elements
         if elements.signature or elements.swap_width:
             part = part._replace(elements=elements)
-    targets = _targets(await _all_parts(team, part))
+    targets = _targets(await _all_parts(coll, part))
     # Only the server knows what is attached, so a dynamic window serves even its own rank.
     is_direct = flavor != WIN_FLAVOR_DYNAMIC
     if is_direct:
-        targets[team.rank].lies_at(exposed.address, exposed)
-    window = Window(team, flavor, targets)
+        targets[coll.rank].lies_at(exposed.address, exposed)
+    window = Window(coll, flavor, targets)
     window.map_privately(exposed.address, exposed, is_direct)
     await window.begin_serving()
     return window
 
 
-def _check_room(team: Team, parts: Sequence[_Part]) -> None:
+def _check_room(coll: CollectiveContext, parts: Sequence[_Part]) -> None:
     """Judge each node by its ranks' figures, which were taken before any had reserved memory."""
     wanted: Counter[tuple[str, str]] = Counter()
-    for rank, (endpoint, part) in enumerate(zip(team.local, parts, strict=True)):
+    for rank, (peer, part) in enumerate(zip(coll.local, parts, strict=True)):
         for pool, room in (part.pools or {}).items():
-            wanted[endpoint.node, pool] += part.size
-            if (total := wanted[endpoint.node, pool]) > room:
+            wanted[peer.node, pool] += part.size
+            if (total := wanted[peer.node, pool]) > room:
                 detail = f"the window needs {total} bytes or more on the node of rank {rank}"
                 raise errors.MPIError(errors.ERR_NO_MEM, f"{detail}, and {pool} has {room} left")
 
 
-def _sharers(team: Team, parts: Sequence[_Part]) -> list[int]:
+def _sharers(coll: CollectiveContext, parts: Sequence[_Part]) -> list[int]:
     """The ranks that map one file with this one."""
-    if not parts[team.rank].maps:
-        return [team.rank]
-    node = team.local[team.rank].node
-    return [rank for rank, part in enumerate(parts) if part.maps and team.local[rank].node == node]
+    if not parts[coll.rank].maps:
+        return [coll.rank]
+    node = coll.local[coll.rank].node
+    return [rank for rank, part in enumerate(parts) if part.maps and coll.local[rank].node == node]
 
 
-async def allocate(team: Team, flavor: int, size: int, disp_unit: int, contiguous: bool) -> Window:
+async def allocate(
+    coll: CollectiveContext, flavor: int, size: int, disp_unit: int, contiguous: bool
+) -> Window:
     receiver = None
-    nodes = [endpoint.node for endpoint in team.local]
+    nodes = [peer.node for peer in coll.local]
     if flavor == WIN_FLAVOR_SHARED and len(set(nodes)) > 1:
         detail = f"the ranks are on {len(set(nodes))} nodes: use Split_type(COMM_TYPE_SHARED)"
         raise errors.MPIError(errors.ERR_RMA_SHARED, detail)
     with contextlib.ExitStack() as cleanup:
-        async with _failing_together(team):
+        async with _failing_together(coll):
             maps = flavor == WIN_FLAVOR_SHARED or not settings.tcp_forced()
             part = _checked_part(flavor, size, disp_unit)._replace(maps=maps, contiguous=contiguous)
             if part.size > node_memory.QUICK_BYTES:
                 part = part._replace(pools=capacity.available())
-            if maps and nodes.index(nodes[team.rank]) < team.rank:
+            if maps and nodes.index(nodes[coll.rank]) < coll.rank:
                 receiver = DescriptorSocket()
                 cleanup.callback(receiver.close)
                 part = part._replace(socket_path=receiver.path)
-        parts = await _all_parts(team, part)
+        parts = await _all_parts(coll, part)
 
-        sharers = _sharers(team, parts)
+        sharers = _sharers(coll, parts)
         sizes = [parts[rank].size for rank in sharers]
-        memory = NodeMemory(sizes, team.size, all(part.contiguous for part in parts))
+        memory = NodeMemory(sizes, coll.size, all(part.contiguous for part in parts))
         cleanup.callback(memory.close)
-        is_first = sharers[0] == team.rank
-        async with _failing_together(team):
+        is_first = sharers[0] == coll.rank
+        async with _failing_together(coll):
             if is_first:
                 memory.create()
                 for path in filter(None, (parts[rank].socket_path for rank in sharers[1:])):
                     node_memory.send_descriptor(memory.fd, path)
-        await agree(team)
-        async with _failing_together(team):
+        await agree(coll)
+        async with _failing_together(coll):
             if receiver is not None and not is_first:
                 memory.map(receiver.receive())
-            await memory.reserve(sharers.index(team.rank))
-        await agree(team)
+            await memory.reserve(sharers.index(coll.rank))
+        await agree(coll)
 
     targets = _targets(parts)
     for position, rank in enumerate(sharers):
         targets[rank].lies_at(memory.address(position), memory.mapping)
-    window = Window(team, flavor, targets)
+    window = Window(coll, flavor, targets)
     for position, rank in enumerate(sharers):
         window.map(rank, memory.control_block(position), memory.address(position), memory.mapping)
     await window.begin_serving()

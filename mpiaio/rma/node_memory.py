@@ -16,7 +16,7 @@ from mpiaio._binding import (
     init_control_block,
     memory_file,
 )
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap.daemon_client import port_path
 from mpiaiod import unix_sockets
@@ -108,7 +108,7 @@ class NodeMemory:
                 reserved.finish()
 
         # That thread takes no signals, each of which would make the kernel start again.
-        background.start_thread("window", reserve_aside)
+        control_thread.start_thread("window", reserve_aside)
         await reserved
 
     def close(self) -> None:

@@ -25,17 +25,17 @@ cdef class Target:
 
 
 @cython.overflowcheck(True)
-cdef int64_t offset_in_part(Target target, int64_t disp, int64_t count, Layout layout) except? -1:
+cdef int64_t offset_in_part(Target target, int64_t disp, int64_t count, Typerep typerep) except? -1:
     """The byte from which the items' displacements count. Raises if they lie outside the part."""
-    cdef int64_t offset = disp * target.disp_unit, reach = (count - 1) * layout.extent
-    cdef int64_t low = offset + layout.low + min(reach, 0)
-    cdef int64_t high = offset + layout.high + max(reach, 0)
-    if count * layout.size and target.size >= 0 and (low < 0 or high > target.size):
+    cdef int64_t offset = disp * target.disp_unit, reach = (count - 1) * typerep.extent
+    cdef int64_t low = offset + typerep.low + min(reach, 0)
+    cdef int64_t high = offset + typerep.high + max(reach, 0)
+    if count * typerep.size and target.size >= 0 and (low < 0 or high > target.size):
         raise OverflowError
     return offset
 
 
-cdef inline bint labels_differ(Region one, Region other) noexcept:
+cdef inline bint labels_differ(BufferDescriptor one, BufferDescriptor other) noexcept:
     return one.signature != other.signature and one.signature and other.signature
 
 
@@ -47,8 +47,8 @@ cdef class Origin(CoreWindow):
     cdef readonly list fences
     cdef object checks, reduction_for, no_op
 
-    def __init__(self, channel, targets, checks):
-        CoreWindow.__init__(self, channel, False)
+    def __init__(self, context, targets, checks):
+        CoreWindow.__init__(self, context, False)
         self.targets, self.fences = tuple(targets), []
         self.is_dynamic = self.targets[0].size < 0
         self.serves = not all([target.is_direct for target in self.targets])
@@ -70,9 +70,9 @@ cdef class Origin(CoreWindow):
             raise self.checks.no_epoch(rank)
         return target
 
-    cdef Region place_at(self, Target target, object spec, Region like):
+    cdef BufferDescriptor place_at(self, Target target, object spec, BufferDescriptor like):
         """The items that a target argument names. What it leaves out is as in `like`."""
-        cdef Item item = <Item>like.item
+        cdef CommittedType committed = <CommittedType>like.committed
         disp, count = 0, like.count
         if PyIndex_Check(spec):
             disp = PyNumber_Index(spec)
@@ -82,30 +82,36 @@ cdef class Origin(CoreWindow):
             if len(spec) > 1:
                 count = PyNumber_Index(spec[1])
             if len(spec) > 2:
-                item = self.checks.target_item(spec[2])
+                committed = self.checks.target_type(spec[2])
             if count < 0:
                 raise self.checks.negative_count(count)
         elif spec is not None:
             raise ValueError(f"target: expecting disp or (disp, count, datatype), got {spec!r}")
         cdef int64_t offset
         try:
-            offset = offset_in_part(target, disp, count, item.layout)
+            offset = offset_in_part(target, disp, count, committed.typerep)
         except OverflowError:
-            raise self.checks.outside_window(target, disp, item.layout.span(count)) from None
-        cdef Region place = laid_out(<char*>(target.base + offset), count, item, target.owner)
+            raise self.checks.outside_window(target, disp, committed.typerep.span(count)) from None
+        cdef BufferDescriptor place = laid_out(
+            <char*>(target.base + offset), count, committed, target.owner
+        )
         if target.elements is None:
             return place
         target.elements.mark(place)
         # A target that serves the access converts the byte order itself.
         return target.elements.in_native_order(place) if target.is_direct else place
 
-    cdef inline int check_data(self, Region data, Target target, Region place) except -1:
+    cdef inline int check_data(
+        self, BufferDescriptor data, Target target, BufferDescriptor place
+    ) except -1:
         self.check_contents(data, target, place)
         if data.nbytes > place.nbytes:
             raise self.checks.does_not_fit(data.nbytes, place.nbytes, "target")
         return 0
 
-    cdef inline int check_result(self, Region result, Target target, Region place, name) except -1:
+    cdef inline int check_result(
+        self, BufferDescriptor result, Target target, BufferDescriptor place, name
+    ) except -1:
         self.check_contents(result, target, place)
         if place.nbytes > result.nbytes:
             raise self.checks.does_not_fit(place.nbytes, result.nbytes, name)
@@ -113,42 +119,45 @@ cdef class Origin(CoreWindow):
             self.checks.check_fetched(result, place.nbytes)
         return 0
 
-    cdef inline int check_contents(self, Region buffer, Target target, Region place) except -1:
+    cdef inline int check_contents(
+        self, BufferDescriptor buffer, Target target, BufferDescriptor place
+    ) except -1:
         if core.clash(buffer.contents, place.contents) and buffer.nbytes and place.nbytes:
             self.checks.check_contents(self.rank, buffer.contents, target.rank, place.contents)
         return 0
 
-    cdef Region single(self, object spec, bint writable, str name, Region like):
-        cdef Region region = region_of(spec, writable)
-        if region.count != 1:
-            raise ValueError(f"{name}: expecting a single element, got {region.count}")
+    cdef BufferDescriptor single(self, object spec, bint writable, str name, BufferDescriptor like):
+        cdef BufferDescriptor desc = desc_of(spec, writable)
+        if desc.count != 1:
+            raise ValueError(f"{name}: expecting a single element, got {desc.count}")
         if like is None:
-            return region
-        if core.clash(like.contents, region.contents):
-            self.checks.check_copy("the first buffer", like.contents, f"`{name}`", region.contents)
-        if region.nbytes != like.nbytes or labels_differ(region, like):
-            raise ValueError(f"{name}: expecting a {like.datatype!r}, got a {region.datatype!r}")
-        return region
+            return desc
+        if core.clash(like.contents, desc.contents):
+            self.checks.check_copy("the first buffer", like.contents, f"`{name}`", desc.contents)
+        if desc.nbytes != like.nbytes or labels_differ(desc, like):
+            raise ValueError(f"{name}: expecting a {like.datatype!r}, got a {desc.datatype!r}")
+        return desc
 
     # ---- Accesses ----
 
     cdef Operation start_access(
-        self, core.Access* access, Target target, Region place, Region data, Region result
+        self, core.Access* access, Target target, BufferDescriptor place, BufferDescriptor data,
+        BufferDescriptor result
     ):
         """For an access that has passed its checks. Its other fields are zero or filled in."""
-        cdef Layout layout
+        cdef Typerep typerep
         self.accessed = self.fenced
         if (data if access.kind == core.ACCESS_PUT else place).nbytes == 0:
             return DONE
-        access.place = descriptor_of(place)
+        access.place = core_buffer_of(place)
         if data is not None:
-            access.data = descriptor_of(data)
+            access.data = core_buffer_of(data)
         if result is not None:
-            access.result = descriptor_of(result)
+            access.result = core_buffer_of(result)
         if not target.is_direct:
-            layout = (<Item>place.item).layout
+            typerep = (<CommittedType>place.committed).typerep
             access.label = place.signature
-            access.is_gapless = layout.is_run and layout.size == layout.extent
+            access.is_gapless = typerep.is_run and typerep.size == typerep.extent
             access.checks_contents = self.is_dynamic and not checks_are_off()
         cdef core.Request* request = core.window_access(self.window, target.rank, access)
         if request == NULL and target.is_direct:
@@ -159,7 +168,8 @@ cdef class Origin(CoreWindow):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
-        cdef Region data = region_of(origin, False), place = self.place_at(target, spec, data)
+        cdef BufferDescriptor data = desc_of(origin, False)
+        cdef BufferDescriptor place = self.place_at(target, spec, data)
         self.check_data(data, target, place)
         if rank == self.rank and may_overlap(data, place):
             data = data.snapshot()
@@ -170,12 +180,16 @@ cdef class Origin(CoreWindow):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
-        cdef Region result = region_of(origin, True), place = self.place_at(target, spec, result)
+        cdef BufferDescriptor result = desc_of(origin, True)
+        cdef BufferDescriptor place = self.place_at(target, spec, result)
         self.check_result(result, target, place, "origin")
         cdef core.Access access
         return self.start_access(new_access(&access, core.ACCESS_GET), target, place, None, result)
 
-    cdef Operation update(self, Target target, Region operand, Region place, Region result, op):
+    cdef Operation update(
+        self, Target target, BufferDescriptor operand, BufferDescriptor place,
+        BufferDescriptor result, op
+    ):
         cdef core.Access access
         new_access(&access, core.ACCESS_ACCUMULATE)
         if operand is not None:
@@ -212,46 +226,47 @@ cdef class Origin(CoreWindow):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
-        cdef Region operand = region_of(origin, False)
+        cdef BufferDescriptor operand = desc_of(origin, False)
         return self.update(target, operand, self.place_at(target, spec, operand), None, op)
 
     def get_accumulate(self, origin, result, int64_t rank, spec, op):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
-        cdef Region old = region_of(result, True), operand = None
+        cdef BufferDescriptor old = desc_of(result, True), operand = None
         cdef bint reading = getattr(op, "_state", None) is self.no_op
         if not (reading and origin is None):
-            operand = region_of(origin, False)
-        cdef Region like = old if reading and (operand is None or not operand.nbytes) else operand
-        cdef Region place = self.place_at(target, spec, like)
+            operand = desc_of(origin, False)
+        cdef bint only_reads = reading and (operand is None or not operand.nbytes)
+        cdef BufferDescriptor like = old if only_reads else operand
+        cdef BufferDescriptor place = self.place_at(target, spec, like)
         return self.update(target, None if reading else operand, place, old, op)
 
     def fetch_and_op(self, origin, result, int64_t rank, disp, op):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
-        cdef Region operand = None
+        cdef BufferDescriptor operand = None
         if origin is not None or getattr(op, "_state", None) is not self.no_op:
             operand = self.single(origin, False, "origin", None)
-        cdef Region old = self.single(result, True, "result", operand)
-        cdef Region like = old if operand is None else operand
-        cdef Region place = self.place_at(target, PyNumber_Index(disp), like)
+        cdef BufferDescriptor old = self.single(result, True, "result", operand)
+        cdef BufferDescriptor like = old if operand is None else operand
+        cdef BufferDescriptor place = self.place_at(target, PyNumber_Index(disp), like)
         return self.update(target, operand, place, old, op)
 
     def compare_and_swap(self, origin, compare, result, int64_t rank, disp):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
-        cdef Region operand = self.single(origin, False, "origin", None)
-        cdef Region expected = self.single(compare, False, "compare", operand)
-        cdef Region old = self.single(result, True, "result", operand)
-        cdef Region place = self.place_at(target, PyNumber_Index(disp), operand)
+        cdef BufferDescriptor operand = self.single(origin, False, "origin", None)
+        cdef BufferDescriptor expected = self.single(compare, False, "compare", operand)
+        cdef BufferDescriptor old = self.single(result, True, "result", operand)
+        cdef BufferDescriptor place = self.place_at(target, PyNumber_Index(disp), operand)
         if place.datatype._state.scalar is None or place.nbytes > core.LARGEST_SWAP:
             raise self.checks.not_swappable(place.datatype)
         self.check_contents(operand, target, place)
         cdef core.Access access
-        new_access(&access, core.ACCESS_COMPARE_AND_SWAP).expected = descriptor_of(expected)
+        new_access(&access, core.ACCESS_COMPARE_AND_SWAP).expected = core_buffer_of(expected)
         return self.start_access(&access, target, place, operand, old)
 
     # ---- Passive-target epochs ----

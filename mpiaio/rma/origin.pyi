@@ -4,7 +4,7 @@ from typing import final
 
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.op import Op
-from mpiaio.engine.channel import Channel
+from mpiaio.engine.context import Context
 from mpiaio.engine.one_sided import CoreWindow
 from mpiaio.engine.operation import Operation
 
@@ -36,7 +36,7 @@ class Origin(CoreWindow):
     fences: list[None]  # an entry for each Fence that is under way
     started: bool  # it is between Start and Complete
 
-    def __init__(self, channel: Channel, targets: Iterable[Target], checks: ModuleType) -> None:
+    def __init__(self, context: Context, targets: Iterable[Target], checks: ModuleType) -> None:
         """`checks` is `mpiaio.rma.checks`, which compiled code must not import."""
 
     def target(self, rank: int) -> Target: ...

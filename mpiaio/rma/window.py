@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final
 
 from mpiaio import constants, errors
-from mpiaio._binding import Block, Channel, Operation, Origin, Target, finished, poll, start
+from mpiaio._binding import Block, Context, Operation, Origin, Target, finished, poll, start
 from mpiaio.collectives import inner
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.group import GroupState
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.memory import buffer
@@ -34,9 +34,9 @@ async def _raise_first(operations: Iterable[Operation[Any]]) -> None:
 
 
 class Window(Origin):
-    def __init__(self, team: Team, flavor: int, targets: Sequence[Target]) -> None:
-        super().__init__(Channel(team.id, team.rank, team.local), targets, checks)
-        self.flavor, self.group, self._team = flavor, GroupState(team.local), team
+    def __init__(self, coll: CollectiveContext, flavor: int, targets: Sequence[Target]) -> None:
+        super().__init__(Context(coll.id, coll.rank, coll.local), targets, checks)
+        self.flavor, self.group, self._coll = flavor, GroupState(coll.local), coll
         self._access_group: list[Target] = []  # of the last Start
         self._starting: Operation[None] = finished(None)
         self._exposure: list[Operation[None]] | None = None  # between Post and Wait
@@ -79,7 +79,7 @@ class Window(Origin):
         try:
             # A rank whose access was refused still joins the barrier, so that the rest go on.
             error = await _first_error([self.flush_ranks(0, self.size, False)])
-            await inner.barrier(self._team)
+            await inner.barrier(self._coll)
         finally:
             self.fences.pop()
             self.fenced = opens and not self.fences
@@ -99,9 +99,9 @@ class Window(Origin):
         if self._exposure is not None:
             raise checks.sync_error("Post between Post and Wait")
         self.leave_fence("Post")
-        self._exposure = [self.channel.recv(_NOTHING, rank, _COMPLETED) for rank in ranks]
+        self._exposure = [self.context.recv(_NOTHING, rank, _COMPLETED) for rank in ranks]
         for rank in ranks:
-            self.channel.send(b"", rank, _POSTED)
+            self.context.send(b"", rank, _POSTED)
 
     def wait(self) -> Operation[bool]:
         return start(self._wait(self._open_exposure("Wait")))
@@ -134,12 +134,12 @@ class Window(Origin):
         return self._starting
 
     async def _start(self, targets: list[Target]) -> None:
-        posts = [self.channel.recv(_NOTHING, target.rank, _POSTED) for target in targets]
+        posts = [self.context.recv(_NOTHING, target.rank, _POSTED) for target in targets]
         if (error := await _first_error(posts)) is not None:
             self.started = False
             for target, post in zip(targets, posts, strict=True):
                 if post.error is None:  # it waits for this rank, which will not call Complete
-                    self.channel.send(b"", target.rank, _COMPLETED)
+                    self.context.send(b"", target.rank, _COMPLETED)
             raise error
         for target in targets:
             target.started = True
@@ -157,7 +157,7 @@ class Window(Origin):
         notices = []
         for rank, flush in zip(ranks, flushes, strict=True):
             await _first_error([flush])  # a target that refused an access must not wait for ever
-            notices.append(self.channel.send(b"", rank, _COMPLETED))
+            notices.append(self.context.send(b"", rank, _COMPLETED))
         await _raise_first(flushes + notices)
 
     def check_freeable(self) -> None:
@@ -168,5 +168,5 @@ class Window(Origin):
         # An Iunlock or an Icomplete may be under way. Its own request tells how it ends.
         await _first_error([self.flush_ranks(0, self.size, False)])
         # If this fails, other ranks may still be accessing this one, so it goes on serving.
-        await inner.barrier(self._team)
+        await inner.barrier(self._coll)
         self.close()

@@ -1,4 +1,4 @@
-"""The Endpoint of each process that this one knows, and the business cards that lead to them."""
+"""The Peer of each process that this one knows, and the business cards that lead to them."""
 
 import struct
 import threading
@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import msgpack
 
-from mpiaio._binding import Endpoint
+from mpiaio._binding import Peer
 from mpiaio.runtime.bootstrap.job import Job
 
 IDENTITY = struct.Struct("<64sI")  # a job and a rank: how a process names itself to a new peer
@@ -37,9 +37,9 @@ def unpack_card(packed: bytes, secret: bytes) -> Card:
 class ParentData(NamedTuple):
     """What the ranks that spawn a job leave for it."""
 
-    context: int  # of the communicator between them
+    context_id: int  # of the communicator between them
     root: int
-    members: list[Any]  # exported endpoints
+    members: list[Any]  # exported peers
 
     @property
     def root_job(self) -> str:
@@ -51,42 +51,42 @@ class ParentData(NamedTuple):
 
 
 class AddressVector:
-    """Finds endpoints. Those of other jobs last only while a group or a link refers to them."""
+    """Finds peers. Those of other jobs last only while a group or a link refers to them."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         budget = min(max(TOTAL_BUDGET // job.size, SMALLEST_BUDGET), LARGEST_BUDGET)
         self.world = tuple(
-            Endpoint(job.id, rank, job.node_of(rank), budget) for rank in range(job.size)
+            Peer(job.id, rank, job.node_of(rank), budget) for rank in range(job.size)
         )
         self.own = self.world[job.rank]
         self.own.card = Card(secret=job.secret)
         self.parents = ParentData(*msgpack.unpackb(job.parent_data)) if job.parent_data else None
-        self._foreign: WeakValueDictionary[tuple[str, int], Endpoint] = WeakValueDictionary()
-        # A child can finish before Spawn has returned in its parent. If its endpoint were dropped,
+        self._foreign: WeakValueDictionary[tuple[str, int], Peer] = WeakValueDictionary()
+        # A child can finish before Spawn has returned in its parent. If its `Peer` were dropped,
         # the parent would make a new one, find nobody listening, and take the child for dead.
-        self._recently_gone: deque[Endpoint] = deque(maxlen=256)
+        self._recently_gone: deque[Peer] = deque(maxlen=256)
         self._lock = threading.RLock()
 
-    def find(self, job: str, rank: int) -> Endpoint:
+    def find(self, job: str, rank: int) -> Peer:
         if job == self.job.id:
             return self.world[rank]
         with self._lock:
-            return self._foreign.setdefault((job, rank), Endpoint(job, rank, "", FOREIGN_BUDGET))
+            return self._foreign.setdefault((job, rank), Peer(job, rank, "", FOREIGN_BUDGET))
 
-    def identify(self, identity: bytes) -> Endpoint:
-        """The endpoint that a new peer says it is. Raises OSError if there can be none."""
+    def identify(self, identity: bytes) -> Peer:
+        """The `Peer` that a new link says it leads to. Raises OSError if there can be none."""
         try:
             job, rank = IDENTITY.unpack(identity)
             return self.find(job.rstrip(b"\0").decode(), rank)
         except (struct.error, TypeError, ValueError, IndexError, OverflowError):
             raise OSError("the identity is garbled") from None
 
-    def known(self) -> list[Endpoint]:
+    def known(self) -> list[Peer]:
         with self._lock:
             return [*self.world, *self._foreign.values()]
 
-    def card_of(self, peer: Endpoint) -> Card | None:
+    def card_of(self, peer: Peer) -> Card | None:
         if peer.card is None and peer.job == self.job.id:
             packed = self.job.card_of(peer.rank)
             if packed is not None and peer.card is None:
@@ -98,10 +98,10 @@ class AddressVector:
         """For this job's ranks, which have the secret already."""
         return bytes(msgpack.packb({k: v for k, v in self.own.card.items() if k != "secret"}))
 
-    def mark_gone(self, peer: Endpoint, died: bool) -> None:
+    def mark_gone(self, peer: Peer, died: bool) -> None:
         self._recently_gone.append(peer)
         peer.end(died)
 
 
-def identity_of(endpoint: Endpoint) -> bytes:
-    return IDENTITY.pack(endpoint.job.encode(), endpoint.rank)
+def identity_of(peer: Peer) -> bytes:
+    return IDENTITY.pack(peer.job.encode(), peer.rank)

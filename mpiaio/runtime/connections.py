@@ -9,8 +9,8 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from mpiaio._binding import Endpoint, Link, LoopbackLink, Operation, poll, start, wait
-from mpiaio.engine import background
+from mpiaio._binding import Link, Operation, Peer, SelfLink, poll, start, wait
+from mpiaio.engine import control_thread
 from mpiaio.engine.waits import sleep
 from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
@@ -26,7 +26,7 @@ DESCRIPTORS_PER_LINK = 2
 
 def _run(steps: Callable[..., Coroutine[Any, Any, object]], *arguments: object) -> None:
     """Run a coroutine on the control thread. An exception in it is a bug, and ends the process."""
-    background.call_soon(lambda: start(steps(*arguments)).then(Operation.result))
+    control_thread.call_soon(lambda: start(steps(*arguments)).then(Operation.result))
 
 
 class Connections:
@@ -38,12 +38,12 @@ class Connections:
         self._listen_lock = threading.RLock()  # any thread may add a listener
         self._unix: UnixListener | None = None
         self._tcp: dict[str, TcpListener] = {}  # by the address that each is bound to
-        self._dialing: set[Endpoint] = set()
-        self._awaiting_verdict: set[Endpoint] = set()
+        self._dialing: set[Peer] = set()
+        self._awaiting_verdict: set[Peer] = set()
         self._links: set[Link] = set()
         self._stopping = False
         self._turn_taken: threading.Event | None = None
-        self._own.attach(LoopbackLink(), Operation())
+        self._own.attach(SelfLink(), Operation())
         # Descriptors on their way between a user's processes count against the limit too.
         descriptors.expect(self._job.local_size**2 * links.PASSED_DESCRIPTORS)
 
@@ -101,12 +101,12 @@ class Connections:
 
     # Opening
 
-    def dial(self, peer: Endpoint) -> None:
+    def dial(self, peer: Peer) -> None:
         """Open a link, unless there is one or that is under way. From any thread."""
         if peer in self._dialing or peer in self._awaiting_verdict:
             return
         _run(self._dial, peer)
-        in_library = threading.current_thread().name.startswith(background.THREAD_PREFIX)
+        in_library = threading.current_thread().name.startswith(control_thread.THREAD_PREFIX)
         if peer.node == self._own.node and not (self._tcp_forced or in_library):
             self._let_control_thread_run()
 
@@ -116,11 +116,11 @@ class Connections:
         It needs the GIL for that, which the program may hold for long once its call has returned.
         """
         previous, self._turn_taken = self._turn_taken, (taken := threading.Event())
-        background.call_soon(taken.set)
+        control_thread.call_soon(taken.set)
         if previous is None or previous.is_set():  # else it is held up: one wait was enough
             taken.wait(TURN_SECONDS)
 
-    async def _dial(self, peer: Endpoint) -> None:
+    async def _dial(self, peer: Peer) -> None:
         busy = peer in self._dialing or peer in self._awaiting_verdict
         if busy or self._stopping or not peer.needs_link:
             return
@@ -132,7 +132,7 @@ class Connections:
         finally:
             self._dialing.discard(peer)
 
-    async def _open_link(self, peer: Endpoint) -> None:
+    async def _open_link(self, peer: Peer) -> None:
         card = self.address_vector.card_of(peer)
         if card is None:
             raise ConnectionRefusedError("it ended before it started MPI")
@@ -148,19 +148,19 @@ class Connections:
         key = Key(card["secret"], identity_of(peer))
         self._attach(peer, await links.open_tcp(card["tcp"], key, self._identity))
 
-    async def _open_shared_memory(self, peer: Endpoint, card: Card) -> None:
+    async def _open_shared_memory(self, peer: Peer, card: Card) -> None:
         address = UnixAddress(card["path"], card["alias"])
         capacity = links.ring_capacity(self._job.local_size)
         link, stream = await links.open_shared_memory(address, self._identity, capacity)
         self._attach(peer, link, start(self._await_answer(peer, stream)))
 
-    async def _await_answer(self, peer: Endpoint, stream: Stream) -> None:
+    async def _await_answer(self, peer: Peer, stream: Stream) -> None:
         try:
             await links.await_answer(stream)
         except links.Refused as refusal:  # messages may be lost, even if there is another link
             self._give_up_on(peer, str(refusal))
 
-    async def _dial_failed(self, peer: Endpoint, error: Exception) -> None:
+    async def _dial_failed(self, peer: Peer, error: Exception) -> None:
         cause = descriptors.describe(error)
         causes = error.errors if isinstance(error, Unreachable) else [error]
         if any(isinstance(each, FileNotFoundError | ConnectionError) for each in causes):
@@ -175,7 +175,7 @@ class Connections:
 
     # A link's life and end
 
-    def _attach(self, peer: Endpoint, link: Link, answered: Operation[None] | None = None) -> None:
+    def _attach(self, peer: Peer, link: Link, answered: Operation[None] | None = None) -> None:
         if peer.gone:  # it was given up while this link was being opened
             link.close()
             return
@@ -185,9 +185,7 @@ class Connections:
         closure.then(lambda _: _run(self._link_ended, peer, link, answered))
         peer.attach(link, closure)
 
-    async def _link_ended(
-        self, peer: Endpoint, link: Link, answered: Operation[None] | None
-    ) -> None:
+    async def _link_ended(self, peer: Peer, link: Link, answered: Operation[None] | None) -> None:
         self._links.discard(link)
         link.close()
         if answered is not None and not peer.gone:  # a refusal also ends the link, and tells why
@@ -195,7 +193,7 @@ class Connections:
         doubt = None if peer.said_goodbye else "its link has ended"
         await self._lost(peer, peer.said_goodbye, doubt)
 
-    async def _lost(self, peer: Endpoint, said_goodbye: bool | None, doubt: str | None) -> None:
+    async def _lost(self, peer: Peer, said_goodbye: bool | None, doubt: str | None) -> None:
         """A link has ended, or none can be opened: find out whether the peer finished or died.
 
         `said_goodbye` is None if there was no link. `doubt` is what to report of a rank that may
@@ -213,22 +211,24 @@ class Connections:
             self._awaiting_verdict.add(peer)
             timer = None
             if doubt is not None:
-                timer = background.call_later(VERDICT_SECONDS, partial(self._overdue, peer, doubt))
+                timer = control_thread.call_later(
+                    VERDICT_SECONDS, partial(self._overdue, peer, doubt)
+                )
             self._job.confirm_end(peer.rank, said_goodbye, partial(self._finished, peer, timer))
 
-    def _finished(self, peer: Endpoint, timer: background.Timer | None) -> None:
+    def _finished(self, peer: Peer, timer: control_thread.Timer | None) -> None:
         if timer is not None:
             timer.cancel()
         self._awaiting_verdict.discard(peer)
         if not peer.links:  # else it has reached this process meanwhile, and that link will end
             self.address_vector.mark_gone(peer, died=False)
 
-    def _overdue(self, peer: Endpoint, cause: str) -> None:
+    def _overdue(self, peer: Peer, cause: str) -> None:
         self._awaiting_verdict.discard(peer)
         if not peer.links:
             self._give_up_on(peer, cause)
 
-    def _give_up_on(self, peer: Endpoint, cause: str) -> None:
+    def _give_up_on(self, peer: Peer, cause: str) -> None:
         """Treat a peer that may be alive as dead. Its links end, so that it does not wait."""
         if not peer.gone:
             peer.trouble = cause
@@ -283,7 +283,7 @@ class Connections:
             link.close()
 
 
-def _earlier_refusal(peer: Endpoint) -> str | None:
+def _earlier_refusal(peer: Peer) -> str | None:
     if peer.gone:
         return f"it has given this process up: {peer.trouble or 'an earlier link has ended'}"
     return None

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from mpiaio._binding import Operation, start
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.engine.waits import sleep
 from mpiaio.runtime import descriptors, interfaces
 from mpiaio.runtime.streams import Stream, UnixAddress
@@ -38,7 +38,7 @@ class Listener(ABC):
         self._stopped: Operation[None] = Operation()
         _listeners.add(self)
         descriptors.reserve_spare()
-        background.call_soon(lambda: start(self._serve()).then(Operation.result))
+        control_thread.call_soon(lambda: start(self._serve()).then(Operation.result))
 
     async def _serve(self) -> None:
         while True:

@@ -1,9 +1,9 @@
-"""Telling other processes about endpoints, as plain data with their credentials."""
+"""Telling other processes about peers, as plain data with their credentials."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from mpiaio._binding import Endpoint
+from mpiaio._binding import Peer
 from mpiaio.engine import failures
 from mpiaio.runtime import process
 
@@ -11,30 +11,30 @@ from mpiaio.runtime import process
 Exported = list[Any]
 
 
-def export_endpoints(endpoints: Iterable[Endpoint]) -> Exported:
+def export_peers(peers: Iterable[Peer]) -> Exported:
     connections = process.connections()
     connections.listen()
     card_of = connections.address_vector.card_of
-    return [[peer.job, peer.rank, peer.node, card_of(peer)] for peer in endpoints]
+    return [[peer.job, peer.rank, peer.node, card_of(peer)] for peer in peers]
 
 
 def export_self(on_tcp: bool, interface: str | None = None) -> Any:
     """This process in exported form. With `on_tcp`, it first becomes reachable from other nodes."""
     if on_tcp:
         process.connections().listen_on_tcp(interface)
-    return export_endpoints([process.own_endpoint()])[0]
+    return export_peers([process.own_endpoint()])[0]
 
 
 def nodes_of(exported: Exported) -> set[str]:
     return {node for _, _, node, _ in exported}
 
 
-def import_endpoints(exported: Iterable[Any]) -> list[Endpoint]:
+def import_peers(exported: Iterable[Any]) -> list[Peer]:
     address_vector = process.connections().address_vector
-    endpoints = []
+    peers = []
     for job, rank, node, card in exported:
         peer = address_vector.find(job, rank)
-        endpoints.append(peer)
+        peers.append(peer)
         if peer is not address_vector.own and card is not None:
             peer.node = node
             # A card only grows, so the one with more places to connect to is the later one.
@@ -43,11 +43,11 @@ def import_endpoints(exported: Iterable[Any]) -> list[Endpoint]:
         if job != address_vector.job.id:
             # No launcher reports on it: only a goodbye on a link tells its end from its death.
             failures.watch(peer)
-    return endpoints
+    return peers
 
 
 def are_exported(data: object) -> bool:
-    """Whether what another job has sent is fit for `import_endpoints`."""
+    """Whether what another job has sent is fit for `import_peers`."""
     return isinstance(data, list) and bool(data) and all(map(_is_exported, data))
 
 

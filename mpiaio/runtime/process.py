@@ -7,8 +7,8 @@ from types import TracebackType
 from typing import NoReturn
 
 from mpiaio import errors
-from mpiaio._binding import Endpoint, hooks, poll, start_engine, stop_engine, unread_mismatch
-from mpiaio.engine import background, failures, faults
+from mpiaio._binding import Peer, hooks, poll, start_engine, stop_engine, unread_mismatch
+from mpiaio.engine import control_thread, failures, faults
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.address_vector import AddressVector
@@ -51,11 +51,11 @@ def job() -> Job:
     return connections().address_vector.job
 
 
-def world_endpoints() -> tuple[Endpoint, ...]:
+def world_peers() -> tuple[Peer, ...]:
     return connections().address_vector.world
 
 
-def own_endpoint() -> Endpoint:
+def own_endpoint() -> Peer:
     return connections().address_vector.own
 
 
@@ -97,7 +97,7 @@ def _join(job: Job) -> None:
     if job.size > 1 or address_vector.parents:
         _connections.listen()
     job.exchange(address_vector.packed_own_card())
-    background.start()
+    control_thread.start()
     if not job.supervised:
         failures.watch(address_vector.world[(job.rank + 1) % job.size])
     for callback in _world_callbacks:
@@ -124,7 +124,7 @@ def finalize(at_exit: bool = False) -> None:
             _connections.hand_over()
             poll()  # of two ranks, the later to get here has the other's last messages
             job().finalize(at_exit)
-        background.stop()
+        control_thread.stop()
         stop_engine()
         _connections.close()
     if not _failed and (mismatch := unread_mismatch()) is not None:

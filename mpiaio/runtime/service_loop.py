@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mpiaio._binding import Operation
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.late_import import prepare_for_uvloop
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def service_loop() -> "asyncio.AbstractEventLoop":
             import uvloop
 
             _loop = uvloop.new_event_loop()
-            background.start_thread("loop", _loop.run_forever)
+            control_thread.start_thread("loop", _loop.run_forever)
         return _loop
 
 

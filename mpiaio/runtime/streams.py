@@ -27,7 +27,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import msgpack
 
 from mpiaio._binding import Operation, start
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.engine.waits import Readiness
 from mpiaio.runtime import descriptors, interfaces
 from mpiaiod import unix_sockets
@@ -276,7 +276,7 @@ class _FirstOf(Operation[bool]):
 
     def __init__(self, operations: Sequence[Operation[Any]], seconds: float | None) -> None:
         if seconds is not None:
-            timer = background.call_later(seconds, partial(self.finish, True))
+            timer = control_thread.call_later(seconds, partial(self.finish, True))
             self.notify(lambda _: timer.cancel())
         for operation in operations:
             operation.then(lambda _: self.finish(True))

@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from mpiaio.testing import marker
-from mpiaio.testing.marker import Settings
+from mpiaio.testing.marker import MarkerSettings
 
 ASSIGNMENT_VARIABLE = "MPIAIO_TEST"
 
@@ -67,7 +67,7 @@ class JobItem(pytest.Item):
         sys.stdout.write(output)
         self._judge(settings, status, output, sorted(verdicts, key=lambda v: v["time"]))
 
-    def _launch(self, settings: Settings, folder: Path) -> int | None:
+    def _launch(self, settings: MarkerSettings, folder: Path) -> int | None:
         (folder / "shared").mkdir()
         classes = [node.name for node in self.listchain() if isinstance(node, pytest.Class)]
         assignment = {
@@ -98,7 +98,11 @@ class JobItem(pytest.Item):
         return _wait(launcher, settings.timeout)
 
     def _judge(
-        self, settings: Settings, status: int | None, output: str, verdicts: list[dict[str, Any]]
+        self,
+        settings: MarkerSettings,
+        status: int | None,
+        output: str,
+        verdicts: list[dict[str, Any]],
     ) -> None:
         def having(outcome: str) -> list[dict[str, Any]]:
             return [verdict for verdict in verdicts if verdict["outcome"] == outcome]

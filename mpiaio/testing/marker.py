@@ -12,7 +12,7 @@ DESCRIPTION = (
 VARIABLE = ("ranks", "loop")  # the settings that may be lists
 
 
-class Settings(NamedTuple):
+class MarkerSettings(NamedTuple):
     ranks: int = 2
     timeout: float = 60
     env: dict[str, str] | None = None
@@ -24,20 +24,24 @@ def arguments_of(node: pytest.Item) -> dict[str, Any] | None:
     markers = list(node.iter_markers("mpiaio"))
     arguments: dict[str, Any] = {}
     for marker in reversed(markers):
-        arguments |= dict(zip(Settings._fields, marker.args, strict=False)) | dict(marker.kwargs)
+        arguments |= dict(zip(MarkerSettings._fields, marker.args, strict=False)) | dict(
+            marker.kwargs
+        )
     return arguments if markers else None
 
 
-def settings_of(item: pytest.Item) -> Settings:
+def settings_of(item: pytest.Item) -> MarkerSettings:
     """Raises ValueError for a marker that makes no sense."""
     arguments = arguments_of(item) or {}
     chosen = item.callspec.params if hasattr(item, "callspec") else {}
     for name in VARIABLE:
         if f"_mpiaio_{name}" in chosen:
             arguments[name] = chosen[f"_mpiaio_{name}"]
-    if unknown := sorted(arguments.keys() - Settings._fields):
-        raise ValueError(f"the mpiaio marker takes {', '.join(Settings._fields)}, not {unknown[0]}")
-    settings = Settings(**arguments)
+    if unknown := sorted(arguments.keys() - MarkerSettings._fields):
+        raise ValueError(
+            f"the mpiaio marker takes {', '.join(MarkerSettings._fields)}, not {unknown[0]}"
+        )
+    settings = MarkerSettings(**arguments)
     if not isinstance(settings.ranks, int) or settings.ranks < 1:
         raise ValueError(f"ranks must be a whole number above 0, not {settings.ranks!r}")
     if not isinstance(settings.timeout, int | float) or settings.timeout <= 0:
@@ -47,7 +51,7 @@ def settings_of(item: pytest.Item) -> Settings:
     return settings
 
 
-def outlast_job(item: pytest.Item, settings: Settings) -> None:
+def outlast_job(item: pytest.Item, settings: MarkerSettings) -> None:
     """Keep pytest-timeout from striking before the marker's own limit, which says more."""
     if item.config.pluginmanager.hasplugin("timeout"):
         item.add_marker(pytest.mark.timeout(settings.timeout + 30), append=False)

@@ -40,7 +40,7 @@ cdef class Link:
             self.link.table.free_link(self.link)
 
 
-cdef class LoopbackLink(Link):
+cdef class SelfLink(Link):
     def __cinit__(self):
         self.link = core.self_link_new()
 

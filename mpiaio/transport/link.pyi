@@ -7,7 +7,7 @@ class Link:
     def close(self) -> None:
         """Free one that was never attached, or that a fork inherited. The engine frees the rest."""
 
-class LoopbackLink(Link):
+class SelfLink(Link):
     """From this process to itself."""
 
 class SharedMemoryLink(Link):

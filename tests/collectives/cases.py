@@ -14,7 +14,7 @@ COUNTS = (0, 1, 37, 33_001)  # the last is two segments, and far past the eager 
 PRIME = 1009
 
 
-def teams(sizes=SIZES):
+def communicators(sizes=SIZES):
     """A new communicator of each size that includes this rank."""
     world = MPI.COMM_WORLD
     for size in sizes:
@@ -25,10 +25,10 @@ def teams(sizes=SIZES):
 
 
 def forcing(collective, sizes=SIZES):
-    """Each team, with each of a collective's algorithms forced in turn."""
+    """Each communicator, with each of a collective's algorithms forced in turn."""
     for algorithm in selection.algorithms_of(collective):
         with mock.patch.dict(os.environ, {selection.SETTING: f"{collective}={algorithm}"}):
-            yield from teams(sizes)
+            yield from communicators(sizes)
 
 
 def roots(comm):

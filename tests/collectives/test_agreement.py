@@ -18,7 +18,7 @@ world = MPI.COMM_WORLD
 
 
 def run(steps, comm=world):
-    return block(start_collective(comm._state.team, steps))
+    return block(start_collective(comm._state.coll, steps))
 
 
 @pytest.mark.mpiaio(ranks=5)
@@ -62,11 +62,11 @@ def test_a_failed_rank_raises_its_own_error_and_the_others_the_lowest_ranks():
 
 
 @pytest.mark.mpiaio(ranks=3)
-def test_a_team_goes_on_after_a_verdict_of_failure():
-    async def steps(team):
+def test_a_context_goes_on_after_a_verdict_of_failure():
+    async def steps(coll):
         with raises_class(MPI.ERR_IO):
-            await agree(team, error=MPI.Exception(MPI.ERR_IO) if team.rank == 2 else None)
-        return await agree(team, 1, sum)
+            await agree(coll, error=MPI.Exception(MPI.ERR_IO) if coll.rank == 2 else None)
+        return await agree(coll, 1, sum)
 
     assert run(steps) == 3
 
@@ -100,11 +100,11 @@ def test_another_kind_of_collective_is_a_mismatch():
 def test_a_rank_that_gives_up_at_any_step_leaves_nobody_waiting():
     kinds = KeyboardInterrupt, KeyError, KeyError, KeyError  # Ctrl-C strikes on the main thread
 
-    async def steps(team, quitter, last_step):
+    async def steps(coll, quitter, last_step):
         for step in range(4):
-            if (team.rank, step) == (quitter, last_step):
+            if (coll.rank, step) == (quitter, last_step):
                 raise kinds[step]
-            await (inner.bcast(team, None, 0) if step in (1, 2) else agree(team, 1, sum))
+            await (inner.bcast(coll, None, 0) if step in (1, 2) else agree(coll, 1, sum))
 
     for quitter in (0, 3):
         for last_step in range(4):
@@ -141,7 +141,7 @@ def test_a_rank_that_dies_after_it_has_voted_fails_every_survivor():
 _SEARCH_PATH = f"PYTHONPATH={os.path.dirname(os.path.dirname(__file__))}"
 
 if __name__ == "__main__":
-    start_collective(MPI.Comm.Get_parent().Merge(True)._state.team, agree)
+    start_collective(MPI.Comm.Get_parent().Merge(True)._state.coll, agree)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, 0.3)
     signal.pause()

@@ -80,7 +80,7 @@ def test_a_fault_in_one_ranks_arguments_fails_those_who_wait_and_the_next_call_w
     ring = comm.Create_cart([2], [True])
     ints, rows = np.ones(4, "i4"), np.ones((2, 4), "i4")
     longs, matrix = np.ones(2, "i8"), np.ones((2, 2))
-    for team, call, good, bad in [
+    for coll, call, good, bad in [
         (comm, comm.Allreduce, (MPI.IN_PLACE, ints), (MPI.IN_PLACE, [longs, MPI.INT])),
         (comm, comm.Allreduce, (matrix, matrix.copy()), (matrix.T, matrix.copy())),
         (comm, comm.Reduce_scatter, (rows, ints, [4, 4]), (rows, [longs, "i"], [4, 4])),
@@ -92,7 +92,7 @@ def test_a_fault_in_one_ranks_arguments_fails_those_who_wait_and_the_next_call_w
     ]:
         with raises_class(MPI.ERR_TYPE):
             call(*(bad if comm.rank == 0 else good))
-        assert team.allreduce(1) == 2
+        assert coll.allreduce(1) == 2
         call(*good)
 
 

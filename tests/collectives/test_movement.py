@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from collectives.cases import COUNTS, blank, data, forcing, roots, same, teams
+from collectives.cases import COUNTS, blank, communicators, data, forcing, roots, same
 
 from mpiaio import MPI
 
@@ -138,7 +138,7 @@ def check_alltoall():
 
 
 def check_blocks_may_be_strided_and_out_of_order():
-    for comm in teams():
+    for comm in communicators():
         ranks = range(comm.size)
         column = MPI.INT64_T.Create_vector(4, 1, comm.size).Create_resized(0, 8).Commit()
         matrix = blank(4 * comm.size).reshape(4, comm.size)

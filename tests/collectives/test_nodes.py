@@ -1,4 +1,4 @@
-"""Teams that span nodes. The layouts are made up: a letter names each rank's node."""
+"""Communicators that span nodes. The layouts are made up: a letter names each rank's node."""
 
 import itertools
 from collections import Counter
@@ -11,7 +11,7 @@ from collectives.cases import blank, data, folded, operand, operations, same
 from mpiaio import MPI
 from mpiaio._binding import NO_OP, NO_ROOT, Action
 from mpiaio.collectives import allreduce, barrier, bcast, reduce, reduce_scatter
-from mpiaio.collectives.plan import Plan, Plans
+from mpiaio.collectives.builder import ScheduleBuilder, ScheduleCache
 
 LAYOUTS = "aaaabbbb", "abcabcab", "abbbbbbc", "aabbaacc"
 SUM = 1  # any predefined operation's code
@@ -20,15 +20,17 @@ SUM = 1  # any predefined operation's code
 def crossings(layout, call, root, size_class, op):
     """The messages between nodes, as (sender, receiver). All messages must pair up."""
     ranks = range(len(layout))
-    endpoints = [SimpleNamespace(node=node) for node in layout]
+    peers = [SimpleNamespace(node=node) for node in layout]
     sent, received = Counter(), Counter()
     for rank in ranks:
-        plan = Plan(Plans(rank, ranks, None, endpoints), call, root, size_class, op)
-        call.write(plan)
-        for step in plan.steps:
+        builder = ScheduleBuilder(
+            ScheduleCache(rank, ranks, None, peers), call, root, size_class, op
+        )
+        call.write(builder)
+        for step in builder.steps:
             if step.action == Action.SEND:
                 sent[rank, step.peer] += 1
-            elif step.action in (Action.RECEIVE, Action.ABSORB):
+            elif step.action in (Action.RECEIVE, Action.RECEIVE_REDUCE):
                 received[step.peer, rank] += 1
     assert sent == received
     return [pair for pair in sent.elements() if layout[pair[0]] != layout[pair[1]]]
@@ -55,9 +57,9 @@ def test_one_rank_of_each_node_uses_the_network(layout):
 def test_results_are_right_on_any_layout():
     for layout in LAYOUTS:
         comm = MPI.COMM_WORLD.Dup()
-        plans = comm._state.team.plans
-        plans.clear()
-        plans.nodes = list(layout)
+        schedules = comm._state.coll.schedules
+        schedules.clear()
+        schedules.nodes = list(layout)
         comm.Barrier()
         for count, root in itertools.product((0, 5, 40_000), (0, 5)):
             buffer = data(comm.rank, count)

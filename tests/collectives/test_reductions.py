@@ -10,13 +10,13 @@ import pytest
 from collectives.cases import (
     COUNTS,
     blank,
+    communicators,
     folded,
     forcing,
     operand,
     operations,
     roots,
     same,
-    teams,
 )
 
 from mpiaio import MPI
@@ -64,7 +64,7 @@ def check_allreduce():
 
 
 def check_a_ring_of_several_segments():
-    for comm in teams((2, 3)):
+    for comm in communicators((2, 3)):
         for count in (262_145, 1_100_003):
             own = operand(comm.rank, count)
             comm.Allreduce(MPI.IN_PLACE, own)
@@ -131,7 +131,7 @@ def check_objects_are_bracketed_as_a_binomial_tree_by_every_algorithm():
 
 def check_views_other_types_and_pairs():
     pair = np.dtype([("value", "f8"), ("index", "i4")], align=True)
-    for comm in teams((2, 5)):
+    for comm in communicators((2, 5)):
         ranks = range(comm.size)
         for count in (3, 100_003):
             for dtype in ("f2", ">f4", "c16", "u1"):

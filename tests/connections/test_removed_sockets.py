@@ -19,7 +19,7 @@ def remove_sockets(directory):
     os.unlink(process.own_endpoint().card["path"])
     announce(directory, str(world.rank))
     wait_for(directory, str(1 - world.rank))
-    return process.connections().address_vector.card_of(process.world_endpoints()[1 - world.rank])
+    return process.connections().address_vector.card_of(process.world_peers()[1 - world.rank])
 
 
 def test_ranks_still_reach_each_other(tmp_path):

@@ -121,7 +121,7 @@ def test_unauthenticated_connections_make_room_for_a_peer(tmp_path, monkeypatch)
     monkeypatch.setattr("mpiaio.runtime.streams.STEP_SECONDS", 600)
     if world.rank == 0:
         wait_for(tmp_path, "short")
-        card = process.connections().address_vector.card_of(process.world_endpoints()[1])
+        card = process.connections().address_vector.card_of(process.world_peers()[1])
         with contextlib.ExitStack() as silent:
             for _ in range(8):
                 silent.enter_context(socket.create_connection(tuple(card["tcp"][0])))

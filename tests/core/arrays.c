@@ -9,11 +9,11 @@ Array *array_new(int64_t nbytes, Shape shape) {
     Array *array = allocate_record(sizeof(Array));
     bool strided = shape == STRIDED || shape == STRIDED_AND_SWAPPED;
     int64_t block = strided ? ONE_OF(8, 24, 1000) : nbytes + 1;
-    array->run = (Layout){.size = block, .extent = block + GAP, .high = block};
+    array->run = (Typerep){.size = block, .extent = block + GAP, .high = block};
     array->span = nbytes + (nbytes / block + 1) * GAP;
     array->memory = malloc(array->span);
     array->buffer = buffer_over(array->memory, nbytes);
-    if (strided) array->buffer.layout = &array->run;
+    if (strided) array->buffer.typerep = &array->run;
     if ((shape == SWAPPED || shape == STRIDED_AND_SWAPPED) && nbytes % ELEMENT == 0)
         array->buffer.swap_width = ELEMENT;
     if (shape == CHAINED) {

@@ -8,7 +8,7 @@ typedef struct Array {
     Buffer buffer;
     char *memory;
     int64_t span; /* of the memory, gaps included */
-    Layout run;
+    Typerep run;
     Chain chain;
     struct ChainPart parts[3];
 } Array;

@@ -38,10 +38,10 @@ static int64_t size_of(Collective call) { return call.count * call.unit; }
 /* ---- Steps ---- */
 
 static void add(Part *part, Step step) {
-    CHECK(part->plan.count < LENGTH(part->steps));
-    if (step.action <= STEP_RECEIVE_REDUCE) part->plan.last_message = part->plan.count;
-    part->plan.temporaries = larger(part->plan.temporaries, -step.slot);
-    part->steps[part->plan.count++] = step;
+    CHECK(part->schedule.count < LENGTH(part->steps));
+    if (step.action <= STEP_RECEIVE_REDUCE) part->schedule.last_message = part->schedule.count;
+    part->schedule.temporaries = larger(part->schedule.temporaries, -step.slot);
+    part->steps[part->schedule.count++] = step;
 }
 
 static void add_message(Part *part, StepAction action, int slot, int peer) {
@@ -50,7 +50,7 @@ static void add_message(Part *part, StepAction action, int slot, int peer) {
 
 static void add_wait(Part *part, StepAction action) { add(part, (Step){.action = action}); }
 
-static void plan_barrier(Part *part) {
+static void write_barrier(Part *part) {
     for (int distance = 1; distance < part->size; distance *= 2) {
         add_message(part, STEP_SEND, INPUT, part->rank + distance);
         add_message(part, STEP_RECEIVE, OUTPUT, part->rank - distance);
@@ -59,8 +59,8 @@ static void plan_barrier(Part *part) {
 }
 
 /* Round the ring, in pieces. */
-static void plan_broadcast(Part *part, int root) {
-    int pieces = part->plan.objects ? 1 : PIECES;
+static void write_broadcast(Part *part, int root) {
+    int pieces = part->schedule.objects ? 1 : PIECES;
     for (int piece = 0; piece < pieces; piece++) {
         int slot = pieces == 1 ? OUTPUT : -1 - piece;
         if (pieces > 1)
@@ -74,17 +74,17 @@ static void plan_broadcast(Part *part, int root) {
     add_wait(part, STEP_WAIT);
 }
 
-static void plan_chained_allreduce(Part *part) {
+static void write_chained_allreduce(Part *part) {
     int upward = part->call.pattern / 2 % 2, step = upward ? 1 : -1;
     int first = upward ? 0 : part->size - 1, last = part->size - 1 - first;
     if (part->rank == first) add(part, (Step){STEP_COPY, OUTPUT, .operand = INPUT});
     else add(part, (Step){STEP_RECEIVE_REDUCE, OUTPUT, part->rank - step, INPUT, .other = upward});
     if (part->rank != last) add_message(part, STEP_SEND, OUTPUT, part->rank + step);
     add_wait(part, STEP_WAIT);
-    plan_broadcast(part, last);
+    write_broadcast(part, last);
 }
 
-static void plan_gathered_allreduce(Part *part) {
+static void write_gathered_allreduce(Part *part) {
     for (int rank = 0; rank < part->size;
          rank++) { /* this rank's part goes through a message too */
         add(part, (Step){STEP_SCRATCH, -1 - rank, .operand = INPUT, .pieces = 1});
@@ -100,16 +100,16 @@ static void plan_gathered_allreduce(Part *part) {
     add_wait(part, STEP_WAIT);
 }
 
-static void write_plan(Part *part) {
+static void write_schedule(Part *part) {
     Algorithm algorithm = part->call.algorithm;
-    part->plan =
-        (Steps){"the call", part->steps,
-                .signature = (uint64_t)(1 + algorithm * 8 + part->call.root) << DETAIL_BITS,
-                .exact = algorithm != OBJECT_ALLREDUCE, .objects = algorithm == OBJECT_ALLREDUCE};
-    if (algorithm == BARRIER) plan_barrier(part);
-    else if (algorithm == BROADCAST) plan_broadcast(part, part->call.root);
-    else if (algorithm == GATHERED_ALLREDUCE) plan_gathered_allreduce(part);
-    else plan_chained_allreduce(part);
+    part->schedule = (Schedule){
+        "the call", part->steps,
+        .signature = (uint64_t)(1 + algorithm * 8 + part->call.root) << DETAIL_BITS,
+        .exact = algorithm != OBJECT_ALLREDUCE, .objects = algorithm == OBJECT_ALLREDUCE};
+    if (algorithm == BARRIER) write_barrier(part);
+    else if (algorithm == BROADCAST) write_broadcast(part, part->call.root);
+    else if (algorithm == GATHERED_ALLREDUCE) write_gathered_allreduce(part);
+    else write_chained_allreduce(part);
 }
 
 /* ---- Parts ---- */
@@ -118,22 +118,22 @@ Part *part_start(Context *context, Collective call) {
     Part *part = allocate_record(sizeof(Part));
     if (call.algorithm == BARRIER) call.count = 0;
     part->call = call, part->rank = context->rank, part->size = context->size;
-    write_plan(part);
-    bool objects = part->plan.objects,
+    write_schedule(part);
+    bool objects = part->schedule.objects,
          is_root = call.algorithm == BROADCAST && part->rank == call.root;
     part->input = array_with(size_of(call), random_shape(), call.pattern + part->rank);
     part->output = is_root ? array_with(size_of(call), random_shape(), call.pattern)
                            : array_new(size_of(call), random_shape());
-    Schedule *schedule = schedule_new(&part->plan, GIVEN);
-    schedule->kernel = call.is_user_operation || objects ? NULL : kernel_of(call);
-    schedule->unit = call.unit;
+    ScheduleRun *run = schedule_run_new(&part->schedule, GIVEN);
+    run->kernel = call.is_user_operation || objects ? NULL : kernel_of(call);
+    run->unit = call.unit;
     if (objects) {
-        schedule->slots[INPUT] = (Slot){.object = part->input, .deferred = true};
+        run->slots[INPUT] = (Slot){.object = part->input, .deferred = true};
     } else {
-        schedule->slots[INPUT] = (Slot){part->input->buffer, .count = call.count};
-        schedule->slots[OUTPUT] = (Slot){part->output->buffer, .count = call.count};
+        run->slots[INPUT] = (Slot){part->input->buffer, .count = call.count};
+        run->slots[OUTPUT] = (Slot){part->output->buffer, .count = call.count};
     }
-    part->request = schedule_start(context, schedule);
+    part->request = schedule_start(context, run);
     return part;
 }
 
@@ -151,10 +151,10 @@ static void join(const Buffer *left, const Buffer *right, Slot *out) {
 }
 
 void part_do_task(Part *part) {
-    Schedule *schedule = part->request->schedule;
-    Slot *left = schedule->task.left, *right = schedule->task.right, *out = schedule->task.out;
+    ScheduleRun *run = part->request->run;
+    Slot *left = run->task.left, *right = run->task.right, *out = run->task.out;
     if (!left) join(content_of(out), &(Buffer){0}, out);
-    else if (part->plan.objects) join(content_of(left), content_of(right), out);
+    else if (part->schedule.objects) join(content_of(left), content_of(right), out);
     else
         buffer_reduce(kernel_of(part->call), part->call.unit, &left->buffer, &right->buffer,
                       &out->buffer);
@@ -175,8 +175,8 @@ bool part_is_right(const Part *part) {
     Collective call = part->call;
     int64_t size = size_of(call);
     if (!array_holds(part->input, call.pattern + part->rank, size)) return false;
-    if (part->plan.objects) {
-        const Slot *result = &part->request->schedule->slots[OUTPUT];
+    if (part->schedule.objects) {
+        const Slot *result = &part->request->run->slots[OUTPUT];
         return result->deferred ? part->size == 1 : holds_all_inputs(part, &result->buffer);
     }
     char *expected = pattern_bytes(call.pattern, size);

@@ -26,7 +26,7 @@ typedef struct Part {
     Collective call;
     int rank, size;
     Step steps[64];
-    Steps plan;
+    Schedule schedule;
     Array *input, *output;
     Request *request;
 } Part;

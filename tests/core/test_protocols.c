@@ -25,7 +25,7 @@ CASE(only_a_small_standard_send_ends_before_its_receive, 60) {
     world_end();
 }
 
-CASE(an_unmatched_rendezvous_leaves_its_payload_with_the_sender, 10) {
+CASE(an_unexpected_rendezvous_leaves_its_payload_with_the_sender, 10) {
     world_begin(2);
     Array *array = array_with(4 << 20, random_shape(), 1);
     int64_t before = heap_bytes();
@@ -189,8 +189,8 @@ CASE(columns_of_one_matrix_are_not_taken_to_overlap, 10) {
     enum { ROWS = 20000 };
     int64_t (*matrix)[2] = malloc(ROWS * sizeof *matrix);
     for (int row = 0; row < ROWS; row++) matrix[row][0] = row, matrix[row][1] = -1;
-    Layout column = {.size = 8, .extent = 16, .high = 8};
-    Buffer left = {(char *)&matrix[0][0], ROWS * 8, .layout = &column}, right = left;
+    Typerep column = {.size = 8, .extent = 16, .high = 8};
+    Buffer left = {(char *)&matrix[0][0], ROWS * 8, .typerep = &column}, right = left;
     right.base += 8;
     Request *send = send_start(context_of(0), &left, 0, TAG, 0);
     refuse_allocations_from(ROWS); /* a copy would fail */
@@ -262,7 +262,8 @@ CASE(messages_on_freed_contexts_leave_nothing_behind, 5) {
         send_on_a_context_and_free_it(id);
         if (id % 10 == 0) world_settle(); /* or the pools would grow to hold a backlog */
     }
-    each_rank(rank) CHECK(!engine_of(rank)->unexpected.queues && !engine_of(rank)->offers.queues);
+    each_rank(rank)
+        CHECK(!engine_of(rank)->unexpected.queues && !engine_of(rank)->pending_rts.queues);
     CHECK(heap_bytes() - before < 200000);
     world_end();
 }

@@ -8,7 +8,7 @@ typedef struct {
     Collective call;
     Part *part;
     Owner owner;
-    bool is_refused, has_ended, has_failed;
+    bool aborts, has_ended, has_failed;
     Cause cause;
 } Member;
 
@@ -31,9 +31,9 @@ static void begin_series(int size) {
 
 static void start_call(int index, int rank) {
     Member *member = &series.members[index][rank];
-    if (member->is_refused) {
+    if (member->aborts) {
         Failure *failure = failure_new(CAUSE_DESCRIBED, "refused");
-        collective_refuse(context_of(rank), failure);
+        collective_abort(context_of(rank), failure);
         failure_release(failure);
         member->has_ended = true;
         return;
@@ -65,7 +65,7 @@ static void attend(int index, Member *member) {
         schedule_resume(request, failure);
         failure_release(failure);
     } else {
-        CHECK(request->schedule->paused);
+        CHECK(request->run->paused);
         part_do_task(member->part);
     }
 }
@@ -156,16 +156,16 @@ CASE(after_a_loss_each_collective_is_right_or_fails, 200) {
     end_series();
 }
 
-CASE(a_refusal_fails_that_collective_and_no_other, 80) {
+CASE(an_abort_fails_that_collective_and_no_other, 80) {
     begin_series(random_world_size());
-    int refused = random_below(CALLS);
-    Member *refuser = &series.members[refused][random_below(world.size)];
-    refuser->is_refused = true;
+    int aborted = random_below(CALLS);
+    Member *aborter = &series.members[aborted][random_below(world.size)];
+    aborter->aborts = true;
     run_series(NULL);
     for (int index = 0; index < CALLS; index++) {
         int failures = failures_in(index, CAUSE_DESCRIBED);
-        if (index != refused) CHECK_EQUAL(failures, 0);
-        else if (refuser->call.algorithm != BROADCAST) CHECK_EQUAL(failures, world.size - 1);
+        if (index != aborted) CHECK_EQUAL(failures, 0);
+        else if (aborter->call.algorithm != BROADCAST) CHECK_EQUAL(failures, world.size - 1);
     }
     end_series();
 }
@@ -239,8 +239,7 @@ CASE(a_schedule_that_is_released_early_lets_go_of_its_buffers_and_its_peers, 100
         world_let_time_pass();
         has_worked = false;
         for (int rank = 1; rank < world.size; rank++)
-            if (parts[rank]->request->schedule->paused)
-                part_do_task(parts[rank]), has_worked = true;
+            if (parts[rank]->request->run->paused) part_do_task(parts[rank]), has_worked = true;
     }
     for (int rank = 1; rank < world.size; rank++) {
         CHECK(parts[rank]->request->done);
@@ -254,15 +253,15 @@ CASE(a_rank_that_has_no_memory_for_scratch_tells_the_others, 10) {
     world_begin(2);
     Step steps[][2] = {{{STEP_SCRATCH, -1, .pieces = 1 << 30}, {STEP_SEND, -1, .peer = 1}},
                        {{STEP_RECEIVE, .peer = 0}, {.action = STEP_WAIT}}};
-    Steps plans[2];
+    Schedule schedules[2];
     Request *requests[2];
     char bytes[2];
     refuse_allocations_from(1 << 30);
     each_rank(rank) {
-        plans[rank] = (Steps){"the call", steps[rank], 2, .temporaries = 1, .signature = 1};
-        Schedule *schedule = schedule_new(&plans[rank], 1);
-        schedule->slots[0].buffer = buffer_over(&bytes[rank], 1);
-        requests[rank] = schedule_start(context_of(rank), schedule);
+        schedules[rank] = (Schedule){"the call", steps[rank], 2, .temporaries = 1, .signature = 1};
+        ScheduleRun *run = schedule_run_new(&schedules[rank], 1);
+        run->slots[0].buffer = buffer_over(&bytes[rank], 1);
+        requests[rank] = schedule_start(context_of(rank), run);
         world_stir();
     }
     refuse_allocations_from(0);

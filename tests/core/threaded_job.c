@@ -165,7 +165,7 @@ void block_until(Engine *engine, const int *flag) {
         CHECK(!timed_out);
         take_events(engine);
     } while (!load_acquire(flag));
-    engine_depart(engine);
+    engine_arm_notification(engine);
 }
 
 /* As an event loop does. A loop is woken by whichever thread takes its event, so only one that is

@@ -196,9 +196,9 @@ static void check_nothing_is_left(int rank) {
     Engine *engine = engine_of(rank);
     CHECK(!engine->contexts.queues && !engine->schedules.queues);
     CHECK(!engine->posted.queues && !engine->probes.queues && !engine->unexpected.queues);
-    CHECK(!engine->offers.queues && !engine->rendezvous.queues);
+    CHECK(!engine->pending_rts.queues && !engine->rendezvous.queues);
     CHECK(!intervals_any(&engine->unread) && !intervals_any(&engine->reserved));
-    CHECK(!engine->exposed && !engine->unattended);
+    CHECK(!engine->exposed && !engine->async_requests);
     CHECK(!engine->wildcard_contexts.first && !engine->waiting_schedules.first);
     each_rank(other) {
         Peer *peer = peer_of(rank, other);

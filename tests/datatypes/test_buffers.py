@@ -7,22 +7,22 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio._binding import Block, bytes_region, copy, joined_region, region_of, vector_regions
+from mpiaio._binding import Block, bytes_desc, copy, desc_of, joined_desc, vector_descs
 from mpiaio.datatypes import buffers
-from mpiaio.datatypes.buffers import block_region, unswapped, w_regions
+from mpiaio.datatypes.buffers import block_desc, unswapped, w_descs
 
 
-def packed(region):
-    copy(region, block := Block(region.nbytes))
+def packed(desc):
+    copy(desc, block := Block(desc.nbytes))
     return bytes(block)
 
 
 def sent(spec):
-    return packed(region_of(spec, False))
+    return packed(desc_of(spec, False))
 
 
-def integers(regions):
-    return [np.frombuffer(packed(region), "i").tolist() for region in regions]
+def integers(descs):
+    return [np.frombuffer(packed(desc), "i").tolist() for desc in descs]
 
 
 class DLPackOnly:
@@ -50,7 +50,7 @@ def test_point_to_point_forms():
         DLPackOnly(data),
         CudaStyle(MPI.Get_address(data), 6),
     ):
-        assert region_of(source, True).signature == region_of(data, True).signature
+        assert desc_of(source, True).signature == desc_of(data, True).signature
         assert MPI.Sizeof(source) == 4
         for spec, expected in [
             (source, data),
@@ -85,17 +85,17 @@ def test_random_views_go_in_the_order_of_their_empty_like_and_in_native_byte_ord
         view = whole[index].transpose(axes)
         order = "F" if np.empty_like(view).flags.f_contiguous else "C"
         native = dtype.newbyteorder("=")
-        region = region_of(rng.choice([view, memoryview(view)]), True)
-        assert packed(region) == view.astype(native).tobytes(order)
-        assert packed(unswapped(region)) == view.tobytes(order)
+        desc = desc_of(rng.choice([view, memoryview(view)]), True)
+        assert packed(desc) == view.astype(native).tobytes(order)
+        assert packed(unswapped(desc)) == view.tobytes(order)
 
         expected = whole.copy()
         expected[index] += 1
         data = expected[index].transpose(axes).astype(native).tobytes(order)
         cut = rng.randint(0, len(data))
-        assert packed(region.part(cut, len(data) - cut)) == packed(region)[cut:]
-        copy(bytes_region(data[:cut]), region)
-        copy(bytes_region(data[cut:]), region.part(cut, len(data) - cut))
+        assert packed(desc.part(cut, len(data) - cut)) == packed(desc)[cut:]
+        copy(bytes_desc(data[:cut]), desc)
+        copy(bytes_desc(data[cut:]), desc.part(cut, len(data) - cut))
         np.testing.assert_array_equal(whole, expected)
 
 
@@ -111,7 +111,7 @@ def test_bottom():
     first, second = np.array([1, 2], "i"), np.array([3], "i")
     addresses = [MPI.Get_address(first), MPI.Get_address(second)]
     both = MPI.INT.Create_hindexed([2, 1], addresses).Commit()
-    assert integers([region_of([MPI.BOTTOM, 1, both], False)]) == [[1, 2, 3]]
+    assert integers([desc_of([MPI.BOTTOM, 1, both], False)]) == [[1, 2, 3]]
     assert MPI.Aint_add(addresses[0], MPI.Aint_diff(addresses[1], addresses[0])) == addresses[1]
 
 
@@ -142,7 +142,7 @@ def test_bottom():
 )
 def test_bad_arguments(spec, error, words):
     with pytest.raises(error, match=words):
-        region_of(spec, True)
+        desc_of(spec, True)
 
 
 def test_gpu_memory_is_checked_in_every_page():
@@ -152,23 +152,23 @@ def test_gpu_memory_is_checked_in_every_page():
     assert ctypes.CDLL(None).mprotect(hole, mmap.PAGESIZE, 0) == 0
     assert sent(CudaStyle(address, mmap.PAGESIZE // 4)) == bytes(mmap.PAGESIZE)
     with pytest.raises(BufferError, match="cannot reach"):
-        region_of(CudaStyle(address, len(pages) // 4), False)
+        desc_of(CudaStyle(address, len(pages) // 4), False)
 
 
 def test_a_buffer_in_use_cannot_be_resized():
     data = bytearray(8)
     for spec in (data, [data, MPI.INT], [data, "i"]):
-        region = region_of(spec, True)
+        desc = desc_of(spec, True)
         with pytest.raises(BufferError):
             data.clear()
-        del region
+        del desc
     data.clear()
 
 
 def test_the_fast_path_for_blocks_agrees_with_the_parser():
     def outcome(parse, spec):
         try:
-            return [packed(region) for region in parse(spec, False, 3)]
+            return [packed(desc) for desc in parse(spec, False, 3)]
         except (ValueError, TypeError) as error:
             return str(error)
 
@@ -182,14 +182,14 @@ def test_the_fast_path_for_blocks_agrees_with_the_parser():
 
     for _ in range(3000):
         spec = [data[: draw.choice([0, 7, 24])], numbers(), numbers(), draw.choice(datatypes)]
-        assert outcome(vector_regions, spec) == outcome(buffers.vector_regions, spec), spec
+        assert outcome(vector_descs, spec) == outcome(buffers.vector_descs, spec), spec
 
 
 def test_collective_forms():
     for data in (np.arange(7, dtype="i"), np.repeat(np.arange(7), 2).astype(">i")[::2]):
-        assert block_region([data, 2], False, 3).count == 6
+        assert block_desc([data, 2], False, 3).count == 6
         with pytest.raises(ValueError, match="7 items do not divide into 3"):
-            block_region(data, False, 3)
+            block_desc(data, False, 3)
         for spec, expected in [
             (data, [[0, 1, 2], [3, 4], [5, 6]]),
             ([data, 2], [[0, 1], [2, 3], [4, 5]]),
@@ -197,20 +197,20 @@ def test_collective_forms():
             ([data, ([1, 2, 0], [6, 0, 99])], [[6], [0, 1], []]),
             ([data, 1, 3, "i"], [[0], [3], [6]]),
         ]:
-            assert integers(vector_regions(spec, False, 3)) == expected
+            assert integers(vector_descs(spec, False, 3)) == expected
         with pytest.raises(ValueError, match="expecting 3 counts, got 2"):
-            vector_regions([data, [1, 1]], False, 3)
+            vector_descs([data, [1, 1]], False, 3)
         with pytest.raises(ValueError, match="buffer that has 28"):
-            vector_regions([data, 3], False, 3)
+            vector_descs([data, 3], False, 3)
 
     data, odd = np.arange(7, dtype="i"), MPI.INT.Create_indexed_block(1, [1, 3]).Commit()
-    assert integers(w_regions([data, [odd, MPI.INT]], False, 2)) == [[1, 3], [0]]
+    assert integers(w_descs([data, [odd, MPI.INT]], False, 2)) == [[1, 3], [0]]
     spec = [data, ([1, 2], [8, 20]), [odd, MPI.INT]]
-    assert integers(w_regions(spec, False, 2)) == [[3, 5], [5, 6]]
+    assert integers(w_descs(spec, False, 2)) == [[3, 5], [5, 6]]
 
 
-def test_joined_regions():
-    joined = joined_region([b"abc", b"", bytearray(b"de"), memoryview(b"-fg")[1:]])
+def test_joined_descriptors():
+    joined = joined_desc([b"abc", b"", bytearray(b"de"), memoryview(b"-fg")[1:]])
     for start, stop in [(4, 7), (0, 7), (2, 4), (3, 3)]:
         assert packed(joined.part(start, stop - start)) == b"abcdefg"[start:stop]
 
@@ -233,10 +233,10 @@ def test_buffer_objects():
 def test_freed_memory_stays_valid_for_its_arrays():
     memory = MPI.Alloc_mem(1 << 26, MPI.Info.Create({"mpi_minimum_memory_alignment": "8192"}))
     assert memory.address % 8192 == 0
-    region, values = region_of([memory, 1, "d"], True), np.frombuffer(memory)
+    desc, values = desc_of([memory, 1, "d"], True), np.frombuffer(memory)
     MPI.Free_mem(memory)
     values[[0, -1]] = 2.0
-    assert (len(memory), packed(region)) == (0, values[-1].tobytes())
+    assert (len(memory), packed(desc)) == (0, values[-1].tobytes())
     with pytest.raises(MPI.Exception) as caught:
         MPI.Alloc_mem(1 << 60)
     assert caught.value.Get_error_class() == MPI.ERR_NO_MEM

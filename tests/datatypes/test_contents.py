@@ -11,7 +11,7 @@ from mpi_checks import raises_class
 
 import mpiaio
 from mpiaio import MPI
-from mpiaio._binding import may_overlap, region_of
+from mpiaio._binding import desc_of, may_overlap
 from mpiaio.datatypes.foreign import foreign_array
 from mpiaio.diagnosis.extents import Extent
 
@@ -286,17 +286,17 @@ def test_a_view_that_may_not_overlap_does_not():
         starts = [rng.randrange(length) for length in whole.shape]
         steps = [rng.choice([1, 1, 2, 3, -1, 9]) for _ in starts]
         if rng.random() < 0.5:
-            return region_of(whole[tuple(map(slice, starts, [None] * 3, steps))], False)
+            return desc_of(whole[tuple(map(slice, starts, [None] * 3, steps))], False)
         sizes = [rng.randint(1, n - start) for n, start in zip(whole.shape, starts, strict=True)]
         box = MPI.DOUBLE.Create_subarray(whole.shape, sizes, starts).Commit()
-        return region_of([whole, 1, box], False)
+        return desc_of([whole, 1, box], False)
 
     for _ in range(3000):
         one, other = view(), view()
         assert may_overlap(one, other) or not Extent(one).overlaps(Extent(other))
     for axis in range(3):  # the faces of a halo exchange need no copy
         inner = np.moveaxis(whole, axis, 0)[:, 1:-1, 1:-1]
-        assert not may_overlap(region_of(inner[1], False), region_of(inner[-1], False))
+        assert not may_overlap(desc_of(inner[1], False), desc_of(inner[-1], False))
 
 
 @pytest.mark.parametrize("length", [4, 3000, 300_000])

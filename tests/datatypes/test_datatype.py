@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio._binding import region_of
+from mpiaio._binding import desc_of
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.element_types import signature_name
 
@@ -69,9 +69,9 @@ def test_attributes_last_until_the_last_handle_is_freed():
 
 def test_a_parsed_buffer_outlives_its_freed_datatype():
     datatype = MPI.INT.Create_vector(2, 1, 2).Commit()
-    region = region_of([np.arange(3, dtype="i"), datatype], False)
+    desc = desc_of([np.arange(3, dtype="i"), datatype], False)
     datatype.Free()
-    assert region.datatype.size == 8
+    assert desc.datatype.size == 8
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_parsed_buffer_outlives_its_freed_datatype():
         (lambda: MPI.INT.Free(), MPI.ERR_TYPE, "predefined"),
         (lambda: MPI.INT.Get_contents(), MPI.ERR_TYPE, "named"),
         (
-            lambda: region_of([bytes(8), MPI.INT.Create_contiguous(2)], False),
+            lambda: desc_of([bytes(8), MPI.INT.Create_contiguous(2)], False),
             MPI.ERR_TYPE,
             "Commit",
         ),
@@ -161,10 +161,10 @@ def test_an_external_filetype_scales_with_its_elements():
 
 def test_signatures():
     def signature(datatype):
-        return region_of([bytes(64), 1, datatype.Commit()], False).signature
+        return desc_of([bytes(64), 1, datatype.Commit()], False).signature
 
     assert signature(MPI.LONG) == signature(MPI.INT64_T) == signature(MPI.AINT.Create_contiguous(2))
     assert signature(MPI.LONG) != signature(MPI.DOUBLE)
     assert "MPI_DOUBLE" in signature_name(signature(MPI.DOUBLE))
     assert signature(MPI.BYTE) == signature(MPI.PACKED) == signature(MPI.DOUBLE_INT) == 0
-    assert region_of(b"plain", False).signature == region_of(bytearray(0), True).signature == 0
+    assert desc_of(b"plain", False).signature == desc_of(bytearray(0), True).signature == 0

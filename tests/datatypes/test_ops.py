@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio._binding import region_of
+from mpiaio._binding import desc_of
 from mpiaio.datatypes.reduction import reduction_for
 
 INTEGERS, FLOATS = "bhilBHIL", "efdg"
@@ -30,13 +30,13 @@ def random_values(rng, code, count):
     return (values[0] + 1j * values[1] if code in "FDG" else values[0]).astype(code)
 
 
-def stored(values, layout):
-    if layout == "unaligned":
+def stored(values, typerep):
+    if typerep == "unaligned":
         array = np.zeros(values.nbytes + 1, "u1")[1:].view(values.dtype)
-    elif layout == "reversed":
+    elif typerep == "reversed":
         array = np.zeros(2 * len(values), values.dtype)[::-2]
     else:
-        array = np.zeros(len(values), values.dtype.newbyteorder(layout))
+        array = np.zeros(len(values), values.dtype.newbyteorder(typerep))
     array[:] = values
     return array
 
@@ -48,9 +48,9 @@ def test_predefined_ops_agree_with_numpy(name):
     for code in codes:
         for count in (0, 1, 1037):
             left, right = random_values(rng, code, count), random_values(rng, code, count)
-            for layouts in ("<<", "><", "<>", ("unaligned",) * 2, ("reversed",) * 2):
-                inout = stored(right, layouts[1])
-                getattr(MPI, name).Reduce_local(stored(left, layouts[0]), inout)
+            for typereps in ("<<", "><", "<>", ("unaligned",) * 2, ("reversed",) * 2):
+                inout = stored(right, typereps[1])
+                getattr(MPI, name).Reduce_local(stored(left, typereps[0]), inout)
                 np.testing.assert_array_equal(inout, function(left, right).astype(code))
 
 
@@ -113,8 +113,8 @@ def test_the_result_may_replace_either_input(target, step):
 
     for op, expected in ((MPI.Op.Create(subtract), 3), (MPI.PROD, 10)):
         arrays = [np.full(2000, value)[::step] for value in (5.0, 2.0, 0.0)]
-        regions = [region_of(array, True) for array in arrays]
-        reduction_for(op, MPI.DOUBLE).apply(regions[0], regions[1], regions[target])
+        descs = [desc_of(array, True) for array in arrays]
+        reduction_for(op, MPI.DOUBLE).apply(descs[0], descs[1], descs[target])
         for position, (array, before) in enumerate(zip(arrays, (5, 2, 0), strict=True)):
             assert set(array) == {expected if position == target else before}
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio._binding import Block, bytes_region, copy
-from mpiaio.datatypes import counts, external32, layouts, transfer
-from mpiaio.datatypes.buffers import region_in
+from mpiaio._binding import Block, bytes_desc, copy
+from mpiaio.datatypes import counts, external32, transfer, typereps
+from mpiaio.datatypes.buffers import desc_in
 
 
 class Naive(NamedTuple):
@@ -151,14 +151,14 @@ def cases(seed, number=250):
 
 
 def memory_for(places, datatype, count):
-    """Random memory that just holds the items, the items' places in it, and their region."""
+    """Random memory that just holds the items, the items' places in it, and their descriptor."""
     memory = np.random.default_rng(0).integers(0, 256, np.ptp(places) + 1, "u1")
     origin = MPI.Get_address(memory) - int(places.min())
-    return memory, places - places.min(), region_in(origin, count, datatype, memory)
+    return memory, places - places.min(), desc_in(origin, count, datatype, memory)
 
 
-def packed(region):
-    copy(region, block := Block(region.nbytes))
+def packed(desc):
+    copy(desc, block := Block(desc.nbytes))
     return np.frombuffer(block, "u1")
 
 
@@ -172,45 +172,45 @@ def test_bounds(seed):
             min(one),
             max(one) + 1,
         )
-        assert transfer.layout_of(datatype).span(count) == (places.min(), places.max() + 1)
+        assert transfer.typerep_of(datatype).span(count) == (places.min(), places.max() + 1)
 
 
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_any_range_packs_and_unpacks(seed):
     for rng, naive, count, places in cases(seed):
-        memory, places, region = memory_for(places, naive.datatype, count)
-        np.testing.assert_array_equal(packed(region), memory[places])
+        memory, places, desc = memory_for(places, naive.datatype, count)
+        np.testing.assert_array_equal(packed(desc), memory[places])
         first, item = rng.randrange(count), naive.datatype.size
         np.testing.assert_array_equal(
-            packed(region.slice(first, count - first)), memory[places[first * item :]]
+            packed(desc.slice(first, count - first)), memory[places[first * item :]]
         )
         for _ in range(4):
             start, stop = sorted(rng.randint(0, len(places)) for _ in range(2))
-            part = region.part(start, stop - start)
+            part = desc.part(start, stop - start)
             np.testing.assert_array_equal(packed(part), memory[places[start:stop]])
             data, expected = rng.randbytes(stop - start), memory.copy()
             for place, byte in zip(places[start:stop], data, strict=True):
                 expected[place] = byte
-            copy(bytes_region(data), part)
+            copy(bytes_desc(data), part)
             np.testing.assert_array_equal(memory, expected)
 
 
 def test_runs_and_displacements():
     ascending = 0
     for rng, naive, count, places in cases(20, 600):
-        layout = transfer.layout_of(naive.datatype)
+        typerep = transfer.typerep_of(naive.datatype)
         start, stop = sorted(rng.randint(0, len(places)) for _ in range(2))
-        runs = list(zip(*layout.runs(start, stop - start), strict=True))
+        runs = list(zip(*typerep.runs(start, stop - start), strict=True))
         assert [at + i for at, size in runs for i in range(size)] == list(places[start:stop])
         assert all(a + size != b for (a, size), (b, _) in itertools.pairwise(runs))
         offset = rng.randrange(len(places))
-        assert layout.displacement_of(offset) == places[offset]
-        assert layouts.ascends(layout, count) == all(np.diff(places) > 0)
-        if layouts.ascends(layout):
+        assert typerep.displacement_of(offset) == places[offset]
+        assert typereps.ascends(typerep, count) == all(np.diff(places) > 0)
+        if typereps.ascends(typerep):
             ascending += 1
             for _ in range(5):
                 limit = rng.randint(places[0] - 2, places[-1] + 1)
-                assert layout.bytes_below(limit) == np.count_nonzero(places < limit)
+                assert typerep.bytes_below(limit) == np.count_nonzero(places < limit)
     assert ascending > 50
 
 
@@ -223,8 +223,8 @@ def test_types_survive_pickling_and_export():
         assert unpickled.Get_extent() == original.Get_extent()
         assert transfer.element_of(imported) == transfer.element_of(original)
         for datatype in (unpickled, imported):
-            memory, shifted, region = memory_for(places, datatype, count)
-            np.testing.assert_array_equal(packed(region), memory[shifted])
+            memory, shifted, desc = memory_for(places, datatype, count)
+            np.testing.assert_array_equal(packed(desc), memory[shifted])
 
 
 def test_counts_of_elements():
@@ -242,16 +242,16 @@ def test_counts_of_elements():
 
 def test_external32_is_each_element_big_endian():
     for rng, naive, count, places in cases(50):
-        memory, places, region = memory_for(places, naive.datatype, count)
+        memory, places, desc = memory_for(places, naive.datatype, count)
         native, elements, start = memory[places], [], 0
         for _, dtype in naive.entries * count:
             elements.append(native[start : start + dtype.itemsize].view(dtype).byteswap().tobytes())
             start += dtype.itemsize
         external = b"".join(elements)
-        assert bytes(external32.to_external(region)) == external
+        assert bytes(external32.to_external(desc)) == external
 
         whole = len(b"".join(elements[: rng.randint(0, len(elements))]))
-        target = region.scratch(count)
+        target = desc.scratch(count)
         assert external32.from_external(external[:whole], target) == whole
         assert bytes(target)[:whole] == native[:whole].tobytes()
 
@@ -267,6 +267,6 @@ def test_huge_types_commit_at_once():
     assert (vector.size, vector.extent) == (8 * 10**9, 16 * 10**9 - 8)
     assert cyclic.extent == 4 * 10**12
     assert counts.elements_of(nested, nested.size - 8) == 2 * 10**15 - 1
-    assert transfer.layout_of(vector).displacement_of(8 * 999_999_999) == 16 * 999_999_999
-    assert transfer.layout_of(vector).bytes_below(16 * 999_999_999) == 8 * 999_999_999
+    assert transfer.typerep_of(vector).displacement_of(8 * 999_999_999) == 16 * 999_999_999
+    assert transfer.typerep_of(vector).bytes_below(16 * 999_999_999) == 8 * 999_999_999
     assert len(msgpack.packb(transfer.export_type(nested))) < 200

@@ -12,7 +12,7 @@ import pytest
 from launching import LAUNCHER
 
 from mpiaio import MPI
-from mpiaio._binding import region_of
+from mpiaio._binding import desc_of
 from mpiaio.diagnosis.extents import Extent
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -205,16 +205,16 @@ def test_overlap_agrees_with_numpy():
 
     for _ in range(500):
         a, b = (grid[cut(), cut()][:: chance.choice((1, -1))] for _ in "ab")
-        found = Extent(region_of(a, True)).overlaps(Extent(region_of(b, True)))
+        found = Extent(desc_of(a, True)).overlaps(Extent(desc_of(b, True)))
         assert found == np.shares_memory(a, b)
 
 
 def test_a_subarray_covers_what_its_view_does():
     grid = np.zeros((6, 6))
     block = MPI.DOUBLE.Create_subarray(grid.shape, (2, 3), (3, 1)).Commit()
-    covered = Extent(region_of([grid, 1, block], True))
+    covered = Extent(desc_of([grid, 1, block], True))
     for row, column in np.ndindex(grid.shape):
-        cell = Extent(region_of(grid[row, column : column + 1], True))
+        cell = Extent(desc_of(grid[row, column : column + 1], True))
         assert covered.overlaps(cell) == (3 <= row < 5 and 1 <= column < 4)
 
 

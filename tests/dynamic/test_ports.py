@@ -284,7 +284,7 @@ def test_join_refuses_what_it_cannot_use():
     def count_sockets():
         return sum(name.startswith(("socket:", os.devnull)) for name in descriptors())
 
-    peers.export_endpoints([])  # from now on it listens for other jobs
+    peers.export_peers([])  # from now on it listens for other jobs
     before = count_sockets()
     with open(os.devnull) as file, socket.socket() as unconnected:
         for fd in (-1, 9999, file.fileno(), unconnected.fileno()):

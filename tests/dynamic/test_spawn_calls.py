@@ -129,7 +129,7 @@ def test_parents_outlive_their_children():
 
 
 @pytest.mark.mpiaio(ranks=3)
-def test_dead_member_fails_a_meeting_on_every_rank():
+def test_dead_member_fails_a_connection_attempt_on_every_rank():
     merged = spawn("parent.Merge(True).recv(); die()", comm=world).Merge()
     world.Barrier()
     world.rank or merged.send(None, 3)
@@ -167,11 +167,11 @@ def test_disconnect_settles_what_is_pending():
         parent.Disconnect()
         assert request.done() and unwanted.done() and len(request.wait()) == 1 << 23
     """)
-    send, hopeless = child.isend(bytes(1 << 23), 0, 1), child.irecv(source=0, tag=9)
+    send, cannot_complete = child.isend(bytes(1 << 23), 0, 1), child.irecv(source=0, tag=9)
     child.Disconnect()
     assert send.Test()
     with raises_class(MPI.ERR_COMM, "disconnected"):
-        hopeless.wait()
+        cannot_complete.wait()
     with raises_class(MPI.ERR_COMM):
         world.Disconnect()
     world.Dup().Disconnect()

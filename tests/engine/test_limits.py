@@ -96,11 +96,11 @@ def test_40_000_collectives_in_flight_exhaust_the_budget_and_complete():
 
 @pytest.mark.mpiaio(ranks=2, env={"MPIAIO_DEADLOCK_SECONDS": "0.6"})
 def test_the_deadlock_watch_does_not_go_through_the_requests_of_a_wide_wait(monkeypatch):
-    from mpiaio.diagnosis import stillness
+    from mpiaio.diagnosis import quiescence
 
-    asked, examined, is_stuck = [], [], stillness._is_stuck
-    monkeypatch.setattr(stillness, "_is_stuck", lambda wait: asked.append(wait) or is_stuck(wait))
-    monkeypatch.setattr(stillness, "parts_of", lambda part: examined.append(part) or [])
+    asked, examined, is_stuck = [], [], quiescence._is_stuck
+    monkeypatch.setattr(quiescence, "_is_stuck", lambda wait: asked.append(wait) or is_stuck(wait))
+    monkeypatch.setattr(quiescence, "parts_of", lambda part: examined.append(part) or [])
     if world.rank == 0:
         others = [world.isend(None, MPI.PROC_NULL), world.Ibarrier()]
         MPI.Request.Waitall(others + [world.irecv(source=1) for _ in range(1000)])

@@ -26,7 +26,7 @@ def own_tcp_sockets():
 
 
 def peer_card():
-    return process.connections().address_vector.card_of(process.world_endpoints()[1 - world.rank])
+    return process.connections().address_vector.card_of(process.world_peers()[1 - world.rank])
 
 
 def is_dropped(sock):
@@ -114,7 +114,7 @@ def test_a_bad_setting_is_named(launch, name, value, complaint):
 
 @pytest.mark.mpiaio(ranks=2)
 def test_a_failed_dial_does_not_condemn_a_peer_whose_own_link_has_arrived(monkeypatch):
-    connections, other = process.connections(), process.world_endpoints()[1 - world.rank]
+    connections, other = process.connections(), process.world_peers()[1 - world.rank]
     failed = threading.Event()
 
     async def fail_once_linked(peer):

@@ -115,7 +115,7 @@ def test_names_and_ports_die_with_their_owner(start_client, start, ranks):
     waiter = start_client("""
         print(error_of(client.lookup(job, "calc")))
         print(error_of(client.lookup(job, "calc", 0.1)))
-        assert client.lookup(job, "calc", 600).retract()
+        assert client.lookup(job, "calc", 600).withdraw()
         print(run(client.lookup(job, "calc", 600)))
         print(error_of(client.publish(job, "calc", "mine")))
         print(error_of(client.unpublish(job, "calc", "a port")))

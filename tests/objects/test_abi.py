@@ -48,7 +48,7 @@ def test_every_integer_constant_comes_from_the_table():
             assert value == getattr(constants, name), name
 
 
-def test_a_status_has_the_layout_of_mpich():
+def test_a_status_has_the_typerep_of_mpich():
     status = MPI.Status()
     status.source, status.tag, status.error, status.count = 1, 2, 3, 5 * 2**32 + 2**32 - 1
     assert status.py2f() == [-1, 10, 1, 2, 3]

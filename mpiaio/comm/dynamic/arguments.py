@@ -2,7 +2,7 @@
 
 from mpiaio import errors
 from mpiaio.collectives.agreement import agree
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.objects.text import text_of
 from mpiaio.runtime import descriptors, peers, process
 from mpiaio.runtime.bootstrap.job import Job
@@ -36,10 +36,10 @@ def timeout_of(hints: dict[str, str]) -> float | None:
 
 
 async def export_group(
-    team: Team, root: int, on_tcp: bool, interface: str | None = None
+    coll: CollectiveContext, root: int, on_tcp: bool, interface: str | None = None
 ) -> peers.Exported:
     """At the root: how to reach each rank. An `interface` is one of the root's node."""
-    if team.local[root].node != process.own_endpoint().node:
+    if coll.local[root].node != process.own_endpoint().node:
         interface = None
     own, failure = None, None
     try:
@@ -49,5 +49,5 @@ async def export_group(
     except errors.MPIError as error:
         failure = error
     members: peers.Exported = []
-    await agree(team, own, members.extend, error=failure, root=root)
+    await agree(coll, own, members.extend, error=failure, root=root)
     return members

@@ -22,11 +22,11 @@ from typing import Any, NamedTuple, TypeVar
 from mpiaio import errors
 from mpiaio._binding import Operation, start
 from mpiaio.collectives import agreement
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.dynamic.arguments import port_of, timeout_of
 from mpiaio.comm.state import CommBase, CommState
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import Info, hints_of
@@ -34,7 +34,8 @@ from mpiaio.runtime.streams import Deadline
 
 T = TypeVar("T")
 
-Steps = Callable[["Attempt"], Coroutine[Any, Any, Team]]  # those of accepting, or of connecting
+# The steps of accepting, or of connecting.
+Steps = Callable[["Attempt"], Coroutine[Any, Any, CollectiveContext]]
 
 
 class Arguments(NamedTuple):
@@ -59,19 +60,19 @@ class PortCall(Operation[Any]):
             self.invalid = error
         self.deadline = Deadline(self.arguments.timeout)
         self.attempt: Attempt | None = None
-        background.call_soon(partial(queue.add, self))
+        control_thread.call_soon(partial(queue.add, self))
 
-    def retract(self) -> bool:
+    def withdraw(self) -> bool:
         if not (self.cancelled or self.consumed):
             self.cancelled = True
             self.finish()
             self.error = None
-            background.call_soon(partial(self._queue.withdraw, self))
+            control_thread.call_soon(partial(self._queue.withdraw, self))
         return self.cancelled
 
     def cancel(self) -> None:
         if not self.done:
-            self.retract()
+            self.withdraw()
 
 
 class Attempt:
@@ -79,7 +80,7 @@ class Attempt:
 
     def __init__(
         self,
-        team: Team,
+        coll: CollectiveContext,
         root: int,
         number: int,
         steps: Steps,
@@ -87,8 +88,8 @@ class Attempt:
         intercomm: type[CommBase],
     ) -> None:
         self._intercomm = intercomm
-        self.team, self.root, self.number = team, root, number
-        self.nodes = {member.node for member in team.local}
+        self.coll, self.root, self.number = coll, root, number
+        self.nodes = {member.node for member in coll.local}
         self.call: PortCall | None = None
         self.ended = False  # the queue has seen its outcome
         self.port = ""  # known to all ranks, if each of them named a port and all named the same
@@ -105,12 +106,12 @@ class Attempt:
         try:
             # This also keeps the root from taking a client before all ranks are here.
             self._all_name_the_port = await agreement.agree(
-                self.team, port, lambda ports: len(set(ports)) == 1, root=self.root
+                self.coll, port, lambda ports: len(set(ports)) == 1, root=self.root
             )
             return new_comm(self._intercomm, await steps(self))
         except Exception as error:
             if error is not self._agreed_error:
-                agreement.abort(self.team, error)
+                agreement.abort(self.coll, error)
             raise
 
     def assign(self, call: PortCall) -> None:
@@ -150,7 +151,7 @@ class Attempt:
                 return None, agreement.Failure.of(error), self.port
 
         result: Any
-        result, failure, self.port = await agreement.from_root(self.team, self.root, outcome)
+        result, failure, self.port = await agreement.from_root(self.coll, self.root, outcome)
         if failure is not None:
             self._agreed_error = self._agreed_error or failure.exception()
             raise self._agreed_error
@@ -164,10 +165,12 @@ class AttemptQueue:
     are idle while they run, and unclaimed once they have ended.
     """
 
-    def __init__(self, team: Team, root: int, steps: Steps, intercomm: type[CommBase]) -> None:
+    def __init__(
+        self, coll: CollectiveContext, root: int, steps: Steps, intercomm: type[CommBase]
+    ) -> None:
         self._intercomm = intercomm  # the class of the results
-        self._rank, self._members, self._root, self._steps = team.rank, team.local, root, steps
-        self._id = derive_id(team.id, steps.__name__, root)
+        self._rank, self._members, self._root, self._steps = coll.rank, coll.local, root, steps
+        self._id = derive_id(coll.id, steps.__name__, root)
         self._numbers = itertools.count()
         self._waiting: OrderedDict[PortCall, None] = OrderedDict()  # the oldest first
         self._idle: dict[int, Attempt] = {}
@@ -202,9 +205,9 @@ class AttemptQueue:
             if idle := self._idle.pop(heapq.heappop(self._idle_numbers), None):
                 return idle.assign(call)
         number = next(self._numbers)
-        team = Team(derive_id(self._id, number), self._rank, self._members)
-        begun = Attempt(team, self._root, number, self._steps, call, self._intercomm)
-        begun.outcome.then(lambda _: background.call_soon(partial(self._ended, begun)))
+        coll = CollectiveContext(derive_id(self._id, number), self._rank, self._members)
+        begun = Attempt(coll, self._root, number, self._steps, call, self._intercomm)
+        begun.outcome.then(lambda _: control_thread.call_soon(partial(self._ended, begun)))
 
     def _make_idle(self, attempt: Attempt) -> None:
         attempt.unassign()

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from mpiaio._binding import Operation, Request, block, request_of, start
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import awaited_comm, new_comm
 from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
-from mpiaio.comm.state import NULL_TEAM, CommBase
+from mpiaio.comm.state import NULL_COLL, CommBase
 from mpiaio.runtime import peers, process
 
 if TYPE_CHECKING:
@@ -19,11 +19,11 @@ _parent: "Intercomm"
 def meet_parents(intercomm: "type[Intercomm]") -> None:
     """Once this process has its world. It waits for nothing: the parents left all that it needs."""
     global _parent
-    team, parents = None, process.connections().address_vector.parents
+    coll, parents = None, process.connections().address_vector.parents
     if parents is not None:
-        job, endpoints = process.job(), peers.import_endpoints(parents.members)
-        team = Team(parents.context, job.rank, process.world_endpoints(), endpoints)
-    _parent = new_comm(intercomm, team)
+        job, remote = process.job(), peers.import_peers(parents.members)
+        coll = CollectiveContext(parents.context_id, job.rank, process.world_peers(), remote)
+    _parent = new_comm(intercomm, coll)
     if _parent:
         _parent._state.name = "MPI_COMM_PARENT"
 
@@ -43,14 +43,14 @@ class OtherJobs(CommBase):
         It is null if nobody did, and once it has been freed or disconnected.
         """
         running_job()
-        if _parent._state.team is NULL_TEAM:  # another handle has freed it
+        if _parent._state.coll is NULL_COLL:  # another handle has freed it
             _parent._make_null()
         return _parent
 
     def _disconnect(self) -> Operation[None]:
         self._freeable()
         state = self._live()
-        parts = state.team.fork(), state.channel, state.tie
+        parts = state.coll.fork(), state.context, state.job_reference
         self._free()
         return start(disconnecting.disconnect(*parts))
 

@@ -14,13 +14,13 @@ from typing import Any
 
 from mpiaio import errors
 from mpiaio._binding import Operation
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.dynamic import ports
 from mpiaio.comm.dynamic.arguments import export_group
 from mpiaio.comm.dynamic.attempts import Arguments, Attempt, AttemptQueue, PortCall, Steps
 from mpiaio.comm.dynamic.ports import Client
 from mpiaio.comm.state import CommBase
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info
 from mpiaio.runtime import descriptors, peers, process
@@ -34,10 +34,10 @@ _own_queues: dict[Steps, AttemptQueue] = {}
 
 def call(steps: Steps, handle: CommBase, port_name: object, info: Info, root: int) -> PortCall:
     comm = handle._live()
-    team = comm.team
-    team.role(root)
-    new_queue = partial(AttemptQueue, team, int(root), steps, handle._class_for(True))
-    if team.size == 1:
+    coll = comm.coll
+    coll.role(root)
+    new_queue = partial(AttemptQueue, coll, int(root), steps, handle._class_for(True))
+    if coll.size == 1:
         queue = _own_queues.setdefault(steps, new_queue())
     else:
         queue = comm.cached((steps, int(root)), new_queue)
@@ -51,20 +51,20 @@ def call(steps: Steps, handle: CommBase, port_name: object, info: Info, root: in
 def close_port(name: str) -> Operation[None]:
     closed = ports.find(name, and_forget=True).close()
     if queue := _own_queues.get(accept):
-        background.call_soon(lambda: queue.forget(name))
+        control_thread.call_soon(lambda: queue.forget(name))
     return closed
 
 
-async def accept(attempt: Attempt) -> Team:
+async def accept(attempt: Attempt) -> CollectiveContext:
     while True:
         with contextlib.ExitStack() as cleanup:
-            if team := await _accept_next(attempt, cleanup):
-                return team
+            if coll := await _accept_next(attempt, cleanup):
+                return coll
 
 
-async def _accept_next(attempt: Attempt, cleanup: contextlib.ExitStack) -> Team | None:
+async def _accept_next(attempt: Attempt, cleanup: contextlib.ExitStack) -> CollectiveContext | None:
     """None if the client left before it was welcomed."""
-    team = attempt.team
+    coll = attempt.coll
     client: Client
 
     async def choose() -> tuple[peers.Exported, str | None]:
@@ -75,19 +75,21 @@ async def _accept_next(attempt: Attempt, cleanup: contextlib.ExitStack) -> Team 
 
     exported, interface = await attempt.from_root(choose)
     spread = len(attempt.nodes | peers.nodes_of(exported)) > 1
-    members = await export_group(team, attempt.root, spread, interface)
-    remote = peers.import_endpoints(exported)
+    members = await export_group(coll, attempt.root, spread, interface)
+    remote = peers.import_peers(exported)
 
     async def welcome() -> int | None:
-        context = derive_id(0, os.urandom(16))
-        return context if await _answer(client, "welcome", context, members) else None
+        context_id = derive_id(0, os.urandom(16))
+        return context_id if await _answer(client, "welcome", context_id, members) else None
 
-    context = await attempt.from_root(welcome)
-    return None if context is None else Team(context, team.rank, team.local, remote)
+    context_id = await attempt.from_root(welcome)
+    return (
+        None if context_id is None else CollectiveContext(context_id, coll.rank, coll.local, remote)
+    )
 
 
 async def _next_fit_client(attempt: Attempt) -> tuple[Client, str | None]:
-    own = {(member.job, member.rank) for member in attempt.team.local}
+    own = {(member.job, member.rank) for member in attempt.coll.local}
     while True:
         arguments, deadline = await attempt.next_call()
         try:
@@ -121,12 +123,14 @@ async def _answer(client: Client, *answer: object) -> bool:
     return False
 
 
-async def connect(attempt: Attempt) -> Team:
-    team, asked_to_listen = attempt.team, False
+async def connect(attempt: Attempt) -> CollectiveContext:
+    coll, asked_to_listen = attempt.coll, False
     while True:
         match await _ask_server(attempt, asked_to_listen):
-            case ["welcome", context, exported]:
-                return Team(context, team.rank, team.local, peers.import_endpoints(exported))
+            case ["welcome", context_id, exported]:
+                return CollectiveContext(
+                    context_id, coll.rank, coll.local, peers.import_peers(exported)
+                )
             case answer:
                 asked_to_listen = answer == ["listen"]
 
@@ -137,15 +141,15 @@ async def _ask_server(attempt: Attempt, asked_to_listen: bool) -> list[Any] | No
     deadline: Deadline
     address: ports.PortAddress
 
-    async def plan() -> tuple[bool, str | None]:
+    async def choose_transport() -> tuple[bool, str | None]:
         nonlocal arguments, deadline, address
         arguments, deadline = await attempt.next_call()
         address = ports.address_of(arguments.port)
         spread = bool(address.tcp) and attempt.nodes != {address.node}
         return spread or asked_to_listen, arguments.interface
 
-    on_tcp, interface = await attempt.from_root(plan)
-    members = await export_group(attempt.team, attempt.root, on_tcp, interface)
+    on_tcp, interface = await attempt.from_root(choose_transport)
+    members = await export_group(attempt.coll, attempt.root, on_tcp, interface)
 
     async def ask() -> list[Any] | None:
         try:

@@ -3,55 +3,57 @@
 from typing import Any
 
 from mpiaio import errors
-from mpiaio._binding import Channel, Endpoint, Operation, Receive, Send
+from mpiaio._binding import Context, Operation, Peer, Receive, Send
 from mpiaio.collectives import inner
-from mpiaio.collectives.team import Team
-from mpiaio.comm.dynamic import ties
+from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm.dynamic import job_references
 from mpiaio.constants import ANY_SOURCE
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
 
-FAREWELL_TAG = 0
+DISCONNECT_TAG = 0
 
 
-async def disconnect(private: Team, channel: Channel, tie: ties.Tie | None) -> None:
+async def disconnect(
+    private: CollectiveContext, context: Context, job_reference: job_references.JobReference | None
+) -> None:
     # A client may be a rank of its server's own job.
-    foreign = tie.foreign if tie else frozenset(private.remote or ())
+    foreign = job_reference.foreign if job_reference else frozenset(private.remote or ())
     if not foreign:
         await inner.barrier(private)
         return
     parents = process.connections().address_vector.parents
-    if tie and parents and ties.is_last_with(parents.root_job, tie):
+    if job_reference and parents and job_references.is_last_with(parents.root_job, job_reference):
         await daemon_client.release(process.job())  # first: a parent may fail once it has returned
-    await _exchange_farewells(Channel(private.id, channel.rank, channel.peers), foreign)
-    await _drain(channel, foreign)
+    await _exchange_disconnects(Context(private.id, context.rank, context.peers), foreign)
+    await _drain(context, foreign)
 
 
-async def _exchange_farewells(channel: Channel, foreign: frozenset[Endpoint]) -> None:
-    """Envelopes keep their order, so all that a peer has sent is here once its farewell is."""
-    ranks = [rank for rank, peer in enumerate(channel.peers) if peer in foreign]
+async def _exchange_disconnects(context: Context, foreign: frozenset[Peer]) -> None:
+    """Envelopes keep their order, so all that a peer has sent is here once this message is."""
+    ranks = [rank for rank, peer in enumerate(context.peers) if peer in foreign]
     for rank in ranks:
-        channel.send(b"", rank, FAREWELL_TAG)
+        context.send(b"", rank, DISCONNECT_TAG)
     for rank in ranks:
         try:
-            await channel.recv_payload(rank, FAREWELL_TAG)
+            await context.recv_payload(rank, DISCONNECT_TAG)
         except errors.MPIError:
-            peer = channel.peers[rank]
+            peer = context.peers[rank]
             if peer.died or not peer.gone:  # one that has finished has left as well
                 raise
 
 
-async def _drain(channel: Channel, foreign: frozenset[Endpoint]) -> None:
+async def _drain(context: Context, foreign: frozenset[Peer]) -> None:
     """End what can no longer match, and wait for what has."""
-    channel.discard_messages()
+    context.discard_messages()
     matched: list[Send | Receive] = []
-    for operation in channel.pending():
+    for operation in context.pending():
         rank = operation.dest if isinstance(operation, Send) else operation.wanted_source
-        peers = channel.peers if rank == ANY_SOURCE else [channel.peers[rank]]
+        peers = context.peers if rank == ANY_SOURCE else [context.peers[rank]]
         if isinstance(operation, Receive) and operation.is_posted:
             if foreign.issuperset(peers):
                 detail = "it was disconnected before a message came for this receive"
-                operation.refuse(errors.MPIError(errors.ERR_COMM, detail))
+                operation.fail_if_posted(errors.MPIError(errors.ERR_COMM, detail))
         elif not foreign.isdisjoint(peers):
             matched.append(operation)
     for operation in matched:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Command = PathLike[str] | PathLike[bytes] | str | bytes
 
 
-class GroupMeetings(CommBase):
+class DynamicProcessCalls(CommBase):
     __slots__ = ()
 
     def _spawn_job(
@@ -32,7 +32,7 @@ class GroupMeetings(CommBase):
                 errcodes[:] = arrange(codes)
 
         state = self._live()
-        state.team.role(root)
+        state.coll.role(root)
         return start_comm(
             self._class_for(True), state, spawning.spawn, int(root), arguments, report
         )

@@ -5,7 +5,7 @@ import os
 import socket
 
 from mpiaio import errors
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.runtime import descriptors, peers, process
 from mpiaio.runtime.streams import NONCE_SIZE, Stream
@@ -40,7 +40,7 @@ def stream_on(fd: int) -> Stream:
     return Stream(sock)
 
 
-async def join(stream: Stream) -> Team:
+async def join(stream: Stream) -> CollectiveContext:
     with stream:
         try:
             return await _exchange(stream)
@@ -53,19 +53,19 @@ def _no_join() -> errors.MPIError:
     return errors.MPIError(errors.ERR_OTHER, "the other end of the socket is not in a call of Join")
 
 
-async def _exchange(stream: Stream) -> Team:
+async def _exchange(stream: Stream) -> CollectiveContext:
     own, nonce = process.own_endpoint(), os.urandom(NONCE_SIZE)
     await stream.write(_GREETING + nonce)
     await stream.send(own.node)
     for expected in _GREETING:  # one by one: what another protocol sends may be shorter
         if (await stream.read(1))[0] != expected:
             raise _no_join()
-    context = derive_id(0, *sorted((nonce, await stream.read(NONCE_SIZE))))
+    context_id = derive_id(0, *sorted((nonce, await stream.read(NONCE_SIZE))))
     await stream.send([peers.export_self(on_tcp=await stream.receive() != own.node)])
     exported = await stream.receive()
     if not peers.are_exported(exported):
         raise _no_join()
-    other = peers.import_endpoints(exported)
+    other = peers.import_peers(exported)
     if own in other:
         raise errors.MPIError(errors.ERR_ARG, "this process is at both ends of the socket")
-    return Team(context, 0, [own], other)
+    return CollectiveContext(context_id, 0, [own], other)

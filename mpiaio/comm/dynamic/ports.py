@@ -18,8 +18,8 @@ import msgpack
 from mpiaio import errors
 from mpiaio._binding import Operation, start
 from mpiaio.comm.dynamic.arguments import running_job
-from mpiaio.engine import background
-from mpiaio.requests import idleness
+from mpiaio.engine import control_thread
+from mpiaio.requests import local_quiescence
 from mpiaio.runtime import descriptors, interfaces, peers, process, streams
 from mpiaio.runtime.bootstrap import daemon_client
 from mpiaio.runtime.listeners import Listener, TcpListener, UnixListener
@@ -82,13 +82,13 @@ class PendingAccept(Operation[Client | None]):
 
     def __init__(self, port: "Port", seconds: float | None) -> None:
         self._port = port
-        background.call_soon(partial(port.add_accept, self))
+        control_thread.call_soon(partial(port.add_accept, self))
         if seconds is not None:
-            timer = background.call_later(seconds, self.give_up)
+            timer = control_thread.call_later(seconds, self.give_up)
             self.notify(lambda _: timer.cancel())
 
     def give_up(self) -> None:
-        background.call_soon(partial(self._port.remove_accept, self))
+        control_thread.call_soon(partial(self._port.remove_accept, self))
 
 
 class Port:
@@ -128,7 +128,9 @@ class Port:
 
     def _enqueue(self, client: Client) -> None:
         self._clients[client.stream] = client
-        background.watch(client.stream.socket.fileno(), partial(self._drop_if_left, client.stream))
+        control_thread.watch(
+            client.stream.socket.fileno(), partial(self._drop_if_left, client.stream)
+        )
         self._match()
 
     def _drop_if_left(self, stream: Stream) -> None:
@@ -136,7 +138,7 @@ class Port:
             self._dequeue(stream).stream.close()
 
     def _dequeue(self, stream: Stream) -> Client:
-        background.unwatch(stream.socket.fileno())
+        control_thread.unwatch(stream.socket.fileno())
         return self._clients.pop(stream)
 
     def add_accept(self, accept: PendingAccept) -> None:
@@ -159,12 +161,12 @@ class Port:
         """From any thread."""
         closed: Operation[None] = Operation()
         places.remove(self._path)
-        background.call_soon(lambda: start(self._close(closed)).then(Operation.result))
+        control_thread.call_soon(lambda: start(self._close(closed)).then(Operation.result))
         return closed
 
     async def _close(self, closed: Operation[None]) -> None:
         self._closed = True
-        idleness.open_ports.discard(self)
+        local_quiescence.open_ports.discard(self)
         self._match()
         for listener in self._listeners:
             await listener.stop()
@@ -181,7 +183,7 @@ def open_port(interface: str | None) -> str:
         detail = f"cannot open a port: {descriptors.describe(error)}"
         raise errors.MPIError(errors.ERR_PORT, detail) from None
     _open[port.name] = port
-    idleness.open_ports.add(port)
+    local_quiescence.open_ports.add(port)
     return port.name
 
 
@@ -222,5 +224,5 @@ def _close_all() -> None:
 
 
 process.on_world(_open.clear)
-process.on_world(idleness.open_ports.clear)
+process.on_world(local_quiescence.open_ports.clear)
 process.on_finalize(_close_all)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mpiaio import errors
 from mpiaio.collectives.agreement import from_root
-from mpiaio.collectives.team import Team
+from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.dynamic.arguments import export_group, timeout_of
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info, hints_of
@@ -106,13 +106,13 @@ def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) ->
 
 
 async def spawn(
-    team: Team,
+    coll: CollectiveContext,
     root: int,
     arguments: tuple[Any, Any, Any, Any],
     report: Callable[[list[list[int]]], object],
-) -> Team:
-    """The team of parents and children. `report` gets each program's error codes, either way."""
-    job, context = process.job(), derive_id(team.id, "children")
+) -> CollectiveContext:
+    """The context of parents and children. `report` gets each program's error codes, either way."""
+    job, context_id = process.job(), derive_id(coll.id, "children")
     request: SpawnRequest
 
     async def outline() -> tuple[list[int], bool]:
@@ -121,20 +121,20 @@ async def spawn(
         return [program.ranks for program in request.programs], request.elsewhere
 
     async def start_children() -> Spawned:
-        parents = ParentData(context, root, members)
+        parents = ParentData(context_id, root, members)
         return await daemon_client.spawn(job, request.programs, parents.pack(), request.timeout)
 
-    counts, elsewhere = await from_root(team, root, outline)
-    spread = elsewhere or len({member.node for member in team.local}) > 1
+    counts, elsewhere = await from_root(coll, root, outline)
+    spread = elsewhere or len({member.node for member in coll.local}) > 1
     code = errors.ERR_SPAWN
     try:
-        members = await export_group(team, root, spread)
-        spawned = await from_root(team, root, start_children)
+        members = await export_group(coll, root, spread)
+        spawned = await from_root(coll, root, start_children)
         code = errors.SUCCESS
     finally:
         report([[code] * count for count in counts])
-    children = peers.import_endpoints(
+    children = peers.import_peers(
         (spawned.id, rank, node, unpack_card(card, spawned.secret))
         for rank, (card, node) in enumerate(zip(spawned.cards, spawned.nodes, strict=True))
     )
-    return Team(context, team.rank, team.local, children)
+    return CollectiveContext(context_id, coll.rank, coll.local, children)

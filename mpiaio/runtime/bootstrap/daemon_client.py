@@ -125,7 +125,7 @@ async def unpublish(job: Job, name: str, port: str) -> None:
 
 
 def lookup(job: Job, name: str, timeout: float = 0.0) -> Operation[str]:
-    """A name's port, waited for that long. Fails with ERR_NAME, and can be retracted."""
+    """A name's port, waited for that long. Fails with ERR_NAME, and can be withdrawn."""
     ticket = next(_tickets)
 
     def ask_daemon(seconds: float) -> Operation[Message]:

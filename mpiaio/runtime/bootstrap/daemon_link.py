@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaiod import wire
 from mpiaiod.wire import Message
 
@@ -30,7 +30,7 @@ def answer_to(op: str) -> Message:
 
 
 class DaemonLink:
-    """Any thread may send. Answers are handled in the background thread, after `listen`."""
+    """Any thread may send. Answers are handled in the control thread, after `listen`."""
 
     def __init__(self, sock: socket.socket, prefix: str, on_loss: Callable[[], object]) -> None:
         self.prefix = prefix  # files whose paths begin so are removed when this process ends
@@ -51,7 +51,7 @@ class DaemonLink:
 
     def listen(self) -> None:
         _links.add(self)
-        background.watch(self._socket.fileno(), self._receive)
+        control_thread.watch(self._socket.fileno(), self._receive)
 
     def send(self, op: str, **fields: Any) -> None:
         """The daemon always reads, so this does not block for long."""
@@ -87,7 +87,7 @@ class DaemonLink:
                 self.send("reply", id=message["id"], **answer_to(message["op"]))
         if not data:
             self.lost = True
-            background.unwatch(self._socket.fileno())
+            control_thread.unwatch(self._socket.fileno())
             with self._sending:
                 self._socket.close()
             self._on_loss()

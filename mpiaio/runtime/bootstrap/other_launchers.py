@@ -14,7 +14,7 @@ from mpiaiod.wire import Refusal
 _OURS = "use `mpiaio-launch -n N {}`"
 
 
-class Launcher(NamedTuple):
+class ForeignLauncher(NamedTuple):
     """The variables that a launcher sets in each of its processes."""
 
     name: str
@@ -26,34 +26,36 @@ class Launcher(NamedTuple):
 
 # The generic interfaces come after the launchers that offer them, which have better names.
 _LAUNCHERS = (
-    Launcher(
+    ForeignLauncher(
         "Open MPI's launcher", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE",)
     ),
-    Launcher("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", ("PMIX_NAMESPACE",)),
-    Launcher("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    Launcher("MVAPICH's launcher", "MVP_COMM_WORLD_RANK", "MVP_COMM_WORLD_SIZE"),
-    Launcher("mpirun_rsh", "MPIRUN_RANK", "MPIRUN_NPROCS"),
-    Launcher(
+    ForeignLauncher("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", ("PMIX_NAMESPACE",)),
+    ForeignLauncher("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ForeignLauncher("MVAPICH's launcher", "MVP_COMM_WORLD_RANK", "MVP_COMM_WORLD_SIZE"),
+    ForeignLauncher("mpirun_rsh", "MPIRUN_RANK", "MPIRUN_NPROCS"),
+    ForeignLauncher(
         "Flux without PMI",
         "FLUX_TASK_RANK",
         "FLUX_JOB_SIZE",
         ("FLUX_JOB_ID",),
         "use `flux run -o pmi=simple {}`",
     ),
-    Launcher("PALS", "PALS_RANKID", launch=("PALS_APID",)),
-    Launcher("aprun", "ALPS_APP_PE", launch=("ALPS_APP_ID",)),
-    Launcher("IBM's poe", "MP_CHILD"),
-    Launcher("mpiexec -pmi-port", "PMI_PORT", "", ("PMI_ID",), f"leave out -pmi-port, or {_OURS}"),
-    Launcher(
+    ForeignLauncher("PALS", "PALS_RANKID", launch=("PALS_APID",)),
+    ForeignLauncher("aprun", "ALPS_APP_PE", launch=("ALPS_APP_ID",)),
+    ForeignLauncher("IBM's poe", "MP_CHILD"),
+    ForeignLauncher(
+        "mpiexec -pmi-port", "PMI_PORT", "", ("PMI_ID",), f"leave out -pmi-port, or {_OURS}"
+    ),
+    ForeignLauncher(
         "a PMI launcher",
         "PMI_RANK",
         "PMI_SIZE",
         ("PMI_JOBID",),
         f"let it inherit the descriptor PMI_FD, or {_OURS}",
     ),
-    Launcher("a PMIx launcher", "PMIX_RANK", launch=("PMIX_NAMESPACE",)),
+    ForeignLauncher("a PMIx launcher", "PMIX_RANK", launch=("PMIX_NAMESPACE",)),
 )
-_SLURM = Launcher(
+_SLURM = ForeignLauncher(
     "srun without PMI-2",
     "SLURM_PROCID",
     "SLURM_STEP_NUM_TASKS",
@@ -62,7 +64,7 @@ _SLURM = Launcher(
 )
 
 
-def _settings(launcher: Launcher, environment: Mapping[str, str]) -> set[str]:
+def _settings(launcher: ForeignLauncher, environment: Mapping[str, str]) -> set[str]:
     names = launcher.rank, launcher.size, *launcher.launch
     return {f"{name}={environment[name]}" for name in names if name in environment}
 
@@ -80,11 +82,11 @@ def mark_as_claimed() -> None:
     os.environ[CLAIMED_VARIABLE] = " ".join(sorted(set(settings)))
 
 
-def _is_one_of_several(launcher: Launcher) -> bool:
+def _is_one_of_several(launcher: ForeignLauncher) -> bool:
     return bool(_number(launcher.rank)) or (_number(launcher.size) or 0) > 1
 
 
-def _culprits() -> list[Launcher]:
+def _culprits() -> list[ForeignLauncher]:
     """The launchers that call this process one of several. The first has the best advice."""
     claimed = f" {os.environ.get(CLAIMED_VARIABLE, '')} "
     present = [

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import msgpack
 
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.pmi_client import PmiClient
 from mpiaio.runtime.bootstrap.unmanaged import UnmanagedJob
@@ -110,7 +110,7 @@ class PmiJob(UnmanagedJob):
             confirmed()
         elif not self._finalized:
             reason = f"rank {rank} on {self._nodes[rank].split('/')[-2]} has died"
-            background.call_later(LAUNCHER_SECONDS, lambda: self._give_up(reason))
+            control_thread.call_later(LAUNCHER_SECONDS, lambda: self._give_up(reason))
 
     def announce_end(self) -> None:
         """Publish that this rank has ended well, which a refused connection cannot tell a peer.

@@ -5,7 +5,7 @@ from mpiaio.errors import MPIError
 from mpiaio.transport.link import Link
 
 @final
-class Endpoint:
+class Peer:
     """Another process, or this one. There is one object for each, so compare by identity."""
 
     job: str

@@ -1,29 +1,29 @@
-"""Where a type's bytes lie, as nested strides. core/layout.c has the loops that walk them."""
+"""Where a type's bytes lie, as nested strides. core/typerep.c has the loops that walk them."""
 
 
 @cython.final
 @cython.no_gc
-cdef class Layout:
+cdef class Typerep:
     cdef readonly int64_t size, extent, start, low, high
     cdef readonly bint is_run
     cdef readonly tuple children
     cdef readonly bytes displacements, ends
-    cdef core.Layout node  # the same, for the core
+    cdef core.Typerep node  # the same, for the core
 
     def __cinit__(self, size, extent, start, low, high, children=(), displacements=b"", ends=b""):
         self.size, self.extent, self.start, self.low, self.high = size, extent, start, low, high
         self.children, self.displacements, self.ends = children, displacements, ends
         self.is_run = not children
         cdef Py_ssize_t index, count = len(self.children)
-        cdef const core.Layout** nodes = <const core.Layout**>PyMem_Malloc(count * sizeof(void*))
+        cdef const core.Typerep** nodes = <const core.Typerep**>PyMem_Malloc(count * sizeof(void*))
         if nodes == NULL:
             raise MemoryError
-        self.node = core.Layout(
+        self.node = core.Typerep(
             self.size, self.extent, self.start, self.low, self.high, count, len(self.ends) // 8,
             nodes, <const int64_t*><char*>self.displacements, <const int64_t*><char*>self.ends,
         )
         for index in range(count):
-            nodes[index] = &(<Layout?>self.children[index]).node
+            nodes[index] = &(<Typerep?>self.children[index]).node
 
     def __dealloc__(self):
         PyMem_Free(self.node.children)
@@ -37,9 +37,9 @@ cdef class Layout:
     def runs(self, int64_t offset, int64_t size):
         if size > 0:
             self.displacement_of(offset)  # refuses an offset that does not exist
-        cdef int64_t count = core.layout_runs(&self.node, offset, size, NULL, NULL)
+        cdef int64_t count = core.typerep_runs(&self.node, offset, size, NULL, NULL)
         starts, lengths = bytearray(8 * count), bytearray(8 * count)
-        core.layout_runs(
+        core.typerep_runs(
             &self.node, offset, size, <int64_t*><char*>starts, <int64_t*><char*>lengths
         )
         return memoryview(starts).cast("q"), memoryview(lengths).cast("q")
@@ -47,7 +47,7 @@ cdef class Layout:
     cpdef int64_t displacement_of(self, int64_t offset) except? -1:
         if offset < 0 or self.size == 0:
             raise ValueError(f"a type of {self.size} bytes has no packed offset {offset}")
-        return core.layout_displacement(&self.node, offset)
+        return core.typerep_displacement(&self.node, offset)
 
     def bytes_below(self, int64_t displacement):
         if self.size == 0 or displacement <= self.low:

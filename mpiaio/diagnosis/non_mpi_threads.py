@@ -1,4 +1,4 @@
-"""The program's threads that are not in an MPI wait, including those that C code has started."""
+"""Non-MPI threads: the program's threads that are not in an MPI wait, those of C code included."""
 
 import os
 import threading
@@ -6,8 +6,8 @@ from collections.abc import Collection
 from types import FrameType
 
 from mpiaio._binding import progress_thread_id
-from mpiaio.engine import background
-from mpiaio.requests import idleness
+from mpiaio.engine import control_thread
+from mpiaio.requests import local_quiescence
 
 _FUTEX_CALL = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
 _FUTEX_PRIVATE = 128  # no other process can wake it
@@ -16,7 +16,7 @@ _FUTEX_PRIVATE = 128  # no other process can wake it
 def _python_thread_is_parked(frame: FrameType) -> bool:
     if (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("threading", "wait"):
         return frame.f_locals.get("timeout") is None  # for an event, a queue or a future
-    return idleness.waits_for_another_thread(frame)
+    return local_quiescence.waits_for_another_thread(frame)
 
 
 def _native_thread_is_parked(task: int) -> bool:
@@ -43,7 +43,7 @@ def parked_times(waiting: Collection[int]) -> dict[int, int] | None:
     One look proves nothing: threads that hand work to each other all seem parked at the very
     moments when the GIL comes free. Only times that stay the same show that they are.
     """
-    frames = idleness.program_frames()
+    frames = local_quiescence.program_frames()
     if not all(ident in waiting or _python_thread_is_parked(f) for ident, f in frames.items()):
         return None
     threads = {thread.native_id: thread for thread in threading.enumerate()}
@@ -53,12 +53,12 @@ def parked_times(waiting: Collection[int]) -> dict[int, int] | None:
         for task in map(int, os.listdir("/proc/self/task")):
             thread = threads.get(task)
             ident, name = (thread.ident, thread.name) if thread else (None, "")
-            is_ours = name.startswith(background.THREAD_PREFIX)
+            is_ours = name.startswith(control_thread.THREAD_PREFIX)
             if ident in waiting or is_ours or task == progress_thread_id():
                 continue
             if ident not in frames and not _native_thread_is_parked(task):
                 return None
-            times[task] = idleness.processor_time(task)
+            times[task] = local_quiescence.processor_time(task)
     except OSError:  # such as from a thread that has just ended
         return None
     return times

@@ -1,61 +1,61 @@
-"""Building layouts. Each function merges what it can, so that the copy loops stay long."""
+"""Building `Typerep`s. Each function merges what it can, so that the copy loops stay long."""
 
 from array import array
 from collections.abc import Sequence
 from itertools import accumulate, compress
 from typing import Any, Final
 
-from mpiaio._binding import Layout
+from mpiaio._binding import Typerep
 
 
-def run(size: int, start: int = 0) -> Layout:
-    return Layout(size, size, start, start, start + size)
+def run(size: int, start: int = 0) -> Typerep:
+    return Typerep(size, size, start, start, start + size)
 
 
 _BYTE: Final = run(1)
-EMPTY: Final[Layout] = run(0)
+EMPTY: Final[Typerep] = run(0)
 
 
-def is_contiguous(layout: Layout) -> bool:
+def is_contiguous(typerep: Typerep) -> bool:
     """Whether any number of items is just its packed bytes."""
-    return layout.is_run and layout.size == layout.extent and layout.start == 0
+    return typerep.is_run and typerep.size == typerep.extent and typerep.start == 0
 
 
-def spaced(layout: Layout, extent: int, shift: int = 0) -> Layout:
+def spaced(typerep: Typerep, extent: int, shift: int = 0) -> Typerep:
     """The same item, moved by `shift`, with another distance to the next."""
-    return Layout(
-        layout.size,
+    return Typerep(
+        typerep.size,
         extent,
-        layout.start + shift,
-        layout.low + shift,
-        layout.high + shift,
-        layout.children,
-        layout.displacements,
-        layout.ends,
+        typerep.start + shift,
+        typerep.low + shift,
+        typerep.high + shift,
+        typerep.children,
+        typerep.displacements,
+        typerep.ends,
     )
 
 
-def repeated(layout: Layout, count: int) -> Layout:
-    """An item that is `count` items of the layout."""
-    size, extent = count * layout.size, count * layout.extent
+def repeated(typerep: Typerep, count: int) -> Typerep:
+    """An item that is `count` items of the typerep."""
+    size, extent = count * typerep.size, count * typerep.extent
     if size == 0:
         return EMPTY
     if count == 1:
-        return layout
-    if layout.is_run and layout.size == layout.extent:
-        return run(size, layout.start)
-    low, high = layout.span(count)
-    if layout.children and not layout.ends:
-        (child,) = layout.children
+        return typerep
+    if typerep.is_run and typerep.size == typerep.extent:
+        return run(size, typerep.start)
+    low, high = typerep.span(count)
+    if typerep.children and not typerep.ends:
+        (child,) = typerep.children
         # If the next item begins where the child's stride leads, all are one longer repetition.
-        if layout.extent == layout.size // child.size * child.extent:
-            return Layout(size, extent, layout.start, low, high, (child,))
-    return Layout(size, extent, 0, low, high, (layout,))
+        if typerep.extent == typerep.size // child.size * child.extent:
+            return Typerep(size, extent, typerep.start, low, high, (child,))
+    return Typerep(size, extent, 0, low, high, (typerep,))
 
 
 def listed(
-    children: Sequence[Layout], counts: Sequence[int], displacements: Sequence[int]
-) -> Layout:
+    children: Sequence[Typerep], counts: Sequence[int], displacements: Sequence[int]
+) -> Typerep:
     """An item that has, for each entry, `count` items of its child at its displacement."""
     sizes = [count * child.size for count, child in zip(counts, children, strict=True)]
     if not all(sizes):
@@ -75,37 +75,37 @@ def listed(
             return run(ends[-1], first)
         low, high = min(displacements), max(map(int.__add__, displacements, sizes))
     else:
-        spans = list(map(Layout.span, children, counts))
+        spans = list(map(Typerep.span, children, counts))
         low = min(at + span[0] for at, span in zip(displacements, spans, strict=True))
         high = max(at + span[1] for at, span in zip(displacements, spans, strict=True))
     shapes = tuple(kinds if len(kinds) == 1 else children)
     starts = array("q", displacements).tobytes()
-    return Layout(ends[-1], high - low, 0, low, high, shapes, starts, ends.tobytes())
+    return Typerep(ends[-1], high - low, 0, low, high, shapes, starts, ends.tobytes())
 
 
-def strided(itemsize: int, shape: Sequence[int], strides: Sequence[int]) -> Layout:
+def strided(itemsize: int, shape: Sequence[int], strides: Sequence[int]) -> Typerep:
     """An item that is all of an array's elements, in C order."""
-    layout = run(itemsize)
+    typerep = run(itemsize)
     for length, stride in zip(reversed(shape), reversed(strides), strict=True):
-        layout = repeated(spaced(layout, stride), length)
-    return layout
+        typerep = repeated(spaced(typerep, stride), length)
+    return typerep
 
 
-def ascends(layout: Layout, count: int = 2) -> bool:
+def ascends(typerep: Typerep, count: int = 2) -> bool:
     """Whether each packed byte of `count` items lies above the one before."""
-    if layout.size == 0:
+    if typerep.size == 0:
         return True
-    if count > 1 and layout.extent < layout.high - layout.low:
+    if count > 1 and typerep.extent < typerep.high - typerep.low:
         return False
-    if not layout.ends:
-        return all(ascends(child, layout.size // child.size) for child in layout.children)
-    displacements, ends = array("q", layout.displacements), array("q", layout.ends)
-    children = layout.children * (len(ends) // len(layout.children))
+    if not typerep.ends:
+        return all(ascends(child, typerep.size // child.size) for child in typerep.children)
+    displacements, ends = array("q", typerep.displacements), array("q", typerep.ends)
+    children = typerep.children * (len(ends) // len(typerep.children))
     counts = [
         (end - before) // child.size
         for before, end, child in zip([0, *ends], ends, children, strict=False)
     ]
-    reached = layout.low - layout.start
+    reached = typerep.low - typerep.start
     for child, items, displacement in zip(children, counts, displacements, strict=True):
         low, high = child.span(items)
         if displacement + low < reached:
@@ -115,12 +115,12 @@ def ascends(layout: Layout, count: int = 2) -> bool:
     return all(ascends(child, items) for child, items in distinct)
 
 
-def export_layout(layout: Layout) -> list[Any]:
-    """Plain data for `import_layout`: the nodes, children first, and shared ones once."""
+def export_typerep(typerep: Typerep) -> list[Any]:
+    """Plain data for `import_typerep`: the nodes, children first, and shared ones once."""
     nodes: list[Any] = []
-    positions: dict[Layout, int] = {}
+    positions: dict[Typerep, int] = {}
 
-    def position_of(node: Layout) -> int:
+    def position_of(node: Typerep) -> int:
         if node not in positions:
             children = [position_of(child) for child in node.children]
             positions[node] = len(nodes)
@@ -128,13 +128,13 @@ def export_layout(layout: Layout) -> list[Any]:
             nodes.append([bounds, children, node.displacements, node.ends])
         return positions[node]
 
-    position_of(layout)
+    position_of(typerep)
     return nodes
 
 
-def import_layout(nodes: Sequence[Any]) -> Layout:
-    built: list[Layout] = []
+def import_typerep(nodes: Sequence[Any]) -> Typerep:
+    built: list[Typerep] = []
     for (size, extent, start, low, high), positions, displacements, ends in nodes:
         children = tuple(built[position] for position in positions)
-        built.append(Layout(size, extent, start, low, high, children, displacements, ends))
+        built.append(Typerep(size, extent, start, low, high, children, displacements, ends))
     return built[-1]

@@ -1,4 +1,4 @@
-"""Whether only a message could move this rank. Any doubt means that something else could."""
+"""Quiescence detection: whether only a message could move this rank. In doubt, the answer is no."""
 
 import os
 import signal
@@ -7,19 +7,19 @@ from typing import Any
 from weakref import ref
 
 from mpiaio._binding import (
-    Endpoint,
     Exchange,
     Operation,
+    Peer,
     Receive,
-    Schedule,
+    ScheduleRun,
     Send,
     WaitSet,
     poll,
     sleeping,
 )
-from mpiaio.diagnosis import bystanders
-from mpiaio.engine import background
-from mpiaio.requests import idleness
+from mpiaio.diagnosis import non_mpi_threads
+from mpiaio.engine import control_thread
+from mpiaio.requests import local_quiescence
 from mpiaio.requests.persistent import Partitioned
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
@@ -54,7 +54,7 @@ def parts_of(operation: Operation[Any]) -> list[Operation[Any]]:
 
 
 def _needs_message(operation: Operation[Any]) -> bool:
-    known = isinstance(operation, Receive | Send | Schedule | Partitioned)
+    known = isinstance(operation, Receive | Send | ScheduleRun | Partitioned)
     return known or getattr(operation, "needs_message", False)
 
 
@@ -91,14 +91,14 @@ def _signal_is_expected() -> bool:
 def _library_is_working() -> bool:
     service_loop = sys.modules.get("mpiaio.runtime.service_loop")
     return bool(
-        idleness.open_ports
-        or not idleness.routine_timers.issuperset(background.timed_callbacks())
+        local_quiescence.open_ports
+        or not local_quiescence.routine_timers.issuperset(control_thread.timed_callbacks())
         or (service_loop and service_loop.is_busy())
         or daemon_link.awaits_answer()
     )
 
 
-def _is_settled(peer: Endpoint) -> bool:
+def _is_settled(peer: Peer) -> bool:
     if peer.gone:
         return True
     if peer.job != process.job().id or (peer.has_unsent and not peer.links):
@@ -106,13 +106,16 @@ def _is_settled(peer: Endpoint) -> bool:
     return not any(link.in_transit() for link in peer.links)
 
 
-def mark() -> list[int] | None:
-    """What `mpiaiod.deadlock` asks of a rank. It is called on the background thread."""
+def progress_counter() -> list[int] | None:
+    """A value that changes whenever this rank acts, or None unless the rank is quiescent.
+
+    `mpiaiod.deadlock` compares it from round to round. It is called on the control thread.
+    """
     global _last_waits, _last_times, _changes
     waits = dict(sleeping)
     if os.environ.get(deadlock.SETTING) == "0" or not all(map(_is_stuck, waits.values())):
         return None
-    if (times := bystanders.parked_times(waits)) is None:
+    if (times := non_mpi_threads.parked_times(waits)) is None:
         return None
     if poll() or _signal_is_expected() or _library_is_working():
         return None

@@ -1,15 +1,15 @@
 from collections.abc import Sequence
 from typing import Any, final
 
-from mpiaio.datatypes.region import Block, Region
-from mpiaio.engine.endpoint import Endpoint
+from mpiaio.datatypes.buffer_descriptor import Block, BufferDescriptor
 from mpiaio.engine.operation import Operation
+from mpiaio.engine.peer import Peer
 
 # Send modes.
 STANDARD: int
 SYNCHRONOUS: int
 
-# The tools that observed channels call: see `MessageHook` in profiling/message_hooks.py.
+# The tools that observed contexts call: see `MessageHook` in profiling/message_hooks.py.
 message_hooks: list[Any]
 
 @final
@@ -18,7 +18,7 @@ class MatchedMessage:
 
 @final
 class Send(Operation[None]):
-    channel: Channel
+    context: Context
     dest: int
     send_tag: int
 
@@ -26,31 +26,31 @@ class Send(Operation[None]):
 class Receive(Operation[Any]):
     """A receive or a probe."""
 
-    channel: Channel
+    context: Context
     wanted_source: int
     wanted_tag: int
     is_posted: bool  # it has matched nothing yet
     is_stranded: bool  # it is posted for ANY_SOURCE, and only this process is left to send
 
-    def refuse(self, error: BaseException) -> None:
+    def fail_if_posted(self, error: BaseException) -> None:
         """Fail it, if it is still posted."""
 
 @final
-class Channel:
+class Context:
     """One matching context.
 
     `rank` is what receivers see as the source; `peers` are whom `dest` and `source` index.
-    Buffers are Regions, or anything that `region_of` takes. Ranks and tags are checked.
+    Buffers are Buffer descriptors, or anything that `desc_of` takes. Ranks and tags are checked.
     Once it is dropped, so are the messages with its id, which must therefore not be used again.
     """
 
     id: int
     rank: int
-    peers: tuple[Endpoint, ...]
+    peers: tuple[Peer, ...]
     observed: bool
 
     def __init__(
-        self, id: int, rank: int, peers: Sequence[Endpoint], observed: bool = False
+        self, id: int, rank: int, peers: Sequence[Peer], observed: bool = False
     ) -> None: ...
     def send(self, buf: object, dest: int, tag: int, mode: int = ...) -> Operation[None]: ...
     def send_object(
@@ -62,14 +62,22 @@ class Channel:
 
     def recv_object(self, source: int, tag: int) -> Operation[Any]: ...
     def sendrecv(
-        self, outgoing: Region, dest: int, sendtag: int, buf: object, source: int, recvtag: int
+        self,
+        outgoing: BufferDescriptor,
+        dest: int,
+        sendtag: int,
+        buf: object,
+        source: int,
+        recvtag: int,
     ) -> Exchange:
         """A send and a receive as one operation. Cancelling concerns the receive alone."""
 
     def sendrecv_object(
-        self, outgoing: Region, dest: int, sendtag: int, source: int, recvtag: int
+        self, outgoing: BufferDescriptor, dest: int, sendtag: int, source: int, recvtag: int
     ) -> Exchange: ...
-    def recv_matched(self, message: MatchedMessage, region: Region | None) -> Operation[Any]: ...
+    def recv_matched(
+        self, message: MatchedMessage, desc: BufferDescriptor | None
+    ) -> Operation[Any]: ...
     def probe(self, source: int, tag: int, matched: bool) -> Operation[Any]:
         """Wait for a message. A matched probe takes it out of matching, and gives it."""
 
@@ -86,4 +94,4 @@ class Exchange(Operation[Any]):
     receive: Operation[Any]
     send: Operation[None]
 
-NULL_CHANNEL: Channel  # its calls raise ERR_COMM
+NULL_CONTEXT: Context  # its calls raise ERR_COMM

@@ -1,35 +1,36 @@
-"""The processes that collectives run on."""
+"""The collective context: the processes that collectives run on, and their order of calls."""
 
 import threading
 from collections.abc import Sequence
 from operator import index
 
 from mpiaio import errors
-from mpiaio._binding import Endpoint, Sequencer
+from mpiaio._binding import CollectiveContextBase, Peer
 from mpiaio.collectives import signatures
-from mpiaio.collectives.plan import Plans
+from mpiaio.collectives.builder import ScheduleCache
 from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.engine.context_ids import derive_id
 
 _FORK = signatures.FORK.pack()
-# Two threads must not both make a local team: dropping the spare one would retire its context id.
-_making_local_team = threading.RLock()
+# Two threads must not both make a `local_coll`: dropping the spare one would retire its context id.
+_making_local_coll = threading.RLock()
 
 
-class Team(Sequencer):
+class CollectiveContext(CollectiveContextBase):
     """A group, or the two groups of an intercommunicator, that call collectives in one order.
 
-    The channel spans both groups, so that a collective has one tag on one channel.
+    Its messages go through `context`, a matching context of their own that spans both groups. Their
+    tag is the collective's sequence number, so they never match those of another call.
     """
 
-    __slots__ = ("_local_team", "id", "local", "partners", "rank", "remote", "size")
+    __slots__ = ("_local_coll", "id", "local", "partners", "rank", "remote", "size")
 
     def __init__(
         self,
         id: int,
         rank: int,
-        local: Sequence[Endpoint],
-        remote: Sequence[Endpoint] | None = None,
+        local: Sequence[Peer],
+        remote: Sequence[Peer] | None = None,
     ) -> None:
         self.id = id
         self.rank = rank
@@ -37,7 +38,7 @@ class Team(Sequencer):
         self.remote = None if remote is None else tuple(remote)
         self.size = size = len(local)
         self.partners = size if remote is None else len(remote)  # blocks in a gathered buffer
-        self._local_team: Team | None = None
+        self._local_coll: CollectiveContext | None = None
 
         ours, theirs = range(size), None
         if self.remote is not None:
@@ -48,26 +49,28 @@ class Team(Sequencer):
                 everyone = self.remote + self.local
                 ours, theirs = range(self.partners, total), range(self.partners)
         super().__init__(id + 1, ours[rank], everyone)
-        self.plans = Plans(ours[rank], ours, theirs, everyone)
+        self.schedules = ScheduleCache(ours[rank], ours, theirs, everyone)
 
-    def fork(self) -> "Team":
-        """Take one place in the order of collectives, and give a private team of these members."""
-        place = self.enter(_FORK)
-        team = Team(derive_id(self.id, "fork", place), self.rank, self.local, self.remote)
-        team.plans = self.plans
-        return team
+    def fork(self) -> "CollectiveContext":
+        """Take the next sequence number, and derive from it a private context of these members."""
+        sequence = self.take_sequence_number(_FORK)
+        coll = CollectiveContext(
+            derive_id(self.id, "fork", sequence), self.rank, self.local, self.remote
+        )
+        coll.schedules = self.schedules
+        return coll
 
     @property
-    def local_team(self) -> "Team":
-        """The team of the local group alone."""
+    def local_coll(self) -> "CollectiveContext":
+        """The context of the local group alone."""
         if self.remote is None:
             return self
-        if self._local_team is None:
-            with _making_local_team:
-                if self._local_team is None:
-                    id = derive_id(self.id, "local", self.plans.local.start)
-                    self._local_team = Team(id, self.rank, self.local)
-        return self._local_team
+        if self._local_coll is None:
+            with _making_local_coll:
+                if self._local_coll is None:
+                    id = derive_id(self.id, "local", self.schedules.local.start)
+                    self._local_coll = CollectiveContext(id, self.rank, self.local)
+        return self._local_coll
 
     def role(self, root: int) -> tuple[bool, bool]:
         """Check a root. Is this rank the root, and is it among those that the root serves?"""
@@ -85,5 +88,5 @@ class Team(Sequencer):
         return root == ROOT, False
 
 
-def _identity(endpoint: Endpoint) -> tuple[str, int]:
-    return endpoint.job, endpoint.rank
+def _identity(peer: Peer) -> tuple[str, int]:
+    return peer.job, peer.rank

@@ -1,19 +1,19 @@
 from collections.abc import Sequence
 from typing import Any, Literal, final
 
-from mpiaio.datatypes.layout import Layout
+from mpiaio.datatypes.typerep import Typerep
 
 @final
-class Item:
+class CommittedType:
     """What the compiled code needs of a committed datatype."""
 
-    layout: Layout
+    typerep: Typerep
     signature: int
     datatype: Any
 
-    def __init__(self, layout: Layout, signature: int, datatype: Any) -> None: ...
+    def __init__(self, typerep: Typerep, signature: int, datatype: Any) -> None: ...
 
-class Region:
+class BufferDescriptor:
     """A parsed buffer argument: `count` items of `datatype`, seen as a stream of packed bytes."""
 
     nbytes: int
@@ -24,7 +24,7 @@ class Region:
     shape: tuple[int, ...] | None  # of the array, if `contents` has an order
     datatype: Any  # stays valid when the program frees its own handle
     owner: object  # keeps the memory alive
-    item: Item
+    committed: CommittedType
 
     @property
     def address(self) -> int: ...
@@ -39,13 +39,13 @@ class Region:
     def mark(self, held: int, shape: tuple[int, ...], fortran: bool, nbytes: int) -> None:
         """Set `contents`, from the signature, shape, order and size of the array that it is in."""
 
-    def slice(self, first: int, count: int) -> Region:
+    def slice(self, first: int, count: int) -> BufferDescriptor:
         """Some of the items."""
 
-    def part(self, offset: int, nbytes: int) -> Region:
+    def part(self, offset: int, nbytes: int) -> BufferDescriptor:
         """Some of the packed bytes, as BYTE."""
 
-    def retyped(self, offset: int, count: int, item: Item) -> Region:
+    def retyped(self, offset: int, count: int, committed: CommittedType) -> BufferDescriptor:
         """The packed bytes from `offset`, taken as the packed form of other items."""
 
     def scratch(self, count: int) -> Block:
@@ -55,48 +55,48 @@ class Region:
         """A copy of the packed bytes, with the same items and contents."""
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        """The bytes of a dense region."""
+        """The bytes of a dense descriptor."""
 
-class Block(Region):
+class Block(BufferDescriptor):
     """Fresh, uninitialised bytes, from 1 KiB on at a cache line. Writable as a buffer."""
 
     def __init__(self, nbytes: int) -> None: ...
 
 @final
-class Window(Region):
-    """The packed bytes of the region that is its `owner`, from `skipped` on."""
+class Slice(BufferDescriptor):
+    """The packed bytes of the descriptor that is its `owner`, from `skipped` on."""
 
     skipped: int
 
 @final
-class Swapped(Region):
-    """The region that is its `owner`, with each group of `width` bytes reversed."""
+class Swapped(BufferDescriptor):
+    """The descriptor that is its `owner`, with each group of `width` bytes reversed."""
 
     width: int
     labelled: bool  # the program gave a datatype, and so expects mpi4py's unconverted bytes
 
-    def __init__(self, inner: Region, width: int) -> None: ...
+    def __init__(self, inner: BufferDescriptor, width: int) -> None: ...
 
-def region_at(address: int, count: int, item: Item, owner: object) -> Region:
+def desc_at(address: int, count: int, committed: CommittedType, owner: object) -> BufferDescriptor:
     """Items laid out from an address, which is not checked."""
 
-def packed_block(count: int, item: Item) -> Block:
+def packed_block(count: int, committed: CommittedType) -> Block:
     """New memory for the packed form of `count` items."""
 
-def bytes_region(data: object) -> Region:
+def bytes_desc(data: object) -> BufferDescriptor:
     """The bytes of a contiguous buffer."""
 
-def joined_region(parts: Sequence[object]) -> Region:
+def joined_desc(parts: Sequence[object]) -> BufferDescriptor:
     """Contiguous buffers, one after another, without copying them."""
 
-def may_overlap(one: Region, other: Region) -> bool:
+def may_overlap(one: BufferDescriptor, other: BufferDescriptor) -> bool:
     """False if they surely share no byte. It tells columns of one array apart, but not lists."""
 
-def copy(source: Region, target: Region) -> None:
+def copy(source: BufferDescriptor, target: BufferDescriptor) -> None:
     """Copy all of the source's packed bytes to the start of the target. They may overlap."""
 
 def decode_contents(contents: int) -> tuple[int, int, bool]:
     """The signatures of the array and of its label, and whether it is in Fortran order."""
 
 def find_clash(one: int, other: int) -> Literal["elements", "orders"] | None:
-    """In what two regions' contents differ, such that a copy would garble the values."""
+    """In what two descriptors' contents differ, such that a copy would garble the values."""

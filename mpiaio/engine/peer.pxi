@@ -5,7 +5,7 @@
 cdef class Attachment(Operation):
     """The owner of a link in the core, which holds a reference to this until the link has ended."""
 
-    cdef Endpoint endpoint
+    cdef Peer peer
     cdef Link link
     cdef Operation closure
 
@@ -14,14 +14,14 @@ cdef class Attachment(Operation):
         with cython.critical_section(self.link):
             self.link.engine = NULL
         self.link.close()
-        self.endpoint.links.remove(self.link)
+        self.peer.links.remove(self.link)
         self.closure.finish()
         return 0
 
 
 @cython.final
-cdef class Endpoint:
-    cdef core.Peer* peer
+cdef class Peer:
+    cdef core.Peer* core_peer
     cdef readonly str job
     cdef readonly int rank
     cdef public str node
@@ -32,11 +32,11 @@ cdef class Endpoint:
 
     def __cinit__(self, str job not None, int rank, str node, int64_t budget=1 << 18):
         self.job, self.rank, self.node, self.links = job, rank, node, []
-        self.peer = core.peer_new(engine, job.encode(), rank, budget)
+        self.core_peer = core.peer_new(engine, job.encode(), rank, budget)
 
     def __dealloc__(self):
-        if self.peer != NULL:
-            core.peer_release(self.peer)
+        if self.core_peer != NULL:
+            core.peer_release(self.core_peer)
             dispatch_later()
 
     def __repr__(self):
@@ -44,27 +44,27 @@ cdef class Endpoint:
 
     @property
     def gone(self):
-        return core.peer_state(self.peer).gone
+        return core.peer_state(self.core_peer).gone
 
     @property
     def died(self):
-        return core.peer_state(self.peer).died
+        return core.peer_state(self.core_peer).died
 
     @property
     def said_goodbye(self):
-        return core.peer_state(self.peer).said_goodbye
+        return core.peer_state(self.core_peer).said_goodbye
 
     @property
     def needs_link(self):
-        return core.peer_state(self.peer).needs_link
+        return core.peer_state(self.core_peer).needs_link
 
     @property
     def has_unsent(self):
-        return core.peer_state(self.peer).has_unsent
+        return core.peer_state(self.core_peer).has_unsent
 
     @property
     def frames_received(self):
-        return core.peer_state(self.peer).frames_received
+        return core.peer_state(self.core_peer).frames_received
 
     @property
     def trouble(self):
@@ -74,21 +74,21 @@ cdef class Endpoint:
     def trouble(self, str text):
         self.last_trouble = text
         cdef bytes encoded = (text or "").encode("utf-8", "replace")
-        core.peer_set_trouble(self.peer, <const char*>encoded if encoded else NULL)
+        core.peer_set_trouble(self.core_peer, <const char*>encoded if encoded else NULL)
 
     def gone_error(self):
-        return take_error(core.peer_failure(self.peer))
+        return take_error(core.peer_failure(self.core_peer))
 
     def attach(self, Link link not None, Operation closure not None):
         if link.link == NULL or link.engine != NULL:
             raise ValueError("the link is closed, or is attached already")
         cdef Attachment owner = Attachment.__new__(Attachment)
-        owner.endpoint, owner.link, owner.closure = self, link, closure
-        link.engine, link.attached_in = self.peer.engine, getpid()
+        owner.peer, owner.link, owner.closure = self, link, closure
+        link.engine, link.attached_in = self.core_peer.engine, getpid()
         self.links.append(link)
         Py_INCREF(owner)
         cdef int error = core.peer_attach(
-            self.peer, link.link, <void*>owner, type(link) is LoopbackLink
+            self.core_peer, link.link, <void*>owner, type(link) is SelfLink
         )
         if error:
             Py_DECREF(owner)
@@ -99,17 +99,17 @@ cdef class Endpoint:
         dispatch(False)
 
     def detach(self):
-        core.peer_detach(self.peer)
+        core.peer_detach(self.core_peer)
         dispatch(False)
 
     def push_payloads(self):
-        core.peer_push_payloads(self.peer)
+        core.peer_push_payloads(self.core_peer)
         dispatch(False)
 
     def say_goodbye(self):
-        core.peer_say_goodbye(self.peer)
+        core.peer_say_goodbye(self.core_peer)
         dispatch(False)
 
     def end(self, bint died):
-        core.peer_end(self.peer, died)
+        core.peer_end(self.core_peer, died)
         dispatch(False)

@@ -1,8 +1,8 @@
 """What an algorithm writes: one rank's steps, on numbered slots instead of buffers.
 
-A call supplies the slots from 0 up. Temporaries count down from -1. Ranks are those of the
-team's channel. All of a collective's messages have one tag, so two ranks must list the messages
-between them in the same order.
+A call supplies the slots from 0 up. Temporaries count down from -1. Ranks are those of
+`CollectiveContext.context`, which spans both groups of an intercommunicator. All of a collective's
+messages have one tag, so two ranks must list the messages between them in the same order.
 """
 
 import os
@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from mpiaio._binding import NO_ROOT, USER_OP, Action, Endpoint, Program
+from mpiaio._binding import NO_ROOT, USER_OP, Action, Peer, Schedule
 from mpiaio.collectives import selection
-from mpiaio.collectives.signatures import Signature, code_of
+from mpiaio.collectives.signatures import CallSignature, code_of
 from mpiaio.constants import PROC_NULL, ROOT
 
 # The first two slots of a reduction. They are one buffer for IN_PLACE, so an algorithm must be
@@ -20,8 +20,8 @@ from mpiaio.constants import PROC_NULL, ROOT
 SOURCE, TARGET = 0, 1
 
 
-class Call:
-    """A collective call, and the function that writes its plans.
+class CollectiveCall:
+    """A collective call, and the function that writes its schedules.
 
     Args:
         sized: The slots are buffers, or blocks, of one size that every rank knows.
@@ -32,7 +32,7 @@ class Call:
     def __init__(
         self,
         name: str,
-        write: "Callable[[Plan], None]",
+        write: "Callable[[ScheduleBuilder], None]",
         *,
         sized: bool = False,
         exact: bool = False,
@@ -59,7 +59,7 @@ class Step(NamedTuple):
     pieces: int = 0
 
 
-class Nodes(NamedTuple):
+class NodeGroups(NamedTuple):
     """Ranks, divided by node."""
 
     leaders: list[int]  # one for each node
@@ -68,45 +68,47 @@ class Nodes(NamedTuple):
 
 
 # A call, its root, the bit length of its size in bytes, and its operation's code.
-Key = tuple[Call, int, int, int]
+Key = tuple[CollectiveCall, int, int, int]
 
 
-class Plans(dict[Key, Program]):
-    """A team's finished plans. Each is written when it is first needed."""
+class ScheduleCache(dict[Key, Schedule]):
+    """A collective context's schedules. Each is built when it is first needed."""
 
     def __init__(
-        self, rank: int, local: range, remote: range | None, endpoints: Sequence[Endpoint]
+        self, rank: int, local: range, remote: range | None, peers: Sequence[Peer]
     ) -> None:
         self.rank = rank
         self.local = local
         self.remote = remote
-        self._endpoints = endpoints
+        self._peers = peers
 
     @cached_property
     def nodes(self) -> list[str]:
-        return [endpoint.node for endpoint in self._endpoints]
+        return [peer.node for peer in self._peers]
 
-    def __missing__(self, key: Key) -> Program:
-        plan = Plan(self, *key)
-        if plan.root != PROC_NULL:
-            plan.call.write(plan)
-        self[key] = program = plan.finish()
-        return program
+    def __missing__(self, key: Key) -> Schedule:
+        builder = ScheduleBuilder(self, *key)
+        if builder.root != PROC_NULL:
+            builder.call.write(builder)
+        self[key] = schedule = builder.finish()
+        return schedule
 
 
-class Plan:
+class ScheduleBuilder:
     """The steps of one rank. Sends and receives only start: `wait` completes them."""
 
-    def __init__(self, plans: Plans, call: Call, root: int, size_class: int, op: int) -> None:
+    def __init__(
+        self, schedules: ScheduleCache, call: CollectiveCall, root: int, size_class: int, op: int
+    ) -> None:
         self.call = call
-        self.rank = plans.rank
-        self.local = plans.local
-        self.remote = plans.remote
-        self.partners = plans.remote or plans.local  # whom the blocks of a buffer stand for
+        self.rank = schedules.rank
+        self.local = schedules.local
+        self.remote = schedules.remote
+        self.partners = schedules.remote or schedules.local  # whom the blocks of a buffer stand for
         self.nbytes = 1 << size_class >> 1
         self.commutative = op != USER_OP and not (op and call.objects)
         self.steps: list[Step] = []
-        self._nodes = plans.nodes
+        self._nodes = schedules.nodes
         self._op = op
         self._size_class = size_class if call.exact and self.nbytes >= selection.SMALL else 0
         self._algorithm = 0
@@ -140,7 +142,7 @@ class Plan:
             self._algorithm = selection.algorithms_of(collective).index(algorithm)
         return algorithm
 
-    def by_node(self, members: Sequence[int], root: int | None = None) -> Nodes | None:
+    def by_node(self, members: Sequence[int], root: int | None = None) -> NodeGroups | None:
         """Divide the members, or None if that saves no crossing. A root leads its node.
 
         Where the order of operands matters, only consecutive members count as one node.
@@ -156,7 +158,7 @@ class Plan:
             return None
         leaders = [root if root in group else group[0] for group in groups.values()]
         return next(
-            Nodes(leaders, group, leader)
+            NodeGroups(leaders, group, leader)
             for leader, group in zip(leaders, groups.values(), strict=True)
             if self.rank in group
         )
@@ -178,11 +180,11 @@ class Plan:
         if source != target:
             self.steps.append(Step(Action.COPY, target, operand=source))
 
-    def combine(self, left: int, right: int, out: int) -> None:
+    def reduce(self, left: int, right: int, out: int) -> None:
         self.steps.append(Step(Action.REDUCE, out, operand=left, other=right))
 
-    def absorb(self, peer: int, operand: int, out: int, *, theirs_first: bool) -> None:
-        """Receive from a peer and combine that with an operand, as it arrives if possible.
+    def receive_reduce(self, peer: int, operand: int, out: int, *, theirs_first: bool) -> None:
+        """Receive from a peer and reduce that with an operand, as it arrives if possible.
 
         It waits for all receives, but not for sends. None of those may be reading `out`.
         """
@@ -192,7 +194,7 @@ class Plan:
         incoming = self.scratch(operand)
         self.receive(incoming, peer)
         self.wait_for_receives()
-        self.combine(*((incoming, operand) if theirs_first else (operand, incoming)), out)
+        self.reduce(*((incoming, operand) if theirs_first else (operand, incoming)), out)
 
     def scratch(self, like: int, times: int = 1) -> int:
         """New memory, for the items of a slot."""
@@ -225,14 +227,16 @@ class Plan:
         )
         return slot
 
-    def finish(self) -> Program:
+    def finish(self) -> Schedule:
         self.wait()
         root = self._named_root
         if self.remote is not None and root == ROOT:
             root = self.local.index(self.rank)  # as the other group names it
         call = self.call
-        signature = Signature(call.code, root, self._op, self._size_class, self._algorithm).pack()
+        signature = CallSignature(
+            call.code, root, self._op, self._size_class, self._algorithm
+        ).pack()
         idle = root == PROC_NULL
-        return Program(
+        return Schedule(
             call.name, self.steps, self._temporaries, signature, idle, call.exact, call.objects
         )

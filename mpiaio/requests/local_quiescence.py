@@ -1,6 +1,8 @@
 """Whether any thread or task of this process could still act, apart from what it waits for.
 
-The answers err on the side of "it could", which only ever means that a wait goes on.
+A receive from ANY_SOURCE is *stranded* when no other member of its context can send any more. It
+fails once this process is quiescent too. The answers err on the side of "it could", which only ever
+means that a wait goes on.
 """
 
 import os
@@ -22,22 +24,25 @@ from mpiaio._binding import (
     largest_stranded_group,
     sleeping,
 )
-from mpiaio.engine import background
+from mpiaio.engine import control_thread
 
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
 
-Hopeless = Callable[[Operation[Any]], bool]
+StuckTest = Callable[[Operation[Any]], bool]
 
 open_ports: set[object] = set()  # through which a client could come
-# Background timers that recur without completing anything, so that they hide no deadlock.
-routine_timers: set[background.Callback] = set()
+# Timers of the control thread that recur without completing anything, so that they hide no
+# deadlock.
+routine_timers: set[control_thread.Callback] = set()
 _joiners_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 
 def program_frames() -> dict[int, FrameType]:
     """The innermost frame of each thread that is not the library's own."""
-    ours = {t.ident for t in threading.enumerate() if t.name.startswith(background.THREAD_PREFIX)}
+    ours = {
+        t.ident for t in threading.enumerate() if t.name.startswith(control_thread.THREAD_PREFIX)
+    }
     return {ident: frame for ident, frame in sys._current_frames().items() if ident not in ours}
 
 
@@ -55,7 +60,7 @@ def processor_time(task: int) -> int:
     return time.clock_gettime_ns(~task << 3 | 6)
 
 
-def _have_stood_still(joiners: set[int]) -> bool:
+def _are_quiescent(joiners: set[int]) -> bool:
     """Whether these threads have used no processor time for `LOOK_SECONDS`.
 
     Their frames alone prove nothing: a woken thread seems to wait until it has the GIL again.
@@ -72,48 +77,50 @@ def _have_stood_still(joiners: set[int]) -> bool:
     return not joiners or time.monotonic() - _joiners_seen[1] >= LOOK_SECONDS
 
 
-def _is_stuck(operation: Operation[Any], hopeless: Hopeless) -> bool:
+def _is_stuck(operation: Operation[Any], cannot_complete: StuckTest) -> bool:
     if operation.done:
         return False
     if isinstance(operation, Exchange):
-        return _is_stuck(operation.receive, hopeless)
+        return _is_stuck(operation.receive, cannot_complete)
     if isinstance(operation, WaitSet):
-        stuck = sum(_is_stuck(member, hopeless) for member in operation.operations)
+        stuck = sum(_is_stuck(member, cannot_complete) for member in operation.operations)
         return len(operation.operations) - stuck < operation.needed
-    return hopeless(operation)
+    return cannot_complete(operation)
 
 
-def _tasks_are_stuck(thread: int, hopeless: Hopeless) -> bool:
+def _tasks_are_stuck(thread: int, cannot_complete: StuckTest) -> bool:
     for loop, driver in list(drivers.items()):
         if driver.thread == thread and loop.is_running():
             tasks = sys.modules["asyncio"].all_tasks(loop)
-            verdicts = [_task_verdict(task, hopeless) for task in tasks]
+            verdicts = [_task_verdict(task, cannot_complete) for task in tasks]
             return True in verdicts and False not in verdicts
     return False
 
 
-def _task_verdict(task: Any, hopeless: Hopeless) -> bool | None:
+def _task_verdict(task: Any, cannot_complete: StuckTest) -> bool | None:
     """True if it is stuck, False if it may act, None if that depends on the other tasks."""
     awaited = task._fut_waiter
     frame = _innermost_frame(task.get_coro())
     if frame is not None and frame.f_globals.get("__name__", "").startswith("asyncio."):
         match frame.f_code.co_name:  # these wait on a plain future, on behalf of others
             case "wait_for":
-                return _futures_verdict([frame.f_locals.get("fut")], hopeless)
+                return _futures_verdict([frame.f_locals.get("fut")], cannot_complete)
             case "_wait":
-                return _futures_verdict(list(frame.f_locals.get("fs", ())), hopeless)
+                return _futures_verdict(list(frame.f_locals.get("fs", ())), cannot_complete)
             case "__aexit__" | "_aexit":
                 return None
-    return _futures_verdict([awaited], hopeless)
+    return _futures_verdict([awaited], cannot_complete)
 
 
-def _futures_verdict(futures: list[Any], hopeless: Hopeless) -> bool | None:
+def _futures_verdict(futures: list[Any], cannot_complete: StuckTest) -> bool | None:
     verdict = None
     for future in futures:
         if hasattr(future, "_children"):  # from gather
-            found = _futures_verdict([f for f in future._children if not _is_done(f)], hopeless)
+            found = _futures_verdict(
+                [f for f in future._children if not _is_done(f)], cannot_complete
+            )
         elif operation := operation_of(future):
-            found = _is_stuck(operation, hopeless)
+            found = _is_stuck(operation, cannot_complete)
         else:
             found = None if hasattr(future, "get_coro") and not future.done() else False
         if found is False:
@@ -147,19 +154,19 @@ def _nobody_can_send(alone: bool) -> bool:
     If the group never had another rank (`alone`), a waiting task does not count, since a timeout
     may be about to cancel it.
     """
-    hopeless = _is_stranded
+    cannot_complete = _is_stranded
     somebody_waits, joiners = False, set()
     for thread, frame in program_frames().items():
         if operation := sleeping.get(thread):
-            if not _is_stuck(operation, hopeless):
+            if not _is_stuck(operation, cannot_complete):
                 return False
         elif waits_for_another_thread(frame):
             joiners.add(thread)
             continue
-        elif alone or not _tasks_are_stuck(thread, hopeless):
+        elif alone or not _tasks_are_stuck(thread, cannot_complete):
             return False
         somebody_waits = True
-    return somebody_waits and _have_stood_still(joiners)
+    return somebody_waits and _are_quiescent(joiners)
 
 
 def watch_stranded_receives() -> None:
@@ -167,7 +174,7 @@ def watch_stranded_receives() -> None:
 
     It runs on the control thread. Threads and tasks end without telling, so it keeps looking.
     """
-    if _look_at_stranded not in background.timed_callbacks():
+    if _look_at_stranded not in control_thread.timed_callbacks():
         _look_at_stranded()
 
 
@@ -180,7 +187,7 @@ def _look_at_stranded() -> None:
         detail = f"waiting for ANY_SOURCE: {cause}, and no thread or task of this one can send"
         fail_stranded(errors.MPIError(errors.ERR_PROC_FAILED, detail))
     delay = max(LOOK_SECONDS, (time.thread_time() - began) / LOOK_SHARE)
-    background.call_later(delay, _look_at_stranded)
+    control_thread.call_later(delay, _look_at_stranded)
 
 
 routine_timers.add(_look_at_stranded)

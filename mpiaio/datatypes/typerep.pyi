@@ -1,7 +1,7 @@
 from typing import final
 
 @final
-class Layout:
+class Typerep:
     """Where the bytes of one item lie. Items follow one another `extent` apart, without end.
 
     An item holds `size` bytes, in one of three shapes, each placed at displacement `start`:
@@ -11,7 +11,7 @@ class Layout:
     - entries: entry i is items of `children[i]` (or of the only child) at `displacements[i]`,
       up to the packed offset `ends[i]`. Both are arrays of int64.
 
-    Make layouts with the functions of `mpiaio.datatypes.layouts`, which keep them shallow.
+    Make typereps with the functions of `mpiaio.datatypes.typereps`, which keep them shallow.
     """
 
     size: int
@@ -20,7 +20,7 @@ class Layout:
     low: int  # the displacement of the item's lowest byte
     high: int  # just past its highest byte
     is_run: bool
-    children: tuple[Layout, ...]
+    children: tuple[Typerep, ...]
     displacements: bytes
     ends: bytes
 
@@ -31,10 +31,10 @@ class Layout:
         start: int,
         low: int,
         high: int,
-        children: tuple[Layout, ...] = (),
+        children: tuple[Typerep, ...] = (),
         displacements: bytes = b"",
         ends: bytes = b"",
-    ) -> Layout: ...
+    ) -> Typerep: ...
     def span(self, count: int) -> tuple[int, int]:
         """The lowest displacement that `count` items touch, and the one past their highest."""
 
@@ -45,4 +45,4 @@ class Layout:
         """Where the byte at a packed offset lies."""
 
     def bytes_below(self, displacement: int) -> int:
-        """How many packed bytes lie below a displacement. The layout must ascend."""
+        """How many packed bytes lie below a displacement. The typerep must ascend."""

@@ -18,8 +18,8 @@ cdef Operation from_nobody(bint gives_status):
 @cython.final
 @cython.no_gc_clear
 cdef class Send(CoreOperation):
-    cdef readonly Channel channel
-    cdef readonly Region region
+    cdef readonly Context context
+    cdef readonly BufferDescriptor desc
     cdef readonly int dest, send_tag
 
     cdef int handle_event(self) except -1:
@@ -28,7 +28,7 @@ cdef class Send(CoreOperation):
         finally:
             self.release_request()
             with cython.critical_section(self):
-                self.region = None
+                self.desc = None
 
     cpdef cancel(self):
         with cython.critical_section(self):
@@ -51,8 +51,8 @@ cdef class MatchedMessage:
 @cython.final
 @cython.no_gc_clear
 cdef class Receive(CoreOperation):
-    cdef readonly Channel channel
-    cdef readonly Region region
+    cdef readonly Context context
+    cdef readonly BufferDescriptor desc
     cdef readonly int wanted_source, wanted_tag
     cdef core.RequestKind kind
     cdef bint is_reserved
@@ -63,13 +63,13 @@ cdef class Receive(CoreOperation):
             self.adopt(request)
             dispatch(False)
         except BaseException:  # a signal handler's: the caller never gets the receive
-            self.retract()
+            self.withdraw()
             raise
         return self
 
-    cdef object conclude(self, core.Request* request):
+    cdef object final_value(self, core.Request* request):
         cdef MatchedMessage matched
-        if request.message == NULL or request.failure != NULL or self.region is not None:
+        if request.message == NULL or request.failure != NULL or self.desc is not None:
             return None
         if self.kind == core.RECEIVE:
             return block_in(request.message.storage)
@@ -79,7 +79,7 @@ cdef class Receive(CoreOperation):
 
     cdef int reserve_buffer(self) except -1:
         with cython.critical_section(self):
-            if self.region is not None and self.request != NULL:
+            if self.desc is not None and self.request != NULL:
                 self.is_reserved = True
                 core.request_detach(self.request)
         return 0
@@ -96,10 +96,10 @@ cdef class Receive(CoreOperation):
             if not self.done:  # the core still writes to its buffer
                 return 0
             # Dropping these may run a finalizer, so that waits until the request has gone.
-            matched, region, self.matched, self.region = self.matched, self.region, None, None
+            matched, desc, self.matched, self.desc = self.matched, self.desc, None, None
         return self.release_request()
 
-    cpdef bint retract(self) except -1:
+    cpdef bint withdraw(self) except -1:
         cdef core.Request* request
         cdef bint was_pending
         with cython.critical_section(self):
@@ -133,10 +133,10 @@ cdef class Receive(CoreOperation):
         return (
             self.wanted_source == core.ANY_SOURCE
             and self.is_posted
-            and core.context_is_stranded(self.channel.context)
+            and core.context_is_stranded(self.context.core_context)
         )
 
-    def refuse(self, error):
+    def fail_if_posted(self, error):
         cdef core.Failure* failure = failure_of(error)
         with cython.critical_section(self):
             if self.adopted:
@@ -146,8 +146,8 @@ cdef class Receive(CoreOperation):
 
 
 @cython.final
-cdef class Channel:
-    cdef core.Context* context  # NULL for a null communicator
+cdef class Context:
+    cdef core.Context* core_context  # NULL for a null communicator
     cdef readonly uint64_t id
     cdef readonly int rank
     cdef readonly tuple peers
@@ -162,21 +162,21 @@ cdef class Channel:
             raise MemoryError
         try:
             for index in range(size):
-                members[index] = (<Endpoint?>self.peers[index]).peer
+                members[index] = (<Peer?>self.peers[index]).core_peer
             # The peers of a communicator that a fork inherited are those of the parent's engine.
-            self.context = core.context_new(
+            self.core_context = core.context_new(
                 members[0].engine if size else engine, id, rank, size, members
             )
         finally:
             PyMem_Free(members)
 
     def __dealloc__(self):
-        if self.context != NULL:
-            core.context_release(self.context)
+        if self.core_context != NULL:
+            core.context_release(self.core_context)
             dispatch_later()
 
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
-        if self.context == NULL:
+        if self.core_context == NULL:
             raise faults.null_communicator()
         if not (
             0 <= rank < len(self.peers)
@@ -194,7 +194,7 @@ cdef class Channel:
     cdef int connect(self, int rank) except -1:
         """The core asks the control thread for links, but the caller may be about to hold the GIL.
         """
-        cdef Endpoint peer = <Endpoint>self.peers[rank]
+        cdef Peer peer = <Peer>self.peers[rank]
         if not peer.links:
             callbacks.connect(peer)
         return 0
@@ -203,53 +203,57 @@ cdef class Channel:
         self.check(dest, tag, False)
         if dest == PROC_NULL:
             return DONE
-        cdef Region region = region_of(buf, False)
-        cdef core.Buffer buffer = descriptor_of(region)
+        cdef BufferDescriptor desc = desc_of(buf, False)
+        cdef core.Buffer buffer = core_buffer_of(desc)
         cdef Operation operation = DONE
         cdef Send send
         if self.observed and any([hook.synchronous for hook in message_hooks]):
             mode = core.SYNCHRONOUS
         self.connect(dest)
-        cdef core.Request* request = core.send_start(self.context, &buffer, dest, tag, mode)
+        cdef core.Request* request = core.send_start(self.core_context, &buffer, dest, tag, mode)
         if request != NULL:
             try:
                 operation = send = Send.__new__(Send)
             except MemoryError:
                 core.request_release(request)
                 raise
-            send.channel, send.region, send.dest, send.send_tag = self, region, dest, tag
+            send.context, send.desc, send.dest, send.send_tag = self, desc, dest, tag
             send.adopt(request)
         dispatch(False)
         if operation.error is not None and operation.error == errors.ERR_BUFFER:
             raise operation.error  # an argument is at fault, so the call fails, not its request
         if self.observed:
             for hook in message_hooks:
-                hook.sent(self, region, dest, tag, operation)
+                hook.sent(self, desc, dest, tag, operation)
         return operation
 
     def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
         return self.send(None if dest == PROC_NULL else encode(obj, snapshot), dest, tag, mode)
 
-    cdef Receive new_receive(self, core.RequestKind kind, Region region, int source, int tag):
+    cdef Receive new_receive(
+        self, core.RequestKind kind, BufferDescriptor desc, int source, int tag
+    ):
         cdef Receive receive = Receive.__new__(Receive)
-        receive.channel, receive.kind, receive.region = self, kind, region
+        receive.context, receive.kind, receive.desc = self, kind, desc
         receive.wanted_source, receive.wanted_tag = source, tag
-        receive.gives_status = region is not None or kind == core.PROBE
+        receive.gives_status = desc is not None or kind == core.PROBE
         return receive
 
-    cdef Operation receive(self, Region region, int source, int tag, MatchedMessage matched):
-        cdef Receive receive = self.new_receive(core.RECEIVE, region, source, tag)
+    cdef Operation receive(
+        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched
+    ):
+        cdef Receive receive = self.new_receive(core.RECEIVE, desc, source, tag)
         cdef core.Buffer buffer
         cdef core.Buffer* into = NULL
         cdef core.Request* request
-        if region is not None:
-            buffer, into = descriptor_of(region), &buffer
+        if desc is not None:
+            buffer, into = core_buffer_of(desc), &buffer
             buffer.reinterprets = checks_are_off()
             if self.observed:
                 for hook in message_hooks:
-                    hook.receiving(region)
+                    hook.receiving(desc)
         if matched is None:
-            request = core.receive_start(self.context, core.RECEIVE, into, source, tag)
+            request = core.receive_start(self.core_context, core.RECEIVE, into, source, tag)
         elif (request := core.receive_matched(matched.probe, into)) == NULL:
             raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
         receive.follow(request)
@@ -258,7 +262,7 @@ cdef class Channel:
                 for hook in message_hooks:
                     hook.posted(self, receive)
             except BaseException:  # as in `follow`
-                receive.retract()
+                receive.withdraw()
                 raise
         return receive
 
@@ -266,7 +270,7 @@ cdef class Channel:
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(True)
-        return self.receive(region_of(buf, True), source, tag, None)
+        return self.receive(desc_of(buf, True), source, tag, None)
 
     cpdef Operation recv_payload(self, int64_t source, int64_t tag):
         self.check(source, tag, True)
@@ -277,19 +281,19 @@ cdef class Channel:
         receive.decode = decode_function
         return receive
 
-    def recv_matched(self, MatchedMessage message not None, Region region):
-        return self.receive(region, message.probe.source, message.probe.tag, message)
+    def recv_matched(self, MatchedMessage message not None, BufferDescriptor desc):
+        return self.receive(desc, message.probe.source, message.probe.tag, message)
 
-    def sendrecv(self, Region outgoing not None, dest, sendtag, buf, source, recvtag):
+    def sendrecv(self, BufferDescriptor outgoing not None, dest, sendtag, buf, source, recvtag):
         self.check(dest, sendtag, False)
         self.check(source, recvtag, True)
         if source != PROC_NULL:
-            buf = region_of(buf, True)
-            if may_overlap(outgoing, <Region>buf):
+            buf = desc_of(buf, True)
+            if may_overlap(outgoing, <BufferDescriptor>buf):
                 outgoing = outgoing.snapshot()
         return exchange(self, self.recv(buf, source, recvtag), outgoing, dest, sendtag)
 
-    def sendrecv_object(self, Region outgoing not None, dest, sendtag, source, recvtag):
+    def sendrecv_object(self, BufferDescriptor outgoing not None, dest, sendtag, source, recvtag):
         self.check(dest, sendtag, False)
         cdef Operation both = exchange(
             self, self.recv_payload(source, recvtag), outgoing, dest, sendtag
@@ -303,14 +307,14 @@ cdef class Channel:
             return from_nobody(not matched)
         cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
         cdef Receive probe = self.new_receive(kind, None, source, tag)
-        return probe.follow(core.receive_start(self.context, kind, NULL, source, tag))
+        return probe.follow(core.receive_start(self.core_context, kind, NULL, source, tag))
 
     def probe_now(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(not matched)
         cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
-        cdef core.Request* request = core.probe_now(self.context, kind, source, tag)
+        cdef core.Request* request = core.probe_now(self.core_context, kind, source, tag)
         if request == NULL:
             dispatch(True)
             return None
@@ -320,14 +324,14 @@ cdef class Channel:
         return probe
 
     def pending(self):
-        return pending_in(self.context)
+        return pending_in(self.core_context)
 
     def discard_messages(self):
-        core.context_discard_messages(self.context)
+        core.context_discard_messages(self.core_context)
         dispatch(False)
 
 
-NULL_CHANNEL = Channel.__new__(Channel)
+NULL_CONTEXT = Context.__new__(Context)
 
 
 @cython.final
@@ -352,7 +356,7 @@ cdef class Exchange(Operation):
     cdef int consume(self) except -1:
         self.consumed = True
         self.receive.consume()
-        self.cancelled = self.receive.cancelled  # another thread may be halfway through `retract`
+        self.cancelled = self.receive.cancelled  # another thread may be halfway through `withdraw`
         return 0
 
     cdef int expedite(self) except -1:
@@ -362,17 +366,17 @@ cdef class Exchange(Operation):
     cpdef cancel(self):
         self.receive.cancel()
 
-    cpdef bint retract(self) except -1:
-        self.cancelled = self.receive.retract()
+    cpdef bint withdraw(self) except -1:
+        self.cancelled = self.receive.withdraw()
         return self.cancelled
 
 
-cdef Operation exchange(Channel channel, Operation receive, Region outgoing, dest, tag):
+cdef Operation exchange(Context context, Operation receive, BufferDescriptor outgoing, dest, tag):
     cdef Exchange both = Exchange.__new__(Exchange)
     try:
-        both.send = channel.send(outgoing, dest, tag)
+        both.send = context.send(outgoing, dest, tag)
     except BaseException:
-        receive.retract()
+        receive.withdraw()
         raise
     both.receive, both.gives_status = receive, receive.gives_status
     receive.report_to(both)
