@@ -297,7 +297,7 @@ cdef extern from "mpiaio/core/window.h" nogil:
 
     enum: LARGEST_SWAP
 
-    ctypedef struct Array:
+    ctypedef struct WindowArray:
         char* base
         int64_t nbytes
         uint8_t element, swap_width
@@ -342,7 +342,7 @@ cdef extern from "mpiaio/core/window.h" nogil:
     void window_open(Window*)
     void window_close(Window*)
     void window_free(Window*)
-    bint window_attach(Window*, const Array*)
+    bint window_attach(Window*, const WindowArray*)
     bint window_detach(Window*, char* base)
     Request* window_access(Window*, int rank, const Access*)
     void window_forget_failure(Window*, int rank, Failure*)

@@ -35,7 +35,7 @@ void window_free(Window *window); /* closes it, if it is open */
 /* ---- The memory that is served ---- */
 
 /* A contiguous array, and what it says of itself. */
-typedef struct Array {
+typedef struct WindowArray {
     char *base;
     int64_t nbytes;
     uint8_t element;    /* see contents.h */
@@ -43,10 +43,10 @@ typedef struct Array {
     bool fortran;
     int axes;
     const int64_t *shape;
-} Array;
+} WindowArray;
 
 /* False if it overlaps memory that is attached. */
-bool window_attach(Window *window, const Array *array);
+bool window_attach(Window *window, const WindowArray *array);
 /* False if no array begins there. The array is not used after this. */
 bool window_detach(Window *window, char *base);
 

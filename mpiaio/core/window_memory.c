@@ -6,7 +6,7 @@
 enum { RUNS_AT_A_TIME = 1024 };
 
 struct Attachment {
-    Array array;
+    WindowArray array;
     int64_t shape[];
 };
 
@@ -29,7 +29,7 @@ static size_t count_up_to(const Window *window, int64_t address) {
 
 /* ---- Attaching ---- */
 
-static void insert(Window *window, size_t position, const Array *array) {
+static void insert(Window *window, size_t position, const WindowArray *array) {
     size_t count = window->attachment_count++;
     if (count == window->attachment_room) {
         Attachment **old = window->attachments;
@@ -45,7 +45,7 @@ static void insert(Window *window, size_t position, const Array *array) {
     for (int axis = 0; axis < array->axes; axis++) (*at)->shape[axis] = array->shape[axis];
 }
 
-bool window_attach(Window *window, const Array *array) {
+bool window_attach(Window *window, const WindowArray *array) {
     int64_t start = (int64_t)array->base;
     engine_lock(window->engine);
     size_t position = count_up_to(window, start + array->nbytes - 1);
@@ -87,7 +87,7 @@ typedef struct Check {
     Failure *failure;       /* the first */
 } Check;
 
-static uint64_t contents_in(const Array *array, const Description *description) {
+static uint64_t contents_in(const WindowArray *array, const Description *description) {
     uint64_t contents = contents_of(array->element, description->label);
     if (!description->is_gapless) return contents;
     return with_order(contents, array->shape, array->axes, array->fortran, array->nbytes,
@@ -95,13 +95,13 @@ static uint64_t contents_in(const Array *array, const Description *description) 
 }
 
 /* Bytes that are labelled as bytes are not converted. */
-static uint8_t swap_width_in(const Array *array, const Description *description) {
+static uint8_t swap_width_in(const WindowArray *array, const Description *description) {
     uint8_t width = array->swap_width;
     return width && description->label > ELEMENT_CHAR && description->nbytes % width == 0 ? width
                                                                                           : 0;
 }
 
-static Failure *check_contents(const Check *check, const Array *array) {
+static Failure *check_contents(const Check *check, const WindowArray *array) {
     uint64_t given = check->description->contents, held = contents_in(array, check->description);
     const ReductionRule *rule = check->rule;
     Failure *failure;

@@ -97,7 +97,7 @@ cdef class CoreWindow:
     def attach(self, intptr_t address, int64_t nbytes, elements, owner):
         cdef int64_t[64] shape
         cdef int axes = long_axes_of(tuple(elements.shape), shape)
-        cdef core.Array attached = core.Array(
+        cdef core.WindowArray attached = core.WindowArray(
             <char*>address, nbytes, elements.signature, elements.swap_width, elements.fortran,
             axes, &shape[0],
         )
