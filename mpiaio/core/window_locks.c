@@ -93,6 +93,9 @@ void review_lock_waits(Window *window) {
 
 void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *request) {
     hasten_unlock(window, origin);
+    /* It may have ended while this waited for `window_open`, or have been given up on just now. It
+     * would count as having ended with a lock that it never got, or else hold that for ever. */
+    if (window->context->peers[origin]->gone) return;
     LockWait *wait = &window->origins[origin].wait;
     wait->serial = serial;
     Verdict verdict = enqueue(window, wait, request);
