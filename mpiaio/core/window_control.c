@@ -115,10 +115,9 @@ static Verdict judge(const ControlBlock *control, int origin) {
     return verdict;
 }
 
-static Verdict claim_and_leave(ControlBlock *control, int origin) {
+static Verdict claim(ControlBlock *control, int origin) {
     Verdict verdict = judge(control, origin);
     if (verdict == LOCK_GRANTED) control->entries[origin].state = ENTRY_HELD;
-    leave(control);
     return verdict;
 }
 
@@ -129,18 +128,29 @@ static void visit_decided_and_leave(ControlBlock *control, ProxyVisitor visitor,
     leave(control);
 }
 
-Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockRequest *request) {
+/* The visit is under the same hold of the mutex as the verdict. Otherwise it could miss a holder
+ * that releases the lock in between, and then dies before its WINDOW_WAKE has gone. */
+Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockRequest *request,
+                     ProxyVisitor visitor, void *argument) {
     LockEntry *entry = &control->entries[origin];
     enter(control);
     entry->ticket = ++control->last_ticket, entry->proxy = proxy;
     entry->low = request->low, entry->high = request->high, entry->exclusive = request->exclusive;
     store_release(&entry->state, ENTRY_QUEUED);
-    return claim_and_leave(control, origin);
+    Verdict verdict = claim(control, origin);
+    if (verdict == LOCK_BUSY && request->blocking)
+        for (int rank = 0; rank < control->ranks; rank++)
+            if (control->entries[rank].state != ENTRY_FREE)
+                visitor(control->entries[rank].proxy, argument);
+    leave(control);
+    return verdict;
 }
 
 Verdict lock_claim(ControlBlock *control, int origin) {
     enter(control);
-    return claim_and_leave(control, origin);
+    Verdict verdict = claim(control, origin);
+    leave(control);
+    return verdict;
 }
 
 void lock_release(ControlBlock *control, int origin, ProxyVisitor visitor, void *argument) {
@@ -160,12 +170,4 @@ void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_he
         entry->state = entry->state >= ENTRY_HELD && !frees_held ? ENTRY_HOLDER_ENDED : ENTRY_FREE;
     }
     visit_decided_and_leave(control, visitor, argument);
-}
-
-void lock_visit_proxies(ControlBlock *control, ProxyVisitor visitor, void *argument) {
-    enter(control);
-    for (int rank = 0; rank < control->ranks; rank++)
-        if (control->entries[rank].state != ENTRY_FREE)
-            visitor(control->entries[rank].proxy, argument);
-    leave(control);
 }

@@ -55,10 +55,9 @@ static void watch(int proxy, void *argument) {
 /* If the request is blocking, LOCK_BUSY means that it waits, and `review_lock_waits` decides it. */
 static Verdict enqueue(Window *window, LockWait *wait, const LockRequest *request) {
     ControlBlock *control = window->targets[wait->target].control;
-    Verdict verdict = lock_enqueue(control, wait->origin, window->rank, request);
+    Verdict verdict = lock_enqueue(control, wait->origin, window->rank, request, watch, window);
     if (verdict == LOCK_BUSY && request->blocking) {
         list_append(&window->lock_waits, &wait->in_window);
-        lock_visit_proxies(control, watch, window);
     } else if (verdict != LOCK_GRANTED) {
         release(window, wait);
     }

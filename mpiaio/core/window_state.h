@@ -130,15 +130,16 @@ void control_compare_and_swap(ControlBlock *control, const Buffer *data, const B
                               const Buffer *place, const Buffer *result);
 typedef void (*ProxyVisitor)(int proxy, void *argument);
 /* Queue a request, and give the first verdict. `proxy` is the rank that waits in the queue for it:
- * the origin if that maps the queue, and otherwise the target. */
-Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockRequest *request);
+ * the origin if that maps the queue, and otherwise the target. If the request has to wait, the
+ * proxies of all entries are visited. */
+Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockRequest *request,
+                     ProxyVisitor visitor, void *argument);
 /* Take the lock if it is this request's turn. */
 Verdict lock_claim(ControlBlock *control, int origin);
 /* These two visit the proxies of the requests that need wait no longer. */
 void lock_release(ControlBlock *control, int origin, ProxyVisitor visitor, void *argument);
 void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_held,
                    ProxyVisitor visitor, void *argument);
-void lock_visit_proxies(ControlBlock *control, ProxyVisitor visitor, void *argument);
 
 /* window_locks.c */
 void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *request);
