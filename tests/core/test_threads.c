@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "collectives.h"
+#include "core/window.h"
 #include "threaded_job.h"
 
 /* Defines a case for each transport between processes. */
@@ -259,6 +260,81 @@ ON_EACH_MEDIUM(an_owner_that_must_go_on_is_told_while_the_program_is_away, 10) {
         take_events(engine_at(1));
         CHECK(has_ended && !receive->failure);
         request_release(receive);
+    }
+    end();
+}
+
+/* ---- Windows ---- */
+
+enum { COUNTERS = 2048, ADDITIONS = 30 };
+
+static Window *windows[MOST_PROCESSES];
+static struct {
+    uint64_t summed[COUNTERS]; /* by accumulates, with no lock */
+    uint64_t guarded;          /* by a get and a put, under an exclusive lock */
+} counters[MOST_PROCESSES];
+
+/* Ranks 0 and 1 map each other's parts. */
+static bool maps(int rank, int target) { return rank == target || rank + target == 1; }
+
+static Buffer place_of(int rank, int target, void *address, int64_t nbytes) {
+    uintptr_t base = maps(rank, target) ? 0 : (uintptr_t)&counters[target];
+    return buffer_over((char *)((uintptr_t)address - base), nbytes);
+}
+
+static void add_under_lock(int rank, int target) {
+    uint64_t number, value;
+    Buffer own = buffer_over((char *)&value, sizeof value);
+    Buffer place = place_of(rank, target, &counters[target].guarded, sizeof value);
+    LockTerms terms = {target, target + 1, .exclusive = true, .high = 1};
+    if (one_in(3)) {
+        Request *request = window_lock(windows[rank], &terms, &number);
+        CHECK(window_withdraw(windows[rank], target, number));
+        if (request) request_release(request);
+    }
+    complete(window_lock(windows[rank], &terms, &number));
+    complete(window_access(windows[rank], target, &(Access){ACCESS_GET, place, .result = own}));
+    value++;
+    complete(window_access(windows[rank], target, &(Access){ACCESS_PUT, place, .data = own}));
+    complete(window_unlock(windows[rank], target));
+}
+
+static void add_to_counters(int rank, int thread) {
+    uint64_t ones[COUNTERS];
+    for (int index = 0; index < COUNTERS; index++) ones[index] = 1;
+    Access sum = {ACCESS_ACCUMULATE, .data = buffer_over((char *)ones, sizeof ones),
+                  .kernel = find_kernel("SUM u8"), .unit = sizeof *ones};
+    for (int round = 0; round < ADDITIONS * job.size; round++) {
+        int target = round % job.size;
+        if (thread == 0) add_under_lock(rank, target);
+        sum.place = place_of(rank, target, counters[target].summed, sizeof ones);
+        complete(window_access(windows[rank], target, &sum));
+        if (one_in(4)) complete(window_flush(windows[rank], 0, job.size, one_in(2)));
+    }
+    complete(window_flush(windows[rank], 0, job.size, false));
+}
+
+ON_EACH_MEDIUM(no_update_of_a_window_is_lost_among_threads, 4) {
+    ControlBlock *controls[MOST_PROCESSES];
+    begin(3, medium);
+    memset(counters, 0, sizeof counters);
+    for (int rank = 0; rank < job.size; rank++)
+        control_block_init(controls[rank] = allocate_record(control_block_size(3)), 3);
+    for (int rank = 0; rank < job.size; rank++) {
+        Window *window = windows[rank] = window_new(contexts[rank], false);
+        for (int other = 0; other < job.size; other++)
+            if (maps(rank, other))
+                window_map(window, other, controls[other], (char *)&counters[other], true);
+        window_attach(window, &(WindowArray){(char *)&counters[rank], .nbytes = sizeof *counters});
+        window_open(window);
+    }
+    job_run(2, add_to_counters);
+    for (int rank = 0; rank < job.size; rank++) window_free(windows[rank]);
+    for (int rank = 0; rank < job.size; rank++) {
+        CHECK_EQUAL(counters[rank].guarded, job.size * ADDITIONS);
+        for (int index = 0; index < COUNTERS; index++)
+            CHECK_EQUAL(counters[rank].summed[index], 2 * job.size * ADDITIONS);
+        free(controls[rank]);
     }
     end();
 }
