@@ -302,7 +302,7 @@ cdef class ScheduleRun(CoreOperation):
         if not CoreOperation.set_done(self, value, error):
             return False
         self.release_request()
-        self.slots = self.made = self.reduction = None
+        self.slots = self.made = self.reduction = self.coll = None
         return True
 
     cdef int consume(self) except -1:

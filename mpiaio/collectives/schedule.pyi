@@ -90,7 +90,7 @@ class ScheduleRun(Operation[_T]):
     """
 
     schedule: Schedule
-    coll: CollectiveContextBase
+    coll: CollectiveContextBase | None  # until it is done, so that it keeps no link open
 
     def __init__(
         self,

@@ -44,6 +44,13 @@ def subgroup_coll(parent: CollectiveContext, members: Members) -> CollectiveCont
     return coll_of(derive_id(parent.fork().id, _name(members[:1])), members)
 
 
+def introduced_context(context_id: int, local: Members, remote: Members) -> CollectiveContext:
+    """For two groups that have just learnt of each other."""
+    coll = CollectiveContext(context_id, local.index(process.own_endpoint()), local, remote)
+    coll.context.introduce()
+    return coll
+
+
 def _unrepeated(context_id: int, repeats: Repeats) -> int:
     return derive_id(context_id, next(repeats.setdefault(context_id, itertools.count())))
 
@@ -142,4 +149,4 @@ async def join(
     remote = peers.import_peers(exported)
     if not set(remote).isdisjoint(private.local):
         raise errors.MPIError(errors.ERR_GROUP, "the groups of an intercommunicator overlap")
-    return coll_of(context_id, private.local, remote)
+    return introduced_context(context_id, private.local, remote) if remote else None

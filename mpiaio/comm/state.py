@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from mpiaio import errors
 from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.comm.dynamic.job_references import JobReference, job_reference_of
+from mpiaio.comm.dynamic.disconnecting import JobReference, reference_of
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
 from mpiaio.objects.errhandler import Errhandling, Handler
@@ -65,8 +65,7 @@ class CommState:
         self._caching = threading.RLock()
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
-        # Set if the communicator includes another job.
-        self.job_reference: JobReference | None = None
+        self.job_reference: JobReference | None = None  # if it includes another job
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None
@@ -76,12 +75,13 @@ class CommState:
         self.coll = coll
         peers = coll.local if coll.remote is None else coll.remote
         self.context = Context(coll.id, coll.rank, peers, observed=bool(message_hooks))
-        self.job_reference = job_reference_of(coll, self.context)
+        self.job_reference = reference_of(coll)
 
     def close(self) -> None:
         self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
         if self.job_reference is not None:
-            self.job_reference.is_open, self.job_reference = False, None
+            self.job_reference.close()
+            self.job_reference = None
 
     def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """A value of the library's own that lasts as long as the communicator."""

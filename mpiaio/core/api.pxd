@@ -153,6 +153,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
 
     ctypedef struct PeerState:
         bint gone, died, said_goodbye, needs_link, has_unsent
+        bint has_links, is_closing, severed, in_use
         uint64_t frames_received
 
     ctypedef struct Call:
@@ -186,6 +187,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
     void peer_drop_event(Peer*)
     int peer_attach(Peer*, Link*, void* owner, bint is_self)
     void peer_detach(Peer*)
+    void peer_hold_links(Peer*, bint holding)
     void peer_set_trouble(Peer*, const char* text)
     void peer_end(Peer*, bint died)
     void peer_push_payloads(Peer*)
@@ -196,6 +198,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
 
     Context* context_new(Engine*, uint64_t id, int rank, int size, Peer** peers)
     void context_release(Context*)
+    void context_introduce(Context*)
     void context_discard_messages(Context*)
     bint context_is_stranded(Context*)
     int engine_stranded(Engine*)

@@ -60,7 +60,10 @@ Context *context_new(Engine *engine, uint64_t id, int rank, int size, Peer *cons
     context->engine = engine, context->references = 1;
     context->id = id, context->rank = rank, context->size = size;
     engine_lock(engine);
-    for (int index = 0; index < size; index++) (context->peers[index] = peers[index])->references++;
+    for (int index = 0; index < size; index++) {
+        context->peers[index] = peers[index];
+        peers[index]->references++, peers[index]->contexts++;
+    }
     table_add(&engine->contexts, &context->entry, context, 0, id, 0, 0);
     engine_unlock(engine);
     return context;
@@ -88,7 +91,10 @@ void context_unreference(Context *context) {
     }
     if (engine->unread_failure) failure_release(context->failures.unread);
     else engine->unread_failure = context->failures.unread;
-    for (int index = 0; index < context->size; index++) peer_unreference(context->peers[index]);
+    for (int index = 0; index < context->size; index++) {
+        peer_leave_context(context->peers[index]);
+        peer_unreference(context->peers[index]);
+    }
     free(context);
 }
 

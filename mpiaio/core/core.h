@@ -132,6 +132,19 @@ struct Message {
     RemoteBuffer remote;
 };
 
+/* How far the two sides have got with closing their links: see closing.c. */
+typedef struct Closing {
+    enum {
+        NOT_CLOSING,    /* in the other stages, frames stay queued */
+        CLOSE_PROPOSED, /* this side has sent CLOSE */
+        CLOSE_ACCEPTED, /* the peer has, and this side is about to */
+        CLOSE_AGREED,   /* both have */
+    } stage;
+    bool said_idle, peer_is_idle;
+    uint64_t peers_introduction; /* from its last IDLE or CLOSE */
+    uint64_t ours, theirs;       /* the two introductions that this side's CLOSE names */
+} Closing;
+
 /* Another process, or this one. */
 struct Peer {
     Engine *engine;
@@ -150,6 +163,10 @@ struct Peer {
     List links;
     Link *link;
     Link *delivering; /* the one that the peer writes to, once a frame has come */
+    int contexts, holds;      /* while there are any, the links stay open */
+    uint64_t introduction;    /* the id from the last `context_introduce`, or 0 */
+    bool introduction_is_new; /* no links have been closed since */
+    Closing closing;
 
     /* The send side. Envelopes keep their order, and go ahead of rendezvous payloads. */
     List envelopes, payloads;
@@ -247,6 +264,9 @@ void peer_drop_event(Peer *peer);
 /* Returns 0 or an errno. The first peer to get a link of the self transport is this process. */
 int peer_attach(Peer *peer, Link *link, void *owner, bool is_self);
 void peer_detach(Peer *peer); /* end its links from this side */
+/* While a link is being opened, the others must stay open. Holds are counted. One does not undo a
+ * close that is under way, and no link can be attached until that is over. */
+void peer_hold_links(Peer *peer, bool holding);
 void peer_set_trouble(Peer *peer, const char *text);
 /* It has finished or died. Fails whatever waits for it. */
 void peer_end(Peer *peer, bool died);
@@ -258,6 +278,9 @@ Failure *peer_failure(Peer *peer);
 
 typedef struct PeerState {
     bool gone, died, said_goodbye, needs_link, has_unsent;
+    bool has_links, is_closing;
+    bool severed; /* a link has ended, and not by agreement */
+    bool in_use;  /* it may have a context with this process */
     uint64_t frames_received;
 } PeerState;
 
@@ -269,6 +292,9 @@ int64_t link_unacknowledged(Engine *engine, Link *link);
 /* Once it has been released and its requests too, messages with its id are dropped. */
 Context *context_new(Engine *engine, uint64_t id, int rank, int size, Peer *const *peers);
 void context_release(Context *context);
+/* Its members have just learnt of each other, and all of them call this. The links to such a member
+ * close when neither side has a context with the other any more. */
+void context_introduce(Context *context);
 /* Drop its unexpected messages, and let their sends complete. */
 void context_discard_messages(Context *context);
 /* Whether this process is the only member that could still send. */

@@ -119,6 +119,15 @@ void peer_unreference(Peer *peer);
 void peer_want_link(Peer *peer);
 Failure *peer_gone_failure(Peer *peer);
 void peer_end_locked(Peer *peer, bool died);
+void peer_sever(Peer *peer);
+
+/* closing.c */
+void peer_leave_context(Peer *peer);
+/* Put the next frame of the closing protocol into a link that is free. False if none is due. */
+bool prepare_closing_frame(Link *link);
+void take_closing_frame(Peer *peer, const Header *header);
+/* End the links of a peer at CLOSE_AGREED. It calls the transports, and may free the peer. */
+void finish_closing(Peer *peer);
 
 /* send.c. These only queue frames, so they are safe while a frame is being delivered. */
 /* Start a send whose envelope, buffer and peer are set. It may complete at once. */

@@ -60,6 +60,7 @@ void peer_release(Peer *peer) {
 
 void peer_want_link(Peer *peer) {
     if (peer->link || peer->severed || peer->released || peer->link_wanted.queued) return;
+    if (peer->closing.stage != NOT_CLOSING) return; /* `finish_closing` asks again */
     peer->references++;
     event_post(peer->engine, &peer->link_wanted, true);
 }
@@ -74,6 +75,7 @@ void peer_drop_event(Peer *peer) {
 static int attach(Peer *peer, Link *link) {
     Engine *engine = peer->engine;
     if (engine->stopped || engine->inherited) return ESHUTDOWN;
+    if (peer->closing.stage != NOT_CLOSING) return EBUSY;
     for (int index = 0; index < engine->transport_count; index++)
         if (engine->transports[index]->table == link->table)
             link->transport = engine->transports[index];
@@ -106,10 +108,11 @@ int peer_attach(Peer *peer, Link *link, void *owner, bool is_self) {
 }
 
 /* Nothing more is written to it. A send that was half written stays queued, until `sends_fail`. */
-static void sever(Peer *peer) {
+void peer_sever(Peer *peer) {
     if (peer->link) peer->link->sending = false, peer->link->sender = NULL;
     peer->link = NULL;
     peer->severed = true;
+    peer->closing.stage = NOT_CLOSING;
 }
 
 void link_ended(Link *link) {
@@ -117,7 +120,13 @@ void link_ended(Link *link) {
     if (link->table->remove_link) link->table->remove_link(link);
     list_remove(&link->in_transport);
     list_remove(&link->in_peer);
-    if (peer->link == link) sever(peer);
+    if (peer->closing.stage == NOT_CLOSING) {
+        if (peer->link == link) peer_sever(peer);
+    } else { /* the peer may have agreed, and its CLOSE may be on the other link */
+        if (peer->link == link) peer->link = NULL;
+        if (peer->closing.stage == CLOSE_AGREED) send_soon(peer);
+        else if (!peer->links.first) peer_sever(peer);
+    }
     if (peer->delivering == link) peer->delivering = NULL;
     link_stop_delivering(link);
     link->transport = NULL, link->peer = NULL;
@@ -171,7 +180,7 @@ void peer_end_locked(Peer *peer, bool died) {
     if (!peer->gone) peer->died = died;
     peer->gone = true;
     peer->references++;
-    sever(peer);
+    peer_sever(peer);
     sends_fail(peer);
     list_each(link, &peer->links, Link, in_peer) link_stop_delivering(link);
     /* Messages that are here whole can still be received. */
@@ -215,7 +224,11 @@ PeerState peer_state(Peer *peer) {
         .gone = peer->gone,
         .died = peer->died,
         .said_goodbye = peer->said_goodbye,
-        .needs_link = !peer->link && !peer->severed,
+        .needs_link = !peer->link && !peer->severed && peer->closing.stage == NOT_CLOSING,
+        .has_links = peer->links.first,
+        .is_closing = peer->closing.stage != NOT_CLOSING,
+        .severed = peer->severed,
+        .in_use = peer->contexts || peer->introduction_is_new,
         .has_unsent = !peer->severed && (has_queued || (peer->link && peer->link->sending)),
         .frames_received = peer->frames_received,
     };

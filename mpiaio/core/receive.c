@@ -238,6 +238,9 @@ void link_begin(Link *link, const Header *header) {
     case FRAME_CANCEL: answer_cancel(peer, header->id); break;
     case FRAME_CREDIT: peer->credit += header->size; break;
     case FRAME_GOODBYE: peer->said_goodbye = true; break;
+    case FRAME_IDLE:
+    case FRAME_CLOSE:
+    case FRAME_KEEP: take_closing_frame(peer, header); break;
     }
 }
 

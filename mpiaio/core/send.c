@@ -243,9 +243,13 @@ static bool flush_peer(Peer *peer, int64_t *written) {
     for (int64_t limit = *written + BYTES_PER_FLUSH; peer->link && !peer->link->sending;) {
         Link *link = peer->link;
         Node *next = peer->envelopes.first ? peer->envelopes.first : peer->payloads.first;
-        if (!next) break;
-        if (*written >= limit) return false;
-        prepare_frame(link, container_of(next, Request, in_queue));
+        if (!next || peer->closing.stage != NOT_CLOSING) {
+            if (!prepare_closing_frame(link)) break;
+        } else if (*written >= limit) {
+            return false;
+        } else {
+            prepare_frame(link, container_of(next, Request, in_queue));
+        }
         *written += link->frame.header.length + ENVELOPE_COST;
         link->sending = true;
         engine->in_transport = link->sender;
@@ -259,9 +263,11 @@ static bool flush_peer(Peer *peer, int64_t *written) {
 bool flush_backlog(Engine *engine) {
     int64_t written = 0;
     for (Node *node = engine->backlog.first, *next; node; node = next) {
-        bool flushed = flush_peer(container_of(node, Peer, in_backlog), &written);
+        Peer *peer = container_of(node, Peer, in_backlog);
+        bool flushed = flush_peer(peer, &written);
         next = node->next; /* read only now, since flushing may have added a peer */
         if (flushed) list_remove(node);
+        if (peer->closing.stage == CLOSE_AGREED) finish_closing(peer);
     }
     engine->must_flush = false;
     return written > 0;

@@ -21,6 +21,9 @@ typedef enum {
     FRAME_CANCELLED,
     FRAME_CREDIT,  /* `size` bytes of the eager budget are free again */
     FRAME_GOODBYE, /* the sender has finalized, so the end of its links is no failure */
+    FRAME_IDLE,    /* these three close links that neither side needs: see closing.c */
+    FRAME_CLOSE,
+    FRAME_KEEP,
 } FrameKind;
 
 enum {                  /* a header's flags */

@@ -99,20 +99,22 @@ class _Report:
         self._told.add(operation)
         if isinstance(operation, ScheduleRun):
             return self._collective(operation)
-        if isinstance(operation, Receive) and self._is_programs(operation.context.id):
+        context = operation.context if isinstance(operation, Receive | Send) else None
+        if isinstance(operation, Receive) and context and self._is_programs(context.id):
             rank, tag = operation.wanted_source, operation.wanted_tag
-            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(operation.context, rank)
+            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(context, rank)
             which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
-            return f"receive from {who}, {which}, on {self._comm(operation.context.id)}"
-        if isinstance(operation, Send) and self._is_programs(operation.context.id):
-            who = _peer(operation.context, operation.dest)
-            return f"send to {who}, tag {operation.send_tag}, on {self._comm(operation.context.id)}"
+            return f"receive from {who}, {which}, on {self._comm(context.id)}"
+        if isinstance(operation, Send) and context and self._is_programs(context.id):
+            who = _peer(context, operation.dest)
+            return f"send to {who}, tag {operation.send_tag}, on {self._comm(context.id)}"
         return "generalized request" if isinstance(operation, UserOperation) else None
 
     def _collective(self, run: ScheduleRun[Any]) -> str | None:
         """Name a collective, with its root and operation: a hang may come from differing roots."""
         schedule, coll = run.schedule, run.coll
-        if " " in schedule.name:  # a step of another call, whose own name says more
+        # A space marks a step of another call, whose own name says more.
+        if coll is None or " " in schedule.name:
             return None
         keys = (key for key, cached in list(coll.schedules.items()) if cached is schedule)
         named = next((CallSignature(call.code, root, op) for call, root, _, op in keys), None)

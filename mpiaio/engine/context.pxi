@@ -28,7 +28,7 @@ cdef class Send(CoreOperation):
         finally:
             self.release_request()
             with cython.critical_section(self):
-                self.desc = None
+                context, self.context, self.desc = self.context, None, None
 
     cpdef cancel(self):
         with cython.critical_section(self):
@@ -97,6 +97,7 @@ cdef class Receive(CoreOperation):
                 return 0
             # Dropping these may run a finalizer, so that waits until the request has gone.
             matched, desc, self.matched, self.desc = self.matched, self.desc, None, None
+            context, self.context = self.context, None
         return self.release_request()
 
     cpdef bint withdraw(self) except -1:
@@ -130,10 +131,13 @@ cdef class Receive(CoreOperation):
 
     @property
     def is_stranded(self):
+        cdef Context context
+        with cython.critical_section(self):
+            context = self.context
         return (
             self.wanted_source == core.ANY_SOURCE
             and self.is_posted
-            and core.context_is_stranded(self.context.core_context)
+            and core.context_is_stranded(context.core_context)
         )
 
     def fail_if_posted(self, error):
@@ -187,6 +191,9 @@ cdef class Context:
         if not (0 <= tag <= LARGEST_TAG or (receiving and tag == core.ANY_TAG)):
             raise faults.bad_tag(tag)
         return 0
+
+    def introduce(self):
+        core.context_introduce(self.core_context)
 
     def validate(self, int64_t rank, int64_t tag, bint receiving):
         self.check(rank, tag, receiving)

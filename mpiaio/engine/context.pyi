@@ -18,7 +18,7 @@ class MatchedMessage:
 
 @final
 class Send(Operation[None]):
-    context: Context
+    context: Context | None  # until it is done: a request that is kept must keep no link open
     dest: int
     send_tag: int
 
@@ -26,7 +26,7 @@ class Send(Operation[None]):
 class Receive(Operation[Any]):
     """A receive or a probe."""
 
-    context: Context
+    context: Context | None  # until its result is read
     wanted_source: int
     wanted_tag: int
     is_posted: bool  # it has matched nothing yet
@@ -82,6 +82,9 @@ class Context:
         """Wait for a message. A matched probe takes it out of matching, and gives it."""
 
     def probe_now(self, source: int, tag: int, matched: bool) -> Operation[Any] | None: ...
+    def introduce(self) -> None:
+        """Its members have just learnt of each other, and all call this: see core/closing.c."""
+
     def validate(self, rank: int, tag: int, receiving: bool) -> None: ...
     def pending(self) -> list[Send | Receive]:
         """Its operations that the engine has yet to complete."""

@@ -493,8 +493,11 @@ cdef class CoroutineOperation(Operation):
     cdef object steps, undo
     cdef readonly Operation awaited
     cdef bint running
+    cdef bint confined  # to the control thread, where it began, so it can share that one's state
 
     cdef int resume(self, Operation child) except -1:
+        if self.confined and control_thread not in (0, PyThread_get_thread_ident()):
+            return hand_over(self._resume, child)
         return self.run() if may_run_python(self) else hand_over(self._resume, child)
 
     cdef int run(self) except -1:
@@ -560,6 +563,7 @@ cdef class CoroutineOperation(Operation):
 def start(steps, withdraw=None):
     cdef CoroutineOperation operation = CoroutineOperation.__new__(CoroutineOperation)
     operation.steps, operation.undo = steps, withdraw
+    operation.confined = PyThread_get_thread_ident() == control_thread
     operation.run()
     return operation
 

@@ -63,6 +63,22 @@ cdef class Peer:
         return core.peer_state(self.core_peer).has_unsent
 
     @property
+    def has_links(self):
+        return core.peer_state(self.core_peer).has_links
+
+    @property
+    def is_closing(self):
+        return core.peer_state(self.core_peer).is_closing
+
+    @property
+    def severed(self):
+        return core.peer_state(self.core_peer).severed
+
+    @property
+    def in_use(self):
+        return core.peer_state(self.core_peer).in_use
+
+    @property
     def frames_received(self):
         return core.peer_state(self.core_peer).frames_received
 
@@ -101,6 +117,10 @@ cdef class Peer:
     def detach(self):
         core.peer_detach(self.core_peer)
         dispatch(False)
+
+    def hold_links(self, bint holding):
+        core.peer_hold_links(self.core_peer, holding)
+        dispatch_later()
 
     def push_payloads(self):
         core.peer_push_payloads(self.core_peer)

@@ -20,6 +20,10 @@ class Peer:
     frames_received: int
     has_unsent: bool
     needs_link: bool
+    has_links: bool  # `links` lags behind this, until the events of ended ones are dispatched
+    is_closing: bool  # the two sides are agreeing on whether to close their links
+    severed: bool  # a link has ended, and not by agreement
+    in_use: bool  # it may have a communicator with this process
 
     def __new__(cls, job: str, rank: int, node: str, budget: int = ...) -> Self:
         """`budget` is how many bytes may wait at the peer without a matching receive."""
@@ -29,6 +33,9 @@ class Peer:
 
     def detach(self) -> None:
         """End its links from this side."""
+
+    def hold_links(self, holding: bool) -> None:
+        """Take or release a hold, which keeps a close of its links from beginning."""
 
     def gone_error(self) -> MPIError:
         """The error for whatever waited for it, once it is gone."""

@@ -3,9 +3,10 @@
 Links are opened, accepted and ended on the control thread, which owns the state here.
 """
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,25 @@ DESCRIPTORS_PER_LINK = 2
 def _run(steps: Callable[..., Coroutine[Any, Any, object]], *arguments: object) -> None:
     """Run a coroutine on the control thread. An exception in it is a bug, and ends the process."""
     control_thread.call_soon(lambda: start(steps(*arguments)).then(Operation.result))
+
+
+@contextlib.contextmanager
+def _holding_links(peer: Peer) -> Iterator[None]:
+    """While a link is being opened: a close could miss it on one side, and end it on the other.
+
+    The opener holds until it has the answer, and the acceptor until it has attached the link.
+    """
+    peer.hold_links(True)
+    try:
+        yield
+    finally:
+        peer.hold_links(False)
+
+
+async def _close_decided(peer: Peer) -> None:
+    """A peer that has closed its links may open a new one before its last frame is read here."""
+    while peer.is_closing:
+        await sleep(DRAIN_PAUSE_SECONDS)
 
 
 class Connections:
@@ -78,23 +98,26 @@ class Connections:
     async def _accept_tcp(self, key: Key, stream: Stream) -> None:
         with stream:
             peer = self.address_vector.identify(await streams.read_request(stream, key))
-            refusal = stream.shortage or _earlier_refusal(peer)
-            await links.answer(stream, refusal)
-            if refusal is None:
-                self._attach(peer, links.tcp_link_on(stream))
-            elif not peer.links:
-                self._give_up_on(peer, refusal)
+            with _holding_links(peer):
+                await _close_decided(peer)
+                refusal = stream.shortage or _earlier_refusal(peer)
+                await links.answer(stream, refusal)
+                if refusal is None:
+                    self._attach(peer, links.tcp_link_on(stream))
+                elif not peer.has_links:
+                    self._give_up_on(peer, refusal)
 
     async def _accept_shared_memory(self, stream: Stream) -> None:
         with stream:
             identity, capacity = await links.peek_shared_memory_request(stream)
             peer = self.address_vector.identify(identity)
-            refusal = stream.shortage or _earlier_refusal(peer)
-            if refusal is None:
-                try:
-                    self._attach(peer, await links.accept_shared_memory(stream, capacity))
-                except OSError as error:
-                    refusal = descriptors.describe(error)
+            with _holding_links(peer):
+                await _close_decided(peer)
+                if (refusal := stream.shortage or _earlier_refusal(peer)) is None:
+                    try:
+                        self._attach(peer, await links.accept_shared_memory(stream, capacity))
+                    except OSError as error:
+                        refusal = descriptors.describe(error)
             if refusal is not None:  # messages may be lost with the link, even if there is another
                 self._give_up_on(peer, refusal)
             await links.answer(stream, refusal)
@@ -125,12 +148,13 @@ class Connections:
         if busy or self._stopping or not peer.needs_link:
             return
         self._dialing.add(peer)
-        try:
-            await self._open_link(peer)
-        except Exception as error:
-            await self._dial_failed(peer, error)
-        finally:
-            self._dialing.discard(peer)
+        with _holding_links(peer):
+            try:
+                await self._open_link(peer)
+            except Exception as error:
+                await self._dial_failed(peer, error)
+            finally:
+                self._dialing.discard(peer)
 
     async def _open_link(self, peer: Peer) -> None:
         card = self.address_vector.card_of(peer)
@@ -156,7 +180,8 @@ class Connections:
 
     async def _await_answer(self, peer: Peer, stream: Stream) -> None:
         try:
-            await links.await_answer(stream)
+            with _holding_links(peer):
+                await links.await_answer(stream)
         except links.Refused as refusal:  # messages may be lost, even if there is another link
             self._give_up_on(peer, str(refusal))
 
@@ -170,7 +195,7 @@ class Connections:
                 isinstance(each, ConnectionRefusedError | BrokenPipeError) for each in causes
             )
             await self._lost(peer, None, None if has_stopped else cause)
-        elif not peer.links:
+        elif not peer.has_links:
             self._give_up_on(peer, cause)
 
     # A link's life and end
@@ -190,8 +215,9 @@ class Connections:
         link.close()
         if answered is not None and not peer.gone:  # a refusal also ends the link, and tells why
             await answered
-        doubt = None if peer.said_goodbye else "its link has ended"
-        await self._lost(peer, peer.said_goodbye, doubt)
+        if peer.severed:  # else the two sides have agreed to close, or another link is yet to end
+            doubt = None if peer.said_goodbye else "its link has ended"
+            await self._lost(peer, peer.said_goodbye, doubt)
 
     async def _lost(self, peer: Peer, said_goodbye: bool | None, doubt: str | None) -> None:
         """A link has ended, or none can be opened: find out whether the peer finished or died.
@@ -201,7 +227,7 @@ class Connections:
         """
         if self._unix is not None:
             await self._unix.drain()  # its last messages may be on a link that waits there
-        if peer.links or peer.gone or peer in self._awaiting_verdict:
+        if peer.has_links or peer.gone or peer in self._awaiting_verdict:
             return
         if peer.job != self._job.id:
             if said_goodbye is None and not peer.said_goodbye:
@@ -220,12 +246,12 @@ class Connections:
         if timer is not None:
             timer.cancel()
         self._awaiting_verdict.discard(peer)
-        if not peer.links:  # else it has reached this process meanwhile, and that link will end
+        if not peer.has_links:  # else it has reached this process meanwhile, and that link will end
             self.address_vector.mark_gone(peer, died=False)
 
     def _overdue(self, peer: Peer, cause: str) -> None:
         self._awaiting_verdict.discard(peer)
-        if not peer.links:
+        if not peer.has_links:
             self._give_up_on(peer, cause)
 
     def _give_up_on(self, peer: Peer, cause: str) -> None:
@@ -243,6 +269,8 @@ class Connections:
         This waits for their progress threads at most, never for their programs.
         """
         peers = [peer for peer in self.address_vector.known() if peer is not self._own]
+        for peer in peers:
+            peer.hold_links(True)  # for good: a goodbye needs a link
 
         def all_sent() -> bool:
             unsent = [peer for peer in peers if peer.has_unsent]
@@ -254,7 +282,8 @@ class Connections:
         stopped: Operation[None] = Operation()
         _run(self._stop, stopped)
         wait(stopped)
-        peers = [p for p in self.address_vector.known() if p.links and p is not self._own]
+        known = self.address_vector.known()
+        peers = [p for p in known if p.has_links and not p.is_closing and p is not self._own]
         for peer in peers:
             peer.say_goodbye()
         _drive_until(all_sent)
@@ -264,10 +293,11 @@ class Connections:
     async def _stop(self, stopped: Operation[None]) -> None:
         # Without a link to say goodbye on, another job would take this rank for dead.
         deadline = streams.Deadline(LINKING_SECONDS)
-        while not deadline.has_passed() and any(
-            peer.job != self._job.id and not peer.links for peer in self._dialing
-        ):
-            await sleep(DRAIN_PAUSE_SECONDS)
+        for peer in self.address_vector.known():
+            while peer.job != self._job.id and not deadline.has_passed():
+                if not (peer.is_closing or (peer.needs_link and peer.in_use)):
+                    break
+                await sleep(DRAIN_PAUSE_SECONDS)
         self._stopping = True
         # The socket file stays until the process ends, so that a peer sees a refusal.
         for listener in (self._unix, *self._tcp.values()):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from mpiaio._binding import Peer
-from mpiaio.engine import failures
 from mpiaio.runtime import process
 
 # Each is [job, rank, node, card]. The cards hold their jobs' secrets.
@@ -40,9 +39,6 @@ def import_peers(exported: Iterable[Any]) -> list[Peer]:
             # A card only grows, so the one with more places to connect to is the later one.
             if peer.card is None or len(card.get("tcp", ())) > len(peer.card.get("tcp", ())):
                 peer.card = card
-        if job != address_vector.job.id:
-            # No launcher reports on it: only a goodbye on a link tells its end from its death.
-            failures.watch(peer)
     return peers
 
 

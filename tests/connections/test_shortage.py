@@ -13,9 +13,7 @@ from launching import wait_until
 from mpi_checks import raises_class
 
 from mpiaio import MPI
-from mpiaio._binding import wait
 from mpiaio.comm.dynamic import connecting, ports  # noqa: F401 - an import needs a descriptor
-from mpiaio.engine import waits
 from mpiaio.runtime import descriptors, process
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
@@ -25,7 +23,6 @@ CAUSE = f"has too many open files (`ulimit -n` is {LIMIT})"
 
 def use_up_descriptors(free=0, hard=LIMIT):
     """Returns those that it has taken."""
-    wait(waits.sleep(0.1))  # a rank's first sleep opens a descriptor that it keeps
     resource.setrlimit(resource.RLIMIT_NOFILE, (LIMIT, hard))
     taken = []
     with contextlib.suppress(OSError):

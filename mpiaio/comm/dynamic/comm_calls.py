@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from mpiaio._binding import Operation, Request, block, request_of, start
-from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import awaited_comm, new_comm
+from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.comm.state import NULL_COLL, CommBase
@@ -21,8 +21,8 @@ def meet_parents(intercomm: "type[Intercomm]") -> None:
     global _parent
     coll, parents = None, process.connections().address_vector.parents
     if parents is not None:
-        job, remote = process.job(), peers.import_peers(parents.members)
-        coll = CollectiveContext(parents.context_id, job.rank, process.world_peers(), remote)
+        remote = peers.import_peers(parents.members)
+        coll = introduced_context(parents.context_id, process.world_peers(), remote)
     _parent = new_comm(intercomm, coll)
     if _parent:
         _parent._state.name = "MPI_COMM_PARENT"

@@ -15,6 +15,7 @@ from typing import Any
 from mpiaio import errors
 from mpiaio._binding import Operation
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic import ports
 from mpiaio.comm.dynamic.arguments import export_group
 from mpiaio.comm.dynamic.attempts import Arguments, Attempt, AttemptQueue, PortCall, Steps
@@ -83,9 +84,7 @@ async def _accept_next(attempt: Attempt, cleanup: contextlib.ExitStack) -> Colle
         return context_id if await _answer(client, "welcome", context_id, members) else None
 
     context_id = await attempt.from_root(welcome)
-    return (
-        None if context_id is None else CollectiveContext(context_id, coll.rank, coll.local, remote)
-    )
+    return None if context_id is None else introduced_context(context_id, coll.local, remote)
 
 
 async def _next_fit_client(attempt: Attempt) -> tuple[Client, str | None]:
@@ -128,9 +127,7 @@ async def connect(attempt: Attempt) -> CollectiveContext:
     while True:
         match await _ask_server(attempt, asked_to_listen):
             case ["welcome", context_id, exported]:
-                return CollectiveContext(
-                    context_id, coll.rank, coll.local, peers.import_peers(exported)
-                )
+                return introduced_context(context_id, coll.local, peers.import_peers(exported))
             case answer:
                 asked_to_listen = answer == ["listen"]
 

@@ -1,30 +1,64 @@
-"""Disconnect: waiting until a communicator has no more use for the other jobs' processes."""
+"""A communicator's references to other jobs, and Disconnect, which waits until it needs none.
+
+The links themselves close in the core, with the last context that has their peer in it.
+"""
 
 from typing import Any
+from weakref import WeakSet
 
 from mpiaio import errors
 from mpiaio._binding import Context, Operation, Peer, Receive, Send
 from mpiaio.collectives import inner
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.comm.dynamic import job_references
 from mpiaio.constants import ANY_SOURCE
+from mpiaio.engine import failures
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
 
 DISCONNECT_TAG = 0
 
+_to_parent_job: "WeakSet[JobReference]" = WeakSet()  # of the communicators that are still open
+process.on_world(_to_parent_job.clear)
+
+
+class JobReference:
+    """The members of one communicator that belong to other jobs."""
+
+    def __init__(self, foreign: frozenset[Peer]) -> None:
+        self.foreign = foreign
+        parents = process.connections().address_vector.parents
+        self.has_parent_job = parents is not None and any(
+            peer.job == parents.root_job for peer in foreign
+        )
+        if self.has_parent_job:
+            _to_parent_job.add(self)
+        # No launcher reports on them: only a goodbye on a link tells their end from their death.
+        for peer in foreign:
+            failures.watch(peer)
+
+    def close(self) -> None:
+        _to_parent_job.discard(self)
+
+
+def reference_of(coll: CollectiveContext) -> JobReference | None:
+    """For a new communicator, if it has a member of another job."""
+    own = coll.local[coll.rank].job
+    foreign = frozenset(peer for peer in (*coll.local, *(coll.remote or ())) if peer.job != own)
+    return JobReference(foreign) if foreign else None
+
 
 async def disconnect(
-    private: CollectiveContext, context: Context, job_reference: job_references.JobReference | None
+    private: CollectiveContext, context: Context, reference: JobReference | None
 ) -> None:
+    """For a communicator that has just been freed."""
     # A client may be a rank of its server's own job.
-    foreign = job_reference.foreign if job_reference else frozenset(private.remote or ())
+    foreign = reference.foreign if reference else frozenset(private.remote or ())
     if not foreign:
         await inner.barrier(private)
         return
-    parents = process.connections().address_vector.parents
-    if job_reference and parents and job_references.is_last_with(parents.root_job, job_reference):
-        await daemon_client.release(process.job())  # first: a parent may fail once it has returned
+    if reference and reference.has_parent_job and not _to_parent_job:
+        # The launcher must hear this first: the parent may fail as soon as its own call returns.
+        await daemon_client.release(process.job())
     await _exchange_disconnects(Context(private.id, context.rank, context.peers), foreign)
     await _drain(context, foreign)
 
@@ -39,7 +73,7 @@ async def _exchange_disconnects(context: Context, foreign: frozenset[Peer]) -> N
             await context.recv_payload(rank, DISCONNECT_TAG)
         except errors.MPIError:
             peer = context.peers[rank]
-            if peer.died or not peer.gone:  # one that has finished has left as well
+            if peer.died or not peer.gone:  # one that has finished counts as disconnected
                 raise
 
 

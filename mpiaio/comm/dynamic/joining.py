@@ -6,6 +6,7 @@ import socket
 
 from mpiaio import errors
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm.contexts import introduced_context
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.runtime import descriptors, peers, process
 from mpiaio.runtime.streams import NONCE_SIZE, Stream
@@ -68,4 +69,4 @@ async def _exchange(stream: Stream) -> CollectiveContext:
     other = peers.import_peers(exported)
     if own in other:
         raise errors.MPIError(errors.ERR_ARG, "this process is at both ends of the socket")
-    return CollectiveContext(context_id, 0, [own], other)
+    return introduced_context(context_id, [own], other)

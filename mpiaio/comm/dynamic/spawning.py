@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from mpiaio import errors
 from mpiaio.collectives.agreement import from_root
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic.arguments import export_group, timeout_of
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info, hints_of
@@ -137,4 +138,4 @@ async def spawn(
         (spawned.id, rank, node, unpack_card(card, spawned.secret))
         for rank, (card, node) in enumerate(zip(spawned.cards, spawned.nodes, strict=True))
     )
-    return CollectiveContext(context_id, coll.rank, coll.local, children)
+    return introduced_context(context_id, coll.local, children)
