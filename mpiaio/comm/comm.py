@@ -16,8 +16,11 @@ from mpiaio.comm.collective_neighbors import NeighborCollectives
 from mpiaio.comm.collective_objects import ObjectCollectives
 from mpiaio.comm.collective_reductions import ReductionCollectives, ScanCollectives
 from mpiaio.comm.constructors import CommConstructors, IntercommConstructors, IntracommConstructors
-from mpiaio.comm.dynamic.comm_calls import OtherJobs, meet_parents
-from mpiaio.comm.dynamic.intracomm_calls import DynamicProcessCalls
+from mpiaio.comm.dynamic.methods import (
+    CommDynamicProcesses,
+    IntracommDynamicProcesses,
+    make_parent_comm,
+)
 from mpiaio.comm.group import Group, compare
 from mpiaio.comm.messages import PointToPoint
 from mpiaio.comm.state import NULL_COLL, CommState
@@ -55,7 +58,7 @@ class Comm(
     ReductionCollectives,
     ObjectCollectives,
     CommConstructors,
-    OtherJobs,
+    CommDynamicProcesses,
 ):
     """A group of ranks, and a space for their messages. A `with` block frees it.
 
@@ -191,7 +194,7 @@ class Comm(
 
 
 class Intracomm(
-    Comm, ScanCollectives, IntracommConstructors, TopologyConstructors, DynamicProcessCalls
+    Comm, ScanCollectives, IntracommConstructors, TopologyConstructors, IntracommDynamicProcesses
 ):
     """A communicator within one group."""
 
@@ -452,4 +455,4 @@ def open_predefined() -> None:
         CollectiveContext(derive_id(world, "self", job.rank), 0, (process.own_endpoint(),))
     )
     COMM_WORLD._state.errhandler = COMM_SELF._state.errhandler = first_handler()
-    meet_parents(Intercomm)
+    make_parent_comm(Intercomm)
