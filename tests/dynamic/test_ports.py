@@ -171,10 +171,10 @@ def call_at(port, over_tcp):
     return sock
 
 
-def prove(sock, key):
+def prove(sock, key, then=b""):
     sock.sendall(bytes(streams.NONCE_SIZE))
     nonces = bytes(streams.NONCE_SIZE) + sock.recv(48)[: streams.NONCE_SIZE]
-    sock.sendall(key.proof(b"client", nonces))
+    sock.sendall(key.proof(b"client", nonces) + then)
 
 
 def is_dropped(sock):
@@ -206,8 +206,7 @@ def test_bad_clients_do_not_disturb_accept():
             (right, b"\0\0\0\4\x92\x91\x01\xc2"),
         ]:
             with call_at(port, over_tcp) as sock:
-                prove(sock, key)
-                sock.sendall(words)
+                prove(sock, key, words)
                 assert is_dropped(sock)
         with call_at(port, over_tcp) as garbage, call_at(port, over_tcp) as half:
             garbage.sendall(random.Random(2).randbytes(1000))
