@@ -7,6 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O3", "-g0", "-fno-plt", "-fvisibility=hidden"]
+LINK_TIME_OPTIMIZATION = ["-flto=auto"]  # the core's files call each other for every message
 
 
 def files(pattern):
@@ -17,7 +18,8 @@ binding = Extension(
     "mpiaio._binding",
     ["mpiaio/_binding.pyx", *files("*.c")],
     include_dirs=[".", numpy.get_include()],
-    extra_compile_args=FLAGS,
+    extra_compile_args=FLAGS + LINK_TIME_OPTIMIZATION,
+    extra_link_args=LINK_TIME_OPTIMIZATION,
     depends=files("*.h"),
 )
 

@@ -9,7 +9,7 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.trees import doublings, rotated
 
 _TOKEN = 0
-EMPTY = Block(0)
+SLOTS = (Block(0),)
 
 
 def dissemination(builder: ScheduleBuilder, members: Sequence[int]) -> None:
@@ -55,4 +55,4 @@ BARRIER = CollectiveCall("Barrier", write)
 
 
 def barrier(coll: CollectiveContext, call: CollectiveCall = BARRIER) -> ScheduleRun[None]:
-    return coll.prepare(call, (EMPTY,), NO_ROOT)
+    return coll.prepare(call, SLOTS, NO_ROOT)

@@ -8,6 +8,7 @@ from mpiaio._binding import (
     BufferDescriptor,
     Operation,
     ScheduleRun,
+    block,
     check_alike,
     desc_of,
     is_in_place,
@@ -112,10 +113,13 @@ class Uncounted:
     def start(self) -> Operation[None]:
         return self.repeat(self._coll)
 
-    def repeat(self, coll: CollectiveContext) -> Operation[None]:
-        return start_collective(coll, self._run)
+    def run(self) -> None:
+        block(self.start())
 
-    async def _run(self, coll: CollectiveContext) -> None:
+    def repeat(self, coll: CollectiveContext) -> Operation[None]:
+        return start_collective(coll, self._steps)
+
+    async def _steps(self, coll: CollectiveContext) -> None:
         counts = await inner.allgather(coll.local_coll, self._target.count)
         await reduce_scatter(coll, self._source, self._target, counts, self._op).start()
 

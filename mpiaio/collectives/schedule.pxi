@@ -198,6 +198,15 @@ cdef class ScheduleRun(CoreOperation):
         return self
 
     def start(self):
+        self.begin(False)
+        return self
+
+    def run(self):
+        self.begin(True)
+        wait_or_withdraw(self)
+        return self.result()
+
+    cdef int begin(self, bint blocking) except -1:
         cdef Py_ssize_t index
         cdef void* outer_call
         if self.aliased is not None:
@@ -221,13 +230,13 @@ cdef class ScheduleRun(CoreOperation):
         if self.reduction is not None and not self.schedule.core_schedule.objects:
             self.core_run.kernel = (<Reduction>self.reduction).kernel
             self.core_run.unit = (<Reduction>self.reduction).unit
-        self.adopt(core.schedule_start(self.coll.context.core_context, self.core_run))
+        self.adopt(core.schedule_start(self.coll.context.core_context, self.core_run), blocking)
         outer_call = enter_own_call(self)
         try:
             dispatch(False)
         finally:
             leave_own_call(outer_call)
-        return self
+        return 0
 
     def repeat(self, CollectiveContextBase coll not None):
         cdef ScheduleRun again = new_schedule_run(coll, self.schedule, self.slots, self.reduction)

@@ -105,5 +105,8 @@ class ScheduleRun(Operation[_T]):
     def start(self) -> Self:
         """Take the context's next sequence number, and run up to the first wait."""
 
+    def run(self) -> _T:
+        """The blocking form: `block(self.start())`."""
+
     def repeat(self, coll: CollectiveContextBase) -> ScheduleRun[_T]:
         """Start a copy on another context of the same members. This one is never started."""

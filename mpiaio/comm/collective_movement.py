@@ -10,7 +10,6 @@ from mpiaio._binding import (
     allgather,
     alltoall,
     bcast,
-    block,
     gather,
     request_of,
     scatter,
@@ -44,7 +43,7 @@ class MovementCollectives(CommBase):
 
     def Barrier(self) -> None:
         """Wait until every rank has called it. On an intercommunicator, that is both groups."""
-        block(barrier(self._state.coll).start())
+        barrier(self._state.coll).run()
 
     def Ibarrier(self) -> Request[None]:
         """Start `Barrier`."""
@@ -65,7 +64,7 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if the ranks' buffers differ in size.
         """
-        block(bcast(self._state.coll, BCAST, buf, root).start())
+        bcast(self._state.coll, BCAST, buf, root).run()
 
     def Ibcast(self, buf: BufSpec, root: int = 0) -> Request[None]:
         """Start `Bcast`."""
@@ -88,7 +87,7 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if a block does not fit.
         """
-        block(gather(self._state.coll, GATHER, sendbuf, recvbuf, root).start())
+        gather(self._state.coll, GATHER, sendbuf, recvbuf, root).run()
 
     def Igather(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0
@@ -115,7 +114,7 @@ class MovementCollectives(CommBase):
             recvbuf: `[buffer, counts, displacements, datatype]`, both in items. Without
                 displacements, the blocks follow one another.
         """
-        block(gather(self._state.coll, GATHERV, sendbuf, recvbuf, root).start())
+        gather(self._state.coll, GATHERV, sendbuf, recvbuf, root).run()
 
     def Igatherv(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV | None, root: int = 0
@@ -148,7 +147,7 @@ class MovementCollectives(CommBase):
         Raises:
             Exception: `ERR_ROOT`; `ERR_TRUNCATE` if a block does not fit.
         """
-        block(scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root).start())
+        scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root).run()
 
     def Iscatter(
         self, sendbuf: BufSpecB | None, recvbuf: BufSpec | InPlace, root: int = 0
@@ -170,7 +169,7 @@ class MovementCollectives(CommBase):
 
     def Scatterv(self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
         """As `Scatter`, with a count and a place for each rank's block, given as for `Gatherv`."""
-        block(scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root).start())
+        scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root).run()
 
     def Iscatterv(
         self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0
@@ -199,7 +198,7 @@ class MovementCollectives(CommBase):
             sendbuf: `IN_PLACE` says that this rank's block is already in `recvbuf`.
             recvbuf: Room for all blocks. A count is that of one block.
         """
-        block(allgather(self._state.coll, ALLGATHER, sendbuf, recvbuf).start())
+        allgather(self._state.coll, ALLGATHER, sendbuf, recvbuf).run()
 
     def Iallgather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB) -> Request[None]:
         """Start `Allgather`."""
@@ -215,7 +214,7 @@ class MovementCollectives(CommBase):
 
     def Allgatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV) -> None:
         """As `Allgather`, with a count and a place for each block, given as for `Gatherv`."""
-        block(allgather(self._state.coll, ALLGATHERV, sendbuf, recvbuf).start())
+        allgather(self._state.coll, ALLGATHERV, sendbuf, recvbuf).run()
 
     def Iallgatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV) -> Request[None]:
         """Start `Allgatherv`."""
@@ -235,7 +234,7 @@ class MovementCollectives(CommBase):
         Args:
             sendbuf: A count is that of one block. `IN_PLACE`, on all ranks, sends from `recvbuf`.
         """
-        block(alltoall(self._state.coll, ALLTOALL, sendbuf, recvbuf).start())
+        alltoall(self._state.coll, ALLTOALL, sendbuf, recvbuf).run()
 
     def Ialltoall(self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB) -> Request[None]:
         """Start `Alltoall`."""
@@ -251,7 +250,7 @@ class MovementCollectives(CommBase):
 
     def Alltoallv(self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV) -> None:
         """As `Alltoall`, with a count and a place for each block, given as for `Gatherv`."""
-        block(alltoall(self._state.coll, ALLTOALLV, sendbuf, recvbuf).start())
+        alltoall(self._state.coll, ALLTOALLV, sendbuf, recvbuf).run()
 
     def Ialltoallv(self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV) -> Request[None]:
         """Start `Alltoallv`."""
@@ -272,7 +271,7 @@ class MovementCollectives(CommBase):
             sendbuf: `[buffer, counts, displacements, datatypes]`, with displacements in bytes.
             recvbuf: Likewise.
         """
-        block(alltoall(self._state.coll, ALLTOALLW, sendbuf, recvbuf).start())
+        alltoall(self._state.coll, ALLTOALLW, sendbuf, recvbuf).run()
 
     def Ialltoallw(self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW) -> Request[None]:
         """Start `Alltoallw`."""

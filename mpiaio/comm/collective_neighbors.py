@@ -27,7 +27,7 @@ class NeighborCollectives(CommBase):
 
     def Neighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpecB) -> None:
         """Send one buffer to all neighbours, and receive a block of one size from each."""
-        block(neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf).start())
+        neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf).run()
 
     def Ineighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpecB) -> Request[None]:
         """Start `Neighbor_allgather`."""
@@ -47,7 +47,7 @@ class NeighborCollectives(CommBase):
 
     def Neighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpecV) -> None:
         """As `Neighbor_allgather`, with a count and a place for each block, as for `Gatherv`."""
-        block(neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf).start())
+        neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf).run()
 
     def Ineighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpecV) -> Request[None]:
         """Start `Neighbor_allgatherv`."""
@@ -67,7 +67,7 @@ class NeighborCollectives(CommBase):
 
     def Neighbor_alltoall(self, sendbuf: BufSpecB, recvbuf: BufSpecB) -> None:
         """Send each neighbour its own block, and receive one from each, all of one size."""
-        block(neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf).start())
+        neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf).run()
 
     def Ineighbor_alltoall(self, sendbuf: BufSpecB, recvbuf: BufSpecB) -> Request[None]:
         """Start `Neighbor_alltoall`."""
@@ -87,7 +87,7 @@ class NeighborCollectives(CommBase):
 
     def Neighbor_alltoallv(self, sendbuf: BufSpecV, recvbuf: BufSpecV) -> None:
         """As `Neighbor_alltoall`, with a count and a place for each block, as for `Gatherv`."""
-        block(neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf).start())
+        neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf).run()
 
     def Ineighbor_alltoallv(self, sendbuf: BufSpecV, recvbuf: BufSpecV) -> Request[None]:
         """Start `Neighbor_alltoallv`."""
@@ -107,7 +107,7 @@ class NeighborCollectives(CommBase):
 
     def Neighbor_alltoallw(self, sendbuf: BufSpecW, recvbuf: BufSpecW) -> None:
         """As `Neighbor_alltoallv`, with a datatype for each block too, as for `Alltoallw`."""
-        block(neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf).start())
+        neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf).run()
 
     def Ineighbor_alltoallw(self, sendbuf: BufSpecW, recvbuf: BufSpecW) -> Request[None]:
         """Start `Neighbor_alltoallw`."""

@@ -21,7 +21,7 @@ class ObjectCollectives(CommBase):
 
     def barrier(self) -> None:
         """The same as `Barrier`."""
-        block(barrier(self._state.coll).start())
+        barrier(self._state.coll).run()
 
     def ibarrier(self) -> Request[None]:
         """Start `barrier`."""

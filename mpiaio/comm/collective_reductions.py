@@ -42,7 +42,7 @@ class ReductionCollectives(CommBase):
             Exception: `ERR_ROOT`; `ERR_OP` if `op` is not defined on the datatype.
             ValueError: The two buffers differ in count or datatype.
         """
-        block(reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root).start())
+        reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root).run()
 
     def Ireduce(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec | None, op: Op = SUM, root: int = 0
@@ -71,7 +71,7 @@ class ReductionCollectives(CommBase):
         Args:
             sendbuf: `IN_PLACE` takes this rank's operand from `recvbuf`.
         """
-        block(everywhere(self._state.coll, ALLREDUCE, sendbuf, recvbuf, op).start())
+        everywhere(self._state.coll, ALLREDUCE, sendbuf, recvbuf, op).run()
 
     def Iallreduce(
         self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM
@@ -96,7 +96,7 @@ class ReductionCollectives(CommBase):
             sendbuf: A block for each rank. With `IN_PLACE`, they are in `recvbuf`, and the result
                 goes to its start.
         """
-        block(reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op).start())
+        reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op).run()
 
     def Ireduce_scatter_block(
         self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpec | BufSpecB, op: Op = SUM
@@ -132,7 +132,7 @@ class ReductionCollectives(CommBase):
         Raises:
             ValueError: The counts do not agree with the buffers.
         """
-        block(reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op).start())
+        reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op).run()
 
     def Ireduce_scatter(
         self,
@@ -173,7 +173,7 @@ class ScanCollectives(CommBase):
         Args:
             sendbuf: `IN_PLACE` takes this rank's operand from `recvbuf`.
         """
-        block(everywhere(self._state.coll, SCAN, sendbuf, recvbuf, op).start())
+        everywhere(self._state.coll, SCAN, sendbuf, recvbuf, op).run()
 
     def Iscan(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> Request[None]:
         """Start `Scan`."""
@@ -189,7 +189,7 @@ class ScanCollectives(CommBase):
 
     def Exscan(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> None:
         """As `Scan`, without a rank's own buffer. The `recvbuf` of rank 0 stays as it is."""
-        block(everywhere(self._state.coll, EXSCAN, sendbuf, recvbuf, op).start())
+        everywhere(self._state.coll, EXSCAN, sendbuf, recvbuf, op).run()
 
     def Iexscan(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> Request[None]:
         """Start `Exscan`."""

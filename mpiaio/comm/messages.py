@@ -127,7 +127,7 @@ class PointToPoint(CommBase, BufferAttachment):
                 than the buffer; `ERR_TYPE` if the sender's array has other elements, or the same
                 shape in the other order; `ERR_PROC_FAILED` if no sender is left.
         """
-        receive_blocking(status, self._state.context.recv, buf, source, tag)
+        self._state.context.recv_blocking(buf, source, tag, status)
 
     def Irecv(
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
@@ -241,7 +241,7 @@ class PointToPoint(CommBase, BufferAttachment):
         """Like `Recv`, but return the object that was sent, of any size. `buf` is ignored."""
         if buf is not None:
             _warn_of_buffer()
-        return receive_blocking(status, self._state.context.recv_object, source, tag)
+        return self._state.context.recv_object_blocking(source, tag, status)
 
     def irecv(
         self, buf: "Buffer | int | None" = None, source: int = ANY_SOURCE, tag: int = ANY_TAG

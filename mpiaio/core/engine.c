@@ -67,17 +67,10 @@ Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t th
 
 /* ---- The mutex ---- */
 
-void engine_lock(Engine *engine) {
-    if (pthread_mutex_trylock(&engine->mutex) == 0) return;
-    add_atomically(&engine->contenders, 1);
-    pthread_mutex_lock(&engine->mutex);
-    add_atomically(&engine->contenders, -1);
-}
-
 void engine_unlock(Engine *engine) {
     run_ready(engine);
     arm_notification(engine);
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
 }
 
 /* ---- Start and end ---- */
@@ -101,7 +94,6 @@ static void close_descriptors(Engine *engine) {
 
 Engine *engine_new(const TransportTable *const *tables, int count) {
     Engine *engine = allocate_record(sizeof(Engine));
-    pthread_mutex_init(&engine->mutex, NULL);
     engine->stranded.kind = RECEIVES_STRANDED;
     int error = 0;
     int *eventfds[] = {&engine->kicks[0], &engine->kicks[1], &engine->event_descriptor};
@@ -153,7 +145,6 @@ void engine_free(Engine *engine) {
     empty_pool(&engine->requests);
     empty_pool(&engine->messages);
     failure_release(engine->unread_failure);
-    pthread_mutex_destroy(&engine->mutex);
     free(engine);
 }
 
@@ -163,7 +154,7 @@ void engine_after_fork(Engine *engine, bool in_child) {
     if (in_child) {
         /* The epoll sets and the rings are shared with the parent, so no transport is called. */
         engine->inherited = true;
-        engine->contenders = engine->thread_flags = engine->thread_runs = 0;
+        engine->mutex.contenders = engine->thread_flags = engine->thread_runs = 0;
         engine->peer_ends++;
         list_each(peer, &engine->peers, Peer, in_engine) {
             peer->gone = peer->died = peer->severed = true;
@@ -176,7 +167,7 @@ void engine_after_fork(Engine *engine, bool in_child) {
         }
         close_descriptors(engine);
     }
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
 }
 
 /* ---- Pools and events ---- */
@@ -220,7 +211,7 @@ Event *engine_next_event(Engine *engine) {
         event->queued = false;
         if (!event->next) engine->last_event = NULL, engine->events_are_urgent = false;
     }
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
     return event;
 }
 

@@ -1,6 +1,7 @@
 /* The engine's state, and what its files offer each other. All of it needs the mutex held. */
 #pragma once
 #include "core.h"
+#include "mutex.h"
 
 enum {
     EAGER_LIMIT = 65536,
@@ -29,8 +30,7 @@ typedef struct RecentCall {
 } RecentCall;
 
 struct Engine {
-    pthread_mutex_t mutex;
-    int contenders; /* threads that wait for the mutex; pollers stand back for them */
+    Mutex mutex;
     bool stopped, inherited;
 
     Transport *transports[MOST_TRANSPORTS];
@@ -95,7 +95,7 @@ struct Engine {
 };
 
 /* engine.c */
-void engine_lock(Engine *engine);
+static inline void engine_lock(Engine *engine) { mutex_lock(&engine->mutex); }
 /* Finish the work that the call has made ready, leave the rest to the progress thread, unlock. */
 void engine_unlock(Engine *engine);
 Failure *stopped_failure(void);

@@ -86,11 +86,6 @@ bool engine_poll(Engine *engine) {
     return worked;
 }
 
-/* For a poller, which would otherwise retake the mutex before a thread that waits for it wakes. */
-static bool lock_if_free(Engine *engine) {
-    return !load_acquire(&engine->contenders) && pthread_mutex_trylock(&engine->mutex) == 0;
-}
-
 /* ---- Wake flags ---- */
 
 static void notify(int descriptor) { eventfd_write(descriptor, 1); }
@@ -246,12 +241,12 @@ static bool end_pass(Engine *engine, const int *flag) {
     bool over = is_over(engine, flag);
     store_release(&engine->program_is_waiting, !over);
     if (over) arm_notification(engine);
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
     return over;
 }
 
 static bool waiting_pass(Engine *engine, const int *flag, bool *worked) {
-    if (!lock_if_free(engine)) {
+    if (!mutex_try_unless_wanted(&engine->mutex)) {
         *worked = false;
         if (!is_over(engine, flag)) return false;
         engine_lock(engine);
@@ -325,7 +320,7 @@ void wake_sleepers(Engine *engine, const int *flag) {
 void engine_wake(Engine *engine, const int *flag) {
     engine_lock(engine);
     wake_sleepers(engine, flag);
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
 }
 
 bool engine_sleep(Engine *engine, const int *flag, int *timed_out) {
@@ -339,7 +334,7 @@ bool engine_sleep(Engine *engine, const int *flag, int *timed_out) {
         descriptors[0] = sleeper->descriptor;
         int count = 1 + descriptors_of(engine, PROGRAM_SIDE, descriptors + 1);
         store_release(&engine->program_is_waiting, false);
-        pthread_mutex_unlock(&engine->mutex);
+        mutex_unlock(&engine->mutex);
         readable = sleep_on(descriptors, count, descriptors[0] < 0 ? SLOW_YIELD : LONGEST_SLEEP);
         woke_at = nanoseconds();
         if (readable > 0 && readable & 1) reset(descriptors[0]);
@@ -395,9 +390,10 @@ static void stand_back(Engine *engine, uint32_t *passes) {
 /* It never yields: the program's own thread would then keep the core for a whole time slice. */
 static void work_while_busy(Engine *engine, uint32_t passes) {
     for (int64_t active_at = nanoseconds(); !program_is_driving(engine, &passes); cpu_relax()) {
-        if (load_acquire(&engine->thread_must_stop) || !lock_if_free(engine)) return;
+        if (load_acquire(&engine->thread_must_stop) || !mutex_try_unless_wanted(&engine->mutex))
+            return;
         bool worked = thread_pass(engine);
-        pthread_mutex_unlock(&engine->mutex);
+        mutex_unlock(&engine->mutex);
         if (worked) active_at = nanoseconds();
         else if (nanoseconds() - active_at >= 2 * engine->spin_time) return;
     }
@@ -414,7 +410,7 @@ static bool serve(Engine *engine) {
         if (engine->first_event && engine->listeners) notify(engine->kicks[PROGRAM_SIDE]);
         worked |= thread_pass(engine);
     }
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
     return worked;
 }
 
@@ -426,7 +422,7 @@ static void sleep_unless_busy(Engine *engine) {
                   WAKE_THREAD_IF_SOLICITED | (engine->async_requests ? WAKE_THREAD : 0));
     publish_wake_flags(engine);
     bool is_busy = thread_pass(engine) || engine->thread_must_stop;
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
     if (!is_busy) sleep_on(descriptors, count, -1);
     store_release(&engine->thread_flags, 0);
 }
@@ -464,6 +460,6 @@ void stop_progress_thread(Engine *engine) {
     engine_lock(engine);
     store_release(&engine->thread_must_stop, true);
     notify(engine->kicks[THREAD_SIDE]);
-    pthread_mutex_unlock(&engine->mutex);
+    mutex_unlock(&engine->mutex);
     pthread_join(engine->thread, NULL);
 }

@@ -43,6 +43,7 @@ static inline void *allocate_record(size_t size) {
         fputs("mpiaio: out of memory\n", stderr);
         abort();
     }
+    __asm__("" : "+r"(record)); /* or this becomes calloc, which bypasses malloc's thread cache */
     return memset(record, 0, size);
 }
 

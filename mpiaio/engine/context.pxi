@@ -58,9 +58,9 @@ cdef class Receive(CoreOperation):
     cdef bint is_reserved
     cdef MatchedMessage matched  # which has taken over the request of a matched probe
 
-    cdef Operation follow(self, core.Request* request):
+    cdef Operation follow(self, core.Request* request, bint blocking=False):
         try:
-            self.adopt(request)
+            self.adopt(request, blocking)
             dispatch(False)
         except BaseException:  # a signal handler's: the caller never gets the receive
             self.withdraw()
@@ -247,7 +247,7 @@ cdef class Context:
         return receive
 
     cdef Operation receive(
-        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched
+        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched, bint blocking
     ):
         cdef Receive receive = self.new_receive(core.RECEIVE, desc, source, tag)
         cdef core.Buffer buffer
@@ -263,7 +263,7 @@ cdef class Context:
             request = core.receive_start(self.core_context, core.RECEIVE, into, source, tag)
         elif (request := core.receive_matched(matched.probe, into)) == NULL:
             raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
-        receive.follow(request)
+        receive.follow(request, blocking and not self.observed)
         if self.observed:
             try:
                 for hook in message_hooks:
@@ -273,23 +273,37 @@ cdef class Context:
                 raise
         return receive
 
-    cpdef Operation recv(self, buf, int64_t source, int64_t tag):
+    cdef Operation into_buffer(self, buf, int64_t source, int64_t tag, bint blocking):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(True)
-        return self.receive(desc_of(buf, True), source, tag, None)
+        return self.receive(desc_of(buf, True), source, tag, None, blocking)
 
-    cpdef Operation recv_payload(self, int64_t source, int64_t tag):
+    cdef Operation into_new_memory(self, int64_t source, int64_t tag, decode, bint blocking):
         self.check(source, tag, True)
-        return from_nobody(False) if source == PROC_NULL else self.receive(None, source, tag, None)
-
-    def recv_object(self, int64_t source, int64_t tag):
-        cdef Operation receive = self.recv_payload(source, tag)
-        receive.decode = decode_function
+        if source == PROC_NULL:
+            return from_nobody(False)
+        cdef Operation receive = self.receive(None, source, tag, None, blocking)
+        receive.decode = decode
         return receive
 
+    cpdef Operation recv(self, buf, int64_t source, int64_t tag):
+        return self.into_buffer(buf, source, tag, False)
+
+    def recv_blocking(self, buf, int64_t source, int64_t tag, BaseStatus status):
+        block_for_receive(self.into_buffer(buf, source, tag, True), status)
+
+    cpdef Operation recv_payload(self, int64_t source, int64_t tag):
+        return self.into_new_memory(source, tag, None, False)
+
+    def recv_object(self, int64_t source, int64_t tag):
+        return self.into_new_memory(source, tag, decode_function, False)
+
+    def recv_object_blocking(self, int64_t source, int64_t tag, BaseStatus status):
+        return block_for_receive(self.into_new_memory(source, tag, decode_function, True), status)
+
     def recv_matched(self, MatchedMessage message not None, BufferDescriptor desc):
-        return self.receive(desc, message.probe.source, message.probe.tag, message)
+        return self.receive(desc, message.probe.source, message.probe.tag, message, False)
 
     def sendrecv(self, BufferDescriptor outgoing not None, dest, sendtag, buf, source, recvtag):
         self.check(dest, sendtag, False)

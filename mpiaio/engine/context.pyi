@@ -4,6 +4,7 @@ from typing import Any, final
 from mpiaio.datatypes.buffer_descriptor import Block, BufferDescriptor
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.peer import Peer
+from mpiaio.requests.status import Status
 
 # Send modes.
 STANDARD: int
@@ -57,6 +58,8 @@ class Context:
         self, obj: object, dest: int, tag: int, snapshot: bool, mode: int = ...
     ) -> Operation[None]: ...
     def recv(self, buf: object, source: int, tag: int) -> Operation[None]: ...
+    def recv_blocking(self, buf: object, source: int, tag: int, status: Status | None) -> None: ...
+    def recv_object_blocking(self, source: int, tag: int, status: Status | None) -> Any: ...
     def recv_payload(self, source: int, tag: int) -> Operation[Block]:
         """Receive a message of any size into new memory."""
 

@@ -198,6 +198,8 @@ cdef class Operation:
             self.announce()
 
     cdef int decode_value(self) except -1:
+        if self.decode is None:
+            return 0
         with cython.critical_section(self):
             decode, value = self.decode, self.value
         if decode is None or self.error is not None or self.cancelled:
@@ -259,8 +261,11 @@ cdef class CoreOperation(Operation):
             core.request_release(self.request)
             dispatch_later()
 
-    cdef int adopt(self, core.Request* request) except -1:
+    cdef int adopt(self, core.Request* request, bint blocking=False) except -1:
+        """Most blocking calls end within their first spin, and so need no completion event."""
         self.request = request
+        if blocking and not core.load_acquire(&request.done):
+            core.engine_spin(engine, &request.done, spin_time)
         if not core.load_acquire(&request.done):
             # While the engine holds it, it cannot be garbage. There may be millions like it,
             # which each full collection would visit.

@@ -178,7 +178,10 @@ cpdef fill_status(BaseStatus status, Operation operation):
 
 
 def receive_blocking(BaseStatus status, start, *args):
-    cdef Operation operation = <Operation?>start(*args)
+    return block_for_receive(<Operation?>start(*args), status)
+
+
+cdef block_for_receive(Operation operation, BaseStatus status):
     wait_or_withdraw(operation)
     fill_status(status, operation)
     return operation.result()

@@ -52,7 +52,7 @@ def can_wait(function, owner, seen):
     seen.add(function)
     for node in calls_in(function):
         match node:
-            case ast.Call(ast.Name("block") | ast.Attribute(attr="block")):
+            case ast.Call(ast.Name("block") | ast.Attribute(attr="block" | "run")):
                 return True
             case ast.Call(ast.Name(name)):
                 callee = function.__globals__.get(name)
