@@ -9,6 +9,8 @@ from mpiaio.datatypes.payloads import *
 from mpiaio.datatypes.pointers import *
 from mpiaio.datatypes.typerep import *
 from mpiaio.engine.context import *
+from mpiaio.engine.coroutines import *
+from mpiaio.engine.dispatch import *
 from mpiaio.engine.errors import *
 from mpiaio.engine.native_thread import *
 from mpiaio.engine.one_sided import *

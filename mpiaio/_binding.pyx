@@ -98,6 +98,8 @@ include "transport/link.pxi"
 
 include "engine/errors.pxi"
 include "engine/operation.pxi"
+include "engine/dispatch.pxi"
+include "engine/coroutines.pxi"
 include "engine/progress.pxi"
 include "engine/queues.pxi"
 include "engine/peer.pxi"

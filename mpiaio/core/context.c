@@ -81,14 +81,16 @@ void context_discard_messages(Context *context) {
     engine_unlock(context->engine);
 }
 
+/* It closes once nothing can receive on it, though sends may be pending. Those may be waiting for a
+ * peer that has freed it too, and whose own sends wait for this process to drop their messages. */
 void context_unreference(Context *context) {
-    if (--context->references) return;
+    if (--context->references > context->sends) return;
     Engine *engine = context->engine;
-    table_remove(&engine->contexts, &context->entry);
-    if (!context_find(engine, context->id)) {
+    if (table_remove(&engine->contexts, &context->entry) && !context_find(engine, context->id)) {
         discard_messages(context, false);
         remember_closed(engine, context->id);
     }
+    if (context->references) return;
     if (engine->unread_failure) failure_release(context->failures.unread);
     else engine->unread_failure = context->failures.unread;
     for (int index = 0; index < context->size; index++) {

@@ -162,7 +162,7 @@ struct Peer {
      * it had, and reads all, so no order is lost and neither has to give way. */
     List links;
     Link *link;
-    Link *delivering; /* the one that the peer writes to, once a frame has come */
+    Link *delivering;         /* the one that the peer writes to, once a frame has come */
     int contexts, holds;      /* while there are any, the links stay open */
     uint64_t introduction;    /* the id from the last `context_introduce`, or 0 */
     bool introduction_is_new; /* no links have been closed since */
@@ -198,6 +198,7 @@ typedef struct FailureRecord {
 struct Context {
     Engine *engine;
     int references;
+    int sends; /* how many of those are held by sends */
     uint64_t id;
     int32_t rank, size;
     int64_t collectives; /* how many have begun */
@@ -289,7 +290,8 @@ int64_t link_unacknowledged(Engine *engine, Link *link);
 
 /* ---- Contexts ---- */
 
-/* Once it has been released and its requests too, messages with its id are dropped. */
+/* Once it has been released, and its requests other than sends too, messages with its id are
+ * dropped. */
 Context *context_new(Engine *engine, uint64_t id, int rank, int size, Peer *const *peers);
 void context_release(Context *context);
 /* Its members have just learnt of each other, and all of them call this. The links to such a member

@@ -224,7 +224,7 @@ Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *p
     request->engine = engine, request->kind = kind;
     request->source = ANY_SOURCE, request->tag = ANY_TAG;
     if ((request->context = context)) {
-        context->references++;
+        context->references++, context->sends += kind == SEND;
         request->header.context = context->id;
     }
     if ((request->peer = peer)) peer->references++;
@@ -263,6 +263,7 @@ void request_free(Request *request) {
     Peer *peer = request->peer;
     if (request->kind == SCHEDULE) schedule_run_free(request->run);
     else if (request->kind != SEND) receive_cleanup(request);
+    else if (context) context->sends--;
     failure_release(request->failure);
     storage_release(request->storage);
     pool_return(&engine->requests, request);

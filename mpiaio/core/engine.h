@@ -147,21 +147,31 @@ bool protect_sends(Engine *engine, const Buffer *target);
 /* This one calls the transports, so it is not safe there. False if nothing went. */
 bool flush_backlog(Engine *engine);
 
-/* receive.c */
+/* message.c */
 Message *message_new(Peer *peer, const Header *header);
 void message_match(Message *message);
 void message_end(Message *message, Failure *failure);
 /* Drop a message that no receive has. A synchronous send completes only if `completing`. */
 void message_discard(Message *message, bool completing);
+bool message_unqueue(Message *message);
+void message_repay(Message *message);
+void message_hold(Message *message, const Buffer *so_far);
+void receive_write(Request *receive, int64_t offset, const char *data, int64_t size);
+char *message_destination(Message *message);
+void message_accept(Message *message);
+void link_stop_delivering(Link *link);
+bool answer_one_rendezvous(Engine *engine);
+void feed_starving_peers(Engine *engine);
+
+/* receive.c */
+void receive_conclude(Request *receive);
+void receive_take(Request *receive, Message *message);
 void receive_post(Request *receive);
 /* Take a receive out of matching, and drop what it has matched. It is left pending. */
 void receive_abandon(Request *receive);
 void receive_cleanup(Request *receive);
 bool receive_unpost(Request *receive);
-void link_stop_delivering(Link *link);
 Failure *check_unreserved(Engine *engine, const Buffer *source);
-bool answer_one_rendezvous(Engine *engine);
-void feed_starving_peers(Engine *engine);
 
 /* Active messages. A handler runs on whichever thread drives the engine, in the order in which its
  * peer sent envelopes, and after the whole payload of each earlier active message. */

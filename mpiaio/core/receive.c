@@ -1,325 +1,8 @@
-/* The receiving half of the protocols: frames, messages, and how they meet receives. */
+/* Receives and probes: posting, taking a message, and giving it back. */
 #include "engine.h"
 
-enum {
-    CREDIT_BATCH = 1 << 17, /* with EAGER_LIMIT, it must stay below the smallest budget */
-    LARGEST_STARVED = 1024,
-};
-
-static void conclude(Request *receive);
-static void take(Request *receive, Message *message);
-
-/* ---- Messages ---- */
-
-Message *message_new(Peer *peer, const Header *header) {
-    Engine *engine = peer->engine;
-    Message *message = pool_take(&engine->messages, sizeof(Message));
-    message->header = *header, message->peer = peer, message->arrival = ++engine->counter;
-    peer->references++, peer->message_count++;
-    return message;
-}
-
-static void message_free(Message *message) {
-    Peer *peer = message->peer;
-    storage_release(message->storage);
-    failure_release(message->failure);
-    pool_return(&peer->engine->messages, message);
-    peer->message_count--;
-    peer_unreference(peer);
-}
-
-static bool unqueue(Message *message) {
-    if (!message->by_pattern[0].queue) return false;
-    for (int wild = 0; wild < PATTERNS; wild++)
-        table_remove(&message->peer->engine->unexpected, &message->by_pattern[wild]);
-    return true;
-}
-
-/* It has left the unexpected queue, so its share of the sender's budget is free again. */
-static void repay(Message *message) {
-    if (!message->on_credit) return;
-    Peer *peer = message->peer;
-    int64_t amount = message->header.size + ENVELOPE_COST;
-    int64_t recovered = smaller(amount, peer->credit_lent);
-    message->on_credit = false, peer->was_consumed = true;
-    peer->credit_lent -= recovered;
-    if ((peer->credit_owed += amount - recovered) >= CREDIT_BATCH) {
-        send_control(peer, FRAME_CREDIT, 0, peer->credit_owed);
-        peer->credit_owed = 0;
-    }
-}
-
-/* Keep the payload in storage of its own. `so_far` has the part that came directly, if any did. */
-static void hold(Message *message, const Buffer *so_far) {
-    int64_t size = message->header.size;
-    if (!message->storage && !message->failure) {
-        if (!(message->storage = storage_new(size)))
-            message->failure = failure_new(CAUSE_NO_MEMORY, "no memory for a message of %lld bytes",
-                                           (long long)size);
-        else if (so_far && message->direct)
-            buffer_read(so_far, 0, message->storage->bytes, message->received);
-    }
-    message->direct = false;
-}
-
-/* Call this before a frame or a get writes to the receive's buffer: a send may have begun since. */
-static void prepare_destination(Message *message) {
-    if (!message->direct || protect_sends(message->peer->engine, &message->receive->buffer)) return;
-    message->failure = failure_new(CAUSE_NO_MEMORY, "no memory to copy a pending send's buffer");
-    message->direct = false;
-}
-
-static void write_to_buffer(Request *receive, int64_t offset, const char *data, int64_t size) {
-    if (!receive->kernel) {
-        buffer_write(&receive->buffer, offset, data, size);
-        return;
-    }
-    const char *operand = receive->operand + offset;
-    receive->kernel(receive->payload_is_left ? data : operand,
-                    receive->payload_is_left ? operand : data, receive->buffer.base + offset, size);
-}
-
-static char *destination_of(Message *message) {
-    if (message->storage) return message->storage->bytes + message->received;
-    Request *receive = message->receive;
-    if (!message->direct || receive->kernel || !buffer_is_dense(&receive->buffer)) return NULL;
-    return receive->buffer.base + message->received;
-}
-
-void message_end(Message *message, Failure *failure) {
-    Engine *engine = message->peer->engine;
-    message->complete = true;
-    if (message->failure) failure_release(failure);
-    else message->failure = failure;
-    table_remove(&engine->rendezvous, &message->by_id);
-    list_remove(&message->in_peer);
-    list_remove(&message->in_gets);
-    if (message->receive) {
-        conclude(message->receive);
-    } else if (message->discarded) {
-        message_free(message);
-    } else if (message->header.kind == FRAME_ACTIVE) {
-        ACTIVE_HANDLERS[message->header.handler].end(message);
-        message_free(message);
-    }
-}
-
-/* More of the payload has come. If `data` is NULL, it is in place already. */
-static void store(Message *message, const char *data, int64_t size) {
-    if (data && size) {
-        prepare_destination(message);
-        if (!message->direct && !message->discarded) hold(message, NULL);
-        if (message->direct) write_to_buffer(message->receive, message->received, data, size);
-        else if (message->storage)
-            copy_bytes(message->storage->bytes + message->received, data, size);
-    }
-    message->received += size;
-}
-
-void message_discard(Message *message, bool completing) {
-    unqueue(message);
-    repay(message);
-    message->receive = NULL, message->direct = false, message->discarded = true;
-    storage_release(message->storage);
-    message->storage = NULL;
-    if (message->complete) {
-        message_free(message);
-    } else if (!message->accepted || message->in_gets.list) { /* its sender waits for an answer */
-        /* A standard send may complete as if it had been buffered. A synchronous one stays
-         * pending, as it would with no receive, and can still be cancelled. */
-        if (completing || !(message->header.flags & SYNCHRONOUS))
-            send_control(message->peer, FRAME_FIN, message->header.id, 0);
-        message_end(message, NULL);
-    }
-}
-
-void message_match(Message *message) {
-    Engine *engine = message->peer->engine;
-    const Header *header = &message->header;
-    Request *receive =
-        table_first_accepting(&engine->posted, header->context, header->source, header->tag);
-    if (receive) {
-        receive_unpost(receive);
-        take(receive, message);
-        return;
-    }
-    if (header->signature && !collective_keeps(message)) return;
-    if (!header->signature && context_is_closed(engine, header->context)) {
-        message_discard(message, false);
-        return;
-    }
-    for (int wild = 0; wild < PATTERNS; wild++)
-        table_add(&engine->unexpected, &message->by_pattern[wild], message, message->arrival,
-                  header->context, wild & WILD_SOURCE ? ANY_SOURCE : header->source,
-                  wild & WILD_TAG ? ANY_TAG : header->tag);
-    for (Request *probe; (probe = table_first_accepting(&engine->probes, header->context,
-                                                        header->source, header->tag));) {
-        receive_unpost(probe);
-        take(probe, message);
-    }
-}
-
-/* ---- Frames ---- */
-
-static Message *find_rendezvous(Peer *peer, uint32_t id) {
-    return table_first(&peer->engine->rendezvous, (uintptr_t)peer, 0, (int32_t)id);
-}
-
-static void begin_rendezvous(Link *link, const Header *header) {
-    Peer *peer = link->peer;
-    Engine *engine = peer->engine;
-    Message *message = message_new(peer, header);
-    table_add(&engine->rendezvous, &message->by_id, message, 0, (uintptr_t)peer, 0,
-              (int32_t)header->id);
-    bool starved = !(header->flags & SYNCHRONOUS) && header->size <= LARGEST_STARVED;
-    list_append(starved ? &peer->starved : &peer->incomplete, &message->in_peer);
-    if (starved && !peer->in_starving.list) {
-        list_append(&engine->starving, &peer->in_starving);
-        peer->was_consumed = false;
-        request_periodic_check(engine);
-    }
-    if ((link->in_rts = header->length > 0)) link->arriving = message;
-    else message_match(message);
-}
-
-/* It is no longer among the starved, since its payload is on its way. */
-static void accept(Message *message) {
-    message->accepted = true;
-    list_remove(&message->in_peer);
-    list_append(&message->peer->incomplete, &message->in_peer);
-}
-
-static void begin_message(Link *link, const Header *header) {
-    Message *message = link->arriving = message_new(link->peer, header);
-    accept(message);
-    if (header->kind == FRAME_EAGER) {
-        message->on_credit = true;
-        message_match(message);
-    } else if (header->handler >= HANDLERS) {
-        message->discarded = true;
-    } else if (ACTIVE_HANDLERS[header->handler].begin) {
-        Request *receive = ACTIVE_HANDLERS[header->handler].begin(message);
-        if (receive) receive->message = message, message->receive = receive, message->direct = true;
-    }
-    if (!header->size) link_take(link, NULL, 0);
-}
-
-static void answer_cancel(Peer *peer, uint32_t id) {
-    /* Without a message, it was discarded; or it was received, and the sender has heard of that. */
-    Message *message = find_rendezvous(peer, id);
-    if (message && (message->accepted || !unqueue(message))) return;
-    send_control(peer, FRAME_CANCELLED, id, 0);
-    if (message) {
-        message->discarded = true;
-        message_end(message, NULL);
-    }
-}
-
-void link_begin(Link *link, const Header *header) {
-    Peer *peer = link->peer;
-    peer->frames_received++, peer->delivering = link;
-    if (header->kind != FRAME_MORE) link->arriving = NULL;
-    if (peer->gone) return; /* it was given up on, and whatever waited for it has failed */
-    switch ((FrameKind)header->kind) {
-    case FRAME_EAGER:
-    case FRAME_ACTIVE: begin_message(link, header); break;
-    case FRAME_RTS: begin_rendezvous(link, header); break;
-    case FRAME_DATA:
-        /* A sender that is exiting does not wait for CTS, and the message may be gone by now. */
-        if (!(link->arriving = find_rendezvous(peer, header->id))) break;
-        accept(link->arriving);
-        list_remove(&link->arriving->in_gets);
-        if (!header->size) link_take(link, NULL, 0);
-        break;
-    case FRAME_MORE: break;
-    case FRAME_CTS:
-    case FRAME_FIN:
-    case FRAME_CANCELLED: send_answered(peer, header); break;
-    case FRAME_CANCEL: answer_cancel(peer, header->id); break;
-    case FRAME_CREDIT: peer->credit += header->size; break;
-    case FRAME_GOODBYE: peer->said_goodbye = true; break;
-    case FRAME_IDLE:
-    case FRAME_CLOSE:
-    case FRAME_KEEP: take_closing_frame(peer, header); break;
-    }
-}
-
-void link_take(Link *link, const char *data, int64_t size) {
-    Message *message = link->arriving;
-    if (!message) return;
-    if (link->in_rts) {
-        link->arriving = NULL, link->in_rts = false;
-        memcpy(&message->remote, data, sizeof(RemoteBuffer));
-        message_match(message);
-        return;
-    }
-    store(message, data, size);
-    if (message->received == message->header.size) {
-        link->arriving = NULL;
-        message_end(message, NULL);
-    }
-}
-
-void link_stop_delivering(Link *link) {
-    if (link->in_rts) message_discard(link->arriving, false);
-    link->arriving = NULL, link->in_rts = false;
-}
-
-char *link_destination(Link *link) {
-    if (!link->arriving || link->in_rts) return NULL;
-    prepare_destination(link->arriving);
-    return destination_of(link->arriving);
-}
-
-/* A sender that only waits can copy half of a payload itself. One that has a payload to get in turn
- * cannot. So a get waits for the next pass, by when a call that receives and sends has posted both,
- * and `exposed` tells which case it is. */
-bool answer_one_rendezvous(Engine *engine) {
-    Message *message = list_first(&engine->gets, Message, in_gets);
-    if (!message) return false;
-    list_remove(&message->in_gets);
-    prepare_destination(message);
-    Peer *peer = message->peer;
-    Link *link = peer->delivering;
-    char *into = destination_of(message);
-    message->get_was_tried = into && link && link->can_get;
-    bool got = message->get_was_tried && link->table->get(link, &message->header, &message->remote,
-                                                          into, engine->exposed > 0);
-    send_control(peer, got ? FRAME_FIN : FRAME_CTS, message->header.id, 0);
-    if (got) {
-        message->received = message->header.size;
-        message_end(message, NULL);
-    }
-    return true;
-}
-
-/* Programs count on small sends not waiting for their receives, however many there are. A slow
- * receiver may still hold its sender back. But if this process waits in MPI without taking any of a
- * starved peer's messages, the two may be waiting for each other, so the budget is doubled. It
- * shrinks again as the messages are received. */
-void feed_starving_peers(Engine *engine) {
-    bool is_waiting = engine->listeners || engine->program_passes != engine->passes_at_check;
-    engine->passes_at_check = engine->program_passes;
-    list_each(peer, &engine->starving, Peer, in_starving) {
-        if (peer->starved.first && is_waiting && !peer->was_consumed) {
-            int64_t loan = peer->budget + peer->credit_lent;
-            peer->credit_lent += loan;
-            send_control(peer, FRAME_CREDIT, 0, loan);
-            for (Message *message; (message = list_first(&peer->starved, Message, in_peer));) {
-                accept(message);
-                send_control(peer, FRAME_CTS, message->header.id, 0);
-            }
-        }
-        peer->was_consumed = false;
-        if (peer->starved.first) request_periodic_check(engine);
-        else list_remove(&peer->in_starving);
-    }
-}
-
-/* ---- Receives ---- */
-
 /* Its message is here whole, or never will be. */
-static void conclude(Request *receive) {
+void receive_conclude(Request *receive) {
     Message *message = receive->message;
     const Header *theirs = &message->header;
     const Buffer *buffer = &receive->buffer;
@@ -337,7 +20,7 @@ static void conclude(Request *receive) {
         failure = failure_new(CAUSE_NO_MEMORY, "no memory to copy a pending send's buffer");
     } else {
         receive->nbytes = smaller(theirs->size, buffer->nbytes);
-        write_to_buffer(receive, 0, message->storage->bytes, receive->nbytes);
+        receive_write(receive, 0, message->storage->bytes, receive->nbytes);
         if (theirs->size > buffer->nbytes)
             failure = failure_new(
                 CAUSE_TRUNCATED,
@@ -347,7 +30,7 @@ static void conclude(Request *receive) {
     request_fail(receive, failure);
 }
 
-static void take(Request *receive, Message *message) {
+void receive_take(Request *receive, Message *message) {
     Engine *engine = receive->engine;
     const Header *theirs = &message->header;
     uint64_t signature = receive->header.signature;
@@ -364,19 +47,19 @@ static void take(Request *receive, Message *message) {
         request_complete(receive);
         return;
     }
-    repay(message);
+    message_repay(message);
     message->receive = receive;
     /* A message that is too long, or of other values than the buffer's, is held whole, so that a
      * cancel loses none of it. So is one that has begun to arrive in storage. */
     if (receive->allocates || theirs->size > receive->buffer.nbytes ||
         buffer_refuses(&receive->buffer, theirs->contents))
-        hold(message, NULL);
+        message_hold(message, NULL);
     else message->direct = !message->storage && !message->failure;
     if (message->complete) {
-        conclude(receive);
+        receive_conclude(receive);
     } else if (!message->accepted) {
-        accept(message);
-        if (message->remote.token && destination_of(message))
+        message_accept(message);
+        if (message->remote.token && message_destination(message))
             list_append(&engine->gets, &message->in_gets);
         else send_control(message->peer, FRAME_CTS, theirs->id, 0);
     }
@@ -394,8 +77,8 @@ void receive_post(Request *receive) {
                                          : table_first(&engine->unexpected, wanted->context,
                                                        wanted->source, wanted->tag);
     if (message) {
-        if (receive->kind != PROBE) unqueue(message);
-        take(receive, message);
+        if (receive->kind != PROBE) message_unqueue(message);
+        receive_take(receive, message);
         return;
     }
     table_add(table_for(receive), &receive->entry, receive, ++engine->counter, wanted->context,
@@ -436,7 +119,7 @@ Request *receive_matched(Request *probe, const Buffer *buffer) {
     if (message) {
         probe->message = NULL;
         receive = new_receive(probe->context, RECEIVE, buffer, ANY_SOURCE, probe->tag);
-        take(receive, message);
+        receive_take(receive, message);
     }
     engine_unlock(probe->engine);
     return receive;
@@ -472,7 +155,7 @@ void receive_give_back(Request *receive) {
     intervals_discard(&engine->reserved, &receive->memory);
     if (message) {
         receive->message = NULL, message->receive = NULL;
-        if (message->direct) hold(message, &receive->buffer);
+        if (message->direct) message_hold(message, &receive->buffer);
         message_match(message);
     }
     if (!receive->done) {

@@ -99,15 +99,17 @@ class _Report:
         self._told.add(operation)
         if isinstance(operation, ScheduleRun):
             return self._collective(operation)
-        context = operation.context if isinstance(operation, Receive | Send) else None
+        context = operation.context if isinstance(operation, Receive) else None
         if isinstance(operation, Receive) and context and self._is_programs(context.id):
             rank, tag = operation.wanted_source, operation.wanted_tag
             who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(context, rank)
             which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
             return f"receive from {who}, {which}, on {self._comm(context.id)}"
-        if isinstance(operation, Send) and context and self._is_programs(context.id):
-            who = _peer(context, operation.dest)
-            return f"send to {who}, tag {operation.send_tag}, on {self._comm(context.id)}"
+        if isinstance(operation, Send) and (peer := operation.peer):
+            if not self._is_programs(operation.context_id):
+                return None
+            who = _process(operation.dest, peer.job, peer.rank)
+            return f"send to {who}, tag {operation.send_tag}, on {self._comm(operation.context_id)}"
         return "generalized request" if isinstance(operation, UserOperation) else None
 
     def _collective(self, run: ScheduleRun[Any]) -> str | None:

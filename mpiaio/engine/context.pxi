@@ -18,7 +18,9 @@ cdef Operation from_nobody(bint gives_status):
 @cython.final
 @cython.no_gc_clear
 cdef class Send(CoreOperation):
-    cdef readonly Context context
+    # It does not hold its context, which must be able to close while it is pending.
+    cdef readonly uint64_t context_id
+    cdef readonly Peer peer
     cdef readonly BufferDescriptor desc
     cdef readonly int dest, send_tag
 
@@ -28,7 +30,7 @@ cdef class Send(CoreOperation):
         finally:
             self.release_request()
             with cython.critical_section(self):
-                context, self.context, self.desc = self.context, None, None
+                _peer, self.peer, self.desc = self.peer, None, None
 
     cpdef cancel(self):
         with cython.critical_section(self):
@@ -224,7 +226,8 @@ cdef class Context:
             except MemoryError:
                 core.request_release(request)
                 raise
-            send.context, send.desc, send.dest, send.send_tag = self, desc, dest, tag
+            send.context_id, send.peer = self.id, self.peers[dest]
+            send.desc, send.dest, send.send_tag = desc, dest, tag
             send.adopt(request)
         dispatch(False)
         if operation.error is not None and operation.error == errors.ERR_BUFFER:

@@ -19,7 +19,8 @@ class MatchedMessage:
 
 @final
 class Send(Operation[None]):
-    context: Context | None  # until it is done: a request that is kept must keep no link open
+    context_id: int
+    peer: Peer | None  # until it is done
     dest: int
     send_tag: int
 

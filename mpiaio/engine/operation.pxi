@@ -1,41 +1,15 @@
-"""Operations, the dispatch of the core's events to them, and coroutines over them.
-
-Python runs a signal handler in the main thread, between any two bytecodes, and the handler may
-raise. So the main thread runs none of the library's Python for an operation other than the one that
-it is starting or is blocked in. It hands such steps to the control thread. Compiled listeners
-cannot be interrupted, and run in whichever thread finds the completion.
+"""Operations: whatever completes once, with listeners.
 
 Without the GIL, to replace an object in a field frees it under a thread that is reading the field.
 So once other threads can reach an operation, that is done only in its critical section.
 """
 
 cdef Operation DONE
-cdef core.Engine* engine
 
 
 cdef extern from "Python.h":
-    """
-    static _Thread_local struct { int depth; void *own_call, *first, *last; } mpiaio_thread;
-    """
-    # This thread's state.
-    int dispatching "mpiaio_thread.depth"
-    void* own_call "mpiaio_thread.own_call"  # the operation that it is starting or is blocked in
-    void* first_finished "mpiaio_thread.first"  # it has yet to tell these operations' listeners
-    void* last_finished "mpiaio_thread.last"
-
-    enum: PYGEN_RETURN
     void PyObject_GC_Track(void*)
     void PyObject_GC_UnTrack(void*)
-    int PyIter_Send(object, object, PyObject**) except -1
-
-cdef extern from "<pthread.h>":
-    int pthread_atfork(void (*)() noexcept, void (*)() noexcept, void (*)() noexcept)
-
-
-cdef object handed_over = deque()  # a function and its argument, for the control thread
-cdef object take_handed_over = handed_over.popleft
-cdef unsigned long main_thread = 0, control_thread = 0  # the second is 0 unless it runs
-cdef int steps_on_control_thread = 0
 
 
 cdef class Operation:
@@ -177,16 +151,9 @@ cdef class Operation:
 
     cdef int announce(self) except -1:
         """Tell its listeners: at once, or else after the listener that this thread is in."""
-        global first_finished, last_finished
-        if self.parent is None and not self.listeners:
-            return 0
-        if last_finished == NULL:
-            Py_INCREF(self)
-            first_finished = <void*>self
-        else:
-            (<Operation>last_finished).next_finished = self
-        last_finished = <void*>self
-        dispatch(False)
+        if self.parent is not None or self.listeners:
+            add_finished(self)
+            dispatch(False)
         return 0
 
     cpdef finish(self, value=None):
@@ -339,240 +306,6 @@ cdef class CoreOperation(Operation):
         return 0
 
 
-# ---- Which thread runs what ----
-
-cdef void* enter_own_call(Operation operation) noexcept:
-    global own_call
-    cdef void* outer = own_call
-    own_call = <void*>operation
-    return outer
-
-
-cdef void leave_own_call(void* outer) noexcept:
-    global own_call
-    own_call = outer
-
-
-cdef bint may_run_python(Operation operation) noexcept:
-    return (
-        <void*>operation == own_call
-        or not control_thread
-        or PyThread_get_thread_ident() != main_thread
-    )
-
-
-cdef int hand_over(function, argument) except -1:
-    handed_over.append((function, argument))
-    eventfd_write(core.engine_event_descriptor(engine), 1)
-    return 0
-
-
-cdef bint control_thread_has_steps() noexcept:
-    return steps_on_control_thread or len(handed_over)
-
-
-def set_control_thread(bint running):
-    global control_thread
-    control_thread = PyThread_get_thread_ident() if running else 0
-
-
-def event_descriptor():
-    return core.engine_event_descriptor(engine)
-
-
-@cython.final
-cdef class Continuation(Operation):
-    """A listener that calls a step of the library's own, out of reach of signal handlers."""
-
-    cdef object callback
-
-    cdef int resume(self, Operation child) except -1:
-        if may_run_python(self):
-            self.callback(child)
-        else:
-            hand_over(self.callback, child)
-        return 0
-
-
-# ---- Dispatch ----
-
-cdef Operation take_finished():
-    global first_finished, last_finished
-    cdef Operation operation = <Operation>first_finished, following = operation.next_finished
-    Py_DECREF(operation)
-    operation.next_finished = None
-    if following is None:
-        first_finished = last_finished = NULL
-    else:
-        Py_INCREF(following)
-        first_finished = <void*>following
-    return operation
-
-
-cdef int run_handed_over() except -1:
-    global steps_on_control_thread
-    with cython.critical_section(handed_over):
-        if not len(handed_over):  # while there is no control thread, any thread takes steps
-            return 0
-        function, argument = take_handed_over()
-        steps_on_control_thread += 1
-    try:
-        function(argument)
-    finally:
-        with cython.critical_section(handed_over):
-            steps_on_control_thread -= 1
-    return 0
-
-
-def _connect(tuple identity):
-    callbacks.connect(callbacks.find_peer(*identity))
-
-
-def _judge_stranded(_):
-    callbacks.receives_stranded()
-
-
-cdef int dispatch_event(core.Event* event) except -1:
-    cdef core.Peer* peer
-    cdef Operation owner
-    if event.kind == core.LINK_WANTED:
-        peer = core.event_peer(event)
-        try:
-            return hand_over(_connect, (peer.job.decode(), peer.rank))
-        finally:
-            core.peer_drop_event(peer)
-    if event.kind == core.RECEIVES_STRANDED:
-        return hand_over(_judge_stranded, None)
-    owner = <Operation>core.event_owner(event)
-    return owner.handle_event()
-
-
-cdef bint dispatch(bint waiting) except -1:
-    """Act on the core's events, and tell the listeners of what has finished. True if there was any.
-
-    Inside a listener this is left to the outer loop, so that the stack stays flat, unless the
-    listener itself is `waiting`.
-    """
-    global dispatching
-    cdef core.Event* event
-    cdef bint worked = False
-    if not (core.engine_has_events(engine) or first_finished != NULL or len(handed_over)):
-        return False
-    if dispatching and not waiting:
-        return False
-    dispatching += 1
-    try:
-        while True:
-            if first_finished != NULL:
-                take_finished().tell_listeners()
-            elif (event := core.engine_next_event(engine)) != NULL:
-                dispatch_event(event)
-            elif len(handed_over) and control_thread in (0, PyThread_get_thread_ident()):
-                run_handed_over()
-            else:
-                return worked
-            worked = True
-    except BaseException:
-        while first_finished != NULL:  # the control thread does the rest
-            hand_over(Operation._tell_listeners, take_finished())
-        eventfd_write(core.engine_event_descriptor(engine), 1)
-        raise
-    finally:
-        dispatching -= 1
-
-
-cdef void dispatch_later() noexcept:
-    """For a caller of the core that must run no listener itself, such as a destructor."""
-    if core.engine_has_events(engine) and not dispatching:
-        eventfd_write(core.engine_event_descriptor(engine), 1)
-
-
-def dispatch_events():
-    dispatch(True)
-
-
-# ---- Coroutines ----
-
-@cython.final
-cdef class CoroutineOperation(Operation):
-    cdef object steps, undo
-    cdef readonly Operation awaited
-    cdef bint running
-    cdef bint confined  # to the control thread, where it began, so it can share that one's state
-
-    cdef int resume(self, Operation child) except -1:
-        if self.confined and control_thread not in (0, PyThread_get_thread_ident()):
-            return hand_over(self._resume, child)
-        return self.run() if may_run_python(self) else hand_over(self._resume, child)
-
-    cdef int run(self) except -1:
-        cdef PyObject* sent = NULL
-        cdef Operation child
-        cdef bint returned
-        while True:
-            with cython.critical_section(self):
-                steps, self.running = self.steps, not self.done
-            if not self.running:
-                return self.stop()
-            try:
-                returned = PyIter_Send(steps, None, &sent) == PYGEN_RETURN
-                outcome = <object>sent
-                Py_XDECREF(sent)
-                child = None if returned else <Operation?>outcome
-            except BaseException as error:
-                with cython.critical_section(self):
-                    self.running = False
-                    self.steps = self.awaited = None
-                self.fail(error)
-                if isinstance(error, Exception):
-                    return 0
-                raise
-            with cython.critical_section(self):
-                self.running = False
-                last_awaited, self.awaited = self.awaited, child
-            if returned:
-                self.finish(outcome)
-            elif not child.done and not self.done:
-                child.report_to(self)
-                return child.expedite()
-
-    cdef int stop(self) except -1:
-        with cython.critical_section(self):
-            if self.running:  # the thread that steps it will stop it
-                return 0
-            steps, self.steps, self.awaited = self.steps, None, None
-        if steps is not None and self.cancelled:
-            steps.close()
-        return 0
-
-    cpdef bint withdraw(self) except -1:
-        if self.cancelled:
-            return True
-        if self.undo is None or self.consumed or not self.undo():
-            return False
-        cdef bint was_pending
-        with cython.critical_section(self):
-            # Undoing it may have failed it, on another thread.
-            self.cancelled, last_error, self.error = True, self.error, None
-            was_pending = self.set_done(None, None)
-        if was_pending:
-            self.announce()
-        self.stop()
-        return True
-
-    cpdef cancel(self):
-        if not self.done:
-            self.withdraw()
-
-
-def start(steps, withdraw=None):
-    cdef CoroutineOperation operation = CoroutineOperation.__new__(CoroutineOperation)
-    operation.steps, operation.undo = steps, withdraw
-    operation.confined = PyThread_get_thread_ident() == control_thread
-    operation.run()
-    return operation
-
-
 def finished(value):
     cdef Operation operation = Operation.__new__(Operation)
     operation.value, operation.done = value, True
@@ -580,30 +313,3 @@ def finished(value):
 
 
 DONE = finished(None)  # every send that completes at its call
-
-
-# ---- The process's engine ----
-
-cdef void before_fork() noexcept:
-    core.engine_before_fork(engine)
-
-
-cdef void after_fork_in_parent() noexcept:
-    core.engine_after_fork(engine, False)
-
-
-cdef void after_fork_in_child() noexcept:
-    core.engine_after_fork(engine, True)
-
-
-def _make_engine():
-    """A forked child gets its own. What it has inherited still points to the parent's."""
-    global engine, main_thread, control_thread, steps_on_control_thread
-    engine = new_engine()
-    main_thread, control_thread, steps_on_control_thread = threading.main_thread().ident, 0, 0
-    handed_over.clear()
-
-
-_make_engine()
-pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child)
-os.register_at_fork(after_in_child=_make_engine)

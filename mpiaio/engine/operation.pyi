@@ -1,4 +1,4 @@
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Generator
 from typing import Any, Generic, TypeVar
 
 _T = TypeVar("_T")
@@ -56,18 +56,3 @@ class Operation(Generic[_T]):
     def __await__(self) -> Generator[Any, None, _T]: ...
 
 def finished(value: _T) -> Operation[_T]: ...
-def start(
-    steps: Coroutine[Any, Any, _T], withdraw: Callable[[], bool] | None = None
-) -> Operation[_T]:
-    """Run a coroutine as an operation. It may await only operations and other such coroutines.
-
-    It runs here up to its first wait, and then in any thread, so it must never block. The main
-    thread runs it only in `block`. When `withdraw()` returns True, it is closed where it waits.
-    """
-
-def event_descriptor() -> int:
-    """An eventfd that tells the control thread to call `dispatch_events`."""
-
-def dispatch_events() -> None: ...
-def set_control_thread(running: bool) -> None:
-    """The calling thread begins, or ceases, to take the steps that the main thread must not."""
