@@ -31,11 +31,10 @@ nav:
       - debugging.md
       - testing.md
       - settings.md
-  - Inside:
       - performance.md
+  - Design:
       - architecture.md
       - design/engine.md
-      - design/engine-tests.md
       - design/transports.md
       - design/connections.md
       - design/requests.md
@@ -45,3 +44,4 @@ nav:
       - design/handles.md
       - design/public-calls.md
       - design/daemon.md
+      - design/engine-tests.md
