@@ -19,12 +19,33 @@ from mpiaio.datatypes.buffers import block_desc
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
 from mpiaio.requests.status import Status
+from mpiaio.runtime import process
 
 _DIVISION = struct.Struct("<QQQ")  # the number of partitions, the bytes in each, and their contents
 
 # Numbers the requests that are set up with one peer, tag and direction.
 _set_up: WeakKeyDictionary[Context, dict[tuple[int, int, bool], Iterator[int]]]
 _set_up = WeakKeyDictionary()
+
+# The contexts of requests to or from this process itself whose other half is not set up yet.
+# Dropping the first half would otherwise close the context, and discard what it has sent.
+_unpaired: dict[int, Context] = {}
+
+
+def _next_context(parent: Context, peer: int, tag: int, receiving: bool) -> Context:
+    if peer == PROC_NULL:
+        return parent  # nothing is sent on it
+    counters = _set_up.setdefault(parent, {})
+    number = next(counters.setdefault((peer, tag, receiving), itertools.count(1)))
+    own, other = process.own_endpoint(), parent.peers[peer]
+    # Ranks would not tell the two directions of an intercommunicator apart.
+    ends = [f"{end.job} {end.rank}" for end in ((other, own) if receiving else (own, other))]
+    context = Context(
+        derive_id(parent.id, "partitioned", *ends, tag, number), parent.rank, parent.peers
+    )
+    if other is own and _unpaired.setdefault(context.id, context) is not context:
+        return _unpaired.pop(context.id)
+    return context
 
 
 class _Pairing:
@@ -39,10 +60,7 @@ class _Pairing:
         self.desc = Block(0) if peer == PROC_NULL else block_desc(buf, receiving, partitions)
         self.partitions, self.peer, self.tag = partitions, peer, tag
         self.size = self.desc.nbytes // partitions
-        counters = _set_up.setdefault(parent, {})
-        number = next(counters.setdefault((peer, tag, receiving), itertools.count(1)))
-        context_id = derive_id(parent.id, "partitioned", tag, number)
-        self.context = Context(context_id, parent.rank, parent.peers)
+        self.context = _next_context(parent, peer, tag, receiving)
 
     def check(self, partition: int) -> None:
         if not 0 <= operator.index(partition) < self.partitions:

@@ -1,5 +1,6 @@
 """Point-to-point calls for buffers: modes, sizes, probes and bad arguments."""
 
+import gc
 import time
 from types import SimpleNamespace
 
@@ -152,6 +153,31 @@ def test_partitions_arrive_one_by_one_in_another_division():
             world.Barrier()
         request.Wait()
         assert (data == step).all()
+
+
+@pytest.mark.mpiaio(ranks=2)
+@pytest.mark.parametrize("kind", ["intra", "inter"])
+def test_a_dropped_partitioned_request_does_not_affect_later_ones(kind):
+    other = 1 - world.rank
+    if kind == "intra":
+        comm, turns = world, [(0, 1), (1, 0), (0, 0), (1, 1), (0, 1)]
+    else:
+        comm, turns = MPI.COMM_SELF.Create_intercomm(0, world, other), [(0, 1), (1, 0), (0, 1)]
+    for turn, (source, dest) in enumerate(turns):
+        if world.rank == source:
+            with comm.Psend_init(np.full(4, turn), 2, 0 if comm.is_inter else dest) as request:
+                request.Start()
+                request.Pready_range(0, 1)
+                request.Wait()
+        request = None
+        gc.collect()
+        world.Barrier()  # the partitions arrive before their receive is set up
+        if world.rank == dest:
+            data = np.full(4, -1)
+            with comm.Precv_init(data, 2, 0 if comm.is_inter else source, 0) as request:
+                request.Start()
+                request.Wait()
+            assert (data == turn).all()
 
 
 @pytest.mark.mpiaio(ranks=2)
