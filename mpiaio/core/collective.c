@@ -138,15 +138,11 @@ void collective_abort(Context *context, Failure *failure) {
     engine_unlock(context->engine);
 }
 
-static void find_unread(Entry *entry, void *argument) {
-    Failure **found = argument;
-    if (!*found) *found = ((Context *)entry->owner)->failures.unread;
-}
-
 Failure *engine_unread_failure(Engine *engine) {
     engine_lock(engine);
     Failure *found = engine->unread_failure;
-    table_visit(&engine->contexts, find_unread, &found);
+    list_each(context, &engine->all_contexts, Context, in_engine)
+        if (!found) found = context->failures.unread;
     failure_retain(found);
     engine_unlock(engine);
     return found;

@@ -65,6 +65,7 @@ Context *context_new(Engine *engine, uint64_t id, int rank, int size, Peer *cons
         peers[index]->references++, peers[index]->contexts++;
     }
     table_add(&engine->contexts, &context->entry, context, 0, id, 0, 0);
+    list_append(&engine->all_contexts, &context->in_engine);
     engine_unlock(engine);
     return context;
 }
@@ -91,6 +92,7 @@ void context_unreference(Context *context) {
         remember_closed(engine, context->id);
     }
     if (context->references) return;
+    list_remove(&context->in_engine);
     if (engine->unread_failure) failure_release(context->failures.unread);
     else engine->unread_failure = context->failures.unread;
     for (int index = 0; index < context->size; index++) {

@@ -203,7 +203,8 @@ struct Context {
     int32_t rank, size;
     int64_t collectives; /* how many have begun */
     FailureRecord failures;
-    Entry entry;
+    Entry entry;    /* in `Engine.contexts`, until it closes */
+    Node in_engine; /* in `all_contexts`, until it is freed */
     List adopted;   /* its pending requests that have an owner */
     List wildcards; /* its posted receives from ANY_SOURCE */
     Node in_wildcard_contexts;
@@ -356,7 +357,8 @@ void engine_check(Engine *engine);
 
 /* The next three return true once `*flag` is set or there are events. */
 
-/* Poll for this long without giving up the processor, at least once. */
+/* Poll for this long without giving up the processor, at least once. If that was in vain, the
+ * caller must wait on, or call `engine_arm_notification`. */
 bool engine_spin(Engine *engine, const int *flag, int64_t duration);
 
 typedef struct Polling {
@@ -371,7 +373,7 @@ bool engine_poll_while_busy(Engine *engine, const int *flag, Polling *polling);
 bool engine_sleep(Engine *engine, const int *flag, int *timed_out);
 /* The caller has set `*flag`. */
 void engine_wake(Engine *engine, const int *flag);
-/* A waiter gives up before one of those has returned true: leave the rest to the thread. */
+/* A waiter returns to the program: leave the rest to the progress thread. */
 void engine_arm_notification(Engine *engine);
 
 /* An event loop sleeps on these descriptors while it listens. It polls once after it has begun to

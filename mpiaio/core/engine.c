@@ -350,26 +350,24 @@ void request_release(Request *request) {
 
 /* ---- Diagnosis ---- */
 
-typedef struct {
-    void (*owner)(void *, void *);
-    void (*message)(const Message *, void *);
-    void *argument;
-} Visit;
-
-static void visit_context(Entry *entry, void *argument) {
-    Visit *visit = argument;
-    list_each(request, &((Context *)entry->owner)->adopted, Request, in_parent)
-        visit->owner(request->owner, visit->argument);
+static void visit_owners(Context *context, void (*visitor)(void *, void *), void *argument) {
+    list_each(request, &context->adopted, Request, in_parent) visitor(request->owner, argument);
 }
 
 void engine_visit_owners(Engine *engine, Context *context, void (*visitor)(void *, void *),
                          void *argument) {
-    Visit visit = {.owner = visitor, .argument = argument};
     engine_lock(engine);
-    if (context) visit_context(&context->entry, &visit);
-    else table_visit(&engine->contexts, visit_context, &visit);
+    if (context) visit_owners(context, visitor, argument);
+    else
+        list_each(each, &engine->all_contexts, Context, in_engine)
+            visit_owners(each, visitor, argument);
     engine_unlock(engine);
 }
+
+typedef struct {
+    void (*message)(const Message *, void *);
+    void *argument;
+} Visit;
 
 static void visit_message(Entry *entry, void *argument) {
     Visit *visit = argument;

@@ -38,7 +38,8 @@ struct Engine {
     List peers;
     Peer *self;
     uint64_t peer_ends;
-    Table contexts;
+    Table contexts;    /* the open ones */
+    List all_contexts; /* also those that are closed, and have sends pending */
     ClosedIds closed[2]; /* the newer generation, and the older */
     Pool requests, messages;
 

@@ -1,9 +1,10 @@
 /* Who drives the engine: a blocking call, an event loop, or else the progress thread.
  *
- * No wake-up is lost, and no timer backs that up. Whoever is about to sleep publishes its wake
- * flags to the peers, fences, and makes one more pass. A peer publishes its frame, fences, and
- * reads the flags. And whoever returns to the program calls `arm_notification`: after that, either
- * nothing is left to do and the peers have the current flags, or the progress thread is awake. */
+ * No wake-up is lost. Whoever is about to sleep publishes its wake flags to the peers, fences, and
+ * makes one more pass. A peer publishes its frame, fences, and reads the flags. And whoever returns
+ * to the program calls `arm_notification`: after that, either nothing is left to do and the peers
+ * have the current flags, or the progress thread is awake. That includes a waiter that only returns
+ * to look for signals, since it may then wait long for the GIL. */
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -236,13 +237,11 @@ static inline bool is_over(Engine *engine, const int *flag) {
     return load_acquire(flag) || engine_has_events(engine);
 }
 
-/* Unlock after a waiter's pass. It arms the notification only if its wait is over. */
-static bool end_pass(Engine *engine, const int *flag) {
-    bool over = is_over(engine, flag);
-    store_release(&engine->program_is_waiting, !over);
-    if (over) arm_notification(engine);
+/* Unlock, for a waiter that returns to its caller. */
+static void stop_waiting(Engine *engine) {
+    store_release(&engine->program_is_waiting, false);
+    arm_notification(engine);
     mutex_unlock(&engine->mutex);
-    return over;
 }
 
 static bool waiting_pass(Engine *engine, const int *flag, bool *worked) {
@@ -252,7 +251,13 @@ static bool waiting_pass(Engine *engine, const int *flag, bool *worked) {
         engine_lock(engine);
     }
     *worked = program_pass(engine);
-    return end_pass(engine, flag);
+    if (is_over(engine, flag)) {
+        stop_waiting(engine);
+        return true;
+    }
+    store_release(&engine->program_is_waiting, true);
+    mutex_unlock(&engine->mutex);
+    return false;
 }
 
 bool engine_spin(Engine *engine, const int *flag, int64_t duration) {
@@ -260,7 +265,9 @@ bool engine_spin(Engine *engine, const int *flag, int64_t duration) {
     for (int64_t deadline = 0; !waiting_pass(engine, flag, &worked); cpu_relax()) {
         int64_t now = nanoseconds();
         if (!deadline) deadline = now + duration;
-        if (now >= deadline) return false;
+        if (now < deadline) continue;
+        store_release(&engine->program_is_waiting, false);
+        return false;
     }
     return true;
 }
@@ -286,9 +293,11 @@ bool engine_poll_while_busy(Engine *engine, const int *flag, Polling *polling) {
                 polling->active_at += larger(nanoseconds() - now - YIELD_COST, 0);
         } else {
             polling->gave_up = true;
+        }
+        if (polling->gave_up || now - begun > POLLING_SLICE) {
+            engine_arm_notification(engine);
             return false;
         }
-        if (now - begun > POLLING_SLICE) return false;
     }
     return true;
 }
@@ -333,7 +342,6 @@ bool engine_sleep(Engine *engine, const int *flag, int *timed_out) {
     if (!program_pass(engine) && !is_over(engine, flag)) {
         descriptors[0] = sleeper->descriptor;
         int count = 1 + descriptors_of(engine, PROGRAM_SIDE, descriptors + 1);
-        store_release(&engine->program_is_waiting, false);
         mutex_unlock(&engine->mutex);
         readable = sleep_on(descriptors, count, descriptors[0] < 0 ? SLOW_YIELD : LONGEST_SLEEP);
         woke_at = nanoseconds();
@@ -352,7 +360,9 @@ bool engine_sleep(Engine *engine, const int *flag, int *timed_out) {
     } else {
         publish_wake_flags(engine);
     }
-    return end_pass(engine, flag);
+    bool over = is_over(engine, flag);
+    stop_waiting(engine);
+    return over;
 }
 
 /* ---- The progress thread ---- */

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import threading
 
 import numpy as np
 import pytest
@@ -54,6 +55,21 @@ def test_a_large_send(transport):
         lambda: world.Irecv(into, 0) if world.rank else world.Isend(sent[::2], 1)
     )
     assert world.rank == 0 or (into == sent[::2]).all()
+
+
+@on_both_transports
+def test_a_large_send_while_another_thread_is_blocked_in_a_call(transport):
+    """The CTS wakes that thread, which must hand the send over before it waits for the GIL."""
+    blocked = threading.Thread(target=world.recv, kwargs={"source": 1, "tag": 7})
+    if world.rank == 0:
+        blocked.start()
+    sent, into = np.ones(8_000_000), np.zeros(8_000_000)
+    while_rank_0_holds_the_gil(lambda: world.Irecv(into, 0) if world.rank else world.Isend(sent, 1))
+    if world.rank == 0:
+        blocked.join()
+    else:
+        world.send(None, 0, tag=7)
+        assert into.all()
 
 
 @on_both_transports
