@@ -116,7 +116,7 @@ def _descends_from_a_rank() -> bool:
     pid = os.getppid()
     try:
         while wanted <= set(_read(pid, "environ").split(b"\0")):
-            if b"/mpiaio/engine/" in _read(pid, "maps"):
+            if b"/mpiaio/_binding." in _read(pid, "maps"):
                 return True
             pid = int(_read(pid, "stat").rpartition(b")")[2].split()[1])
     except OSError:  # it has gone, or belongs to someone else
