@@ -177,7 +177,7 @@ void *pool_take(Pool *pool, size_t size) {
     if (!record) return allocate_record(size);
     pool->first = *(void **)record;
     pool->count--;
-    return memset(record, 0, size);
+    return zero_record(record, size);
 }
 
 void pool_return(Pool *pool, void *record) {

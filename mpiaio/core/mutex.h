@@ -24,11 +24,14 @@ static inline bool mutex_try_unless_wanted(Mutex *mutex) {
 
 /* A contender counts itself and then tries; an unlock frees the mutex and then reads the count.
  * Both are sequentially consistent, so one of the two sees the other. */
-static inline void mutex_lock(Mutex *mutex) {
-    if (mutex_try(mutex)) return;
+__attribute__((noinline, unused)) static void mutex_contend(Mutex *mutex) {
     __atomic_add_fetch(&mutex->contenders, 1, __ATOMIC_SEQ_CST);
     while (!mutex_try(mutex)) syscall(SYS_futex, &mutex->is_locked, FUTEX_WAIT_PRIVATE, 1, NULL);
     add_atomically(&mutex->contenders, -1);
+}
+
+static inline void mutex_lock(Mutex *mutex) {
+    if (!mutex_try(mutex)) mutex_contend(mutex);
 }
 
 static inline void mutex_unlock(Mutex *mutex) {

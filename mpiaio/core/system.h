@@ -35,6 +35,14 @@ static inline int64_t nanoseconds(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+/* For a known size of a few hundred bytes, GCC emits `rep stos`, which is slow to start. It also
+ * turns malloc and memset into calloc, which bypasses malloc's thread cache. So it is told neither
+ * the size nor where the memory came from. */
+static inline void *zero_record(void *record, size_t size) {
+    __asm__("" : "+r"(record), "+r"(size));
+    return memset(record, 0, size);
+}
+
 /* Zeroed memory for the engine's own records. A protocol step cannot be undone half way, so a
  * process that cannot get a few hundred bytes ends. Payloads use `storage_new`, which can fail. */
 static inline void *allocate_record(size_t size) {
@@ -43,8 +51,7 @@ static inline void *allocate_record(size_t size) {
         fputs("mpiaio: out of memory\n", stderr);
         abort();
     }
-    __asm__("" : "+r"(record)); /* or this becomes calloc, which bypasses malloc's thread cache */
-    return memset(record, 0, size);
+    return zero_record(record, size);
 }
 
 /* A doubly linked list whose nodes lie inside its members. Zeroed memory is an empty list. */
