@@ -105,6 +105,53 @@ def test_unread_client_goes_to_an_accept_that_already_waits():
         second.wait().Disconnect()
 
 
+@pytest.mark.parametrize("canceller", [0, 1])
+@pytest.mark.parametrize("all_name_the_port", [False, True])
+@pytest.mark.mpiaio(ranks=3, timeout=30)
+def test_overlapping_accepts_keep_their_order_when_one_rank_cancels(canceller, all_name_the_port):
+    is_client, group, port, _ = sides()
+    if is_client:
+        for number in range(3):
+            world.Barrier()
+            group.Connect(port).bcast(number, MPI.ROOT)
+        return
+    name = port if all_name_the_port or group.rank == 0 else None
+    requests = [group.Iaccept(name) for _ in range(3)]
+    if group.rank == 0:
+        wait_until(lambda: len(ports.find(port)._accepts) == 3)
+    group.Barrier()
+    if group.rank == canceller:
+        assert requests.pop(0).cancel()
+    for number in range(3):
+        if group.rank == canceller and number == 1:  # the first client came before this retry
+            requests.append(group.Iaccept(name))
+        world.Barrier()
+        assert requests[number].wait().bcast(None) == number
+
+
+@pytest.mark.parametrize("all_name_the_port", [False, True])
+@pytest.mark.mpiaio(ranks=3, timeout=30)
+def test_ranks_that_retry_one_of_two_ports_agree_on_both(all_name_the_port):
+    is_client, group, port, other = sides()
+    if is_client:
+        world.Barrier()
+        for name in (other, port):
+            group.Connect(name).bcast(name, MPI.ROOT)
+        return
+
+    def accept(name):
+        return group.Iaccept(name if all_name_the_port or group.rank == 0 else None)
+
+    first, second = accept(port), accept(other)
+    if group.rank == 0:
+        wait_until(lambda: ports.find(port)._accepts and ports.find(other)._accepts)
+    group.Barrier()
+    assert first.cancel()
+    again = accept(port)
+    world.Barrier()
+    assert [request.wait().bcast(None) for request in (second, again)] == [other, port]
+
+
 @pytest.mark.mpiaio(ranks=2)
 def test_cancelled_connect_leaves_the_line_or_keeps_its_server():
     is_client, group, port, _ = sides()

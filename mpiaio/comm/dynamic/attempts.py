@@ -3,8 +3,10 @@
 Ranks cancel on their own, so one may read its result just as another gives up. The collective work,
 a connection attempt, is therefore never cancelled: a program's call only waits for one. An attempt
 that has lost its call goes to that rank's next call, with its result if it has one. While it has no
-call at the root, the root leaves the port alone. So the n-th result that each rank reads is the
-same one, however many calls each has cancelled on the way.
+call at the root, the root leaves the port alone. If calls overlap, those behind a cancelled one
+move up by one attempt. So each rank's n-th result is the same one, however many calls each has
+cancelled on the way. The exception is a rank that cancels a call when a later attempt has ended: no
+result waits for an earlier attempt, which may never get a connection.
 
 For the same reason attempts are numbered among themselves, outside the order of the communicator's
 collectives. A queue's state belongs to the control thread.
@@ -96,7 +98,7 @@ class Attempt:
         self.port_at_root = ""  # the port that the root has used, in any case
         self._deadline = Deadline()  # of the present call: cancelled when that call leaves
         self._deadline_used: Deadline | None = None  # of the call that the root last acted for
-        self._all_name_the_port = False
+        self.all_name_the_port = False
         self._agreed_error: Exception | None = None
         self._has_call: Operation[tuple[PortCall, Deadline]] = Operation()
         self.assign(call)
@@ -105,7 +107,7 @@ class Attempt:
     async def _run(self, steps: Steps, port: str) -> Any:
         try:
             # This also keeps the root from taking a client before all ranks are here.
-            self._all_name_the_port = await agreement.agree(
+            self.all_name_the_port = await agreement.agree(
                 self.coll, port, lambda ports: len(set(ports)) == 1, root=self.root
             )
             return new_comm(self._intercomm, await steps(self))
@@ -135,7 +137,7 @@ class Attempt:
         """At the root: wait for a call. The deadline is cancelled when that call leaves."""
         call, self._deadline_used = await self._has_call
         self.port_at_root = call.arguments.port
-        self.port = self.port_at_root if self._all_name_the_port else ""
+        self.port = self.port_at_root if self.all_name_the_port else ""
         if call.invalid is not None:
             raise call.invalid
         return call.arguments, self._deadline_used
@@ -189,7 +191,7 @@ class AttemptQueue:
             call.attempt = None
             self._offer(attempt)
         else:
-            self._make_idle(attempt)
+            self._vacate(call, attempt)
 
     def forget(self, port: str) -> None:
         """Drop the results at a closed port, which no call will come for."""
@@ -209,8 +211,20 @@ class AttemptQueue:
         begun = Attempt(coll, self._root, number, self._steps, call, self._intercomm)
         begun.outcome.then(lambda _: control_thread.call_soon(partial(self._ended, begun)))
 
-    def _make_idle(self, attempt: Attempt) -> None:
+    def _vacate(self, call: PortCall, attempt: Attempt) -> None:
+        """Take a call off its running attempt, and move up the later calls for its port.
+
+        A rank that has not cancelled has its oldest calls on the lowest attempts, so this one must
+        too. If some rank names no port, all calls count as being for one port.
+        """
         attempt.unassign()
+        for waiting in self._waiting if len(self._members) > 1 else ():
+            if (later := waiting.attempt) is None or later.number < attempt.number:
+                continue
+            if waiting.arguments.port == call.arguments.port or not later.all_name_the_port:
+                later.unassign()
+                attempt.assign(waiting)
+                attempt = later
         self._idle[attempt.number] = attempt
         heapq.heappush(self._idle_numbers, attempt.number)
 
@@ -244,7 +258,7 @@ class AttemptQueue:
         """Complete a call. False if the outcome is still to be claimed."""
         del self._waiting[call]
         if call.attempt is not None:
-            self._make_idle(call.attempt)
+            self._vacate(call, call.attempt)
         error = attempt.outcome.error
         if error is None and attempt.port_at_root not in ("", call.arguments.port):
             # Ranks that named no port take the connections in order, so the root cannot skip one.
