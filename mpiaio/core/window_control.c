@@ -15,7 +15,15 @@ enum {
     DENSE_PIECE = 1 << 16, /* the most that an accumulate does before it lets others in */
 };
 
-typedef enum { ENTRY_FREE, ENTRY_QUEUED, ENTRY_HELD, ENTRY_HOLDER_ENDED } EntryState;
+typedef enum {
+    ENTRY_FREE,
+    /* Some process took its proxy for dead while it waited, so it holds up nobody. The proxy may be
+     * alive and out of that process's reach, so it is woken at each change until it leaves. */
+    ENTRY_DROPPED,
+    ENTRY_QUEUED,
+    ENTRY_HELD,
+    ENTRY_HOLDER_ENDED,
+} EntryState;
 
 typedef struct LockEntry {
     uint64_t ticket;
@@ -103,10 +111,11 @@ void control_compare_and_swap(ControlBlock *control, const Buffer *data, const B
 /* A request waits for every earlier one that conflicts with it, granted or not, so none starves. */
 static Verdict judge(const ControlBlock *control, int origin) {
     const LockEntry *own = &control->entries[origin];
+    if (own->state != ENTRY_QUEUED) return LOCK_DROPPED;
     Verdict verdict = LOCK_GRANTED;
     for (int rank = 0; rank < control->ranks; rank++) {
         const LockEntry *other = &control->entries[rank];
-        if (other->state == ENTRY_FREE || other->ticket >= own->ticket) continue;
+        if (other->state < ENTRY_QUEUED || other->ticket >= own->ticket) continue;
         if (!other->exclusive && !own->exclusive) continue;
         if (other->high <= own->low || own->high <= other->low) continue;
         if (other->state == ENTRY_HOLDER_ENDED) return ~rank;
@@ -122,9 +131,11 @@ static Verdict claim(ControlBlock *control, int origin) {
 }
 
 static void visit_decided_and_leave(ControlBlock *control, ProxyVisitor visitor, void *argument) {
-    for (int rank = 0; rank < control->ranks; rank++)
-        if (control->entries[rank].state == ENTRY_QUEUED && judge(control, rank) != LOCK_BUSY)
-            visitor(control->entries[rank].proxy, argument);
+    for (int rank = 0; rank < control->ranks; rank++) {
+        const LockEntry *entry = &control->entries[rank];
+        bool waits = entry->state == ENTRY_QUEUED || entry->state == ENTRY_DROPPED;
+        if (waits && judge(control, rank) != LOCK_BUSY) visitor(entry->proxy, argument);
+    }
     leave(control);
 }
 
@@ -140,7 +151,7 @@ Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockReq
     Verdict verdict = claim(control, origin);
     if (verdict == LOCK_BUSY && request->blocking)
         for (int rank = 0; rank < control->ranks; rank++)
-            if (control->entries[rank].state != ENTRY_FREE)
+            if (control->entries[rank].state >= ENTRY_QUEUED)
                 visitor(control->entries[rank].proxy, argument);
     leave(control);
     return verdict;
@@ -159,7 +170,7 @@ void lock_release(ControlBlock *control, int origin, ProxyVisitor visitor, void 
     visit_decided_and_leave(control, visitor, argument);
 }
 
-/* The entries of a proxy that has ended can be settled by any `observer`. That of a served origin
+/* The entries of a proxy that has ended can be retired by any `observer`. That of a served origin
  * can only by its proxy, since to others the origin may end before its unlock has been served. */
 void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_held,
                    ProxyVisitor visitor, void *argument) {
@@ -167,7 +178,9 @@ void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_he
     for (int rank = 0; rank < control->ranks; rank++) {
         LockEntry *entry = &control->entries[rank];
         if (entry->proxy != ended && (rank != ended || entry->proxy != observer)) continue;
-        entry->state = entry->state >= ENTRY_HELD && !frees_held ? ENTRY_HOLDER_ENDED : ENTRY_FREE;
+        if (entry->state >= ENTRY_HELD) entry->state = frees_held ? ENTRY_FREE : ENTRY_HOLDER_ENDED;
+        else if (entry->state != ENTRY_FREE)
+            entry->state = entry->proxy == observer ? ENTRY_FREE : ENTRY_DROPPED;
     }
     visit_decided_and_leave(control, visitor, argument);
 }

@@ -168,6 +168,10 @@ static void end_epoch(Window *window, Epoch *epoch, Request *flush, Failure *fai
 static Failure *refusal_of(Window *window, int rank, Verdict verdict) {
     Peer *peer = window->context->peers[rank];
     if (!window->targets[rank].is_direct && peer->gone) return peer_gone_failure(peer);
+    if (verdict == LOCK_DROPPED)
+        return failure_new(CAUSE_PEER_GONE,
+                           "a rank lost its link to the one that waited for the lock on rank %d",
+                           rank);
     return failure_new(CAUSE_PEER_GONE, "rank %d died or finished with the lock on rank %d",
                        ~verdict, rank);
 }

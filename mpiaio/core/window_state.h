@@ -49,7 +49,7 @@ typedef struct LockRequest {
 
 /* One of these, or else `~rank` for a rank that ended while it held a conflicting lock. */
 typedef int32_t Verdict;
-enum { LOCK_BUSY, LOCK_GRANTED };
+enum { LOCK_BUSY, LOCK_GRANTED, LOCK_DROPPED /* its proxy was taken for dead */ };
 
 /* ---- State ---- */
 

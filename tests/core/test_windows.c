@@ -373,6 +373,22 @@ CASE(the_lock_of_a_dead_holder_is_freed_or_refused, 40) {
     free_windows();
 }
 
+CASE(a_live_waiter_that_another_rank_gives_up_on_is_refused_the_lock, 20) {
+    make_windows(4, 1, false);
+    open_windows();
+    expect_success(lock(2, 2, true));
+    Request *dropped = lock_and_wait_in_queue(1, 2, true);
+    world_cut(0, 1);
+    peer_end(peer_of(0, 1), true);
+    Request *next = lock_and_wait_in_queue(3, 2, true);
+    expect_success(window_unlock(windows[2], 2));
+    expect_success(next);
+    expect_failure(dropped, CAUSE_PEER_GONE);
+    expect_success(window_unlock(windows[3], 2));
+    expect_success(lock(1, 2, true));
+    free_windows();
+}
+
 CASE(a_rank_that_died_before_the_window_opened_is_granted_no_lock, 10) {
     make_windows(2, 0, false);
     window_open(windows[0]);
