@@ -227,9 +227,12 @@ class Connections:
         """
         if self._unix is not None:
             await self._unix.drain()  # its last messages may be on a link that waits there
-        if peer.has_links or peer.gone or peer in self._awaiting_verdict:
+        if peer.gone or peer in self._awaiting_verdict:
             return
-        if peer.job != self._job.id:
+        if peer.has_links:
+            if peer.severed:
+                control_thread.call_later(VERDICT_SECONDS, partial(self._end_if_half_open, peer))
+        elif peer.job != self._job.id:
             if said_goodbye is None and not peer.said_goodbye:
                 peer.trouble = doubt
             self.address_vector.mark_gone(peer, died=not peer.said_goodbye)
@@ -251,8 +254,15 @@ class Connections:
 
     def _overdue(self, peer: Peer, cause: str) -> None:
         self._awaiting_verdict.discard(peer)
-        if not peer.has_links:
+        if peer.has_links:
+            self._end_if_half_open(peer)
+        else:
             self._give_up_on(peer, cause)
+
+    def _end_if_half_open(self, peer: Peer) -> None:
+        """If the link that this process wrote to broke alone, nothing else will end the other."""
+        if peer.severed and peer.has_links and not peer.said_goodbye:
+            self._give_up_on(peer, "one of its two links has ended")
 
     def _give_up_on(self, peer: Peer, cause: str) -> None:
         """Treat a peer that may be alive as dead. Its links end, so that it does not wait."""
