@@ -100,6 +100,10 @@ class Connections:
             peer = self.address_vector.identify(await streams.read_request(stream, key))
             with _holding_links(peer):
                 await _close_decided(peer)
+                # A listener that stops ends its streams' input, so this link would end before its
+                # goodbye. No message is lost: a TCP client sends none before it has the answer.
+                if self._stopping:
+                    return
                 refusal = stream.shortage or _earlier_refusal(peer)
                 await links.answer(stream, refusal)
                 if refusal is None:

@@ -3,6 +3,7 @@
 import ctypes
 import socket
 import time
+from unittest import mock
 
 import pytest
 from connections.pairs import announce, wait_for
@@ -11,6 +12,7 @@ from mpi_checks import raises_class
 
 from mpiaio import MPI
 from mpiaio.runtime import connections, links, process
+from mpiaio.runtime.bootstrap.pmi import PmiJob
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 over_tcp = pytest.mark.mpiaio(ranks=2, timeout=30, env={"MPIAIO_TRANSPORT": "tcp"})
@@ -57,3 +59,45 @@ def test_a_peer_is_given_up_when_only_one_of_two_links_breaks(tmp_path, monkeypa
         world.recv(source=other.rank)
     announce(tmp_path, f"{world.rank} knows")
     wait_for(tmp_path, f"{other.rank} knows")
+
+
+def test_a_rank_that_is_exiting_takes_no_link_on_which_it_cannot_say_goodbye(launch):
+    text = """
+        import threading, time
+        from pathlib import Path
+        from mpiaio import MPI
+        from mpiaio.engine.waits import sleep
+        from mpiaio.runtime import process, streams
+
+        read_request, has_request = streams.read_request, threading.Event()
+
+        async def read_and_wait_for_the_exit(stream, key):
+            request = await read_request(stream, key)
+            has_request.set()
+            while not all(each._stopping for each in process.connections()._tcp.values()):
+                await sleep(0.01)
+            return request
+
+        if MPI.COMM_WORLD.rank == 0:
+            streams.read_request = read_and_wait_for_the_exit
+            Path("ready").touch()
+            has_request.wait()
+        else:
+            had_link, attach = [], process.connections()._attach
+            process.connections()._attach = lambda *args: had_link.append(attach(*args))
+            while not Path("ready").exists():
+                time.sleep(0.01)
+            try:
+                MPI.COMM_WORLD.recv(source=0)
+            except MPI.Exception as error:
+                peer = process.world_peers()[0]
+                print("has finished" in str(error), not had_link or peer.said_goodbye)
+    """
+    assert launch(text, env={"MPIAIO_TRANSPORT": "tcp"}).check().lines == ["True True"]
+
+
+def test_under_pmi_a_rank_that_announced_its_end_needs_no_goodbye():
+    job, confirmed = mock.MagicMock(id="job", _finalized=False), mock.Mock()
+    job._pmi.lookup = {"mpiaio-job-1-ended": b"yes"}.get
+    PmiJob.confirm_end(job, 1, False, confirmed)
+    confirmed.assert_called_once()

@@ -104,8 +104,10 @@ class PmiJob(UnmanagedJob):
     def confirm_end(
         self, rank: int, said_goodbye: bool | None, confirmed: Callable[[], object]
     ) -> None:
-        if said_goodbye is None and not self._finalized:
-            said_goodbye = self._pmi.lookup(f"mpiaio-{self.id}-{rank}-ended") is not None
+        # A link that opens while a healthy rank exits may end with no goodbye on it.
+        if not (said_goodbye or self._finalized):
+            with contextlib.suppress(Refusal):  # the launcher is ending the job already
+                said_goodbye = self._pmi.lookup(f"mpiaio-{self.id}-{rank}-ended") is not None
         if said_goodbye:
             confirmed()
         elif not self._finalized:
