@@ -17,6 +17,7 @@ from mpiaio.file import descriptor, finalize
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints
 from mpiaio.file.open_file import CLOSE, CollectiveRequest, OpenFile, leave_running, open_files
+from mpiaio.file.order import is_peer_failure
 from mpiaio.objects.info import Info
 
 T = TypeVar("T")
@@ -187,18 +188,20 @@ def close(file: OpenFile, is_abandoned: bool = False) -> Operation[None]:
         if file.amode & constants.MODE_DELETE_ON_CLOSE:
             await file.delete_if_temporary()
             await request.agree()
-        release()
+        release(all_are_here=True)
 
     async def clean_up(error: BaseException) -> None:
         await _quietly(file.delete_if_temporary())
-        release()
+        # A peer's end fails the vote at once, without waiting for the ranks that are late.
+        has_lost_peer = is_peer_failure(error) or is_peer_failure(error.__cause__)
+        release(all_are_here=file.partly_closed is None and not has_lost_peer)
 
-    def release() -> None:
+    def release(all_are_here: bool) -> None:
         # A file whose data were lost stays listed, so that the exit checks that the error was read.
         if request.unread is None and file in open_files:
             open_files.remove(file)
-        # Ranks that made another call have not closed the file, and may still need rank 0.
-        if file.rank != 0 or file.partly_closed is None:
+        # Ranks that are late, or made another call, have the file open and may still need rank 0.
+        if file.rank != 0 or all_are_here:
             file.shared.close()
 
     with file.calling:

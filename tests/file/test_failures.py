@@ -195,6 +195,34 @@ def test_the_lock_of_a_rank_that_dies_is_released(launch):
     assert launch(script, 1).lines == ["True mine"]
 
 
+def test_rank_0_keeps_the_shared_pointer_when_a_death_fails_its_close(launch, tmp_path):
+    script = """
+        import os, signal, sys
+        from mpiaio import MPI
+
+        parent = MPI.Comm.Get_parent()
+        link = parent or MPI.COMM_WORLD.Spawn(sys.executable, [__file__], 1)
+        comm = link.Merge(bool(parent))
+        file = MPI.File.Open(comm, "data", MPI.MODE_RDWR | MPI.MODE_CREATE)
+        if parent:
+            parent.recv(source=0)
+            os.kill(os.getpid(), signal.SIGKILL)
+        MPI.COMM_WORLD.Barrier()
+        if comm.rank == 0:
+            link.send(None, 0)
+            try:
+                file.Close()
+            except MPI.Exception as error:
+                print(error.Get_error_class() == MPI.ERR_PROC_FAILED, flush=True)
+        MPI.COMM_WORLD.Barrier()
+        if comm.rank == 1:
+            file.Write_shared(b"late")
+        MPI.COMM_WORLD.Barrier()
+    """
+    assert launch(script, 2, timeout=30).lines == ["True"]
+    assert (tmp_path / "data").read_bytes() == b"late"
+
+
 def test_writes_that_nobody_waited_for_drain_at_exit(launch, tmp_path):
     script = """
         count = 100_000
