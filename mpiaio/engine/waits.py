@@ -1,5 +1,7 @@
 """Time and sockets as operations, for coroutine operations."""
 
+import select
+
 from mpiaio._binding import Operation
 from mpiaio.engine import control_thread
 
@@ -8,6 +10,13 @@ def sleep(seconds: float) -> Operation[None]:
     slept: Operation[None] = Operation()
     control_thread.call_later(seconds, slept.finish)
     return slept
+
+
+def is_ready(fd: int, writable: bool = False) -> bool:
+    """Whether a read (or a write) would return at once, be it with an error."""
+    poller = select.poll()
+    poller.register(fd, select.POLLOUT if writable else select.POLLIN)
+    return bool(poller.poll(0))
 
 
 class Readiness(Operation[bool]):
@@ -26,7 +35,10 @@ class Readiness(Operation[bool]):
     def _begin(self, seconds: float | None, writable: bool) -> None:
         control_thread.watch(self._fd, lambda: self._end(True), writable)
         if seconds is not None:
-            self._timer = control_thread.call_later(seconds, lambda: self._end(False))
+            # The program may have held the GIL for all that time since the thread's last poll.
+            self._timer = control_thread.call_later(
+                seconds, lambda: self._end(is_ready(self._fd, writable))
+            )
 
     def _end(self, ready: bool) -> None:
         if not self.done:

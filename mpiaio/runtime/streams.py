@@ -17,7 +17,6 @@ The coroutines here are for `engine.operation.start`, and raise OSError.
 import contextlib
 import errno
 import os
-import select
 import socket
 import time
 from collections.abc import Generator, Sequence
@@ -28,7 +27,7 @@ import msgpack
 
 from mpiaio._binding import Operation, start
 from mpiaio.engine import control_thread
-from mpiaio.engine.waits import Readiness
+from mpiaio.engine.waits import Readiness, is_ready
 from mpiaio.runtime import descriptors, interfaces
 from mpiaiod import unix_sockets
 
@@ -128,9 +127,7 @@ class Stream:
 
     def is_readable(self) -> bool:
         """Whether the other end has sent more, or has closed."""
-        poller = select.poll()
-        poller.register(self.socket, select.POLLIN)
-        return bool(poller.poll(0))
+        return is_ready(self.socket.fileno())
 
     async def write(self, data: bytes) -> None:
         rest = memoryview(data)

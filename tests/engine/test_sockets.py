@@ -1,6 +1,7 @@
 """Who can connect to a rank, and how a rank finds its way to a peer over TCP."""
 
 import os
+import queue
 import socket
 import threading
 import time
@@ -10,7 +11,7 @@ import pytest
 from mpi_checks import raises_class
 
 from mpiaio import MPI
-from mpiaio.engine import waits
+from mpiaio.engine import control_thread, waits
 from mpiaio.runtime import process
 from mpiaiod import unix_sockets
 
@@ -133,3 +134,18 @@ def test_a_failed_dial_does_not_condemn_a_peer_whose_own_link_has_arrived(monkey
     time.sleep(0.1)
     assert not other.gone
     world.Barrier()
+
+
+@pytest.mark.mpiaio(ranks=1, timeout=30)
+def test_a_socket_that_is_ready_when_its_timer_runs_has_not_timed_out():
+    ours, theirs = socket.socketpair()
+    outcomes = queue.Queue()
+
+    def begin():
+        waits.Readiness(ours.fileno(), 0).then(lambda wait: outcomes.put(wait.result()))
+        # Two turns on, the timer is due: this writes between that turn's poll and its timers.
+        control_thread.call_soon(lambda: control_thread.call_soon(lambda: theirs.send(b"x")))
+
+    with ours, theirs:
+        control_thread.call_soon(begin)
+        assert outcomes.get()
