@@ -124,7 +124,7 @@ class Win(
             Exception: `ERR_BASE` if it is not attached.
         """
         window, array = self._dynamic(), buffer(memory)
-        if not window.detach(array.address) and array.nbytes:
+        if array.nbytes and not window.detach(array.address):
             raise errors.MPIError(errors.ERR_BASE, f"no memory is attached at {array.address:#x}")
 
     def _predefined_attributes(self) -> Mapping[int, int]:

@@ -230,3 +230,13 @@ def test_the_heavy_parts_load_at_first_use(launch):
         assert "numpy" not in sys.modules and "asyncio" not in sys.modules
         """
     launch(text, ranks=None).check()
+
+
+@pytest.mark.mpiaio(ranks=1, timeout=30)
+def test_detaching_an_empty_array_leaves_the_one_at_its_address():
+    win, memory = MPI.Win.Create_dynamic(), np.zeros(4)
+    win.Attach(memory)
+    win.Attach(memory[:0])
+    win.Detach(memory[:0])
+    win.Detach(memory)
+    win.Free()
