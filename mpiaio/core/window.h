@@ -81,7 +81,8 @@ typedef struct Access {
 } Access;
 
 /* The request is done when the buffers are the program's again. If the target refuses the access,
- * it fails if it has a result; and the next flush fails in any case. */
+ * it fails if it has a result; and the next flush fails in any case. A direct access is over
+ * when this returns, and only its request tells of a failure. */
 Request *window_access(Window *window, int rank, const Access *access);
 /* The program has had this failure from an access's request, so no flush reports it again. */
 void window_forget_failure(Window *window, int rank, Failure *failure);

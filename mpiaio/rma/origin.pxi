@@ -160,9 +160,11 @@ cdef class Origin(CoreWindow):
             access.is_gapless = typerep.is_run and typerep.size == typerep.extent
             access.checks_contents = self.is_dynamic and not checks_are_off()
         cdef core.Request* request = core.window_access(self.window, target.rank, access)
-        if request == NULL and target.is_direct:
-            return DONE
-        return self.follow(request, target.rank, (data, result))
+        if not target.is_direct:
+            return self.follow(request, target.rank, (data, result))
+        if request != NULL:  # it has failed, and no flush will say so: they skip direct targets
+            self.follow(request, target.rank, None).result()
+        return DONE
 
     def put(self, origin, int64_t rank, spec):
         if rank == PROC_NULL:

@@ -240,3 +240,25 @@ def test_detaching_an_empty_array_leaves_the_one_at_its_address():
     win.Detach(memory[:0])
     win.Detach(memory)
     win.Free()
+
+
+def test_a_direct_access_without_memory_raises(launch):
+    text = """
+        import resource
+        import numpy as np
+        from mpiaio import MPI
+
+        half = 128 << 20
+        memory = np.empty(2 * half + 1, "B")
+        win = MPI.Win.Create(memory)
+        gapped = MPI.BYTE.Create_vector(2, half, half + 1).Commit()
+        win.Lock(0)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + half, resource.RLIM_INFINITY))
+        try:
+            win.Get(memory[1:], 0, (0, 1, gapped))  # they overlap, so it needs a copy
+        except MPI.Exception as error:
+            print(error.Get_error_class() == MPI.ERR_NO_MEM)
+        win.Unlock(0)
+    """
+    assert launch(text, 1).check().lines == ["True"]
