@@ -101,6 +101,31 @@ def test_client_of_the_same_job_may_finish_without_disconnecting(launch):
     launch(program(text), 2).check()
 
 
+@pytest.mark.mpiaio(ranks=1, timeout=60)
+def test_disconnect_answers_the_living_when_another_rank_has_died():
+    port = MPI.Open_port()
+    victim = "other = alone.Connect(sys.argv[1]).Merge(False).Connect(sys.argv[2]); input(); die()"
+    living = """
+        print(own := MPI.Open_port(), flush=True)
+        other = alone.Accept(own).Merge(True).Connect(sys.argv[1])
+        request = other.issend("unmatched", 0)
+        print("sent", flush=True)
+        other.Disconnect()
+        print(request.Test(), flush=True)
+    """
+    with separately(living, port) as sender, separately(victim, sender.line(), port) as dying:
+        other = alone.Accept(port)
+        assert sender.line() == "sent"
+        other.Probe(1)
+        unread = other.irecv(source=1, tag=7)
+        dying.write("\n")
+        with raises_class(MPI.ERR_PROC_FAILED, "died"):
+            other.Disconnect()
+        with raises_class(MPI.ERR_COMM, "disconnected"):
+            unread.wait()
+        assert sender.line() == "True"
+
+
 @pytest.mark.mpiaio(ranks=2)
 async def test_names():
     mine, theirs = f"name {world.rank}", f"name {1 - world.rank}"

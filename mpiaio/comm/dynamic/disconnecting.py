@@ -59,22 +59,30 @@ async def disconnect(
     if reference and reference.has_parent_job and not _to_parent_job:
         # The launcher must hear this first: the parent may fail as soon as its own call returns.
         await daemon_client.release(process.job())
-    await _exchange_disconnects(Context(private.id, context.rank, context.peers), foreign)
-    await _drain(context, foreign)
+    death = await _exchange_disconnects(Context(private.id, context.rank, context.peers), foreign)
+    await _drain(context, foreign)  # also after a death: the living peers' sends wait for it
+    if death is not None:
+        raise death
 
 
-async def _exchange_disconnects(context: Context, foreign: frozenset[Peer]) -> None:
-    """Envelopes keep their order, so all that a peer has sent is here once this message is."""
+async def _exchange_disconnects(context: Context, foreign: frozenset[Peer]) -> Exception | None:
+    """Gives the first error, once every peer has answered or gone.
+
+    Envelopes keep their order, so all that a peer has sent is here once this message is.
+    """
+    first = None
     ranks = [rank for rank, peer in enumerate(context.peers) if peer in foreign]
     for rank in ranks:
         context.send(b"", rank, DISCONNECT_TAG)
     for rank in ranks:
         try:
             await context.recv_payload(rank, DISCONNECT_TAG)
-        except errors.MPIError:
+        except errors.MPIError as error:
             peer = context.peers[rank]
-            if peer.died or not peer.gone:  # one that has finished counts as disconnected
-                raise
+            has_finished = peer.gone and not peer.died  # which counts as disconnected
+            if first is None and not has_finished:
+                first = error
+    return first
 
 
 async def _drain(context: Context, foreign: frozenset[Peer]) -> None:
