@@ -51,7 +51,9 @@ def _is_exported(entry: Any) -> bool:
     match entry:
         case [str(job), int(rank), str(), {"secret": bytes(), "path": str(), "alias": str()}]:
             own, places = process.job(), entry[3].get("tcp", [])
-            fits = 0 <= rank < (own.size if job == own.id else 1 << 31) and len(job.encode()) <= 64
+            # Bytes that are not UTF-8 arrive as surrogates, which cannot be printed or encoded.
+            fits = job.isprintable() and len(job.encode()) <= 64
+            fits &= 0 <= rank < (own.size if job == own.id else 1 << 31)
             return fits and isinstance(places, list) and all(map(_is_place, places))
     return False
 

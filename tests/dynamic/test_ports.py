@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 
+import msgpack
 import pytest
 from dynamic.other_jobs import descriptors, info, program, separately, tcp_sockets
 from launching import wait_until
@@ -219,6 +220,8 @@ def test_bad_clients_do_not_disturb_accept():
         return
     port = MPI.Open_port(info(interface="lo"))
     right = ports.address_of(port).key
+    member = ["not UTF-8: \udcff", *peers.export_self(on_tcp=False)[1:]]
+    misnamed = msgpack.packb([[member], False], unicode_errors="surrogateescape")
     for over_tcp in (False, True):
         request = alone.Iaccept(port)
         silent = [call_at(port, over_tcp) for _ in range(limits.most_unauthenticated() + 1)]
@@ -229,6 +232,7 @@ def test_bad_clients_do_not_disturb_accept():
             (right, b"\xff" * 8),
             (right, b"\0\0\0\1\xc1"),
             (right, b"\0\0\0\4\x92\x91\x01\xc2"),
+            (right, len(misnamed).to_bytes(4) + misnamed),
         ]:
             with call_at(port, over_tcp) as sock:
                 prove(sock, key, words)
