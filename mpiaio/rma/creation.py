@@ -85,7 +85,7 @@ async def create(coll: CollectiveContext, flavor: int, memory: object, disp_unit
         if elements.signature or elements.swap_width:
             part = part._replace(elements=elements)
     targets = _targets(await _all_parts(coll, part))
-    # Only the server knows what is attached, so a dynamic window serves even its own rank.
+    # Only the target knows what is attached, so a dynamic window serves even its own rank.
     is_direct = flavor != WIN_FLAVOR_DYNAMIC
     if is_direct:
         targets[coll.rank].lies_at(exposed.address, exposed)

@@ -11,7 +11,7 @@ neither side parses a byte before the other's proof holds. The request and the a
 messages, and belong to the caller. On a Unix socket both sides check the other's uid first.
 `listeners` gives a server its streams.
 
-The coroutines here are for `engine.operation.start`, and raise OSError.
+The coroutines here are for `_binding.start`, and raise OSError.
 """
 
 import contextlib
@@ -331,7 +331,8 @@ async def call(
 ) -> tuple[Stream, Any]:
     """Send a request to the server at one of the addresses. Returns the stream and the answer.
 
-    The client proves itself on one connection only, so the server gets the request once.
+    The request is on one connection at a time. If the server hangs up without an answer, it is sent
+    again, up to `ATTEMPTS` times in all.
 
     Args:
         seconds_once_refused: How long to try to connect to an address, once an earlier one has
