@@ -153,7 +153,7 @@ static Peer *let_go_of_sends(Transaction *transaction) {
 }
 
 /* Stop using the program's buffers. It stays pending only for a reply that has yet to begin. */
-static void abandon(Transaction *transaction, Failure *failure) {
+static void abort_transaction(Transaction *transaction, Failure *failure) {
     Target *target = transaction->target;
     transaction->waits++;
     transaction->result.nbytes = 0;
@@ -165,7 +165,7 @@ static void abandon(Transaction *transaction, Failure *failure) {
 }
 
 void abandon_one_sided(Request *request) {
-    if (request->transaction) abandon(request->transaction, NULL);
+    if (request->transaction) abort_transaction(request->transaction, NULL);
 }
 
 void fail_transactions(Window *window, int rank, Failure *failure) {
@@ -175,7 +175,7 @@ void fail_transactions(Window *window, int rank, Failure *failure) {
     /* Those that remain wait for sends, which have failed already if the rank has ended. */
     for (Transaction *first;
          !window->is_open && (first = list_first(&target->transactions, Transaction, in_target));)
-        abandon(first, failure);
+        abort_transaction(first, failure);
     failure_release(failure);
 }
 

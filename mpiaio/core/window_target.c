@@ -97,7 +97,7 @@ static void stop_reading(Window *window, int rank, Bounds bounds) {
 /* ---- Accesses ---- */
 
 /* The access is over. Takes over the reference to the failure. */
-static void conclude(Incoming *access, Failure *failure) {
+static void complete_access(Incoming *access, Failure *failure) {
     if (failure) {
         refuse(access->window, access->origin, access->fetches, failure);
         storage_release(access->fetched);
@@ -109,10 +109,10 @@ static void conclude(Incoming *access, Failure *failure) {
     }
 }
 
-static void conclude_incoming(Origin *origin, Failure *failure) {
+static void complete_incoming(Origin *origin, Failure *failure) {
     Incoming *access = origin->incoming;
     origin->incoming = NULL;
-    conclude(access, failure);
+    complete_access(access, failure);
     storage_release(access->message);
     free(access);
 }
@@ -173,14 +173,14 @@ void serve_access(Window *window, int origin, Message *message) {
         return;
     }
     if (!failure) apply(&access, at, description->data_size);
-    conclude(&access, failure);
+    complete_access(&access, failure);
 }
 
 static void put_received(Request *receive) {
     Origin *origin = receive->parent;
     Failure *failure = failure_retain(receive->failure);
     request_free(receive);
-    conclude_incoming(origin, failure);
+    complete_incoming(origin, failure);
 }
 
 Request *begin_data(Window *window, int rank, Message *message) {
@@ -200,7 +200,7 @@ void serve_data(Window *window, int rank, Message *message) {
     if (!access) return;
     if (!message->failure) apply(access, message->storage->bytes, message->header.size);
     if (message->failure || access->done == access->description->data_size)
-        conclude_incoming(origin, failure_retain(message->failure));
+        complete_incoming(origin, failure_retain(message->failure));
 }
 
 void stop_serving(Window *window, int rank, Bounds bounds) {
@@ -216,7 +216,7 @@ void stop_serving(Window *window, int rank, Bounds bounds) {
         receive_abandon(access->receive);
         request_fail(access->receive, failure);
     } else {
-        conclude_incoming(origin, failure);
+        complete_incoming(origin, failure);
     }
 }
 
