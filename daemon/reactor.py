@@ -1,22 +1,27 @@
-"""A small event loop. Importing asyncio would take longer than the rest of a launch."""
+"""The event loop of the launcher, the daemon and a rank's control thread.
+
+Importing asyncio would take longer than the rest of a launch.
+"""
 
 import contextlib
 import heapq
 import os
 import select
 import signal
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
 
 Callback = Callable[[], object]
+_WAKE = (1).to_bytes(8, sys.byteorder)  # suits an eventfd as well as a pipe
 
 
 class Timer:
     """A call that is due at some time."""
 
-    def __init__(self, due: float, callback: Callback) -> None:
-        self.due = due
+    def __init__(self, seconds: float, callback: Callback) -> None:
+        self.due = time.monotonic() + seconds
         self.callback: Callback | None = callback
 
     def cancel(self) -> None:
@@ -30,16 +35,23 @@ class Reactor:
     """Calls back for descriptors, timers and signals.
 
     A descriptor's callback can be called when there is nothing to do, so it must not block.
+
+    Args:
+        epoll: Replaces `poll`. It lets other threads add descriptors while the loop waits, but
+            refuses regular files.
+        eventfd: Replaces the pipe that wakes the loop. `on_signal` needs the pipe.
     """
 
-    def __init__(self) -> None:
-        self._poll = select.poll()
+    def __init__(self, epoll: "select.epoll | None" = None, eventfd: int | None = None) -> None:
+        self.timers: list[Timer] = []  # a heap
+        self._poll = epoll or select.poll()
+        self._units_per_second = 1 if epoll else 1000
         self._readers: dict[int, Callback] = {}
         self._writers: dict[int, Callback] = {}
-        self._timers: list[Timer] = []
         self._soon: deque[Callback] = deque()
         self._running = True
-        self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        flags = os.O_NONBLOCK | os.O_CLOEXEC
+        self._woken, self._wake = os.pipe2(flags) if eventfd is None else (eventfd, eventfd)
         self.on_readable(self._woken, lambda: os.read(self._woken, 4096))
 
     def on_readable(self, fd: int, callback: Callback | None) -> None:
@@ -59,13 +71,15 @@ class Reactor:
         """The one method that other threads may call."""
         self._soon.append(callback)
         with contextlib.suppress(BlockingIOError):
-            os.write(self._wake, b"\0")
+            os.write(self._wake, _WAKE)
 
     def call_later(self, seconds: float, callback: Callback) -> Timer:
-        timer = Timer(time.monotonic() + seconds, callback)
-        heapq.heappush(self._timers, timer)
-        if len(self._timers) % 256 == 0:  # or cancelled timers with distant times would pile up
-            self._timers = sorted(timer for timer in self._timers if timer.callback)
+        return self.add_timer(Timer(seconds, callback))
+
+    def add_timer(self, timer: Timer) -> Timer:
+        heapq.heappush(self.timers, timer)
+        if len(self.timers) % 256 == 0:  # or cancelled timers with distant times would pile up
+            self.timers = sorted(timer for timer in self.timers if timer.callback)
         return timer
 
     def stop(self) -> None:
@@ -74,34 +88,39 @@ class Reactor:
     def run(self) -> None:
         """Run until `stop`. Input comes before the timers, which often wait for it."""
         while self._running:
-            ready = self._poll.poll(self._milliseconds_to_wait())
+            ready = self._poll.poll(self._timeout())
             now = time.monotonic()
             for fd, events in ready:
                 if events & ~select.POLLOUT and (callback := self._readers.get(fd)):
                     callback()
                 if events & ~select.POLLIN and (callback := self._writers.get(fd)):
                     callback()
-            while self._soon:
+            for _ in range(len(self._soon)):  # those that they add must not starve the input
                 self._soon.popleft()()
-            while self._timers and self._timers[0].due <= now:
-                if callback := heapq.heappop(self._timers).callback:
+            while self.timers and self.timers[0].due <= now:
+                if callback := heapq.heappop(self.timers).callback:
                     callback()
 
-    def _milliseconds_to_wait(self) -> float | None:
-        if not self._timers:
+    def _timeout(self) -> float | None:
+        while self.timers and self.timers[0].callback is None:
+            heapq.heappop(self.timers)
+        if not self.timers:
             return None
-        return 1000 * min(max(self._timers[0].due - time.monotonic(), 0), 3600)
+        return self._units_per_second * min(max(self.timers[0].due - time.monotonic(), 0), 3600)
 
     def _set(self, callbacks: dict[int, Callback], fd: int, callback: Callback | None) -> None:
+        is_registered = fd in self._readers or fd in self._writers
         if callback:
             callbacks[fd] = callback
         elif not callbacks.pop(fd, None):
             return
         events = select.POLLIN * (fd in self._readers) | select.POLLOUT * (fd in self._writers)
-        if events:
-            self._poll.register(fd, events)
-        else:
+        if not events:
             self._poll.unregister(fd)
+        elif is_registered:
+            self._poll.modify(fd, events)
+        else:
+            self._poll.register(fd, events)
 
 
 def read_some(fd: int) -> bytes | None:

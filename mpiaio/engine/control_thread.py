@@ -4,16 +4,11 @@ The core's progress thread moves messages, and needs no GIL. What does need Pyth
 This module's functions may be called from any thread. Callbacks must not block.
 """
 
-import heapq
-import itertools
 import os
 import select
 import signal
 import sys
 import threading
-import time
-from collections import deque
-from collections.abc import Callable
 
 from mpiaio._binding import (
     dispatch_events,
@@ -21,41 +16,26 @@ from mpiaio._binding import (
     set_control_thread,
     start_native_thread,
 )
+from mpiaiod.reactor import Callback, Reactor
+from mpiaiod.reactor import Timer as Timer
 
-Callback = Callable[[], object]
 THREAD_PREFIX = "mpiaio-"
 
 
-class Timer:
-    __slots__ = ("callback",)
-
-    def __init__(self, callback: Callback) -> None:
-        self.callback: Callback | None = callback
-
-    def cancel(self) -> None:
-        self.callback = None
-
-
-class _Reactor:
+class _ControlThread:
     def __init__(self) -> None:
         self.epoll = select.epoll()
-        self.wakeup = event_descriptor()
-        self.epoll.register(self.wakeup, select.EPOLLIN)
-        self.watchers: dict[int, Callback] = {self.wakeup: self.take_events}
-        self.soon: deque[Callback] = deque()
-        self.timers: list[tuple[float, int, Timer]] = []  # touched by the thread alone
-        self.numbers = itertools.count()
-        self.running = True
+        self.reactor = Reactor(self.epoll, event_descriptor())
+        self.reactor.on_readable(event_descriptor(), _take_events)
         self.started = False
-        self.thread: int | None = None  # its ident
+        self.ident: int | None = None
         self.stopped = threading.Event()
 
     def run(self) -> None:
-        self.thread = threading.get_ident()
+        self.ident = threading.get_ident()
         set_control_thread(True)
         try:
-            while self.running:
-                self.turn()
+            self.reactor.run()
         except BaseException:
             # Without this thread the rank would hang, sooner or later.
             sys.excepthook(*sys.exc_info())
@@ -64,27 +44,13 @@ class _Reactor:
         set_control_thread(False)
         self.stopped.set()
 
-    def take_events(self) -> None:
-        os.eventfd_read(self.wakeup)
-        dispatch_events()
 
-    def turn(self) -> None:
-        timers = self.timers
-        while timers and timers[0][2].callback is None:
-            heapq.heappop(timers)
-        timeout = max(timers[0][0] - time.monotonic(), 0) if timers else -1
-        for fd, _ in self.epoll.poll(timeout):
-            if watcher := self.watchers.get(fd):
-                watcher()
-        for _ in range(len(self.soon)):
-            self.soon.popleft()()
-        now = time.monotonic()
-        while timers and timers[0][0] <= now:
-            if callback := heapq.heappop(timers)[2].callback:
-                callback()
+def _take_events() -> None:
+    os.eventfd_read(event_descriptor())
+    dispatch_events()
 
 
-_reactor = _Reactor()
+_thread = _ControlThread()
 
 
 def block_signals() -> None:
@@ -108,22 +74,22 @@ def start_thread(name: str, work: Callback) -> None:
 
 
 def start() -> None:
-    if not _reactor.started:
-        _reactor.started = True
-        start_thread("control", _reactor.run)
+    if not _thread.started:
+        _thread.started = True
+        start_thread("control", _thread.run)
 
 
 def stop() -> None:
-    if _reactor.started and _reactor.thread != threading.get_ident():
-        call_soon(lambda: setattr(_reactor, "running", False))
-        _reactor.stopped.wait()
+    if _thread.started and _thread.ident != threading.get_ident():
+        call_soon(_thread.reactor.stop)
+        _thread.stopped.wait()
 
 
 def _replace_in_child() -> None:
     """A forked child has no such thread, and a new engine."""
-    global _reactor
-    _reactor.epoll.close()
-    _reactor = _Reactor()
+    global _thread
+    _thread.epoll.close()
+    _thread = _ControlThread()
 
 
 os.register_at_fork(after_in_child=_replace_in_child)
@@ -131,27 +97,24 @@ os.register_at_fork(after_in_child=_replace_in_child)
 
 def watch(fd: int, callback: Callback, writable: bool = False) -> None:
     """Call back while `fd` is readable, or writable; now and then also when it is not."""
-    _reactor.watchers[fd] = callback
-    _reactor.epoll.register(fd, select.EPOLLOUT if writable else select.EPOLLIN)
+    (_thread.reactor.on_writable if writable else _thread.reactor.on_readable)(fd, callback)
 
 
 def unwatch(fd: int) -> None:
-    if _reactor.watchers.pop(fd, None):
-        _reactor.epoll.unregister(fd)
+    _thread.reactor.on_readable(fd, None)
+    _thread.reactor.on_writable(fd, None)
 
 
 def call_soon(callback: Callback) -> None:
-    _reactor.soon.append(callback)
-    os.eventfd_write(_reactor.wakeup, 1)
+    _thread.reactor.call_soon(callback)
 
 
 def timed_callbacks() -> list[Callback]:
     """What is due at some later time. Only the thread itself may ask."""
-    return [timer.callback for _, _, timer in _reactor.timers if timer.callback]
+    return [timer.callback for timer in _thread.reactor.timers if timer.callback]
 
 
 def call_later(seconds: float, callback: Callback) -> Timer:
-    timer = Timer(callback)
-    entry = (time.monotonic() + seconds, next(_reactor.numbers), timer)
-    call_soon(lambda: heapq.heappush(_reactor.timers, entry))
+    timer = Timer(seconds, callback)
+    call_soon(lambda: _thread.reactor.add_timer(timer))
     return timer

@@ -34,7 +34,7 @@ StuckTest = Callable[[Operation[Any]], bool]
 open_ports: set[object] = set()  # through which a client could come
 # Timers of the control thread that recur without completing anything, so that they hide no
 # deadlock.
-routine_timers: set[control_thread.Callback] = set()
+routine_timers: set[Callable[[], object]] = set()
 _joiners_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 
