@@ -2,7 +2,6 @@
 
 from mpiaio._binding import REQUEST_NULL, Request
 from mpiaio.constants import F_ERROR, F_SOURCE, F_STATUS_SIZE, F_TAG
-from mpiaio.requests import local_quiescence  # noqa: F401  # the engine consults it
 from mpiaio.requests.generalized import Grequest
 from mpiaio.requests.persistent import Prequest
 from mpiaio.requests.status import Status

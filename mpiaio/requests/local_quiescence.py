@@ -2,14 +2,15 @@
 
 A receive from ANY_SOURCE is *stranded* when no other member of its context can send any more. It
 fails once this process is quiescent too. The answers err on the side of "it could", which only ever
-means that a wait goes on.
+means that a wait goes on. Deadlock detection (`diagnosis/quiescence.py`) judges threads with the
+same functions.
 """
 
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
@@ -25,30 +26,37 @@ from mpiaio._binding import (
     sleeping,
 )
 from mpiaio.engine import control_thread
+from mpiaio.engine.control_thread import THREAD_PREFIX
 
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
-
-StuckTest = Callable[[Operation[Any]], bool]
 
 open_ports: set[object] = set()  # through which a client could come
 # Timers of the control thread that recur without completing anything, so that they hide no
 # deadlock.
 routine_timers: set[Callable[[], object]] = set()
-_joiners_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
+_parked_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
+
+
+def library_threads() -> set[int | None]:
+    return {t.ident for t in threading.enumerate() if t.name.startswith(THREAD_PREFIX)}
 
 
 def program_frames() -> dict[int, FrameType]:
     """The innermost frame of each thread that is not the library's own."""
-    ours = {
-        t.ident for t in threading.enumerate() if t.name.startswith(control_thread.THREAD_PREFIX)
-    }
+    ours = library_threads()
     return {ident: frame for ident, frame in sys._current_frames().items() if ident not in ours}
 
 
-def waits_for_another_thread(frame: FrameType) -> bool:
-    """Is it joining a thread without a time limit, or an idle worker of a thread pool?"""
+def is_parked(frame: FrameType, count_events: bool = False) -> bool:
+    """Is it joining a thread without a time limit, or an idle worker of a thread pool?
+
+    A signal handler or the library can end a wait for an event, a queue or a future too. So only a
+    caller that has ruled those out may `count_events`.
+    """
     place = frame.f_globals.get("__name__"), frame.f_code.co_name
+    if place == ("threading", "wait"):
+        return count_events and frame.f_locals.get("timeout") is None
     if place in (("threading", "join"), ("threading", "_wait_for_tstate_lock")):
         return frame.f_locals.get("timeout") in (None, -1)
     return place in (("threading", "_shutdown"), ("concurrent.futures.thread", "_worker"))
@@ -60,67 +68,78 @@ def processor_time(task: int) -> int:
     return time.clock_gettime_ns(~task << 3 | 6)
 
 
-def _are_quiescent(joiners: set[int]) -> bool:
-    """Whether these threads have used no processor time for `LOOK_SECONDS`.
-
-    Their frames alone prove nothing: a woken thread seems to wait until it has the GIL again.
-    """
-    global _joiners_seen
+def native_ids() -> dict[int | None, int | None]:
+    """Of the threads that `threading` knows, by ident."""
     tasks = {thread.ident: thread.native_id for thread in threading.enumerate()}
-    tasks[threading.main_thread().ident] = os.getpid()  # a fork leaves its id stale
+    return tasks | {threading.main_thread().ident: os.getpid()}  # a fork leaves its id stale
+
+
+def parked_times(parked: Iterable[int]) -> dict[int, int] | None:
+    """The processor times of threads that seem parked, by ident. None if one has just ended.
+
+    Their frames alone prove nothing: a woken thread seems to wait until it has the GIL again. Only
+    times that stay the same show that they are parked.
+    """
+    tasks = native_ids()
     try:
-        times = {ident: processor_time(tasks.get(ident) or 0) for ident in joiners}
+        return {each: processor_time(task) if (task := tasks.get(each)) else -1 for each in parked}
     except OSError:
+        return None
+
+
+def _stay_parked(parked: list[int]) -> bool:
+    """Whether these threads have used no processor time for `LOOK_SECONDS`."""
+    global _parked_seen
+    if (times := parked_times(parked)) is None:
         return False
-    if times != _joiners_seen[0]:
-        _joiners_seen = times, time.monotonic()
-    return not joiners or time.monotonic() - _joiners_seen[1] >= LOOK_SECONDS
+    if times != _parked_seen[0]:
+        _parked_seen = times, time.monotonic()
+    return not parked or time.monotonic() - _parked_seen[1] >= LOOK_SECONDS
 
 
-def _is_stuck(operation: Operation[Any], cannot_complete: StuckTest) -> bool:
+def _is_stranded(operation: Operation[Any]) -> bool:
+    """Whether a wait cannot end unless a stranded receive does."""
     if operation.done:
         return False
     if isinstance(operation, Exchange):
-        return _is_stuck(operation.receive, cannot_complete)
+        return _is_stranded(operation.receive)
     if isinstance(operation, WaitSet):
-        stuck = sum(_is_stuck(member, cannot_complete) for member in operation.operations)
-        return len(operation.operations) - stuck < operation.needed
-    return cannot_complete(operation)
+        stranded = sum(_is_stranded(member) for member in operation.operations)
+        return len(operation.operations) - stranded < operation.needed
+    return isinstance(operation, Receive) and operation.is_stranded
 
 
-def _tasks_are_stuck(thread: int, cannot_complete: StuckTest) -> bool:
+def _tasks_are_stranded(thread: int) -> bool:
     for loop, driver in list(drivers.items()):
         if driver.thread == thread and loop.is_running():
             tasks = sys.modules["asyncio"].all_tasks(loop)
-            verdicts = [_task_verdict(task, cannot_complete) for task in tasks]
+            verdicts = [_task_verdict(task) for task in tasks]
             return True in verdicts and False not in verdicts
     return False
 
 
-def _task_verdict(task: Any, cannot_complete: StuckTest) -> bool | None:
-    """True if it is stuck, False if it may act, None if that depends on the other tasks."""
+def _task_verdict(task: Any) -> bool | None:
+    """True if it is stranded, False if it may act, None if that depends on the other tasks."""
     awaited = task._fut_waiter
     frame = _innermost_frame(task.get_coro())
     if frame is not None and frame.f_globals.get("__name__", "").startswith("asyncio."):
         match frame.f_code.co_name:  # these wait on a plain future, on behalf of others
             case "wait_for":
-                return _futures_verdict([frame.f_locals.get("fut")], cannot_complete)
+                return _futures_verdict([frame.f_locals.get("fut")])
             case "_wait":
-                return _futures_verdict(list(frame.f_locals.get("fs", ())), cannot_complete)
+                return _futures_verdict(list(frame.f_locals.get("fs", ())))
             case "__aexit__" | "_aexit":
                 return None
-    return _futures_verdict([awaited], cannot_complete)
+    return _futures_verdict([awaited])
 
 
-def _futures_verdict(futures: list[Any], cannot_complete: StuckTest) -> bool | None:
+def _futures_verdict(futures: list[Any]) -> bool | None:
     verdict = None
     for future in futures:
         if hasattr(future, "_children"):  # from gather
-            found = _futures_verdict(
-                [f for f in future._children if not _is_done(f)], cannot_complete
-            )
+            found = _futures_verdict([f for f in future._children if not _is_done(f)])
         elif operation := operation_of(future):
-            found = _is_stuck(operation, cannot_complete)
+            found = _is_stranded(operation)
         else:
             found = None if hasattr(future, "get_coro") and not future.done() else False
         if found is False:
@@ -144,29 +163,24 @@ def _innermost_frame(coroutine: Any) -> FrameType | None:
     return getattr(coroutine, "cr_frame", None)
 
 
-def _is_stranded(operation: Operation[Any]) -> bool:
-    return isinstance(operation, Receive) and operation.is_stranded
-
-
 def _nobody_can_send(alone: bool) -> bool:
     """Whether every thread of the program waits for a stranded receive, or for another thread.
 
     If the group never had another rank (`alone`), a waiting task does not count, since a timeout
     may be about to cancel it.
     """
-    cannot_complete = _is_stranded
-    somebody_waits, joiners = False, set()
+    somebody_waits, parked = False, []
     for thread, frame in program_frames().items():
         if operation := sleeping.get(thread):
-            if not _is_stuck(operation, cannot_complete):
+            if not _is_stranded(operation):
                 return False
-        elif waits_for_another_thread(frame):
-            joiners.add(thread)
+        elif is_parked(frame):
+            parked.append(thread)
             continue
-        elif alone or not _tasks_are_stuck(thread, cannot_complete):
+        elif alone or not _tasks_are_stranded(thread):
             return False
         somebody_waits = True
-    return somebody_waits and _are_quiescent(joiners)
+    return somebody_waits and _stay_parked(parked)
 
 
 def watch_stranded_receives() -> None:
