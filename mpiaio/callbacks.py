@@ -6,12 +6,13 @@ has to call up, the call has a slot here. `environment/wiring.py` fills every sl
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NoReturn
 
 if TYPE_CHECKING:
     from pickle import PickleBuffer
 
     from mpiaio._binding import BufferDescriptor, CommittedType, Peer, Reduction
+    from mpiaio.comm.comm import Intracomm
     from mpiaio.datatypes.datatype import Datatype
     from mpiaio.datatypes.memory import buffer
     from mpiaio.datatypes.op import Op
@@ -43,6 +44,12 @@ class Callbacks:
     check_copy: Callable[[str, int, str, int], None]
     check_fortran_blocks: "Callable[[BufferDescriptor, BufferDescriptor | None, int], None]"
     describe_contents: Callable[[int], str]
+
+    # Notes that an error goes to the program, and not to a step of the library's own. Returns it.
+    deliver_error: Callable[[BaseException], BaseException]
+    # `MPI.COMM_SELF`, whose handler gets the errors of no object, and the way to end the job.
+    comm_self: "Intracomm"
+    abort: Callable[[int], NoReturn]
 
     # The `Peer` for a job's rank.
     find_peer: "Callable[[str, int], Peer]"

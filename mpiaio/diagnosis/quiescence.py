@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from collections.abc import Collection
 from typing import Any
 from weakref import ref
@@ -128,11 +127,9 @@ def _signal_is_expected() -> bool:
 
 
 def _library_is_working() -> bool:
-    service_loop = sys.modules.get("mpiaio.runtime.service_loop")
-    return bool(
-        local_quiescence.open_ports
-        or not local_quiescence.routine_timers.issuperset(control_thread.timed_callbacks())
-        or (service_loop and service_loop.is_busy())
+    return (
+        bool(local_quiescence.open_ports)
+        or control_thread.has_pending_work()
         or daemon_link.awaits_answer()
     )
 

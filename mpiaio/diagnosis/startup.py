@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from mpiaio import errors
 from mpiaio._binding import sleeping
 from mpiaio.engine import control_thread
-from mpiaio.requests import local_quiescence
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaio.runtime.bootstrap.launched import LaunchedJob
@@ -108,8 +107,7 @@ class _OwnWatch:
 
     def __init__(self, seconds: float) -> None:
         self._evidence = deadlock.QuiescenceDetector(seconds)
-        local_quiescence.routine_timers.add(self._look)
-        control_thread.call_later(self._evidence.interval, self._look)
+        control_thread.call_later(self._evidence.interval, self._look, routine=True)
 
     def _look(self) -> None:
         at_prompt = hasattr(sys, "ps1") or sys.flags.inspect  # a person can press Ctrl-C
@@ -120,4 +118,4 @@ class _OwnWatch:
             text = f"mpiaio: {describe_deadlock({0: _report()})}\n"
             os.write(2, text.encode(errors="backslashreplace"))
             process.abort(deadlock.STATUS)
-        control_thread.call_later(self._evidence.interval, self._look)
+        control_thread.call_later(self._evidence.interval, self._look, routine=True)

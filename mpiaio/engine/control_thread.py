@@ -21,6 +21,14 @@ from mpiaiod.reactor import Timer as Timer
 
 THREAD_PREFIX = "mpiaio-"
 
+# Whatever may yet complete an operation without a message, such as a file worker or an open port.
+# Its owner adds and removes it. While there is any, the rank is not deadlocked.
+pending_work: set[object] = set()
+
+
+class _RoutineTimer(Timer):
+    """It recurs without completing anything, so it is no pending work."""
+
 
 class _ControlThread:
     def __init__(self) -> None:
@@ -88,6 +96,7 @@ def stop() -> None:
 def _replace_in_child() -> None:
     """A forked child has no such thread, and a new engine."""
     global _thread
+    pending_work.clear()
     _thread.epoll.close()
     _thread = _ControlThread()
 
@@ -109,12 +118,18 @@ def call_soon(callback: Callback) -> None:
     _thread.reactor.call_soon(callback)
 
 
-def timed_callbacks() -> list[Callback]:
-    """What is due at some later time. Only the thread itself may ask."""
-    return [timer.callback for timer in _thread.reactor.timers if timer.callback]
+def is_scheduled(callback: Callback) -> bool:
+    """Whether it is due at some later time. Only the thread itself may ask."""
+    return any(timer.callback == callback for timer in _thread.reactor.timers)
 
 
-def call_later(seconds: float, callback: Callback) -> Timer:
-    timer = Timer(seconds, callback)
+def has_pending_work() -> bool:
+    """Timers count too. Only the thread itself may ask."""
+    timers = _thread.reactor.timers
+    return bool(pending_work) or any(t.callback and type(t) is not _RoutineTimer for t in timers)
+
+
+def call_later(seconds: float, callback: Callback, routine: bool = False) -> Timer:
+    timer = (_RoutineTimer if routine else Timer)(seconds, callback)
     call_soon(lambda: _thread.reactor.add_timer(timer))
     return timer

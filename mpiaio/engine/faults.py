@@ -1,19 +1,14 @@
 """The errors that the compiled engine raises."""
 
-from collections.abc import Callable
-
 from mpiaio import errors
+from mpiaio.callbacks import callbacks
 from mpiaio.constants import LARGEST_TAG
 from mpiaio.errors import MPIError
-
-delivery_listeners: list[Callable[[BaseException], object]] = []
 
 
 def delivered(error: BaseException) -> BaseException:
     """Note that an error is being given to the program, and not to a step of the library's own."""
-    for listener in delivery_listeners:
-        listener(error)
-    return error
+    return callbacks.deliver_error(error)
 
 
 def null_communicator() -> MPIError:

@@ -56,7 +56,7 @@ def _option(name: str, allowed: tuple[object, ...]) -> object:
 
 def start_as_configured() -> None:
     """What importing `MPI` does."""
-    errhandler.configure(str(_option("errors", (*errhandler.POLICIES,))), COMM_SELF, process.abort)
+    errhandler.set_policy(str(_option("errors", (*errhandler.POLICIES,))))
     process.on_world(_enter_world)
     if _option("initialize", (True, False, "yes", "no")) in (True, "yes"):
         _initialize()

@@ -81,6 +81,7 @@ class Workers(Executor):
     def _add(self, job: _Job) -> None:
         with self._lock:
             self._unfinished += 1
+            control_thread.pending_work.add(self)  # a slow disk is no deadlock
             if self._threads < min(self._unfinished, MOST_THREADS):
                 self._grow()
         self._jobs.put(job)
@@ -105,13 +106,11 @@ class Workers(Executor):
         report()
         with self._lock:
             self._unfinished -= 1
-
-    def has_work(self) -> bool:
-        return self._unfinished > 0
+            if not self._unfinished:
+                control_thread.pending_work.discard(self)
 
 
 workers = Workers()
-service_loop.executors.append(workers.has_work)  # a slow disk is no deadlock
 os.register_at_fork(after_in_child=workers.reset)
 
 

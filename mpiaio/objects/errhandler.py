@@ -4,10 +4,11 @@ import operator
 import sys
 from collections.abc import Callable, Generator
 from types import FrameType
-from typing import Any, ClassVar, Final, NoReturn, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Final, Protocol, Self, TypeVar
 
 from mpiaio import errors
 from mpiaio._binding import PublicCall, hooks
+from mpiaio.callbacks import callbacks
 from mpiaio.objects.handle import Handle
 from mpiaio.objects.integers import IntegerHandles
 
@@ -51,16 +52,11 @@ POLICIES: Final = {
 }
 
 _policy = "exception"
-_abort: Callable[[int], NoReturn]
-_last_resort: "Errhandling[Any]"
 
 
-def configure(
-    policy: str, last_resort: "Errhandling[Any]", abort: Callable[[int], NoReturn]
-) -> None:
-    """Take `rc.errors`, the object that handles errors of no object, and the way to end the job."""
-    global _policy, _last_resort, _abort
-    _policy, _last_resort, _abort = policy, last_resort, abort
+def set_policy(policy: str) -> None:
+    global _policy
+    _policy = policy
 
 
 def first_handler(inherited: Handler | None = ERRORS_ARE_FATAL._state) -> Handler | None:
@@ -117,7 +113,7 @@ class Errhandling(Handle[S]):
         print("Fatal MPI error (most recent call last):", file=sys.stderr)
         traceback.print_stack(file=sys.stderr)
         print(f"MPI.Exception: {error}", file=sys.stderr, flush=True)
-        _abort(error.error_class % 256 or 1)
+        callbacks.abort(error.error_class % 256 or 1)
 
     @classmethod
     def Create_errhandler(cls, errhandler_fn: Callable[[Self, int], None]) -> Errhandler:
@@ -215,4 +211,4 @@ def _owner(error: errors.MPIError, arguments: tuple[Any, ...]) -> Any:
                 failure = getattr(request._state.operation, "error", None)
                 if failure is error or (failure is not None and failure is error.__cause__):
                     return request._origin
-    return _last_resort
+    return callbacks.comm_self

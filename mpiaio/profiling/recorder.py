@@ -17,7 +17,6 @@ from mpiaio.profiling.events import ARRIVALS, Events, MessageNumbers
 from mpiaio.profiling.message_hooks import MessageHook
 from mpiaio.profiling.sinks import TraceSink
 from mpiaio.profiling.wrappers import Call
-from mpiaio.requests import local_quiescence
 from mpiaio.runtime import process
 
 FLUSH_SECONDS = 0.05  # a rank that is killed loses no more than this
@@ -77,7 +76,6 @@ class Recorder(MessageHook):
         if sink.wants_events:
             self._events = Events(self._begun - (time.time() - sink.origin))
         self._sink = sink
-        local_quiescence.routine_timers.add(self._tick)
         process.on_finalize(self._close)
         os.register_at_fork(after_in_child=self._forget)
         self._tick()
@@ -198,7 +196,7 @@ class Recorder(MessageHook):
         if self._sink is not None:
             if self._changed and self._sink.has_room():
                 self._flush()
-            control_thread.call_later(FLUSH_SECONDS, self._tick)
+            control_thread.call_later(FLUSH_SECONDS, self._tick, routine=True)
 
     def _flush(self, last: bool = False) -> None:
         with self._lock:

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -32,9 +32,6 @@ LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
 
 open_ports: set[object] = set()  # through which a client could come
-# Timers of the control thread that recur without completing anything, so that they hide no
-# deadlock.
-routine_timers: set[Callable[[], object]] = set()
 _parked_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 
@@ -188,7 +185,7 @@ def watch_stranded_receives() -> None:
 
     It runs on the control thread. Threads and tasks end without telling, so it keeps looking.
     """
-    if _look_at_stranded not in control_thread.timed_callbacks():
+    if not control_thread.is_scheduled(_look_at_stranded):
         _look_at_stranded()
 
 
@@ -201,7 +198,4 @@ def _look_at_stranded() -> None:
         detail = f"waiting for ANY_SOURCE: {cause}, and no thread or task of this one can send"
         fail_stranded(errors.MPIError(errors.ERR_PROC_FAILED, detail))
     delay = max(LOOK_SECONDS, (time.thread_time() - began) / LOOK_SHARE)
-    control_thread.call_later(delay, _look_at_stranded)
-
-
-routine_timers.add(_look_at_stranded)
+    control_thread.call_later(delay, _look_at_stranded, routine=True)

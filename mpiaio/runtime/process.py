@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from mpiaio import errors
 from mpiaio._binding import Peer, hooks, poll, start_engine, stop_engine, unread_mismatch
-from mpiaio.engine import control_thread, failures, faults
+from mpiaio.engine import control_thread, failures
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.address_vector import AddressVector
@@ -83,7 +83,6 @@ def raise_once_finalized(error: errors.MPIError) -> None:
 def initialize() -> None:
     _join(discover())
     sys.excepthook = _reporting(sys.excepthook)
-    faults.delivery_listeners.append(_acknowledge_failures)
     exit_order.register(in_turn=_report_failed_exit, last=_finalize_at_exit)
     os.register_at_fork(after_in_child=_become_a_world_of_one)
 
@@ -133,15 +132,17 @@ def finalize(at_exit: bool = False) -> None:
         raise _last_error
 
 
-def _acknowledge_failures(error: BaseException) -> None:
+def deliver_error(error: BaseException) -> BaseException:
     """A spawned job's failure counts for the status, unless its parent's program has been told."""
     classes = errors.ERR_PROC_FAILED, errors.ERR_SPAWN
-    if isinstance(error, errors.MPIError) and error.error_class in classes and not _finalized:
+    is_running = is_initialized() and not _finalized
+    if isinstance(error, errors.MPIError) and error.error_class in classes and is_running:
         import re
 
         # Only the text says which job it was, once another rank has passed the error on.
         for other in set(re.findall(r"job ([0-9a-f]{12})\b", error.detail)) - {job().id}:
             job().acknowledge_failure(other)
+    return error
 
 
 def set_abort_status(status: int) -> None:

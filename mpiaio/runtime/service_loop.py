@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mpiaio._binding import Operation
@@ -17,7 +17,6 @@ T = TypeVar("T")
 _lock = threading.Lock()
 _loop: "asyncio.AbstractEventLoop | None" = None
 _tasks: "set[asyncio.Task[None]]" = set()  # a loop keeps only weak references
-executors: list[Callable[[], bool]] = []  # whether each has work, which may have no task
 
 
 def service_loop() -> "asyncio.AbstractEventLoop":
@@ -47,15 +46,12 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Operation[T]:
 
     def begin() -> None:
         task = loop.create_task(run())
-        _tasks.add(task)
-        task.add_done_callback(_tasks.discard)
+        for holder in _tasks, control_thread.pending_work:
+            holder.add(task)
+            task.add_done_callback(holder.discard)
 
     loop.call_soon_threadsafe(begin)
     return outcome
-
-
-def is_busy() -> bool:
-    return bool(_tasks) or any(has_work() for has_work in executors)
 
 
 def _forget_in_child() -> None:
