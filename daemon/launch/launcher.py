@@ -69,7 +69,7 @@ class Launcher:
         # Only a slow reader is left to wait for. A batch system may repeat its SIGTERM.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_IGN if self._grace else signal.SIG_DFL)
-        self.conclude()
+        self.report_status()
         self.diagnosis.finish()
         if not self.terminal.close(self._output_timeout()):
             self._set_status(128 + signal.SIGTERM)
@@ -82,7 +82,7 @@ class Launcher:
         left = max(self._grace.due - time.monotonic(), 0)
         return min(left + LAST_WAIT_SECONDS, threading.TIMEOUT_MAX)
 
-    def conclude(self) -> int:
+    def report_status(self) -> int:
         """Return the status so far, and print its cause if that has not been printed."""
         if self._status is None and self._failure_in_grace:
             self._status = self._failure_in_grace.status

@@ -77,9 +77,9 @@ class ExitStatus:
 
     def _give_after_output(self) -> None:
         launcher = self._launcher
-        launcher.conclude()  # which may have something to say
+        launcher.report_status()  # which may have something to say
         # The status is read only afterwards, since a write that fails changes it.
-        launcher.terminal.when_written(lambda: self.give(launcher.conclude()))
+        launcher.terminal.when_written(lambda: self.give(launcher.report_status()))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import time
 from mpiaio.cli import daemons
 from mpiaiod.wire import Refusal
 
-PATIENCE = 10
+TIMEOUT_SECONDS = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,9 @@ def _is_running(name: str) -> bool:
 def run(options: argparse.Namespace) -> int:
     job = daemons.find_job(options.job)
     daemons.ask_all("kill", job=job)
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while _is_running(job):
         if time.monotonic() > deadline:
-            raise Refusal(f"job {job} has been killed, but has not ended after {PATIENCE} s")
+            raise Refusal(f"job {job} has been killed, but has not ended after {TIMEOUT_SECONDS} s")
         time.sleep(0.05)
     return 0

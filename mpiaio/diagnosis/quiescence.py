@@ -134,7 +134,7 @@ def _library_is_working() -> bool:
     )
 
 
-def _is_settled(peer: Peer) -> bool:
+def _nothing_in_transit(peer: Peer) -> bool:
     if peer.gone:
         return True
     if peer.job != process.job().id or (peer.has_unsent and not peer.links):
@@ -156,7 +156,7 @@ def progress_counter() -> list[int] | None:
     if poll() or _signal_is_expected() or _library_is_working():
         return None
     peers = process.connections().address_vector.known()
-    if not all(map(_is_settled, peers)):
+    if not all(map(_nothing_in_transit, peers)):
         return None
     if times != _last_times or waits != {thread: last() for thread, last in _last_waits.items()}:
         _last_times = times

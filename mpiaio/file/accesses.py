@@ -148,7 +148,7 @@ class _CollectiveAccess(_Access):
         self.request.places.append((self._order.deferred, self._extent))
         return steps
 
-    def _settle_own_part(self, alone: Operation[int] | None) -> Operation[int] | None:
+    def _decide_own_part(self, alone: Operation[int] | None) -> Operation[int] | None:
         """Decide whether this rank's part is done alone. The first decision counts."""
         with self._lock:
             if self._extent.start_alone is not None:
@@ -168,7 +168,7 @@ class _CollectiveAccess(_Access):
 
         part, outcome = PendingRequest(), Event[int]()
         try:
-            if self._settle_own_part(outcome) is outcome:
+            if self._decide_own_part(outcome) is outcome:
                 outcome.finish(await part.run(steps))
         except FAILURES as error:
             outcome.fail(error)
@@ -193,7 +193,7 @@ class _CollectiveAccess(_Access):
                 request, descriptor, aggregation, payload, offset, nbytes
             ).run()
 
-        if (own_part := self._settle_own_part(None)) is not None:
+        if (own_part := self._decide_own_part(None)) is not None:
             nbytes = await own_part
             if aggregation is not None:  # it has no bytes left to move, but may be an aggregator
                 await aggregate(0)
@@ -213,7 +213,7 @@ class _CollectiveAccess(_Access):
         self._count(nbytes)
 
     async def _clean_up(self, error: BaseException) -> None:
-        request, own_part = self.request, self._settle_own_part(None)
+        request, own_part = self.request, self._decide_own_part(None)
         if own_part is not None:
             await end_of(own_part)  # it uses the program's buffer
         if self._writing and is_peer_failure(error):

@@ -22,7 +22,7 @@ import aiofiles.os
 from mpiaio import errors
 from mpiaio._binding import Operation, fallocate, is_on_nfs, touch_access_time, transfer_runs
 from mpiaio.engine import control_thread
-from mpiaio.runtime import service_loop
+from mpiaio.runtime import private_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -129,7 +129,7 @@ def _submit(action: str, path: str, call: Callable[[], Awaitable[T]]) -> Operati
         with _reported(action, path):
             return await call()
 
-    return service_loop.submit(run())
+    return private_loop.submit(run())
 
 
 def _look_up_afresh(path: str) -> None:

@@ -2,7 +2,7 @@
 
 A wrapper sees a call's arguments. A message hook sees the parsed buffer and the operation, also
 for an object, a persistent request or a matched probe. To add one, append it to
-`engine.context.message_hooks` before the first communicator is made.
+`_binding.message_hooks` before the first communicator is made.
 """
 
 from typing import Any

@@ -21,7 +21,7 @@ from mpiaio.engine.waits import sleep
 T = TypeVar("T")
 
 MOST_UNAUTHENTICATED = 512
-PATIENCE_SECONDS = 1  # for a shortage to pass
+SHORTAGE_SECONDS = 1  # how long to wait for one to pass
 PAUSE_SECONDS = 0.05
 SHED_AFTER_SECONDS = 0.5  # in a shortage; a younger connection is likely a peer in its handshake
 
@@ -92,7 +92,7 @@ async def acquire(action: Callable[[], T]) -> T:
     global _last_failure
     began = time.monotonic()
     # In a lasting shortage only the first caller waits, or a queue of them would take a while each.
-    patience = PATIENCE_SECONDS if began - _last_failure > PATIENCE_SECONDS else 0
+    timeout = SHORTAGE_SECONDS if began - _last_failure > SHORTAGE_SECONDS else 0
     while True:
         try:
             return within_hard_limit(action)
@@ -100,7 +100,7 @@ async def acquire(action: Callable[[], T]) -> T:
             if not is_shortage(error):
                 raise
             now = time.monotonic()
-            if not _shed(accepted_before=now - SHED_AFTER_SECONDS) and now - began >= patience:
+            if not _shed(accepted_before=now - SHED_AFTER_SECONDS) and now - began >= timeout:
                 _last_failure = now
                 raise
         await sleep(PAUSE_SECONDS)

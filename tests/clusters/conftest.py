@@ -71,10 +71,10 @@ def bring_up(script, programs):
     with tempfile.TemporaryDirectory(prefix="mpiaio-", dir="/tmp") as name:
         hold = ["sh", "-c", "echo up; read line"]
         environment = os.environ | {"PATH": PATH, "SHARED_DIRS": "\n".join(INSTALLATION)}
-        keeper = Running([HERE / script, name, *hold], stdin=subprocess.PIPE, env=environment)
+        namespaces = Running([HERE / script, name, *hold], stdin=subprocess.PIPE, env=environment)
         try:
-            assert keeper.line(60) == "up"
-            pid = keeper.pid
+            assert namespaces.line(60) == "up"
+            pid = namespaces.pid
             for _ in range(2):  # unshare, the script, and then its newest child
                 pid = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[-1]
             spaces = ["--net", "--pid", "--mount", "--uts", "--ipc"]
@@ -83,7 +83,7 @@ def bring_up(script, programs):
             yield cluster
             cluster.close()
         finally:
-            keeper.close()
+            namespaces.close()
 
 
 @pytest.fixture

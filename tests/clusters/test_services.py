@@ -91,17 +91,17 @@ def test_ports_and_names_work_across_the_hosts_of_a_job(ssh_hosts):
             port = MPI.Lookup_name("far", MPI.Info.Create({"timeout": "30"}))
             alone.Connect(port).allgather(host)
             MPI.Publish_name("near", port := MPI.Open_port())
-        if guests := world.Accept(port).allgather(host):
-            print(host, *guests)
+        if clients := world.Accept(port).allgather(host):
+            print(host, *clients)
         """,
     )
     neighbour = script(
         ssh_hosts,
         """
         port = MPI.Lookup_name("near", MPI.Info.Create({"timeout": "30"}))
-        print(*alone.Connect(port).allgather("guest"))
+        print(*alone.Connect(port).allgather("client"))
         """,
     )
     serving = ssh_hosts.start("mpiaio-launch", "--hosts", "hostA,hostB", server)
     assert ssh_hosts.run(sys.executable, neighbour).check().lines == ["hostA hostB"]
-    assert serving.finish().check().lines == ["hostA guest", "hostB guest", "hostB hostA"]
+    assert serving.finish().check().lines == ["hostA client", "hostB client", "hostB hostA"]

@@ -66,7 +66,7 @@ def test_both_ends_of_a_link_raise_their_soft_limits(transport, tmp_path):
 @on_both_transports
 @pytest.mark.parametrize("short_rank", [0, 1])
 def test_a_link_waits_for_a_brief_shortage_to_pass(transport, short_rank, tmp_path, monkeypatch):
-    monkeypatch.setattr(descriptors, "PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(descriptors, "SHORTAGE_SECONDS", 30)
     with short() if world.rank == short_rank else contextlib.nullcontext():
         announce(tmp_path, str(world.rank))
         wait_for(tmp_path, str(1 - world.rank))

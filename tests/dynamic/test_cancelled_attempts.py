@@ -178,12 +178,12 @@ async def test_ranks_that_time_out_at_random_agree_on_every_connection():
     rng = random.Random(world.rank)
     begin = group.Iconnect if is_client else group.Iaccept
     for number in range(60):
-        other, patience = None, 0.002
+        other, timeout = None, 0.002
         while other is None:
             try:
-                async with asyncio.timeout(rng.random() * patience):
+                async with asyncio.timeout(rng.random() * timeout):
                     other = await begin(port)
             except TimeoutError:
-                patience *= 1.3
+                timeout *= 1.3
         assert await other.iallgather(number) == [number] * other.remote_size
         await other.Idisconnect()

@@ -159,7 +159,7 @@ async def test_cancelled_spawn_runs_on():
 
 
 @pytest.mark.mpiaio(ranks=1)
-def test_disconnect_settles_what_is_pending():
+def test_disconnect_completes_what_is_pending():
     child = spawn("""
         request = parent.irecv(source=0, tag=1)
         parent.send("unwanted", 0, 5)

@@ -61,12 +61,12 @@ def test_unauthenticated_connections_are_dropped_and_the_job_goes_on():
     place = tuple(card["tcp"][0])
     silent = socket.create_connection(place)
     for garbage in (b"GET / HTTP/1.1\r\n" * 20, os.urandom(116), bytes(5000)):
-        with socket.create_connection(place) as stranger:
-            stranger.sendall(garbage)
-            assert is_dropped(stranger)
-    with unix_sockets.connect(card["path"]) as stranger:
-        stranger.sendall(bytes(500))
-        assert is_dropped(stranger)
+        with socket.create_connection(place) as unauthenticated:
+            unauthenticated.sendall(garbage)
+            assert is_dropped(unauthenticated)
+    with unix_sockets.connect(card["path"]) as unauthenticated:
+        unauthenticated.sendall(bytes(500))
+        assert is_dropped(unauthenticated)
     assert world.sendrecv(world.rank, 1 - world.rank) == 1 - world.rank
     assert is_dropped(silent)
     silent.close()

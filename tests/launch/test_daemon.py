@@ -142,7 +142,7 @@ def test_unsafe_runtime_directory_is_refused(start, runtime_dir, spoil, words):
 def test_another_user_is_refused_even_if_the_modes_allow_it(daemon, start, script, runtime_dir):
     runtime_dir.chmod(0o711)
     os.chmod(daemon.socket, 0o777)
-    stranger = script(f"""
+    other_user = script(f"""
         import os, socket
         from mpiaiod import wire
         sock = socket.socket(socket.AF_UNIX)
@@ -154,7 +154,7 @@ def test_another_user_is_refused_even_if_the_modes_allow_it(daemon, start, scrip
         except ConnectionError:
             print("dropped")
     """)
-    assert start(sys.executable, stranger).finish().check().lines == ["dropped"]
+    assert start(sys.executable, other_user).finish().check().lines == ["dropped"]
     daemon.signal(signal.SIGTERM)
     assert f"refused a connection from user {NOBODY}" in daemon.finish().stderr
 

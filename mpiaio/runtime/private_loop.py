@@ -1,4 +1,4 @@
-"""The rank's own uvloop, for library code that is written for asyncio. It starts on first use."""
+"""The rank's private uvloop, for library code that is written for asyncio. It starts on first use."""
 
 import os
 import threading
@@ -19,7 +19,7 @@ _loop: "asyncio.AbstractEventLoop | None" = None
 _tasks: "set[asyncio.Task[None]]" = set()  # a loop keeps only weak references
 
 
-def service_loop() -> "asyncio.AbstractEventLoop":
+def private_loop() -> "asyncio.AbstractEventLoop":
     global _loop
     with _lock:
         if _loop is None:
@@ -34,7 +34,7 @@ def service_loop() -> "asyncio.AbstractEventLoop":
 def submit(coroutine: Coroutine[Any, Any, T]) -> Operation[T]:
     """Run an asyncio coroutine there. Coroutines start in the order of these calls."""
     outcome: Operation[T] = Operation()
-    loop = service_loop()
+    loop = private_loop()
 
     async def run() -> None:
         try:
