@@ -66,7 +66,6 @@ from mpiaio import constants, errors, pickle_formats
 from mpiaio.callbacks import callbacks
 from mpiaio.constants import PREDEFINED_HANDLES
 from mpiaio.datatypes import serializer
-from mpiaio.engine import faults
 from mpiaio.engine.interrupts import InterruptWatch
 from mpiaio.objects import forwarding
 from mpiaio.objects.integers import IntegerHandles

@@ -176,3 +176,16 @@ class ContentsError(MPIValueError):
 
     def __init__(self, code: int = ERR_TYPE, detail: str = "") -> None:
         super().__init__(code, detail)
+
+
+def null_communicator() -> MPIError:
+    detail = "it is null or was freed, or MPI is not initialized or was finalized"
+    return MPIError(ERR_COMM, detail)
+
+
+def bad_rank(rank: int, size: int) -> MPIError:
+    return MPIError(ERR_RANK, f"rank {rank} is outside a group of {size}")
+
+
+def bad_tag(tag: int) -> MPIError:
+    return MPIError(ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")

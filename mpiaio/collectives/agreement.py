@@ -40,7 +40,7 @@ _KNOWN_TO: Final = "known_to_context"
 _ARGUMENT_ERRORS: Final = {"TypeError": TypeError, "ValueError": ValueError}
 
 
-class Failure(NamedTuple):
+class ErrorRecord(NamedTuple):
     """An exception as plain data, so that no class of the program's is pickled for other ranks."""
 
     error_class: int
@@ -69,7 +69,7 @@ class Failure(NamedTuple):
 
 
 # What the root tells every rank: the decision or the failure, and the ranks' calls if they differ.
-_Verdict = tuple[Any, Failure | None, list[str] | None]
+_Verdict = tuple[Any, ErrorRecord | None, list[str] | None]
 
 
 def _write_vote(builder: ScheduleBuilder) -> None:
@@ -137,7 +137,7 @@ async def agree(
             return None
         verdict: _Verdict = None, None, None
         if flags & _HAS_FAILED:
-            own = call, None if error is None else Failure.of(error, coll.rank), same, value
+            own = call, None if error is None else ErrorRecord.of(error, coll.rank), same, value
             reports = await inner.gather(coll, own, root)
             if is_root:
                 verdict, values = _judge(reports), [report[-1] for report in reports]
@@ -149,7 +149,7 @@ async def agree(
             try:
                 verdict = decide(values), None, None
             except Exception as raised:
-                verdict, error = (None, Failure.of(raised), None), raised
+                verdict, error = (None, ErrorRecord.of(raised), None), raised
         decision, failure, calls = await inner.bcast(coll, verdict, root)
     except Exception as raised:
         if error is None:
@@ -179,15 +179,15 @@ def _judge(reports: list[Any]) -> _Verdict:
     return None, failure or _difference(arguments[0][0], [value for _, value in arguments]), None
 
 
-def _difference(what: str, values: list[Any]) -> Failure | None:
+def _difference(what: str, values: list[Any]) -> ErrorRecord | None:
     for rank, value in enumerate(values):
         if value != values[0]:
             detail = f"the {what} is {values[0]!r} on rank 0, but {value!r} on rank {rank}"
-            return Failure(errors.ERR_NOT_SAME, detail)
+            return ErrorRecord(errors.ERR_NOT_SAME, detail)
     return None
 
 
-def mismatch_of(calls: list[str]) -> Failure | None:
+def mismatch_of(calls: list[str]) -> ErrorRecord | None:
     return _difference("collective call", calls)
 
 

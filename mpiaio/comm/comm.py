@@ -452,7 +452,7 @@ def open_predefined() -> None:
     world = derive_id(0, "world", job.id)
     COMM_WORLD._state.open(CollectiveContext(world, job.rank, process.world_peers()))
     COMM_SELF._state.open(
-        CollectiveContext(derive_id(world, "self", job.rank), 0, (process.own_endpoint(),))
+        CollectiveContext(derive_id(world, "self", job.rank), 0, (process.own_peer(),))
     )
     COMM_WORLD._state.errhandler = COMM_SELF._state.errhandler = first_handler()
     make_parent_comm(Intercomm)

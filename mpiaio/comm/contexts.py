@@ -33,7 +33,7 @@ def coll_of(
     context_id: int, local: Members, remote: Members | None = None
 ) -> CollectiveContext | None:
     """The context, or None if this process is no member or a side is empty."""
-    own = process.own_endpoint()
+    own = process.own_peer()
     if own not in local or (remote is not None and not remote):
         return None
     return CollectiveContext(context_id, local.index(own), local, remote)
@@ -46,7 +46,7 @@ def subgroup_coll(parent: CollectiveContext, members: Members) -> CollectiveCont
 
 def introduced_context(context_id: int, local: Members, remote: Members) -> CollectiveContext:
     """For two groups that have just learnt of each other."""
-    coll = CollectiveContext(context_id, local.index(process.own_endpoint()), local, remote)
+    coll = CollectiveContext(context_id, local.index(process.own_peer()), local, remote)
     coll.context.introduce()
     return coll
 
@@ -59,7 +59,7 @@ def tagged_coll(
     base: int, tag: int | str, members: Members, repeats: Repeats
 ) -> CollectiveContext | None:
     """Collective over the members alone, who make calls with equal arguments in the same order."""
-    if process.own_endpoint() not in members:
+    if process.own_peer() not in members:
         return None
     return coll_of(_unrepeated(derive_id(base, tag, _name(members)), repeats), members)
 
@@ -122,7 +122,7 @@ async def merge(private: CollectiveContext, high: bool) -> CollectiveContext | N
 
 def leaders_coll(base: int, tag: int | str, other: Peer, repeats: Repeats) -> CollectiveContext:
     """The context of this process and the other group's leader."""
-    own = process.own_endpoint()
+    own = process.own_peer()
     if other is own:
         raise errors.MPIError(errors.ERR_RANK, "the remote leader is the local leader")
     pair = sorted((own, other), key=lambda leader: (leader.job, leader.rank))

@@ -77,7 +77,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
     def rank(self) -> int:
         """This process's rank, or `UNDEFINED` if it is no member."""
         ranks = self._live().ranks
-        return ranks.get(process.own_endpoint(), UNDEFINED) if ranks else UNDEFINED
+        return ranks.get(process.own_peer(), UNDEFINED) if ranks else UNDEFINED
 
     def Get_size(self) -> int:
         """Return `size`."""

@@ -48,7 +48,7 @@ def _parts_of(cpu: int) -> dict[str, str]:
 def resources() -> dict[str, str | None]:
     """For each kind, the one resource that this process can use, or None if there are several."""
     first, *others = map(_parts_of, os.sched_getaffinity(0))
-    node = process.own_endpoint().node
+    node = process.own_peer().node
     return {
         _SCHEME + kind: f"{node} {part}" if all(o.get(kind) == part for o in others) else None
         for kind, part in first.items()
@@ -65,7 +65,7 @@ def Get_hw_resource_info() -> Info:
 
 def guided_color(split_type: int, hints: dict[str, str]) -> Hashable:
     """The color for a split in which the program names the resource."""
-    own = process.own_endpoint()
+    own = process.own_peer()
     if split_type == UNDEFINED:
         return None
     if split_type == COMM_TYPE_SHARED:

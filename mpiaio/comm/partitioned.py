@@ -37,7 +37,7 @@ def _next_context(parent: Context, peer: int, tag: int, receiving: bool) -> Cont
         return parent  # nothing is sent on it
     counters = _set_up.setdefault(parent, {})
     number = next(counters.setdefault((peer, tag, receiving), itertools.count(1)))
-    own, other = process.own_endpoint(), parent.peers[peer]
+    own, other = process.own_peer(), parent.peers[peer]
     # Ranks would not tell the two directions of an intercommunicator apart.
     ends = [f"{end.job} {end.rank}" for end in ((other, own) if receiving else (own, other))]
     context = Context(

@@ -126,14 +126,6 @@ def _signal_is_expected() -> bool:
     return bool(handled) and (not handled <= _HARMLESS_SIGNALS or _has_child())
 
 
-def _library_is_working() -> bool:
-    return (
-        bool(local_quiescence.open_ports)
-        or control_thread.has_pending_work()
-        or daemon_link.awaits_answer()
-    )
-
-
 def _nothing_in_transit(peer: Peer) -> bool:
     if peer.gone:
         return True
@@ -153,7 +145,9 @@ def progress_counter() -> list[int] | None:
         return None
     if (times := _other_threads_times(waits)) is None:
         return None
-    if poll() or _signal_is_expected() or _library_is_working():
+    if poll() or _signal_is_expected():
+        return None
+    if control_thread.has_pending_work() or daemon_link.awaits_answer():
         return None
     peers = process.connections().address_vector.known()
     if not all(map(_nothing_in_transit, peers)):

@@ -183,15 +183,15 @@ cdef class Context:
 
     cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
         if self.core_context == NULL:
-            raise faults.null_communicator()
+            raise errors.null_communicator()
         if not (
             0 <= rank < len(self.peers)
             or rank == PROC_NULL
             or (receiving and rank == core.ANY_SOURCE)
         ):
-            raise faults.bad_rank(rank, len(self.peers))
+            raise errors.bad_rank(rank, len(self.peers))
         if not (0 <= tag <= LARGEST_TAG or (receiving and tag == core.ANY_TAG)):
-            raise faults.bad_tag(tag)
+            raise errors.bad_tag(tag)
         return 0
 
     def introduce(self):
@@ -344,7 +344,7 @@ cdef class Context:
             return None
         probe = self.new_receive(kind, None, source, tag).follow(request)
         if probe.error is not None:
-            raise faults.delivered(probe.error)
+            raise callbacks.deliver_error(probe.error)
         return probe
 
     def pending(self):

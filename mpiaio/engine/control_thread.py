@@ -1,7 +1,8 @@
 """The control thread: it watches control sockets, and runs the library's Python steps.
 
 The core's progress thread moves messages, and needs no GIL. What does need Python comes here.
-This module's functions may be called from any thread. Callbacks must not block.
+This module's functions may be called from any thread. Callbacks must not block. Coroutines
+await time and sockets through `sleep` and `Readiness`.
 """
 
 import os
@@ -11,6 +12,7 @@ import sys
 import threading
 
 from mpiaio._binding import (
+    Operation,
     dispatch_events,
     event_descriptor,
     set_control_thread,
@@ -58,7 +60,7 @@ def _take_events() -> None:
     dispatch_events()
 
 
-_thread = _ControlThread()
+_control = _ControlThread()
 
 
 def block_signals() -> None:
@@ -82,23 +84,23 @@ def start_thread(name: str, work: Callback) -> None:
 
 
 def start() -> None:
-    if not _thread.started:
-        _thread.started = True
-        start_thread("control", _thread.run)
+    if not _control.started:
+        _control.started = True
+        start_thread("control", _control.run)
 
 
 def stop() -> None:
-    if _thread.started and _thread.ident != threading.get_ident():
-        call_soon(_thread.reactor.stop)
-        _thread.stopped.wait()
+    if _control.started and _control.ident != threading.get_ident():
+        call_soon(_control.reactor.stop)
+        _control.stopped.wait()
 
 
 def _replace_in_child() -> None:
     """A forked child has no such thread, and a new engine."""
-    global _thread
+    global _control
     pending_work.clear()
-    _thread.epoll.close()
-    _thread = _ControlThread()
+    _control.epoll.close()
+    _control = _ControlThread()
 
 
 os.register_at_fork(after_in_child=_replace_in_child)
@@ -106,30 +108,70 @@ os.register_at_fork(after_in_child=_replace_in_child)
 
 def watch(fd: int, callback: Callback, writable: bool = False) -> None:
     """Call back while `fd` is readable, or writable; now and then also when it is not."""
-    (_thread.reactor.on_writable if writable else _thread.reactor.on_readable)(fd, callback)
+    (_control.reactor.on_writable if writable else _control.reactor.on_readable)(fd, callback)
 
 
 def unwatch(fd: int) -> None:
-    _thread.reactor.on_readable(fd, None)
-    _thread.reactor.on_writable(fd, None)
+    _control.reactor.on_readable(fd, None)
+    _control.reactor.on_writable(fd, None)
 
 
 def call_soon(callback: Callback) -> None:
-    _thread.reactor.call_soon(callback)
+    _control.reactor.call_soon(callback)
 
 
 def is_scheduled(callback: Callback) -> bool:
     """Whether it is due at some later time. Only the thread itself may ask."""
-    return any(timer.callback == callback for timer in _thread.reactor.timers)
+    return any(timer.callback == callback for timer in _control.reactor.timers)
 
 
 def has_pending_work() -> bool:
     """Timers count too. Only the thread itself may ask."""
-    timers = _thread.reactor.timers
+    timers = _control.reactor.timers
     return bool(pending_work) or any(t.callback and type(t) is not _RoutineTimer for t in timers)
 
 
 def call_later(seconds: float, callback: Callback, routine: bool = False) -> Timer:
     timer = (_RoutineTimer if routine else Timer)(seconds, callback)
-    call_soon(lambda: _thread.reactor.add_timer(timer))
+    call_soon(lambda: _control.reactor.add_timer(timer))
     return timer
+
+
+def sleep(seconds: float) -> Operation[None]:
+    slept: Operation[None] = Operation()
+    call_later(seconds, slept.finish)
+    return slept
+
+
+def is_ready(fd: int, writable: bool = False) -> bool:
+    """Whether a read (or a write) would return at once, be it with an error."""
+    poller = select.poll()
+    poller.register(fd, select.POLLOUT if writable else select.POLLIN)
+    return bool(poller.poll(0))
+
+
+class Readiness(Operation[bool]):
+    """True once `fd` may be readable (or writable). False when the time is up, or on `give_up`."""
+
+    def __init__(self, fd: int, seconds: float | None = None, writable: bool = False) -> None:
+        self._fd = fd
+        self._timer: Timer | None = None
+        call_soon(lambda: self._begin(seconds, writable))
+
+    def give_up(self) -> None:
+        """Stop waiting. The descriptor must stay open until the operation is done."""
+        call_soon(lambda: self._end(False))
+
+    # These run on the control thread alone, so they need no lock.
+    def _begin(self, seconds: float | None, writable: bool) -> None:
+        watch(self._fd, lambda: self._end(True), writable)
+        if seconds is not None:
+            # The program may have held the GIL for all that time since the thread's last poll.
+            self._timer = call_later(seconds, lambda: self._end(is_ready(self._fd, writable)))
+
+    def _end(self, ready: bool) -> None:
+        if not self.done:
+            unwatch(self._fd)
+            if self._timer:
+                self._timer.cancel()
+            self.finish(ready)

@@ -168,7 +168,7 @@ cdef class CoreWindow:
 
     cdef int check_rank(self, int64_t rank) except -1:
         if not 0 <= rank < self.size:
-            raise faults.bad_rank(rank, self.size)
+            raise errors.bad_rank(rank, self.size)
         return 0
 
     def lock_range(self, int rank, int64_t low, int64_t high, bint exclusive):

@@ -189,7 +189,7 @@ cdef class Operation:
         self.consume()
         self.decode_value()
         if self.error is not None:
-            raise faults.delivered(self.error)
+            raise callbacks.deliver_error(self.error)
         return None if self.cancelled else self.value
 
     cpdef cancel(self):

@@ -2,7 +2,7 @@
 
 
 @cython.final
-cdef class Attachment(Operation):
+cdef class LinkOwner(Operation):
     """The owner of a link in the core, which holds a reference to this until the link has ended."""
 
     cdef Peer peer
@@ -98,7 +98,7 @@ cdef class Peer:
     def attach(self, Link link not None, Operation closure not None):
         if link.link == NULL or link.engine != NULL:
             raise ValueError("the link is closed, or is attached already")
-        cdef Attachment owner = Attachment.__new__(Attachment)
+        cdef LinkOwner owner = LinkOwner.__new__(LinkOwner)
         owner.peer, owner.link, owner.closure = self, link, closure
         link.engine, link.attached_in = self.core_peer.engine, getpid()
         self.links.append(link)

@@ -62,7 +62,7 @@ class Session(
         name = text_of(pset_name, "the name of a process set")
         if name not in _PSETS:
             raise errors.MPIError(errors.ERR_ARG, f"process set {name!r} is not one of {_PSETS}")
-        return process.world_peers() if name == "mpi://WORLD" else (process.own_endpoint(),)
+        return process.world_peers() if name == "mpi://WORLD" else (process.own_peer(),)
 
     def Get_info(self) -> Info:
         """Return a copy of the session's hints."""

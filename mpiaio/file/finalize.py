@@ -63,7 +63,7 @@ def _duties(files: list[OpenFile]) -> Iterator[Operation[Any]]:
     """What a healthy rank waits for, in turn."""
     for file in files:
         for request in file.pending.entries():
-            if not request.is_abandoned:
+            if not request.skip_at_exit:
                 # A peer may join a collective call at any time. If it ends instead, the call fails.
                 yield file.pending.departure(request)
     # Two ranks may each keep the other's shared pointer, so all sign off before any waits.
@@ -127,7 +127,7 @@ def _losses(file: OpenFile) -> list[str]:
     if any(request.is_write and not request.is_written for request in pending):
         detail = f"the rank left before the others had made a call that {file.path!r} needs"
         failures.append(errors.MPIError(errors.ERR_PENDING, detail))
-    if all(request.is_abandoned for request in pending):
+    if all(request.skip_at_exit for request in pending):
         closing = file.descriptor.close()  # a network file system may refuse cached data only now
         wait(closing)
         if isinstance(closing.error, errors.MPIError):

@@ -8,7 +8,7 @@ from typing import Any, Final, TypeVar
 from mpiaio import errors
 from mpiaio._binding import Context, Operation, finished, start
 from mpiaio.collectives import agreement
-from mpiaio.collectives.agreement import Failure
+from mpiaio.collectives.agreement import ErrorRecord
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import (
     MODE_APPEND,
@@ -65,7 +65,7 @@ class OpenFile:
         self.unusable: str | None = None  # why, once it is
         # Once some ranks have closed the file while others made another call, every collective
         # call fails with that mismatch.
-        self.partly_closed: Failure | None = None
+        self.partly_closed: ErrorRecord | None = None
         self.view = WHOLE_FILE
         self.atomic = False
         self.calling = threading.RLock()  # held while a call takes its place in the order
@@ -171,8 +171,8 @@ class CollectiveRequest(PendingRequest):
 
     def _refuse(self, error: Exception) -> None:
         """Take a bad argument to the other ranks. This rank's program gets the error at once."""
-        self.is_write, self.unread, self.is_abandoned, self.places = False, None, True, []
-        copy = Failure.of(error).exception()  # another thread will raise it, and add to its trace
+        self.is_write, self.unread, self.skip_at_exit, self.places = False, None, True, []
+        copy = ErrorRecord.of(error).exception()  # another thread raises it, and adds to its trace
         leave_running(self._start(partial(self.agree, error=copy), None))
 
     def _start(

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from mpiaio import constants, errors
 from mpiaio._binding import Operation, start
-from mpiaio.collectives.agreement import Failure, agree, start_collective
+from mpiaio.collectives.agreement import ErrorRecord, agree, start_collective
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.engine import control_thread
 from mpiaio.file import descriptor, finalize
@@ -81,7 +81,7 @@ def open_file(
     try:
         opening = _Opening(coll, _path_of(filename), _checked_amode(amode), info)
     except Exception as error:
-        copy = Failure.of(error).exception()  # another thread will raise it, and add to its trace
+        copy = ErrorRecord.of(error).exception()  # another thread raises it, and adds to its trace
         leave_running(start_collective(coll, partial(agree, error=copy)))
         raise
 
@@ -175,10 +175,10 @@ async def _quietly(step: Awaitable[object]) -> bool:
     return False
 
 
-def close(file: OpenFile, is_abandoned: bool = False) -> Operation[None]:
+def close(file: OpenFile, skip_at_exit: bool = False) -> Operation[None]:
     """The file is closed whether or not that succeeds."""
     request = CollectiveRequest(file, CLOSE, saves_data=True)
-    request.is_abandoned = is_abandoned
+    request.skip_at_exit = skip_at_exit
 
     async def steps() -> None:
         await file.descriptor.close()
@@ -212,7 +212,7 @@ def close(file: OpenFile, is_abandoned: bool = False) -> Operation[None]:
 
 def close_after_exception(file: OpenFile) -> Operation[None]:
     """Done when the file is closed, or a timeout after this rank's own accesses have ended."""
-    closing = close(file, is_abandoned=True)
+    closing = close(file, skip_at_exit=True)
 
     async def steps() -> None:
         await file.order.running().drained()

@@ -100,7 +100,7 @@ class PendingRequest:
         self.unread = unread  # where its error goes, while that would mean a loss of data
         self.is_write = is_write
         self.is_written = False  # this rank's own bytes are in the file
-        self.is_abandoned = False  # the exit does not wait for other ranks to make this call
+        self.skip_at_exit = False  # the exit does not wait for other ranks to make this call
         self.all_have_joined = False  # it is collective, and every rank has made the call
         self.operation: Operation[Any] | None = None  # once the coroutine has had its first step
         self.nbytes = 0  # of an access

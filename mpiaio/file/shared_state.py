@@ -6,9 +6,9 @@ from typing import Any, Final, TypeVar
 from mpiaio import errors
 from mpiaio._binding import Block, Context, CoreWindow, Operation, start
 from mpiaio.datatypes.exposure import Elements
-from mpiaio.engine import failures
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.order import FAILURES, Fifo, PendingRequest
+from mpiaio.runtime import process
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class SharedState:
             self._window.attach(word.address, _WORD_SIZE, Elements(), word)
             self.replace(position)
         else:
-            failures.watch(context.peers[0])  # accepting a link needs rank 0's GIL, so ask now
+            process.watch_peer(context.peers[0])  # accepting a link needs rank 0's GIL, so ask now
         self._window.open()
 
     def close(self) -> None:

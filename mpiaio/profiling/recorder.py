@@ -161,7 +161,7 @@ class Recorder(MessageHook):
             span.details.update(dest=dest, tag=tag)
             self._count_bytes(span, desc.nbytes)
         if events := self._events:
-            own, peer = process.own_endpoint(), context.peers[dest]
+            own, peer = process.own_peer(), context.peers[dest]
             with self._lock:
                 id = self._numbers.next_id(context.id, own, peer, tag, sending=True)
             if span:
@@ -181,7 +181,7 @@ class Recorder(MessageHook):
         if not (events := self._events):
             return
         with self._lock:
-            own, peer = process.own_endpoint(), context.peers[source]
+            own, peer = process.own_peer(), context.peers[source]
             id = self._numbers.next_id(context.id, peer, own, tag, sending=False)
             now = time.monotonic()
             if span := self._current_span():

@@ -31,7 +31,6 @@ from mpiaio.engine.control_thread import THREAD_PREFIX
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
 
-open_ports: set[object] = set()  # through which a client could come
 _parked_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
 

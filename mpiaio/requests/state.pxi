@@ -86,7 +86,7 @@ cdef class RequestState:
             if self.generalized:
                 operation.release()
         if operation.error is not None:
-            raise faults.delivered(operation.error)
+            raise callbacks.deliver_error(operation.error)
         return operation
 
     cdef collect_object(self, BaseStatus status):
@@ -244,7 +244,7 @@ cdef class RequestState:
         self.set_relay(None)
         operation.consume()
         if operation.error is not None:
-            faults.delivered(operation.error)
+            callbacks.deliver_error(operation.error)
 
     cdef set_relay(self, relay):
         with cython.critical_section(self):

@@ -12,7 +12,7 @@ from typing import Any
 
 from mpiaio._binding import Link, Operation, Peer, SelfLink, poll, start, wait
 from mpiaio.engine import control_thread
-from mpiaio.engine.waits import sleep
+from mpiaio.engine.control_thread import sleep
 from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
 from mpiaio.runtime.listeners import TcpListener, UnixListener

@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from mpiaio.engine.waits import sleep
+from mpiaio.engine.control_thread import sleep
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from mpiaio._binding import Operation, start
 from mpiaio.engine import control_thread
-from mpiaio.engine.waits import sleep
+from mpiaio.engine.control_thread import sleep
 from mpiaio.runtime import descriptors, interfaces
 from mpiaio.runtime.streams import Stream, UnixAddress
 from mpiaiod import places, unix_sockets

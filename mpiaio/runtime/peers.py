@@ -21,7 +21,7 @@ def export_self(on_tcp: bool, interface: str | None = None) -> Any:
     """This process in exported form. With `on_tcp`, it first becomes reachable from other nodes."""
     if on_tcp:
         process.connections().listen_on_tcp(interface)
-    return export_peers([process.own_endpoint()])[0]
+    return export_peers([process.own_peer()])[0]
 
 
 def nodes_of(exported: Exported) -> set[str]:
@@ -67,6 +67,6 @@ def _is_place(place: object) -> bool:
 
 def spans_nodes() -> bool:
     """Whether this process knows a living one on another node."""
-    here = ("", process.own_endpoint().node)  # it is empty until the peer has been imported
+    here = ("", process.own_peer().node)  # it is empty until the peer has been imported
     known = process.connections().address_vector.known()
     return any(peer.node not in here and not peer.gone for peer in known)

@@ -1,4 +1,4 @@
-"""The rank's private uvloop, for library code that is written for asyncio. It starts on first use."""
+"""The private uvloop, for library code that is written for asyncio. It starts on first use."""
 
 import os
 import threading

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from mpiaio import errors
 from mpiaio._binding import Peer, hooks, poll, start_engine, stop_engine, unread_mismatch
-from mpiaio.engine import control_thread, failures
+from mpiaio.engine import control_thread
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.runtime import exit_order, settings
 from mpiaio.runtime.address_vector import AddressVector
@@ -55,8 +55,14 @@ def world_peers() -> tuple[Peer, ...]:
     return connections().address_vector.world
 
 
-def own_endpoint() -> Peer:
+def own_peer() -> Peer:
     return connections().address_vector.own
+
+
+def watch_peer(peer: Peer) -> None:
+    """Make sure that this peer's end will be noticed, which it is only on a link."""
+    if peer.needs_link:
+        connections().dial(peer)
 
 
 def on_world(callback: Callable[[], object]) -> None:
@@ -98,7 +104,7 @@ def _join(job: Job) -> None:
     job.exchange(address_vector.packed_own_card())
     control_thread.start()
     if not job.supervised:
-        failures.watch(address_vector.world[(job.rank + 1) % job.size])
+        watch_peer(address_vector.world[(job.rank + 1) % job.size])
     for callback in _world_callbacks:
         callback()
 

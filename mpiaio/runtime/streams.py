@@ -27,7 +27,7 @@ import msgpack
 
 from mpiaio._binding import Operation, start
 from mpiaio.engine import control_thread
-from mpiaio.engine.waits import Readiness, is_ready
+from mpiaio.engine.control_thread import Readiness, is_ready
 from mpiaio.runtime import descriptors, interfaces
 from mpiaiod import unix_sockets
 

@@ -66,7 +66,7 @@ def test_a_rank_that_is_exiting_takes_no_link_on_which_it_cannot_say_goodbye(lau
         import threading, time
         from pathlib import Path
         from mpiaio import MPI
-        from mpiaio.engine.waits import sleep
+        from mpiaio.engine.control_thread import sleep
         from mpiaio.runtime import process, streams
 
         read_request, has_request = streams.read_request, threading.Event()

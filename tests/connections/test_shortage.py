@@ -180,7 +180,7 @@ def test_calls_that_cannot_open_a_socket_say_why(transport):
 def test_listeners_that_cannot_accept_at_all_do_not_spin():
     address = ports.address_of(MPI.Open_port(info(interface="lo")))
     process.connections().listen()
-    card = process.own_endpoint().card
+    card = process.own_peer().card
     places = [address.path, tuple(address.tcp[0]), card["path"], tuple(card["tcp"][0])]
     with contextlib.ExitStack() as cleanup:
         families = (socket.AF_UNIX, socket.AF_INET) * 2

@@ -11,7 +11,7 @@ import pytest
 from mpi_checks import raises_class
 
 from mpiaio import MPI
-from mpiaio.engine import control_thread, waits
+from mpiaio.engine import control_thread
 from mpiaio.runtime import process
 from mpiaiod import unix_sockets
 
@@ -77,7 +77,7 @@ def test_unauthenticated_connections_are_dropped_and_the_job_goes_on():
 def test_addresses_that_lead_elsewhere_are_passed_over():
     with socket.create_server(("127.0.0.1", 0)) as mute, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        own = process.own_endpoint().card["tcp"]
+        own = process.own_peer().card["tcp"]
         peer_card()["tcp"][:0] = [closed.getsockname(), mute.getsockname(), *own]
         if world.rank == 0:
             world.ssend("found", 1)
@@ -90,7 +90,7 @@ def test_addresses_that_lead_elsewhere_are_passed_over():
 @pytest.mark.mpiaio(ranks=2, env=TCP)
 def test_a_failure_lists_what_was_tried(tmp_path):
     if world.rank == 0:
-        own = process.own_endpoint().card["tcp"]
+        own = process.own_peer().card["tcp"]
         peer_card()["tcp"] = own
         with raises_class(MPI.ERR_PROC_FAILED, f"127.0.0.1:{own[0][1]} (another process"):
             world.send("lost", 1)
@@ -120,7 +120,7 @@ def test_a_failed_dial_does_not_condemn_a_peer_whose_own_link_has_arrived(monkey
 
     async def fail_once_linked(peer):
         while not peer.links:
-            await waits.sleep(0.01)
+            await control_thread.sleep(0.01)
         failed.set()
         raise OSError("no route")
 
@@ -142,7 +142,7 @@ def test_a_socket_that_is_ready_when_its_timer_runs_has_not_timed_out():
     outcomes = queue.Queue()
 
     def begin():
-        waits.Readiness(ours.fileno(), 0).then(lambda wait: outcomes.put(wait.result()))
+        control_thread.Readiness(ours.fileno(), 0).then(lambda wait: outcomes.put(wait.result()))
         # Two turns on, the timer is due: this writes between that turn's poll and its timers.
         control_thread.call_soon(lambda: control_thread.call_soon(lambda: theirs.send(b"x")))
 

@@ -39,7 +39,7 @@ async def export_group(
     coll: CollectiveContext, root: int, on_tcp: bool, interface: str | None = None
 ) -> peers.Exported:
     """At the root: how to reach each rank. An `interface` is one of the root's node."""
-    if coll.local[root].node != process.own_endpoint().node:
+    if coll.local[root].node != process.own_peer().node:
         interface = None
     own, failure = None, None
     try:

@@ -145,12 +145,12 @@ class Attempt:
     async def from_root(self, steps: Callable[[], Awaitable[T]]) -> T:
         """`agreement.from_root`, which also tells each rank the port of a result or an error."""
 
-        async def outcome() -> tuple[T | None, agreement.Failure | None, str]:
+        async def outcome() -> tuple[T | None, agreement.ErrorRecord | None, str]:
             try:
                 return await steps(), None, self.port
             except Exception as error:
                 self._agreed_error = error
-                return None, agreement.Failure.of(error), self.port
+                return None, agreement.ErrorRecord.of(error), self.port
 
         result: Any
         result, failure, self.port = await agreement.from_root(self.coll, self.root, outcome)

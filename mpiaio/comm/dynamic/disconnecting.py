@@ -11,7 +11,6 @@ from mpiaio._binding import Context, Operation, Peer, Receive, Send
 from mpiaio.collectives import inner
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import ANY_SOURCE
-from mpiaio.engine import failures
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
 
@@ -34,7 +33,7 @@ class JobReference:
             _to_parent_job.add(self)
         # No launcher reports on them: only a goodbye on a link tells their end from their death.
         for peer in foreign:
-            failures.watch(peer)
+            process.watch_peer(peer)
 
     def close(self) -> None:
         _to_parent_job.discard(self)

@@ -55,7 +55,7 @@ def _no_join() -> errors.MPIError:
 
 
 async def _exchange(stream: Stream) -> CollectiveContext:
-    own, nonce = process.own_endpoint(), os.urandom(NONCE_SIZE)
+    own, nonce = process.own_peer(), os.urandom(NONCE_SIZE)
     await stream.write(_GREETING + nonce)
     await stream.send(own.node)
     for expected in _GREETING:  # one by one: what another protocol sends may be shorter

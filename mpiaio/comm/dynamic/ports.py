@@ -19,7 +19,6 @@ from mpiaio import errors
 from mpiaio._binding import Operation, start
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.engine import control_thread
-from mpiaio.requests import local_quiescence
 from mpiaio.runtime import descriptors, interfaces, peers, process, streams
 from mpiaio.runtime.bootstrap import daemon_client
 from mpiaio.runtime.listeners import Listener, TcpListener, UnixListener
@@ -109,7 +108,7 @@ class Port:
         except BaseException:
             self.close()
             raise
-        self.name = PortAddress(secret, process.own_endpoint().node, *unix.address, tcp).name
+        self.name = PortAddress(secret, process.own_peer().node, *unix.address, tcp).name
 
     def _listen_on_tcp(self) -> list[tuple[str, int]]:
         bound, offered = interfaces.choose(self.interface, process.job().launcher_route)
@@ -166,7 +165,7 @@ class Port:
 
     async def _close(self, closed: Operation[None]) -> None:
         self._closed = True
-        local_quiescence.open_ports.discard(self)
+        control_thread.pending_work.discard(self)
         self._match()
         for listener in self._listeners:
             await listener.stop()
@@ -183,7 +182,7 @@ def open_port(interface: str | None) -> str:
         detail = f"cannot open a port: {descriptors.describe(error)}"
         raise errors.MPIError(errors.ERR_PORT, detail) from None
     _open[port.name] = port
-    local_quiescence.open_ports.add(port)
+    control_thread.pending_work.add(port)
     return port.name
 
 
@@ -205,7 +204,7 @@ async def call(address: PortAddress, request: object, deadline: Deadline) -> lis
 
 
 def _addresses_from_here(address: PortAddress) -> list[streams.Address]:
-    if address.node == process.own_endpoint().node:
+    if address.node == process.own_peer().node:
         return [UnixAddress(address.path, address.alias)]
     if not address.tcp:
         detail = (
@@ -224,5 +223,4 @@ def _close_all() -> None:
 
 
 process.on_world(_open.clear)
-process.on_world(local_quiescence.open_ports.clear)
 process.on_finalize(_close_all)

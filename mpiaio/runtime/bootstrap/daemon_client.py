@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpiaio import errors
 from mpiaio._binding import Operation, start
-from mpiaio.engine import waits
+from mpiaio.engine import control_thread
 from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaiod import context
@@ -141,7 +141,7 @@ def lookup(job: Job, name: str, timeout: float = 0.0) -> Operation[str]:
             except errors.MPIError:
                 if time.monotonic() >= deadline:
                     raise
-            await waits.sleep(_PMI_POLL_SECONDS)
+            await control_thread.sleep(_PMI_POLL_SECONDS)
         return str((await ask_daemon(timeout))["port"])
 
     def withdraw() -> bool:
