@@ -21,7 +21,7 @@ from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
-from cpython.unicode cimport PyUnicode_Tailmatch
+from cpython.unicode cimport PyUnicode_AsUTF8
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
 from libc.errno cimport EINTR, errno
@@ -55,9 +55,7 @@ from _thread import RLock
 from collections import Counter, deque
 from functools import partial
 from pickle import Pickler, loads
-from types import (
-    BuiltinFunctionType, ClassMethodDescriptorType, FunctionType, WrapperDescriptorType
-)
+from types import BuiltinFunctionType, ClassMethodDescriptorType, FunctionType
 from typing import Generic, TypeVar
 from warnings import warn
 from weakref import ref

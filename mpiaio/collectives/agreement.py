@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Final, NamedTuple, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import NO_ROOT, Operation, start
+from mpiaio._binding import Operation, start
 from mpiaio.collectives import allreduce, inner
 from mpiaio.collectives.builder import TARGET, CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.context import CollectiveContext
@@ -131,7 +131,7 @@ async def agree(
     words = memoryview(vote).cast("Q")
     words[0], words[1] = digest | flags, digest ^ _HASH_MASK
     try:
-        await coll.prepare(_VOTE, (vote, vote), NO_ROOT, _OR).start()
+        await coll.prepare_in_place(_VOTE, vote, _OR).start()
         flags = words[0] | (_HAS_FAILED if words[0] & words[1] else 0)
         if not flags & (_WANTS_DECISION | _HAS_FAILED):
             return None

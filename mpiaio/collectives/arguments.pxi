@@ -22,12 +22,17 @@ cdef inline int check_blocks(coll, BufferDescriptor block, BufferDescriptor own)
     return 0
 
 
+def barrier(coll, call):
+    cdef CollectiveContextBase base = usable(coll)
+    return new_schedule_run(base, base.schedule_for(call, NO_ROOT, 0, NO_OP), (None,), None)
+
+
 def bcast(coll, call, buf, root):
     is_root, is_served = role(coll, root)
     if not (is_root or is_served):
         return no_part(coll, call, root)
     try:
-        return coll.prepare(call, (desc_of(buf, not is_root),), root)
+        return usable(coll).prepare(call, (desc_of(buf, not is_root),), root, None, True)
     except errors.ContentsError as error:
         raise coll.abort(error)
 
@@ -74,7 +79,7 @@ cdef object rooted(coll, form, own, whole, root, bint inward):
         raise coll.abort(error)
     cdef BufferDescriptor block = slots[-1]
     nbytes = block.nbytes if block is not None and call.sized else 0
-    return coll.prepare_blocks(call, slots, root, nbytes, 1 if inward else 0, outputs)
+    return usable(coll).prepare_blocks(call, slots, root, nbytes, 1 if inward else 0, outputs)
 
 
 def allgather(coll, form, sendbuf, recvbuf):
@@ -91,7 +96,8 @@ def allgather(coll, form, sendbuf, recvbuf):
     for block in slots:
         nbytes = max(nbytes, (<BufferDescriptor?>block).nbytes)
     slots.insert(0, own)
-    return coll.prepare_blocks(call, slots, NO_ROOT, nbytes, 1, 0 if in_place else len(slots) - 1)
+    outputs = 0 if in_place else len(slots) - 1
+    return usable(coll).prepare_blocks(call, slots, NO_ROOT, nbytes, 1, outputs)
 
 
 def alltoall(coll, form, sendbuf, recvbuf):
@@ -109,4 +115,4 @@ def alltoall(coll, form, sendbuf, recvbuf):
     except errors.ContentsError as error:
         raise coll.abort(error)
     nbytes = (<BufferDescriptor?>slots[0]).nbytes if call.sized else 0
-    return coll.prepare_blocks(call, slots, NO_ROOT, nbytes, 0, partners)
+    return usable(coll).prepare_blocks(call, slots, NO_ROOT, nbytes, 0, partners)

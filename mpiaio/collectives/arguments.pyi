@@ -4,6 +4,7 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.schedule import ScheduleRun
 from mpiaio.datatypes.op import Op
 
+def barrier(coll: CollectiveContext, call: CollectiveCall) -> ScheduleRun[None]: ...
 def bcast(
     coll: CollectiveContext, call: CollectiveCall, buf: object, root: int
 ) -> ScheduleRun[None]: ...

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-from mpiaio._binding import NO_ROOT, Block, ScheduleRun
 from mpiaio.collectives import bcast
 from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
-from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.trees import doublings, rotated
 
-_TOKEN = 0
-SLOTS = (Block(0),)
+_TOKEN = 0  # the only slot, which is empty
 
 
 def dissemination(builder: ScheduleBuilder, members: Sequence[int]) -> None:
@@ -52,7 +49,3 @@ def write(builder: ScheduleBuilder) -> None:
 
 
 BARRIER = CollectiveCall("Barrier", write)
-
-
-def barrier(coll: CollectiveContext, call: CollectiveCall = BARRIER) -> ScheduleRun[None]:
-    return coll.prepare(call, SLOTS, NO_ROOT)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mpiaio._binding import NO_OP, NO_ROOT, BufferDescriptor, Operation, ScheduleRun, bytes_desc
+from mpiaio._binding import barrier as prepare_barrier
 from mpiaio.collectives import barrier as barriers
 from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.context import CollectiveContext
@@ -27,7 +28,7 @@ _calls = ObjectCalls(_encode, pickle.loads, LABEL)
 
 
 def barrier(coll: CollectiveContext) -> Operation[None]:
-    return barriers.barrier(coll, _BARRIER).start()
+    return prepare_barrier(coll, _BARRIER).start()
 
 
 def bcast(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:

@@ -139,4 +139,4 @@ cpdef reducing(coll, call, tuple slots, op, root, bint in_place):
     if is_mislabelled(first.contents) or is_mislabelled(second.contents):
         callbacks.check_operand(op, first)
         callbacks.check_operand(op, second)
-    return coll.prepare(call, slots, root, reduction, in_place)
+    return usable(coll).prepare(call, slots, root, reduction, in_place)

@@ -63,7 +63,8 @@ cdef class CollectiveContextBase:
     def __init__(self, id, rank, peers):
         self.context = Context(id, rank, peers)
 
-    cdef Schedule schedule_for(self, call, int root, int64_t nbytes, int op):
+    @cython.final
+    cdef inline Schedule schedule_for(self, call, int root, int64_t nbytes, int op):
         cdef Schedule schedule
         with cython.critical_section(self):
             if (
@@ -79,9 +80,12 @@ cdef class CollectiveContextBase:
             self.recent_op, self.recent_nbytes = op, nbytes
         return schedule
 
-    def prepare(
-        self, call, tuple slots not None, int root, Reduction reduction=None, bint in_place=True
-    ):
+    def prepare_in_place(self, call, BufferDescriptor values not None, Reduction reduction):
+        return self.prepare(call, (values, values), NO_ROOT, reduction, True)
+
+    @cython.final
+    cdef ScheduleRun prepare(self, call, tuple slots, int root, Reduction reduction, bint in_place):
+        """A call on buffers of the first slot's size. Unless it is in place, it writes slot 1."""
         cdef int op = 0 if reduction is None else reduction.code or USER_OP + reduction.commutative
         cdef Schedule schedule = self.schedule_for(
             call, root, (<BufferDescriptor?>slots[0]).nbytes, op
@@ -89,10 +93,12 @@ cdef class CollectiveContextBase:
         cdef ScheduleRun run = new_schedule_run(self, schedule, slots, reduction)
         return run if in_place else run.writes(1, 2)
 
-    def prepare_blocks(
-        self, call, list slots not None, int root, int64_t nbytes, Py_ssize_t first_output,
+    @cython.final
+    cdef ScheduleRun prepare_blocks(
+        self, call, list slots, int root, int64_t nbytes, Py_ssize_t first_output,
         Py_ssize_t outputs,
     ):
+        """A call that moves blocks. `nbytes` is a size that all ranks agree on, or 0."""
         cdef Schedule schedule = self.schedule_for(call, root, nbytes, 0)
         cdef ScheduleRun run = new_schedule_run(self, schedule, tuple(slots), None)
         return run.writes(first_output, first_output + outputs)
@@ -115,6 +121,12 @@ cdef class CollectiveContextBase:
         if error is not None:
             raise error
         return sequence
+
+
+cdef inline CollectiveContextBase usable(coll):
+    if not isinstance(coll, CollectiveContextBase):
+        coll.context  # what a null communicator has in its place raises the error
+    return <CollectiveContextBase?>coll
 
 
 cdef class UnreadError:
@@ -214,10 +226,13 @@ cdef class ScheduleRun(CoreOperation):
             for index in self.aliased:
                 slots[index] = (<BufferDescriptor>slots[index]).snapshot()
             self.slots = tuple(slots)
+        cdef bint has_buffers = False
         for content in self.slots:
-            if content is not None and not isinstance(content, BufferDescriptor):
-                raise TypeError(f"a slot cannot hold {type(content).__name__}")
-        cdef bint reinterprets = checks_are_off()
+            if content is not None:
+                if not isinstance(content, BufferDescriptor):
+                    raise TypeError(f"a slot cannot hold {type(content).__name__}")
+                has_buffers = True
+        cdef bint reinterprets = has_buffers and checks_are_off()
         if not self.schedule.has_run:
             for rank in self.schedule.destinations:
                 self.coll.context.connect(rank)
@@ -231,6 +246,8 @@ cdef class ScheduleRun(CoreOperation):
             self.core_run.kernel = (<Reduction>self.reduction).kernel
             self.core_run.unit = (<Reduction>self.reduction).unit
         self.adopt(core.schedule_start(self.coll.context.core_context, self.core_run), blocking)
+        if not has_events():
+            return 0
         outer_call = enter_own_call(self)
         try:
             dispatch(False)
@@ -306,7 +323,7 @@ cdef class ScheduleRun(CoreOperation):
     cdef bint set_done(self, value, error) except -1:
         if self.own_error is not None:
             error, self.own_error = self.own_error, None
-        if isinstance(error, Exception):  # anything else was raised at once
+        if error is not None and isinstance(error, Exception):  # anything else was raised at once
             self.unread = UnreadError(f"{self.schedule.name} failed, and nobody waited: {error}")
         if not CoreOperation.set_done(self, value, error):
             return False

@@ -54,26 +54,10 @@ class CollectiveContextBase:
     schedules: ScheduleCache
 
     def __init__(self, id: int, rank: int, peers: Sequence[Peer]) -> None: ...
-    def prepare(
-        self,
-        call: CollectiveCall,
-        slots: tuple[BufferDescriptor, ...],
-        root: int,
-        reduction: Reduction | None = None,
-        in_place: bool = True,
+    def prepare_in_place(
+        self, call: CollectiveCall, values: BufferDescriptor, reduction: Reduction
     ) -> ScheduleRun[None]:
-        """A call on buffers of the first slot's size. Unless it is in place, it writes slot 1."""
-
-    def prepare_blocks(
-        self,
-        call: CollectiveCall,
-        slots: list[Any],
-        root: int,
-        nbytes: int,
-        first_output: int,
-        outputs: int,
-    ) -> ScheduleRun[None]:
-        """A call that moves blocks. `nbytes` is a size that all ranks agree on, or 0."""
+        """A reduction with no root, for the library's own use."""
 
     def abort(self, error: BaseException) -> BaseException:
         """Take the next sequence number for a call that cannot begin, and fail its peers."""

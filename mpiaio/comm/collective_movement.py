@@ -9,6 +9,7 @@ from mpiaio._binding import (
     ScheduleRun,
     allgather,
     alltoall,
+    barrier,
     bcast,
     gather,
     request_of,
@@ -16,7 +17,7 @@ from mpiaio._binding import (
 )
 from mpiaio.collectives.allgather import ALLGATHER, ALLGATHERV
 from mpiaio.collectives.alltoall import ALLTOALL, ALLTOALLV, ALLTOALLW
-from mpiaio.collectives.barrier import barrier
+from mpiaio.collectives.barrier import BARRIER
 from mpiaio.collectives.bcast import BCAST
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.gather import GATHER, GATHERV
@@ -43,15 +44,15 @@ class MovementCollectives(CommBase):
 
     def Barrier(self) -> None:
         """Wait until every rank has called it. On an intercommunicator, that is both groups."""
-        barrier(self._state.coll).run()
+        barrier(self._state.coll, BARRIER).run()
 
     def Ibarrier(self) -> Request[None]:
         """Start `Barrier`."""
-        return request_of(barrier(self._state.coll).start())
+        return request_of(barrier(self._state.coll, BARRIER).start())
 
     def Barrier_init(self, info: Info = INFO_NULL) -> Prequest[None]:
         """Make a persistent `Barrier`."""
-        return persistent(self._state.coll, barrier(self._state.coll), info)
+        return persistent(self._state.coll, barrier(self._state.coll, BARRIER), info)
 
     def Bcast(self, buf: BufSpec, root: int = 0) -> None:
         """Copy the root's buffer into that of every other rank.

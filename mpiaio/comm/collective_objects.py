@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mpiaio._binding import Request, block, request_of
+from mpiaio._binding import Request, barrier, block, request_of
 from mpiaio.collectives import object_reductions
-from mpiaio.collectives.barrier import barrier
+from mpiaio.collectives.barrier import BARRIER
 from mpiaio.collectives.object_reductions import Operator
 from mpiaio.collectives.objects import PICKLED
 from mpiaio.comm.state import CommBase
@@ -21,11 +21,11 @@ class ObjectCollectives(CommBase):
 
     def barrier(self) -> None:
         """The same as `Barrier`."""
-        barrier(self._state.coll).run()
+        barrier(self._state.coll, BARRIER).run()
 
     def ibarrier(self) -> Request[None]:
         """Start `barrier`."""
-        return request_of(barrier(self._state.coll).start())
+        return request_of(barrier(self._state.coll, BARRIER).start())
 
     def bcast(self, obj: Any, root: int = 0) -> Any:
         """Give every rank a copy of the root's object.

@@ -133,7 +133,7 @@ class PointToPoint(CommBase, BufferAttachment):
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Request[Status]:
         """Start `Recv`."""
-        return request_of(self._state.context.recv(buf, source, tag))  # type: ignore[arg-type]
+        return request_of(self._state.context.recv(buf, source, tag, True))  # type: ignore[arg-type]
 
     def Recv_init(
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG

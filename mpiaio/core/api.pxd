@@ -208,6 +208,9 @@ cdef extern from "mpiaio/core/core.h" nogil:
     Request* receive_start(Context*, RequestKind, const Buffer*, int rank, int tag)
     Request* receive_matched(Request* probe, const Buffer*)
     Request* probe_now(Context*, RequestKind, int rank, int tag)
+    bint receive_start_adopted(
+        Context*, const Buffer*, int rank, int tag, bint detached, void* owner, Request**
+    )
     bint request_adopt(Request*, void* owner)
     void request_detach(Request*)
     void request_continue(Request*)

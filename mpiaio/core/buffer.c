@@ -176,12 +176,7 @@ static Items items_of(const Buffer *buffer) {
 }
 
 /* A chain is only sent, by a blocking call, so its memory is left out of the overlap checks. */
-Bounds buffer_bounds(const Buffer *buffer) {
-    if (!buffer->nbytes || buffer->chain) return (Bounds){0, 0};
-    if (buffer->typerep) return items_bounds(items_of(buffer));
-    int64_t low = (int64_t)buffer->base + buffer->skipped;
-    return (Bounds){low, low + buffer->nbytes};
-}
+Bounds typed_buffer_bounds(const Buffer *buffer) { return items_bounds(items_of(buffer)); }
 
 static bool bounds_meet(const Buffer *one, const Buffer *other) {
     Bounds first = buffer_bounds(one), second = buffer_bounds(other);

@@ -88,7 +88,15 @@ bool buffer_copy(const Buffer *source, const Buffer *target);
 void buffer_reduce(Kernel kernel, int64_t unit, const Buffer *left, const Buffer *right,
                    const Buffer *out);
 
-Bounds buffer_bounds(const Buffer *buffer);
+Bounds typed_buffer_bounds(const Buffer *buffer);
+
+static inline Bounds buffer_bounds(const Buffer *buffer) {
+    if (!buffer->nbytes || buffer->chain) return (Bounds){0, 0};
+    if (buffer->typerep) return typed_buffer_bounds(buffer);
+    int64_t low = (int64_t)buffer->base + buffer->skipped;
+    return (Bounds){low, low + buffer->nbytes};
+}
+
 /* False only if they share no byte. */
 bool buffers_may_overlap(const Buffer *one, const Buffer *other);
 /* True only if they share a byte. */

@@ -52,7 +52,8 @@ typedef struct Failure {
     char text[];
 } Failure;
 
-__attribute__((format(printf, 2, 3))) Failure *failure_new(Cause cause, const char *format, ...);
+__attribute__((cold, format(printf, 2, 3))) Failure *failure_new(Cause cause, const char *format,
+                                                                 ...);
 Failure *failure_retain(Failure *failure);
 void failure_release(Failure *failure); /* these two take NULL too, and need no lock */
 
@@ -316,6 +317,10 @@ void engine_fail_stranded(Engine *engine, Failure *failure);
 Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, int flags);
 /* `kind` is RECEIVE, PROBE or MATCHED_PROBE. Without a buffer, a receive allocates. */
 Request *receive_start(Context *context, RequestKind kind, const Buffer *buffer, int rank, int tag);
+/* `receive_start`, `request_adopt` and perhaps `request_detach`, under one hold of the mutex.
+ * `*started` is set before any thread can take the owner's event. */
+bool receive_start_adopted(Context *context, const Buffer *buffer, int rank, int tag, bool detached,
+                           void *owner, Request **started);
 /* Receive the message of a matched probe. NULL if it has none any more. */
 Request *receive_matched(Request *probe, const Buffer *buffer);
 /* A probe that is done, or else NULL if nothing matches and no possible sender has died. */

@@ -65,14 +65,6 @@ Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t th
     return failure;
 }
 
-/* ---- The mutex ---- */
-
-void engine_unlock(Engine *engine) {
-    run_ready(engine);
-    arm_notification(engine);
-    mutex_unlock(&engine->mutex);
-}
-
 /* ---- Start and end ---- */
 
 static void close_descriptor(int *descriptor) {
@@ -271,16 +263,19 @@ void request_free(Request *request) {
     if (peer) peer_unreference(peer);
 }
 
+bool request_adopt_locked(Request *request, void *owner) {
+    if (request->done) return false;
+    request->owner = owner;
+    list_append(&request->context->adopted, &request->in_parent);
+    if (request->kind == SCHEDULE) schedule_adopted(request);
+    return true;
+}
+
 bool request_adopt(Request *request, void *owner) {
     if (load_acquire(&request->done)) return false;
     Engine *engine = request->engine;
     engine_lock(engine);
-    bool pending = !request->done;
-    if (pending) {
-        request->owner = owner;
-        list_append(&request->context->adopted, &request->in_parent);
-        if (request->kind == SCHEDULE) schedule_adopted(request);
-    }
+    bool pending = request_adopt_locked(request, owner);
     engine_unlock(engine);
     return pending;
 }
@@ -292,9 +287,8 @@ void request_detach(Request *request) {
     request->detached = true;
     if (request->kind == SCHEDULE) {
         if (!request->done) schedule_attend(request);
-    } else if (request->buffer.nbytes && !request->memory.owner) {
-        Bounds bounds = buffer_bounds(&request->buffer);
-        intervals_add(&engine->reserved, &request->memory, request, bounds.low, bounds.high);
+    } else {
+        receive_reserve(request);
     }
     engine_unlock(engine);
 }

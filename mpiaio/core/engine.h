@@ -38,8 +38,8 @@ struct Engine {
     List peers;
     Peer *self;
     uint64_t peer_ends;
-    Table contexts;    /* the open ones */
-    List all_contexts; /* also those that are closed, and have sends pending */
+    Table contexts;      /* the open ones */
+    List all_contexts;   /* also those that are closed, and have sends pending */
     ClosedIds closed[2]; /* the newer generation, and the older */
     Pool requests, messages;
 
@@ -96,9 +96,6 @@ struct Engine {
 };
 
 /* engine.c */
-static inline void engine_lock(Engine *engine) { mutex_lock(&engine->mutex); }
-/* Finish the work that the call has made ready, leave the rest to the progress thread, unlock. */
-void engine_unlock(Engine *engine);
 Failure *stopped_failure(void);
 Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t theirs);
 /* A failure as the payload of a message, which the caller frees; and back. */
@@ -112,6 +109,7 @@ Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *p
 void request_complete(Request *request);
 void request_fail(Request *request, Failure *failure);
 void request_free(Request *request);
+bool request_adopt_locked(Request *request, void *owner);
 void request_need_async_progress(Request *request);
 
 /* peer.c */
@@ -170,6 +168,7 @@ void receive_take(Request *receive, Message *message);
 void receive_post(Request *receive);
 /* Take a receive out of matching, and drop what it has matched. It is left pending. */
 void receive_abandon(Request *receive);
+void receive_reserve(Request *receive);
 void receive_cleanup(Request *receive);
 bool receive_unpost(Request *receive);
 Failure *check_unreserved(Engine *engine, const Buffer *source);
@@ -236,10 +235,34 @@ void abandon_one_sided(Request *request);
 /* A bounded amount of work. False if there was none. */
 bool run_pass(Engine *engine);
 bool program_pass(Engine *engine); /* the same, by any thread but the progress thread */
-/* Run the schedules and send the frames that are ready. False if there were none. */
-bool run_ready(Engine *engine);
+bool run_ready_work(Engine *engine);
 void publish_wake_flags(Engine *engine);
-void arm_notification(Engine *engine);
+void alert_progress_thread(Engine *engine);
 void wake_sleepers(Engine *engine, const int *flag);
 void stop_progress_thread(Engine *engine);
 void close_sleepers(Engine *engine);
+
+/* ---- The mutex. A call seldom leaves work behind, so the tests for that are inline. ---- */
+
+/* Run the schedules and send the frames that are ready. False if there were none. */
+static inline bool run_ready(Engine *engine) {
+    return (engine->runnable.first || engine->must_flush) && run_ready_work(engine);
+}
+
+static inline bool has_queued_work(Engine *engine) {
+    return engine->backlog.first || engine->gets.first || engine->postponed.first;
+}
+
+/* Leave what remains to the progress thread: see progress.c. */
+static inline void arm_notification(Engine *engine) {
+    if (has_queued_work(engine) || engine->async_requests || engine->rearmed)
+        alert_progress_thread(engine);
+}
+
+static inline void engine_lock(Engine *engine) { mutex_lock(&engine->mutex); }
+
+__attribute__((always_inline)) static inline void engine_unlock(Engine *engine) {
+    run_ready(engine);
+    arm_notification(engine);
+    mutex_unlock(&engine->mutex);
+}

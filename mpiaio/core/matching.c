@@ -3,7 +3,7 @@
 enum { SMALLEST_TABLE = 256, MOST_SPARES = 1024 };
 
 typedef struct Queue {
-    struct Queue *chained;
+    struct Queue *chained, **place; /* the next in its bucket, and what points to this one */
     Entry *first, *last;
     uint64_t context;
     int32_t source, tag;
@@ -24,7 +24,12 @@ static inline Queue **locate(Table *table, uint64_t context, int32_t source, int
     return place;
 }
 
-static void resize(Table *table, size_t size) {
+static inline Queue *put_at_end(Queue **place, Queue *queue) {
+    queue->chained = NULL, queue->place = place;
+    return *place = queue;
+}
+
+__attribute__((cold)) static void resize(Table *table, size_t size) {
     Queue **old = table->buckets;
     size_t old_size = table->size;
     table->buckets = allocate_record(size * sizeof(Queue *));
@@ -32,8 +37,7 @@ static void resize(Table *table, size_t size) {
     for (size_t index = 0; index < old_size; index++)
         for (Queue *queue; (queue = old[index]);) {
             old[index] = queue->chained;
-            queue->chained = NULL;
-            *locate(table, queue->context, queue->source, queue->tag) = queue;
+            put_at_end(locate(table, queue->context, queue->source, queue->tag), queue);
         }
     free(old);
 }
@@ -47,11 +51,11 @@ static Queue *open_queue(Table *table, uint64_t context, int32_t source, int32_t
     *queue = (Queue){.context = context, .source = source, .tag = tag};
     table->queues++;
     table->wildcard_queues += pattern_of(queue) != 0;
-    return *place = queue;
+    return put_at_end(place, queue);
 }
 
 static void close_queue(Table *table, Queue *queue) {
-    *locate(table, queue->context, queue->source, queue->tag) = queue->chained;
+    if ((*queue->place = queue->chained)) queue->chained->place = queue->place;
     table->queues--;
     table->wildcard_queues -= pattern_of(queue) != 0;
     if (table->spares < MOST_SPARES)
@@ -102,8 +106,8 @@ void *table_first(Table *table, uint64_t context, int32_t source, int32_t tag) {
 }
 
 void *table_first_accepting(Table *table, uint64_t context, int32_t source, int32_t tag) {
-    Entry *best = NULL;
-    for (int wild = 0; wild < (table->wildcard_queues ? PATTERNS : 1); wild++) {
+    Entry *best = table_queue(table, context, source, tag);
+    for (int wild = 1; table->wildcard_queues && wild < PATTERNS; wild++) {
         Entry *entry = table_queue(table, context, wild & WILD_SOURCE ? ANY_SOURCE : source,
                                    wild & WILD_TAG ? ANY_TAG : tag);
         if (entry && (!best || entry->order < best->order)) best = entry;

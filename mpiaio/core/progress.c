@@ -29,8 +29,9 @@ enum { /* in nanoseconds */
 };
 
 enum {
-    MOST_POLLS = 16,  /* times `poll_time`, where waking is slow */
-    WAKE_MEMORY = 64, /* a slow wake counts for this many times as long as it took */
+    MOST_POLLS = 16,     /* times `poll_time`, where waking is slow */
+    PASSES_PER_HOLD = 8, /* of the mutex, while a waiter spins */
+    WAKE_MEMORY = 64,    /* a slow wake counts for this many times as long as it took */
 };
 
 /* A thread that sleeps in a blocking call. */
@@ -51,7 +52,7 @@ void engine_configure(Engine *engine, int64_t poll_time, int64_t spin_time) {
 
 /* ---- Passes ---- */
 
-bool run_ready(Engine *engine) {
+bool run_ready_work(Engine *engine) {
     bool worked = false;
     while (!engine->inherited && (engine->runnable.first || engine->must_flush)) {
         worked |= run_schedules(engine);
@@ -115,7 +116,7 @@ static int64_t acknowledge(Engine *engine, Side side) {
 }
 
 static bool has_unannounced_work(Engine *engine) {
-    bool found = engine->backlog.first || engine->gets.first || engine->postponed.first;
+    bool found = has_queued_work(engine);
     if (engine->rearmed) {
         engine->rearmed = false;
         each_transport(transport, engine)
@@ -124,7 +125,7 @@ static bool has_unannounced_work(Engine *engine) {
     return found;
 }
 
-void arm_notification(Engine *engine) {
+void alert_progress_thread(Engine *engine) {
     uint32_t flags = load_acquire(&engine->thread_flags);
     if (!flags) return; /* the thread is awake, and makes a pass before it sleeps */
     if (engine->async_requests && !(flags & WAKE_THREAD)) {
@@ -244,13 +245,17 @@ static void stop_waiting(Engine *engine) {
     mutex_unlock(&engine->mutex);
 }
 
-static bool waiting_pass(Engine *engine, const int *flag, bool *worked) {
+/* Up to `passes`, while they find nothing. Locking and reading the clock take longer than such a
+ * pass, so a spinner that did both each time would see a frame later. */
+static bool poll_for(Engine *engine, const int *flag, int passes, bool *worked) {
     if (!mutex_try_unless_wanted(&engine->mutex)) {
         *worked = false;
         if (!is_over(engine, flag)) return false;
         engine_lock(engine);
     }
-    *worked = program_pass(engine);
+    while (!(*worked = program_pass(engine)) && --passes && !is_over(engine, flag) &&
+           !mutex_is_wanted(&engine->mutex))
+        cpu_relax();
     if (is_over(engine, flag)) {
         stop_waiting(engine);
         return true;
@@ -262,7 +267,8 @@ static bool waiting_pass(Engine *engine, const int *flag, bool *worked) {
 
 bool engine_spin(Engine *engine, const int *flag, int64_t duration) {
     bool worked;
-    for (int64_t deadline = 0; !waiting_pass(engine, flag, &worked); cpu_relax()) {
+    int passes = duration ? PASSES_PER_HOLD : 1;
+    for (int64_t deadline = 0; !poll_for(engine, flag, passes, &worked); cpu_relax()) {
         int64_t now = nanoseconds();
         if (!deadline) deadline = now + duration;
         if (now < deadline) continue;
@@ -276,7 +282,7 @@ bool engine_poll_while_busy(Engine *engine, const int *flag, Polling *polling) {
     int64_t begun = nanoseconds(), spin = 0;
     bool worked, has_yielded = false;
     if (!polling->active_at) polling->active_at = begun;
-    while (!waiting_pass(engine, flag, &worked)) {
+    while (!poll_for(engine, flag, 1, &worked)) {
         int64_t now = nanoseconds(), idle = now - polling->active_at;
         if (worked) {
             polling->active_at = now;

@@ -112,6 +112,23 @@ Request *receive_start(Context *context, RequestKind kind, const Buffer *buffer,
     return receive;
 }
 
+void receive_reserve(Request *receive) {
+    if (!receive->buffer.nbytes || receive->memory.owner) return;
+    Bounds bounds = buffer_bounds(&receive->buffer);
+    intervals_add(&receive->engine->reserved, &receive->memory, receive, bounds.low, bounds.high);
+}
+
+bool receive_start_adopted(Context *context, const Buffer *buffer, int rank, int tag, bool detached,
+                           void *owner, Request **started) {
+    engine_lock(context->engine);
+    Request *receive = *started = new_receive(context, RECEIVE, buffer, rank, tag);
+    receive_post(receive);
+    if (detached) receive_reserve(receive);
+    bool pending = request_adopt_locked(receive, owner);
+    engine_unlock(context->engine);
+    return pending;
+}
+
 Request *receive_matched(Request *probe, const Buffer *buffer) {
     Request *receive = NULL;
     engine_lock(probe->engine);

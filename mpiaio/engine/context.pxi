@@ -9,6 +9,12 @@ STANDARD, SYNCHRONOUS = 0, core.SYNCHRONOUS
 message_hooks = []
 
 
+cdef enum Caller:  # what the caller of a receive does next
+    STAYS_IN_LIBRARY
+    BLOCKS
+    RETURNS_TO_PROGRAM
+
+
 cdef Operation from_nobody(bint gives_status):
     cdef Operation operation = Operation.__new__(Operation)
     operation.source, operation.gives_status, operation.done = PROC_NULL, gives_status, True
@@ -69,6 +75,22 @@ cdef class Receive(CoreOperation):
             raise
         return self
 
+    cdef int start_adopted(self, const core.Buffer* into, bint detached) except -1:
+        self.is_reserved = detached
+        cdef bint is_pending = core.receive_start_adopted(
+            self.context.core_context, into, self.wanted_source, self.wanted_tag, detached,
+            self.give_to_engine(), &self.request
+        )
+        try:
+            if not is_pending:
+                self.take_from_engine()
+                self.collect()
+            dispatch(False)
+        except BaseException:  # as in `follow`
+            self.withdraw()
+            raise
+        return 0
+
     cdef object final_value(self, core.Request* request):
         cdef MatchedMessage matched
         if request.message == NULL or request.failure != NULL or self.desc is not None:
@@ -81,7 +103,7 @@ cdef class Receive(CoreOperation):
 
     cdef int reserve_buffer(self) except -1:
         with cython.critical_section(self):
-            if self.desc is not None and self.request != NULL:
+            if not self.is_reserved and self.desc is not None and self.request != NULL:
                 self.is_reserved = True
                 core.request_detach(self.request)
         return 0
@@ -181,7 +203,7 @@ cdef class Context:
             core.context_release(self.core_context)
             dispatch_later()
 
-    cdef int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
+    cdef inline int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
         if self.core_context == NULL:
             raise errors.null_communicator()
         if not (
@@ -200,7 +222,7 @@ cdef class Context:
     def validate(self, int64_t rank, int64_t tag, bint receiving):
         self.check(rank, tag, receiving)
 
-    cdef int connect(self, int rank) except -1:
+    cdef inline int connect(self, int rank) except -1:
         """The core asks the control thread for links, but the caller may be about to hold the GIL.
         """
         cdef Peer peer = <Peer>self.peers[rank]
@@ -240,7 +262,7 @@ cdef class Context:
     def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
         return self.send(None if dest == PROC_NULL else encode(obj, snapshot), dest, tag, mode)
 
-    cdef Receive new_receive(
+    cdef inline Receive new_receive(
         self, core.RequestKind kind, BufferDescriptor desc, int source, int tag
     ):
         cdef Receive receive = Receive.__new__(Receive)
@@ -250,7 +272,7 @@ cdef class Context:
         return receive
 
     cdef Operation receive(
-        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched, bint blocking
+        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched, Caller caller
     ):
         cdef Receive receive = self.new_receive(core.RECEIVE, desc, source, tag)
         cdef core.Buffer buffer
@@ -262,11 +284,15 @@ cdef class Context:
             if self.observed:
                 for hook in message_hooks:
                     hook.receiving(desc)
-        if matched is None:
+        if matched is not None:
+            if (request := core.receive_matched(matched.probe, into)) == NULL:
+                raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
+            receive.follow(request)
+        elif caller == BLOCKS and not self.observed:
             request = core.receive_start(self.core_context, core.RECEIVE, into, source, tag)
-        elif (request := core.receive_matched(matched.probe, into)) == NULL:
-            raise errors.MPIError(errors.ERR_REQUEST, "the message has been received already")
-        receive.follow(request, blocking and not self.observed)
+            receive.follow(request, True)
+        else:
+            receive.start_adopted(into, caller == RETURNS_TO_PROGRAM)
         if self.observed:
             try:
                 for hook in message_hooks:
@@ -276,37 +302,39 @@ cdef class Context:
                 raise
         return receive
 
-    cdef Operation into_buffer(self, buf, int64_t source, int64_t tag, bint blocking):
+    cdef inline Operation into_buffer(self, buf, int64_t source, int64_t tag, Caller caller):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(True)
-        return self.receive(desc_of(buf, True), source, tag, None, blocking)
+        return self.receive(desc_of(buf, True), source, tag, None, caller)
 
-    cdef Operation into_new_memory(self, int64_t source, int64_t tag, decode, bint blocking):
+    cdef Operation into_new_memory(self, int64_t source, int64_t tag, decode, Caller caller):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(False)
-        cdef Operation receive = self.receive(None, source, tag, None, blocking)
+        cdef Operation receive = self.receive(None, source, tag, None, caller)
         receive.decode = decode
         return receive
 
-    cpdef Operation recv(self, buf, int64_t source, int64_t tag):
-        return self.into_buffer(buf, source, tag, False)
+    cpdef Operation recv(self, buf, int64_t source, int64_t tag, bint detached=False):
+        caller = RETURNS_TO_PROGRAM if detached else STAYS_IN_LIBRARY
+        return self.into_buffer(buf, source, tag, caller)
 
     def recv_blocking(self, buf, int64_t source, int64_t tag, BaseStatus status):
-        block_for_receive(self.into_buffer(buf, source, tag, True), status)
+        block_for_receive(self.into_buffer(buf, source, tag, BLOCKS), status)
 
     cpdef Operation recv_payload(self, int64_t source, int64_t tag):
-        return self.into_new_memory(source, tag, None, False)
+        return self.into_new_memory(source, tag, None, STAYS_IN_LIBRARY)
 
     def recv_object(self, int64_t source, int64_t tag):
-        return self.into_new_memory(source, tag, decode_function, False)
+        return self.into_new_memory(source, tag, decode_function, STAYS_IN_LIBRARY)
 
     def recv_object_blocking(self, int64_t source, int64_t tag, BaseStatus status):
-        return block_for_receive(self.into_new_memory(source, tag, decode_function, True), status)
+        return block_for_receive(self.into_new_memory(source, tag, decode_function, BLOCKS), status)
 
     def recv_matched(self, MatchedMessage message not None, BufferDescriptor desc):
-        return self.receive(desc, message.probe.source, message.probe.tag, message, False)
+        cdef core.Request* probe = message.probe
+        return self.receive(desc, probe.source, probe.tag, message, STAYS_IN_LIBRARY)
 
     def sendrecv(self, BufferDescriptor outgoing not None, dest, sendtag, buf, source, recvtag):
         self.check(dest, sendtag, False)

@@ -26,6 +26,7 @@ cdef extern from "<pthread.h>":
 cdef object handed_over = deque()  # a function and its argument, for the control thread
 cdef object take_handed_over = handed_over.popleft
 cdef unsigned long main_thread = 0, control_thread = 0  # the second is 0 unless it runs
+cdef int steps_handed_over = 0  # the length of `handed_over`, which every call looks at
 cdef int steps_on_control_thread = 0
 
 
@@ -52,13 +53,17 @@ cdef bint may_run_python(Operation operation) noexcept:
 
 
 cdef int hand_over(function, argument) except -1:
-    handed_over.append((function, argument))
+    global steps_handed_over
+    step = function, argument
+    with cython.critical_section(handed_over):
+        handed_over.append(step)
+        steps_handed_over += 1
     eventfd_write(core.engine_event_descriptor(engine), 1)
     return 0
 
 
 cdef bint control_thread_has_steps() noexcept:
-    return steps_on_control_thread or len(handed_over)
+    return steps_on_control_thread or steps_handed_over
 
 
 def set_control_thread(bint running):
@@ -110,11 +115,12 @@ cdef Operation take_finished():
 
 
 cdef int run_handed_over() except -1:
-    global steps_on_control_thread
+    global steps_handed_over, steps_on_control_thread
     with cython.critical_section(handed_over):
-        if not len(handed_over):  # while there is no control thread, any thread takes steps
+        if not steps_handed_over:  # while there is no control thread, any thread takes steps
             return 0
         function, argument = take_handed_over()
+        steps_handed_over -= 1
         steps_on_control_thread += 1
     try:
         function(argument)
@@ -147,19 +153,23 @@ cdef int dispatch_event(core.Event* event) except -1:
     return owner.handle_event()
 
 
-cdef bint dispatch(bint waiting) except -1:
+cdef inline bint has_events() noexcept:
+    return core.engine_has_events(engine) or first_finished != NULL or steps_handed_over
+
+
+cdef inline bint dispatch(bint waiting) except -1:
     """Act on the core's events, and tell the listeners of what has finished. True if there was any.
 
     Inside a listener this is left to the outer loop, so that the stack stays flat, unless the
     listener itself is `waiting`.
     """
+    return has_events() and (waiting or not dispatching) and dispatch_all()
+
+
+cdef bint dispatch_all() except -1:
     global dispatching
     cdef core.Event* event
     cdef bint worked = False
-    if not (core.engine_has_events(engine) or first_finished != NULL or len(handed_over)):
-        return False
-    if dispatching and not waiting:
-        return False
     dispatching += 1
     try:
         while True:
@@ -167,7 +177,7 @@ cdef bint dispatch(bint waiting) except -1:
                 take_finished().tell_listeners()
             elif (event := core.engine_next_event(engine)) != NULL:
                 dispatch_event(event)
-            elif len(handed_over) and control_thread in (0, PyThread_get_thread_ident()):
+            elif steps_handed_over and control_thread in (0, PyThread_get_thread_ident()):
                 run_handed_over()
             else:
                 return worked
@@ -207,9 +217,10 @@ cdef void after_fork_in_child() noexcept:
 
 def _make_engine():
     """A forked child gets its own. What it has inherited still points to the parent's."""
-    global engine, main_thread, control_thread, steps_on_control_thread
+    global engine, main_thread, control_thread, steps_handed_over, steps_on_control_thread
     engine = new_engine()
-    main_thread, control_thread, steps_on_control_thread = threading.main_thread().ident, 0, 0
+    main_thread, control_thread = threading.main_thread().ident, 0
+    steps_handed_over = steps_on_control_thread = 0
     handed_over.clear()
 
 

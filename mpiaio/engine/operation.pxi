@@ -164,9 +164,11 @@ cdef class Operation:
         if self.set_done(None, error):
             self.announce()
 
-    cdef int decode_value(self) except -1:
-        if self.decode is None:
-            return 0
+    @cython.final
+    cdef inline int decode_value(self) except -1:
+        return 0 if self.decode is None else self.apply_decode()
+
+    cdef int apply_decode(self) except -1:
         with cython.critical_section(self):
             decode, value = self.decode, self.value
         if decode is None or self.error is not None or self.cancelled:
@@ -228,30 +230,37 @@ cdef class CoreOperation(Operation):
             core.request_release(self.request)
             dispatch_later()
 
-    cdef int adopt(self, core.Request* request, bint blocking=False) except -1:
+    @cython.final
+    cdef inline int adopt(self, core.Request* request, bint blocking=False) except -1:
         """Most blocking calls end within their first spin, and so need no completion event."""
         self.request = request
         if blocking and not core.load_acquire(&request.done):
             core.engine_spin(engine, &request.done, spin_time)
         if not core.load_acquire(&request.done):
-            # While the engine holds it, it cannot be garbage. There may be millions like it,
-            # which each full collection would visit.
-            Py_INCREF(self)
-            PyObject_GC_UnTrack(<void*>self)
-            self.adopted = True
-            if core.request_adopt(request, <void*>self):
+            if core.request_adopt(request, self.give_to_engine()):
                 return 0
-            self.adopted = False
-            PyObject_GC_Track(<void*>self)
-            Py_DECREF(self)
+            self.take_from_engine()
         return self.collect()
+
+    @cython.final
+    cdef inline void* give_to_engine(self) noexcept:
+        # While the engine holds it, it cannot be garbage. There may be millions like it, which each
+        # full collection would visit.
+        Py_INCREF(self)
+        PyObject_GC_UnTrack(<void*>self)
+        self.adopted = True
+        return <void*>self
+
+    @cython.final
+    cdef inline void take_from_engine(self) noexcept:
+        self.adopted = False
+        PyObject_GC_Track(<void*>self)
+        Py_DECREF(self)  # the caller has a reference too
 
     cdef int handle_event(self) except -1:
         if not core.load_acquire(&self.request.done):
             return self.perform_task()
-        PyObject_GC_Track(<void*>self)
-        self.adopted = False
-        Py_DECREF(self)  # the caller has a reference too
+        self.take_from_engine()
         try:
             self.collect()
         except BaseException:  # a signal handler's, while the error was being worded
@@ -263,6 +272,7 @@ cdef class CoreOperation(Operation):
         self.collect()
         self.tell_listeners()
 
+    @cython.final
     cdef int collect(self) except -1:
         """Take the outcome of the request, which is done."""
         cdef core.Failure* failure = NULL
@@ -273,11 +283,7 @@ cdef class CoreOperation(Operation):
             self.nbytes, self.cancelled = self.request.nbytes, self.request.cancelled
             failure = core.failure_retain(self.request.failure)
             value = self.final_value(self.request)
-        try:
-            error = None if failure == NULL else error_of(failure)
-        finally:
-            core.failure_release(failure)
-        self.set_done(value, error)
+        self.set_done(value, None if failure == NULL else take_error(failure))
         return 0
 
     cdef object final_value(self, core.Request* request):
@@ -288,7 +294,8 @@ cdef class CoreOperation(Operation):
         """The request is not done, but has paused for something that only Python can do."""
         return 0
 
-    cdef int release_request(self) except -1:
+    @cython.final
+    cdef inline int release_request(self) except -1:
         cdef core.Request* request = NULL
         with cython.critical_section(self):
             if self.done and not self.adopted:

@@ -168,6 +168,8 @@ cpdef wait(Operation operation):
 
 cpdef wait_or_withdraw(Operation operation):
     cdef void* outer_call
+    if operation.done and operation.decode is None:
+        return
     try:
         if not operation.done:
             outer_call = enter_own_call(operation)

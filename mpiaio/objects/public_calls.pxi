@@ -291,7 +291,7 @@ def define_public_calls(dict namespace):
     ]
     uses = Counter([id(member) for _, _, member in definitions])
     for cls, name, member in definitions:
-        if name == "__await__" and type(member) is WrapperDescriptorType:
+        if name == "__await__" and hasattr(member, "__objclass__"):  # it is compiled
             define_await(cls, member)
         elif forwarding.can_forward(member):
             if uses[id(member)] > 1:  # a function that is shared would not know its owner and name
@@ -345,11 +345,11 @@ cdef bint is_routine(value) except -1:
     return callable(value) and not isinstance(value, type) and hasattr(value, "__qualname__")
 
 
-cdef define_await(cls, slot_wrapper):
+cdef define_await(cls, compiled_method):
     global await_call, await_implementation
     assert await_call is None, "only one public class may have a compiled __await__"
-    await_implementation = await_slot(<PyTypeObject*>cls)
-    await_call = PublicCall(slot_wrapper, cls.__name__, "__await__")
+    await_implementation = await_slot(<PyTypeObject*>compiled_method.__objclass__)
+    await_call = PublicCall(compiled_method, cls.__name__, "__await__")
     define_member(<PyTypeObject*>cls, "__await__", await_call)
     classes = [cls]
     while classes:

@@ -68,11 +68,12 @@ cdef FrameOwner frame_owner(module_globals) except *:
     cdef PyObject* name = PyDict_GetItem(module_globals, "__name__")
     if name == NULL or type(<object>name) is not str:
         return PROGRAM_FRAME
-    if <str>name == "asyncio.tasks":
+    cdef const char* text = PyUnicode_AsUTF8(<object>name)
+    if strcmp(text, "asyncio.tasks") == 0:
         return ASYNCIO_TASKS_FRAME
-    if PyUnicode_Tailmatch(<object>name, "mpiaio.", 0, 7, -1) == 1:
+    if strncmp(text, "mpiaio.", 7) == 0 or strcmp(text, "asyncio.futures") == 0:
         return FORWARDING_FRAME
-    return FORWARDING_FRAME if <str>name == "asyncio.futures" else PROGRAM_FRAME
+    return PROGRAM_FRAME
 
 
 cdef bint is_asyncio_tasks(module_globals) except -1:

@@ -364,8 +364,10 @@ cdef inline BaseRequest new_request(RequestState state, origin):
 
 def request_of(Operation operation not None):
     cdef RequestState state = RequestState.__new__(RequestState)
+    state.operation, state.active = operation, True
     request = new_request(state, None)
-    state.begin(operation)
+    if operation is not DONE:
+        operation.reserve_buffer()
     return request
 
 

@@ -33,11 +33,11 @@ cdef class RequestState:
             self.is_status_filled, self.kept_status = False, None
         operation.reserve_buffer()
 
-    cdef Operation current(self):
+    cdef inline Operation current(self):
         with cython.critical_section(self):
             return self.operation
 
-    cdef Operation current_if_active(self):
+    cdef inline Operation current_if_active(self):
         with cython.critical_section(self):
             return self.operation if self.active else None
 
@@ -47,7 +47,7 @@ cdef class RequestState:
         """False if the request equals `REQUEST_NULL`."""
         return self.active or self.starter is not None
 
-    cdef bint is_pending(self) noexcept:
+    cdef inline bint is_pending(self) noexcept:
         with cython.critical_section(self):
             return self.active and not self.operation.done
 
@@ -79,12 +79,13 @@ cdef class RequestState:
             return None
         operation.consume()
         self.set_relay(None)
-        try:
-            if status is not None or self.generalized:
-                describe_operation(operation, self.generalized, status)
-        finally:
-            if self.generalized:
+        if self.generalized:
+            try:
+                describe_operation(operation, True, status)
+            finally:
                 operation.release()
+        elif status is not None:
+            describe_operation(operation, False, status)
         if operation.error is not None:
             raise callbacks.deliver_error(operation.error)
         return operation
@@ -246,9 +247,10 @@ cdef class RequestState:
         if operation.error is not None:
             callbacks.deliver_error(operation.error)
 
-    cdef set_relay(self, relay):
-        with cython.critical_section(self):
-            self.relay = relay
+    cdef inline void set_relay(self, relay) noexcept:
+        if self.relay is not relay:
+            with cython.critical_section(self):
+                self.relay = relay
 
     cdef hold_for(self, relay):
         """Count as read, and so refuse `cancel`, but keep what `mark_unread` needs."""

@@ -75,15 +75,20 @@ cdef check_waitable(list states, bint needs_all):
 cdef wait_for_states(list states, bint needs_all):
     cdef RequestState state
     cdef Operation operation
-    cdef list operations = []
-    cdef bint any_pending = False
+    cdef list pending = []
+    cdef bint spins = needs_all  # most waits end while it does, and then need no listeners
     for state in states:
-        if (operation := state.current_if_active()) is not None:
-            operations.append(operation)
-            any_pending |= not operation.done
-    if any_pending:
+        if (operation := state.current_if_active()) is None:
+            continue
+        if spins and not operation.done:
+            spins = poll_briefly(operation)
+        if not operation.done:
+            pending.append(operation)
+        elif operation.error is not None or not needs_all:
+            return
+    if pending:
         check_waitable(states, needs_all)
-        WaitSet(operations, needs_all).wait()
+        WaitSet(pending, needs_all).wait()
 
 
 cdef wait_for_all(list states):
