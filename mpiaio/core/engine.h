@@ -143,8 +143,11 @@ void send_cleanup(Request *send);
 void sends_fail(Peer *peer);
 /* Something is about to write here. False if there is no memory to keep the sends from it. */
 bool protect_sends(Engine *engine, const Buffer *target);
-/* This one calls the transports, so it is not safe there. False if nothing went. */
+/* The next two call the transports, so they are not safe there. False if nothing went. */
 bool flush_backlog(Engine *engine);
+/* If the message has not gone whole, the caller must `send_submit` it before it does anything else.
+ * That request takes over the frame, if the transport has begun one. */
+bool send_inline(Peer *peer, const Header *envelope, const Buffer *buffer);
 
 /* message.c */
 Message *message_new(Peer *peer, const Header *header);

@@ -92,13 +92,17 @@ static void child_done(Request *child) {
     make_runnable(run);
 }
 
+static Header envelope_from(const ScheduleRun *run, int source) {
+    Header envelope = run->request->header;
+    envelope.source = source, envelope.signature = run->call.signature;
+    return envelope;
+}
+
 static Request *new_child(ScheduleRun *run, RequestKind kind, int rank, const Slot *slot) {
     Request *parent = run->request;
     Context *context = parent->context;
     Request *child = request_new(parent->engine, kind, context, context->peers[rank]);
-    child->header.source = kind == SEND ? context->rank : rank;
-    child->header.tag = parent->header.tag;
-    child->header.signature = run->call.signature;
+    child->header = envelope_from(run, kind == SEND ? context->rank : rank);
     child->buffer = slot->buffer;
     child->storage = storage_retain(slot->storage);
     child->on_done = child_done, child->parent = run;
@@ -132,8 +136,11 @@ static bool postpone(ScheduleRun *run) {
 
 static bool send_slot(ScheduleRun *run, Slot *slot, int rank) {
     if (slot->deferred) return pause_for(run, NULL, NULL, slot);
+    Context *context = run->request->context;
+    Header envelope = envelope_from(run, context->rank);
+    if (send_inline(context->peers[rank], &envelope, &slot->buffer)) return true;
     send_submit(new_child(run, SEND, rank, slot));
-    flush_backlog(run->request->engine);
+    flush_backlog(context->engine);
     return true;
 }
 

@@ -1,7 +1,8 @@
 /* The sending half of the protocols.
  *
  * A message goes eagerly while it is small and the peer's budget allows. Otherwise only its
- * envelope goes, as an RTS, and the payload follows once a receive has matched it. */
+ * envelope goes, as an RTS, and the payload follows once a receive has matched it. An eager message
+ * of one frame that finds its link free goes inline, and needs no request. */
 #include "engine.h"
 
 enum {
@@ -32,14 +33,38 @@ static void end_unsent(Request *send) {
     else request_fail(send, peer_gone_failure(send->peer));
 }
 
+static bool may_go_eagerly(const Peer *peer, const Header *header, int64_t size) {
+    return !(header->flags & SYNCHRONOUS) && size <= EAGER_LIMIT &&
+           size + ENVELOPE_COST <= peer->credit;
+}
+
+bool send_inline(Peer *peer, const Header *envelope, const Buffer *buffer) {
+    Link *link = peer->link;
+    int64_t size = buffer->nbytes;
+    /* A message to this process may be received into its own buffer: see `protect_sends`. */
+    if (!link || link->sending || peer->envelopes.first || peer->closing.stage != NOT_CLOSING ||
+        peer->gone || peer == peer->engine->self || size > link->fragment ||
+        !may_go_eagerly(peer, envelope, size))
+        return false;
+    Header *header = &link->frame.header;
+    *header = *envelope;
+    header->kind = FRAME_EAGER, header->contents = buffer->contents;
+    header->size = size, header->length = size;
+    link->frame.payload = buffer, link->frame.offset = 0;
+    link->sending = true;
+    if ((link->lacks_sender = !link->table->send(link))) return false;
+    link->sending = false;
+    peer->credit -= size + ENVELOPE_COST;
+    return true;
+}
+
 void send_submit(Request *send) {
     Peer *peer = send->peer;
     Header *header = &send->header;
     int64_t size = header->size = send->buffer.nbytes;
     if (header->kind != FRAME_ACTIVE) {
         header->contents = send->buffer.contents;
-        bool eager = !(header->flags & SYNCHRONOUS) && size <= EAGER_LIMIT &&
-                     size + ENVELOPE_COST <= peer->credit;
+        bool eager = may_go_eagerly(peer, header, size);
         header->kind = eager ? FRAME_EAGER : FRAME_RTS;
         if (eager) peer->credit -= size + ENVELOPE_COST;
     }
@@ -55,18 +80,25 @@ void send_submit(Request *send) {
                   (int32_t)header->id);
     }
     enqueue(&peer->envelopes, send);
+    Link *link = peer->link;
+    if (link && link->lacks_sender)
+        link->lacks_sender = false, link->sender = send, link->frame.payload = &send->buffer;
 }
 
 Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, int flags) {
     Engine *engine = context->engine;
     Peer *peer = context->peers[rank];
+    Header envelope = {.context = context->id, .source = context->rank, .tag = tag, .flags = flags};
     engine_lock(engine);
     if (peer->credit < EAGER_LIMIT + ENVELOPE_COST)
         run_pass(engine); /* a process that only sends has not read its credits yet */
-    Request *send = request_new(engine, SEND, context, peer);
-    send->buffer = *buffer;
-    send->header.source = context->rank, send->header.tag = tag, send->header.flags = flags;
     Failure *failure = check_unreserved(engine, buffer);
+    if (!failure && send_inline(peer, &envelope, buffer)) {
+        engine_unlock(engine);
+        return NULL;
+    }
+    Request *send = request_new(engine, SEND, context, peer);
+    send->header = envelope, send->buffer = *buffer;
     if (failure) request_fail(send, failure);
     else send_submit(send);
     /* Before the flush, in which the self transport may deliver an earlier payload there. */

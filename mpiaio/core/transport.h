@@ -131,6 +131,7 @@ struct Link {
     struct Peer *peer;
     Node in_peer;
     struct Request *sender; /* whose payload `frame` reads, or NULL */
+    bool lacks_sender;      /* see `send_inline` */
     RemoteBuffer remote;    /* the payload of an RTS */
     Buffer remote_bytes;
     struct Message *arriving; /* whose payload is being delivered, or NULL to drop it */
