@@ -16,6 +16,8 @@ from mpiaio._binding import (
     fill_status,
     receive_blocking,
     request_of,
+    start_receive,
+    start_send,
 )
 from mpiaio.comm import partitioned
 from mpiaio.comm.probes import Message
@@ -60,7 +62,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Isend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Send`."""
-        return request_of(self._state.context.send(buf, dest, tag))
+        return start_send(self._state.context, buf, dest, tag, STANDARD)
 
     def Send_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Send`."""
@@ -72,7 +74,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Issend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Ssend`."""
-        return request_of(self._state.context.send(buf, dest, tag, SYNCHRONOUS))
+        return start_send(self._state.context, buf, dest, tag, SYNCHRONOUS)
 
     def Ssend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Ssend`."""
@@ -84,7 +86,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Irsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Rsend`."""
-        return request_of(self._state.context.send(buf, dest, tag))
+        return start_send(self._state.context, buf, dest, tag, STANDARD)
 
     def Rsend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Rsend`."""
@@ -133,7 +135,7 @@ class PointToPoint(CommBase, BufferAttachment):
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Request[Status]:
         """Start `Recv`."""
-        return request_of(self._state.context.recv(buf, source, tag, True))  # type: ignore[arg-type]
+        return start_receive(self._state.context, buf, source, tag)
 
     def Recv_init(
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG

@@ -3,8 +3,8 @@
 cdef dict options_set = vars(rc)  # faster than its attributes
 
 
-cdef bint checks_are_off() except -1:
-    return not options_set.get("check_types", True)
+cdef inline bint checks_are_off() except -1:
+    return len(options_set) and not options_set.get("check_types", True)
 
 
 @cython.final
@@ -55,7 +55,7 @@ cdef class BufferDescriptor:
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         if not self.dense:
-            raise BufferError("the region's bytes are not contiguous")
+            raise BufferError("the buffer's bytes are not contiguous")
         PyBuffer_FillInfo(view, self, self.base, self.nbytes, False, flags)
 
     @property
@@ -81,7 +81,7 @@ cdef class BufferDescriptor:
     cpdef BufferDescriptor slice(self, int64_t first, int64_t count):
         cdef CommittedType committed = <CommittedType>self.committed
         if first < 0 or count < 0 or count > self.count - first:
-            raise IndexError(f"{count} items from {first} are outside a region of {self.count}")
+            raise IndexError(f"{count} items from {first} are outside a buffer of {self.count}")
         if self.dense or type(self) is not BufferDescriptor:
             return byte_slice(self, first * committed.typerep.size, count, committed)
         cdef BufferDescriptor part = laid_out(

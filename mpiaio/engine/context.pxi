@@ -179,12 +179,14 @@ cdef class Context:
     cdef readonly uint64_t id
     cdef readonly int rank
     cdef readonly tuple peers
+    cdef Py_ssize_t size
     cdef bint observed
     cdef object __weakref__
 
     def __init__(self, uint64_t id, int rank, peers, bint observed=False):
         self.id, self.rank, self.peers, self.observed = id, rank, tuple(peers), observed
         cdef Py_ssize_t index, size = len(self.peers)
+        self.size = size
         cdef core.Peer** members = <core.Peer**>PyMem_Malloc(size * sizeof(core.Peer*))
         if members == NULL:
             raise MemoryError
@@ -204,17 +206,18 @@ cdef class Context:
             dispatch_later()
 
     cdef inline int check(self, int64_t rank, int64_t tag, bint receiving) except -1:
+        cdef bint is_rank = (
+            0 <= rank < self.size or rank == PROC_NULL or (receiving and rank == core.ANY_SOURCE)
+        )
+        cdef bint is_tag = 0 <= tag <= LARGEST_TAG or (receiving and tag == core.ANY_TAG)
+        if is_rank and is_tag and self.core_context != NULL:
+            return 0
+        return self.refuse(rank, tag, is_rank)
+
+    cdef int refuse(self, int64_t rank, int64_t tag, bint is_rank) except -1:
         if self.core_context == NULL:
             raise errors.null_communicator()
-        if not (
-            0 <= rank < len(self.peers)
-            or rank == PROC_NULL
-            or (receiving and rank == core.ANY_SOURCE)
-        ):
-            raise errors.bad_rank(rank, len(self.peers))
-        if not (0 <= tag <= LARGEST_TAG or (receiving and tag == core.ANY_TAG)):
-            raise errors.bad_tag(tag)
-        return 0
+        raise errors.bad_tag(tag) if is_rank else errors.bad_rank(rank, self.size)
 
     def introduce(self):
         core.context_introduce(self.core_context)
@@ -225,9 +228,8 @@ cdef class Context:
     cdef inline int connect(self, int rank) except -1:
         """The core asks the control thread for links, but the caller may be about to hold the GIL.
         """
-        cdef Peer peer = <Peer>self.peers[rank]
-        if not peer.links:
-            callbacks.connect(peer)
+        if not (<Peer>PyTuple_GET_ITEM(self.peers, rank)).links:
+            callbacks.connect(self.peers[rank])
         return 0
 
     cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=0):
@@ -316,9 +318,8 @@ cdef class Context:
         receive.decode = decode
         return receive
 
-    cpdef Operation recv(self, buf, int64_t source, int64_t tag, bint detached=False):
-        caller = RETURNS_TO_PROGRAM if detached else STAYS_IN_LIBRARY
-        return self.into_buffer(buf, source, tag, caller)
+    cpdef Operation recv(self, buf, int64_t source, int64_t tag):
+        return self.into_buffer(buf, source, tag, STAYS_IN_LIBRARY)
 
     def recv_blocking(self, buf, int64_t source, int64_t tag, BaseStatus status):
         block_for_receive(self.into_buffer(buf, source, tag, BLOCKS), status)

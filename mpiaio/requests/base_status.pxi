@@ -2,6 +2,7 @@
 
 cdef tuple STATUS_FIELDS = ("source", "tag", "error", "count", "cancelled")
 cdef Py_ssize_t STATUS_BYTES = constants.F_STATUS_SIZE * sizeof(int32_t)
+cdef type status_class = None
 cdef int EMPTY_STATUS_SOURCE = constants.ANY_SOURCE
 cdef int EMPTY_STATUS_TAG = constants.ANY_TAG
 
@@ -157,7 +158,9 @@ cdef class BaseStatus:
 
 
 cdef BaseStatus new_status():
-    cdef type status_class = callbacks.status_class
+    global status_class
+    if status_class is None:
+        status_class = callbacks.status_class
     return <BaseStatus>status_class.__new__(status_class)
 
 

@@ -363,6 +363,18 @@ cdef inline BaseRequest new_request(RequestState state, origin):
 
 
 def request_of(Operation operation not None):
+    return request_for(operation)
+
+
+def start_send(Context context not None, buf, int64_t dest, int64_t tag, int mode):
+    return request_for(context.send(buf, dest, tag, mode))
+
+
+def start_receive(Context context not None, buf, int64_t source, int64_t tag):
+    return request_for(context.into_buffer(buf, source, tag, RETURNS_TO_PROGRAM))
+
+
+cdef inline BaseRequest request_for(Operation operation):
     cdef RequestState state = RequestState.__new__(RequestState)
     state.operation, state.active = operation, True
     request = new_request(state, None)

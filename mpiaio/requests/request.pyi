@@ -3,6 +3,7 @@ import contextvars
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Literal, Self, TypeVar
 
+from mpiaio.engine.context import Context
 from mpiaio.engine.operation import Operation
 from mpiaio.objects.handle_table import HandleBase
 from mpiaio.objects.integers import IntegerHandles
@@ -125,4 +126,6 @@ class Request(asyncio.Future[T_co], HandleBase, IntegerHandles):  # type: ignore
 REQUEST_NULL: Request[None]
 
 def request_of(operation: Operation[_T]) -> Request[_T]: ...
+def start_send(context: Context, buf: object, dest: int, tag: int, mode: int) -> Request[None]: ...
+def start_receive(context: Context, buf: object, source: int, tag: int) -> Request[Status]: ...
 def states_of(requests: Iterable[Request[Any]]) -> list[RequestState]: ...
