@@ -24,7 +24,10 @@ Storage *storage_retain(Storage *storage) {
 }
 
 void storage_release(Storage *storage) {
-    if (storage && add_atomically(&storage->references, -1) == 0) free(storage);
+    /* Nobody can add to the only reference, so dropping that one needs no atomic update. */
+    if (storage &&
+        (load_acquire(&storage->references) == 1 || add_atomically(&storage->references, -1) == 0))
+        free(storage);
 }
 
 Buffer buffer_over(char *base, int64_t nbytes) {

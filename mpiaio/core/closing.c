@@ -106,7 +106,7 @@ void finish_closing(Peer *peer) {
     peer->closing = (Closing){0};
     while (peer->links.first) link_ended(list_first(&peer->links, Link, in_peer));
     /* The peer may forget this process now, so both start the next link with a whole budget. */
-    peer->credit = peer->budget, peer->credit_owed = peer->credit_lent = 0;
+    peer->credit = peer->budget, peer->credit_owed = peer->extra_credit = 0;
     if (!peer->contexts) sends_fail(peer); /* only credits, and notices about past contexts */
     if (peer->contexts || peer->introduction_is_new) peer_want_link(peer);
     peer_unreference(peer);

@@ -91,7 +91,7 @@ struct Request {
 
     Entry entry;     /* in `posted`, `probes`, `pending_rts` or `schedules` */
     Node in_queue;   /* in one of its peer's lists, or its context's `wildcards` */
-    Interval memory; /* in `unread` or `reserved` */
+    Interval memory; /* in `send_buffers` or `reserved` */
 
     union {
         struct { /* SEND */
@@ -181,7 +181,7 @@ struct Peer {
     List incomplete; /* its messages whose payloads are not all here */
     List starved;    /* likewise, for small ones that it could not send for lack of credit */
     Node in_unwatched, in_starving;
-    int64_t budget, credit_owed, credit_lent;
+    int64_t budget, credit_owed, extra_credit;
     bool was_consumed; /* one of its eager messages was, since the last periodic check */
     int64_t message_count;
     uint64_t frames_received;

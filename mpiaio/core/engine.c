@@ -182,8 +182,8 @@ void pool_return(Pool *pool, void *record) {
     free(record);
 }
 
-void event_post(Engine *engine, Event *event, bool urgent) {
-    engine->events_are_urgent |= urgent;
+void event_post(Engine *engine, Event *event, bool needs_wakeup) {
+    engine->events_need_wakeup |= needs_wakeup;
     if (event->queued) return;
     event->queued = true;
     event->next = NULL;
@@ -201,7 +201,7 @@ Event *engine_next_event(Engine *engine) {
     if (event) {
         store_release(&engine->first_event, event->next);
         event->queued = false;
-        if (!event->next) engine->last_event = NULL, engine->events_are_urgent = false;
+        if (!event->next) engine->last_event = NULL, engine->events_need_wakeup = false;
     }
     mutex_unlock(&engine->mutex);
     return event;
@@ -331,9 +331,9 @@ void request_release(Request *request) {
         if (request->kind == SCHEDULE) {
             schedule_give_up(request);
         } else if (request->kind == ONE_SIDED) {
-            abandon_one_sided(request);
+            drop_one_sided(request);
         } else if (request->kind != SEND) {
-            receive_abandon(request);
+            receive_drop(request);
             request_complete(request);
         } else if (!send_leave_buffer(request)) {
             peer_end_locked(request->peer, true); /* its payload cannot follow its envelope */

@@ -44,16 +44,16 @@ struct Engine {
     Pool requests, messages;
 
     Table posted, probes, unexpected;
-    uint64_t counter;      /* orders posted receives, and orders messages */
-    Table pending_rts;     /* this process's rendezvous that have no answer yet, by peer and id */
-    Table rendezvous;      /* the peers' rendezvous whose payloads are not all here, likewise */
-    List backlog;          /* peers that have frames to send, and a link that can take one */
-    bool must_flush;       /* there is more to send than at the last flush */
-    List gets;             /* matched rendezvous whose payloads may be copied from their senders */
-    int64_t exposed;       /* how many sends a peer may copy from */
-    Intervals unread;      /* the buffers of pending sends, other than those of collectives */
-    Request *in_transport; /* the send that a transport is reading right now */
-    Intervals reserved;    /* the buffers of receives that the program has not seen complete */
+    uint64_t counter;       /* orders posted receives, and orders messages */
+    Table pending_rts;      /* this process's rendezvous that have no answer yet, by peer and id */
+    Table rendezvous;       /* the peers' rendezvous whose payloads are not all here, likewise */
+    List backlog;           /* peers that have frames to send, and a link that can take one */
+    bool must_flush;        /* there is more to send than at the last flush */
+    List gets;              /* matched rendezvous whose payloads may be copied from their senders */
+    int64_t exposed;        /* how many sends a peer may copy from */
+    Intervals send_buffers; /* those of pending sends, other than those of collectives */
+    Request *in_transport;  /* the send that a transport is reading right now */
+    Intervals reserved;     /* the buffers of receives that the program has not seen complete */
 
     Table schedules; /* those that wait, by context and tag */
     List runnable, postponed;
@@ -65,7 +65,7 @@ struct Engine {
     List open_windows;
 
     Event *first_event, *last_event;
-    bool events_are_urgent; /* one must not wait for the program */
+    bool events_need_wakeup; /* one must not wait for the program */
     int event_descriptor;
 
     /* The periodic check, for what needs doing only if a wait lasts. */
@@ -103,7 +103,7 @@ Failure *failure_pack(const Failure *failure, size_t *size);
 Failure *failure_unpack(const char *payload, size_t size);
 void *pool_take(Pool *pool, size_t size);
 void pool_return(Pool *pool, void *record);
-void event_post(Engine *engine, Event *event, bool urgent);
+void event_post(Engine *engine, Event *event, bool needs_wakeup);
 Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *peer);
 /* These two may free the request. The second takes over the reference to the failure. */
 void request_complete(Request *request);
@@ -166,11 +166,11 @@ bool answer_one_rendezvous(Engine *engine);
 void feed_starving_peers(Engine *engine);
 
 /* receive.c */
-void receive_conclude(Request *receive);
+void receive_finish(Request *receive);
 void receive_take(Request *receive, Message *message);
 void receive_post(Request *receive);
 /* Take a receive out of matching, and drop what it has matched. It is left pending. */
-void receive_abandon(Request *receive);
+void receive_drop(Request *receive);
 void receive_reserve(Request *receive);
 void receive_cleanup(Request *receive);
 bool receive_unpost(Request *receive);
@@ -232,7 +232,7 @@ Request *begin_window_message(Message *message);
 void end_window_message(Message *message);
 void windows_note_end(Peer *peer);
 /* Let a pending request stop using the program's buffers. */
-void abandon_one_sided(Request *request);
+void drop_one_sided(Request *request);
 
 /* progress.c */
 /* A bounded amount of work. False if there was none. */

@@ -37,9 +37,9 @@ void message_repay(Message *message) {
     if (!message->on_credit) return;
     Peer *peer = message->peer;
     int64_t amount = message->header.size + ENVELOPE_COST;
-    int64_t recovered = smaller(amount, peer->credit_lent);
+    int64_t recovered = smaller(amount, peer->extra_credit);
     message->on_credit = false, peer->was_consumed = true;
-    peer->credit_lent -= recovered;
+    peer->extra_credit -= recovered;
     if ((peer->credit_owed += amount - recovered) >= CREDIT_BATCH) {
         send_control(peer, FRAME_CREDIT, 0, peer->credit_owed);
         peer->credit_owed = 0;
@@ -92,7 +92,7 @@ void message_end(Message *message, Failure *failure) {
     list_remove(&message->in_peer);
     list_remove(&message->in_gets);
     if (message->receive) {
-        receive_conclude(message->receive);
+        receive_finish(message->receive);
     } else if (message->discarded) {
         message_free(message);
     } else if (message->header.kind == FRAME_ACTIVE) {
@@ -299,9 +299,9 @@ void feed_starving_peers(Engine *engine) {
     engine->passes_at_check = engine->program_passes;
     list_each(peer, &engine->starving, Peer, in_starving) {
         if (peer->starved.first && is_waiting && !peer->was_consumed) {
-            int64_t loan = peer->budget + peer->credit_lent;
-            peer->credit_lent += loan;
-            send_control(peer, FRAME_CREDIT, 0, loan);
+            int64_t extra = peer->budget + peer->extra_credit;
+            peer->extra_credit += extra;
+            send_control(peer, FRAME_CREDIT, 0, extra);
             for (Message *message; (message = list_first(&peer->starved, Message, in_peer));) {
                 message_accept(message);
                 send_control(peer, FRAME_CTS, message->header.id, 0);

@@ -377,9 +377,9 @@ bool engine_sleep(Engine *engine, const int *flag, int *timed_out) {
 static bool thread_pass(Engine *engine) {
     Event *last = engine->last_event;
     bool worked = run_pass(engine);
-    if (engine->events_are_urgent) notify(engine->event_descriptor);
+    if (engine->events_need_wakeup) notify(engine->event_descriptor);
     if (engine->last_event != last && engine->listeners) notify(engine->kicks[PROGRAM_SIDE]);
-    engine->events_are_urgent = false;
+    engine->events_need_wakeup = false;
     return worked;
 }
 

@@ -2,7 +2,7 @@
 #include "engine.h"
 
 /* Its message is here whole, or never will be. */
-void receive_conclude(Request *receive) {
+void receive_finish(Request *receive) {
     Message *message = receive->message;
     const Header *theirs = &message->header;
     const Buffer *buffer = &receive->buffer;
@@ -56,7 +56,7 @@ void receive_take(Request *receive, Message *message) {
         message_hold(message, NULL);
     else message->direct = !message->storage && !message->failure;
     if (message->complete) {
-        receive_conclude(receive);
+        receive_finish(receive);
     } else if (!message->accepted) {
         message_accept(message);
         if (message->remote.token && message_destination(message))
@@ -182,7 +182,7 @@ void receive_give_back(Request *receive) {
     engine_unlock(engine);
 }
 
-void receive_abandon(Request *receive) {
+void receive_drop(Request *receive) {
     receive_unpost(receive);
     if (receive->message) message_discard(receive->message, true);
     receive->message = NULL;

@@ -252,7 +252,7 @@ static void drop_children(ScheduleRun *run) {
         list_remove(&child->in_parent);
         child->on_done = request_free;
         if (child->kind == RECEIVE) {
-            receive_abandon(child);
+            receive_drop(child);
             request_complete(child);
         }
     }

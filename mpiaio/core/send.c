@@ -104,7 +104,7 @@ Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, i
     /* Before the flush, in which the self transport may deliver an earlier payload there. */
     if (!send->done && buffer->nbytes) {
         Bounds bounds = buffer_bounds(buffer);
-        intervals_add(&engine->unread, &send->memory, send, bounds.low, bounds.high);
+        intervals_add(&engine->send_buffers, &send->memory, send, bounds.low, bounds.high);
     }
     flush_backlog(engine);
     if (send->done && !send->failure) {
@@ -169,7 +169,7 @@ static void stop_reading_buffer(Request *send) {
         send->engine->exposed--;
         full_fence(); /* a peer that copies later changes to the buffer must see the token gone */
     }
-    intervals_discard(&send->engine->unread, &send->memory);
+    intervals_discard(&send->engine->send_buffers, &send->memory);
 }
 
 void send_cleanup(Request *send) {
@@ -191,10 +191,10 @@ bool send_leave_buffer(Request *send) {
 bool protect_sends(Engine *engine, const Buffer *target) {
     Request *own = engine->in_transport; /* the self transport delivers while it sends */
     if (own && buffers_may_overlap(&own->buffer, target) && !send_leave_buffer(own)) return false;
-    if (!intervals_any(&engine->unread)) return true;
+    if (!intervals_any(&engine->send_buffers)) return true;
     Bounds bounds = buffer_bounds(target);
     Interval *found = NULL;
-    while ((found = intervals_next(&engine->unread, bounds.low, bounds.high, found))) {
+    while ((found = intervals_next(&engine->send_buffers, bounds.low, bounds.high, found))) {
         Request *send = found->owner;
         if (buffers_may_overlap(&send->buffer, target) && !send_leave_buffer(send)) return false;
     }

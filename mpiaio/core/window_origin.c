@@ -136,7 +136,7 @@ void take_reply(Window *window, int rank, Message *reply) {
 /* ---- Giving up ---- */
 
 static void stop_receiving(Target *target, Failure *failure) {
-    receive_abandon(target->receiving);
+    receive_drop(target->receiving);
     request_fail(target->receiving, failure_retain(failure));
 }
 
@@ -164,7 +164,7 @@ static void abort_transaction(Transaction *transaction, Failure *failure) {
     end_wait(transaction, failure_retain(failure));
 }
 
-void abandon_one_sided(Request *request) {
+void drop_one_sided(Request *request) {
     if (request->transaction) abort_transaction(request->transaction, NULL);
 }
 

@@ -213,7 +213,7 @@ void stop_serving(Window *window, int rank, Bounds bounds) {
     Failure *failure =
         failure_new(CAUSE_NOT_ATTACHED, "rank %d detached memory during an access", window->rank);
     if (access->receive) {
-        receive_abandon(access->receive);
+        receive_drop(access->receive);
         request_fail(access->receive, failure);
     } else {
         complete_incoming(origin, failure);

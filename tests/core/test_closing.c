@@ -120,7 +120,7 @@ static void stir(Process pair[2], int64_t *turns) {
     if (one_in(one->sloth)) take_turn(one);
 }
 
-static void settle(Process pair[2], int64_t *turns) {
+static void quiesce(Process pair[2], int64_t *turns) {
     for (int quiet = 0; quiet < 3;) {
         for (int64_t more = random_below(20); more > 0; more--) stir(pair, turns);
         quiet = take_turn(&pair[0]) | take_turn(&pair[1]) ? 0 : quiet + 1;
@@ -148,7 +148,7 @@ CASE(links_close_and_open_again_without_a_loss, 300) {
     Process pair[2];
     int64_t turns = 0;
     begin(pair);
-    settle(pair, &turns);
+    quiesce(pair, &turns);
     for (int index = 0; index < 2; index++) {
         PeerState state = peer_state(pair[index].peer);
         CHECK(!state.has_links && !state.is_closing && !state.in_use && !state.has_unsent);
@@ -175,7 +175,7 @@ CASE(a_peer_that_finalizes_first_has_a_link_to_say_goodbye_on, 300) {
     if (has_link) peer_say_goodbye(early->peer);
     while (peer_state(early->peer).has_unsent) stir(pair, &turns);
     stop(early);
-    settle(pair, &turns);
+    quiesce(pair, &turns);
     CHECK_EQUAL(peer_state(late->peer).said_goodbye, has_link);
     end(pair);
 }

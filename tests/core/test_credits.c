@@ -43,11 +43,11 @@ CASE(credit_comes_back_as_messages_are_received, 15) {
         int64_t size = ONE_OF(0, 20000, EAGER_LIMIT);
         Array *array = array_with(size, DENSE, round);
         Request *send = send_start(context_of(0), &array->buffer, 1, 0, 0);
-        world_settle();
+        world_quiesce();
         CHECK(!send || send->done); /* it went eagerly */
         expect_success(send);
         expect_message(context_of(1), 0, 0, round, size);
-        world_settle();
+        world_quiesce();
         array_free(array);
     }
     world_end();
@@ -57,7 +57,7 @@ CASE(credit_comes_back_as_messages_are_received, 15) {
 static Request *use_up_credit(int64_t *number) {
     for (;; ++*number) {
         Request *send = send_number(0, 1, 0, number);
-        world_settle();
+        world_quiesce();
         if (send && !send->done) return send;
         expect_success(send);
     }
@@ -70,10 +70,10 @@ CASE(a_receiver_that_is_away_or_slow_lends_no_credit, 10) {
     bool is_away = one_in(2);
     if (is_away) expect_number(1, 0, 0, received++); /* this ends its last wait before a check */
     for (int checks = 0; checks < 5; checks++) {
-        if (!is_away) expect_number(1, 0, 0, received++), world_settle();
+        if (!is_away) expect_number(1, 0, 0, received++), world_quiesce();
         engine_check(engine_of(1));
     }
-    world_settle();
+    world_quiesce();
     CHECK(!held->done && held_bytes(1) <= BUDGET);
     while (received <= sent) expect_number(1, 0, 0, received++);
     expect_success(held);
@@ -89,11 +89,11 @@ CASE(a_million_small_sends_each_way_complete_before_any_receive, 1) {
         Request *sends[] = {send_number(0, 1, 0, &number), send_number(1, 0, 0, &number)};
         expect_success(sends[0]), expect_success(sends[1]);
     }
-    world_settle();
+    world_quiesce();
     CHECK(heap_bytes() - before < 2LL * COUNT * 512);
     for (int64_t number = 0; number < COUNT; number++)
         each_rank(rank) expect_number(rank, 1 - rank, 0, number);
-    world_settle();
+    world_quiesce();
     CHECK(heap_bytes() - before < 16 << 20);
     world_end();
 }
@@ -101,7 +101,7 @@ CASE(a_million_small_sends_each_way_complete_before_any_receive, 1) {
 CASE(lent_credit_is_recovered, 5) {
     world_begin(2);
     for (int64_t number = 0; number < 5000; number++) expect_success(send_number(0, 1, 0, &number));
-    CHECK(peer_of(1, 0)->credit_lent > 0);
+    CHECK(peer_of(1, 0)->extra_credit > 0);
     for (int64_t number = 0; number < 5000; number++) expect_number(1, 0, 0, number);
     for (int64_t number = 0; number < 5000; number++) {
         Request *send = send_number(0, 1, 0, &number);
@@ -158,10 +158,10 @@ CASE(the_cost_of_a_call_does_not_grow_with_unrelated_requests, 1) {
         request_detach(requests[index]);
         requests[index + 1] = send_start(context_of(0), &out, 1, 1 + index, SYNCHRONOUS);
     }
-    world_settle();
+    world_quiesce();
     CHECK(cost_of_calls() < 10 * alone);
     for (int index = 0; index < 2 * COUNT; index++) request_cancel(requests[index]);
-    world_settle();
+    world_quiesce();
     for (int index = 0; index < 2 * COUNT; index++) {
         CHECK(requests[index]->done && requests[index]->cancelled);
         request_release(requests[index]);

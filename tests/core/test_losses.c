@@ -155,7 +155,7 @@ CASE(an_engine_that_lacks_descriptors_is_not_made_and_keeps_none, 1) {
 CASE(a_forked_child_takes_none_of_its_parents_messages, 3) {
     world_begin(2);
     send_and_forget(context_of(1), 0, 0, 1, 100);
-    world_settle();
+    world_quiesce();
     engine_before_fork(engine_of(0));
     pid_t child = fork();
     engine_after_fork(engine_of(0), child == 0);

@@ -306,7 +306,7 @@ static void make_call(void) {
 
 /* Receive every message that is left, and then every request of a living rank must have ended. */
 static void wind_up(void) {
-    world_settle();
+    world_quiesce();
     each_receive(probe)
         if (probe->request && probe->kind == MATCHED_PROBE && probe->match)
             if (is_living(probe->rank)) receive_probed(probe);

@@ -59,7 +59,7 @@ CASE(a_send_whose_cancel_races_a_give_back_is_either_cancelled_or_received, 150)
     world_begin(2);
     Array *array = array_with(LARGE, random_shape(), 1);
     Request *send = send_array(0, 1, array, 0);
-    world_settle();
+    world_quiesce();
     request_cancel(send);
     world_stir();
     Request *receive = receive_start(context_of(1), RECEIVE, NULL, 0, TAG);
@@ -260,7 +260,7 @@ CASE(messages_on_freed_contexts_leave_nothing_behind, 5) {
     int64_t before = heap_bytes();
     for (int id = 100; id <= 400; id++) {
         send_on_a_context_and_free_it(id);
-        if (id % 10 == 0) world_settle(); /* or the pools would grow to hold a backlog */
+        if (id % 10 == 0) world_quiesce(); /* or the pools would grow to hold a backlog */
     }
     each_rank(rank)
         CHECK(!engine_of(rank)->unexpected.queues && !engine_of(rank)->pending_rts.queues);
@@ -288,7 +288,7 @@ CASE(discarding_a_contexts_messages_completes_their_sends, 20) {
     world_begin(2);
     Array *array = array_with(random_size(), random_shape(), 1);
     Request *send = send_array(0, 1, array, ONE_OF(0, SYNCHRONOUS));
-    world_settle();
+    world_quiesce();
     context_discard_messages(context_of(1));
     expect_success(send);
     CHECK(!probe_now(context_of(1), PROBE, ANY_SOURCE, ANY_TAG));

@@ -99,7 +99,7 @@ static bool goes_on(void) {
         if (any_acts()) return true;
         world_stir();
     }
-    world_settle();
+    world_quiesce();
     if (any_acts()) return true;
     world_let_time_pass();
     return any_acts();
@@ -277,7 +277,7 @@ CASE(a_skipped_call_keeps_the_sequence_and_finds_a_mismatch, 10) {
     Call skipped = {.signature = 1 << 30};
     each_rank(rank) CHECK(!collective_skip(context_of(rank), skipped, &sequence) && sequence == 0);
     Part *barrier = part_start(context_of(0), (Collective){.algorithm = BARRIER, .unit = 16});
-    world_settle();
+    world_quiesce();
     Failure *failure = collective_skip(context_of(1), skipped, &sequence);
     CHECK(sequence == 1 && failure && failure->cause == CAUSE_CALLS_DIFFER);
     failure_release(failure);

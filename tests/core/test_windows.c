@@ -242,7 +242,7 @@ static Request *lock(int origin, int target, bool exclusive) {
 
 static Request *lock_and_wait_in_queue(int origin, int target, bool exclusive) {
     Request *request = lock(origin, target, exclusive);
-    world_settle();
+    world_quiesce();
     CHECK(request && !request->done);
     return request;
 }
@@ -333,7 +333,7 @@ static void contend(bool kills) {
         if (one_in(2)) world_stir();
     }
     for (bool stepped = true; stepped;) {
-        world_settle();
+        world_quiesce();
         stepped = false;
         each_rank(rank) stepped |= step(rank, false);
     }
@@ -395,7 +395,7 @@ CASE(a_rank_that_died_before_the_window_opened_is_granted_no_lock, 10) {
     Request *request = lock_and_wait_in_queue(0, 1, true);
     world_kill(0);
     expect_failure(request, CAUSE_STOPPED);
-    world_settle();
+    world_quiesce();
     window_open(windows[1]);
     expect_success(lock(1, 1, true));
     free_windows();

@@ -119,7 +119,7 @@ static bool advance(void) {
     return worked;
 }
 
-void world_settle(void) {
+void world_quiesce(void) {
     while (advance()) continue;
 }
 
@@ -129,10 +129,10 @@ static void check_all(void) {
 }
 
 void world_let_time_pass(void) {
-    world_settle();
+    world_quiesce();
     for (int checks = 0; checks < CHECKS_TO_GIVE_UP; checks++) {
         check_all();
-        world_settle();
+        world_quiesce();
     }
 }
 
@@ -197,7 +197,7 @@ static void check_nothing_is_left(int rank) {
     CHECK(!engine->contexts.queues && !engine->schedules.queues);
     CHECK(!engine->posted.queues && !engine->probes.queues && !engine->unexpected.queues);
     CHECK(!engine->pending_rts.queues && !engine->rendezvous.queues);
-    CHECK(!intervals_any(&engine->unread) && !intervals_any(&engine->reserved));
+    CHECK(!intervals_any(&engine->send_buffers) && !intervals_any(&engine->reserved));
     CHECK(!engine->exposed && !engine->async_requests);
     CHECK(!engine->wildcard_contexts.first && !engine->waiting_schedules.first);
     each_rank(other) {
@@ -206,13 +206,13 @@ static void check_nothing_is_left(int rank) {
         CHECK(!peer_state(peer).has_unsent);
         Peer *mirror = peer_of(other, rank);
         if (!peer->severed && !mirror->severed) /* no credit has been lost or made up */
-            CHECK_EQUAL(peer->credit + mirror->credit_owed, BUDGET + mirror->credit_lent);
+            CHECK_EQUAL(peer->credit + mirror->credit_owed, BUDGET + mirror->extra_credit);
     }
 }
 
 void world_end(void) {
     each_rank(rank) context_release(context_of(rank));
-    world_settle();
+    world_quiesce();
     each_rank(rank) check_nothing_is_left(rank);
     each_rank(rank) stop(rank);
     each_rank(rank) {

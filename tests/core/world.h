@@ -53,7 +53,7 @@ bool world_turn(int rank);
 /* A few turns, of any ranks. */
 void world_stir(void);
 /* Until nothing is in flight. */
-void world_settle(void);
+void world_quiesce(void);
 /* Likewise, and with enough periodic checks for all that they set off. */
 void world_let_time_pass(void);
 /* Until the request, which may be NULL, is done. Time passes only while nothing else can happen. */
