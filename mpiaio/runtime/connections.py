@@ -22,7 +22,6 @@ VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reach
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
 TURN_SECONDS = 1
 DRAIN_PAUSE_SECONDS = 0.0005
-DESCRIPTORS_PER_LINK = 2
 
 
 def _run(steps: Callable[..., Coroutine[Any, Any, object]], *arguments: object) -> None:
@@ -60,7 +59,6 @@ class Connections:
         self._tcp: dict[str, TcpListener] = {}  # by the address that each is bound to
         self._dialing: set[Peer] = set()
         self._awaiting_verdict: set[Peer] = set()
-        self._links: set[Link] = set()
         self._stopping = False
         self._turn_taken: threading.Event | None = None
         self._own.attach(SelfLink(), Operation())
@@ -206,17 +204,14 @@ class Connections:
 
     def _attach(self, peer: Peer, link: Link, answered: Operation[None] | None = None) -> None:
         if peer.gone:  # it was given up while this link was being opened
-            link.close()
+            links.close(link)
             return
-        self._links.add(link)
-        descriptors.expect(len(self._links) * DESCRIPTORS_PER_LINK)
         closure: Operation[None] = Operation()
         closure.then(lambda _: _run(self._link_ended, peer, link, answered))
         peer.attach(link, closure)
 
     async def _link_ended(self, peer: Peer, link: Link, answered: Operation[None] | None) -> None:
-        self._links.discard(link)
-        link.close()
+        links.close(link)
         if answered is not None and not peer.gone:  # a refusal also ends the link, and tells why
             await answered
         if peer.severed:  # else the two sides have agreed to close, or another link is yet to end
@@ -323,8 +318,7 @@ class Connections:
         """Close this process's descriptors: once the engine has stopped, or in a forked child."""
         listeners.close_all()
         streams.close_all()
-        for link in self._links:
-            link.close()
+        links.close_all()
 
 
 def _earlier_refusal(peer: Peer) -> str | None:

@@ -30,6 +30,11 @@ SHED_AFTER_SECONDS = 0.5  # in a shortage; a younger connection is likely a peer
 _AT_OWN_LIMIT = {errno.EMFILE, errno.ETOOMANYREFS}
 _SHORTAGES = {*_AT_OWN_LIMIT, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 
+# A forked child closes the connections that are on record. One that it kept would hide this
+# process's death from the peer. So a fork waits for this lock, which is held from the opening of a
+# descriptor until it is on record, and from its leaving the record until it is closed.
+fork_lock = threading.RLock()
+
 _lock = threading.RLock()
 _spare: int | None = None
 _unauthenticated: dict[socket.socket, float] = {}  # when each was accepted, the oldest first
@@ -81,7 +86,8 @@ def within_hard_limit(action: Callable[[], T]) -> T:
     """Run an action that opens descriptors. While the soft limit fails it, double that."""
     while True:
         try:
-            return action()
+            with fork_lock:
+                return action()
         except OSError as error:
             if error.errno not in _AT_OWN_LIMIT or not _raise_limit(2 * _soft_limit() + 1):
                 raise
@@ -156,8 +162,11 @@ def release_spare() -> None:
 def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
+    fork_lock.release()
     _unauthenticated.clear()
     release_spare()
 
 
-os.register_at_fork(after_in_child=_reset_in_child)
+os.register_at_fork(
+    before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=_reset_in_child
+)

@@ -28,12 +28,32 @@ from mpiaiod import unix_sockets
 RING_BYTES_PER_RANK = 8 << 20
 SMALLEST_RING, LARGEST_RING = 64 << 10, 2 << 20
 PASSED_DESCRIPTORS = 3  # the memory and the two sockets
+DESCRIPTORS_PER_LINK = 2
 
 _REQUEST = struct.Struct(f"<{IDENTITY.size}sI")  # for shared memory: the opener, the rings' size
+
+_links: set[Link] = set()  # all that are open
 
 
 class Refused(OSError):
     """The peer is alive, but cannot take the link."""
+
+
+def _recorded(link: Link) -> Link:
+    _links.add(link)
+    descriptors.expect(len(_links) * DESCRIPTORS_PER_LINK)
+    return link
+
+
+def close(link: Link) -> None:
+    link.close()
+    _links.discard(link)
+
+
+def close_all() -> None:
+    """Once the engine has stopped, or in a forked child."""
+    while _links:
+        _links.pop().close()
 
 
 def _check(answer: Any) -> None:
@@ -57,7 +77,8 @@ def tcp_link_on(stream: Stream) -> Link:
     sock = stream.socket
     if sock.getsockname()[0] == LOOPBACK:  # which is never congested, so BBR's pacing only delays
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
-    return TcpLink(stream.detach())
+    with descriptors.fork_lock:
+        return _recorded(TcpLink(stream.detach()))
 
 
 def ring_capacity(local_ranks: int) -> int:
@@ -99,7 +120,7 @@ def _pass_rings(address: UnixAddress, identity: bytes, capacity: int) -> tuple[L
         rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("3i", memory, *theirs)
         stream.socket.sendmsg([_REQUEST.pack(identity, capacity)], [rights], socket.MSG_NOSIGNAL)
         on_error.pop_all()
-    return link, stream
+    return _recorded(link), stream
 
 
 async def await_answer(stream: Stream) -> None:
@@ -145,7 +166,7 @@ def _map_rings(sock: socket.socket, capacity: int) -> Link:
             fds[0], capacity, False, fds[1], fds[2], unix_sockets.peer_pid(sock)
         )
         del fds[1:]
-        return link
+        return _recorded(link)
     finally:
         for fd in fds:
             os.close(fd)

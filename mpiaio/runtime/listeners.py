@@ -62,7 +62,8 @@ class Listener(ABC):
                 raise
             descriptors.release_spare()
             try:
-                stream = Stream(self._listening.socket.accept()[0])
+                with descriptors.fork_lock:
+                    stream = Stream(self._listening.socket.accept()[0])
             finally:
                 descriptors.reserve_spare()
             stream.shortage = descriptors.describe(error)
@@ -125,15 +126,15 @@ class UnixListener(Listener):
     """For this user's processes on this node."""
 
     def __init__(self, path: str, handler: Handler, headroom: int = 0) -> None:
-        with contextlib.ExitStack() as on_error:
+        with descriptors.fork_lock, contextlib.ExitStack() as on_error:
             sock = descriptors.within_hard_limit(partial(unix_sockets.listen, path))
             on_error.enter_context(sock)
             on_error.callback(places.remove, path)
             file = descriptors.within_hard_limit(partial(os.open, path, os.O_PATH))
             on_error.pop_all()
-        self._file: int | None = file
-        self.address = UnixAddress(path, f"/proc/{os.getpid()}/fd/{file}")
-        super().__init__(sock, handler, headroom)
+            self._file: int | None = file
+            self.address = UnixAddress(path, f"/proc/{os.getpid()}/fd/{file}")
+            super().__init__(sock, handler, headroom)
 
     def _prepare(self, sock: socket.socket) -> None:
         if unix_sockets.peer_uid(sock) != os.geteuid():
@@ -151,9 +152,10 @@ class TcpListener(Listener):
     """For anybody who can reach `bound`. `offered` are the IP addresses that lead there."""
 
     def __init__(self, bound: str, offered: list[str], handler: Handler, headroom: int = 0) -> None:
-        sock = descriptors.within_hard_limit(partial(interfaces.listen, bound))
-        self.addresses = [(address, sock.getsockname()[1]) for address in offered]
-        super().__init__(sock, handler, headroom)
+        with descriptors.fork_lock:
+            sock = descriptors.within_hard_limit(partial(interfaces.listen, bound))
+            self.addresses = [(address, sock.getsockname()[1]) for address in offered]
+            super().__init__(sock, handler, headroom)
 
     def _prepare(self, sock: socket.socket) -> None:
         interfaces.configure(sock)

@@ -111,8 +111,9 @@ class Stream:
         self.close()
 
     def close(self) -> None:
-        _sockets.discard(self.socket)
-        self.socket.close()
+        with descriptors.fork_lock:
+            _sockets.discard(self.socket)
+            self.socket.close()
         if self.shortage:
             descriptors.reserve_spare()
 
@@ -254,7 +255,7 @@ async def _challenge(
         stream = await descriptors.acquire(partial(connect_unix, address))
     else:
         family = interfaces.family_of(address[0])
-        stream = Stream(await descriptors.acquire(partial(socket.socket, family)))
+        stream = await descriptors.acquire(lambda: Stream(socket.socket(family)))
     with contextlib.ExitStack() as on_error:
         on_error.enter_context(stream).deadline = deadline
         if not isinstance(address, UnixAddress):

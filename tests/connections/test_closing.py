@@ -14,7 +14,7 @@ from launching import wait_until
 from mpi_checks import raises_class
 
 from mpiaio import MPI
-from mpiaio.runtime import connections, process
+from mpiaio.runtime import connections, links, process
 
 alone = MPI.COMM_SELF
 
@@ -153,7 +153,7 @@ def test_the_link_lasts_as_long_as_what_was_made_from_its_communicator(client, k
     assert_stays_open(client)
     both(use)
     both(free)
-    wait_until(lambda: not process.connections()._links)
+    wait_until(lambda: not links._links)
     wait_until(lambda: usage("self")[1] == usage(client.running.pid)[1] == 0)
 
 

@@ -1,7 +1,9 @@
 """When a link opens and closes."""
 
 import ctypes
+import os
 import socket
+import threading
 import time
 from unittest import mock
 
@@ -31,6 +33,34 @@ def test_a_first_message_leaves_before_its_sender_holds_the_gil(tmp_path):
         wait_until(lambda: world.Iprobe(0), 30)  # a receive would open a link from this side
         sent_at = world.recv(source=0)
         assert time.monotonic() - sent_at < 2
+
+
+def open_files():
+    paths = (f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd"))
+    return {os.readlink(path) for path in paths if os.path.islink(path)}
+
+
+@pytest.mark.mpiaio(ranks=2, timeout=30, env={"MPIAIO_TRANSPORT": "auto"})
+def test_a_child_that_is_forked_while_a_link_opens_keeps_none_of_it(tmp_path, monkeypatch):
+    """Or the peer would not see this process die while the child lives."""
+    if world.rank == 1:
+        wait_for(tmp_path, "forked")
+        return
+    half_open, link_class, ends = threading.Event(), links.SharedMemoryLink, set()
+
+    def slowly(memory, capacity, is_opener, *sockets_and_pid):
+        ends.update(os.readlink(f"/proc/self/fd/{fd}") for fd in sockets_and_pid[:2])
+        half_open.set()
+        time.sleep(0.3)
+        return link_class(memory, capacity, is_opener, *sockets_and_pid)
+
+    monkeypatch.setattr(links, "SharedMemoryLink", slowly)
+    connections._run(process.connections()._open_link, process.world_peers()[1])
+    assert half_open.wait(20)
+    if (child := os.fork()) == 0:
+        os._exit(len(ends & open_files()))
+    announce(tmp_path, "forked")
+    assert os.waitpid(child, 0)[1] == 0
 
 
 @over_tcp
