@@ -10,7 +10,9 @@ from launching import wait_until
 from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio.collectives import agreement
 from mpiaio.comm.dynamic import ports
+from mpiaio.engine.control_thread import sleep
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 
@@ -103,6 +105,26 @@ def test_unread_client_goes_to_an_accept_that_already_waits():
         first, second = group.Iaccept(port), alone.Iaccept(port)
         cancel_once_done(first)
         second.wait().Disconnect()
+
+
+@pytest.mark.mpiaio(ranks=3, timeout=30)
+def test_overlapping_accepts_keep_their_order_when_the_first_is_slow_to_begin(monkeypatch):
+    is_client, group, port, _ = sides()
+    if is_client:
+        for number in range(2):
+            group.Connect(port).bcast(number, MPI.ROOT)
+        return
+    agree, delays = agreement.agree, [0.3]
+
+    async def first_is_slow(*args, **kwargs):
+        delay = delays.pop() if delays else 0
+        result = await agree(*args, **kwargs)
+        await sleep(delay)
+        return result
+
+    monkeypatch.setattr(agreement, "agree", first_is_slow)
+    requests = [group.Iaccept(port) for _ in range(2)]
+    assert [request.wait().bcast(None) for request in requests] == [0, 1]
 
 
 @pytest.mark.parametrize("canceller", [0, 1])

@@ -22,7 +22,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, start
+from mpiaio._binding import Operation, finished, start
 from mpiaio.collectives import agreement
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import new_comm
@@ -88,6 +88,7 @@ class Attempt:
         steps: Steps,
         call: PortCall,
         intercomm: type[CommBase],
+        turn: Operation[None],
     ) -> None:
         self._intercomm = intercomm
         self.coll, self.root, self.number = coll, root, number
@@ -101,15 +102,23 @@ class Attempt:
         self.all_name_the_port = False
         self._agreed_error: Exception | None = None
         self._has_call: Operation[tuple[PortCall, Deadline]] = Operation()
+        self.next_turn: Operation[None] = Operation()  # the following attempt may begin its steps
         self.assign(call)
-        self.outcome: Operation[Any] = start(self._run(steps, call.arguments.port))
+        self.outcome: Operation[Any] = start(self._run(steps, call.arguments.port, turn))
 
-    async def _run(self, steps: Steps, port: str) -> Any:
+    async def _begin(self, port: str, turn: Operation[None]) -> None:
         try:
             # This also keeps the root from taking a client before all ranks are here.
             self.all_name_the_port = await agreement.agree(
                 self.coll, port, lambda ports: len(set(ports)) == 1, root=self.root
             )
+            await turn  # agreements may end in any order, but attempts must reach a port in theirs
+        finally:
+            control_thread.call_soon(self.next_turn.finish)
+
+    async def _run(self, steps: Steps, port: str, turn: Operation[None]) -> Any:
+        try:
+            await self._begin(port, turn)
             return new_comm(self._intercomm, await steps(self))
         except Exception as error:
             if error is not self._agreed_error:
@@ -174,6 +183,7 @@ class AttemptQueue:
         self._rank, self._members, self._root, self._steps = coll.rank, coll.local, root, steps
         self._id = derive_id(coll.id, steps.__name__, root)
         self._numbers = itertools.count()
+        self._next_turn: Operation[None] = finished(None)
         self._waiting: OrderedDict[PortCall, None] = OrderedDict()  # the oldest first
         self._idle: dict[int, Attempt] = {}
         self._idle_numbers: list[int] = []  # a heap, which may still hold those of ended attempts
@@ -208,7 +218,10 @@ class AttemptQueue:
                 return idle.assign(call)
         number = next(self._numbers)
         coll = CollectiveContext(derive_id(self._id, number), self._rank, self._members)
-        begun = Attempt(coll, self._root, number, self._steps, call, self._intercomm)
+        begun = Attempt(
+            coll, self._root, number, self._steps, call, self._intercomm, self._next_turn
+        )
+        self._next_turn = begun.next_turn
         begun.outcome.then(lambda _: control_thread.call_soon(partial(self._ended, begun)))
 
     def _vacate(self, call: PortCall, attempt: Attempt) -> None:
