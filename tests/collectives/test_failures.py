@@ -153,8 +153,9 @@ def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
     ("setting", "hint"), [("allreduce=fastest", "doubling"), ("all=ring", "allgather")]
 )
 def test_a_bad_setting_lists_the_choices(setting, hint):
+    comm = MPI.COMM_SELF.Split(0)  # a duplicate would share the schedules of earlier calls
     with mock.patch.dict(os.environ, {selection.SETTING: setting}):
-        text = str(error_of(MPI.COMM_SELF.Dup().allreduce, 1))
+        text = str(error_of(comm.allreduce, 1))
     assert setting in text and hint in text
 
 

@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from launching import wait_until
 from mpi_checks import raises_class
 
 from mpiaio import MPI
@@ -547,6 +548,13 @@ def test_a_failure_that_only_an_unseen_close_raised_is_reported_at_exit(launch):
     assert launch(script, None).stderr.count("cannot write '/dev/full'") == 2
 
 
+def can_be_cleared(buffer):
+    gc.collect()
+    with contextlib.suppress(BufferError):
+        buffer.clear()
+    return not buffer
+
+
 @pytest.mark.mpiaio(ranks=1)
 def test_failed_writes_do_not_pile_up_their_buffers():
     buffers = [bytearray(1), bytearray(1)]
@@ -555,8 +563,7 @@ def test_failed_writes_do_not_pile_up_their_buffers():
             with contextlib.suppress(MPI.Exception):
                 file.Write(buffer)
         file.Sync()
-        gc.collect()
-        buffers[0].clear()
+        wait_until(lambda: can_be_cleared(buffers[0]))  # its worker may still be returning
 
 
 @pytest.mark.mpiaio(ranks=2)
