@@ -132,7 +132,7 @@ def _time_batch(MPI: Any, comm: Any, step: Step, count: int) -> float:
     return float(comm.allreduce(time.perf_counter() - began, MPI.MAX))
 
 
-def _time_step(MPI: Any, comm: Any, step: Step, seconds: float) -> float:
+def time_step(MPI: Any, comm: Any, step: Step, seconds: float) -> float:
     """The median of several batches. Finding their length also warms up."""
     goal, count = seconds / _BATCHES, 2
     _time_batch(MPI, comm, step, count)  # opens connections and touches pages
@@ -150,7 +150,7 @@ def measure(MPI: Any, names: list[str], largest: int, seconds: float) -> dict[st
         benchmark = BENCHMARKS[name]
         for nbytes in _sizes(largest) if benchmark.is_sized else [0]:
             step = benchmark.prepare(MPI, comm, nbytes)
-            time_of_one = _time_step(MPI, comm, step, seconds) / benchmark.operations(nbytes)
+            time_of_one = time_step(MPI, comm, step, seconds) / benchmark.operations(nbytes)
             results.append(
                 {
                     "benchmark": name,
@@ -197,11 +197,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         default=8 << 20,
         help="sizes go from 8 bytes to this, in steps of 4 times (default: 8 MiB)",
     )
+    add_seconds_option(parser)
+
+
+def add_seconds_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds",
         type=number_from(0.001, 3600, float),
         default=0.04,
-        help="roughly how long to measure each size (default: 0.04)",
+        help="roughly how long to measure each figure (default: 0.04)",
     )
 
 

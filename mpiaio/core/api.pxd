@@ -23,57 +23,7 @@ cdef extern from "mpiaio/core/contents.h" nogil:
     bint clash(uint64_t one, uint64_t other)
 
 
-cdef extern from "mpiaio/core/buffer.h" nogil:
-    ctypedef struct Typerep:
-        int64_t size, extent, start, low, high, child_count, entry_count
-        const Typerep** children
-        const int64_t* displacements
-        const int64_t* ends
-
-    ctypedef struct Bounds:
-        int64_t low, high
-
-    struct ChainPart:
-        char* base
-        int64_t end
-
-    ctypedef struct Chain:
-        int64_t count
-        ChainPart* parts
-
-    ctypedef struct Buffer:
-        char* base
-        int64_t nbytes
-        uint64_t contents
-        const Typerep* typerep
-        const Chain* chain
-        int64_t skipped
-        uint8_t swap_width
-        bint exceeds_cache, reinterprets
-
-    ctypedef struct Storage:
-        int64_t nbytes
-        char* bytes
-
-    ctypedef void (*Kernel)(const char* left, const char* right, char* out, int64_t nbytes) noexcept
-
-    enum: BEYOND_CACHE
-
-    int64_t typerep_runs(const Typerep*, int64_t offset, int64_t size, int64_t* starts, int64_t*)
-    int64_t typerep_displacement(const Typerep*, int64_t offset)
-    int find_kernel(const char* name)
-    Kernel numbered_kernel(int number)
-    Storage* storage_new(int64_t nbytes)
-    Storage* storage_retain(Storage*)
-    void storage_release(Storage*)
-    Buffer buffer_slice(const Buffer* whole, int64_t offset, int64_t nbytes)
-    bint buffer_is_dense(const Buffer*)
-    void buffer_read(const Buffer*, int64_t offset, char* out, int64_t size)
-    void buffer_write(const Buffer*, int64_t offset, const char* data, int64_t size)
-    bint buffer_copy(const Buffer* source, const Buffer* target)
-    void buffer_reduce(Kernel, int64_t unit, const Buffer* left, const Buffer*, const Buffer* out)
-    Bounds buffer_bounds(const Buffer*)
-    bint buffers_may_overlap(const Buffer* one, const Buffer* other)
+include "buffer.pxi"
 
 
 cdef extern from "mpiaio/core/core.h" nogil:
@@ -297,65 +247,4 @@ cdef extern from "mpiaio/transport/transports.h" nogil:
     Link* tcp_link_new(int socket)
 
 
-cdef extern from "mpiaio/core/window.h" nogil:
-    ctypedef struct Window
-    ctypedef struct ControlBlock
-
-    enum: LARGEST_SWAP
-
-    ctypedef struct WindowArray:
-        char* base
-        int64_t nbytes
-        uint8_t element, swap_width
-        bint fortran
-        int axes
-        const int64_t* shape
-
-    ctypedef enum AccessKind:
-        ACCESS_PUT
-        ACCESS_GET
-        ACCESS_ACCUMULATE
-        ACCESS_COMPARE_AND_SWAP
-
-    ctypedef struct ReductionRule:
-        uint8_t[32] suits
-        char[64] words
-
-    ctypedef struct Access:
-        AccessKind kind
-        Buffer place, data, expected, result
-        int kernel
-        int64_t unit
-        uint8_t label
-        bint is_gapless, checks_contents
-        const ReductionRule* rule
-
-    ctypedef struct LockTerms:
-        int first, end
-        bint exclusive, is_all, unchecked
-        int64_t low, high
-
-    ctypedef enum EpochState:
-        NO_EPOCH
-        EPOCH_OPENING
-        EPOCH_OF_LOCK
-        EPOCH_OF_LOCK_ALL
-
-    size_t control_block_size(int ranks)
-    void control_block_init(ControlBlock*, int ranks)
-    Window* window_new(Context*, bint frees_locks_of_dead)
-    void window_map(Window*, int rank, ControlBlock*, char* base, bint is_direct)
-    void window_open(Window*)
-    void window_close(Window*)
-    void window_free(Window*)
-    bint window_attach(Window*, const WindowArray*)
-    bint window_detach(Window*, char* base)
-    Request* window_access(Window*, int rank, const Access*)
-    void window_forget_failure(Window*, int rank, Failure*)
-    Request* window_flush(Window*, int first, int end, bint is_local)
-    Request* window_connect(Window*)
-    EpochState window_epoch(Window*, int rank)
-    int window_first_locked(Window*)
-    Request* window_lock(Window*, const LockTerms*, uint64_t* number)
-    Request* window_unlock(Window*, int rank)
-    bint window_withdraw(Window*, int rank, uint64_t number)
+include "window.pxi"
