@@ -1,7 +1,10 @@
 # Each of these is a stub with no module: it describes the .pxi file beside it.
 from mpiaio.collectives.arguments import *
+from mpiaio.collectives.object_arguments import *
 from mpiaio.collectives.operands import *
+from mpiaio.collectives.run import *
 from mpiaio.collectives.schedule import *
+from mpiaio.collectives.slots import *
 from mpiaio.datatypes.buffer_descriptor import *
 from mpiaio.datatypes.kernels import *
 from mpiaio.datatypes.parsing import *

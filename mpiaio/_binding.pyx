@@ -117,9 +117,12 @@ include "requests/relays.pxi"
 include "requests/future.pxi"
 include "requests/request.pxi"
 
+include "collectives/slots.pxi"
 include "collectives/schedule.pxi"
+include "collectives/run.pxi"
 include "collectives/operands.pxi"
 include "collectives/arguments.pxi"
+include "collectives/object_arguments.pxi"
 
 include "file/syscalls.pxi"
 

@@ -5,8 +5,8 @@ has to call up, the call has a slot here. `environment/wiring.py` fills every sl
 `mpiaio.MPI` is imported, so no slot may be called while another module is being imported.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final, NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final, NoReturn
 
 if TYPE_CHECKING:
     from pickle import PickleBuffer
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mpiaio._binding import BufferDescriptor, CommittedType, Peer, Reduction
     from mpiaio.comm.comm import Intracomm
     from mpiaio.datatypes.datatype import Datatype
+    from mpiaio.datatypes.exposure import Exposed
     from mpiaio.datatypes.memory import buffer
     from mpiaio.datatypes.op import Op
     from mpiaio.errors import MPIError
@@ -23,8 +24,11 @@ if TYPE_CHECKING:
 class Callbacks:
     """One slot for each upward call."""
 
-    # Parses a buffer argument that `desc_of` does not know. The flag asks for writing.
-    parse_buffer: "Callable[[object, bool], BufferDescriptor]"
+    # What the parser of buffer arguments leaves to datatypes/buffers.py.
+    as_datatype: "Callable[[object], Datatype]"
+    expose_argument: "Callable[[object, bool], Exposed]"
+    type_for: "Callable[[Exposed, object, bool], CommittedType]"
+    check_labels: "Callable[[list[BufferDescriptor], Exposed], None]"
     # The committed type of plain bytes, and those of the one-letter buffer formats by letter.
     buffer_formats: "Callable[[], tuple[CommittedType, dict[str, CommittedType]]]"
     # `MPI.BYTE`, which is the datatype of the buffers that the library allocates for itself.
@@ -34,11 +38,9 @@ class Callbacks:
     # `MPI.Status`, whose methods need the datatypes.
     status_class: "type[Status]"
 
-    # The arguments of collectives: `MPI.IN_PLACE`, the rarer forms of buffers, and the checks.
+    # The arguments of collectives: `MPI.IN_PLACE`, `MPI.BOTTOM`, and the checks.
     in_place: object
-    unpack_buffer: Callable[[Any, tuple[type[Sequence[Any]], ...]], tuple[Any, Any, Any, Any]]
-    parse_blocks: "Callable[[object, bool, int], BufferDescriptor]"
-    parse_vector: "Callable[[object, bool, int], list[BufferDescriptor]]"
+    bottom: object
     reduction_on: "Callable[[Op, BufferDescriptor], Reduction]"
     check_operand: "Callable[[Op, BufferDescriptor], None]"
     check_copy: Callable[[str, int, str, int], None]

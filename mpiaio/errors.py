@@ -187,5 +187,12 @@ def bad_rank(rank: int, size: int) -> MPIError:
     return MPIError(ERR_RANK, f"rank {rank} is outside a group of {size}")
 
 
+def bad_root(root: int, size: int, is_inter: bool) -> MPIError:
+    if is_inter:
+        detail = f"root {root} is not ROOT, PROC_NULL or in the remote group of {size}"
+        return MPIError(ERR_ROOT, detail)
+    return MPIError(ERR_ROOT, f"root {root} is outside a group of {size}")
+
+
 def bad_tag(tag: int) -> MPIError:
     return MPIError(ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")

@@ -53,7 +53,11 @@ def in_place(name: str) -> Steps:
 
 @case("Gather", "Allgather", "Alltoall")
 def counted(name: str) -> Steps:
-    outgoing, incoming, call = np.ones((size, 4), "i"), np.zeros((size, 4), "i"), getattr(world, name)
+    outgoing, incoming, call = (
+        np.ones((size, 4), "i"),
+        np.zeros((size, 4), "i"),
+        getattr(world, name),
+    )
     yield lambda: call([outgoing, 4, MPI.INT], [incoming, 4, MPI.INT])
     assert incoming.all() or rank
 
@@ -105,11 +109,14 @@ def uneven(name: str) -> Steps:
     counts = [4 + each for each in range(size)]
     mine, everyone = np.ones(counts[rank]), np.ones(sum(counts))
     (everyone if name == "Gatherv" else mine)[:] = 0
-    call, arguments = getattr(world, name), {
-        "Gatherv": (mine, [everyone, counts]),
-        "Scatterv": ([everyone, counts], mine),
-        "Reduce_scatter": (everyone, mine, counts),
-    }[name]
+    call, arguments = (
+        getattr(world, name),
+        {
+            "Gatherv": (mine, [everyone, counts]),
+            "Scatterv": ([everyone, counts], mine),
+            "Reduce_scatter": (everyone, mine, counts),
+        }[name],
+    )
     yield lambda: call(*arguments)
     assert mine.all() and (everyone.all() or rank)
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from mpiaio._binding import equal_descs, vector_descs
-from mpiaio.collectives.blocks import form
-from mpiaio.collectives.builder import ScheduleBuilder
+from mpiaio._binding import Layout
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.gather import BLOCKS, OWN
 from mpiaio.collectives.trees import doublings, rotated
 
@@ -54,5 +53,5 @@ def write(builder: ScheduleBuilder) -> None:
     builder.copy(OWN, BLOCKS + builder.rank)
 
 
-ALLGATHER = form("Allgather", write, equal_descs)
-ALLGATHERV = form("Allgatherv", write, vector_descs)
+ALLGATHER = CollectiveCall("Allgather", write, layout=Layout.EQUAL)
+ALLGATHERV = CollectiveCall("Allgatherv", write, layout=Layout.VECTOR)

@@ -1,10 +1,8 @@
 """Alltoall. The slots are the p blocks to receive, then the p blocks to send."""
 
-from mpiaio._binding import equal_descs, vector_descs
-from mpiaio.collectives.blocks import form
-from mpiaio.collectives.builder import ScheduleBuilder
+from mpiaio._binding import Layout
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.trees import doublings, rotated
-from mpiaio.datatypes.buffers import w_descs
 
 
 def direct(builder: ScheduleBuilder) -> None:
@@ -75,6 +73,6 @@ def write(builder: ScheduleBuilder) -> None:
         builder.send(len(builder.remote) + slot, member)
 
 
-ALLTOALL = form("Alltoall", write, equal_descs, swap)
-ALLTOALLV = form("Alltoallv", write, vector_descs, swap)
-ALLTOALLW = form("Alltoallw", write, w_descs, swap)
+ALLTOALL = CollectiveCall("Alltoall", write, layout=Layout.EQUAL, in_place=swap)
+ALLTOALLV = CollectiveCall("Alltoallv", write, layout=Layout.VECTOR, in_place=swap)
+ALLTOALLW = CollectiveCall("Alltoallw", write, layout=Layout.TYPED, in_place=swap)

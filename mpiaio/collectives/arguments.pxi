@@ -1,118 +1,138 @@
-"""From a call's buffer arguments to its `ScheduleRun`. In Python it would cost a message's time.
+"""From the buffer arguments of a call that moves data to its `PreparedCall`.
 
 Unlike other bad arguments, a ContentsError counts as a call, and fails the peers' calls too: it
 often shows on one rank alone, such as the root, and the peers would wait for that rank.
 """
 
 
-cdef inline tuple role(coll, root):
-    """`CollectiveContext.role`, with a short cut for a good root of an intracommunicator."""
-    if type(root) is int and coll.remote is None and 0 <= root < coll.size:
-        return root == coll.rank, True
-    return coll.role(root)
+cdef inline bint is_in_place_constant(data) except -1:
+    return isinstance(data, Span) and data is callbacks.in_place  # an array is spared the look-up
 
 
-cdef object no_part(coll, call, root):
-    return ScheduleRun(coll, coll.schedules[call, root, 0, NO_OP], ())
+cpdef bint is_in_place(spec) except -1:
+    if type(spec) is list or type(spec) is tuple:
+        return len(spec) > 0 and is_in_place_constant(spec[0])
+    return spec is None or is_in_place_constant(spec)
 
 
-cdef inline int check_blocks(coll, BufferDescriptor block, BufferDescriptor own) except -1:
-    if block.contents & FORTRAN_ORDER:
-        callbacks.check_fortran_blocks(block, own, coll.partners)
-    return 0
+def barrier(context, CollectiveCallBase call not None):
+    cdef PreparedCall prepared = new_call(usable(context), 1)
+    prepared.add(None)
+    return prepared.moving(call, NO_ROOT, 0)
 
 
-def barrier(coll, call):
-    cdef CollectiveContextBase base = usable(coll)
-    return new_schedule_run(base, base.schedule_for(call, NO_ROOT, 0, NO_OP), (None,), None)
-
-
-def bcast(coll, call, buf, root):
-    is_root, is_served = role(coll, root)
-    if not (is_root or is_served):
-        return no_part(coll, call, root)
+def bcast(context, CollectiveCallBase call not None, buf, root):
+    cdef PreparedCall prepared = new_call(usable(context), 1)
+    cdef Role role = prepared.coll.role_for(integer_of(root))
+    if not (role.is_root or role.is_served):
+        return prepared.moving(call, root, 0)
     try:
-        return usable(coll).prepare(call, (desc_of(buf, not is_root),), root, None, True)
+        prepared.add(desc_of(buf, not role.is_root))
     except errors.ContentsError as error:
-        raise coll.abort(error)
+        raise prepared.coll.abort(error)
+    return prepared.moving(call, root, prepared.slots[0].buffer.nbytes)
 
 
-def reduce(coll, call, sendbuf, recvbuf, op, root):
-    is_root, is_served = role(coll, root)
-    if not (is_root or is_served):
-        return no_part(coll, call, root)
-    try:
-        if is_root and is_served:
-            slots = operands(coll, sendbuf, recvbuf)
-        else:
-            slots = (desc_of(recvbuf if is_root else sendbuf, is_root),) * 2
-        return reducing(coll, call, slots, op, root, slots[0] is slots[1])
-    except errors.ContentsError as error:
-        raise coll.abort(error)
+def gather(context, CollectiveCallBase call not None, sendbuf, recvbuf, root):
+    return rooted(usable(context), call, sendbuf, recvbuf, integer_of(root), True)
 
 
-def gather(coll, form, sendbuf, recvbuf, root):
-    return rooted(coll, form, sendbuf, recvbuf, root, True)
+def scatter(context, CollectiveCallBase call not None, sendbuf, recvbuf, root):
+    return rooted(usable(context), call, recvbuf, sendbuf, integer_of(root), False)
 
 
-def scatter(coll, form, sendbuf, recvbuf, root):
-    return rooted(coll, form, recvbuf, sendbuf, root, False)
-
-
-cdef object rooted(coll, form, own, whole, root, bint inward):
+cdef PreparedCall rooted(
+    CollectiveContextBase coll, CollectiveCallBase call, ownbuf, rootbuf, int64_t root, bint inward
+):
     """The slots are a rank's own block, then the root's. A rank ignores what it has no use for."""
-    call, parse, _ = form
-    is_root, is_served = role(coll, root)
-    cdef list slots = [None]
-    cdef Py_ssize_t outputs = 0
+    cdef Role role = coll.role_for(root)
+    cdef int blocks = coll.partners if role.is_root else 0
+    cdef PreparedCall prepared = new_call(coll, 1 + blocks)
+    cdef BufferDescriptor own = None
+    cdef bint in_place = role.is_root and role.is_served and is_in_place(ownbuf)
     try:
-        if is_root:
-            slots += parse(whole, inward, coll.partners)
-        if is_served and is_root and is_in_place(own):
-            slots[0] = slots[1 + root]
-        elif is_served:
-            slots[0] = desc_of(own, not inward)
-            outputs = len(slots) - 1 if inward else 1
-        if is_root:
-            check_blocks(coll, slots[-1], slots[0] if outputs else None)
+        if role.is_served and not in_place:
+            own = desc_of(ownbuf, not inward)
+            prepared.first_output, prepared.outputs = inward, blocks if inward else 1
+        prepared.add(own)
+        if role.is_root:
+            prepared.add_blocks(call.layout, rootbuf, inward, blocks)
+            prepared.check_order(blocks, own, blocks)
     except errors.ContentsError as error:
         raise coll.abort(error)
-    cdef BufferDescriptor block = slots[-1]
-    nbytes = block.nbytes if block is not None and call.sized else 0
-    return usable(coll).prepare_blocks(call, slots, root, nbytes, 1 if inward else 0, outputs)
+    if in_place:
+        prepared.fill(0, &prepared.slots[1 + root])
+    return prepared.moving(call, root, prepared.slots[blocks].buffer.nbytes if call.sized else 0)
 
 
-def allgather(coll, form, sendbuf, recvbuf):
-    call, parse, _ = form
-    cdef list slots
-    cdef bint in_place = is_in_place(sendbuf) and coll.remote is None
+def allgather(context, CollectiveCallBase call not None, sendbuf, recvbuf):
+    cdef CollectiveContextBase coll = usable(context)
+    cdef PreparedCall prepared = new_call(coll, 1 + coll.partners)
+    cdef BufferDescriptor own = None
     try:
-        slots = parse(recvbuf, True, coll.partners)
-        own = slots[coll.rank] if in_place else desc_of(sendbuf, False)
-        check_blocks(coll, slots[-1], None if in_place else own)
+        if coll.remote is not None or not is_in_place(sendbuf):
+            own = desc_of(sendbuf, False)
+            prepared.first_output, prepared.outputs = 1, coll.partners
+        prepared.add(own)
+        prepared.add_blocks(call.layout, recvbuf, True, coll.partners)
+        prepared.check_order(coll.partners, own, coll.partners)
     except errors.ContentsError as error:
         raise coll.abort(error)
+    if own is None:
+        prepared.fill(0, &prepared.slots[1 + coll.rank])
     cdef int64_t nbytes = 0
-    for block in slots:
-        nbytes = max(nbytes, (<BufferDescriptor?>block).nbytes)
-    slots.insert(0, own)
-    outputs = 0 if in_place else len(slots) - 1
-    return usable(coll).prepare_blocks(call, slots, NO_ROOT, nbytes, 1, outputs)
+    cdef Py_ssize_t index
+    for index in range(1, prepared.count):
+        nbytes = max(nbytes, prepared.slots[index].buffer.nbytes)
+    return prepared.moving(call, NO_ROOT, nbytes)
 
 
-def alltoall(coll, form, sendbuf, recvbuf):
-    call, parse, call_in_place = form
-    partners = coll.partners
-    cdef list slots
+def alltoall(context, CollectiveCallBase call not None, sendbuf, recvbuf):
+    cdef CollectiveContextBase coll = usable(context)
+    cdef int blocks = coll.partners
+    cdef PreparedCall prepared = new_call(coll, 2 * blocks)
     try:
-        slots = parse(recvbuf, True, partners)
-        if is_in_place(sendbuf) and coll.remote is None:
-            call = call_in_place
+        prepared.add_blocks(call.layout, recvbuf, True, blocks)
+        if coll.remote is None and is_in_place(sendbuf):
+            call = call.in_place
         else:
-            slots += parse(sendbuf, False, partners)
-        check_blocks(coll, slots[0], None)
-        check_blocks(coll, slots[-1], None)
+            prepared.add_blocks(call.layout, sendbuf, False, blocks)
+        prepared.check_order(0, None, blocks)
+        prepared.check_order(prepared.count - 1, None, blocks)
     except errors.ContentsError as error:
         raise coll.abort(error)
-    nbytes = (<BufferDescriptor?>slots[0]).nbytes if call.sized else 0
-    return usable(coll).prepare_blocks(call, slots, NO_ROOT, nbytes, 0, partners)
+    prepared.outputs = blocks
+    return prepared.moving(call, NO_ROOT, prepared.slots[0].buffer.nbytes if call.sized else 0)
+
+
+cdef class NeighborhoodBase(ScheduleCacheBase):
+    cdef readonly CollectiveContextBase coll
+    cdef readonly tuple sources, destinations
+
+    def __init__(self, CollectiveContextBase coll not None, sources, destinations):
+        self.coll, self.sources, self.destinations = coll, tuple(sources), tuple(destinations)
+
+    @cython.final
+    cdef PreparedCall new_call(self, CollectiveCallBase call):
+        """Its slots will be the blocks to receive, and then those to send."""
+        cdef PreparedCall prepared = new_call(self.coll, len(self.sources) + len(self.destinations))
+        prepared.schedule = self.schedule_for(call, NO_ROOT, 0, NO_OP)
+        prepared.outputs = len(self.sources)
+        return prepared
+
+    def prepare(self, CollectiveCallBase call not None, sendbuf, recvbuf):
+        cdef Py_ssize_t incoming = len(self.sources), outgoing = len(self.destinations)
+        cdef PreparedCall prepared = self.new_call(call)
+        cdef BufferDescriptor own = None
+        try:
+            prepared.add_blocks(call.layout, recvbuf, True, incoming)
+            prepared.add_blocks(call.send_layout, sendbuf, False, outgoing)
+            if outgoing and call.send_layout == REPEATED:
+                own = <BufferDescriptor>prepared.slots[incoming].content
+            if incoming:
+                prepared.check_order(0, own, incoming)
+            if outgoing and own is None:
+                prepared.check_order(incoming, None, outgoing)
+        except errors.ContentsError as error:
+            raise self.coll.abort(error)
+        return prepared

@@ -1,30 +1,38 @@
-from mpiaio.collectives.blocks import Form
+from collections.abc import Sequence
+
 from mpiaio.collectives.builder import CollectiveCall
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.collectives.schedule import ScheduleRun
-from mpiaio.datatypes.op import Op
+from mpiaio.collectives.run import PreparedCall
+from mpiaio.collectives.schedule import ScheduleCacheBase
 
-def barrier(coll: CollectiveContext, call: CollectiveCall) -> ScheduleRun[None]: ...
+def is_in_place(spec: object) -> bool:
+    """Whether a buffer argument is `IN_PLACE`, `[IN_PLACE, ...]` or None."""
+
+def barrier(context: CollectiveContext, call: CollectiveCall) -> PreparedCall[None]: ...
 def bcast(
-    coll: CollectiveContext, call: CollectiveCall, buf: object, root: int
-) -> ScheduleRun[None]: ...
-def reduce(
-    coll: CollectiveContext,
-    call: CollectiveCall,
-    sendbuf: object,
-    recvbuf: object,
-    op: Op,
-    root: int,
-) -> ScheduleRun[None]: ...
+    context: CollectiveContext, call: CollectiveCall, buf: object, root: int
+) -> PreparedCall[None]: ...
 def gather(
-    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object, root: int
-) -> ScheduleRun[None]: ...
+    context: CollectiveContext, call: CollectiveCall, sendbuf: object, recvbuf: object, root: int
+) -> PreparedCall[None]: ...
 def scatter(
-    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object, root: int
-) -> ScheduleRun[None]: ...
+    context: CollectiveContext, call: CollectiveCall, sendbuf: object, recvbuf: object, root: int
+) -> PreparedCall[None]: ...
 def allgather(
-    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object
-) -> ScheduleRun[None]: ...
+    context: CollectiveContext, call: CollectiveCall, sendbuf: object, recvbuf: object
+) -> PreparedCall[None]: ...
 def alltoall(
-    coll: CollectiveContext, form: Form, sendbuf: object, recvbuf: object
-) -> ScheduleRun[None]: ...
+    context: CollectiveContext, call: CollectiveCall, sendbuf: object, recvbuf: object
+) -> PreparedCall[None]: ...
+
+class NeighborhoodBase(ScheduleCacheBase):
+    coll: CollectiveContext
+    sources: tuple[int, ...]
+    destinations: tuple[int, ...]
+
+    def __init__(
+        self, coll: CollectiveContext, sources: Sequence[int], destinations: Sequence[int]
+    ) -> None: ...
+    def prepare(
+        self, call: CollectiveCall, sendbuf: object, recvbuf: object
+    ) -> PreparedCall[None]: ...

@@ -10,7 +10,16 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from mpiaio._binding import NO_ROOT, USER_OP, Action, Peer, Schedule
+from mpiaio._binding import (
+    NO_ROOT,
+    USER_OP,
+    Action,
+    CollectiveCallBase,
+    Layout,
+    Peer,
+    Schedule,
+    ScheduleCacheBase,
+)
 from mpiaio.collectives import selection
 from mpiaio.collectives.signatures import CallSignature, code_of
 from mpiaio.constants import PROC_NULL, ROOT
@@ -20,13 +29,15 @@ from mpiaio.constants import PROC_NULL, ROOT
 SOURCE, TARGET = 0, 1
 
 
-class CollectiveCall:
+class CollectiveCall(CollectiveCallBase):
     """A collective call, and the function that writes its schedules.
 
     Args:
         sized: The slots are buffers, or blocks, of one size that every rank knows.
         exact: It is an error to receive less than fills a slot.
         objects: The slots hold pickled objects.
+        layout: How its arguments give their blocks. Equal blocks are `sized`.
+        in_place: Writes the schedules for `IN_PLACE`, if those are others.
     """
 
     def __init__(
@@ -37,13 +48,18 @@ class CollectiveCall:
         sized: bool = False,
         exact: bool = False,
         objects: bool = False,
+        layout: Layout = Layout.WHOLE,
+        in_place: "Callable[[ScheduleBuilder], None] | None" = None,
     ) -> None:
         self.name = name
         self.code = code_of(name)
         self.write = write
-        self.sized = sized
+        self.sized = sized or layout == Layout.EQUAL
         self.exact = exact
         self.objects = objects
+        self.layout = self.send_layout = layout
+        if in_place is not None:
+            self.in_place = CollectiveCall(f"{name} in place", in_place)
 
 
 class Step(NamedTuple):
@@ -67,11 +83,7 @@ class NodeGroups(NamedTuple):
     leader: int  # the one among them that leads
 
 
-# A call, its root, the bit length of its size in bytes, and its operation's code.
-Key = tuple[CollectiveCall, int, int, int]
-
-
-class ScheduleCache(dict[Key, Schedule]):
+class ScheduleCache(ScheduleCacheBase):
     """A collective context's schedules. Each is built when it is first needed."""
 
     def __init__(
@@ -86,12 +98,11 @@ class ScheduleCache(dict[Key, Schedule]):
     def nodes(self) -> list[str]:
         return [peer.node for peer in self._peers]
 
-    def __missing__(self, key: Key) -> Schedule:
-        builder = ScheduleBuilder(self, *key)
+    def build(self, call: CollectiveCall, root: int, size_class: int, op: int) -> Schedule:
+        builder = ScheduleBuilder(self, call, root, size_class, op)
         if builder.root != PROC_NULL:
-            builder.call.write(builder)
-        self[key] = schedule = builder.finish()
-        return schedule
+            call.write(builder)
+        return builder.finish()
 
 
 class ScheduleBuilder:
@@ -237,6 +248,5 @@ class ScheduleBuilder:
             call.code, root, self._op, self._size_class, self._algorithm
         ).pack()
         idle = root == PROC_NULL
-        return Schedule(
-            call.name, self.steps, self._temporaries, signature, idle, call.exact, call.objects
-        )
+        kind = signature, idle, call.exact, call.objects
+        return Schedule(call.name, self._named_root, self.steps, self._temporaries, *kind)

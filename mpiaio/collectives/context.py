@@ -2,13 +2,10 @@
 
 import threading
 from collections.abc import Sequence
-from operator import index
 
-from mpiaio import errors
-from mpiaio._binding import CollectiveContextBase, Peer
+from mpiaio._binding import CollectiveContextBase, Context, Peer
 from mpiaio.collectives import signatures
 from mpiaio.collectives.builder import ScheduleCache
-from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.engine.context_ids import derive_id
 
 _FORK = signatures.FORK.pack()
@@ -23,7 +20,7 @@ class CollectiveContext(CollectiveContextBase):
     tag is the collective's sequence number, so they never match those of another call.
     """
 
-    __slots__ = ("_local_coll", "id", "local", "partners", "rank", "remote", "size")
+    __slots__ = ("_local_coll", "id")
 
     def __init__(
         self,
@@ -33,22 +30,18 @@ class CollectiveContext(CollectiveContextBase):
         remote: Sequence[Peer] | None = None,
     ) -> None:
         self.id = id
-        self.rank = rank
-        self.local = everyone = tuple(local)
-        self.remote = None if remote is None else tuple(remote)
-        self.size = size = len(local)
-        self.partners = size if remote is None else len(remote)  # blocks in a gathered buffer
         self._local_coll: CollectiveContext | None = None
-
-        ours, theirs = range(size), None
-        if self.remote is not None:
-            total = size + self.partners
-            if _identity(self.local[0]) < _identity(self.remote[0]):
-                everyone, theirs = self.local + self.remote, range(size, total)
+        local = everyone = tuple(local)
+        ours, theirs = range(len(local)), None
+        if remote is not None:
+            remote = tuple(remote)
+            total = len(local) + len(remote)
+            if _identity(local[0]) < _identity(remote[0]):
+                everyone, theirs = local + remote, range(len(local), total)
             else:
-                everyone = self.remote + self.local
-                ours, theirs = range(self.partners, total), range(self.partners)
-        super().__init__(id + 1, ours[rank], everyone)
+                everyone = remote + local
+                ours, theirs = range(len(remote), total), range(len(remote))
+        super().__init__(Context(id + 1, ours[rank], everyone), rank, local, remote)
         self.schedules = ScheduleCache(ours[rank], ours, theirs, everyone)
 
     def fork(self) -> "CollectiveContext":
@@ -71,21 +64,6 @@ class CollectiveContext(CollectiveContextBase):
                     id = derive_id(self.id, "local", self.schedules.local.start)
                     self._local_coll = CollectiveContext(id, self.rank, self.local)
         return self._local_coll
-
-    def role(self, root: int) -> tuple[bool, bool]:
-        """Check a root. Is this rank the root, and is it among those that the root serves?"""
-        if 0 <= index(root) < self.partners:
-            return self.remote is None and root == self.rank, True
-        if self.remote is None:
-            raise errors.MPIError(
-                errors.ERR_ROOT, f"root {root} is outside a group of {self.partners}"
-            )
-        if root not in (ROOT, PROC_NULL):
-            raise errors.MPIError(
-                errors.ERR_ROOT,
-                f"root {root} is not ROOT, PROC_NULL or in the remote group of {self.partners}",
-            )
-        return root == ROOT, False
 
 
 def _identity(peer: Peer) -> tuple[str, int]:

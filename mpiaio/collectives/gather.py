@@ -1,8 +1,7 @@
 """Gather. Slot 0 is a rank's own block, and the root has a slot for each rank's after it."""
 
-from mpiaio._binding import equal_descs, vector_descs
-from mpiaio.collectives.blocks import form
-from mpiaio.collectives.builder import ScheduleBuilder
+from mpiaio._binding import Layout
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.trees import binomial, shifted
 
 OWN, BLOCKS = 0, 1
@@ -43,5 +42,5 @@ def write(builder: ScheduleBuilder) -> None:
     ALGORITHMS["direct" if builder.remote else builder.choose("gather", builder.local)](builder)
 
 
-GATHER = form("Gather", write, equal_descs)
-GATHERV = form("Gatherv", write, vector_descs)
+GATHER = CollectiveCall("Gather", write, layout=Layout.EQUAL)
+GATHERV = CollectiveCall("Gatherv", write, layout=Layout.VECTOR)

@@ -7,12 +7,12 @@ import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from mpiaio._binding import NO_OP, NO_ROOT, BufferDescriptor, Operation, ScheduleRun, bytes_desc
+from mpiaio._binding import NO_OP, NO_ROOT, BufferDescriptor, Operation, PreparedCall, bytes_desc
 from mpiaio._binding import barrier as prepare_barrier
 from mpiaio.collectives import barrier as barriers
 from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.collectives.objects import ObjectCalls
+from mpiaio.collectives.objects import object_calls
 
 LABEL = "a communicator, window or file call (its inner {})"
 
@@ -24,7 +24,7 @@ def _encode(obj: object, snapshot: bool) -> BufferDescriptor:
 _BARRIER = CollectiveCall(LABEL.format("barrier"), barriers.write)
 _EXCHANGE = CollectiveCall(LABEL.format("Exchange"), lambda builder: None)
 _EXCHANGE_OBJECTS = CollectiveCall(LABEL.format("exchange"), lambda builder: None, objects=True)
-_calls = ObjectCalls(_encode, pickle.loads, LABEL)
+_calls = object_calls(_encode, pickle.loads, LABEL)
 
 
 def barrier(coll: CollectiveContext) -> Operation[None]:
@@ -32,23 +32,23 @@ def barrier(coll: CollectiveContext) -> Operation[None]:
 
 
 def bcast(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:
-    return _calls.bcast(coll, obj, root, True)
+    return _calls.bcast(coll, obj, root, True).start()
 
 
 def gather(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:
-    return _calls.gather(coll, obj, root, True)
+    return _calls.gather(coll, obj, root, True).start()
 
 
 def scatter(coll: CollectiveContext, objs: Iterable[object] | None, root: int) -> Operation[Any]:
-    return _calls.scatter(coll, objs, root, True)
+    return _calls.scatter(coll, objs, root, True).start()
 
 
 def allgather(coll: CollectiveContext, obj: object) -> Operation[list[Any]]:
-    return _calls.allgather(coll, obj, True)
+    return _calls.allgather(coll, obj, True).start()
 
 
 def alltoall(coll: CollectiveContext, objs: Iterable[object]) -> Operation[list[Any]]:
-    return _calls.alltoall(coll, objs, True)
+    return _calls.alltoall(coll, objs, True).start()
 
 
 def exchange(
@@ -77,11 +77,11 @@ def _exchange(
     sources: Sequence[int],
     destinations: Sequence[int],
     slots: Sequence[BufferDescriptor | None],
-) -> ScheduleRun[Any]:
+) -> PreparedCall[Any]:
     # The partners change from call to call, so the context does not keep this schedule.
     builder = ScheduleBuilder(coll.schedules, call, NO_ROOT, 0, NO_OP)
     for slot, source in enumerate(sources):
         builder.receive(slot, source)
     for slot, destination in enumerate(destinations, len(sources)):
         builder.send(slot, destination)
-    return ScheduleRun(coll, builder.finish(), slots)
+    return PreparedCall(coll, builder.finish(), slots)

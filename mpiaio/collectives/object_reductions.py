@@ -13,8 +13,7 @@ from mpiaio._binding import (
     USER_OP,
     Block,
     BufferDescriptor,
-    Operation,
-    ScheduleRun,
+    PreparedCall,
     copy,
     decode,
     encode,
@@ -65,29 +64,29 @@ class _PrefixFold(_Fold):
         return super().value(slot)
 
 
-def to_root(coll: CollectiveContext, obj: object, op: Operator, root: int) -> Operation[Any]:
+def to_root(coll: CollectiveContext, obj: object, op: Operator, root: int) -> PreparedCall[Any]:
     _, is_served = coll.role(root)
-    return _start(coll, REDUCE, encode(obj, True) if is_served else None, op, root, _Fold)
+    return _prepare(coll, REDUCE, encode(obj, True) if is_served else None, op, root, _Fold)
 
 
-def to_all(coll: CollectiveContext, obj: object, op: Operator) -> Operation[Any]:
-    return _start(coll, ALLREDUCE, encode(obj, True), op, NO_ROOT, _Fold)
+def to_all(coll: CollectiveContext, obj: object, op: Operator) -> PreparedCall[Any]:
+    return _prepare(coll, ALLREDUCE, encode(obj, True), op, NO_ROOT, _Fold)
 
 
 def prefix(
     coll: CollectiveContext, call: CollectiveCall, obj: object, op: Operator
-) -> Operation[Any]:
-    return _start(coll, call, encode(obj, True), op, NO_ROOT, _PrefixFold)
+) -> PreparedCall[Any]:
+    return _prepare(coll, call, encode(obj, True), op, NO_ROOT, _PrefixFold)
 
 
-def _start(
+def _prepare(
     coll: CollectiveContext,
     call: CollectiveCall,
     own: BufferDescriptor | None,
     op: Operator,
     root: int,
     folding: type[_Fold],
-) -> Operation[Any]:
+) -> PreparedCall[Any]:
     if isinstance(op, Op):
         state = op._live()
         code, fold = state.code or USER_OP, folding(state.function if state.code else Op(op))
@@ -95,7 +94,7 @@ def _start(
         code, fold = USER_OP, folding(op)
     else:
         raise TypeError(f"op must be an Op or a function of two objects, not {op!r}")
-    schedule = coll.schedules[call, root, 0, code]
-    run: ScheduleRun[Any] = ScheduleRun(coll, schedule, (own, None), fold.pickled)
-    run.decode = fold.result
-    return run.start()
+    schedule = coll.schedules.get(call, root, 0, code)
+    prepared: PreparedCall[Any] = PreparedCall(coll, schedule, (own, None), fold.pickled)
+    prepared.decode = fold.result
+    return prepared

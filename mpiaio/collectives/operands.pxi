@@ -1,116 +1,41 @@
-"""The operands of collectives."""
+"""From the arguments of a reduction to its `PreparedCall`. See also arguments.pxi."""
 
-# The last (operation, type, reduction) looked up, so that a loop of equal calls skips the look-up.
-cdef tuple recent_reduction = (None, None, None)
-cdef object recent_reduction_lock = object()  # for critical sections
+cdef enum:
+    PREDEFINED_OP_INDEX = 0x1F  # the bits of a predefined operation's handle that differ
 
-
-cdef inline bint is_in_place_constant(data) except -1:
-    return isinstance(data, Span) and data is callbacks.in_place  # an array is spared the look-up
+cdef int PREDEFINED_OPS = PREDEFINED_HANDLES["SUM"] & ~PREDEFINED_OP_INDEX
 
 
-cpdef bint is_in_place(spec) except -1:
-    if type(spec) is list or type(spec) is tuple:
-        return len(spec) > 0 and is_in_place_constant(spec[0])
-    return spec is None or is_in_place_constant(spec)
+cdef Reduction reduction_of(op, BufferDescriptor first, BufferDescriptor second):
+    """How to reduce two operands, once the operation is known to suit their arrays."""
+    cdef CommittedType committed = <CommittedType>first.committed
+    cdef int handle = (<HandleBase>op)._handle if isinstance(op, HandleBase) else 0
+    cdef bint is_predefined = handle & ~PREDEFINED_OP_INDEX == PREDEFINED_OPS
+    cdef list known
+    with cython.critical_section(committed):
+        known = committed.reductions
+    reduction = known[handle & PREDEFINED_OP_INDEX] if is_predefined and known is not None else None
+    if reduction is None:
+        reduction = <Reduction?>callbacks.reduction_on(op, first)
+        if is_predefined:
+            known = known or [None] * (PREDEFINED_OP_INDEX + 1)
+            known[handle & PREDEFINED_OP_INDEX] = reduction
+            with cython.critical_section(committed):
+                committed.reductions = known
+    if is_mislabelled(first.contents) or is_mislabelled(second.contents):
+        callbacks.check_operand(op, first)
+        callbacks.check_operand(op, second)
+    return <Reduction>reduction
 
 
-cpdef BufferDescriptor whole_blocks(spec, bint writable, int64_t blocks):
-    cdef BufferDescriptor whole = None
-    if type(spec) is not list and type(spec) is not tuple:
-        whole = typed_buffer(spec, None, None, writable)
-    if whole is None or not blocks or whole.count % blocks:
-        return callbacks.parse_blocks(spec, writable, blocks)
-    return whole
+cpdef check_alike(CollectiveContextBase coll, BufferDescriptor source, BufferDescriptor target):
+    check_datatypes(coll, source, target)
+    check_contents(coll, source.contents, target.contents)
 
 
-def equal_descs(spec, bint writable, int64_t blocks):
-    cdef BufferDescriptor whole = whole_blocks(spec, writable, blocks)
-    cdef int64_t at, count = whole.count // blocks if blocks else 0
-    return [whole.block(at * count, count) for at in range(blocks)]
-
-
-def vector_descs(spec, bint writable, int64_t blocks):
-    data, counts, displacements, datatype = callbacks.unpack_buffer(spec, (tuple,))
-    cdef BufferDescriptor whole = typed_buffer(data, None, datatype, writable)
-    descs = None
-    if whole is not None and not (whole.signature and is_mislabelled(whole.contents)):
-        descs = plain_blocks(whole, counts, displacements, blocks)
-    return callbacks.parse_vector(spec, writable, blocks) if descs is None else descs
-
-
-cdef list plain_blocks(BufferDescriptor whole, given_counts, displacements, int64_t blocks):
-    """Blocks that plainly lie within `whole`. Otherwise None."""
-    cdef list counts = listed(given_counts, blocks), starts = listed(displacements, blocks)
-    if counts is None or (starts is None and displacements is not None):
-        return None
-    cdef list descs = []
-    end = 0
-    for at, count in enumerate(counts):
-        start = end if starts is None else starts[at]
-        if type(count) is not int or type(start) is not int:
-            return None
-        end = start + count
-        if not 0 <= start <= end <= whole.count:
-            return None
-        descs.append(whole.block(start, count))
-    return descs
-
-
-cdef list listed(values, int64_t length):
-    if type(values) is tuple:
-        values = list(values)
-    elif type(values) is not list and hasattr(values, "tolist"):
-        values = values.tolist()
-    return values if type(values) is list and len(values) == length else None
-
-
-def everywhere(coll, call, sendbuf, recvbuf, op):
-    cdef tuple slots
-    try:
-        slots = operands(coll, sendbuf, recvbuf)
-        return reducing(coll, call, slots, op, NO_ROOT, slots[0] is slots[1])
-    except errors.ContentsError as error:  # see arguments.pxi
-        raise coll.abort(error)
-
-
-def scattering(
-    coll, call, BufferDescriptor source not None, BufferDescriptor target not None, list counts, op
-):
-    cdef Py_ssize_t at, rank = coll.rank
-    cdef int64_t start = 0, count = counts[rank]
-    cdef bint in_place = source is target
-    if source.contents & FORTRAN_ORDER:
-        own = None if in_place else target
-        callbacks.check_fortran_blocks(source.block(0, count), own, len(counts))
-    if in_place:
-        target = source.slice(0, count)
-    else:
-        check_alike(coll, source.block(0, count), target)
-    if target.count != count:
-        raise ValueError(f"this rank's share is {count} items, but it receives {target.count}")
-    cdef BufferDescriptor total = source.scratch(source.count)
-    cdef list slots = [source, target, total, None]
-    for at, count in enumerate(counts):
-        if at == rank:
-            slots[3] = total.slice(start, count)
-        slots.append(source.slice(start, count))
-        start += count
-    return reducing(coll, call, tuple(slots), op, NO_ROOT, in_place)
-
-
-cpdef tuple operands(coll, sendbuf, recvbuf):
-    cdef BufferDescriptor target = desc_of(recvbuf, True)
-    if is_in_place(sendbuf) and coll.remote is None:
-        return target, target
-    cdef BufferDescriptor source = desc_of(sendbuf, False)
-    check_alike(coll, source, target)
-    if source.count != target.count:
-        raise ValueError(f"the send count is {source.count}, but the receive count {target.count}")
-    return source, target
-
-
-cpdef check_alike(coll, BufferDescriptor source, BufferDescriptor target):
+cdef inline int check_datatypes(
+    CollectiveContextBase coll, BufferDescriptor source, BufferDescriptor target
+) except -1:
     if source.committed is not target.committed and source.datatype != target.datatype:
         raise errors.MPIValueError(
             errors.ERR_TYPE,
@@ -118,25 +43,121 @@ cpdef check_alike(coll, BufferDescriptor source, BufferDescriptor target):
             f"datatypes: {callbacks.describe_contents(source.contents)} and "
             f"{callbacks.describe_contents(target.contents)}",
         )
-    if clash(source.contents, target.contents):
-        callbacks.check_copy(
-            f"the send buffer of rank {coll.rank}", source.contents,
-            "its receive buffer", target.contents,
-        )
+    return 0
 
 
-cpdef reducing(coll, call, tuple slots, op, root, bint in_place):
-    global recent_reduction
-    cdef BufferDescriptor first = <BufferDescriptor?>slots[0], second = <BufferDescriptor?>slots[1]
-    with cython.critical_section(recent_reduction_lock):
-        recent_op, recent_type, reduction = recent_reduction
-    state = getattr(op, "_state", None)
-    if first.committed is not recent_type or state is not recent_op:
-        reduction = callbacks.reduction_on(op, first)
-        if (<Reduction>reduction).code:
-            with cython.critical_section(recent_reduction_lock):
-                recent_reduction = state, first.committed, reduction
-    if is_mislabelled(first.contents) or is_mislabelled(second.contents):
-        callbacks.check_operand(op, first)
-        callbacks.check_operand(op, second)
-    return usable(coll).prepare(call, slots, root, reduction, in_place)
+cdef inline int check_contents(CollectiveContextBase coll, uint64_t sent, uint64_t ours) except -1:
+    if clash(sent, ours):
+        source = f"the send buffer of rank {coll.rank}"
+        callbacks.check_copy(source, sent, "its receive buffer", ours)
+    return 0
+
+
+cdef PreparedCall with_operands(
+    CollectiveContextBase coll, BufferDescriptor source, BufferDescriptor target
+):
+    cdef PreparedCall prepared = new_call(coll, 2)
+    prepared.add(source)
+    prepared.add(target)
+    prepared.first_output, prepared.outputs = 1, source is not target
+    return prepared
+
+
+cdef PreparedCall with_both(CollectiveContextBase coll, call, sendbuf, recvbuf, op, int root):
+    """For a rank that has a source and a target. They are one for `IN_PLACE`."""
+    cdef BufferDescriptor source, target = desc_of(recvbuf, True)
+    if is_in_place(sendbuf) and coll.remote is None:
+        source = target
+    else:
+        source = desc_of(sendbuf, False)
+        check_alike(coll, source, target)
+    if source.count != target.count:
+        raise ValueError(f"the send count is {source.count}, but the receive count {target.count}")
+    reduction = reduction_of(op, source, target)
+    return with_operands(coll, source, target).reducing(call, root, reduction)
+
+
+def everywhere(context, CollectiveCallBase call not None, sendbuf, recvbuf, op):
+    cdef CollectiveContextBase coll = usable(context)
+    try:
+        return with_both(coll, call, sendbuf, recvbuf, op, NO_ROOT)
+    except errors.ContentsError as error:
+        raise coll.abort(error)
+
+
+def reduce(context, CollectiveCallBase call not None, sendbuf, recvbuf, op, root):
+    cdef CollectiveContextBase coll = usable(context)
+    cdef Role role = coll.role_for(integer_of(root))
+    cdef BufferDescriptor only
+    if not (role.is_root or role.is_served):
+        return new_call(coll, 0).moving(call, root, 0)
+    try:
+        if role.is_root and role.is_served:
+            return with_both(coll, call, sendbuf, recvbuf, op, root)
+        only = desc_of(recvbuf if role.is_root else sendbuf, role.is_root)
+        return with_operands(coll, only, only).reducing(call, root, reduction_of(op, only, only))
+    except errors.ContentsError as error:
+        raise coll.abort(error)
+
+
+def reduce_scatter(context, CollectiveCallBase call not None, sendbuf, recvbuf, recvcounts, op):
+    cdef CollectiveContextBase coll = usable(context)
+    cdef BufferDescriptor source, target
+    cdef bint in_place = coll.remote is None and is_in_place(sendbuf)
+    cdef int64_t blocks = coll.size if recvcounts is None else 1
+    try:
+        target = whole_blocks(recvbuf, True, blocks if in_place else 1)
+        source = target if in_place else whole_blocks(sendbuf, False, blocks)
+        shares = None if recvcounts is None else checked_shares(recvcounts, coll.size, source.count)
+        return scattering(coll, call.in_place if in_place else call, source, target, shares, op)
+    except errors.ContentsError as error:
+        raise coll.abort(error)
+
+
+cdef list checked_shares(recvcounts, int size, int64_t total):
+    cdef list shares = [PyNumber_Index(count) for count in recvcounts]
+    if len(shares) != size:
+        raise ValueError(f"there are {len(shares)} receive counts for a group of {size}")
+    given = 0
+    for count in shares:
+        if count < 0:
+            raise errors.MPIError(errors.ERR_COUNT, f"the receive count {count} is negative")
+        given += count
+    if given != total:
+        raise ValueError(f"the receive counts add up to {given}, not to {total}")
+    return shares
+
+
+cdef PreparedCall scattering(
+    CollectiveContextBase coll, call, BufferDescriptor source, BufferDescriptor target, list shares,
+    op,
+):
+    """Each rank gets its share of items, or an equal one. reduce_scatter.py names the slots."""
+    cdef int64_t equal = source.count // coll.size, start = 0
+    cdef int64_t share = equal if shares is None else shares[coll.rank]
+    cdef bint in_place = source is target
+    cdef int rank
+    if source.contents & FORTRAN_ORDER:
+        own = None if in_place else target
+        callbacks.check_fortran_blocks(source.first_block(share), own, coll.size)
+    if in_place:
+        target = source.slice(0, share)
+    else:
+        check_datatypes(coll, source, target)
+        size = (<CommittedType>source.committed).typerep.size
+        check_contents(coll, source.contents_of_block(share * size), target.contents)
+    if target.count != share:
+        raise ValueError(f"this rank's share is {share} items, but it receives {target.count}")
+    cdef BufferDescriptor total = source.scratch(source.count)
+    cdef PreparedCall prepared = new_call(coll, 4 + coll.size)
+    prepared.add(source)
+    prepared.add(target)
+    prepared.add(total)
+    for rank in range(coll.rank):
+        start += equal if shares is None else shares[rank]
+    prepared.add_items(total, start, share)
+    start = 0
+    for rank in range(coll.size):
+        start += prepared.add_items(source, start, equal if shares is None else shares[rank]).count
+    prepared.first_output, prepared.outputs = 1, not in_place
+    return prepared.reducing(call, NO_ROOT, reduction_of(op, source, target))

@@ -1,19 +1,17 @@
 """Reduce_scatter and Reduce_scatter_block. After the source and the target come its p blocks."""
 
 from collections.abc import Sequence
-from operator import index
+from functools import partial
 
-from mpiaio import errors
 from mpiaio._binding import (
     BufferDescriptor,
     Operation,
-    ScheduleRun,
+    PreparedCall,
     block,
     check_alike,
     desc_of,
     is_in_place,
-    scattering,
-    whole_blocks,
+    reduce_scatter,
 )
 from mpiaio.collectives import allreduce, inner, reduce
 from mpiaio.collectives.agreement import abort, start_collective
@@ -46,56 +44,42 @@ def by_allreduce(builder: ScheduleBuilder, in_place: bool) -> None:
 ALGORITHMS = {"pairwise": pairwise, "allreduce": by_allreduce}
 
 
-def _call(name: str, in_place: bool) -> CollectiveCall:
-    def write(builder: ScheduleBuilder) -> None:
-        algorithm = (
-            "allreduce" if builder.remote else builder.choose("reduce_scatter", builder.local)
-        )
-        ALGORITHMS[algorithm](builder, in_place)
-
-    return CollectiveCall(name, write, sized=True, exact=True)
+def _write(builder: ScheduleBuilder, in_place: bool) -> None:
+    algorithm = "allreduce" if builder.remote else builder.choose("reduce_scatter", builder.local)
+    ALGORITHMS[algorithm](builder, in_place)
 
 
-CALLS = {
-    (name, in_place): _call(name, in_place)
-    for name in ("Reduce_scatter", "Reduce_scatter_block")
-    for in_place in (False, True)
-}
+def _call(name: str) -> CollectiveCall:
+    # The two forms send the same messages, and ranks may mix them, so they have one name.
+    call, in_place = (
+        CollectiveCall(name, partial(_write, in_place=flag), sized=True, exact=True)
+        for flag in (False, True)
+    )
+    call.in_place = in_place
+    return call
 
 
-def reduce_scatter_block(
-    coll: CollectiveContext, sendbuf: object, recvbuf: object, op: Op
-) -> ScheduleRun[None]:
-    try:
-        if coll.remote is None and is_in_place(sendbuf):
-            source = target = whole_blocks(recvbuf, True, coll.size)
-        else:
-            target, source = desc_of(recvbuf, True), whole_blocks(sendbuf, False, coll.size)
-        call = CALLS["Reduce_scatter_block", source is target]
-        return scattering(coll, call, source, target, [source.count // coll.size] * coll.size, op)
-    except ContentsError as error:  # see arguments.pxi
-        raise coll.abort(error) from None
+REDUCE_SCATTER, REDUCE_SCATTER_BLOCK = _call("Reduce_scatter"), _call("Reduce_scatter_block")
 
 
-def reduce_scatter(
+def with_counts(
     coll: CollectiveContext,
     sendbuf: object,
     recvbuf: object,
     recvcounts: Sequence[int] | None,
     op: Op,
-) -> "ScheduleRun[None] | Uncounted":
+) -> "PreparedCall[None] | Uncounted":
+    """A Reduce_scatter."""
+    if recvcounts is not None:
+        return reduce_scatter(coll, REDUCE_SCATTER, sendbuf, recvbuf, recvcounts, op)
     in_place = coll.remote is None and is_in_place(sendbuf)
     try:
         target = desc_of(recvbuf, True)
         source = target if in_place else desc_of(sendbuf, False)
-        if recvcounts is not None:
-            return _counted(coll, source, target, recvcounts, op)
         check_alike(coll, source, target)
-    except ContentsError as error:
-        if recvcounts is None:  # the peers wait on private contexts: see `Uncounted`
-            abort(coll.fork(), error)
-            raise
-        raise coll.abort(error) from None
+    except ContentsError as error:  # see arguments.pxi; the peers wait on private contexts
+        abort(coll.fork(), error)
+        raise
     if in_place:
         raise ValueError("Reduce_scatter in place needs recvcounts")
     reduction_for(op, source.datatype)  # refuses a bad operation at the call
@@ -121,21 +105,4 @@ class Uncounted:
 
     async def _steps(self, coll: CollectiveContext) -> None:
         counts = await inner.allgather(coll.local_coll, self._target.count)
-        await reduce_scatter(coll, self._source, self._target, counts, self._op).start()
-
-
-def _counted(
-    coll: CollectiveContext,
-    source: BufferDescriptor,
-    target: BufferDescriptor,
-    recvcounts: Sequence[int],
-    op: Op,
-) -> ScheduleRun[None]:
-    counts = [index(count) for count in recvcounts]
-    if len(counts) != coll.size:
-        raise ValueError(f"there are {len(counts)} receive counts for a group of {coll.size}")
-    if min(counts) < 0:
-        raise errors.MPIError(errors.ERR_COUNT, f"the receive count {min(counts)} is negative")
-    if sum(counts) != source.count:
-        raise ValueError(f"the receive counts add up to {sum(counts)}, not to {source.count}")
-    return scattering(coll, CALLS["Reduce_scatter", source is target], source, target, counts, op)
+        await with_counts(coll, self._source, self._target, counts, self._op).start()

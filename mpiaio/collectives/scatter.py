@@ -1,8 +1,7 @@
 """Scatter. Its slots are those of a gather."""
 
-from mpiaio._binding import equal_descs, vector_descs
-from mpiaio.collectives.blocks import form
-from mpiaio.collectives.builder import ScheduleBuilder
+from mpiaio._binding import Layout
+from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.gather import BLOCKS, OWN
 from mpiaio.collectives.trees import binomial, shifted
 
@@ -43,5 +42,5 @@ def write(builder: ScheduleBuilder) -> None:
     ALGORITHMS["direct" if builder.remote else builder.choose("scatter", builder.local)](builder)
 
 
-SCATTER = form("Scatter", write, equal_descs)
-SCATTERV = form("Scatterv", write, vector_descs)
+SCATTER = CollectiveCall("Scatter", write, layout=Layout.EQUAL)
+SCATTERV = CollectiveCall("Scatterv", write, layout=Layout.VECTOR)

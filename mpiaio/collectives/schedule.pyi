@@ -1,15 +1,14 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, Self, TypeVar, final
+from typing import Self, final
 
 from mpiaio.collectives.builder import CollectiveCall, ScheduleCache
+from mpiaio.collectives.run import PreparedCall
+from mpiaio.collectives.slots import Layout
 from mpiaio.datatypes.buffer_descriptor import BufferDescriptor
 from mpiaio.datatypes.kernels import Reduction
 from mpiaio.engine.context import Context
-from mpiaio.engine.operation import Operation
 from mpiaio.engine.peer import Peer
-
-_T = TypeVar("_T")
 
 NO_ROOT: int
 NO_OP: int
@@ -30,15 +29,27 @@ class Action(IntEnum):
     BYTES = 9
     RELEASE = 10
 
+class CollectiveCallBase:
+    """The fields of a `CollectiveCall` that the compiled calls read."""
+
+    sized: bool
+    layout: Layout
+    send_layout: Layout  # it differs only in a neighbourhood allgather
+    in_place: CollectiveCall | None  # if `IN_PLACE` takes other schedules
+
 @final
 class Schedule:
     """One rank's steps (`builder.Step`s) for a kind of call. It serves any number of runs."""
 
     name: str
+    root: int  # as the call gave it
 
+    @property
+    def signature(self) -> int: ...
     def __new__(
         cls,
         name: str,
+        root: int,
         steps: Sequence[tuple[int, ...]],
         temporaries: int,
         signature: int,
@@ -47,16 +58,31 @@ class Schedule:
         objects: bool,
     ) -> Self: ...
 
+class ScheduleCacheBase:
+    """Schedules by call, root, size class and operation. A subclass has `build` for a new one."""
+
+    def get(self, call: CollectiveCall, root: int, nbytes: int, op: int) -> Schedule: ...
+
 class CollectiveContextBase:
     """A context on which each collective has its own tag: its sequence number."""
 
     context: Context
     schedules: ScheduleCache
+    rank: int
+    size: int
+    partners: int  # how many blocks a gathered buffer has
+    local: tuple[Peer, ...]
+    remote: tuple[Peer, ...] | None
 
-    def __init__(self, id: int, rank: int, peers: Sequence[Peer]) -> None: ...
+    def __init__(
+        self, context: Context, rank: int, local: tuple[Peer, ...], remote: tuple[Peer, ...] | None
+    ) -> None: ...
+    def role(self, root: int) -> tuple[bool, bool]:
+        """Check a root. Is this rank the root, and is it among those that the root serves?"""
+
     def prepare_in_place(
         self, call: CollectiveCall, values: BufferDescriptor, reduction: Reduction
-    ) -> ScheduleRun[None]:
+    ) -> PreparedCall[None]:
         """A reduction with no root, for the library's own use."""
 
     def abort(self, error: BaseException) -> BaseException:
@@ -64,33 +90,3 @@ class CollectiveContextBase:
 
     def take_sequence_number(self, signature: int) -> int:
         """Take the next sequence number, for a call that sends nothing there."""
-
-@final
-class ScheduleRun(Operation[_T]):
-    """One collective call: a schedule, and the slots that it runs on.
-
-    For objects, slots are pickles or None, the operation's value is the list of them, and
-    `reduction` turns a pair of slots into a pickle.
-    """
-
-    schedule: Schedule
-    coll: CollectiveContextBase | None  # until it is done, so that it keeps no link open
-
-    def __init__(
-        self,
-        coll: CollectiveContextBase,
-        schedule: Schedule,
-        slots: Sequence[BufferDescriptor | None],
-        reduction: Reduction | Callable[[Any], BufferDescriptor] | None = None,
-    ) -> None: ...
-    def writes(self, start: int, stop: int) -> Self:
-        """Name the slots that are outputs. An input that overlaps one is copied at each start."""
-
-    def start(self) -> Self:
-        """Take the context's next sequence number, and run up to the first wait."""
-
-    def run(self) -> _T:
-        """The blocking form: `block(self.start())`."""
-
-    def repeat(self, coll: CollectiveContextBase) -> ScheduleRun[_T]:
-        """Start a copy on another context of the same members. This one is never started."""

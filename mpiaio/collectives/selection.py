@@ -93,7 +93,7 @@ TABLE = {
         Rule("pairwise", lambda case: not case.clustered and (case.ranks <= 4 or _large(case))),
         Rule("allreduce"),
     ),
-    "scan": (Rule("chain", _large, _sized), Rule("doubling")),
+    "scan": (Rule("chain", lambda case: case.crowded or _large(case), _sized), Rule("doubling")),
 }
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from mpiaio._binding import (
+    PreparedCall,
     Request,
-    ScheduleRun,
     allgather,
     alltoall,
     barrier,
@@ -30,7 +30,7 @@ from mpiaio.requests.persistent import Prequest, prequest_of
 
 
 def persistent(
-    coll: CollectiveContext, call: ScheduleRun[None] | Uncounted, info: Info
+    coll: CollectiveContext, call: PreparedCall[None] | Uncounted, info: Info
 ) -> Prequest[None]:
     """An `_init` call's request. It has its own context, so ranks may start theirs in any order."""
     hints_of(info)  # no hint applies, but this checks the argument

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mpiaio import errors
-from mpiaio._binding import Request, block, request_of
+from mpiaio._binding import Request, request_of
 from mpiaio.collectives import neighbors
 from mpiaio.collectives.objects import PICKLED
 from mpiaio.comm.collective_movement import persistent
@@ -27,13 +27,11 @@ class NeighborCollectives(CommBase):
 
     def Neighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpecB) -> None:
         """Send one buffer to all neighbours, and receive a block of one size from each."""
-        neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf).run()
+        self._around().prepare(neighbors.ALLGATHER, sendbuf, recvbuf).run()
 
     def Ineighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpecB) -> Request[None]:
         """Start `Neighbor_allgather`."""
-        return request_of(
-            neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf).start()
-        )
+        return request_of(self._around().prepare(neighbors.ALLGATHER, sendbuf, recvbuf).start())
 
     def Neighbor_allgather_init(
         self, sendbuf: BufSpec, recvbuf: BufSpecB, info: Info = INFO_NULL
@@ -41,19 +39,17 @@ class NeighborCollectives(CommBase):
         """Make a persistent `Neighbor_allgather`."""
         return persistent(
             self._state.coll,
-            neighbors.allgather(self._around(), neighbors.ALLGATHER, sendbuf, recvbuf),
+            self._around().prepare(neighbors.ALLGATHER, sendbuf, recvbuf),
             info,
         )
 
     def Neighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpecV) -> None:
         """As `Neighbor_allgather`, with a count and a place for each block, as for `Gatherv`."""
-        neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf).run()
+        self._around().prepare(neighbors.ALLGATHERV, sendbuf, recvbuf).run()
 
     def Ineighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpecV) -> Request[None]:
         """Start `Neighbor_allgatherv`."""
-        return request_of(
-            neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf).start()
-        )
+        return request_of(self._around().prepare(neighbors.ALLGATHERV, sendbuf, recvbuf).start())
 
     def Neighbor_allgatherv_init(
         self, sendbuf: BufSpec, recvbuf: BufSpecV, info: Info = INFO_NULL
@@ -61,19 +57,17 @@ class NeighborCollectives(CommBase):
         """Make a persistent `Neighbor_allgatherv`."""
         return persistent(
             self._state.coll,
-            neighbors.allgather(self._around(), neighbors.ALLGATHERV, sendbuf, recvbuf),
+            self._around().prepare(neighbors.ALLGATHERV, sendbuf, recvbuf),
             info,
         )
 
     def Neighbor_alltoall(self, sendbuf: BufSpecB, recvbuf: BufSpecB) -> None:
         """Send each neighbour its own block, and receive one from each, all of one size."""
-        neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf).run()
+        self._around().prepare(neighbors.ALLTOALL, sendbuf, recvbuf).run()
 
     def Ineighbor_alltoall(self, sendbuf: BufSpecB, recvbuf: BufSpecB) -> Request[None]:
         """Start `Neighbor_alltoall`."""
-        return request_of(
-            neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf).start()
-        )
+        return request_of(self._around().prepare(neighbors.ALLTOALL, sendbuf, recvbuf).start())
 
     def Neighbor_alltoall_init(
         self, sendbuf: BufSpecB, recvbuf: BufSpecB, info: Info = INFO_NULL
@@ -81,19 +75,17 @@ class NeighborCollectives(CommBase):
         """Make a persistent `Neighbor_alltoall`."""
         return persistent(
             self._state.coll,
-            neighbors.alltoall(self._around(), neighbors.ALLTOALL, sendbuf, recvbuf),
+            self._around().prepare(neighbors.ALLTOALL, sendbuf, recvbuf),
             info,
         )
 
     def Neighbor_alltoallv(self, sendbuf: BufSpecV, recvbuf: BufSpecV) -> None:
         """As `Neighbor_alltoall`, with a count and a place for each block, as for `Gatherv`."""
-        neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf).run()
+        self._around().prepare(neighbors.ALLTOALLV, sendbuf, recvbuf).run()
 
     def Ineighbor_alltoallv(self, sendbuf: BufSpecV, recvbuf: BufSpecV) -> Request[None]:
         """Start `Neighbor_alltoallv`."""
-        return request_of(
-            neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf).start()
-        )
+        return request_of(self._around().prepare(neighbors.ALLTOALLV, sendbuf, recvbuf).start())
 
     def Neighbor_alltoallv_init(
         self, sendbuf: BufSpecV, recvbuf: BufSpecV, info: Info = INFO_NULL
@@ -101,19 +93,17 @@ class NeighborCollectives(CommBase):
         """Make a persistent `Neighbor_alltoallv`."""
         return persistent(
             self._state.coll,
-            neighbors.alltoall(self._around(), neighbors.ALLTOALLV, sendbuf, recvbuf),
+            self._around().prepare(neighbors.ALLTOALLV, sendbuf, recvbuf),
             info,
         )
 
     def Neighbor_alltoallw(self, sendbuf: BufSpecW, recvbuf: BufSpecW) -> None:
         """As `Neighbor_alltoallv`, with a datatype for each block too, as for `Alltoallw`."""
-        neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf).run()
+        self._around().prepare(neighbors.ALLTOALLW, sendbuf, recvbuf).run()
 
     def Ineighbor_alltoallw(self, sendbuf: BufSpecW, recvbuf: BufSpecW) -> Request[None]:
         """Start `Neighbor_alltoallw`."""
-        return request_of(
-            neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf).start()
-        )
+        return request_of(self._around().prepare(neighbors.ALLTOALLW, sendbuf, recvbuf).start())
 
     def Neighbor_alltoallw_init(
         self, sendbuf: BufSpecW, recvbuf: BufSpecW, info: Info = INFO_NULL
@@ -121,29 +111,46 @@ class NeighborCollectives(CommBase):
         """Make a persistent `Neighbor_alltoallw`."""
         return persistent(
             self._state.coll,
-            neighbors.alltoall(self._around(), neighbors.ALLTOALLW, sendbuf, recvbuf),
+            self._around().prepare(neighbors.ALLTOALLW, sendbuf, recvbuf),
             info,
         )
 
     def neighbor_allgather(self, sendobj: Any) -> list[Any]:
         """Send an object to all neighbours, and list theirs, with None for a missing one."""
-        return block(PICKLED.neighbor_allgather(self._around(), sendobj, False))
+        return PICKLED.among_neighbors(
+            self._around(), neighbors.ALLGATHER_OBJECTS, sendobj, False
+        ).run()
 
     def ineighbor_allgather(self, sendobj: Any) -> Request[list[Any]]:
         """Start `neighbor_allgather`."""
-        return request_of(PICKLED.neighbor_allgather(self._around(), sendobj, True))
+        return request_of(
+            PICKLED.among_neighbors(
+                self._around(), neighbors.ALLGATHER_OBJECTS, sendobj, True
+            ).start()
+        )
 
     def neighbor_alltoall(self, sendobj: list[Any]) -> list[Any]:
         """Send each neighbour its own item, and list theirs, with None for a missing one."""
-        return block(PICKLED.neighbor_alltoall(self._around(), sendobj, False))
+        return PICKLED.among_neighbors(
+            self._around(), neighbors.ALLTOALL_OBJECTS, sendobj, False
+        ).run()
 
     def ineighbor_alltoall(self, sendobj: list[Any]) -> Request[list[Any]]:
         """Start `neighbor_alltoall`."""
-        return request_of(PICKLED.neighbor_alltoall(self._around(), sendobj, True))
+        return request_of(
+            PICKLED.among_neighbors(
+                self._around(), neighbors.ALLTOALL_OBJECTS, sendobj, True
+            ).start()
+        )
 
     def _around(self) -> neighbors.Neighborhood:
+        return self._state.neighborhood or self._find_neighbors()
+
+    def _find_neighbors(self) -> neighbors.Neighborhood:
         state = self._live()
         if state.sources is None or state.destinations is None:
             raise errors.MPIError(errors.ERR_TOPOLOGY, "the communicator has no topology")
         cartesian = state.topology.kind == CART
-        return neighbors.Neighborhood(state.coll, state.sources, state.destinations, cartesian)
+        around = neighbors.Neighborhood(state.coll, state.sources, state.destinations, cartesian)
+        state.neighborhood = around
+        return around

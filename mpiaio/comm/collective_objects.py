@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mpiaio._binding import Request, barrier, block, request_of
+from mpiaio._binding import Request, barrier, request_of
 from mpiaio.collectives import object_reductions
 from mpiaio.collectives.barrier import BARRIER
 from mpiaio.collectives.object_reductions import Operator
@@ -35,11 +35,11 @@ class ObjectCollectives(CommBase):
                 On an intercommunicator: `ROOT` there, `PROC_NULL` on the rest of its group, and
                 its rank in the other group.
         """
-        return block(PICKLED.bcast(self._state.coll, obj, root, False))
+        return PICKLED.bcast(self._state.coll, obj, root, False).run()
 
     def ibcast(self, obj: Any, root: int = 0) -> Request[Any]:
         """Start `bcast`."""
-        return request_of(PICKLED.bcast(self._state.coll, obj, root, True))
+        return request_of(PICKLED.bcast(self._state.coll, obj, root, True).start())
 
     def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
         """Collect an object from every rank at the root.
@@ -47,11 +47,11 @@ class ObjectCollectives(CommBase):
         Returns:
             On the root, the objects in rank order. Elsewhere, None.
         """
-        return block(PICKLED.gather(self._state.coll, sendobj, root, False))
+        return PICKLED.gather(self._state.coll, sendobj, root, False).run()
 
     def igather(self, sendobj: Any, root: int = 0) -> Request[list[Any] | None]:
         """Start `gather`."""
-        return request_of(PICKLED.gather(self._state.coll, sendobj, root, True))
+        return request_of(PICKLED.gather(self._state.coll, sendobj, root, True).start())
 
     def scatter(self, sendobj: Sequence[Any] | None, root: int = 0) -> Any:
         """Give rank i item i of the root's sequence.
@@ -59,19 +59,19 @@ class ObjectCollectives(CommBase):
         Raises:
             ValueError: The root does not have one item for each rank.
         """
-        return block(PICKLED.scatter(self._state.coll, sendobj, root, False))
+        return PICKLED.scatter(self._state.coll, sendobj, root, False).run()
 
     def iscatter(self, sendobj: Sequence[Any] | None, root: int = 0) -> Request[Any]:
         """Start `scatter`."""
-        return request_of(PICKLED.scatter(self._state.coll, sendobj, root, True))
+        return request_of(PICKLED.scatter(self._state.coll, sendobj, root, True).start())
 
     def allgather(self, sendobj: Any) -> list[Any]:
         """Give every rank the list of all ranks' objects, in rank order."""
-        return block(PICKLED.allgather(self._state.coll, sendobj, False))
+        return PICKLED.allgather(self._state.coll, sendobj, False).run()
 
     def iallgather(self, sendobj: Any) -> Request[list[Any]]:
         """Start `allgather`."""
-        return request_of(PICKLED.allgather(self._state.coll, sendobj, True))
+        return request_of(PICKLED.allgather(self._state.coll, sendobj, True).start())
 
     def alltoall(self, sendobj: Sequence[Any]) -> list[Any]:
         """Exchange objects: item j of rank i becomes item i of rank j's result.
@@ -79,11 +79,11 @@ class ObjectCollectives(CommBase):
         Raises:
             ValueError: There is not one item for each rank.
         """
-        return block(PICKLED.alltoall(self._state.coll, sendobj, False))
+        return PICKLED.alltoall(self._state.coll, sendobj, False).run()
 
     def ialltoall(self, sendobj: Sequence[Any]) -> Request[list[Any]]:
         """Start `alltoall`."""
-        return request_of(PICKLED.alltoall(self._state.coll, sendobj, True))
+        return request_of(PICKLED.alltoall(self._state.coll, sendobj, True).start())
 
     def reduce(self, sendobj: Any, op: Operator = SUM, root: int = 0) -> Any | None:
         """Combine the ranks' objects, in rank order, at the root.
@@ -95,16 +95,16 @@ class ObjectCollectives(CommBase):
         Returns:
             On the root, the result. Elsewhere, None.
         """
-        return block(object_reductions.to_root(self._state.coll, sendobj, op, root))
+        return object_reductions.to_root(self._state.coll, sendobj, op, root).run()
 
     def ireduce(self, sendobj: Any, op: Operator = SUM, root: int = 0) -> Request[Any | None]:
         """Start `reduce`."""
-        return request_of(object_reductions.to_root(self._state.coll, sendobj, op, root))
+        return request_of(object_reductions.to_root(self._state.coll, sendobj, op, root).start())
 
     def allreduce(self, sendobj: Any, op: Operator = SUM) -> Any:
         """As `reduce`, with the result on every rank."""
-        return block(object_reductions.to_all(self._state.coll, sendobj, op))
+        return object_reductions.to_all(self._state.coll, sendobj, op).run()
 
     def iallreduce(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
         """Start `allreduce`."""
-        return request_of(object_reductions.to_all(self._state.coll, sendobj, op))
+        return request_of(object_reductions.to_all(self._state.coll, sendobj, op).start())

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mpiaio._binding import Request, block, everywhere, reduce, request_of
+from mpiaio._binding import Request, everywhere, reduce, reduce_scatter, request_of
 from mpiaio.collectives import object_reductions
 from mpiaio.collectives.allreduce import ALLREDUCE
 from mpiaio.collectives.object_reductions import Operator
 from mpiaio.collectives.reduce import REDUCE
-from mpiaio.collectives.reduce_scatter import reduce_scatter, reduce_scatter_block
+from mpiaio.collectives.reduce_scatter import REDUCE_SCATTER_BLOCK, with_counts
 from mpiaio.collectives.scan import EXSCAN, SCAN
 from mpiaio.comm.collective_movement import persistent
 from mpiaio.comm.state import CommBase
@@ -96,13 +96,17 @@ class ReductionCollectives(CommBase):
             sendbuf: A block for each rank. With `IN_PLACE`, they are in `recvbuf`, and the result
                 goes to its start.
         """
-        reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op).run()
+        reduce_scatter(self._state.coll, REDUCE_SCATTER_BLOCK, sendbuf, recvbuf, None, op).run()
 
     def Ireduce_scatter_block(
         self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpec | BufSpecB, op: Op = SUM
     ) -> Request[None]:
         """Start `Reduce_scatter_block`."""
-        return request_of(reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op).start())
+        return request_of(
+            reduce_scatter(
+                self._state.coll, REDUCE_SCATTER_BLOCK, sendbuf, recvbuf, None, op
+            ).start()
+        )
 
     def Reduce_scatter_block_init(
         self,
@@ -113,7 +117,9 @@ class ReductionCollectives(CommBase):
     ) -> Prequest[None]:
         """Make a persistent `Reduce_scatter_block`."""
         return persistent(
-            self._state.coll, reduce_scatter_block(self._state.coll, sendbuf, recvbuf, op), info
+            self._state.coll,
+            reduce_scatter(self._state.coll, REDUCE_SCATTER_BLOCK, sendbuf, recvbuf, None, op),
+            info,
         )
 
     def Reduce_scatter(
@@ -132,7 +138,7 @@ class ReductionCollectives(CommBase):
         Raises:
             ValueError: The counts do not agree with the buffers.
         """
-        reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op).run()
+        with_counts(self._state.coll, sendbuf, recvbuf, recvcounts, op).run()
 
     def Ireduce_scatter(
         self,
@@ -142,9 +148,7 @@ class ReductionCollectives(CommBase):
         op: Op = SUM,
     ) -> Request[None]:
         """Start `Reduce_scatter`."""
-        return request_of(
-            reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op).start()
-        )
+        return request_of(with_counts(self._state.coll, sendbuf, recvbuf, recvcounts, op).start())
 
     def Reduce_scatter_init(
         self,
@@ -157,7 +161,7 @@ class ReductionCollectives(CommBase):
         """Make a persistent `Reduce_scatter`."""
         return persistent(
             self._state.coll,
-            reduce_scatter(self._state.coll, sendbuf, recvbuf, recvcounts, op),
+            with_counts(self._state.coll, sendbuf, recvbuf, recvcounts, op),
             info,
         )
 
@@ -205,24 +209,24 @@ class ScanCollectives(CommBase):
 
     def scan(self, sendobj: Any, op: Operator = SUM) -> Any:
         """Give rank i the reduction of the objects of ranks 0 to i, with `op` as for `reduce`."""
-        return block(
-            object_reductions.prefix(self._state.coll, object_reductions.SCAN, sendobj, op)
-        )
+        return object_reductions.prefix(self._state.coll, object_reductions.SCAN, sendobj, op).run()
 
     def iscan(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
         """Start `scan`."""
         return request_of(
-            object_reductions.prefix(self._state.coll, object_reductions.SCAN, sendobj, op)
+            object_reductions.prefix(self._state.coll, object_reductions.SCAN, sendobj, op).start()
         )
 
     def exscan(self, sendobj: Any, op: Operator = SUM) -> Any:
         """As `scan`, without a rank's own object. Rank 0 gets None."""
-        return block(
-            object_reductions.prefix(self._state.coll, object_reductions.EXSCAN, sendobj, op)
-        )
+        return object_reductions.prefix(
+            self._state.coll, object_reductions.EXSCAN, sendobj, op
+        ).run()
 
     def iexscan(self, sendobj: Any, op: Operator = SUM) -> Request[Any]:
         """Start `exscan`."""
         return request_of(
-            object_reductions.prefix(self._state.coll, object_reductions.EXSCAN, sendobj, op)
+            object_reductions.prefix(
+                self._state.coll, object_reductions.EXSCAN, sendobj, op
+            ).start()
         )

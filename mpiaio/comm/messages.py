@@ -2,19 +2,18 @@
 
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 from mpiaio._binding import (
     STANDARD,
     SYNCHRONOUS,
     Block,
     BufferDescriptor,
+    PersistentMessage,
     Request,
-    block,
     desc_of,
     encode,
     fill_status,
-    receive_blocking,
     request_of,
     start_receive,
     start_send,
@@ -32,8 +31,8 @@ if TYPE_CHECKING:
     from mpiaio.datatypes.specs import Buffer, BufSpec
 
 
-def _payload(obj: object, dest: int, snapshot: bool) -> BufferDescriptor:
-    return encode(None if dest == PROC_NULL else obj, snapshot)
+def _payload(obj: object, dest: int) -> BufferDescriptor:
+    return encode(None if dest == PROC_NULL else obj, False)
 
 
 def _warn_of_buffer() -> None:
@@ -58,7 +57,7 @@ class PointToPoint(CommBase, BufferAttachment):
             Exception: `ERR_RANK`, `ERR_TAG`, `ERR_COUNT`; `ERR_PROC_FAILED` if the receiver died,
                 or finished while the send had to wait.
         """
-        block(self._state.context.send(buf, dest, tag))
+        self._state.context.send_blocking(buf, dest, tag, STANDARD)
 
     def Isend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Send`."""
@@ -70,7 +69,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Ssend(self, buf: "BufSpec", dest: int, tag: int = 0) -> None:
         """Like `Send`, but always wait until a receive has matched the message."""
-        block(self._state.context.send(buf, dest, tag, SYNCHRONOUS))
+        self._state.context.send_blocking(buf, dest, tag, SYNCHRONOUS)
 
     def Issend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Ssend`."""
@@ -82,7 +81,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Rsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> None:
         """Like `Send`, for a receive that is known to be posted. It works if it is not, too."""
-        block(self._state.context.send(buf, dest, tag))
+        self._state.context.send_blocking(buf, dest, tag, STANDARD)
 
     def Irsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Rsend`."""
@@ -98,15 +97,15 @@ class PointToPoint(CommBase, BufferAttachment):
         Raises:
             Exception: `ERR_BUFFER` if the attached buffer has no room for it.
         """
-        send_buffered(self._state, self._parse(buf, dest, tag, False), dest, tag)
+        send_buffered(self._state, self._outgoing(buf, dest, tag), dest, tag)
 
     def Ibsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Bsend`."""
-        return request_of(send_buffered(self._state, self._parse(buf, dest, tag, False), dest, tag))
+        return request_of(send_buffered(self._state, self._outgoing(buf, dest, tag), dest, tag))
 
     def Bsend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Bsend`."""
-        desc = self._parse(buf, dest, tag, False)
+        desc = self._outgoing(buf, dest, tag)
         return prequest_of(partial(send_buffered, self._state, desc, dest, tag))
 
     def Recv(
@@ -141,9 +140,7 @@ class PointToPoint(CommBase, BufferAttachment):
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Prequest[Status]:
         """The persistent form of `Recv`."""
-        desc = self._parse(buf, source, tag, True)
-        request = prequest_of(partial(self._state.context.recv, desc, source, tag))
-        return cast("Prequest[Status]", request)
+        return prequest_of(PersistentMessage(self._state.context, buf, source, tag, True))
 
     def Sendrecv(
         self,
@@ -156,8 +153,8 @@ class PointToPoint(CommBase, BufferAttachment):
         status: Status | None = None,
     ) -> None:
         """Do a `Send` and a `Recv` at once, so that neither waits for the other."""
-        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.context.sendrecv
-        receive_blocking(status, start, outgoing, dest, sendtag, recvbuf, source, recvtag)
+        context = self._state.context
+        context.sendrecv_blocking(sendbuf, dest, sendtag, recvbuf, source, recvtag, status)
 
     def Isendrecv(
         self,
@@ -169,8 +166,8 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv`."""
-        outgoing, start = self._parse(sendbuf, dest, sendtag, False), self._state.context.sendrecv
-        return request_of(start(outgoing, dest, sendtag, recvbuf, source, recvtag))
+        context = self._state.context
+        return request_of(context.sendrecv(sendbuf, dest, sendtag, recvbuf, source, recvtag))
 
     def Sendrecv_replace(
         self,
@@ -182,8 +179,7 @@ class PointToPoint(CommBase, BufferAttachment):
         status: Status | None = None,
     ) -> None:
         """Like `Sendrecv`, with one buffer for both."""
-        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.context.sendrecv
-        receive_blocking(status, start, outgoing, dest, sendtag, buf, source, recvtag)
+        self._state.context.sendrecv_blocking(buf, dest, sendtag, buf, source, recvtag, status)
 
     def Isendrecv_replace(
         self,
@@ -194,44 +190,39 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv_replace`."""
-        outgoing, start = self._copy_of(buf, dest, sendtag), self._state.context.sendrecv
-        return request_of(start(outgoing, dest, sendtag, buf, source, recvtag))
+        return request_of(self._state.context.sendrecv(buf, dest, sendtag, buf, source, recvtag))
 
-    def _parse(self, buf: object, rank: int, tag: int, receiving: bool) -> BufferDescriptor:
-        """Check a call's arguments ahead of its start."""
-        self._state.context.validate(rank, tag, receiving)
-        return Block(0) if rank == PROC_NULL else desc_of(buf, receiving)
+    def _outgoing(self, buf: object, dest: int, tag: int) -> BufferDescriptor:
+        """Check a buffered send's arguments ahead of its start."""
+        self._state.context.validate(dest, tag, False)
+        return Block(0) if dest == PROC_NULL else desc_of(buf, False)
 
     def _send_init(self, buf: object, dest: int, tag: int, mode: int) -> Prequest[None]:
-        desc = self._parse(buf, dest, tag, False)
-        return prequest_of(partial(self._state.context.send, desc, dest, tag, mode))
-
-    def _copy_of(self, buf: object, dest: int, tag: int) -> BufferDescriptor:
-        return self._parse(buf, dest, tag, False).snapshot()
+        return prequest_of(PersistentMessage(self._state.context, buf, dest, tag, False, mode))
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
-        block(self._state.context.send_object(obj, dest, tag, False))
+        self._state.context.send_object_blocking(obj, dest, tag, STANDARD)
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `send`, with the object as it is now."""
-        return request_of(self._state.context.send_object(obj, dest, tag, True))
+        return request_of(self._state.context.send_object(obj, dest, tag, STANDARD))
 
     def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Ssend`, for an object."""
-        block(self._state.context.send_object(obj, dest, tag, False, SYNCHRONOUS))
+        self._state.context.send_object_blocking(obj, dest, tag, SYNCHRONOUS)
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `ssend`, with the object as it is now."""
-        return request_of(self._state.context.send_object(obj, dest, tag, True, SYNCHRONOUS))
+        return request_of(self._state.context.send_object(obj, dest, tag, SYNCHRONOUS))
 
     def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Bsend`, for an object."""
-        send_buffered(self._state, _payload(obj, dest, False), dest, tag)
+        send_buffered(self._state, _payload(obj, dest), dest, tag)
 
     def ibsend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `bsend`."""
-        return request_of(send_buffered(self._state, _payload(obj, dest, False), dest, tag))
+        return request_of(send_buffered(self._state, _payload(obj, dest), dest, tag))
 
     def recv(
         self,
@@ -264,8 +255,8 @@ class PointToPoint(CommBase, BufferAttachment):
         """Do a `send` and a `recv` at once, and return the received object."""
         if recvbuf is not None:
             _warn_of_buffer()
-        payload, start = _payload(sendobj, dest, False), self._state.context.sendrecv_object
-        return receive_blocking(status, start, payload, dest, sendtag, source, recvtag)
+        context = self._state.context
+        return context.sendrecv_object_blocking(sendobj, dest, sendtag, source, recvtag, status)
 
     def isendrecv(
         self,
@@ -277,8 +268,8 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Any]:
         """Start `sendrecv`, with the object as it is now."""
-        payload, start = _payload(sendobj, dest, True), self._state.context.sendrecv_object
-        return request_of(start(payload, dest, sendtag, source, recvtag))
+        context = self._state.context
+        return request_of(context.sendrecv_object(sendobj, dest, sendtag, source, recvtag))
 
     def Psend_init(
         self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: Info = INFO_NULL
@@ -309,7 +300,7 @@ class PointToPoint(CommBase, BufferAttachment):
         Raises:
             Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if no sender is left.
         """
-        receive_blocking(status, self._state.context.probe, source, tag, False)
+        self._state.context.probe_blocking(source, tag, False, status)
         return True
 
     def Iprobe_wait(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request[Status]:

@@ -12,10 +12,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from mpiaio import errors
-from mpiaio._binding import Block, BufferDescriptor, Context, Operation, start
+from mpiaio._binding import Block, BufferDescriptor, Context, Operation, start, whole_blocks
 from mpiaio.constants import ANY_TAG, PROC_NULL
 from mpiaio.datatypes import type_checks
-from mpiaio.datatypes.buffers import block_desc
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
 from mpiaio.requests.status import Status
@@ -57,7 +56,7 @@ class _Pairing:
         parent.validate(peer, tag, False)  # no wildcards
         if operator.index(partitions) < 1:
             raise errors.MPIError(errors.ERR_ARG, f"{partitions} is not a number of partitions")
-        self.desc = Block(0) if peer == PROC_NULL else block_desc(buf, receiving, partitions)
+        self.desc = Block(0) if peer == PROC_NULL else whole_blocks(buf, receiving, partitions)
         self.partitions, self.peer, self.tag = partitions, peer, tag
         self.size = self.desc.nbytes // partitions
         self.context = _next_context(parent, peer, tag, receiving)

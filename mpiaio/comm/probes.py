@@ -73,7 +73,7 @@ class Message(Handle[_Matched], null=_NULL, error=errors.ERR_REQUEST):
     @classmethod
     def _probe_blocking(cls, comm: CommBase, source: int, tag: int, status: Status | None) -> Self:
         context = CommBase._checked(comm)._state.context
-        return cls._of(context, receive_blocking(status, context.probe, source, tag, True))
+        return cls._of(context, context.probe_blocking(source, tag, True, status))
 
     @classmethod
     def _of(cls, context: Context, message: MatchedMessage | None) -> Self:

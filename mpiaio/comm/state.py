@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from mpiaio import errors
 from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.neighbors import Neighborhood
 from mpiaio.comm.dynamic.disconnecting import JobReference, reference_of
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
@@ -48,6 +49,7 @@ class CommState:
         "hints",
         "job_reference",
         "name",
+        "neighborhood",
         "send_buffer",
         "session",
         "sources",
@@ -70,6 +72,7 @@ class CommState:
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None
         self.destinations: list[int] | None = None
+        self.neighborhood: Neighborhood | None = None  # made by the first such collective
 
     def open(self, coll: CollectiveContext) -> None:
         self.coll = coll
@@ -79,6 +82,7 @@ class CommState:
 
     def close(self) -> None:
         self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
+        self.neighborhood = None
         if self.job_reference is not None:
             self.job_reference.close()
             self.job_reference = None

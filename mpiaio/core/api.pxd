@@ -29,6 +29,7 @@ include "buffer.pxi"
 cdef extern from "mpiaio/core/core.h" nogil:
     ctypedef struct Engine
     ctypedef struct Context
+    ctypedef struct ScheduleRun
 
     enum:
         ANY_SOURCE
@@ -100,6 +101,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         Failure* failure
         Message* message
         bint cancelled
+        ScheduleRun* run
 
     ctypedef struct PeerState:
         bint gone, died, said_goodbye, needs_link, has_unsent
@@ -229,12 +231,14 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         Kernel kernel
         int64_t unit
         Slot* slots
+        int first_output, outputs
         Slot* left "task.left"
         Slot* right "task.right"
         Slot* out "task.out"
 
     ScheduleRun* schedule_run_new(const Schedule*, int given)
     Request* schedule_start(Context*, ScheduleRun*)
+    bint schedule_is_paused(Request*)
     void schedule_resume(Request*, Failure*)
 
 

@@ -88,6 +88,7 @@ struct Engine {
     uint32_t thread_flags;  /* the progress thread's wake flags; 0 while it is awake */
     uint32_t program_passes;
     bool program_is_waiting; /* one of its threads is polling in a wait right now */
+    bool in_wait;            /* the current pass is one of a wait: see `link_is_satisfied` */
     bool rearmed;            /* frames may have come while the wake flags were down */
 
     int64_t poll_time, spin_time;
@@ -151,7 +152,7 @@ bool send_inline(Peer *peer, const Header *envelope, const Buffer *buffer);
 
 /* message.c */
 Message *message_new(Peer *peer, const Header *header);
-void message_match(Message *message);
+bool message_match(Message *message); /* true if a receive was posted for it */
 void message_end(Message *message, Failure *failure);
 /* Drop a message that no receive has. A synchronous send completes only if `completing`. */
 void message_discard(Message *message, bool completing);

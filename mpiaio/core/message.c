@@ -130,7 +130,7 @@ void message_discard(Message *message, bool completing) {
     }
 }
 
-void message_match(Message *message) {
+bool message_match(Message *message) {
     Engine *engine = message->peer->engine;
     const Header *header = &message->header;
     Request *receive =
@@ -138,12 +138,12 @@ void message_match(Message *message) {
     if (receive) {
         receive_unpost(receive);
         receive_take(receive, message);
-        return;
+        return true;
     }
-    if (header->signature && !collective_keeps(message)) return;
+    if (header->signature && !collective_keeps(message)) return false;
     if (!header->signature && context_is_closed(engine, header->context)) {
         message_discard(message, false);
-        return;
+        return false;
     }
     for (int wild = 0; wild < PATTERNS; wild++)
         table_add(&engine->unexpected, &message->by_pattern[wild], message, message->arrival,
@@ -154,6 +154,7 @@ void message_match(Message *message) {
         receive_unpost(probe);
         receive_take(probe, message);
     }
+    return false;
 }
 
 /* ---- Frames ---- */
@@ -191,7 +192,7 @@ static void begin_message(Link *link, const Header *header) {
     message_accept(message);
     if (header->kind == FRAME_EAGER) {
         message->on_credit = true;
-        message_match(message);
+        link->has_matched = message_match(message);
     } else if (header->handler >= HANDLERS) {
         message->discarded = true;
     } else if (ACTIVE_HANDLERS[header->handler].begin) {
@@ -215,7 +216,7 @@ static void answer_cancel(Peer *peer, uint32_t id) {
 void link_begin(Link *link, const Header *header) {
     Peer *peer = link->peer;
     peer->frames_received++, peer->delivering = link;
-    if (header->kind != FRAME_MORE) link->arriving = NULL;
+    if (header->kind != FRAME_MORE) link->arriving = NULL, link->has_matched = false;
     if (peer->gone) return; /* it was given up on, and whatever waited for it has failed */
     switch ((FrameKind)header->kind) {
     case FRAME_EAGER:
@@ -255,6 +256,15 @@ void link_take(Link *link, const char *data, int64_t size) {
         link->arriving = NULL;
         message_end(message, NULL);
     }
+}
+
+/* A sender may run far ahead of its receiver. Each frame that is read beyond the last posted
+ * receive costs an allocation, a second copy and the unexpected queue, whereas the next call could
+ * take it straight from the link. A wait that is not over yet makes another pass anyway. */
+bool link_is_satisfied(Link *link) {
+    Engine *engine = link->peer->engine;
+    return link->has_matched && !link->arriving && engine->in_wait && !link->peer->receives.first &&
+           !engine->wildcard_contexts.first;
 }
 
 void link_stop_delivering(Link *link) {

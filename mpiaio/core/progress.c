@@ -253,9 +253,11 @@ static bool poll_for(Engine *engine, const int *flag, int passes, bool *worked) 
         if (!is_over(engine, flag)) return false;
         engine_lock(engine);
     }
+    engine->in_wait = true;
     while (!(*worked = program_pass(engine)) && --passes && !is_over(engine, flag) &&
            !mutex_is_wanted(&engine->mutex))
         cpu_relax();
+    engine->in_wait = false;
     if (is_over(engine, flag)) {
         stop_waiting(engine);
         return true;

@@ -52,7 +52,7 @@ void schedule_fail(Request *request, Failure *failure) {
 }
 
 void schedule_give_up(Request *request) {
-    request->run->paused = false; /* its owner will never resume it */
+    store_release(&request->run->paused, false); /* its owner will never resume it */
     schedule_fail(request, failure_new(CAUSE_STOPPED, "the call was given up"));
 }
 
@@ -123,7 +123,7 @@ static void receive_into(ScheduleRun *run, Slot *slot, int rank) {
 static bool pause_for(ScheduleRun *run, Slot *left, Slot *right, Slot *out) {
     Request *request = run->request;
     run->task.left = left, run->task.right = right, run->task.out = out;
-    run->paused = true;
+    store_release(&run->paused, true);
     if (request->owner) event_post(request->engine, &request->event, true);
     return false;
 }
@@ -134,11 +134,20 @@ static bool postpone(ScheduleRun *run) {
     return false;
 }
 
+/* Messages that find no receive look their collective up. Most runs that never wait get none. */
+static void make_findable(ScheduleRun *run) {
+    Request *request = run->request;
+    if (!request->entry.queue)
+        table_add(&request->engine->schedules, &request->entry, request, 0, request->context->id, 0,
+                  request->header.tag);
+}
+
 static bool send_slot(ScheduleRun *run, Slot *slot, int rank) {
     if (slot->deferred) return pause_for(run, NULL, NULL, slot);
     Context *context = run->request->context;
     Header envelope = envelope_from(run, context->rank);
     if (send_inline(context->peers[rank], &envelope, &slot->buffer)) return true;
+    make_findable(run); /* the self transport delivers while it sends */
     send_submit(new_child(run, SEND, rank, slot));
     flush_backlog(context->engine);
     return true;
@@ -198,13 +207,21 @@ static bool receive_and_reduce(ScheduleRun *run, const Step *step) {
     return true;
 }
 
+/* As for the two slots of a call in place. */
+static bool are_same_bytes(const Buffer *one, const Buffer *other) {
+    return one->base == other->base && one->nbytes == other->nbytes &&
+           one->typerep == other->typerep && one->chain == other->chain &&
+           one->skipped == other->skipped && one->swap_width == other->swap_width &&
+           one->contents == other->contents;
+}
+
 static bool copy(ScheduleRun *run, Slot *from, Slot *to) {
     const Buffer *source = &from->buffer, *target = &to->buffer;
     if (run->schedule->objects) {
         set_slot(to, *from);
         return true;
     }
-    if (!source->nbytes || (from->object && from->object == to->object)) return true;
+    if (!source->nbytes || are_same_bytes(source, target)) return true;
     int32_t rank = run->request->context->rank;
     if (buffer_refuses(target, source->contents))
         return note_failure(run, contents_clash(rank, target->contents, rank, source->contents));
@@ -299,6 +316,7 @@ static void take_steps(ScheduleRun *run) {
     if (run->in_queue.list == &engine->runnable) list_remove(&run->in_queue);
     if (run->at_call) {
         run->at_call = false;
+        make_findable(run);
         list_append(&engine->waiting_schedules, &run->in_waiting);
         request_periodic_check(engine);
     }
@@ -318,17 +336,48 @@ void resume_postponed(Engine *engine) {
         make_runnable(list_first(&engine->postponed, ScheduleRun, in_queue));
 }
 
+static bool overlaps_output(const ScheduleRun *run, const Buffer *input, Bounds all_outputs) {
+    Bounds bounds = buffer_bounds(input);
+    if (bounds.high <= all_outputs.low || all_outputs.high <= bounds.low) return false;
+    for (int index = 0; index < run->outputs; index++)
+        if (buffers_may_overlap(input, &run->slots[run->first_output + index].buffer)) return true;
+    return false;
+}
+
+/* False if there is no memory. */
+static bool copy_aliased_inputs(ScheduleRun *run) {
+    if (!run->outputs) return true;
+    Slot *first = run->slots + run->first_output, *end = first + run->outputs;
+    Bounds all_outputs = {INT64_MAX, INT64_MIN};
+    for (Slot *output = first; output < end; output++) {
+        Bounds bounds = buffer_bounds(&output->buffer);
+        if (bounds.low >= bounds.high) continue;
+        all_outputs.low = smaller(all_outputs.low, bounds.low);
+        all_outputs.high = larger(all_outputs.high, bounds.high);
+    }
+    for (Slot *slot = run->slots; slot < run->slots + run->given; slot++) {
+        Buffer *input = &slot->buffer;
+        if ((first <= slot && slot < end) || !overlaps_output(run, input, all_outputs)) continue;
+        if (!(slot->storage = buffer_snapshot(input))) return false;
+        Buffer copy = buffer_over(slot->storage->bytes, input->nbytes);
+        copy.contents = input->contents, copy.reinterprets = input->reinterprets;
+        *input = copy;
+    }
+    return true;
+}
+
 Request *schedule_start(Context *context, ScheduleRun *run) {
     Engine *engine = context->engine;
     const Schedule *schedule = run->schedule;
     uint64_t contents = schedule->exact && run->given ? run->slots[0].buffer.contents : 0;
     run->call = (Call){schedule->signature, contents, schedule->idle};
     run->at_call = true;
+    bool has_memory = copy_aliased_inputs(run);
     engine_lock(engine);
     Request *request = run->request = request_new(engine, SCHEDULE, context, NULL);
     request->run = run;
     run->failure = collective_begin(context, run->call, &request->header.tag);
-    table_add(&engine->schedules, &request->entry, request, 0, context->id, 0, request->header.tag);
+    if (!has_memory) lacks_memory(run);
     take_steps(run);
     engine_unlock(engine);
     return request;
@@ -338,7 +387,7 @@ void schedule_resume(Request *request, Failure *failure) {
     Engine *engine = request->engine;
     ScheduleRun *run = request->run;
     engine_lock(engine);
-    run->paused = false;
+    store_release(&run->paused, false);
     run->task_is_done = run->task.left != NULL;
     schedule_fail(request, failure_retain(failure));
     engine_unlock(engine);

@@ -45,12 +45,13 @@ typedef struct Slot {
     bool deferred;    /* only the owner has the content, and must put it here before it is sent */
 } Slot;
 
-/* One run of a schedule. The caller fills in `kernel`, `unit` and the given slots, and starts it.
+/* One run of a schedule. The caller fills in the first fields and the given slots, and starts it.
  */
 typedef struct ScheduleRun {
     Kernel kernel; /* NULL if the owner does the reducing */
     int64_t unit;
-    Slot *slots; /* the given ones from 0 up, and the temporaries from -1 down */
+    Slot *slots;               /* the given ones from 0 up, and the temporaries from -1 down */
+    int first_output, outputs; /* an input that shares memory with these is copied at the start */
 
     /* While it is paused, the owner must reduce `left` with `right` into `out`; or if `left` is
      * NULL, fill the deferred slot `out`. Until `schedule_resume`, the engine leaves those alone.
@@ -80,5 +81,9 @@ ScheduleRun *schedule_run_new(const Schedule *schedule, int given);
 /* Begin the context's next collective. The request owns the run. With `objects`, the given
  * slots keep their results until it is released. */
 Request *schedule_start(Context *context, ScheduleRun *run);
+/* Whether it needs an owner to go on. That may change at any time, so this is only a hint. */
+static inline bool schedule_is_paused(Request *request) {
+    return load_acquire(&request->run->paused);
+}
 /* The owner has done its task, or has failed at it. */
 void schedule_resume(Request *request, Failure *failure);

@@ -136,6 +136,7 @@ struct Link {
     Buffer remote_bytes;
     struct Message *arriving; /* whose payload is being delivered, or NULL to drop it */
     bool in_rts;              /* that payload is a RemoteBuffer */
+    bool has_matched;         /* the last eager message had a receive posted */
     Event ended;
     void *owner;
 };
@@ -147,6 +148,8 @@ void link_take(Link *link, const char *data, int64_t size);
 /* Where the rest of the frame's payload may be put directly, or NULL. Pieces put there may have
  * any size, and are reported by `link_take` with NULL for `data`. */
 char *link_destination(Link *link);
+/* Whether to leave the link's next frames for a later pass. */
+bool link_is_satisfied(Link *link);
 void link_sent(Link *link);
 void link_ended(Link *link);
 /* The payload of this process's RTS with that id, while the peer may copy from it; or NULL. */

@@ -13,6 +13,7 @@ cdef class CommittedType:
     cdef readonly uint32_t signature
     cdef object handle  # a Datatype
     cdef uint64_t in_bytes, in_own_array  # the contents of such items in either kind of memory
+    cdef list reductions  # those of the predefined operations, by the low bits of their handles
 
     def __init__(self, Typerep typerep not None, uint32_t signature, datatype):
         self.typerep, self.signature, self.handle = typerep, signature, datatype
@@ -90,9 +91,17 @@ cdef class BufferDescriptor:
         part.contents = self.contents
         return part
 
-    cdef BufferDescriptor block(self, int64_t first, int64_t count):
-        """A slice that is one rank's block in a collective, and so has a shape of its own."""
-        cdef BufferDescriptor part = self.slice(first, count)
+    cdef uint64_t contents_of_block(self, int64_t nbytes) noexcept:
+        """One rank's block in a collective has a shape of its own."""
+        cdef int64_t[64] lengths
+        if self.shape is None:
+            return self.contents
+        cdef int axes = long_axes_of(self.shape, lengths)
+        cdef bint fortran = self.contents & FORTRAN_ORDER
+        return with_order(self.contents, lengths, axes, fortran, self.array_nbytes, nbytes)
+
+    cdef BufferDescriptor first_block(self, int64_t count):
+        cdef BufferDescriptor part = self.slice(0, count)
         if self.shape is not None:
             mark_order(part, self.shape, self.contents & FORTRAN_ORDER, self.array_nbytes)
         return part

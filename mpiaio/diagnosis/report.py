@@ -118,11 +118,8 @@ class _Report:
         # A space marks a step of another call, whose own name says more.
         if coll is None or " " in schedule.name:
             return None
-        keys = (key for key, cached in list(coll.schedules.items()) if cached is schedule)
-        named = next((CallSignature(call.code, root, op) for call, root, _, op in keys), None)
-        if named and named.root in (ROOT, PROC_NULL):  # on an intercommunicator
-            named = None
-        name = CallSignature.unpack(named.pack()) if named else schedule.name
+        has_no_rank = schedule.root in (ROOT, PROC_NULL)  # on an intercommunicator
+        name = schedule.name if has_no_rank else CallSignature.unpack(schedule.signature)
         return f"{name} on {self._comm(coll.context.id)}"
 
     def _wait(self, verb: str, name: str, site: sites.Site, waited: Operation[Any] | None) -> str:

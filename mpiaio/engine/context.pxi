@@ -21,6 +21,13 @@ cdef Operation from_nobody(bint gives_status):
     return operation
 
 
+cdef inline int block_for_send(Operation send) except -1:
+    if send is not DONE:
+        wait_or_withdraw(send)
+        send.result()
+    return 0
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Send(CoreOperation):
@@ -261,8 +268,15 @@ cdef class Context:
                 hook.sent(self, desc, dest, tag, operation)
         return operation
 
-    def send_object(self, obj, int64_t dest, int64_t tag, bint snapshot, int mode=0):
-        return self.send(None if dest == PROC_NULL else encode(obj, snapshot), dest, tag, mode)
+    def send_blocking(self, buf, int64_t dest, int64_t tag, int mode):
+        block_for_send(self.send(buf, dest, tag, mode))
+
+    def send_object_blocking(self, obj, int64_t dest, int64_t tag, int mode):
+        payload = None if dest == PROC_NULL else encode(obj, False)
+        block_for_send(self.send(payload, dest, tag, mode))
+
+    def send_object(self, obj, int64_t dest, int64_t tag, int mode):
+        return self.send(None if dest == PROC_NULL else encode(obj, True), dest, tag, mode)
 
     cdef inline Receive new_receive(
         self, core.RequestKind kind, BufferDescriptor desc, int source, int tag
@@ -337,30 +351,64 @@ cdef class Context:
         cdef core.Request* probe = message.probe
         return self.receive(desc, probe.source, probe.tag, message, STAYS_IN_LIBRARY)
 
-    def sendrecv(self, BufferDescriptor outgoing not None, dest, sendtag, buf, source, recvtag):
+    cdef Operation exchange(
+        self, sendbuf, int64_t dest, int64_t sendtag, buf, int64_t source, int64_t recvtag,
+        Caller caller,
+    ):
         self.check(dest, sendtag, False)
         self.check(source, recvtag, True)
+        if dest != PROC_NULL:
+            sendbuf = desc_of(sendbuf, False)
         if source != PROC_NULL:
             buf = desc_of(buf, True)
-            if may_overlap(outgoing, <BufferDescriptor>buf):
-                outgoing = outgoing.snapshot()
-        return exchange(self, self.recv(buf, source, recvtag), outgoing, dest, sendtag)
+            if dest != PROC_NULL and may_overlap(<BufferDescriptor>sendbuf, <BufferDescriptor>buf):
+                sendbuf = (<BufferDescriptor>sendbuf).snapshot()
+        # The send comes first, so that it travels while the receive is posted.
+        cdef Operation send = self.send(sendbuf, dest, sendtag)
+        if not send.done:
+            caller = STAYS_IN_LIBRARY
+        return with_send(self.into_buffer(buf, source, recvtag, caller), send)
 
-    def sendrecv_object(self, BufferDescriptor outgoing not None, dest, sendtag, source, recvtag):
-        self.check(dest, sendtag, False)
-        cdef Operation both = exchange(
-            self, self.recv_payload(source, recvtag), outgoing, dest, sendtag
-        )
+    cdef Operation exchange_objects(
+        self, obj, int64_t dest, int64_t sendtag, int64_t source, int64_t recvtag, Caller caller
+    ):
+        self.check(source, recvtag, True)
+        payload = None if dest == PROC_NULL else encode(obj, caller != BLOCKS)
+        cdef Operation send = self.send(payload, dest, sendtag)
+        if not send.done:
+            caller = STAYS_IN_LIBRARY
+        cdef Operation both = with_send(self.into_new_memory(source, recvtag, None, caller), send)
         both.decode = decode_function
         return both
 
-    def probe(self, int64_t source, int64_t tag, bint matched):
+    def sendrecv(self, sendbuf, dest, sendtag, buf, source, recvtag):
+        return self.exchange(sendbuf, dest, sendtag, buf, source, recvtag, STAYS_IN_LIBRARY)
+
+    def sendrecv_blocking(self, sendbuf, dest, sendtag, buf, source, recvtag, BaseStatus status):
+        both = self.exchange(sendbuf, dest, sendtag, buf, source, recvtag, BLOCKS)
+        block_for_receive(both, status)
+
+    def sendrecv_object(self, obj, dest, sendtag, source, recvtag):
+        return self.exchange_objects(obj, dest, sendtag, source, recvtag, STAYS_IN_LIBRARY)
+
+    def sendrecv_object_blocking(self, obj, dest, sendtag, source, recvtag, BaseStatus status):
+        both = self.exchange_objects(obj, dest, sendtag, source, recvtag, BLOCKS)
+        return block_for_receive(both, status)
+
+    cdef Operation start_probe(self, int64_t source, int64_t tag, bint matched, bint blocking):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return from_nobody(not matched)
         cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
         cdef Receive probe = self.new_receive(kind, None, source, tag)
-        return probe.follow(core.receive_start(self.core_context, kind, NULL, source, tag))
+        cdef core.Request* request = core.receive_start(self.core_context, kind, NULL, source, tag)
+        return probe.follow(request, blocking)
+
+    def probe(self, int64_t source, int64_t tag, bint matched):
+        return self.start_probe(source, tag, matched, False)
+
+    def probe_blocking(self, int64_t source, int64_t tag, bint matched, BaseStatus status):
+        return block_for_receive(self.start_probe(source, tag, matched, True), status)
 
     def probe_now(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)
@@ -424,15 +472,30 @@ cdef class Exchange(Operation):
         return self.cancelled
 
 
-cdef Operation exchange(Context context, Operation receive, BufferDescriptor outgoing, dest, tag):
+cdef Operation with_send(Operation receive, Operation send):
+    """One operation for both. A send that has succeeded already adds nothing to the receive."""
+    if send.done and send.error is None:
+        return receive
     cdef Exchange both = Exchange.__new__(Exchange)
-    try:
-        both.send = context.send(outgoing, dest, tag)
-    except BaseException:
-        receive.withdraw()
-        raise
-    both.receive, both.gives_status = receive, receive.gives_status
+    both.receive, both.send, both.gives_status = receive, send, receive.gives_status
     receive.report_to(both)
-    if both.send is not DONE:
-        both.send.report_to(both)
+    send.report_to(both)
     return both
+
+
+@cython.final
+cdef class PersistentMessage:
+    cdef Context context
+    cdef BufferDescriptor desc
+    cdef int rank, tag, mode
+    cdef bint receives
+
+    def __init__(self, Context context not None, buf, rank, tag, bint receives, int mode=0):
+        context.check(rank, tag, receives)
+        self.context, self.rank, self.tag, self.receives = context, rank, tag, receives
+        self.desc, self.mode = None if self.rank == PROC_NULL else desc_of(buf, receives), mode
+
+    cdef Operation start(self):
+        if self.receives:
+            return self.context.into_buffer(self.desc, self.rank, self.tag, RETURNS_TO_PROGRAM)
+        return self.context.send(self.desc, self.rank, self.tag, self.mode)

@@ -55,9 +55,11 @@ class Context:
         self, id: int, rank: int, peers: Sequence[Peer], observed: bool = False
     ) -> None: ...
     def send(self, buf: object, dest: int, tag: int, mode: int = ...) -> Operation[None]: ...
-    def send_object(
-        self, obj: object, dest: int, tag: int, snapshot: bool, mode: int = ...
-    ) -> Operation[None]: ...
+    def send_blocking(self, buf: object, dest: int, tag: int, mode: int) -> None: ...
+    def send_object(self, obj: object, dest: int, tag: int, mode: int) -> Operation[None]:
+        """It sends the object as it is now. The blocking form need not copy its arrays."""
+
+    def send_object_blocking(self, obj: object, dest: int, tag: int, mode: int) -> None: ...
     def recv(self, buf: object, source: int, tag: int) -> Operation[None]: ...
     def recv_blocking(self, buf: object, source: int, tag: int, status: Status | None) -> None: ...
     def recv_object_blocking(self, source: int, tag: int, status: Status | None) -> Any: ...
@@ -66,25 +68,35 @@ class Context:
 
     def recv_object(self, source: int, tag: int) -> Operation[Any]: ...
     def sendrecv(
+        self, sendbuf: object, dest: int, sendtag: int, buf: object, source: int, recvtag: int
+    ) -> Operation[Any]:
+        """A send and a receive as one operation. Cancelling concerns the receive alone."""
+
+    def sendrecv_blocking(
         self,
-        outgoing: BufferDescriptor,
+        sendbuf: object,
         dest: int,
         sendtag: int,
         buf: object,
         source: int,
         recvtag: int,
-    ) -> Exchange:
-        """A send and a receive as one operation. Cancelling concerns the receive alone."""
-
+        status: Status | None,
+    ) -> None: ...
     def sendrecv_object(
-        self, outgoing: BufferDescriptor, dest: int, sendtag: int, source: int, recvtag: int
-    ) -> Exchange: ...
+        self, obj: object, dest: int, sendtag: int, source: int, recvtag: int
+    ) -> Operation[Any]: ...
+    def sendrecv_object_blocking(
+        self, obj: object, dest: int, sendtag: int, source: int, recvtag: int, status: Status | None
+    ) -> Any: ...
     def recv_matched(
         self, message: MatchedMessage, desc: BufferDescriptor | None
     ) -> Operation[Any]: ...
     def probe(self, source: int, tag: int, matched: bool) -> Operation[Any]:
         """Wait for a message. A matched probe takes it out of matching, and gives it."""
 
+    def probe_blocking(
+        self, source: int, tag: int, matched: bool, status: Status | None
+    ) -> Any: ...
     def probe_now(self, source: int, tag: int, matched: bool) -> Operation[Any] | None: ...
     def introduce(self) -> None:
         """Its members have just learnt of each other, and all call this: see core/closing.c."""
@@ -100,5 +112,13 @@ class Context:
 class Exchange(Operation[Any]):
     receive: Operation[Any]
     send: Operation[None]
+
+@final
+class PersistentMessage:
+    """A send or a receive with its arguments parsed. `RequestState.restart` starts it."""
+
+    def __init__(
+        self, context: Context, buf: object, rank: int, tag: int, receives: bool, mode: int = 0
+    ) -> None: ...
 
 NULL_CONTEXT: Context  # its calls raise ERR_COMM

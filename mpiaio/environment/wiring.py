@@ -9,15 +9,16 @@ from mpiaio.runtime import process
 
 
 def fill_callbacks() -> None:
-    callbacks.parse_buffer = buffers.parse
+    callbacks.as_datatype = buffers.as_datatype
+    callbacks.expose_argument = buffers.expose_argument
+    callbacks.type_for = buffers.type_for
+    callbacks.check_labels = buffers.check_labels
     callbacks.buffer_formats = buffers.buffer_formats
     callbacks.byte_datatype = lambda: predefined.BYTE
     callbacks.wrap_buffer = memory.buffer
     callbacks.status_class = status.Status
     callbacks.in_place = sentinels.IN_PLACE
-    callbacks.unpack_buffer = buffers.unpack
-    callbacks.parse_blocks = buffers.block_desc
-    callbacks.parse_vector = buffers.vector_descs
+    callbacks.bottom = sentinels.BOTTOM
     callbacks.reduction_on = reduction.reduction_on
     callbacks.check_operand = reduction.check_operand
     callbacks.check_copy = type_checks.check_copy

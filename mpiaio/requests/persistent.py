@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Request, RequestState, T_co, poll, states_of
+from mpiaio._binding import (
+    Operation,
+    PersistentMessage,
+    Request,
+    RequestState,
+    T_co,
+    poll,
+    restart_all,
+)
 
 T = TypeVar("T")
 
@@ -40,13 +48,12 @@ class Prequest(Request[T_co]):
         Raises:
             Exception: `ERR_REQUEST` if the request is null or still active.
         """
-        _start(self._state)
+        self._state.restart()
 
     @classmethod
     def Startall(cls, requests: "list[Prequest[Any]]") -> None:
         """Start each request, in order."""
-        for state in states_of(requests):
-            _start(state)
+        restart_all(requests)
 
     def Pready(self, partition: int) -> None:
         """Say that a partition of a partitioned send is filled, and may go."""
@@ -75,15 +82,7 @@ class Prequest(Request[T_co]):
         return operation
 
 
-def _start(state: RequestState) -> None:
-    if state.starter is None:
-        raise errors.MPIError(errors.ERR_REQUEST, "the request is null, or not persistent")
-    if state.pending or (state.active and not state.withdrawn):
-        raise errors.MPIError(errors.ERR_REQUEST, "the request is still active: wait for it first")
-    state.begin(state.starter())
-
-
-def prequest_of(starter: Callable[[], Operation[T]]) -> Prequest[T]:
+def prequest_of(starter: Callable[[], Operation[T]] | PersistentMessage) -> Prequest[T]:
     state = RequestState()
     state.starter = starter
     return Prequest._wrap(state)

@@ -14,62 +14,78 @@ cdef int NULL_REQUEST_HANDLE = request_handles.pin(NULL_REQUEST_STATE)
 cdef class BaseRequest(HandleBase):
     """The fields and methods of `Request`."""
 
-    cdef readonly RequestState _state  # it never changes once the request has been handed out
-    cdef public object _origin  # the object whose error handler sees this request's errors
+    cdef RequestState state  # it never changes once the request is handed out; see `used`
+    cdef object origin  # the object whose error handler sees this request's errors
+    cdef bint is_untracked
     cdef object __weakref__
 
     def __cinit__(self, request=None):
         self._handle = NULL_REQUEST_HANDLE  # a request gets its own only when somebody asks for it
         if request is None:
-            self._state = NULL_REQUEST_STATE
+            self.state = NULL_REQUEST_STATE
         else:
-            self._state, self._origin = state_of_request(request), request._origin
+            self.state, self.origin = state_of_request(request), request._origin
 
     @classmethod
     def _wrap(cls, RequestState state not None):
         cdef BaseRequest request = cls.__new__(cls)
-        request._state = state
+        request.state = state
         return request
 
+    @property
+    def _state(self):
+        return used(self)
+
+    @property
+    def _origin(self):
+        with cython.critical_section(self):
+            return self.origin
+
+    @_origin.setter
+    def _origin(self, origin):
+        used(self)
+        with cython.critical_section(self):
+            self.origin = origin
+
     def _another_handle(self):
-        return new_request(self._state, self._origin)
+        return new_request(used(self), self._origin)
 
     def _identity(self):
-        return self._state if self._state.is_alive() else NULL_REQUEST_STATE
+        return used(self) if used(self).is_alive() else NULL_REQUEST_STATE
 
     @classmethod
     def _from_identity(cls, identity):
         return cls._wrap(identity)
 
     def _live(self):
-        if not self._state.is_alive():
+        if not used(self).is_alive():
             detail = "the request is null, or was completed or freed"
             raise errors.MPIError(errors.ERR_REQUEST, detail)
-        return self._state
+        return used(self)
 
     def __bool__(self):
-        return self._state.is_alive()
+        return self.state.is_alive()
 
     def __eq__(self, other):
         if not isinstance(other, BaseRequest):
             return NotImplemented
-        cdef RequestState theirs = (<BaseRequest>other)._state
-        return self._state is theirs or not (self._state.is_alive() or theirs.is_alive())
+        cdef RequestState theirs = (<BaseRequest>other).state
+        return self.state is theirs or not (self.state.is_alive() or theirs.is_alive())
 
     def __hash__(self):
-        if self._state is NULL_REQUEST_STATE:
+        if self.state is NULL_REQUEST_STATE:
             raise TypeError("a null request is unhashable")
-        return hash(self._state)
+        return hash(self.state)
 
     def __repr__(self):
-        if self._state is NULL_REQUEST_STATE:
+        if self.state is NULL_REQUEST_STATE:
             return "MPI.REQUEST_NULL"
-        stage = "pending" if self._state.is_pending() else "complete"
-        stage = "cancelled" if self._state.is_cancelled() else stage
-        return f"<MPI.{type(self).__name__} {stage} at {id(self._state):#x}>"
+        stage = "pending" if self.state.is_pending() else "complete"
+        stage = "cancelled" if self.state.is_cancelled() else stage
+        return f"<MPI.{type(self).__name__} {stage} at {id(self.state):#x}>"
 
     def __reduce__(self):
-        if self._state.is_alive():
+        if self.state.is_alive():
             raise ValueError(f"cannot pickle a {type(self).__name__}: it belongs to this process")
         return "REQUEST_NULL" if self is REQUEST_NULL else (type(self), ())
 
@@ -82,36 +98,36 @@ cdef class BaseRequest(HandleBase):
     def Wait(self, BaseStatus status=None):
         """Wait until the operation is complete, and raise its error if it failed."""
         name_waiting_call("Wait")
-        self._state.wait()
-        self._state.collect(status)
+        used(self).wait()
+        used(self).collect(status)
         return True
 
     def wait(self, BaseStatus status=None):
         """Like `Wait`, and return the operation's object: None for a request that is not active."""
         name_waiting_call("wait")
-        self._state.wait()
-        return self._state.collect_object(status)
+        used(self).wait()
+        return used(self).collect_object(status)
 
     def Test(self, BaseStatus status=None):
         """Return whether the operation is complete, and if so end the request as `Wait` does."""
-        if not test_state(self._state):
+        if not test_state(used(self)):
             return False
-        self._state.collect(status)
+        used(self).collect(status)
         return True
 
     def test(self, BaseStatus status=None):
         """Like `Test`, and return the operation's object too."""
-        if not test_state(self._state):
+        if not test_state(used(self)):
             return False, None
-        return True, self._state.collect_object(status)
+        return True, used(self).collect_object(status)
 
     def Get_status(self, BaseStatus status=None):
         """Return whether the operation is complete, and leave the request as it is."""
-        return peek_state(self._state, status)
+        return peek_state(used(self), status)
 
     def get_status(self, BaseStatus status=None):
         """The same as `Get_status`."""
-        return peek_state(self._state, status)
+        return peek_state(used(self), status)
 
     def Cancel(self):
         """Ask to cancel a receive or a send that has not matched. The request must still be ended.
@@ -124,7 +140,7 @@ cdef class BaseRequest(HandleBase):
         cdef Operation operation = (<RequestState>self._live()).current_if_active()
         if operation is not None:
             operation.cancel()
-            self._state.schedule_callbacks()
+            used(self).schedule_callbacks()
 
     def Free(self):
         """Give up the request. An operation in flight still completes.
@@ -132,13 +148,13 @@ cdef class BaseRequest(HandleBase):
         Raises:
             Exception: `ERR_REQUEST` if the request is null.
         """
-        if self._state.is_alive() or not self._finalized:  # destructors run after that
+        if used(self).is_alive() or not self._finalized:  # destructors run after that
             (<RequestState>self._live()).free()
 
     def free(self):
         """Like `Free`, but a null request is no error."""
-        if self._state.is_alive():
-            self._state.free()
+        if used(self).is_alive():
+            used(self).free()
 
     @classmethod
     def Waitall(cls, requests, statuses=None):
@@ -262,29 +278,29 @@ cdef class BaseRequest(HandleBase):
         return end_some(states_of(requests), False, DESCRIBE_ONLY, statuses)[0]
 
     def __await__(self):
-        return await_request(self, self._state)
+        return await_request(self, used(self))
 
     @property
     def status(self):
         """The status once it is complete, and None before. It tells who sent an object."""
-        cdef Operation operation = self._state.current()
+        cdef Operation operation = used(self).current()
         if operation is None or not operation.done:
             return None
         operation.release_buffer()
-        return self._state.status()
+        return used(self).status()
 
     def get_loop(self):
         """Return the caller's event loop."""
-        self._state.begin_wait()  # asyncio asks this first of a future that it is given
-        return loop_for(self._state)
+        used(self).begin_wait()  # asyncio asks this first of a future that it is given
+        return loop_for(used(self))
 
     def done(self):
         """Return whether the request is complete or cancelled, as a future."""
-        return future_done(self._state)
+        return future_done(used(self))
 
     def cancelled(self):
         """Return whether `cancel` ended the awaiting."""
-        return self._state.is_cancelled()
+        return used(self).is_cancelled()
 
     def result(self):
         """Return what awaiting gives, and end the request as `Wait` does.
@@ -293,11 +309,11 @@ cdef class BaseRequest(HandleBase):
             asyncio.InvalidStateError: If it is still pending.
             asyncio.CancelledError: If it was cancelled.
         """
-        return future_result(self, self._state)
+        return future_result(self, used(self))
 
     def exception(self):
         """Return the error that `result` would raise, or None."""
-        return future_exception(self, self._state)
+        return future_exception(self, used(self))
 
     def cancel(self, msg=None):
         """Cancel as a future: wake those who await, and lose nothing.
@@ -308,15 +324,15 @@ cdef class BaseRequest(HandleBase):
         Returns:
             False if it was too late.
         """
-        return self._state.cancel(msg)
+        return used(self).cancel(msg)
 
     def add_done_callback(self, fn, /, *, context=None):
         """Call `fn(request)` in the caller's event loop when the request is done."""
-        future_add_callback(self, self._state, fn, context)
+        future_add_callback(self, used(self), fn, context)
 
     def remove_done_callback(self, fn, /):
         """Remove a callback, and return how many times it had been added."""
-        return future_remove_callback(self._state, fn)
+        return future_remove_callback(used(self), fn)
 
     # asyncio marks a future that is being awaited with this flag, and its task clears it after each
     # yield. That would race between threads, so the flag is always set.
@@ -332,10 +348,10 @@ cdef class BaseRequest(HandleBase):
     def _cancel_message(self):
         if (caller := asyncio_caller()) is not None:
             note_cancelled_child(caller)
-        return self._state.cancel_message
+        return used(self).cancel_message
 
     def _make_cancelled_error(self):
-        return self._state.cancelled_error()
+        return used(self).cancelled_error()
 
 
 # Unlike a compiled class, this can take mixins, and the `__module__` by which pickle finds it.
@@ -358,7 +374,7 @@ cdef type request_class = Request
 
 cdef inline BaseRequest new_request(RequestState state, origin):
     cdef BaseRequest request = <BaseRequest>request_class.__new__(request_class)
-    request._state, request._origin = state, origin
+    request.state, request.origin = state, origin
     return request
 
 
@@ -378,19 +394,44 @@ cdef inline BaseRequest request_for(Operation operation):
     cdef RequestState state = RequestState.__new__(RequestState)
     state.operation, state.active = operation, True
     request = new_request(state, None)
+    if operation is DONE or type(operation) is Receive or type(operation) is Send:
+        request.is_untracked = True
+        PyObject_GC_UnTrack(<void*>request)
+        PyObject_GC_UnTrack(<void*>state)
     if operation is not DONE:
         operation.reserve_buffer()
     return request
 
 
+cdef inline RequestState used(BaseRequest request):
+    """The state of a request that the program is using.
+
+    Until then, the request of a message can be in no cycle: that takes a callback, a result, a
+    traceback or an origin. So it is hidden from the garbage collector, which would otherwise take
+    most of the time of a program that posts thousands.
+    """
+    if request.is_untracked:
+        with cython.critical_section(request):
+            if request.is_untracked:
+                request.is_untracked = False
+                PyObject_GC_Track(<void*>request)
+                PyObject_GC_Track(<void*>request.state)
+    return request.state
+
+
 cdef inline RequestState state_of_request(request):
     if not isinstance(request, BaseRequest):
         raise TypeError(f"expected MPI.Request, got {type(request).__name__}")
-    return (<BaseRequest>request)._state
+    return used(<BaseRequest>request)
 
 
 cpdef list states_of(requests):
     return [state_of_request(request) for request in requests]
+
+
+def restart_all(requests):
+    for state in states_of(requests):
+        (<RequestState>state).restart()
 
 
 cdef inline bint test_state(RequestState state) except -1:

@@ -24,6 +24,21 @@ cdef class RequestState:
     cdef BaseStatus kept_status  # what every await gives
     cdef bint is_status_filled
 
+    cpdef restart(self):
+        cdef Operation operation
+        with cython.critical_section(self):
+            starter = self.starter
+        if starter is None:
+            raise errors.MPIError(errors.ERR_REQUEST, "the request is null, or not persistent")
+        if self.is_pending() or (self.active and not self.withdrawn):
+            detail = "the request is still active: wait for it first"
+            raise errors.MPIError(errors.ERR_REQUEST, detail)
+        if type(starter) is PersistentMessage:
+            operation = (<PersistentMessage>starter).start()
+        else:
+            operation = <Operation?>starter()
+        self.begin(operation)
+
     cpdef begin(self, Operation operation):
         with cython.critical_section(self):
             # Dropping these may run a finalizer, which must not see the state half changed.

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any, final
 
+from mpiaio.engine.context import PersistentMessage
 from mpiaio.engine.operation import Operation
 
 @final
@@ -8,7 +9,7 @@ class RequestState:
     """What the handles of one request share."""
 
     generalized: bool
-    starter: Callable[[], Operation[Any]] | None
+    starter: Callable[[], Operation[Any]] | PersistentMessage | None
     withdrawn: bool  # cancelled for good, having consumed nothing
 
     @property
@@ -30,6 +31,9 @@ class RequestState:
     @property
     def callbacks(self) -> list[Callable[[Any], object]] | None:
         """The done-callbacks that have yet to run. None if none was ever added."""
+
+    def restart(self) -> None:
+        """Start a persistent request, which must not be active."""
 
     def begin(self, operation: Operation[Any]) -> None: ...
     def schedule_callbacks(self) -> None:

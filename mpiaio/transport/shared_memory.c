@@ -56,6 +56,7 @@ typedef struct {
 typedef struct { /* one side's view; the counters wrap */
     char *data;
     uint32_t capacity, used, freed;
+    bool is_populated;
 } Area;
 
 typedef struct { /* likewise */
@@ -98,6 +99,12 @@ static inline bool has_room(const Area *area, uint32_t length) {
 
 static inline char *claim(Area *area, uint32_t length) {
     area->used = end_after(area, length);
+    /* A link that has come this far will use all of the area, and one system call maps it in a
+     * fraction of the time that a fault for each page takes. */
+    if (!area->is_populated && area->used > area->capacity / 16) {
+        area->is_populated = true;
+        madvise(area->data, area->capacity, POPULATE_WRITE);
+    }
     return area->data + ((area->used - whole_lines(length)) & (area->capacity - 1));
 }
 
@@ -118,8 +125,9 @@ size_t shared_memory_size(uint32_t capacity) {
 static void locate(SharedLink *self, Ring *ring, char *start) {
     ring->control = (Control *)start;
     ring->slots = (RingSlot *)(start + PAGE_BYTES);
-    ring->short_area = (Area){(char *)(ring->slots + self->slot_count), SHORT_CAPACITY, 0, 0};
-    ring->long_area = (Area){ring->short_area.data + SHORT_CAPACITY, self->capacity, 0, 0};
+    ring->short_area =
+        (Area){(char *)(ring->slots + self->slot_count), SHORT_CAPACITY, 0, 0, false};
+    ring->long_area = (Area){ring->short_area.data + SHORT_CAPACITY, self->capacity, 0, 0, false};
     /* Or a link's first messages would each risk a fault. Before Linux 5.14 this does nothing. */
     madvise(start, ring->short_area.data - start, POPULATE_WRITE);
 }
@@ -326,10 +334,10 @@ static bool read_frames(SharedLink *self) {
     Ring *ring = &self->inbound;
     uint32_t first_byte = ring->long_area.used;
     int frames = 0;
-    for (RingSlot *slot;
-         frames < FRAMES_PER_READ && ring->long_area.used - first_byte < self->capacity / 2 &&
-         (slot = next_slot(self));
-         frames++) {
+    for (RingSlot *slot; frames < FRAMES_PER_READ &&
+                         ring->long_area.used - first_byte < self->capacity / 2 &&
+                         (slot = next_slot(self));) {
+        frames++;
         uint32_t length = slot->header.length;
         const char *payload = slot->payload;
         if (length > INLINE)
@@ -343,6 +351,7 @@ static bool read_frames(SharedLink *self) {
             take_sample(self, slot, payload);
         else if (length) link_take(&self->link, payload, length);
         free_room(self);
+        if (link_is_satisfied(&self->link)) break;
     }
     return frames > 0;
 }

@@ -45,7 +45,7 @@ def test_one_rank_of_each_node_uses_the_network(layout):
             (bcast.BCAST, last, NO_OP),
             (reduce.REDUCE, last, SUM),
             (allreduce.ALLREDUCE, NO_ROOT, SUM),
-            (reduce_scatter.CALLS["Reduce_scatter", False], NO_ROOT, SUM),
+            (reduce_scatter.REDUCE_SCATTER, NO_ROOT, SUM),
         ):
             pairs = crossings(layout, call, root, size_class, op)
             assert len({rank for pair in pairs for rank in pair}) == nodes
@@ -57,9 +57,9 @@ def test_one_rank_of_each_node_uses_the_network(layout):
 def test_results_are_right_on_any_layout():
     for layout in LAYOUTS:
         comm = MPI.COMM_WORLD.Dup()
-        schedules = comm._state.coll.schedules
-        schedules.clear()
-        schedules.nodes = list(layout)
+        coll = comm._state.coll
+        coll.schedules = ScheduleCache(coll.rank, range(coll.size), None, coll.local)
+        coll.schedules.nodes = list(layout)
         comm.Barrier()
         for count, root in itertools.product((0, 5, 40_000), (0, 5)):
             buffer = data(comm.rank, count)

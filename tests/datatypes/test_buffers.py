@@ -2,14 +2,24 @@ import array
 import ctypes
 import mmap
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio._binding import Block, bytes_desc, copy, desc_of, joined_desc, vector_descs
+from mpiaio._binding import (
+    Block,
+    Layout,
+    block_descs,
+    bytes_desc,
+    copy,
+    desc_of,
+    joined_desc,
+    whole_blocks,
+)
 from mpiaio.datatypes import buffers
-from mpiaio.datatypes.buffers import block_desc, unswapped, w_descs
+from mpiaio.datatypes.buffers import unswapped
 
 
 def packed(desc):
@@ -165,10 +175,15 @@ def test_a_buffer_in_use_cannot_be_resized():
     data.clear()
 
 
-def test_the_fast_path_for_blocks_agrees_with_the_parser():
-    def outcome(parse, spec):
+vector_descs, w_descs = partial(block_descs, Layout.VECTOR), partial(block_descs, Layout.TYPED)
+
+
+def test_blocks_of_plain_memory_are_those_that_python_places():
+    """A view with two axes is not plain, so exposure.py places each of its blocks."""
+
+    def outcome(data, *layout):
         try:
-            return [packed(desc) for desc in parse(spec, False, 3)]
+            return [packed(desc) for desc in vector_descs([data, *layout], False, 3)]
         except (ValueError, TypeError) as error:
             return str(error)
 
@@ -181,15 +196,60 @@ def test_the_fast_path_for_blocks_agrees_with_the_parser():
         return draw.choice([values, tuple(values), np.array(values), None, 2, [1, None, 1]])
 
     for _ in range(3000):
-        spec = [data[: draw.choice([0, 7, 24])], numbers(), numbers(), draw.choice(datatypes)]
-        assert outcome(vector_descs, spec) == outcome(buffers.vector_descs, spec), spec
+        part = data[: draw.choice([0, 7, 24])]
+        layout = numbers(), numbers(), draw.choice(datatypes)
+        assert outcome(part, *layout) == outcome(memoryview(part[None]), *layout), (part, layout)
+
+
+def test_plain_memory_gives_what_python_would_place():
+    class Subclass(np.ndarray):
+        pass
+
+    def outcome(parse, *arguments):
+        try:
+            desc = parse(*arguments)
+        except (ValueError, KeyError) as error:
+            return type(error)
+        return packed(desc), desc.count, desc.contents
+
+    def in_python(data, count, first, datatype):
+        memory = buffers.expose_argument(data, False)
+        committed = buffers.type_for(memory, datatype, True)
+        if first * committed.typerep.extent > memory.nbytes:
+            raise ValueError
+        desc = memory.place(first * committed.typerep.extent, count, committed)
+        if datatype is not None:
+            buffers.check_labels([desc], memory)
+        return desc
+
+    def compiled(*spec):
+        return desc_of(spec, False)
+
+    draw, numbers = random.Random(11), np.arange(12.0)
+    memories = [numbers, numbers.reshape(3, 4), numbers.reshape(3, 4).T, numbers.view(Subclass)]
+    memories += [numbers.view("S8"), numbers.view("S1"), numbers.view("f8,f8"), numbers.view("u1")]
+    memories += [numbers.tobytes(), array.array("d", numbers), (ctypes.c_double * 12)(*numbers)]
+    memories += [(ctypes.c_ubyte * 9)(), (ctypes.c_long * 9)(), memoryview(numbers), numbers[:0]]
+    datatypes = [None, "d", MPI.DOUBLE, MPI.BYTE, MPI.CHAR, MPI.INT]
+    datatypes += [
+        MPI.DOUBLE.Create_vector(2, 1, 2).Commit(),
+        MPI.BYTE.Create_resized(-1, 3).Commit(),
+    ]
+    for _ in range(4000):
+        spec = (
+            draw.choice(memories),
+            draw.randrange(-1, 14),
+            draw.randrange(4),
+            draw.choice(datatypes),
+        )
+        assert outcome(compiled, *spec) == outcome(in_python, *spec), spec
 
 
 def test_collective_forms():
     for data in (np.arange(7, dtype="i"), np.repeat(np.arange(7), 2).astype(">i")[::2]):
-        assert block_desc([data, 2], False, 3).count == 6
+        assert whole_blocks([data, 2], False, 3).count == 6
         with pytest.raises(ValueError, match="7 items do not divide into 3"):
-            block_desc(data, False, 3)
+            whole_blocks(data, False, 3)
         for spec, expected in [
             (data, [[0, 1, 2], [3, 4], [5, 6]]),
             ([data, 2], [[0, 1], [2, 3], [4, 5]]),

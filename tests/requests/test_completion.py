@@ -93,7 +93,7 @@ def test_the_collector_skips_pending_operations_and_frees_failed_ones():
     comm, data = MPI.COMM_SELF, np.zeros(1, "u1")
     before = len(gc.get_objects())
     requests = [comm.Irecv(data, 0, tag) for tag in range(5000)]
-    assert len(gc.get_objects()) - before < 2.5 * len(requests)
+    assert len(gc.get_objects()) - before < 0.1 * len(requests)
     for tag in range(5000):
         comm.Send(b"x", 0, tag)
     MPI.Request.Waitall(requests)
@@ -105,9 +105,15 @@ def test_the_collector_skips_pending_operations_and_frees_failed_ones():
             request.Wait()
         return weakref.ref(request)
 
-    failed = fail()
+    def hold_in_its_result():
+        request = comm.irecv(source=0)
+        comm.send([], 0)
+        Request.waitall([request])[0].append(request)
+        return weakref.ref(request)
+
+    in_cycles = [fail(), hold_in_its_result()]
     gc.collect()
-    assert failed() is None
+    assert [request() for request in in_cycles] == [None, None]
 
 
 @pytest.mark.mpiaio(ranks=1)
