@@ -3,10 +3,10 @@
 import copyreg
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import HandleBase, HandleLease, HandleTable
+from mpiaio._binding import BoundHandle, HandleTable, skipped_once_finalized
 from mpiaio.objects.integers import IntegerHandles
 
 S = TypeVar("S")
@@ -18,53 +18,54 @@ _FREEING_CALLS = ("Free", "free", "Close", "Disconnect", "Finalize")
 
 
 def _harmless_once_finalized(method: Callable[[Any], None]) -> Callable[[Any], None]:
-    """Finalizing has released every object, so all that is left is to make the handle null.
-
-    Destructors make these calls while the interpreter sets the globals of modules to None, which
-    is why the wrapper uses none.
-    """
-    constants = _constants
-
-    @functools.wraps(method)
-    def call(self: Any) -> None:
-        if not self._finalized:
-            method(self)
-        elif id(self._state) not in constants:
-            self._make_null()
-
-    return call
+    return functools.wraps(method)(skipped_once_finalized(method))
 
 
-class Handle(HandleBase, IntegerHandles, Generic[S]):
+def _wrap_through_new(cls: type["Handle[S]"], state: S) -> "Handle[S]":
+    """`_wrap` for a program's subclass whose `__new__` may set up fields of its own."""
+    handle = cls.__new__(cls)
+    handle._bind(state)
+    return handle
+
+
+class Handle(BoundHandle, IntegerHandles, Generic[S]):
     """A reference to shared state. Handles are equal when they share it.
 
     A kind of object is declared as `class Info(Handle[State], null=State(), error=ERR_INFO)`.
     """
 
-    __slots__ = ("__weakref__", "_lease", "_state")
-    _state: S  # `HandleTable.bind` sets it, together with the C handle
-    _lease: HandleLease
+    __slots__ = ()
+    _state: S
     _null: ClassVar[Any]
     _kind: ClassVar[type["Handle[Any]"]]
+
+    if TYPE_CHECKING:  # `BoundHandle` has these, but cannot be generic
+
+        @classmethod
+        def _state_of(cls, argument: object) -> S:
+            """The state of an argument that must be a live object of this kind."""
+
+        def _live(self) -> S:
+            """The state, or the kind's error if the handle is null."""
+
+        def _freeable(self) -> S:
+            """The state, or the kind's error if the handle is null or predefined."""
+
+        def _release(self) -> S:
+            """Make this handle null, and return the state that it had."""
 
     def __init_subclass__(cls, null: object = None, error: int = 0, **options: Any) -> None:
         super().__init_subclass__(**options)
         if null is not None:
-            cls._kind, cls._null, cls._integers = cls, null, HandleTable(error)
+            cls._kind, cls._null, cls._integers = cls, null, HandleTable(error, null)
         if cls.__module__.startswith("mpiaio."):  # a program's own subclass has more to do
             for name in vars(cls).keys() & _FREEING_CALLS:
                 setattr(cls, name, _harmless_once_finalized(vars(cls)[name]))
+        elif not (cls.__new__.__module__ or "").startswith("mpiaio."):
+            cls._wrap = classmethod(_wrap_through_new)  # type: ignore[assignment, method-assign]
 
     def __new__(cls, original: "Handle[S] | None" = None) -> Self:
-        self = HandleBase.__new__(cls)
-        cls._integers.bind(self, cls._null if original is None else cls._checked(original)._state)
-        return self
-
-    @classmethod
-    def _wrap(cls, state: S) -> Self:
-        self = cls.__new__(cls)
-        cls._integers.bind(self, state)
-        return self
+        return super()._wrap(cls._null if original is None else cls._checked(original)._state)
 
     @classmethod
     def _predefine(cls, state: S, name: str) -> Self:
@@ -74,49 +75,18 @@ class Handle(HandleBase, IntegerHandles, Generic[S]):
         _constants[id(state)] = (self, name)
         return self
 
-    @classmethod
-    def _checked(cls, argument: object) -> "Handle[S]":
-        if not isinstance(argument, cls._kind):
-            raise TypeError(f"expected MPI.{cls.__name__}, got {type(argument).__name__}")
-        return argument
-
-    @classmethod
-    def _state_of(cls, argument: object) -> S:
-        """The state of an argument that must be a live object of this kind."""
-        return cls._checked(argument)._live()
-
-    def _live(self) -> S:
-        """The state, or the kind's error if the handle is null."""
-        if self._state is self._null:
-            raise self._error(f"the {type(self).__name__} is null or was freed")
-        return self._state
-
     def _error(self, detail: str) -> errors.MPIError:
         return errors.MPIError(self._integers.error_class, detail)
 
-    def _is_predefined(self) -> bool:
-        return id(self._state) in _constants
+    def _null_error(self) -> errors.MPIError:
+        return self._error(f"the {type(self).__name__} is null or was freed")
+
+    def _predefined_error(self, state: S) -> errors.MPIError:
+        return self._error(f"{_constants[id(state)][1]} is predefined and cannot be freed")
 
     def _is_constant(self) -> bool:
         """Whether this is the very object in the MPI namespace, which must never become null."""
         return self._is_predefined() and _constants[id(self._state)][0] is self
-
-    def _freeable(self) -> S:
-        """The state, or the kind's error if the handle is null or predefined."""
-        state = self._live()
-        if self._is_predefined():
-            raise self._error(f"{_constants[id(state)][1]} is predefined and cannot be freed")
-        return state
-
-    def _make_null(self) -> None:
-        self._integers.bind(self, self._null)
-
-    def _release(self) -> S:
-        """Make this handle null, and return the state that it had."""
-        state = self._freeable()
-        self._integers.forget(state)
-        self._make_null()
-        return state
 
     def _dispose(self) -> None:
         """What `free` does with an object that the program made."""
@@ -147,9 +117,6 @@ class Handle(HandleBase, IntegerHandles, Generic[S]):
         if not isinstance(other, self._kind):
             return NotImplemented
         return self._state is other._state
-
-    def __bool__(self) -> bool:
-        return self._state is not self._null
 
     def __repr__(self) -> str:
         if self._is_predefined():

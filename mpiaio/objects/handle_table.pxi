@@ -1,12 +1,42 @@
 """The C handles of MPI objects: where a Python object keeps one, and how they are allocated."""
 
 
+cdef extern from "mpiaio/core/matching.h":
+    ctypedef struct LeaseEntry "Entry":
+        pass
+
+    ctypedef struct LeaseIndex "Table":
+        pass
+
+    void index_lease "table_add" (LeaseIndex*, LeaseEntry*, void*, int, uint64_t key, int, int)
+    void unindex_lease "table_remove" (LeaseIndex*, LeaseEntry*)
+    void* find_lease "table_first" (LeaseIndex*, uint64_t key, int, int)
+    void* allocate_record(size_t)
+
+cdef extern from "structmember.h":
+    """
+    /* The interpreter reads a member without a call, unlike an attribute that Cython declares. */
+    static PyObject* mpiaio_state_member(PyTypeObject* type, Py_ssize_t offset) {
+        static PyMemberDef member = {"_state", T_OBJECT_EX, 0, READONLY};
+        member.offset = offset;
+        return PyDescr_NewMember(type, &member);
+    }
+    """
+    object state_member "mpiaio_state_member" (PyTypeObject*, Py_ssize_t offset)
+
+
 cdef enum:
     FIRST_HANDLE_SWEEP = 256
 
 
-cdef inline int as_c_handle(int64_t value) noexcept:
-    return <int><uint32_t>value
+# One state's claim on a C handle. When its last holder has gone, it waits for the next state.
+cdef struct Lease:
+    LeaseEntry by_state, by_handle
+    Lease* next_vacant
+    PyObject* state  # borrowed from the holders; NULL while vacant
+    Py_ssize_t holders  # the Python objects of the state, and the table if it has pinned it
+    int handle
+    bint is_pinned, is_freed, is_predefined
 
 
 cdef class HandleBase:
@@ -20,135 +50,201 @@ cdef class HandleBase:
     cdef unsigned _flags
 
 
-@cython.final
-@cython.no_gc_clear  # __dealloc__ needs the fields; a cycle is broken at the handle or the state
-cdef class HandleLease:
-    """One state's claim on its C handle, which every Python object of that state refers to.
-
-    The handle is allocated again only when the lease has gone. So an alias that outlives `Free`
-    never has the handle of some other object, and an object that is dropped without `Free` still
-    gives its handle back.
-    """
-
+@cython.no_gc_clear  # the lease borrows `state`, so a cycle is broken at the state instead
+cdef class BoundHandle(HandleBase):
+    cdef object state  # Python reads it as `_state`, which `define_state_member` finds by `lease`
+    cdef Lease* lease
     cdef HandleTable table
-    cdef object state, key, weak
-    cdef int handle
-    cdef bint freed
     cdef object __weakref__
 
     def __dealloc__(self):
-        if self.table is not None:
-            self.table.reclaim(self.handle, self.key, self.weak)
+        if self.lease != NULL:
+            with cython.critical_section(self.table):
+                self.table.leave(self.lease)
+
+    @classmethod
+    def _wrap(cls, state):
+        cdef BoundHandle handle = (<PyTypeObject*>BoundHandle).tp_new(cls, <PyObject*>NO_ARGS, NULL)
+        handle.table = <HandleTable?>cls._integers
+        bind_handle(handle, state)
+        return handle
+
+    @classmethod
+    def _checked(cls, argument):
+        if not isinstance(argument, cls._kind):
+            raise TypeError(f"expected MPI.{cls.__name__}, got {type(argument).__name__}")
+        return argument
+
+    @classmethod
+    def _state_of(cls, argument):
+        return live_state(argument if type(argument) is cls else cls._checked(argument))
+
+    def _bind(self, state):
+        bind_handle(self, state)
+
+    def _live(self):
+        return live_state(self)
+
+    def _is_predefined(self):
+        return self.lease.is_predefined
+
+    def _freeable(self):
+        return freeable_state(self)
+
+    def _make_null(self):
+        bind_handle(self, self.table.null)
+
+    def _release(self):
+        state = freeable_state(self)
+        self.table.forget(state)
+        bind_handle(self, self.table.null)
+        return state
+
+    def __bool__(self):
+        return self.state is not self.table.null
+
+
+cdef tuple NO_ARGS = ()
+
+
+cdef int define_state_member(BoundHandle sample) except -1:
+    cdef PyTypeObject* kind = Py_TYPE(sample)
+    member = state_member(kind, <char*>&sample.lease - sizeof(void*) - <char*><PyObject*>sample)
+    return define_member(kind, "_state", member)
+
+
+define_state_member(BoundHandle())
+
+
+cdef inline object live_state(BoundHandle handle):
+    with cython.critical_section(handle):
+        state = handle.state
+    if state is handle.table.null:
+        raise handle._null_error()
+    return state
+
+
+cdef inline object freeable_state(BoundHandle handle):
+    if handle.lease.is_predefined:
+        raise handle._predefined_error(live_state(handle))
+    return live_state(handle)
+
+
+cdef int bind_handle(BoundHandle handle, state) except -1:
+    cdef Lease* lease
+    with cython.critical_section(handle.table, handle):
+        _previous = handle.state  # dropping it can run any code, so that waits for the return
+        lease = handle.table.join(state)
+        if handle.lease != NULL:
+            handle.table.leave(handle.lease)
+        handle.lease, handle._handle, handle.state = lease, lease.handle, state
+    return 0
 
 
 @cython.final
-@cython.no_gc_clear  # leases use their table as they go
+@cython.no_gc_clear  # handles use their table as they go
 cdef class HandleTable:
-    """The C handles of one kind of object.
-
-    Args:
-        error_class: The kind's error class, such as `ERR_COMM`. An unknown handle raises it.
-        is_spent: For objects that end without a call to `forget`: tells that one has ended.
-    """
+    # Leases change only in a critical section on the table, in which no Python code runs.
 
     cdef readonly int error_class
-    cdef object is_spent, unused
+    cdef object null, is_spent
     cdef Py_ssize_t sweep_at
-    cdef list reusable
-    cdef dict by_state, by_handle  # weak references to the leases; the first is by id(state)
-    cdef dict pinned  # by handle, the leases that the table keeps alive
+    cdef int64_t next_unused, last_unused
+    cdef LeaseIndex by_state, by_handle
+    cdef Lease* vacant
+    cdef dict pinned  # by handle, the states that the table keeps alive
 
-    def __init__(self, error_class, is_spent=None):
-        self.error_class, self.is_spent, self.sweep_at = error_class, is_spent, FIRST_HANDLE_SWEEP
-        self.unused = itertools.count(constants.FIRST_HANDLES[error_class])
-        self.reusable, self.by_state, self.by_handle, self.pinned = [], {}, {}, {}
+    def __init__(self, error_class, null=None, is_spent=None):
+        self.error_class, self.null, self.is_spent = error_class, null, is_spent
+        self.next_unused = constants.FIRST_HANDLES[error_class]
+        self.last_unused = self.next_unused | constants.HANDLE_INDEX_MASK
+        self.sweep_at, self.pinned = FIRST_HANDLE_SWEEP, {}
 
     def predefine(self, state, name):
-        """Give a state the handle of the constant `MPI.<name>`, for good."""
-        cdef HandleLease lease = self.add(state, as_c_handle(constants.PREDEFINED_HANDLES[name]))
-        self.pinned[lease.handle] = lease
-
-    def bind(self, HandleBase target not None, state):
-        """Make `target` a Python object of this state: set its `_handle`, `_state` and `_lease`."""
-        cdef HandleLease lease = self.lease_of(state)
-        target._handle, target._state, target._lease = lease.handle, state, lease
+        cdef uint32_t handle = <int64_t>constants.PREDEFINED_HANDLES[name]
+        with cython.critical_section(self):
+            self.add_vacant(handle)
+            self.vacant.is_predefined = True
+            self.hold(state)
 
     def pin(self, state):
-        """Return a state's handle, which now keeps the state alive until `forget`, as in C."""
-        cdef HandleLease lease = self.lease_of(state)
-        if lease.handle not in self.pinned:
-            self.sweep()
-            lease.freed = False
-            self.pinned[lease.handle] = lease
-        return lease.handle
+        self.sweep()
+        with cython.critical_section(self):
+            return self.hold(state).handle
 
-    def forget(self, state):
-        """The object was freed, so its handle no longer leads to it."""
-        cdef HandleLease lease = live_lease(self.by_state, handle_key_of(state))
-        if lease is not None:
-            lease.freed = True
-            self.pinned.pop(lease.handle, None)
+    cpdef forget(self, state):
+        cdef Lease* lease
+        with cython.critical_section(self):
+            lease = <Lease*>find_lease(&self.by_state, <uintptr_t><void*>state, 0, 0)
+            if lease != NULL:
+                lease.is_freed = True
+                if lease.is_pinned:
+                    del self.pinned[lease.handle]  # the caller still refers to the state
+                    lease.is_pinned = False
+                    self.leave(lease)
 
     def state_of(self, handle):
-        """Return the state with a handle, which may be given with or without its sign."""
-        cdef HandleLease lease = None
+        cdef Lease* lease
         handle = operator.index(handle)
         if -(2**31) <= handle < 2**32:
-            lease = live_lease(self.by_handle, as_c_handle(handle))
-        if lease is None or lease.freed:
-            raise errors.MPIError(self.error_class, f"no object has handle {handle}")
-        return lease.state
+            with cython.critical_section(self):
+                lease = <Lease*>find_lease(&self.by_handle, <uint32_t><int64_t>handle, 0, 0)
+                if lease != NULL and lease.state != NULL and not lease.is_freed:
+                    return <object>lease.state
+        raise errors.MPIError(self.error_class, f"no object has handle {handle}")
 
-    cdef HandleLease lease_of(self, state):
-        cdef HandleLease lease = live_lease(self.by_state, handle_key_of(state))
-        return self.add(state, self.allocate()) if lease is None else lease
+    cdef void add_vacant(self, uint32_t handle) noexcept:
+        cdef Lease* lease = <Lease*>allocate_record(sizeof(Lease))
+        lease.handle, lease.next_vacant, self.vacant = <int>handle, self.vacant, lease
+        index_lease(&self.by_handle, &lease.by_handle, lease, 0, handle, 0, 0)
 
-    cdef int allocate(self) except? -1:
-        with cython.critical_section(self):
-            if self.reusable:
-                return self.reusable.pop()
-            handle = next(self.unused)
-        if handle & ~constants.HANDLE_INDEX_MASK != (
-            constants.FIRST_HANDLES[self.error_class] & ~constants.HANDLE_INDEX_MASK
-        ):
-            raise errors.MPIError(errors.ERR_NO_MEM, "every handle of this kind is in use")
-        return as_c_handle(handle)
+    cdef Lease* join(self, state) except NULL:
+        """Count one more holder of a state's lease, which the first one makes."""
+        cdef Lease* lease = <Lease*>find_lease(&self.by_state, <uintptr_t><void*>state, 0, 0)
+        if lease == NULL:
+            if self.vacant == NULL:
+                if self.next_unused > self.last_unused:
+                    raise errors.MPIError(errors.ERR_NO_MEM, "every handle of this kind is in use")
+                self.add_vacant(self.next_unused)
+                self.next_unused += 1
+            lease = self.vacant
+            self.vacant, lease.state, lease.is_freed = lease.next_vacant, <PyObject*>state, False
+            index_lease(&self.by_state, &lease.by_state, lease, 0, <uintptr_t>lease.state, 0, 0)
+        lease.holders += 1
+        return lease
 
-    cdef HandleLease add(self, state, int handle):
-        # Allocating can start a collection, which can run any thread. So the lease is made first,
-        # and is dropped again if another thread has given the state one meanwhile.
-        cdef HandleLease earlier, lease = HandleLease.__new__(HandleLease)
-        lease.state, lease.key, lease.handle = state, handle_key_of(state), handle
-        lease.weak, lease.table = PyWeakref_NewRef(lease, None), self
-        with cython.critical_section(self):
-            earlier = live_lease(self.by_state, lease.key)
-            if earlier is None:
-                self.by_state[lease.key] = self.by_handle[handle] = lease.weak
-        return lease if earlier is None else earlier
+    cdef void leave(self, Lease* lease) noexcept:
+        lease.holders -= 1
+        if lease.holders == 0:
+            unindex_lease(&self.by_state, &lease.by_state)
+            lease.state, lease.next_vacant, self.vacant = NULL, self.vacant, lease
 
-    cdef int reclaim(self, int handle, key, weak) except -1:
-        with cython.critical_section(self):
-            if self.by_state.get(key) is weak:  # else the state has a newer lease already
-                del self.by_state[key]
-            self.by_handle.pop(handle, None)
-            self.reusable.append(handle)
-        return 0
+    cdef Lease* hold(self, state) except NULL:
+        """Make the table itself a holder, unless it is one."""
+        cdef Lease* lease = self.join(state)
+        try:
+            if not lease.is_pinned:
+                self.pinned[lease.handle] = state
+                lease.is_pinned, lease.is_freed, lease.holders = True, False, lease.holders + 1
+        finally:
+            self.leave(lease)
+        return lease
 
     cdef int sweep(self) except -1:
-        cdef HandleLease lease
         if self.is_spent is not None and len(self.pinned) >= self.sweep_at:
-            for lease in self.pinned.copy().values():
-                if self.is_spent(lease.state):
-                    self.forget(lease.state)
+            for state in self.pinned.copy().values():
+                if self.is_spent(state):
+                    self.forget(state)
             self.sweep_at = max(FIRST_HANDLE_SWEEP, 2 * len(self.pinned))
         return 0
 
 
-cdef inline object handle_key_of(state):
-    """`id(state)`, without the call."""
-    return <size_t><void*>state
+def skipped_once_finalized(method):
+    @cython.binding(True)  # so that it can take the method's name and docstring
+    def call(BoundHandle self not None):
+        if not self._finalized:
+            method(self)
+        elif not self.lease.is_predefined:
+            bind_handle(self, self.table.null)
 
-
-cdef inline HandleLease live_lease(dict leases, key):
-    weak = leases.get(key)
-    return None if weak is None else <HandleLease>weak()
+    return call

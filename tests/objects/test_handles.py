@@ -205,3 +205,25 @@ def test_added_error_codes():
     MPI.Remove_error_code(code)
     MPI.Remove_error_class(errorclass)
     assert error_class(MPI.Get_error_class, code) == MPI.ERR_ARG
+
+
+def test_the_objects_of_a_subclass_go_through_its_own_new():
+    class Labelled(MPI.Info):
+        def __new__(cls, info=None):
+            self = super().__new__(cls, info)
+            self.label = "set"
+            return self
+
+    made = Labelled.Create({"a": "b"}).Dup()
+    assert (type(made), made.label, made["a"]) == (Labelled, "set", "b")
+    assert MPI.Info.f2py(c_handle(made)) == made
+
+
+def test_a_handle_in_a_cycle_is_collected_and_leads_nowhere():
+    def make():
+        op = MPI.Op.Create(lambda *_: op)
+        return c_handle(op)
+
+    handle = make()
+    gc.collect()
+    assert error_class(MPI.Op.f2py, handle) == MPI.ERR_OP

@@ -60,7 +60,8 @@ def can_wait(function, owner, seen):
                 callee = getattr(owner, name, None)
             case _:
                 continue
-        if getattr(callee, "__module__", "").startswith("mpiaio") and can_wait(callee, owner, seen):
+        module = getattr(callee, "__module__", None) or ""  # a compiled method has none
+        if module.startswith("mpiaio") and can_wait(callee, owner, seen):
             return True
     return False
 
