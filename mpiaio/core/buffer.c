@@ -4,6 +4,7 @@
 
 enum {
     STAGE_SIZE = 8192,      /* of the buffers on the stack through which two typereps meet */
+    LONG_RUN = 512,         /* from this size, finding a run costs less than staging it */
     ALIGNED_STORAGE = 1024, /* from this size, storage begins at a cache line */
     HUGE_STORAGE = 4 << 20,
 };
@@ -81,6 +82,25 @@ static void move_unswapped(const Buffer *buffer, int64_t position, char *packed,
     }
 }
 
+#define SWAP_EACH(BITS) \
+    for (int64_t at = 0; at < size; at += BITS / 8) { \
+        uint##BITS##_t number; \
+        memcpy(&number, from + at, sizeof number); \
+        number = __builtin_bswap##BITS(number); \
+        memcpy(to + at, &number, sizeof number); \
+    }
+
+CLONED static void swap_bytes(char *restrict to, const char *restrict from, int64_t size,
+                              int width) {
+    switch (width) {
+    case 2: SWAP_EACH(16) break;
+    case 4: SWAP_EACH(32) break;
+    case 8: SWAP_EACH(64) break;
+    default:
+        for (int64_t at = 0; at < size; at++) to[at] = from[at ^ (width - 1)];
+    }
+}
+
 /* Widths are powers of two, so byte i trades places with byte i ^ (width - 1). */
 static void move_swapped(const Buffer *buffer, int64_t position, char *packed, int64_t size,
                          bool writing) {
@@ -92,11 +112,11 @@ static void move_swapped(const Buffer *buffer, int64_t position, char *packed, i
             taken = 1;
             move_unswapped(buffer, position ^ mask, packed, 1, writing);
         } else if (writing) {
-            for (int64_t index = 0; index < taken; index++) stage[index ^ mask] = packed[index];
+            swap_bytes(stage, packed, taken, buffer->swap_width);
             move_unswapped(buffer, position, stage, taken, true);
         } else {
             move_unswapped(buffer, position, stage, taken, false);
-            for (int64_t index = 0; index < taken; index++) packed[index] = stage[index ^ mask];
+            swap_bytes(packed, stage, taken, buffer->swap_width);
         }
         position += taken, packed += taken, size -= taken;
     }
@@ -107,9 +127,19 @@ void buffer_move(const Buffer *buffer, int64_t offset, char *packed, int64_t siz
     else move_unswapped(buffer, buffer->skipped + offset, packed, size, writing);
 }
 
+/* How many of `size` packed bytes from `offset` lie in memory as they are, at `*address`. */
+static int64_t typed_run(const Buffer *buffer, int64_t offset, int64_t size, char **address) {
+    if (!buffer->typerep || buffer->swap_width) return 0;
+    Run run = typerep_run_at(buffer->typerep, buffer->skipped + offset);
+    *address = buffer->base + run.displacement;
+    return smaller(run.size, size);
+}
+
 const char *buffer_contiguous(const Buffer *buffer, int64_t offset, int64_t size) {
     if (buffer_is_dense(buffer)) return buffer->base + offset;
-    if (!buffer->chain) return NULL;
+    char *address = NULL;
+    if (!buffer->chain)
+        return size && typed_run(buffer, offset, size, &address) == size ? address : NULL;
     offset += buffer->skipped;
     const struct ChainPart *part = part_at(buffer->chain, offset);
     return offset + size <= part->end ? address_in(buffer->chain, part, offset) : NULL;
@@ -119,6 +149,23 @@ Storage *buffer_snapshot(const Buffer *buffer) {
     Storage *copy = storage_new(buffer->nbytes);
     if (copy) buffer_read(buffer, 0, copy->bytes, buffer->nbytes);
     return copy;
+}
+
+/* A long run on either side serves as the packed bytes of the other. */
+static void copy_between_layouts(const Buffer *source, const Buffer *target) {
+    char stage[STAGE_SIZE], *run = NULL;
+    for (int64_t offset = 0, size; offset < source->nbytes; offset += size) {
+        int64_t left = source->nbytes - offset;
+        if ((size = typed_run(source, offset, left, &run)) >= LONG_RUN) {
+            buffer_write(target, offset, run, size);
+        } else if ((size = typed_run(target, offset, left, &run)) >= LONG_RUN) {
+            buffer_read(source, offset, run, size);
+        } else {
+            size = smaller(left, STAGE_SIZE);
+            buffer_read(source, offset, stage, size);
+            buffer_write(target, offset, stage, size);
+        }
+    }
 }
 
 bool buffer_copy(const Buffer *source, const Buffer *target) {
@@ -138,12 +185,7 @@ bool buffer_copy(const Buffer *source, const Buffer *target) {
     } else if (to_dense) {
         buffer_read(source, 0, target->base, nbytes);
     } else {
-        char stage[STAGE_SIZE];
-        for (int64_t offset = 0; offset < nbytes; offset += STAGE_SIZE) {
-            int64_t size = smaller(nbytes - offset, STAGE_SIZE);
-            buffer_read(source, offset, stage, size);
-            buffer_write(target, offset, stage, size);
-        }
+        copy_between_layouts(source, target);
     }
     return true;
 }

@@ -6,6 +6,7 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
         const Typerep** children
         const int64_t* displacements
         const int64_t* ends
+        int64_t entry_size
 
     ctypedef struct Bounds:
         int64_t low, high
@@ -38,6 +39,9 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
 
     int64_t typerep_runs(const Typerep*, int64_t offset, int64_t size, int64_t* starts, int64_t*)
     int64_t typerep_displacement(const Typerep*, int64_t offset)
+    int64_t common_entry_size(const int64_t* ends, int64_t count)
+    int64_t merge_adjacent_runs(int64_t* displacements, int64_t* ends, int64_t count)
+    bint entries_are_strided(const int64_t*, const int64_t* ends, int64_t count, int64_t* stride)
     int find_kernel(const char* name)
     Kernel numbered_kernel(int number)
     Storage* storage_new(int64_t nbytes)

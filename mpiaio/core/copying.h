@@ -6,6 +6,14 @@
 #include <immintrin.h>
 #endif
 
+/* For loops that vectorise: the loader picks a clone.
+ * AVX2 does not bring fused multiply-add, so both round alike. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define CLONED __attribute__((target_clones("avx2", "default")))
+#else
+#define CLONED
+#endif
+
 #define LINE 64
 #define LINES_AHEAD 64
 

@@ -54,13 +54,6 @@ static inline void store_bf2(char *p, float v) {
     store_u2(p, v != v ? 0x7fc0 : round_off(bits_of(v), 16));
 }
 
-/* The loader picks a clone. AVX2 does not bring fused multiply-add, so both round alike. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define CLONED __attribute__((target_clones("avx2", "default")))
-#else
-#define CLONED
-#endif
-
 /* Without ivdep, the compiler would not vectorise the case where `out` is an input. */
 #define KERNEL(NAME, STEP, BODY) \
     CLONED static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
@@ -78,12 +71,13 @@ static inline void store_bf2(char *p, float v) {
 #define LOCATION(OP, T, SIZE, BEATS) KERNEL(OP##_##T, SIZE + 4, \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); \
     int32_t at = load_i4(left + i + SIZE); int32_t bt = load_i4(right + i + SIZE); \
-    int left_wins = a BEATS b || (a == b && at <= bt) || (a != a && (b == b || at <= bt)); \
+    int left_wins = (a BEATS b) | ((a == b) & (at <= bt)) | ((a != a) & ((b == b) | (at <= bt))); \
     store_##T(out + i, left_wins ? a : b); store_i4(out + i + SIZE, left_wins ? at : bt))
 
 /* As in NumPy, a NaN wins. */
 #define ORDERED(X, T, SIZE) \
-    X(SCALAR, MAX, T, SIZE, a > b || a != a ? a : b) X(SCALAR, MIN, T, SIZE, a < b || a != a ? a : b)
+    X(SCALAR, MAX, T, SIZE, (a > b) | (a != a) ? a : b) \
+    X(SCALAR, MIN, T, SIZE, (a < b) | (a != a) ? a : b)
 
 /* Signed integers wrap around, by using the unsigned kernels for all but MAX and MIN. */
 #define INTEGER(X, SIZE) ORDERED(X, i##SIZE, SIZE) ORDERED(X, u##SIZE, SIZE) \

@@ -5,6 +5,76 @@
 
 const Typerep BYTE_TYPEREP = {.size = 1, .extent = 1, .high = 1};
 
+enum {
+    TILE_BYTES = 4096, /* of the packed items that are moved together, field by field */
+    FEWEST_IN_TILE = 8,
+};
+
+/* Whether any number of items is one run. */
+static inline bool is_gapless(const Typerep *typerep) {
+    return !typerep->child_count && typerep->size == typerep->extent;
+}
+
+static inline const Typerep *child_of(const Typerep *typerep, int64_t entry) {
+    return typerep->children[typerep->child_count == 1 ? 0 : entry];
+}
+
+static inline int64_t bytes_before(const int64_t *ends, int64_t entry) {
+    return entry ? ends[entry - 1] : 0;
+}
+
+/* The entry that holds a packed byte of one item. For the item's size, that is `entry_count`. */
+static int64_t entry_at(const Typerep *typerep, int64_t offset) {
+    if (offset == 0) return 0;
+    if (offset == typerep->size) return typerep->entry_count;
+    if (typerep->entry_size) return offset / typerep->entry_size;
+    int64_t first = 0, last = typerep->entry_count - 1;
+    while (first < last) {
+        int64_t middle = (first + last) / 2;
+        if (typerep->ends[middle] <= offset) first = middle + 1;
+        else last = middle;
+    }
+    return first;
+}
+
+/* ---- Lists of entries. Two displacements differ by less than 2^63, as the caller has checked.
+ * ---- */
+
+int64_t common_entry_size(const int64_t *ends, int64_t count) {
+    for (int64_t entry = 1; entry < count; entry++)
+        if (ends[entry] - ends[entry - 1] != ends[0]) return 0;
+    return count ? ends[0] : 0;
+}
+
+static inline bool touches_next(const int64_t *displacements, const int64_t *ends, int64_t entry) {
+    return displacements[entry + 1] - displacements[entry] ==
+           ends[entry] - bytes_before(ends, entry);
+}
+
+int64_t merge_adjacent_runs(int64_t *displacements, int64_t *ends, int64_t count) {
+    int64_t touching = 0, last = 0;
+    for (int64_t entry = 0; entry + 1 < count; entry++)
+        touching += touches_next(displacements, ends, entry);
+    /* Runs of one size have a loop with no branch, which is worth more than a few merges. */
+    if (!touching || (2 * touching < count && common_entry_size(ends, count))) return count;
+    for (int64_t entry = 1; entry < count; entry++) {
+        displacements[last + 1] = displacements[entry];
+        last += !touches_next(displacements, ends, last);
+        ends[last] = ends[entry];
+    }
+    return last + 1;
+}
+
+bool entries_are_strided(const int64_t *displacements, const int64_t *ends, int64_t count,
+                         int64_t *stride) {
+    *stride = count > 1 ? displacements[1] - displacements[0] : 0;
+    for (int64_t entry = 2; entry < count; entry++)
+        if (displacements[entry] - displacements[entry - 1] != *stride) return false;
+    return common_entry_size(ends, count);
+}
+
+/* ---- Packing ---- */
+
 typedef enum { PACK, UNPACK, LIST_RUNS } Purpose;
 
 typedef struct {
@@ -18,7 +88,8 @@ typedef struct {
 /* Addresses are integers here, since with MPI_BOTTOM or LIST_RUNS the origin is 0. */
 static inline void visit_run(Cursor *cursor, int64_t address, int64_t size) {
     if (cursor->purpose != LIST_RUNS) {
-        move_run((char *)address, cursor->packed, size, cursor->purpose == UNPACK);
+        if (cursor->purpose == UNPACK) copy_run((char *)address, cursor->packed, size);
+        else copy_run(cursor->packed, (char *)address, size);
         cursor->packed += size;
         return;
     }
@@ -36,9 +107,45 @@ static void visit_blocks(Cursor *cursor, const Typerep *run, int64_t address, in
             visit_run(cursor, address + index * run->extent, run->size);
         return;
     }
-    bool unpack = cursor->purpose == UNPACK;
-    move_strided((char *)address, run->extent, cursor->packed, run->size, count, unpack);
+    Blocks blocks = {count, run->extent, run->size, cursor->purpose == UNPACK};
+    move_strided(&blocks, (char *)address, cursor->packed, run->size);
     cursor->packed += count * run->size;
+}
+
+/* Move one item and its like in each of the tile's items, with a strided loop for each run. */
+static void move_tile(const Blocks *tile, const Typerep *typerep, char *memory, char *packed) {
+    if (!typerep->child_count) {
+        move_strided(tile, memory, packed, typerep->size);
+        return;
+    }
+    for (int64_t entry = 0, done = 0; done < typerep->size; entry++) {
+        const Typerep *child = child_of(typerep, entry);
+        int64_t end = typerep->entry_count ? typerep->ends[entry] : typerep->size;
+        char *at =
+            memory + child->start + (typerep->entry_count ? typerep->displacements[entry] : 0);
+        if (is_gapless(child)) move_strided(tile, at, packed + done, end - done);
+        else
+            for (; done < end; done += child->size, at += child->extent)
+                move_tile(tile, child, at, packed + done);
+        done = end;
+    }
+}
+
+/* How many of `count` whole items with children to move as a tile; 0 to move them one by one.
+ * A tile changes the order of the writes, so its items must not overlap. */
+static int64_t tile_length(const Typerep *typerep, int64_t count) {
+    const Typerep *child = typerep->children[0];
+    int64_t distance = llabs(typerep->extent);
+    if (count < FEWEST_IN_TILE) return 0;
+    if (distance >= typerep->high - typerep->low) { /* small items, with short loops of their own */
+        count = smaller(count, TILE_BYTES / typerep->size);
+        int64_t own_loop = typerep->entry_count ? 0 : typerep->size / child->size;
+        return count >= FEWEST_IN_TILE && count > own_loop ? count : 0;
+    }
+    /* Neighbouring columns of a matrix, which share their cache lines. */
+    bool are_columns = !typerep->entry_count && !child->child_count && child->size <= distance &&
+                       distance < LINE && FEWEST_IN_TILE * distance <= llabs(child->extent);
+    return are_columns ? FEWEST_IN_TILE : 0;
 }
 
 static void visit_items(Cursor *, const Typerep *, int64_t address, int64_t offset, int64_t size);
@@ -46,26 +153,34 @@ static void visit_items(Cursor *, const Typerep *, int64_t address, int64_t offs
 /* Visit `size` packed bytes, from `offset`, of the items that follow one another at `origin`. */
 static inline void visit(Cursor *cursor, const Typerep *typerep, int64_t origin, int64_t offset,
                          int64_t size) {
-    if (!typerep->child_count && typerep->size == typerep->extent)
-        visit_run(cursor, origin + typerep->start + offset, size);
+    if (is_gapless(typerep)) visit_run(cursor, origin + typerep->start + offset, size);
     else visit_items(cursor, typerep, origin + typerep->start, offset, size);
+}
+
+/* Move the entries from `first` up to `stop` of a list whose only child is gapless. */
+static void move_entries(Cursor *cursor, const Typerep *typerep, int64_t address, int64_t first,
+                         int64_t stop) {
+    char *memory = (char *)address + typerep->children[0]->start;
+    int64_t before = bytes_before(typerep->ends, first);
+    Listed runs = {stop - first, typerep->displacements + first, typerep->ends + first, before};
+    move_listed(runs, memory, cursor->packed, typerep->entry_size, cursor->purpose == UNPACK);
+    cursor->packed += typerep->ends[stop - 1] - before;
 }
 
 static void visit_entries(Cursor *cursor, const Typerep *typerep, int64_t address, int64_t offset,
                           int64_t size) {
-    int64_t entry = 0, stop = offset + size;
-    for (int64_t last = offset ? typerep->entry_count - 1 : 0; entry < last;) {
-        int64_t middle = (entry + last) / 2;
-        if (typerep->ends[middle] <= offset) entry = middle + 1;
-        else last = middle;
-    }
-    for (int64_t inner = entry ? offset - typerep->ends[entry - 1] : offset; offset < stop;
-         entry++) {
-        int64_t taken = smaller(stop, typerep->ends[entry]) - offset;
-        const Typerep *child = typerep->children[typerep->child_count == 1 ? 0 : entry];
-        visit(cursor, child, address + typerep->displacements[entry], inner, taken);
-        offset += taken;
-        inner = 0;
+    bool moves_runs = cursor->purpose != LIST_RUNS && typerep->child_count == 1 &&
+                      is_gapless(typerep->children[0]);
+    for (int64_t entry = entry_at(typerep, offset), stop = offset + size; offset < stop;) {
+        int64_t inner = offset - bytes_before(typerep->ends, entry), next = entry + 1;
+        if (moves_runs && !inner && typerep->ends[entry] <= stop) {
+            next = entry_at(typerep, stop);
+            move_entries(cursor, typerep, address, entry, next);
+        } else {
+            visit(cursor, child_of(typerep, entry), address + typerep->displacements[entry], inner,
+                  smaller(stop, typerep->ends[entry]) - offset);
+        }
+        entry = next, offset = typerep->ends[next - 1];
     }
 }
 
@@ -77,7 +192,16 @@ static void visit_items(Cursor *cursor, const Typerep *typerep, int64_t address,
     }
     while (size > 0) {
         int64_t count = 1, taken = smaller(size, typerep->size - offset);
-        if (typerep->entry_count) {
+        int64_t tiled =
+            typerep->child_count && !offset && taken < size && cursor->purpose != LIST_RUNS
+                ? tile_length(typerep, size / typerep->size)
+                : 0;
+        if (tiled) {
+            Blocks tile = {tiled, typerep->extent, typerep->size, cursor->purpose == UNPACK};
+            move_tile(&tile, typerep, (char *)address, cursor->packed);
+            count = tiled, taken = count * typerep->size;
+            cursor->packed += taken;
+        } else if (typerep->entry_count) {
             visit_entries(cursor, typerep, address, offset, taken);
         } else if (typerep->child_count) {
             visit(cursor, typerep->children[0], address, offset, taken);
@@ -112,10 +236,25 @@ int64_t typerep_runs(const Typerep *typerep, int64_t offset, int64_t size, int64
     return cursor.runs;
 }
 
-int64_t typerep_displacement(const Typerep *typerep, int64_t offset) {
-    Cursor cursor = {.purpose = LIST_RUNS};
-    visit(&cursor, typerep, 0, offset, 1);
-    return cursor.end_of_run - 1;
+Run typerep_run_at(const Typerep *typerep, int64_t offset) {
+    Run run = {0, INT64_MAX};
+    while (!is_gapless(typerep)) {
+        run.displacement += offset / typerep->size * typerep->extent;
+        offset %= typerep->size;
+        run.size = smaller(run.size, typerep->size - offset);
+        if (!typerep->child_count) break;
+        int64_t entry = 0;
+        if (typerep->entry_count) {
+            entry = entry_at(typerep, offset);
+            run.displacement += typerep->displacements[entry];
+            run.size = smaller(run.size, typerep->ends[entry] - offset);
+            offset -= bytes_before(typerep->ends, entry);
+        }
+        run.displacement += typerep->start;
+        typerep = child_of(typerep, entry);
+    }
+    run.displacement += typerep->start + offset;
+    return run;
 }
 
 /* ---- Exporting. Each typerep is followed by its three arrays, and comes after its children, for

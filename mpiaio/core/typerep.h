@@ -14,11 +14,17 @@ typedef struct Typerep {
     const struct Typerep **children; /* one for each entry, or one for all */
     const int64_t *displacements;    /* of each entry, from `start` */
     const int64_t *ends;             /* the packed size up to and including each entry */
+    int64_t entry_size;              /* the packed size of every entry; 0 if they differ */
 } Typerep;
 
 typedef struct {
     int64_t low, high;
 } Bounds;
+
+/* Bytes that follow one another in memory as they do when packed. */
+typedef struct {
+    int64_t displacement, size;
+} Run;
 
 /* `count` items, whose displacements count from `origin`. */
 typedef struct {
@@ -28,6 +34,14 @@ typedef struct {
 
 extern const Typerep BYTE_TYPEREP;
 
+/* These take the two arrays of a list of `count` entries, while it is being built. */
+int64_t common_entry_size(const int64_t *ends, int64_t count);
+/* For entries that are runs: join those that touch, if that speeds packing. Returns the count. */
+int64_t merge_adjacent_runs(int64_t *displacements, int64_t *ends, int64_t count);
+/* Whether they have one size and one distance, which is then stored. */
+bool entries_are_strided(const int64_t *displacements, const int64_t *ends, int64_t count,
+                         int64_t *stride);
+
 /* In all of these, `offset` and `size` count packed bytes, and may end inside an element. */
 void typerep_pack(const Typerep *typerep, char *origin, int64_t offset, char *out, int64_t size);
 void typerep_unpack(const Typerep *typerep, char *origin, int64_t offset, const char *in,
@@ -35,7 +49,13 @@ void typerep_unpack(const Typerep *typerep, char *origin, int64_t offset, const 
 /* Count the contiguous runs, and list them too if the arrays, which must be zeroed, are given. */
 int64_t typerep_runs(const Typerep *typerep, int64_t offset, int64_t size, int64_t *starts,
                      int64_t *lengths);
-int64_t typerep_displacement(const Typerep *typerep, int64_t offset);
+/* A run from this byte on. It ends with the innermost item or entry, even if the next one touches.
+ */
+Run typerep_run_at(const Typerep *typerep, int64_t offset);
+
+static inline int64_t typerep_displacement(const Typerep *typerep, int64_t offset) {
+    return typerep_run_at(typerep, offset).displacement;
+}
 
 /* Write a typerep and those in it to `out`, unless that is NULL. Returns the size, a multiple of 8.
  */

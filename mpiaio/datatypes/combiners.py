@@ -1,70 +1,34 @@
-"""Making a type map from a constructor's arguments, and giving those arguments back."""
+"""The datatype constructors: what each one takes, and how `Get_contents` gives that back."""
 
-from array import array
 from collections.abc import Callable, Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
-from mpiaio import errors
-from mpiaio.constants import (
-    COMBINER_CONTIGUOUS,
-    COMBINER_DARRAY,
-    COMBINER_DUP,
-    COMBINER_F90_COMPLEX,
-    COMBINER_F90_INTEGER,
-    COMBINER_F90_REAL,
-    COMBINER_HINDEXED,
-    COMBINER_HINDEXED_BLOCK,
-    COMBINER_HVECTOR,
-    COMBINER_INDEXED,
-    COMBINER_INDEXED_BLOCK,
-    COMBINER_NAMED,
-    COMBINER_RESIZED,
-    COMBINER_STRUCT,
-    COMBINER_SUBARRAY,
-    COMBINER_VECTOR,
+from mpiaio import constants, errors
+from mpiaio._binding import (
+    TypeContents,
+    TypeState,
+    build_type,
+    contiguous_type,
+    duplicate_type,
+    hvector_type,
+    indexed_type,
+    resized_type,
+    struct_type,
+    subarray_type,
+    vector_type,
 )
-from mpiaio.datatypes import grids, typemap
+from mpiaio.datatypes.darray import darray_type
 from mpiaio.datatypes.named import NAMED
-from mpiaio.datatypes.typemap import TypeContents, TypeState
 
 # Fortran's kinds by size: their decimal range and, for reals, their precision before it.
 _INTEGER_KINDS: Final = {1: 2, 2: 4, 4: 9, 8: 18, 16: 38}
 _REAL_KINDS: Final = {4: (6, 37), 8: (15, 307), 16: (18, 4931)}
 
 
-def _contiguous(old: TypeState, count: int) -> TypeState:
-    return typemap.vector(old, 1, count, 0)
-
-
-def _vector(old: TypeState, count: int, blocklength: int, stride: int) -> TypeState:
-    return typemap.vector(old, count, blocklength, stride * old.typerep.extent)
-
-
-def _indexed(
-    old: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
-) -> TypeState:
-    extent = old.typerep.extent
-    return typemap.indexed(old, blocklengths, [index * extent for index in displacements])
-
-
-def _indexed_block(old: TypeState, blocklength: int, displacements: Sequence[int]) -> TypeState:
-    return _indexed(old, [blocklength] * len(displacements), displacements)
-
-
-def _hindexed_block(old: TypeState, blocklength: int, displacements: Sequence[int]) -> TypeState:
-    return typemap.indexed(old, [blocklength] * len(displacements), displacements)
-
-
-def _struct(
-    *olds: TypeState, blocklengths: Sequence[int], displacements: Sequence[int]
-) -> TypeState:
-    return typemap.struct(olds, blocklengths, displacements)
-
-
 def _f90_integer(r: int) -> TypeState:
     for size, digits in _INTEGER_KINDS.items():
         if r <= digits:
-            return typemap.duplicate(NAMED[f"INTEGER{size}"])
+            return duplicate_type(NAMED[f"INTEGER{size}"])
     raise errors.MPIError(errors.ERR_ARG, f"no integer has a range of {r} digits")
 
 
@@ -76,94 +40,115 @@ def _real_size(p: int, r: int) -> int:
 
 
 def _f90_real(p: int, r: int) -> TypeState:
-    return typemap.duplicate(NAMED[f"REAL{_real_size(p, r)}"])
+    return duplicate_type(NAMED[f"REAL{_real_size(p, r)}"])
 
 
 def _f90_complex(p: int, r: int) -> TypeState:
-    return typemap.duplicate(NAMED[f"COMPLEX{2 * _real_size(p, r)}"])
+    return duplicate_type(NAMED[f"COMPLEX{2 * _real_size(p, r)}"])
 
 
-class _Combiner(NamedTuple):
-    number: int
-    make: Callable[..., TypeState]
-    # What `Get_contents` gives as integers and as large counts. "#" is the arrays' length.
-    integers: str = ""
-    counts: str = ""
+def _plain(argument: int | bytes) -> Any:
+    return memoryview(argument).cast("q").tolist() if type(argument) is bytes else argument
 
 
-_COMBINERS: Final = {
-    "DUP": _Combiner(COMBINER_DUP, typemap.duplicate),
-    "CONTIGUOUS": _Combiner(COMBINER_CONTIGUOUS, _contiguous, "", "count"),
-    "VECTOR": _Combiner(COMBINER_VECTOR, _vector, "", "count blocklength stride"),
-    "HVECTOR": _Combiner(COMBINER_HVECTOR, typemap.vector, "", "count blocklength stride"),
-    "INDEXED": _Combiner(COMBINER_INDEXED, _indexed, "", "# blocklengths displacements"),
-    "HINDEXED": _Combiner(COMBINER_HINDEXED, typemap.indexed, "", "# blocklengths displacements"),
-    "INDEXED_BLOCK": _Combiner(
-        COMBINER_INDEXED_BLOCK, _indexed_block, "", "# blocklength displacements"
-    ),
-    "HINDEXED_BLOCK": _Combiner(
-        COMBINER_HINDEXED_BLOCK, _hindexed_block, "", "# blocklength displacements"
-    ),
-    "STRUCT": _Combiner(COMBINER_STRUCT, _struct, "", "# blocklengths displacements"),
-    "SUBARRAY": _Combiner(COMBINER_SUBARRAY, grids.subarray, "# order", "sizes subsizes starts"),
-    "DARRAY": _Combiner(
-        COMBINER_DARRAY, grids.darray, "size rank # distribs dargs psizes order", "gsizes"
-    ),
-    "RESIZED": _Combiner(COMBINER_RESIZED, typemap.resized, "", "lb extent"),
-    "F90_INTEGER": _Combiner(COMBINER_F90_INTEGER, _f90_integer, "r"),
-    "F90_REAL": _Combiner(COMBINER_F90_REAL, _f90_real, "p r"),
-    "F90_COMPLEX": _Combiner(COMBINER_F90_COMPLEX, _f90_complex, "p r"),
-}
+class Combiner:
+    """One constructor.
+
+    Args:
+        name: That of its `COMBINER_` constant.
+        make: Makes the type, from the arguments and then the input types.
+        parameters: The arguments' names. Those in the plural are sequences of one length.
+        integers: What `Get_contents` gives as integers, where "#" is that length.
+        counts: What it gives as large counts. By default, the length if any and all arguments.
+    """
+
+    __slots__ = (
+        "_counts", "_integers", "has_many_inputs", "make", "name", "number", "parameters",
+        "sequences",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        name: str,
+        make: Callable[..., TypeState],
+        parameters: str = "",
+        integers: str = "",
+        counts: str | None = None,
+    ) -> None:
+        self.name, self.make, self.parameters = name, make, parameters.split()
+        self.number: int = getattr(constants, f"COMBINER_{name}")
+        self.has_many_inputs = name == "STRUCT"
+        # One bit for each argument.
+        self.sequences = sum(1 << at for at, each in enumerate(self.parameters) if each[-1] == "s")
+        if counts is None:
+            counts = f"# {parameters}" if self.sequences else parameters
+        positions = [*self.parameters, "#"].index
+        self._integers = [*map(positions, integers.split())]
+        self._counts = [*map(positions, counts.split())]
+
+    def lengths_error(self, arguments: Sequence[int | bytes], inputs: int) -> ValueError:
+        named = self.keywords(arguments).items()
+        found = [f"{len(value)} {name}" for name, value in named if type(value) is list]
+        found += [f"{inputs} datatypes"] * self.has_many_inputs
+        return ValueError(f"expecting sequences of one length, got {', '.join(found)}")
+
+    def keywords(self, arguments: Sequence[int | bytes]) -> dict[str, Any]:
+        """The arguments as a program would pass them."""
+        return dict(zip(self.parameters, map(_plain, arguments), strict=True))
+
+    def _length(self, arguments: Sequence[Any]) -> int:
+        return len(arguments[self.sequences.bit_length() - 1]) // 8 if self.sequences else 0
+
+    def envelope(self, arguments: Sequence[int | bytes]) -> tuple[int, int]:
+        """The lengths of the lists of `integers_and_counts`."""
+        length, sequences = self._length(arguments), self.sequences
+        integers = counts = 0
+        for at in self._integers:
+            integers += length if sequences >> at & 1 else 1
+        for at in self._counts:
+            counts += length if sequences >> at & 1 else 1
+        return integers, counts
+
+    def integers_and_counts(self, arguments: Sequence[int | bytes]) -> tuple[list[int], list[int]]:
+        """The arguments, in the standard's order for the large-count constructors."""
+        values = (*arguments, self._length(arguments))
+        return _flattened(values, self._integers), _flattened(values, self._counts)
 
 
-def _check(contents: TypeContents) -> None:
-    lengths = {
-        name: len(value) for name, value in contents.parameters.items() if type(value) is array
-    }
-    if contents.combiner == "STRUCT":
-        lengths["datatypes"] = len(contents.inputs)
-    if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{length} {name}" for name, length in lengths.items())
-        raise ValueError(f"expecting sequences of one length, got {found}")
-    for name in ("count", "blocklength", "blocklengths"):
-        value = contents.parameters.get(name, 0)
-        lowest = min(value, default=0) if type(value) is array else value
-        if lowest < 0:
-            error_class = errors.ERR_COUNT if name == "count" else errors.ERR_ARG
-            raise errors.MPIError(error_class, f"{name} cannot be negative, got {lowest}")
+def _flattened(values: Sequence[int | bytes], positions: Sequence[int]) -> list[int]:
+    numbers: list[int] = []
+    for at in positions:
+        value = values[at]
+        if isinstance(value, int):
+            numbers.append(value)
+        else:
+            numbers += memoryview(value).cast("q").tolist()
+    return numbers
 
 
-def build(contents: TypeContents) -> TypeState:
-    """Make the type with these contents, whose parameters must be integers and arrays."""
-    _check(contents)
-    try:
-        state = _COMBINERS[contents.combiner].make(*contents.inputs, **contents.parameters)
-    except OverflowError:
-        detail = "the datatype's size or bounds would not fit in 64 bits"
-        raise errors.MPIError(errors.ERR_COUNT, detail) from None
-    state.contents = contents
-    return state
+DUP: Final = Combiner("DUP", duplicate_type)
+CONTIGUOUS: Final = Combiner("CONTIGUOUS", contiguous_type, "count")
+VECTOR: Final = Combiner("VECTOR", vector_type, "count blocklength stride")
+HVECTOR: Final = Combiner("HVECTOR", hvector_type, "count blocklength stride")
+INDEXED: Final = Combiner("INDEXED", indexed_type, "blocklengths displacements")
+HINDEXED: Final = Combiner("HINDEXED", struct_type, "blocklengths displacements")
+INDEXED_BLOCK: Final = Combiner("INDEXED_BLOCK", indexed_type, "blocklength displacements")
+HINDEXED_BLOCK: Final = Combiner("HINDEXED_BLOCK", struct_type, "blocklength displacements")
+STRUCT: Final = Combiner("STRUCT", struct_type, "blocklengths displacements")
+SUBARRAY: Final = Combiner(
+    "SUBARRAY", subarray_type, "sizes subsizes starts order", "# order", "sizes subsizes starts"
+)
+DARRAY: Final = Combiner(
+    "DARRAY",
+    darray_type,
+    "size rank gsizes distribs dargs psizes order",
+    "size rank # distribs dargs psizes order",
+    "gsizes",
+)
+RESIZED: Final = Combiner("RESIZED", resized_type, "lb extent")
+F90_INTEGER: Final = Combiner("F90_INTEGER", _f90_integer, "r", "r", "")
+F90_REAL: Final = Combiner("F90_REAL", _f90_real, "p r", "p r", "")
+F90_COMPLEX: Final = Combiner("F90_COMPLEX", _f90_complex, "p r", "p r", "")
+FORTRAN_KINDS: Final = (F90_INTEGER, F90_REAL, F90_COMPLEX)
 
-
-def combiner_of(state: TypeState) -> int:
-    return _COMBINERS[state.contents.combiner].number if state.contents else COMBINER_NAMED
-
-
-def plain_parameters(contents: TypeContents) -> dict[str, Any]:
-    items = contents.parameters.items()
-    return {name: value.tolist() if type(value) is array else value for name, value in items}
-
-
-def integers_and_counts(contents: TypeContents) -> tuple[list[int], list[int]]:
-    """The arguments, in the standard's order for types made by the large-count constructors."""
-    arrays = (value for value in contents.parameters.values() if type(value) is array)
-    length = len(next(arrays, ()))
-
-    def flatten(names: str) -> list[int]:
-        values = (contents.parameters.get(name, length) for name in names.split())
-        return [
-            number for value in values for number in (value if type(value) is array else [value])
-        ]
-
-    combiner = _COMBINERS[contents.combiner]
-    return flatten(combiner.integers), flatten(combiner.counts)
+build: Final[Callable[[TypeContents], TypeState]] = build_type

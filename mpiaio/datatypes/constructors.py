@@ -1,11 +1,11 @@
 """The calls that make datatypes."""
 
-from array import array
 from collections.abc import Sequence
 from operator import index
 from typing import Any, Final, Self
 
 from mpiaio import errors
+from mpiaio._binding import BaseDatatype, TypeState, make_type
 from mpiaio.constants import (
     ORDER_C,
     TYPECLASS_COMPLEX,
@@ -15,7 +15,6 @@ from mpiaio.constants import (
 )
 from mpiaio.datatypes import combiners
 from mpiaio.datatypes.named import NAMED, NULL_STATE, PAIR_VALUES
-from mpiaio.datatypes.typemap import TypeContents, TypeState
 from mpiaio.objects.attributes import Attributes
 
 _TYPECLASSES: Final = {
@@ -29,66 +28,47 @@ _TYPECLASSES: Final = {
 _fortran_types: dict[tuple[Any, ...], TypeState] = {}
 
 
-def _integers(values: Sequence[int]) -> "array[int]":
-    # Go through a list: `array` would read bytes as raw memory, and a NumPy array slowly.
-    return array("q", values.tolist() if hasattr(values, "tolist") else list(values))
-
-
-def _made(combiner: str, inputs: Sequence[TypeState], **parameters: Any) -> TypeState:
-    for name, value in parameters.items():
-        is_sequence = name.endswith("s")
-        parameters[name] = _integers(value) if is_sequence else index(value)
-    return combiners.build(TypeContents(combiner, parameters, inputs))
-
-
-class TypeConstructors(Attributes[TypeState]):
+class TypeConstructors(Attributes[TypeState], BaseDatatype):
     __slots__ = ()
-
-    def _derive(self, combiner: str, **parameters: Any) -> Self:
-        return self._wrap(_made(combiner, [self._live()], **parameters))
-
-    def _commit(self) -> None:
-        # Buffer descriptors refer to a handle of their own, since the program may free its handle
-        # at any time.
-        self._live().commit(self._kind._wrap(self._state))
 
     def Dup(self) -> Self:
         """Make a copy, committed if this type is, with the attributes whose keys say so."""
-        duplicate = self._derive("DUP")
-        if self._state.committed is not None:
-            duplicate._commit()
-        self._copy_attributes(duplicate)
+        duplicate = self._derive(combiners.DUP)
+        state = self._state
+        duplicate._state.is_committed = state.is_committed
+        if state.attributes:
+            self._copy_attributes(duplicate)
         return duplicate
 
     Create_dup = Dup
 
     def Create_contiguous(self, count: int) -> Self:
         """Make a type of `count` items in a row."""
-        return self._derive("CONTIGUOUS", count=count)
+        return self._derive(combiners.CONTIGUOUS, count)
 
     def Create_vector(self, count: int, blocklength: int, stride: int) -> Self:
         """Make a type of `count` blocks of `blocklength` items that start `stride` items apart."""
-        return self._derive("VECTOR", count=count, blocklength=blocklength, stride=stride)
+        return self._derive(combiners.VECTOR, count, blocklength, stride)
 
     def Create_hvector(self, count: int, blocklength: int, stride: int) -> Self:
         """Like `Create_vector`, with the stride in bytes."""
-        return self._derive("HVECTOR", count=count, blocklength=blocklength, stride=stride)
+        return self._derive(combiners.HVECTOR, count, blocklength, stride)
 
     def Create_indexed(self, blocklengths: Sequence[int], displacements: Sequence[int]) -> Self:
         """Make a type of blocks, each with its own length and displacement, both in items."""
-        return self._derive("INDEXED", blocklengths=blocklengths, displacements=displacements)
+        return self._derive(combiners.INDEXED, blocklengths, displacements)
 
     def Create_hindexed(self, blocklengths: Sequence[int], displacements: Sequence[int]) -> Self:
         """Like `Create_indexed`, with the displacements in bytes."""
-        return self._derive("HINDEXED", blocklengths=blocklengths, displacements=displacements)
+        return self._derive(combiners.HINDEXED, blocklengths, displacements)
 
     def Create_indexed_block(self, blocklength: int, displacements: Sequence[int]) -> Self:
         """Make a type of blocks of one length, each at its own displacement in items."""
-        return self._derive("INDEXED_BLOCK", blocklength=blocklength, displacements=displacements)
+        return self._derive(combiners.INDEXED_BLOCK, blocklength, displacements)
 
     def Create_hindexed_block(self, blocklength: int, displacements: Sequence[int]) -> Self:
         """Like `Create_indexed_block`, with the displacements in bytes."""
-        return self._derive("HINDEXED_BLOCK", blocklength=blocklength, displacements=displacements)
+        return self._derive(combiners.HINDEXED_BLOCK, blocklength, displacements)
 
     @classmethod
     def Create_struct(
@@ -101,9 +81,8 @@ class TypeConstructors(Attributes[TypeState]):
 
         The extent is padded as a C compiler would pad it, unless a member was resized.
         """
-        olds = [cls._state_of(datatype) for datatype in datatypes]
-        state = _made("STRUCT", olds, blocklengths=blocklengths, displacements=displacements)
-        return cls._wrap(state)
+        olds = tuple(map(cls._state_of, datatypes))
+        return cls._wrap(make_type(combiners.STRUCT, (blocklengths, displacements), olds))
 
     def Create_subarray(
         self,
@@ -123,7 +102,7 @@ class TypeConstructors(Attributes[TypeState]):
         Raises:
             Exception: `ERR_ARG` if the box does not fit in the array.
         """
-        return self._derive("SUBARRAY", sizes=sizes, subsizes=subsizes, starts=starts, order=order)
+        return self._derive(combiners.SUBARRAY, sizes, subsizes, starts, order)
 
     def Create_darray(
         self,
@@ -150,12 +129,11 @@ class TypeConstructors(Attributes[TypeState]):
         Raises:
             Exception: `ERR_ARG` if the grid or the blocks do not fit.
         """
-        shape = {"gsizes": gsizes, "distribs": distribs, "dargs": dargs, "psizes": psizes}
-        return self._derive("DARRAY", size=size, rank=rank, **shape, order=order)
+        return self._derive(combiners.DARRAY, size, rank, gsizes, distribs, dargs, psizes, order)
 
     def Create_resized(self, lb: int, extent: int) -> Self:
         """Make a type with the same data, and another lower bound and extent, in bytes."""
-        return self._derive("RESIZED", lb=lb, extent=extent)
+        return self._derive(combiners.RESIZED, lb, extent)
 
     Resized = Create_resized
 
@@ -171,28 +149,28 @@ class TypeConstructors(Attributes[TypeState]):
         return cls._wrap(NULL_STATE)
 
     @classmethod
-    def _fortran_type(cls, combiner: str, **parameters: int) -> Self:
-        key = (combiner, *map(index, parameters.values()))
+    def _fortran_type(cls, combiner: combiners.Combiner, *arguments: int) -> Self:
+        key = (combiner, *map(index, arguments))
         if key not in _fortran_types:
-            _fortran_types.setdefault(key, _made(combiner, (), **parameters))
-        datatype = cls._wrap(_fortran_types[key])
-        datatype._commit()
-        return datatype
+            state = make_type(combiner, arguments, ())
+            state.is_committed = True
+            _fortran_types.setdefault(key, state)
+        return cls._wrap(_fortran_types[key])
 
     @classmethod
     def Create_f90_integer(cls, r: int) -> Self:
         """Return the smallest Fortran integer type that holds `r` decimal digits."""
-        return cls._fortran_type("F90_INTEGER", r=r)
+        return cls._fortran_type(combiners.F90_INTEGER, r)
 
     @classmethod
     def Create_f90_real(cls, p: int, r: int) -> Self:
         """Return the smallest Fortran real type with `p` digits and decimal exponents to `r`."""
-        return cls._fortran_type("F90_REAL", p=p, r=r)
+        return cls._fortran_type(combiners.F90_REAL, p, r)
 
     @classmethod
     def Create_f90_complex(cls, p: int, r: int) -> Self:
         """Like `Create_f90_real`, for complex numbers."""
-        return cls._fortran_type("F90_COMPLEX", p=p, r=r)
+        return cls._fortran_type(combiners.F90_COMPLEX, p, r)
 
     @classmethod
     def Match_size(cls, typeclass: int, size: int) -> Self:

@@ -1,19 +1,17 @@
 """The Datatype class."""
 
-from _thread import RLock
 from typing import Any, Self
 
 from mpiaio import errors
+from mpiaio._binding import TypeContents, TypeState
+from mpiaio.constants import COMBINER_NAMED
 from mpiaio.datatypes import combiners
 from mpiaio.datatypes.constructors import TypeConstructors
 from mpiaio.datatypes.named import CODES, NULL_STATE
 from mpiaio.datatypes.packing import Packing
-from mpiaio.datatypes.typemap import Scalar, TypeContents, TypeState
-from mpiaio.objects.text import text_of
+from mpiaio.datatypes.typemap import Scalar
 
 _Contents = tuple[list[int], list[int], list[int], list["Datatype"]]
-
-_counting_handles = RLock()  # re-entrant, since a destructor may free a type at any time
 
 
 class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE):
@@ -26,7 +24,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
 
     def Commit(self) -> Self:
         """Allow the type to be used on data, and return it."""
-        self._commit()
+        self._live().is_committed = True
         return self
 
     def Free(self) -> None:
@@ -36,46 +34,20 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
             Exception: `ERR_TYPE` if it is null or named.
         """
         state = self._freeable()
-        with _counting_handles:
-            is_shared = state.handles > 1
-            state.handles -= is_shared
-        if is_shared:
-            self._make_null()
-        else:
-            self._delete_attributes()
+        if state.drop_handle():
+            if state.attributes:
+                self._delete_attributes()
             self._release()
-
-    @property
-    def name(self) -> str:
-        """The type's name in this process."""
-        return self._state.name
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self._live().name = text_of(name, "a name")
+        else:
+            self._make_null()
 
     def Get_size(self) -> int:
         """Return the number of bytes of data in one item, without its gaps."""
         return self.size
 
-    @property
-    def size(self) -> int:
-        """The number of bytes of data in one item, without its gaps."""
-        return self._live().typerep.size
-
     def Get_extent(self) -> tuple[int, int]:
         """Return the lower bound and the extent."""
         return self.lb, self.extent
-
-    @property
-    def extent(self) -> int:
-        """The distance in bytes from one item to the next."""
-        return self._live().typerep.extent
-
-    @property
-    def lb(self) -> int:
-        """The lower bound: the displacement at which an item counts as starting."""
-        return self._live().lb
 
     @property
     def ub(self) -> int:
@@ -84,12 +56,14 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
 
     def Get_true_extent(self) -> tuple[int, int]:
         """Return the lower bound and the extent of the data itself, ignoring any resizing."""
-        return self.true_lb, self.true_extent
+        typerep = self._live().typerep
+        return typerep.low, typerep.high - typerep.low
 
     @property
     def true_extent(self) -> int:
         """The number of bytes from an item's lowest byte of data to its highest."""
-        return self.true_ub - self.true_lb
+        typerep = self._live().typerep
+        return typerep.high - typerep.low
 
     @property
     def true_lb(self) -> int:
@@ -105,9 +79,9 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         """Return the lengths of the four lists of `Get_contents`, and the combiner."""
         contents = self._live().contents
         if contents is None:
-            return 0, 0, 0, 0, self.combiner
-        integers, counts = combiners.integers_and_counts(contents)
-        return len(integers), 0, len(counts), len(contents.inputs), self.combiner
+            return 0, 0, 0, 0, COMBINER_NAMED
+        integers, counts = contents.combiner.envelope(contents.arguments)
+        return integers, 0, counts, len(contents.inputs), contents.combiner.number
 
     @property
     def envelope(self) -> tuple[int, int, int, int, int]:
@@ -117,7 +91,8 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
     @property
     def combiner(self) -> int:
         """The `COMBINER_` constant of the constructor that made the type."""
-        return combiners.combiner_of(self._live())
+        contents = self._live().contents
+        return COMBINER_NAMED if contents is None else contents.combiner.number
 
     def Get_contents(self) -> _Contents:
         """Return the constructor's arguments, as integers, addresses, large counts and types.
@@ -128,8 +103,8 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         contents = self._live().contents
         if contents is None:
             raise self._error(f"{self.name} is a named type, so no constructor made it")
-        integers, counts = combiners.integers_and_counts(contents)
-        return integers, [], counts, [another_handle(state) for state in contents.inputs]
+        integers, counts = contents.combiner.integers_and_counts(contents.arguments)
+        return integers, [], counts, [*map(another_handle, contents.inputs)]
 
     @property
     def contents(self) -> _Contents:
@@ -141,7 +116,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         contents = self._live().contents
         if contents is None:
             return self, "NAMED", {}
-        return _decoded(contents, [another_handle(state) for state in contents.inputs])
+        return _decoded(contents, [*map(another_handle, contents.inputs)])
 
     def _reduce_created(self) -> tuple[Any, ...]:
         contents = self._state.contents
@@ -157,14 +132,14 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
     def is_predefined(self) -> bool:
         """Whether the type is null, named, or from one of the `Create_f90_` calls."""
         contents = self._state.contents
-        return contents is None or contents.combiner.startswith("F90")
+        return contents is None or contents.combiner in combiners.FORTRAN_KINDS
 
     def _scalar(self) -> Scalar | None:
         """The kind of value of an elementary type, or of a copy of one."""
         state = self._state
-        while state.contents and state.contents.combiner == "DUP":
+        while state.contents and state.contents.combiner is combiners.DUP:
             (state,) = state.contents.inputs
-        if state.contents and state.contents.combiner.startswith("F90"):
+        if state.contents and state.contents.combiner in combiners.FORTRAN_KINDS:
             ((_, state),) = state.parts
         return state.scalar
 
@@ -206,18 +181,18 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
 
 def another_handle(state: TypeState) -> Datatype:
     """A handle for the program to free, which leaves the type alive for the others."""
-    with _counting_handles:
-        state.handles += 1
+    state.add_handle()
     return Datatype._wrap(state)
 
 
 def _decoded(
     contents: TypeContents, inputs: list[Datatype]
 ) -> tuple[Datatype, str, dict[str, Any]]:
-    parameters = combiners.plain_parameters(contents)
-    if contents.combiner == "STRUCT":
-        return Datatype(), contents.combiner, {**parameters, "datatypes": inputs}
-    return inputs[0] if inputs else Datatype(), contents.combiner, parameters
+    combiner = contents.combiner
+    parameters = combiner.keywords(contents.arguments)
+    if combiner.has_many_inputs:
+        return Datatype(), combiner.name, {**parameters, "datatypes": inputs}
+    return inputs[0] if inputs else Datatype(), combiner.name, parameters
 
 
 def _datatype_create(

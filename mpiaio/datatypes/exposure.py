@@ -229,7 +229,7 @@ def expose(data: Any, writable: bool) -> Exposed:
             view = None
         memory = _expose_foreign(data) if view is None else _expose_view(view)
         if isinstance(data, Span):
-            memory.on_device = getattr(data, "_on_device", False)
+            memory.on_device = data._on_device
     if writable and memory.readonly:
         raise BufferError(f"the {type(data).__name__} is read-only, and this call writes to it")
     return memory

@@ -16,6 +16,16 @@ def external_size(datatype: Handle[TypeState]) -> int:
     return datatype._live().external_size
 
 
+def swap_width(state: TypeState) -> int:
+    """The width of a type's numbers, if external32 only makes them big-endian. Otherwise 0."""
+    element = state.element
+    if element is None or element.scalar is None or state.external_size != state.typerep.size:
+        return 0
+    if element.alignment == 16:  # a long double has another format
+        return 0
+    return element.alignment if sys.byteorder == "little" else 1
+
+
 def _x87_to_quad(words: Any) -> Any:
     """Both have a sign and 15 bits of exponent. Only x87 stores the significand's leading bit."""
     import numpy

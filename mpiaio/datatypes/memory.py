@@ -2,16 +2,17 @@
 
 import sys
 from operator import index
-from typing import Any, Final, SupportsIndex, final, overload
+from typing import Any, Final, final, overload
 
 from mpiaio import errors
-from mpiaio._binding import Block, Span
+from mpiaio._binding import Block, Span, address_of
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.foreign import foreign_array
 from mpiaio.datatypes.specs import Bottom, Buffer
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 
 _NOTHING: Final = object()
+_LEAST_ALIGNMENT: Final = 64
 _PYTHON_SIZES: Final = ((bool, 1), (int, 8), (float, 8), (complex, 16))
 
 
@@ -19,27 +20,20 @@ _PYTHON_SIZES: Final = ((bool, 1), (int, 8), (float, 8), (complex, 16))
 class buffer(Span):
     """A view of contiguous bytes, which can be indexed, sliced and used as any buffer."""
 
-    __slots__ = ("_obj", "_on_device")
+    __slots__ = ()
 
     def __init__(self, buf: Buffer = _NOTHING, /) -> None:
-        self._obj: object = None
-        self._on_device = False
-        if buf is not _NOTHING:
+        if buf is not _NOTHING and not self._point_at_whole(buf):
             memory = expose(buf, False).contiguous()
             self._point_at(memory.address, memory.nbytes, memory.readonly, memory.owner)
             self._obj, self._on_device = buf, memory.on_device
-
-    def _view(self, start: int, nbytes: int, readonly: bool) -> "buffer":
-        view = buffer()._point_at(self._address + start, nbytes, readonly, self._owner)
-        view._obj, view._on_device = self._obj, self._on_device
-        return view
 
     @staticmethod
     def allocate(nbytes: int, clear: bool = False) -> "buffer":
         """Allocate memory, zeroed if `clear` is set, that lasts as long as it is referred to."""
         if index(nbytes) < 0:
             raise ValueError(f"cannot allocate {nbytes} bytes")
-        allocated = buffer(Block(nbytes))
+        allocated = buffer._over(Block(nbytes), index(nbytes))
         if clear:
             allocated[:] = 0
         return allocated
@@ -120,7 +114,7 @@ class buffer(Span):
         start, stop, step = item.indices(self._nbytes)
         if step != 1:
             raise IndexError(f"a slice of a buffer cannot have step {step}")
-        return self._view(start, max(stop - start, 0), self._readonly)
+        return self._view(start, stop - start if stop > start else 0, self._readonly)
 
     @overload
     def __getitem__(self, item: int, /) -> int: ...
@@ -134,8 +128,8 @@ class buffer(Span):
             self._bytes()[index(item)] = value
             return
         target = self._slice(item)._bytes()
-        if hasattr(value, "__len__") or not isinstance(value, SupportsIndex):
-            target[:] = memoryview(buffer(value))
+        if hasattr(value, "__len__") or not hasattr(value, "__index__"):
+            target[:] = memoryview(value if type(value) is buffer else buffer(value))
             return
         filler = bytes([value]) * min(len(target), 1 << 16)
         for start in range(0, len(target), 1 << 16):
@@ -148,6 +142,15 @@ class buffer(Span):
 memory = buffer
 
 
+def _alignment_in(info: Info) -> int:
+    hint = hints_of(info).get("mpi_minimum_memory_alignment", "1")
+    alignment = int(hint) if hint.isdecimal() else 0
+    if alignment.bit_count() != 1:
+        detail = f"mpi_minimum_memory_alignment is {hint!r}, which is not a power of two"
+        raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
+    return max(alignment, _LEAST_ALIGNMENT)
+
+
 def Alloc_mem(size: int, info: Info = INFO_NULL) -> buffer:
     """Allocate `size` bytes, aligned to 64 or to the hint `mpi_minimum_memory_alignment`.
 
@@ -158,16 +161,13 @@ def Alloc_mem(size: int, info: Info = INFO_NULL) -> buffer:
     """
     if index(size) < 0:
         raise errors.MPIError(errors.ERR_ARG, f"cannot allocate {size} bytes")
-    hint = hints_of(info).get("mpi_minimum_memory_alignment", "1")
-    alignment = int(hint) if hint.isdecimal() else 0
-    if alignment.bit_count() != 1:
-        detail = f"mpi_minimum_memory_alignment is {hint!r}, which is not a power of two"
-        raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
+    alignment = _LEAST_ALIGNMENT if info is INFO_NULL else _alignment_in(info)
     try:
         block = Block(size + alignment - 1)
     except (MemoryError, OverflowError):
         raise errors.MPIError(errors.ERR_NO_MEM, f"cannot allocate {size} bytes") from None
-    return buffer()._point_at(block.address + -block.address % alignment, size, False, block)
+    aligned = -(-block.address // alignment) * alignment
+    return buffer.__new__(buffer)._point_at(aligned, size, False, block)
 
 
 def Free_mem(mem: buffer) -> None:
@@ -181,6 +181,9 @@ def Free_mem(mem: buffer) -> None:
 
 def Get_address(location: Buffer | Bottom) -> int:
     """Return the address of a buffer's first element, for datatypes that are used with `BOTTOM`."""
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and isinstance(location, numpy.ndarray) and not location.dtype.hasobject:
+        return address_of(location)
     return 0 if location is None else expose(location, False).address
 
 

@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from mpiaio.datatypes import typemap, typereps
+from mpiaio._binding import packed_int64s, struct_type
+from mpiaio.datatypes import typereps
 from mpiaio.datatypes.element_types import signature_of
 from mpiaio.datatypes.typemap import Scalar, TypeState
 
@@ -71,7 +72,7 @@ def _named_states() -> dict[str, TypeState]:
     for name in PAIR_VALUES:
         value, index = states[name], states["INT"]
         offset = max(value.typerep.size, index.alignment)
-        states[f"{name}_INT"] = typemap.struct([value, index], [1, 1], [0, offset])
+        states[f"{name}_INT"] = struct_type(1, packed_int64s((0, offset)), value, index)
     for name, state in states.items():
         state.name, state.element = _STANDARD_NAMES.get(name, f"MPI_{name}"), state
     return states

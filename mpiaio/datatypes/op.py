@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn, Self
 
 from mpiaio import errors
-from mpiaio._binding import desc_of, may_overlap
+from mpiaio._binding import BufferDescriptor, desc_of, may_overlap
 from mpiaio.datatypes import type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.reduction import OpState, check_operand, reduction_on
@@ -16,6 +16,16 @@ from mpiaio.objects.handle import Handle
 
 def _refuse(x: object, y: object) -> NoReturn:
     raise ValueError("cannot call an Op that is null or was freed")
+
+
+def _check_alike(left: BufferDescriptor, right: BufferDescriptor) -> None:
+    alike = left.signature and left.signature == right.signature
+    if left.nbytes != right.nbytes or not (alike or left.datatype == right.datatype):
+        raise errors.MPIValueError(
+            errors.ERR_COUNT if alike else errors.ERR_TYPE,
+            f"inbuf has {left.count} items of {left.datatype!r}, "
+            f"but inoutbuf has {right.count} of {right.datatype!r}",
+        )
 
 
 _NULL_STATE: Final = OpState(_refuse, False, "OP_NULL")
@@ -83,17 +93,14 @@ class Op(Handle[OpState], null=_NULL_STATE, error=errors.ERR_OP):
                 would garble the values that the arrays hold.
         """
         left, right = desc_of(inbuf, False), desc_of(inoutbuf, True)
-        alike = left.signature and left.signature == right.signature
-        if left.nbytes != right.nbytes or not (alike or left.datatype == right.datatype):
-            raise errors.MPIValueError(
-                errors.ERR_COUNT if alike else errors.ERR_TYPE,
-                f"inbuf has {left.count} items of {left.datatype!r}, "
-                f"but inoutbuf has {right.count} of {right.datatype!r}",
-            )
-        type_checks.check_copy("inbuf", left.contents, "inoutbuf", right.contents)
+        if left.committed is not right.committed or left.nbytes != right.nbytes:
+            _check_alike(left, right)
+        if left.contents != right.contents:
+            type_checks.check_copy("inbuf", left.contents, "inoutbuf", right.contents)
         reduction = reduction_on(self, right)
-        check_operand(self, left)
-        check_operand(self, right)
+        if left.mislabelled or right.mislabelled:
+            check_operand(self, left)
+            check_operand(self, right)
         reduction.apply(left.snapshot() if may_overlap(left, right) else left, right, right)
 
 

@@ -3,7 +3,7 @@
 from operator import index
 
 from mpiaio import errors
-from mpiaio._binding import BufferDescriptor, copy
+from mpiaio._binding import BaseDatatype, BufferDescriptor, copy
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.named import NAMED
@@ -13,23 +13,12 @@ from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.text import text_of
 
 
-def _bytes_at(packed: BufSpec, writable: bool, position: int, nbytes: int) -> BufferDescriptor:
-    memory = expose(packed, writable)
-    if index(position) < 0:
-        raise errors.MPIError(errors.ERR_ARG, f"position {position} is negative")
-    if position + nbytes > memory.nbytes:
-        detail = f"{nbytes} bytes at position {position} do not fit in a buffer of {memory.nbytes}"
-        raise errors.MPIError(errors.ERR_TRUNCATE, detail)
-    return memory.place(index(position), nbytes, NAMED["PACKED"].committed_type())
-
-
-def _check_comm(comm: object) -> None:
-    if not comm:
-        raise errors.MPIError(errors.ERR_COMM, "the communicator is null or was freed")
+def _null_comm() -> errors.MPIError:
+    return errors.MPIError(errors.ERR_COMM, "the communicator is null or was freed")
 
 
 def _check_datarep(datarep: str) -> None:
-    if text_of(datarep, "a data representation") != "external32":
+    if datarep != "external32" and text_of(datarep, "a data representation") != "external32":
         detail = f"the only portable representation is 'external32', not {datarep!r}"
         raise errors.MPIError(errors.ERR_UNSUPPORTED_DATAREP, detail)
 
@@ -40,7 +29,7 @@ def _checked_count(count: int) -> int:
     return index(count)
 
 
-class Packing(Attributes[TypeState]):
+class Packing(Attributes[TypeState], BaseDatatype):
     __slots__ = ()
 
     def _items_in(self, data: BufSpec, writable: bool) -> BufferDescriptor:
@@ -51,16 +40,27 @@ class Packing(Attributes[TypeState]):
             raise self._error(f"cannot count the buffer's items with an extent of {extent}")
         return memory.place(0, memory.nbytes // extent if extent > 0 else 0, committed)
 
+    @staticmethod
+    def _bytes_at(packed: BufSpec, writable: bool, position: int, nbytes: int) -> BufferDescriptor:
+        memory = expose(packed, writable)
+        if index(position) < 0:
+            raise errors.MPIError(errors.ERR_ARG, f"position {position} is negative")
+        if position + nbytes > memory.nbytes:
+            detail = (
+                f"{nbytes} bytes at position {position} do not fit in a buffer of {memory.nbytes}"
+            )
+            raise errors.MPIError(errors.ERR_TRUNCATE, detail)
+        return memory.place(index(position), nbytes, NAMED["PACKED"].committed_type())
+
     def Pack(self, inbuf: BufSpec, outbuf: BufSpec, position: int, comm: object) -> int:
         """Pack all the items of `inbuf` into `outbuf`, and return the position after them.
 
         Raises:
             Exception: `ERR_TRUNCATE` if they do not fit.
         """
-        _check_comm(comm)
-        items = self._items_in(inbuf, False)
-        copy(items, _bytes_at(outbuf, True, position, items.nbytes))
-        return index(position) + items.nbytes
+        if not comm:
+            raise _null_comm()
+        return self._move_packed(inbuf, outbuf, position, False, 0)
 
     def Unpack(self, inbuf: BufSpec, position: int, outbuf: BufSpec, comm: object) -> int:
         """Fill `outbuf` with items packed in `inbuf`, and return the position after them.
@@ -68,15 +68,15 @@ class Packing(Attributes[TypeState]):
         Raises:
             Exception: `ERR_TRUNCATE` if `inbuf` ends too early.
         """
-        _check_comm(comm)
-        items = self._items_in(outbuf, True)
-        copy(_bytes_at(inbuf, False, position, items.nbytes), items)
-        return index(position) + items.nbytes
+        if not comm:
+            raise _null_comm()
+        return self._move_packed(outbuf, inbuf, position, True, 0)
 
     def Pack_size(self, count: int, comm: object) -> int:
         """Return the exact number of bytes that `Pack` makes of `count` items."""
-        _check_comm(comm)
-        return _checked_count(count) * self._live().typerep.size
+        if not comm:
+            raise _null_comm()
+        return _checked_count(count) * self.size
 
     def Pack_external(self, datarep: str, inbuf: BufSpec, outbuf: BufSpec, position: int) -> int:
         """Like `Pack`, in the portable representation `"external32"`.
@@ -85,16 +85,20 @@ class Packing(Attributes[TypeState]):
             Exception: `ERR_CONVERSION` for a value that it cannot hold. It gives `LONG` 4 bytes.
         """
         _check_datarep(datarep)
+        if width := external32.swap_width(self._live()):
+            return self._move_packed(inbuf, outbuf, position, False, width)
         external = external32.to_external(self._items_in(inbuf, False))
-        copy(external, _bytes_at(outbuf, True, position, external.nbytes))
+        copy(external, self._bytes_at(outbuf, True, position, external.nbytes))
         return index(position) + external.nbytes
 
     def Unpack_external(self, datarep: str, inbuf: BufSpec, position: int, outbuf: BufSpec) -> int:
         """Like `Unpack`, from the portable representation `"external32"`."""
         _check_datarep(datarep)
+        if width := external32.swap_width(self._live()):
+            return self._move_packed(outbuf, inbuf, position, True, width)
         items = self._items_in(outbuf, True)
         nbytes = items.count * self._state.external_size
-        packed = _bytes_at(inbuf, False, position, nbytes)
+        packed = self._bytes_at(inbuf, False, position, nbytes)
         if not packed.dense:
             packed = packed.snapshot()
         external32.from_external(packed, items)

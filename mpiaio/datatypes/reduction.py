@@ -35,7 +35,7 @@ _ONE_SIDED_ONLY: Final = ("REPLACE", "NO_OP")
 class OpState:
     """What handles of an operation share."""
 
-    __slots__ = ("code", "commutative", "function", "name", "reductions")
+    __slots__ = ("code", "commutative", "function", "name", "on_named_types", "reductions")
 
     def __init__(
         self, function: Callable[..., Any], commutative: bool, name: str = "", code: int = 0
@@ -44,26 +44,25 @@ class OpState:
         self.commutative = commutative
         self.name = name  # empty for a user's operation
         self.code = code
-        self.reductions: dict[TypeState | None, Reduction] = {}  # by element type
+        # A predefined operation's, by element type.
+        self.reductions: dict[TypeState | None, Reduction] = {}
+        # A user's. Those on derived types are not kept, since they would keep the types alive.
+        self.on_named_types: dict[TypeState, Reduction] = {}
 
 
 class UserReduction(Reduction):
-    """A program's function, which sees items laid out as their datatype says."""
+    """A program's function, which sees items laid out as their datatype says.
 
-    def __init__(self, op: OpState, committed: CommittedType) -> None:
-        super().__init__(None, max(committed.typerep.size, 1), 0, op.commutative)
-        self._function = op.function
-        self._committed = committed
-        self._swap_width = 0
+    With a `swap_width`, it sees numbers of that width in the other byte order.
+    """
 
-    def follow_byte_order(self, operand: BufferDescriptor) -> None:
-        """Show the function a big-endian array's own bytes, if the program labelled the array.
+    __slots__ = ("_committed", "_datatype", "_function", "_is_packed", "_swap_width")
 
-        mpi4py never converts, and takes such an array only with a label, so a function that was
-        written for it reads the array's byte order.
-        """
-        if isinstance(operand, Swapped) and operand.labelled:
-            self._swap_width = operand.width
+    def __init__(self, op: OpState, committed: CommittedType, swap_width: int = 0) -> None:
+        super().__init__(None, committed.typerep.size or 1, 0, op.commutative)
+        self._function, self._committed, self._datatype = op.function, committed, committed.datatype
+        self._swap_width = swap_width
+        self._is_packed = typereps.is_contiguous(committed.typerep) and not swap_width
 
     def _room(self, count: int) -> tuple[BufferDescriptor, buffer]:
         """Allocate `count` items. Also give an `MPI.buffer` from their displacement 0."""
@@ -75,21 +74,21 @@ class UserReduction(Reduction):
         return Swapped(items, self._swap_width) if self._swap_width else items, memory[before:]
 
     def apply(self, left: BufferDescriptor, right: BufferDescriptor, out: BufferDescriptor) -> None:
-        count = left.nbytes // self.unit
-        if count == 0:
+        nbytes = left.nbytes
+        if nbytes < self.unit:
             return
-        contiguous = typereps.is_contiguous(self._committed.typerep) and not self._swap_width
-        if contiguous and left.dense and not (out.dense and out.address == left.address):
-            inbuf = buffer(left)
+        if self._is_packed and left.dense and not (out.dense and out.address == left.address):
+            inbuf = buffer._over(left, nbytes)
         else:
-            staged, inbuf = self._room(count)
+            staged, inbuf = self._room(nbytes // self.unit)
             copy(left, staged)
-        if contiguous and out.dense:
-            result, inoutbuf = out, buffer(out)[: left.nbytes]
+        if self._is_packed and out.dense:
+            result, inoutbuf = out, buffer._over(out, nbytes)
         else:
-            result, inoutbuf = self._room(count)
-        copy(right, result)
-        self._function(inbuf, inoutbuf, self._committed.datatype)
+            result, inoutbuf = self._room(nbytes // self.unit)
+        if result is not right:
+            copy(right, result)
+        self._function(inbuf, inoutbuf, self._datatype)
         if result is not out:
             copy(result, out)
 
@@ -122,7 +121,10 @@ def _choose(op: Handle[OpState], datatype: Datatype, one_sided: bool) -> Reducti
     if not state.name:
         if one_sided:
             raise errors.MPIError(errors.ERR_OP, "one-sided calls take only predefined operations")
-        return UserReduction(state, type_state.committed_type())
+        on_type = UserReduction(state, type_state.committed_type())
+        if type_state.element is type_state:
+            state.on_named_types[type_state] = on_type
+        return on_type
     if state.name in _ONE_SIDED_ONLY and not one_sided:
         raise errors.MPIError(errors.ERR_OP, f"{state.name} is only for one-sided calls")
     element = type_state.element
@@ -179,8 +181,10 @@ def check_operand(op: Handle[OpState], operand: BufferDescriptor) -> None:
 def reduction_on(op: Handle[OpState], operand: BufferDescriptor) -> Reduction:
     """How to reduce a buffer argument, in a collective or in `Reduce_local`."""
     reduction = reduction_for(op, operand.datatype)
-    if isinstance(reduction, UserReduction):
-        reduction.follow_byte_order(operand)
+    # mpi4py never converts, and takes a big-endian array only with a label. So a function that was
+    # written for it reads the array's own byte order.
+    if type(operand) is Swapped and operand.labelled and not reduction.code:
+        return UserReduction(op._state, operand.committed, operand.width)
     return reduction
 
 
@@ -191,10 +195,14 @@ def reduction_for(op: Handle[OpState], datatype: Datatype, one_sided: bool = Fal
         MPIError: `ERR_OP` if the operation is not defined for the type, or for this kind of call.
     """
     try:
-        reduction = op._state.reductions[datatype._state.element]
-        # The only cached reductions that do not commute are REPLACE and NO_OP, which are for RMA.
-        if reduction.commutative or one_sided:
+        state = op._state
+        if state.name:
+            reduction = state.reductions.get(datatype._state.element)
+            # Only REPLACE and NO_OP do not commute, and they are for RMA.
+            if reduction and (reduction.commutative or one_sided):
+                return reduction
+        elif not one_sided and (reduction := state.on_named_types.get(datatype._state)):
             return reduction
-    except (AttributeError, KeyError):
+    except AttributeError:
         pass
     return _choose(op, datatype, one_sided)

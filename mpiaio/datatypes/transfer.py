@@ -38,6 +38,6 @@ def import_type(data: int | Sequence[Any]) -> Datatype:
     state = TypeState(typereps.import_typerep(nodes))
     if element is not None:
         part = Datatype._from_integer(element)._state
-        state.consist_of([(state.typerep.size // part.typerep.size, part)])
+        state.add_part(state.typerep.size // part.typerep.size, part)
     imported: Datatype = state.commit(Datatype._wrap(state)).datatype
     return imported

@@ -1,5 +1,8 @@
 from typing import final
 
+from mpiaio.datatypes.type_constructors import *  # noqa: F403
+from mpiaio.datatypes.type_state import *  # noqa: F403
+
 @final
 class Typerep:
     """Where the bytes of one item lie. Items follow one another `extent` apart, without end.
@@ -11,7 +14,8 @@ class Typerep:
     - entries: entry i is items of `children[i]` (or of the only child) at `displacements[i]`,
       up to the packed offset `ends[i]`. Both are arrays of int64.
 
-    Make typereps with the functions of `mpiaio.datatypes.typereps`, which keep them shallow.
+    Make typereps with `spaced_typerep`, `repeated_typerep` and `listed_typerep`, which keep them
+    shallow.
     """
 
     size: int
@@ -46,3 +50,21 @@ class Typerep:
 
     def bytes_below(self, displacement: int) -> int:
         """How many packed bytes lie below a displacement. The typerep must ascend."""
+
+def spaced_typerep(item: Typerep, extent: int, shift: int = 0) -> Typerep:
+    """The same item, moved by `shift`, with another distance to the next."""
+
+def repeated_typerep(item: Typerep, count: int, stride: int) -> Typerep:
+    """An item that is `count` items, `stride` bytes apart. Its own extent is unspecified."""
+
+def listed_typerep(
+    items: tuple[Typerep, ...], counts: bytes, displacements: bytes, unit: int
+) -> Typerep:
+    """An item with an entry for each count and displacement, which are arrays of int64.
+
+    Args:
+        items: What each entry repeats, or one typerep for all.
+        counts: How many items each entry has.
+        displacements: Where each entry lies.
+        unit: The bytes in which displacements are measured.
+    """

@@ -1,18 +1,16 @@
-"""Building `Typerep`s. Each function merges what it can, so that the copy loops stay long."""
+"""The typereps of plain bytes and of arrays, and questions about typereps that are rarely asked."""
 
 from array import array
 from collections.abc import Sequence
-from itertools import accumulate, compress
 from typing import Any, Final
 
-from mpiaio._binding import Typerep
+from mpiaio._binding import Typerep, repeated_typerep
 
 
 def run(size: int, start: int = 0) -> Typerep:
     return Typerep(size, size, start, start, start + size)
 
 
-_BYTE: Final = run(1)
 EMPTY: Final[Typerep] = run(0)
 
 
@@ -21,73 +19,11 @@ def is_contiguous(typerep: Typerep) -> bool:
     return typerep.is_run and typerep.size == typerep.extent and typerep.start == 0
 
 
-def spaced(typerep: Typerep, extent: int, shift: int = 0) -> Typerep:
-    """The same item, moved by `shift`, with another distance to the next."""
-    return Typerep(
-        typerep.size,
-        extent,
-        typerep.start + shift,
-        typerep.low + shift,
-        typerep.high + shift,
-        typerep.children,
-        typerep.displacements,
-        typerep.ends,
-    )
-
-
-def repeated(typerep: Typerep, count: int) -> Typerep:
-    """An item that is `count` items of the typerep."""
-    size, extent = count * typerep.size, count * typerep.extent
-    if size == 0:
-        return EMPTY
-    if count == 1:
-        return typerep
-    if typerep.is_run and typerep.size == typerep.extent:
-        return run(size, typerep.start)
-    low, high = typerep.span(count)
-    if typerep.children and not typerep.ends:
-        (child,) = typerep.children
-        # If the next item begins where the child's stride leads, all are one longer repetition.
-        if typerep.extent == typerep.size // child.size * child.extent:
-            return Typerep(size, extent, typerep.start, low, high, (child,))
-    return Typerep(size, extent, 0, low, high, (typerep,))
-
-
-def listed(
-    children: Sequence[Typerep], counts: Sequence[int], displacements: Sequence[int]
-) -> Typerep:
-    """An item that has, for each entry, `count` items of its child at its displacement."""
-    sizes = [count * child.size for count, child in zip(counts, children, strict=True)]
-    if not all(sizes):
-        children, counts = list(compress(children, sizes)), list(compress(counts, sizes))
-        displacements, sizes = list(compress(displacements, sizes)), list(filter(None, sizes))
-    if not sizes:
-        return EMPTY
-    if len(sizes) == 1:
-        only = repeated(children[0], counts[0])
-        return spaced(only, only.extent, displacements[0])
-
-    kinds = set(children)
-    ends = array("q", accumulate(sizes))
-    if all(map(is_contiguous, kinds)):
-        kinds, first = {_BYTE}, displacements[0]
-        if all(start - first == end for start, end in zip(displacements[1:], ends, strict=False)):
-            return run(ends[-1], first)
-        low, high = min(displacements), max(map(int.__add__, displacements, sizes))
-    else:
-        spans = list(map(Typerep.span, children, counts))
-        low = min(at + span[0] for at, span in zip(displacements, spans, strict=True))
-        high = max(at + span[1] for at, span in zip(displacements, spans, strict=True))
-    shapes = tuple(kinds if len(kinds) == 1 else children)
-    starts = array("q", displacements).tobytes()
-    return Typerep(ends[-1], high - low, 0, low, high, shapes, starts, ends.tobytes())
-
-
 def strided(itemsize: int, shape: Sequence[int], strides: Sequence[int]) -> Typerep:
     """An item that is all of an array's elements, in C order."""
     typerep = run(itemsize)
     for length, stride in zip(reversed(shape), reversed(strides), strict=True):
-        typerep = repeated(spaced(typerep, stride), length)
+        typerep = repeated_typerep(typerep, length, stride)
     return typerep
 
 

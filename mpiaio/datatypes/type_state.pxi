@@ -1,0 +1,147 @@
+"""What the handles of a datatype share, and the methods of `Datatype` that must be quick."""
+
+
+@cython.final
+@cython.freelist(16)
+cdef class TypeContents:
+    cdef readonly object combiner
+    cdef readonly tuple arguments, inputs
+
+    def _replace(self, inputs):
+        return new_type_contents(self.combiner, self.arguments, tuple(inputs))
+
+
+cdef TypeContents new_type_contents(combiner, tuple arguments, tuple inputs):
+    cdef TypeContents contents = TypeContents.__new__(TypeContents)
+    contents.combiner, contents.arguments, contents.inputs = combiner, arguments, inputs
+    return contents
+
+
+@cython.final
+@cython.freelist(16)
+cdef class TypeState:
+    cdef readonly Typerep typerep
+    cdef readonly int64_t lb, alignment
+    cdef int64_t ub  # only while a constructor adds items
+    cdef bint is_resized  # it or a part of it has bounds that the program set
+    cdef readonly list parts
+    cdef public object scalar, name, attributes
+    cdef public TypeState element
+    cdef public int64_t element_count, external_size
+    cdef public uint32_t signature
+    cdef readonly TypeContents contents
+    cdef public bint is_committed
+    cdef CommittedType for_buffers
+    cdef Py_ssize_t extra_handles  # those that the program has to free, besides the first
+
+    def __cinit__(self):
+        self.parts, self.name, self.alignment = [], "", 1
+
+    def __init__(self, Typerep typerep not None, int64_t alignment=1):
+        self.typerep, self.alignment = typerep, alignment
+
+    cpdef CommittedType commit(self, private_handle):
+        cdef CommittedType committed = CommittedType(self.typerep, self.signature, private_handle)
+        with cython.critical_section(self):
+            if self.for_buffers is None:
+                self.for_buffers, self.is_committed = committed, True
+            return self.for_buffers
+
+    cpdef CommittedType committed_type(self):
+        with cython.critical_section(self):
+            if self.for_buffers is not None:
+                return self.for_buffers
+        if not self.is_committed:
+            detail = "the datatype is not committed: call Commit() before using it on data"
+            raise errors.MPIError(errors.ERR_TYPE, detail)
+        return self.commit(callbacks.byte_datatype()._wrap(self))
+
+    @property
+    def committed(self):
+        return self.committed_type() if self.is_committed else None
+
+    def add_handle(self):
+        with cython.critical_section(self):
+            self.extra_handles += 1
+
+    def drop_handle(self):
+        with cython.critical_section(self):
+            if self.extra_handles:
+                self.extra_handles -= 1
+                return False
+            # Its private handle refers back to this state, which would then wait for a collection.
+            _dropped, self.for_buffers = self.for_buffers, None
+        return True
+
+    @cython.overflowcheck(True)
+    cpdef add_part(self, int64_t count, TypeState part):
+        if count == 0 or part.typerep.size == 0:
+            return
+        if len(part.parts) == 1 and part.element is not part:
+            count, part = count * <int64_t>part.parts[0][0], part.parts[0][1]
+        self.element_count += count * part.element_count
+        self.external_size += count * part.external_size
+        if not self.parts:
+            self.signature, self.element = part.signature, part.element
+        elif part is self.parts[-1][1]:
+            count += <int64_t>self.parts.pop()[0]
+        else:
+            if part.signature != self.signature:
+                self.signature = 0
+            # Elementary types with one signature reduce alike.
+            if self.element is not part.element and not (
+                self.signature and is_elementary(self.element) and is_elementary(part.element)
+            ):
+                self.element = None
+        self.parts.append((count, part))
+
+
+cdef inline bint is_elementary(TypeState state) noexcept:
+    return state is not None and state.scalar is not None
+
+
+@cython.no_gc_clear  # as its base
+cdef class BaseDatatype(BoundHandle):
+    def _derive(self, combiner, *arguments):
+        return self._wrap(make_type(combiner, arguments, (live_state(self),)))
+
+    def _move_packed(self, data, packed, position, bint unpacking, int swap_width):
+        cdef CommittedType committed = (<TypeState>live_state(self)).committed_type()
+        cdef Typerep typerep = committed.typerep
+        cdef BufferDescriptor items = plain_memory_of(data, unpacking)
+        if items is not None and 0 <= typerep.low < typerep.high <= typerep.extent:
+            items = laid_out(items.base, items.nbytes // typerep.extent, committed, items)
+        else:
+            items = self._items_in(data, unpacking)
+        cdef BufferDescriptor room = plain_memory_of(packed, not unpacking)
+        position = PyNumber_Index(position)
+        if room is not None and 0 <= position <= room.nbytes - items.nbytes:
+            room = byte_slice(room, position, items.nbytes, byte_type)
+        else:
+            room = self._bytes_at(packed, not unpacking, position, items.nbytes)
+        if swap_width > 1:  # an array that is big-endian itself needs no swap
+            items = items.owner if type(items) is Swapped else Swapped(items, swap_width)
+        copy(room if unpacking else items, items if unpacking else room)
+        return position + items.nbytes
+
+    @property
+    def size(self):
+        """The number of bytes of data in one item, without its gaps."""
+        return accessed_type(self).typerep.size
+
+    @property
+    def extent(self):
+        """The distance in bytes from one item to the next."""
+        return accessed_type(self).typerep.extent
+
+    @property
+    def lb(self):
+        """The lower bound: the displacement at which an item counts as starting."""
+        return accessed_type(self).lb
+
+
+cdef inline TypeState accessed_type(BaseDatatype datatype):
+    try:
+        return <TypeState>live_state(datatype)
+    except MPI_ERROR_CLASS as error:
+        raise hooks.accessor_failed(error, datatype)
