@@ -39,12 +39,14 @@ static inline float load_f2(const char *p) {
     return float_of((half & 0x8000) << 16 | (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite));
 }
 static inline void store_f2(char *p, float v) {
-    float magnitude = fabsf(v);
-    uint32_t half = v != v ? 0x7e00
-        : magnitude >= 65520.0f ? 0x7c00
-        /* Added to 0.5, a subnormal half is rounded into the float's lowest bits. */
-        : magnitude < 0x1p-14f ? bits_of(magnitude + 0.5f) - bits_of(0.5f)
-        : round_off(bits_of(magnitude) - (112u << 23), 13);
+    uint32_t magnitude = bits_of(v) & 0x7fffffff;
+    /* Added to 0.5, a subnormal half is rounded into the float's lowest bits. It is chosen with a
+     * mask, since the compiler would not vectorise an addition under a condition. */
+    uint32_t subnormal = bits_of(fabsf(v) + 0.5f) - bits_of(0.5f);
+    uint32_t is_subnormal = -(uint32_t)(magnitude < bits_of(0x1p-14f));
+    uint32_t half = magnitude > bits_of(INFINITY) ? 0x7e00
+        : magnitude >= bits_of(65520.0f) ? 0x7c00 : round_off(magnitude - (112u << 23), 13);
+    half = (subnormal & is_subnormal) | (half & ~is_subnormal);
     store_u2(p, half | (bits_of(v) >> 16 & 0x8000));
 }
 
@@ -71,7 +73,9 @@ static inline void store_bf2(char *p, float v) {
 #define LOCATION(OP, T, SIZE, BEATS) KERNEL(OP##_##T, SIZE + 4, \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); \
     int32_t at = load_i4(left + i + SIZE); int32_t bt = load_i4(right + i + SIZE); \
-    int left_wins = (a BEATS b) | ((a == b) & (at <= bt)) | ((a != a) & ((b == b) | (at <= bt))); \
+    int left_wins = a BEATS b; \
+    if (SIZE == 4 || __builtin_expect(!left_wins & !(b BEATS a), 0)) /* 8 bytes vectorise */ \
+        left_wins |= ((a == b) & (at <= bt)) | ((a != a) & ((b == b) | (at <= bt))); \
     store_##T(out + i, left_wins ? a : b); store_i4(out + i + SIZE, left_wins ? at : bt))
 
 /* As in NumPy, a NaN wins. */

@@ -184,38 +184,49 @@ static void visit_entries(Cursor *cursor, const Typerep *typerep, int64_t addres
     }
 }
 
+/* Visit some or all of one item. */
+static inline void visit_item(Cursor *cursor, const Typerep *typerep, int64_t address,
+                              int64_t offset, int64_t size) {
+    if (typerep->entry_count) visit_entries(cursor, typerep, address, offset, size);
+    else if (typerep->child_count) visit(cursor, typerep->children[0], address, offset, size);
+    else visit_run(cursor, address + offset, size);
+}
+
+static void visit_whole_items(Cursor *cursor, const Typerep *typerep, int64_t address,
+                              int64_t count) {
+    if (!typerep->child_count) {
+        visit_blocks(cursor, typerep, address, count);
+        return;
+    }
+    for (int64_t tiled; cursor->purpose != LIST_RUNS && (tiled = tile_length(typerep, count));) {
+        Blocks tile = {tiled, typerep->extent, typerep->size, cursor->purpose == UNPACK};
+        move_tile(&tile, typerep, (char *)address, cursor->packed);
+        cursor->packed += tiled * typerep->size, address += tiled * typerep->extent, count -= tiled;
+    }
+    const Typerep *child = typerep->children[0];
+    int64_t repeats = typerep->entry_count ? 0 : typerep->size / child->size;
+    for (; count > 0; count--, address += typerep->extent)
+        if (repeats) visit_whole_items(cursor, child, address + child->start, repeats);
+        else visit_entries(cursor, typerep, address, 0, typerep->size);
+}
+
 static void visit_items(Cursor *cursor, const Typerep *typerep, int64_t address, int64_t offset,
                         int64_t size) {
     if (offset >= typerep->size) {
         address += offset / typerep->size * typerep->extent;
         offset %= typerep->size;
     }
-    while (size > 0) {
-        int64_t count = 1, taken = smaller(size, typerep->size - offset);
-        int64_t tiled =
-            typerep->child_count && !offset && taken < size && cursor->purpose != LIST_RUNS
-                ? tile_length(typerep, size / typerep->size)
-                : 0;
-        if (tiled) {
-            Blocks tile = {tiled, typerep->extent, typerep->size, cursor->purpose == UNPACK};
-            move_tile(&tile, typerep, (char *)address, cursor->packed);
-            count = tiled, taken = count * typerep->size;
-            cursor->packed += taken;
-        } else if (typerep->entry_count) {
-            visit_entries(cursor, typerep, address, offset, taken);
-        } else if (typerep->child_count) {
-            visit(cursor, typerep->children[0], address, offset, taken);
-        } else if (taken < typerep->size || taken == size) {
-            visit_run(cursor, address + offset, taken);
-        } else {
-            count = size / typerep->size;
-            taken = count * typerep->size;
-            visit_blocks(cursor, typerep, address, count);
-        }
-        address += count * typerep->extent;
-        size -= taken;
-        offset = 0;
+    if (offset) {
+        int64_t taken = smaller(size, typerep->size - offset);
+        visit_item(cursor, typerep, address, offset, taken);
+        address += typerep->extent, size -= taken;
     }
+    if (size > typerep->size) {
+        int64_t count = size / typerep->size;
+        visit_whole_items(cursor, typerep, address, count);
+        address += count * typerep->extent, size %= typerep->size;
+    }
+    if (size) visit_item(cursor, typerep, address, 0, size);
 }
 
 void typerep_pack(const Typerep *typerep, char *origin, int64_t offset, char *out, int64_t size) {

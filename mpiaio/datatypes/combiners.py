@@ -59,11 +59,12 @@ class Combiner:
         make: Makes the type, from the arguments and then the input types.
         parameters: The arguments' names. Those in the plural are sequences of one length.
         integers: What `Get_contents` gives as integers, where "#" is that length.
-        counts: What it gives as large counts. By default, the length if any and all arguments.
+        counts: What it gives as large counts, in the standard's order for the large-count
+            constructors. By default, the length if there is one, and all the arguments.
     """
 
     __slots__ = (
-        "_counts", "_integers", "has_many_inputs", "make", "name", "number", "parameters",
+        "_shapes", "counts", "has_many_inputs", "integers", "make", "name", "number", "parameters",
         "sequences",
     )  # fmt: skip
 
@@ -82,9 +83,23 @@ class Combiner:
         self.sequences = sum(1 << at for at, each in enumerate(self.parameters) if each[-1] == "s")
         if counts is None:
             counts = f"# {parameters}" if self.sequences else parameters
-        positions = [*self.parameters, "#"].index
-        self._integers = [*map(positions, integers.split())]
-        self._counts = [*map(positions, counts.split())]
+        self.integers, self.counts = self._positions(integers), self._positions(counts)
+        self._shapes = self._shape(integers), self._shape(counts)
+
+    def _positions(self, names: str) -> list[int | None]:
+        return [None if name == "#" else self.parameters.index(name) for name in names.split()]
+
+    @staticmethod
+    def _shape(names: str) -> tuple[int, int]:
+        """How many of these arguments are numbers, and how many are sequences."""
+        sequences = sum(name[-1] == "s" for name in names.split())
+        return len(names.split()) - sequences, sequences
+
+    def envelope(self, contents: TypeContents) -> tuple[int, int, int, int, int]:
+        (integers, integer_arrays), (counts, count_arrays) = self._shapes
+        integers += integer_arrays * contents.length
+        counts += count_arrays * contents.length
+        return integers, 0, counts, len(contents.inputs), self.number
 
     def lengths_error(self, arguments: Sequence[int | bytes], inputs: int) -> ValueError:
         named = self.keywords(arguments).items()
@@ -95,35 +110,6 @@ class Combiner:
     def keywords(self, arguments: Sequence[int | bytes]) -> dict[str, Any]:
         """The arguments as a program would pass them."""
         return dict(zip(self.parameters, map(_plain, arguments), strict=True))
-
-    def _length(self, arguments: Sequence[Any]) -> int:
-        return len(arguments[self.sequences.bit_length() - 1]) // 8 if self.sequences else 0
-
-    def envelope(self, arguments: Sequence[int | bytes]) -> tuple[int, int]:
-        """The lengths of the lists of `integers_and_counts`."""
-        length, sequences = self._length(arguments), self.sequences
-        integers = counts = 0
-        for at in self._integers:
-            integers += length if sequences >> at & 1 else 1
-        for at in self._counts:
-            counts += length if sequences >> at & 1 else 1
-        return integers, counts
-
-    def integers_and_counts(self, arguments: Sequence[int | bytes]) -> tuple[list[int], list[int]]:
-        """The arguments, in the standard's order for the large-count constructors."""
-        values = (*arguments, self._length(arguments))
-        return _flattened(values, self._integers), _flattened(values, self._counts)
-
-
-def _flattened(values: Sequence[int | bytes], positions: Sequence[int]) -> list[int]:
-    numbers: list[int] = []
-    for at in positions:
-        value = values[at]
-        if isinstance(value, int):
-            numbers.append(value)
-        else:
-            numbers += memoryview(value).cast("q").tolist()
-    return numbers
 
 
 DUP: Final = Combiner("DUP", duplicate_type)

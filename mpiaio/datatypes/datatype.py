@@ -78,10 +78,7 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
     def Get_envelope(self) -> tuple[int, int, int, int, int]:
         """Return the lengths of the four lists of `Get_contents`, and the combiner."""
         contents = self._live().contents
-        if contents is None:
-            return 0, 0, 0, 0, COMBINER_NAMED
-        integers, counts = contents.combiner.envelope(contents.arguments)
-        return integers, 0, counts, len(contents.inputs), contents.combiner.number
+        return contents.combiner.envelope(contents) if contents else (0, 0, 0, 0, COMBINER_NAMED)
 
     @property
     def envelope(self) -> tuple[int, int, int, int, int]:
@@ -103,7 +100,8 @@ class Datatype(TypeConstructors, Packing, null=NULL_STATE, error=errors.ERR_TYPE
         contents = self._live().contents
         if contents is None:
             raise self._error(f"{self.name} is a named type, so no constructor made it")
-        integers, counts = contents.combiner.integers_and_counts(contents.arguments)
+        combiner = contents.combiner
+        integers, counts = contents.numbers(combiner.integers), contents.numbers(combiner.counts)
         return integers, [], counts, [*map(another_handle, contents.inputs)]
 
     @property

@@ -28,7 +28,7 @@ cpdef TypeState make_type(combiner, tuple given, tuple inputs):
             arguments[index] = PyNumber_Index(given[index])
     if lengths_differ:
         raise combiner.lengths_error(arguments, len(inputs))
-    return build_type(new_type_contents(combiner, tuple(arguments), inputs))
+    return build_type(new_type_contents(combiner, tuple(arguments), inputs, max(length, 0)))
 
 
 cpdef TypeState build_type(TypeContents contents):

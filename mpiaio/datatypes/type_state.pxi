@@ -6,14 +6,27 @@
 cdef class TypeContents:
     cdef readonly object combiner
     cdef readonly tuple arguments, inputs
+    cdef readonly Py_ssize_t length
+
+    def numbers(self, list positions):
+        cdef list numbers = []
+        cdef Py_ssize_t index
+        for position in positions:
+            value = self.length if position is None else self.arguments[position]
+            if type(value) is bytes:
+                numbers += [int64s_in(value)[index] for index in range(len(value) // 8)]
+            else:
+                numbers.append(value)
+        return numbers
 
     def _replace(self, inputs):
-        return new_type_contents(self.combiner, self.arguments, tuple(inputs))
+        return new_type_contents(self.combiner, self.arguments, tuple(inputs), self.length)
 
 
-cdef TypeContents new_type_contents(combiner, tuple arguments, tuple inputs):
+cdef TypeContents new_type_contents(combiner, tuple arguments, tuple inputs, Py_ssize_t length):
     cdef TypeContents contents = TypeContents.__new__(TypeContents)
     contents.combiner, contents.arguments, contents.inputs = combiner, arguments, inputs
+    contents.length = length
     return contents
 
 

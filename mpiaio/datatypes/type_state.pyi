@@ -15,6 +15,10 @@ class TypeContents:
     combiner: Combiner
     arguments: tuple[int | bytes, ...]  # a sequence is an array of int64
     inputs: tuple[TypeState, ...]
+    length: int  # of each sequence
+
+    def numbers(self, positions: list[int | None]) -> list[int]:
+        """The arguments at these positions, as one flat list. None stands for `length`."""
 
     def _replace(self, inputs: Iterable[TypeState]) -> TypeContents:
         """The same call on other types."""

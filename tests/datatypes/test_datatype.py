@@ -1,5 +1,7 @@
+import gc
 import pickle
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -80,6 +82,14 @@ def test_a_parsed_buffer_outlives_its_freed_datatype():
         (lambda: MPI.INT.Create_contiguous(-1), MPI.ERR_COUNT, "-1"),
         (lambda: MPI.INT.Create_indexed([1, -2], [0, 4]), MPI.ERR_ARG, "-2"),
         (lambda: MPI.INT.Create_vector(2**40, 2**40, 1), MPI.ERR_COUNT, "64 bits"),
+        (lambda: MPI.INT.Create_indexed_block(-3, []), MPI.ERR_ARG, "-3"),
+        (lambda: MPI.INT.Create_contiguous(2**70), MPI.ERR_COUNT, "64 bits"),
+        (lambda: MPI.INT.Create_indexed([1], [2**62]), MPI.ERR_COUNT, "64 bits"),
+        (lambda: MPI.INT.Create_hindexed([1, 1], [-(2**62), 2**62]), MPI.ERR_COUNT, "64 bits"),
+        (lambda: MPI.INT.Create_hindexed([2**60] * 2, [0, 0]), MPI.ERR_COUNT, "64 bits"),
+        (lambda: MPI.INT.Create_subarray([2**31] * 2, [1, 1], [0, 0]), MPI.ERR_COUNT, "64 bits"),
+        (lambda: MPI.INT.Create_subarray([], [], []), MPI.ERR_ARG, "one dimension"),
+        (lambda: MPI.DATATYPE_NULL.extent, MPI.ERR_TYPE, "null"),
         (lambda: MPI.INT.Create_subarray([4], [3], [2]), MPI.ERR_ARG, "do not fit"),
         (lambda: MPI.INT.Create_subarray([4], [1], [2], 0), MPI.ERR_ARG, "order"),
         (lambda: MPI.INT.Create_darray(3, 0, [8], [BLOCK], [DEFAULT], [2]), MPI.ERR_ARG, "grid"),
@@ -116,6 +126,39 @@ def test_sequences_must_have_one_length():
         MPI.Datatype.Create_struct([1], [0], [MPI.INT, MPI.INT])
 
 
+@pytest.mark.parametrize("form", [list, tuple, bytes, iter, "i8", ">i4", "u2", "O"])
+def test_a_type_keeps_its_own_copy_of_any_sequence_of_integers(form):
+    given = np.array([5, 0, 2, 0, 9], form)[::2] if isinstance(form, str) else form([5, 2, 9])
+    datatype = MPI.INT.Create_indexed_block(1, given)
+    if isinstance(given, list | np.ndarray):
+        given[0] = 7
+    assert datatype.Get_contents()[2] == [3, 1, 5, 2, 9]
+
+
+@pytest.mark.parametrize("places", [[0, 1.0], np.zeros(2), np.zeros((2, 1), int), 3])
+def test_a_sequence_of_anything_else_is_refused(places):
+    with pytest.raises(TypeError):
+        MPI.INT.Create_indexed_block(1, places)
+
+
+def test_a_freed_type_gives_its_memory_back_without_a_collection():
+    inner = MPI.INT.Dup()
+    gc.disable()
+    try:
+        references = sys.getrefcount(inner._state)
+        with inner.Create_vector(2, 1, 2).Commit() as datatype:
+            assert datatype.Pack(bytes(12), bytearray(8), 0, SELF) == 8
+        references_after = sys.getrefcount(inner._state)
+    finally:
+        gc.enable()
+    assert references_after == references
+
+
+def test_allocated_memory_begins_at_a_cache_line():
+    blocks = [MPI.Alloc_mem(size) for size in range(0, 2000, 100)]
+    assert [block.address % 64 for block in blocks] == [0] * 20
+
+
 def test_pack_and_unpack():
     column = MPI.DOUBLE.Create_subarray([3, 4], [3, 1], [0, 2]).Commit()
     matrix = np.arange(12.0).reshape(3, 4)
@@ -133,6 +176,8 @@ def test_pack_and_unpack():
     [
         (MPI.LONG, np.array([-2, 3]), struct.pack(">2i", -2, 3)),
         (MPI.INT64_T, np.array([-2, 2**40]), struct.pack(">2q", -2, 2**40)),
+        (MPI.INT, np.array([-2, 3], ">i4"), struct.pack(">2i", -2, 3)),
+        (MPI.C_COMPLEX, np.array([1 + 2j, 0, 3j], "F")[::2], struct.pack(">4f", 1, 2, 0, 3)),
         (MPI.WCHAR, np.array(["a", "é"]), "aé".encode("utf-16-be")),
         (MPI.FLOAT16_T, np.array([1.5], "e"), struct.pack(">e", 1.5)),
         (

@@ -144,7 +144,7 @@ def cases(seed, number=250):
     for _ in range(number):
         naive = random_type(rng, rng.randint(1, 4))
         naive.datatype.Commit()
-        count = rng.randint(1, 4)
+        count = rng.choice([1, 2, 3, 4, 11])
         places = np.array(naive.byte_places(count), int)
         if 0 < len(places) < 20_000 and np.ptp(places) < 1 << 22:
             yield rng, naive, count, places
@@ -270,3 +270,41 @@ def test_huge_types_commit_at_once():
     assert transfer.typerep_of(vector).displacement_of(8 * 999_999_999) == 16 * 999_999_999
     assert transfer.typerep_of(vector).bytes_below(16 * 999_999_999) == 8 * 999_999_999
     assert len(msgpack.packb(transfer.export_type(nested))) < 200
+
+
+def long_layout(rng):
+    """Many items of a type for which packing has a loop of its own, and where their bytes lie."""
+    width = rng.choice([*range(1, 20), 24, 31, 32, 33, 63, 64, 65, 127, 128, 129, 600, 2100])
+    run = MPI.BYTE.Create_contiguous(width)
+    kind, blocks = rng.choice(["vector", "columns", "equal", "unequal"]), rng.choice([2, 3, 9, 40])
+    count = rng.choice([1, 7, 8, 9, 70]) if width < 200 else 2
+    lengths = [rng.randint(1, 3) if kind == "unequal" else 1 for _ in range(blocks)]
+    if kind in ("vector", "columns"):
+        stride = width * count if kind == "columns" else width + rng.randint(1, 9)
+        starts, datatype = np.arange(blocks) * stride, run.Create_hvector(blocks, 1, stride)
+        datatype = datatype.Create_resized(0, width) if kind == "columns" else datatype
+    else:  # some blocks touch, and some lists are in no order
+        starts = np.cumsum([0, *(n * width + rng.choice([0, 0, 1, 5]) for n in lengths[:-1])])
+        order = rng.sample(range(blocks), blocks) if rng.random() < 0.5 else range(blocks)
+        lengths, starts = [lengths[i] for i in order], starts[list(order)]
+        datatype = run.Create_hindexed(lengths, starts)
+    item = np.hstack([at + np.arange(n * width) for at, n in zip(starts, lengths, strict=True)])
+    return datatype.Commit(), count, np.add.outer(np.arange(count) * datatype.extent, item).ravel()
+
+
+def test_every_packing_loop_copies_between_any_two_layouts():
+    rng = random.Random(60)
+    for _ in range(1500):
+        (source_type, sent, sources), (target_type, room, targets) = (
+            long_layout(rng) for _ in "st"
+        )
+        source, sources, source_desc = memory_for(sources, source_type, sent)
+        target, targets, target_desc = memory_for(targets, target_type, room)
+        np.testing.assert_array_equal(packed(source_desc), source[sources])
+        size = rng.choice([min(len(sources), len(targets)), rng.randint(0, 2)])
+        first, other = rng.randint(0, len(sources) - size), rng.randint(0, len(targets) - size)
+        np.invert(target, out=target)
+        expected = target.copy()
+        expected[targets[other : other + size]] = source[sources[first : first + size]]
+        copy(source_desc.part(first, size), target_desc.part(other, size))
+        np.testing.assert_array_equal(target, expected)
