@@ -41,6 +41,7 @@ nav:
       - design/collectives.md
       - design/rma.md
       - design/files.md
+      - design/datatypes.md
       - design/handles.md
       - design/public-calls.md
       - design/daemon.md

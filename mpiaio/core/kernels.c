@@ -36,7 +36,7 @@ typedef float f2_t;
 static inline float load_f2(const char *p) {
     uint32_t half = load_u2(p), magnitude = (half & 0x7fff) << 13;
     uint32_t finite = bits_of(float_of(magnitude) * 0x1p112f); /* moves the exponent's bias */
-    return float_of((half & 0x8000) << 16 | (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite));
+    return float_of((half & 0x8000) << 16 | finite | (magnitude >= 0x0f800000 ? 0x7f800000 : 0));
 }
 static inline void store_f2(char *p, float v) {
     uint32_t magnitude = bits_of(v) & 0x7fffffff;
@@ -57,24 +57,25 @@ static inline void store_bf2(char *p, float v) {
 }
 
 /* Without ivdep, the compiler would not vectorise the case where `out` is an input. */
-#define KERNEL(NAME, STEP, BODY) \
-    CLONED static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
+#define KERNEL(CLONES, NAME, STEP, BODY) \
+    CLONES static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
         _Pragma("GCC ivdep") for (int64_t i = 0; i < nbytes; i += STEP) { BODY; } \
     }
 
-#define SCALAR(OP, T, SIZE, RESULT) KERNEL(OP##_##T, SIZE, \
+#define SCALAR(OP, T, SIZE, RESULT) KERNEL(WIDELY_CLONED, OP##_##T, SIZE, \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); store_##T(out + i, RESULT))
 
-#define COMPLEX(OP, T, SIZE, REAL, IMAGINARY) KERNEL(OP##_complex_##T, 2 * SIZE, \
+#define COMPLEX(OP, T, SIZE, REAL, IMAGINARY) KERNEL(CLONED, OP##_complex_##T, 2 * SIZE, \
     T##_t a = load_##T(left + i); T##_t ai = load_##T(left + i + SIZE); \
     T##_t b = load_##T(right + i); T##_t bi = load_##T(right + i + SIZE); \
     store_##T(out + i, REAL); store_##T(out + i + SIZE, IMAGINARY))
 
-#define LOCATION(OP, T, SIZE, BEATS) KERNEL(OP##_##T, SIZE + 4, \
+#define LOCATION(OP, T, SIZE, BEATS) KERNEL(CLONED, OP##_##T, SIZE + 4, \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); \
     int32_t at = load_i4(left + i + SIZE); int32_t bt = load_i4(right + i + SIZE); \
     int left_wins = a BEATS b; \
-    if (SIZE == 4 || __builtin_expect(!left_wins & !(b BEATS a), 0)) /* 8 bytes vectorise */ \
+    /* Ties and NaNs are rare, but pairs of 8 bytes vectorise only without that test. */ \
+    if (SIZE == 4 || __builtin_expect(!left_wins & !(b BEATS a), 0)) \
         left_wins |= ((a == b) & (at <= bt)) | ((a != a) & ((b == b) | (at <= bt))); \
     store_##T(out + i, left_wins ? a : b); store_i4(out + i + SIZE, left_wins ? at : bt))
 

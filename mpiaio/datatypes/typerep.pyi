@@ -28,8 +28,8 @@ class Typerep:
     displacements: bytes
     ends: bytes
 
-    def __new__(
-        cls,
+    def __init__(
+        self,
         size: int,
         extent: int,
         start: int,
@@ -38,7 +38,7 @@ class Typerep:
         children: tuple[Typerep, ...] = (),
         displacements: bytes = b"",
         ends: bytes = b"",
-    ) -> Typerep: ...
+    ) -> None: ...
     def span(self, count: int) -> tuple[int, int]:
         """The lowest displacement that `count` items touch, and the one past their highest."""
 
