@@ -82,25 +82,6 @@ static void move_unswapped(const Buffer *buffer, int64_t position, char *packed,
     }
 }
 
-#define SWAP_EACH(BITS) \
-    for (int64_t at = 0; at < size; at += BITS / 8) { \
-        uint##BITS##_t number; \
-        memcpy(&number, from + at, sizeof number); \
-        number = __builtin_bswap##BITS(number); \
-        memcpy(to + at, &number, sizeof number); \
-    }
-
-CLONED static void swap_bytes(char *restrict to, const char *restrict from, int64_t size,
-                              int width) {
-    switch (width) {
-    case 2: SWAP_EACH(16) break;
-    case 4: SWAP_EACH(32) break;
-    case 8: SWAP_EACH(64) break;
-    default:
-        for (int64_t at = 0; at < size; at++) to[at] = from[at ^ (width - 1)];
-    }
-}
-
 /* Widths are powers of two, so byte i trades places with byte i ^ (width - 1). */
 static void move_swapped(const Buffer *buffer, int64_t position, char *packed, int64_t size,
                          bool writing) {

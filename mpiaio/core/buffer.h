@@ -42,6 +42,8 @@ typedef void (*Kernel)(const char *left, const char *right, char *out, int64_t n
  * in every process. */
 int find_kernel(const char *name);
 Kernel numbered_kernel(int number);
+/* Copy, reversing the bytes of each number. The width is a power of two that divides the size. */
+void swap_bytes(char *to, const char *from, int64_t size, int width);
 
 Storage *storage_new(int64_t nbytes); /* NULL if there is no memory */
 Storage *storage_retain(Storage *storage);

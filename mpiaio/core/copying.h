@@ -6,16 +6,6 @@
 #include <immintrin.h>
 #endif
 
-/* For loops that vectorise: the loader picks a clone. All clones must round alike. AVX-512 brings
- * fused multiply-add, so it is only for loops that never add to a product. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define CLONED __attribute__((target_clones("avx2", "default")))
-#define WIDELY_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define CLONED
-#define WIDELY_CLONED
-#endif
-
 #define LINE 64
 #define LINES_AHEAD 64
 

@@ -1,4 +1,5 @@
-/* The predefined reductions, on packed bytes of any alignment. `out` may be either input. */
+/* The loops over packed elements of any alignment: the predefined reductions, whose `out` may be
+ * either input, and the swapping of bytes. */
 #include <float.h>
 #include <math.h>
 
@@ -55,6 +56,16 @@ static inline float load_bf2(const char *p) { return float_of((uint32_t)load_u2(
 static inline void store_bf2(char *p, float v) {
     store_u2(p, v != v ? 0x7fc0 : round_off(bits_of(v), 16));
 }
+
+/* The loader picks a clone. All clones must round alike. AVX-512 brings
+ * fused multiply-add, so it is only for loops that never add to a product. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define CLONED __attribute__((target_clones("avx2", "default")))
+#define WIDELY_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define CLONED
+#define WIDELY_CLONED
+#endif
 
 /* Without ivdep, the compiler would not vectorise the case where `out` is an input. */
 #define KERNEL(CLONES, NAME, STEP, BODY) \
@@ -124,3 +135,26 @@ int find_kernel(const char *name) {
 }
 
 Kernel numbered_kernel(int number) { return KERNELS[number].kernel; }
+
+#define SWAP_EACH(BITS) \
+    for (int64_t at = 0; at < size; at += BITS / 8) { \
+        uint##BITS##_t number; \
+        memcpy(&number, from + at, sizeof number); \
+        number = __builtin_bswap##BITS(number); \
+        memcpy(to + at, &number, sizeof number); \
+    }
+
+CLONED static void swap_each(char *restrict to, const char *restrict from, int64_t size,
+                             int width) {
+    switch (width) {
+    case 2: SWAP_EACH(16) break;
+    case 4: SWAP_EACH(32) break;
+    case 8: SWAP_EACH(64) break;
+    default:
+        for (int64_t at = 0; at < size; at++) to[at] = from[at ^ (width - 1)];
+    }
+}
+
+void swap_bytes(char *to, const char *from, int64_t size, int width) {
+    swap_each(to, from, size, width);
+}

@@ -37,7 +37,9 @@ cdef class TypeState:
     cdef readonly int64_t lb, alignment
     cdef int64_t ub  # only while a constructor adds items
     cdef bint is_resized  # it or a part of it has bounds that the program set
-    cdef readonly list parts
+    # A count, its part, the next count... Pairs would keep the garbage collector busy.
+    cdef list flat_parts
+    cdef list paired_parts
     cdef public object scalar, name, attributes
     cdef public TypeState element
     cdef public int64_t element_count, external_size
@@ -48,7 +50,7 @@ cdef class TypeState:
     cdef Py_ssize_t extra_handles  # those that the program has to free, besides the first
 
     def __cinit__(self):
-        self.parts, self.name, self.alignment = [], "", 1
+        self.flat_parts, self.name, self.alignment = [], "", 1
 
     def __init__(self, Typerep typerep not None, int64_t alignment=1):
         self.typerep, self.alignment = typerep, alignment
@@ -73,6 +75,13 @@ cdef class TypeState:
     def committed(self):
         return self.committed_type() if self.is_committed else None
 
+    @property
+    def parts(self):
+        with cython.critical_section(self):
+            if self.paired_parts is None:
+                self.paired_parts = list(zip(self.flat_parts[::2], self.flat_parts[1::2]))
+            return self.paired_parts
+
     def add_handle(self):
         with cython.critical_section(self):
             self.extra_handles += 1
@@ -90,14 +99,15 @@ cdef class TypeState:
     cpdef add_part(self, int64_t count, TypeState part):
         if count == 0 or part.typerep.size == 0:
             return
-        if len(part.parts) == 1 and part.element is not part:
-            count, part = count * <int64_t>part.parts[0][0], part.parts[0][1]
+        if len(part.flat_parts) == 2 and part.element is not part:
+            count, part = count * <int64_t>part.flat_parts[0], part.flat_parts[1]
         self.element_count += count * part.element_count
         self.external_size += count * part.external_size
-        if not self.parts:
+        if not self.flat_parts:
             self.signature, self.element = part.signature, part.element
-        elif part is self.parts[-1][1]:
-            count += <int64_t>self.parts.pop()[0]
+        elif part is self.flat_parts[-1]:
+            self.flat_parts[-2] += count
+            return
         else:
             if part.signature != self.signature:
                 self.signature = 0
@@ -106,7 +116,8 @@ cdef class TypeState:
                 self.signature and is_elementary(self.element) and is_elementary(part.element)
             ):
                 self.element = None
-        self.parts.append((count, part))
+        self.flat_parts.append(count)
+        self.flat_parts.append(part)
 
 
 cdef inline bint is_elementary(TypeState state) noexcept:

@@ -30,7 +30,6 @@ class TypeState:
     typerep: Typerep
     lb: int
     alignment: int
-    parts: list[tuple[int, TypeState]]  # in packed order, with their counts
     scalar: Scalar | None  # for an elementary type, which has no parts
     element: TypeState | None  # the one predefined type that it is made of
     element_count: int
@@ -56,6 +55,10 @@ class TypeState:
     def committed(self) -> CommittedType | None:
         """`committed_type`, or None."""
 
+    @property
+    def parts(self) -> list[tuple[int, TypeState]]:
+        """The types that it consists of, in packed order, with their counts."""
+
     def add_handle(self) -> None:
         """Count one more handle that the program has to free."""
 
@@ -63,7 +66,7 @@ class TypeState:
         """Count one handle less, and return whether it was the last."""
 
     def add_part(self, count: int, part: TypeState) -> None:
-        """Say that `count` items of another type come next in the packed bytes."""
+        """While making the type: `count` items of another one come next in the packed bytes."""
 
 class BaseDatatype(BoundHandle):
     """The compiled part of `Datatype`."""

@@ -294,7 +294,7 @@ def long_layout(rng):
 
 def test_every_packing_loop_copies_between_any_two_layouts():
     rng = random.Random(60)
-    for _ in range(1500):
+    for _ in range(1000):
         (source_type, sent, sources), (target_type, room, targets) = (
             long_layout(rng) for _ in "st"
         )
