@@ -1,4 +1,5 @@
-/* The predefined reductions, on packed bytes of any alignment. `out` may be either input. */
+/* The loops over packed elements of any alignment: the predefined reductions, whose `out` may be
+ * either input, and the swapping of bytes. */
 #include <float.h>
 #include <math.h>
 
@@ -36,15 +37,17 @@ typedef float f2_t;
 static inline float load_f2(const char *p) {
     uint32_t half = load_u2(p), magnitude = (half & 0x7fff) << 13;
     uint32_t finite = bits_of(float_of(magnitude) * 0x1p112f); /* moves the exponent's bias */
-    return float_of((half & 0x8000) << 16 | (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite));
+    return float_of((half & 0x8000) << 16 | finite | (magnitude >= 0x0f800000 ? 0x7f800000 : 0));
 }
 static inline void store_f2(char *p, float v) {
-    float magnitude = fabsf(v);
-    uint32_t half = v != v ? 0x7e00
-        : magnitude >= 65520.0f ? 0x7c00
-        /* Added to 0.5, a subnormal half is rounded into the float's lowest bits. */
-        : magnitude < 0x1p-14f ? bits_of(magnitude + 0.5f) - bits_of(0.5f)
-        : round_off(bits_of(magnitude) - (112u << 23), 13);
+    uint32_t magnitude = bits_of(v) & 0x7fffffff;
+    /* Added to 0.5, a subnormal half is rounded into the float's lowest bits. It is chosen with a
+     * mask, since the compiler would not vectorise an addition under a condition. */
+    uint32_t subnormal = bits_of(fabsf(v) + 0.5f) - bits_of(0.5f);
+    uint32_t is_subnormal = -(uint32_t)(magnitude < bits_of(0x1p-14f));
+    uint32_t half = magnitude > bits_of(INFINITY) ? 0x7e00
+        : magnitude >= bits_of(65520.0f) ? 0x7c00 : round_off(magnitude - (112u << 23), 13);
+    half = (subnormal & is_subnormal) | (half & ~is_subnormal);
     store_u2(p, half | (bits_of(v) >> 16 & 0x8000));
 }
 
@@ -54,36 +57,43 @@ static inline void store_bf2(char *p, float v) {
     store_u2(p, v != v ? 0x7fc0 : round_off(bits_of(v), 16));
 }
 
-/* The loader picks a clone. AVX2 does not bring fused multiply-add, so both round alike. */
+/* The loader picks a clone. All clones must round alike. AVX-512 brings
+ * fused multiply-add, so it is only for loops that never add to a product. */
 #if defined(__x86_64__) && defined(__GLIBC__)
 #define CLONED __attribute__((target_clones("avx2", "default")))
+#define WIDELY_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define CLONED
+#define WIDELY_CLONED
 #endif
 
 /* Without ivdep, the compiler would not vectorise the case where `out` is an input. */
-#define KERNEL(NAME, STEP, BODY) \
-    CLONED static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
+#define KERNEL(CLONES, NAME, STEP, BODY) \
+    CLONES static void NAME(const char *left, const char *right, char *out, int64_t nbytes) { \
         _Pragma("GCC ivdep") for (int64_t i = 0; i < nbytes; i += STEP) { BODY; } \
     }
 
-#define SCALAR(OP, T, SIZE, RESULT) KERNEL(OP##_##T, SIZE, \
+#define SCALAR(OP, T, SIZE, RESULT) KERNEL(WIDELY_CLONED, OP##_##T, SIZE, \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); store_##T(out + i, RESULT))
 
-#define COMPLEX(OP, T, SIZE, REAL, IMAGINARY) KERNEL(OP##_complex_##T, 2 * SIZE, \
+#define COMPLEX(OP, T, SIZE, REAL, IMAGINARY) KERNEL(CLONED, OP##_complex_##T, 2 * SIZE, \
     T##_t a = load_##T(left + i); T##_t ai = load_##T(left + i + SIZE); \
     T##_t b = load_##T(right + i); T##_t bi = load_##T(right + i + SIZE); \
     store_##T(out + i, REAL); store_##T(out + i + SIZE, IMAGINARY))
 
-#define LOCATION(OP, T, SIZE, BEATS) KERNEL(OP##_##T, SIZE + 4, \
+#define LOCATION(OP, T, SIZE, BEATS) KERNEL(CLONED, OP##_##T, SIZE + 4, \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); \
     int32_t at = load_i4(left + i + SIZE); int32_t bt = load_i4(right + i + SIZE); \
-    int left_wins = a BEATS b || (a == b && at <= bt) || (a != a && (b == b || at <= bt)); \
+    int left_wins = a BEATS b; \
+    /* Ties and NaNs are rare, but pairs of 8 bytes vectorise only without that test. */ \
+    if (SIZE == 4 || __builtin_expect(!left_wins & !(b BEATS a), 0)) \
+        left_wins |= ((a == b) & (at <= bt)) | ((a != a) & ((b == b) | (at <= bt))); \
     store_##T(out + i, left_wins ? a : b); store_i4(out + i + SIZE, left_wins ? at : bt))
 
 /* As in NumPy, a NaN wins. */
 #define ORDERED(X, T, SIZE) \
-    X(SCALAR, MAX, T, SIZE, a > b || a != a ? a : b) X(SCALAR, MIN, T, SIZE, a < b || a != a ? a : b)
+    X(SCALAR, MAX, T, SIZE, (a > b) | (a != a) ? a : b) \
+    X(SCALAR, MIN, T, SIZE, (a < b) | (a != a) ? a : b)
 
 /* Signed integers wrap around, by using the unsigned kernels for all but MAX and MIN. */
 #define INTEGER(X, SIZE) ORDERED(X, i##SIZE, SIZE) ORDERED(X, u##SIZE, SIZE) \
@@ -125,3 +135,26 @@ int find_kernel(const char *name) {
 }
 
 Kernel numbered_kernel(int number) { return KERNELS[number].kernel; }
+
+#define SWAP_EACH(BITS) \
+    for (int64_t at = 0; at < size; at += BITS / 8) { \
+        uint##BITS##_t number; \
+        memcpy(&number, from + at, sizeof number); \
+        number = __builtin_bswap##BITS(number); \
+        memcpy(to + at, &number, sizeof number); \
+    }
+
+CLONED static void swap_each(char *restrict to, const char *restrict from, int64_t size,
+                             int width) {
+    switch (width) {
+    case 2: SWAP_EACH(16) break;
+    case 4: SWAP_EACH(32) break;
+    case 8: SWAP_EACH(64) break;
+    default:
+        for (int64_t at = 0; at < size; at++) to[at] = from[at ^ (width - 1)];
+    }
+}
+
+void swap_bytes(char *to, const char *from, int64_t size, int width) {
+    swap_each(to, from, size, width);
+}
