@@ -10,6 +10,8 @@ from mpiaio.datatypes.kernels import *
 from mpiaio.datatypes.parsing import *
 from mpiaio.datatypes.payloads import *
 from mpiaio.datatypes.pointers import *
+from mpiaio.datatypes.type_constructors import *
+from mpiaio.datatypes.type_state import *
 from mpiaio.datatypes.typerep import *
 from mpiaio.engine.context import *
 from mpiaio.engine.coroutines import *
