@@ -37,12 +37,36 @@ Failure *window_unusable(Window *window) {
     return window->is_open ? NULL : failure_new(CAUSE_STOPPED, "the window was freed");
 }
 
+bool shares_queue(Target *target) {
+    if (target->control && !target->owner_is_known)
+        target->owner_is_known = control_get_owner(target->control, &target->owner);
+    return target->is_direct || target->owner_is_known;
+}
+
 /* ---- Sending ---- */
+
+void send_held(Target *target) {
+    Request *send = target->held;
+    target->held = NULL;
+    if (send) send_submit(send);
+}
+
+static void send_all_held(Window *window) {
+    for (int rank = 0; window->may_hold_accesses && rank < window->size; rank++)
+        send_held(&window->targets[rank]);
+    window->may_hold_accesses = false;
+}
+
+void windows_send_held(Engine *engine) {
+    list_each(window, &engine->open_windows, Window, in_engine) send_all_held(window);
+}
 
 Request *window_message(Window *window, int rank, WindowMessageKind kind, uint64_t argument) {
     Request *send = request_new(window->engine, SEND, NULL, window->context->peers[rank]);
     /* An origin reads what it has asked for when it waits, so that need wake no progress thread. */
-    bool is_answer = kind == WINDOW_REPLY || kind == WINDOW_REFUSAL || kind == WINDOW_LOCK_VERDICT;
+    bool is_answer = kind == WINDOW_REPLY || kind == WINDOW_REFUSAL ||
+                     kind == WINDOW_LOCK_VERDICT || kind == WINDOW_POSTED;
+    if (!is_answer) send_held(&window->targets[rank]);
     send->header = (Header){.context = window->context->id,
                             .contents = argument,
                             .id = kind,
@@ -81,7 +105,10 @@ static void dispatch(Window *window, Message *message) {
     uint64_t argument = message->header.contents;
     const void *payload = message->storage && !message->failure ? message->storage->bytes : NULL;
     switch ((WindowMessageKind)message->header.id) {
-    case WINDOW_ACCESS: serve_access(window, rank, message); break;
+    case WINDOW_ACCESS:
+        serve_access(window, rank, message);
+        if (argument >> SYNC_SHIFT) serve_sync(window, rank, argument >> SYNC_SHIFT);
+        break;
     case WINDOW_DATA: serve_data(window, rank, message); break;
     case WINDOW_SYNC: serve_sync(window, rank, argument); break;
     case WINDOW_LOCK:
@@ -92,6 +119,8 @@ static void dispatch(Window *window, Message *message) {
     case WINDOW_LOCK_VERDICT:
         if (payload) take_lock_verdict(window, rank, argument, *(const Verdict *)payload);
         break;
+    case WINDOW_POSTED: take_post(window, rank); break;
+    case WINDOW_RECALL: take_recall(window, argument); break;
     case WINDOW_WAKE: review_lock_waits(window); break;
     }
 }
@@ -116,6 +145,7 @@ void end_window_message(Message *message) {
 static void note_end(Window *window, int rank) {
     stop_serving(window, rank, ALL_MEMORY);
     fail_transactions(window, rank, peer_gone_failure(window->context->peers[rank]));
+    fail_group_waits(window, rank, peer_gone_failure(window->context->peers[rank]));
     locks_note_end(window, rank);
 }
 
@@ -150,11 +180,22 @@ void window_map(Window *window, int rank, ControlBlock *control, char *base, boo
     target->control = control, target->base = base, target->is_direct = is_direct;
 }
 
+/* Tell the ranks that map this one's control block that it is in use, and where the part is. */
+static void publish_owner(Window *window) {
+    Target *own = &window->targets[window->rank];
+    if (!own->control) return;
+    window->token = nanoseconds();
+    uintptr_t address = part_is_plain(window) ? (uintptr_t)own->base : 0;
+    Owner owner = {getpid(), {address, (uintptr_t)&window->token, window->token}};
+    control_set_owner(own->control, &owner);
+}
+
 void window_open(Window *window) {
     Engine *engine = window->engine;
     Context *context = window->context;
     engine_lock(engine);
     window->is_open = true;
+    publish_owner(window);
     table_add(&engine->windows, &window->entry, window, 0, context->id, 0, 0);
     list_append(&engine->open_windows, &window->in_engine);
     for (Message *early;
@@ -172,6 +213,9 @@ void window_close(Window *window) {
     engine_lock(engine);
     if (window->is_open) {
         window->is_open = false;
+        store_release(&window->token, 0);
+        full_fence(); /* an origin that copies later changes to the part must see the token gone */
+        send_all_held(window);
         table_remove(&engine->windows, &window->entry);
         list_remove(&window->in_engine);
         locks_close(window);
@@ -179,6 +223,8 @@ void window_close(Window *window) {
             stop_serving(window, rank, ALL_MEMORY);
             if (window->targets[rank].transactions.first)
                 fail_transactions(window, rank, window_unusable(window));
+            if (window->start.request || window->exposure.request)
+                fail_group_waits(window, rank, window_unusable(window));
         }
     }
     engine_unlock(engine);

@@ -1,7 +1,8 @@
 /* Windows: memory that other processes access without its owner's program taking part.
  *
  * A rank's part of a window is accessed directly if this process maps it, and otherwise by active
- * messages, which the target serves on whichever thread drives its engine.
+ * messages, which the target serves on whichever thread drives its engine. Within a node, a short
+ * get is a copy by the kernel instead, where that is allowed.
  *
  * A call that returns a request gives NULL if it has succeeded already. docs/design/rma.md has the
  * protocol. */
@@ -24,7 +25,8 @@ void control_block_init(ControlBlock *control, int ranks);
 /* If `frees_locks_of_dead` is false, a lock whose holder has ended can never be granted again. */
 Window *window_new(Context *context, bool frees_locks_of_dead);
 /* Before `window_open`: say where a part's control block is. This rank's must be given. If
- * `is_direct`, this process accesses the part itself, at `base`. */
+ * `is_direct`, this process accesses the part itself, at `base`. Otherwise it uses the block only
+ * once the part's owner has opened the window with the same one. */
 void window_map(Window *window, int rank, ControlBlock *control, char *base, bool is_direct);
 /* Begin to serve, first the messages that have come already. */
 void window_open(Window *window);
@@ -72,6 +74,7 @@ typedef struct Access {
     Buffer result;   /* gets what was in `place`, unless it is empty */
     int kernel;      /* its number */
     int64_t unit;
+    bool may_be_held; /* nobody waits for its request, so it can travel with the next flush */
 
     /* For a target that is not direct, which works out the contents and byte order of `place`. */
     uint8_t label;             /* of the target's datatype: see contents.h */
@@ -91,6 +94,29 @@ Request *window_flush(Window *window, int first, int end, bool is_local);
 /* Make a round trip to each other rank, after which both sides have a link. */
 Request *window_connect(Window *window);
 
+/* ---- Epochs ---- */
+
+typedef enum {
+    NO_EPOCH,
+    EPOCH_OPENING,
+    EPOCH_OF_START,
+    EPOCH_OF_LOCK,
+    EPOCH_OF_LOCK_ALL,
+} EpochState;
+
+/* The access epoch on a rank, other than a fence's. These two need no lock. */
+EpochState window_epoch(Window *window, int rank);
+EpochState window_start_epoch(Window *window); /* that of `window_start`, even on no ranks */
+
+/* ---- Post, Start and Complete. A group's ranks must be distinct. ---- */
+
+/* Let these ranks start. The request is done when they have all completed. */
+Request *window_post(Window *window, const int *ranks, int count);
+/* Open an epoch on these ranks once they have posted. If that fails, there is none. */
+Request *window_start(Window *window, const int *ranks, int count);
+/* Close that epoch, flush its ranks and tell them. */
+Request *window_complete(Window *window);
+
 /* ---- Passive-target epochs ---- */
 
 typedef struct LockTerms {
@@ -99,12 +125,12 @@ typedef struct LockTerms {
     bool is_all;       /* it is Lock_all's, even if there is only one rank */
     bool unchecked;    /* the program promises that nobody contends, so no lock is taken */
     int64_t low, high; /* locks conflict only if these ranges overlap */
+    /* A served lock stays with this process after the unlock, until an exclusive request recalls
+     * it. Such locks must all be shared, and have the same range. */
+    bool may_be_kept;
 } LockTerms;
 
-typedef enum { NO_EPOCH, EPOCH_OPENING, EPOCH_OF_LOCK, EPOCH_OF_LOCK_ALL } EpochState;
-
-EpochState window_epoch(Window *window, int rank); /* needs no lock */
-/* The lowest rank on which an epoch is open or opening, or -1. */
+/* The lowest rank on which such an epoch is open or opening, or -1. */
 int window_first_locked(Window *window);
 /* Open an epoch, and give its number. That is 0, and nothing is done, if a rank has one already. */
 Request *window_lock(Window *window, const LockTerms *terms, uint64_t *number);

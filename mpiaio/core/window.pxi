@@ -29,6 +29,7 @@ cdef extern from "mpiaio/core/window.h" nogil:
         Buffer place, data, expected, result
         int kernel
         int64_t unit
+        bint may_be_held
         uint8_t label
         bint is_gapless, checks_contents
         const ReductionRule* rule
@@ -37,10 +38,12 @@ cdef extern from "mpiaio/core/window.h" nogil:
         int first, end
         bint exclusive, is_all, unchecked
         int64_t low, high
+        bint may_be_kept
 
     ctypedef enum EpochState:
         NO_EPOCH
         EPOCH_OPENING
+        EPOCH_OF_START
         EPOCH_OF_LOCK
         EPOCH_OF_LOCK_ALL
 
@@ -58,6 +61,10 @@ cdef extern from "mpiaio/core/window.h" nogil:
     Request* window_flush(Window*, int first, int end, bint is_local)
     Request* window_connect(Window*)
     EpochState window_epoch(Window*, int rank)
+    EpochState window_start_epoch(Window*)
+    Request* window_post(Window*, const int* ranks, int count)
+    Request* window_start(Window*, const int* ranks, int count)
+    Request* window_complete(Window*)
     int window_first_locked(Window*)
     Request* window_lock(Window*, const LockTerms*, uint64_t* number)
     Request* window_unlock(Window*, int rank)

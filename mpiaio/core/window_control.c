@@ -13,6 +13,7 @@
 enum {
     STAGE_SIZE = 4096,
     DENSE_PIECE = 1 << 16, /* the most that an accumulate does before it lets others in */
+    SPINS = 200, /* for the mutex, whose holder seldom keeps it as long as a sleep takes */
 };
 
 typedef enum {
@@ -29,7 +30,7 @@ typedef struct LockEntry {
     uint64_t ticket;
     int64_t low, high;
     int32_t proxy;
-    bool exclusive;
+    bool exclusive, may_be_kept;
     uint8_t state;
 } LockEntry;
 
@@ -37,6 +38,7 @@ struct ControlBlock {
     pthread_mutex_t mutex;
     uint64_t last_ticket;
     int ranks;
+    Owner owner;         /* set once, and its pid last */
     LockEntry entries[]; /* one for each origin */
 };
 
@@ -54,9 +56,23 @@ void control_block_init(ControlBlock *control, int ranks) {
     control->ranks = ranks;
 }
 
+void control_set_owner(ControlBlock *control, const Owner *owner) {
+    control->owner.part = owner->part;
+    store_release(&control->owner.pid, owner->pid);
+}
+
+bool control_get_owner(const ControlBlock *control, Owner *owner) {
+    if (!load_acquire(&control->owner.pid)) return false;
+    *owner = control->owner;
+    return true;
+}
+
 static void enter(ControlBlock *control) {
-    if (pthread_mutex_lock(&control->mutex) == EOWNERDEAD)
-        pthread_mutex_consistent(&control->mutex);
+    int outcome;
+    for (int spins = 0; (outcome = pthread_mutex_trylock(&control->mutex)) == EBUSY; cpu_relax())
+        if (++spins == SPINS) break;
+    if (outcome == EBUSY) outcome = pthread_mutex_lock(&control->mutex);
+    if (outcome == EOWNERDEAD) pthread_mutex_consistent(&control->mutex);
 }
 
 static void leave(ControlBlock *control) { pthread_mutex_unlock(&control->mutex); }
@@ -142,17 +158,20 @@ static void visit_decided_and_leave(ControlBlock *control, ProxyVisitor visitor,
 /* The visit is under the same hold of the mutex as the verdict. Otherwise it could miss a holder
  * that releases the lock in between, and then dies before its WINDOW_WAKE has gone. */
 Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockRequest *request,
-                     ProxyVisitor visitor, void *argument) {
+                     ProxyVisitor visitor, ProxyVisitor recall, void *argument) {
     LockEntry *entry = &control->entries[origin];
     enter(control);
     entry->ticket = ++control->last_ticket, entry->proxy = proxy;
     entry->low = request->low, entry->high = request->high, entry->exclusive = request->exclusive;
+    entry->may_be_kept = request->may_be_kept;
     store_release(&entry->state, ENTRY_QUEUED);
     Verdict verdict = claim(control, origin);
-    if (verdict == LOCK_BUSY && request->blocking)
-        for (int rank = 0; rank < control->ranks; rank++)
-            if (control->entries[rank].state >= ENTRY_QUEUED)
-                visitor(control->entries[rank].proxy, argument);
+    for (int rank = 0; verdict == LOCK_BUSY && request->blocking && rank < control->ranks; rank++) {
+        const LockEntry *other = &control->entries[rank];
+        if (other->state < ENTRY_QUEUED) continue;
+        visitor(other->proxy, argument);
+        if (other->may_be_kept && request->exclusive) recall(rank, argument);
+    }
     leave(control);
     return verdict;
 }

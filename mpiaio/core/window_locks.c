@@ -1,6 +1,9 @@
 /* Waiting in lock queues, for this process or for a served origin; and passive-target epochs.
  *
- * The queue alone says who holds a lock. A WINDOW_WAKE only tells a waiter to look again. */
+ * The queue alone says who holds a lock. A WINDOW_WAKE only tells a waiter to look again.
+ *
+ * Asking for a served lock takes a round trip. So an origin keeps a shared one after its unlock,
+ * and its next epoch opens at once. An exclusive request sends WINDOW_RECALL to such origins. */
 #include "window_state.h"
 
 /* One call of Lock or Lock_all, from its start until it is unlocked, withdrawn or has failed.
@@ -46,17 +49,30 @@ static void release(Window *window, LockWait *wait) {
     if (waking.wakes_self) review_lock_waits(window);
 }
 
+typedef struct {
+    Window *window;
+    int target;
+} Queue;
+
 /* The end of a process shows only on a link, and it would leave its entry in the queue for ever. */
 static void watch(int proxy, void *argument) {
-    Window *window = argument;
+    Window *window = ((Queue *)argument)->window;
     if (proxy != window->rank) peer_want_link(window->context->peers[proxy]);
+}
+
+static void recall(int origin, void *argument) {
+    Queue *queue = argument;
+    window_send(queue->window, origin, WINDOW_RECALL, queue->target, NULL, 0);
 }
 
 /* If the request is blocking, LOCK_BUSY means that it waits, and `review_lock_waits` decides it. */
 static Verdict enqueue(Window *window, LockWait *wait, const LockRequest *request) {
-    ControlBlock *control = window->targets[wait->target].control;
-    Verdict verdict = lock_enqueue(control, wait->origin, window->rank, request, watch, window);
+    Target *target = &window->targets[wait->target];
+    Queue queue = {window, wait->target};
+    Verdict verdict =
+        lock_enqueue(target->control, wait->origin, window->rank, request, watch, recall, &queue);
     if (verdict == LOCK_BUSY && request->blocking) {
+        if (!target->is_direct) watch(wait->target, &queue); /* it may have to serve the unlock */
         list_append(&window->lock_waits, &wait->in_window);
     } else if (verdict != LOCK_GRANTED) {
         release(window, wait);
@@ -96,7 +112,7 @@ void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *
      * would count as having ended with a lock that it never got, or else hold that for ever. */
     if (window->context->peers[origin]->gone) return;
     LockWait *wait = &window->origins[origin].wait;
-    wait->serial = serial;
+    wait->serial = serial, window->origins[origin].lock_is_idle = false;
     Verdict verdict = enqueue(window, wait, request);
     if (verdict != LOCK_BUSY || !request->blocking) send_verdict(window, wait, verdict);
 }
@@ -104,6 +120,26 @@ void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *
 void serve_unlock(Window *window, int origin) { release(window, &window->origins[origin].wait); }
 
 /* ---- Epochs ---- */
+
+/* If this process maps the queue, it must leave its entry alone until the target has served this.
+ */
+static void send_unlock(Window *window, int rank) {
+    Target *target = &window->targets[rank];
+    target->standing = NOT_ASKED, target->unconfirmed |= target->control != NULL;
+    window_send(window, rank, WINDOW_SYNC, UNLOCK, NULL, 0);
+}
+
+/* It may be for an earlier lock than the one that is held, which then goes back needlessly. */
+void take_recall(Window *window, int rank) {
+    window->targets[rank].may_keep_lock = false;
+    if (window->targets[rank].standing == KEPT) send_unlock(window, rank);
+}
+
+/* Whether this process may change its entry in the queue itself. While messages are on their way
+ * to the target, a request or an unlock must not overtake them, and so follows them. */
+static bool may_use_queue(Target *target) {
+    return target->is_direct || (shares_queue(target) && is_flushed(target));
+}
 
 /* False if the verdict comes later, to `give_verdict`. */
 static bool ask(Window *window, int rank, bool blocking, Verdict *verdict) {
@@ -113,17 +149,26 @@ static bool ask(Window *window, int rank, bool blocking, Verdict *verdict) {
     memset(&request, 0, sizeof request); /* its padding travels too */
     request.low = terms->low, request.high = terms->high;
     request.exclusive = terms->exclusive, request.blocking = blocking;
-    if (target->is_direct) {
-        *verdict = enqueue(window, &target->wait, &request);
-        bool waits = *verdict == LOCK_BUSY && blocking;
-        target->lock_was_asked = waits || *verdict == LOCK_GRANTED;
-        return !waits;
-    }
-    if (window->context->peers[rank]->gone) {
+    request.may_be_kept = terms->may_be_kept && !target->control;
+    if (!target->is_direct && window->context->peers[rank]->gone) {
         *verdict = ~rank;
         return true;
     }
-    target->lock_was_asked = true, target->awaited_serial = ++window->last_serial;
+    if (may_use_queue(target)) {
+        *verdict = enqueue(window, &target->wait, &request);
+        bool waits = *verdict == LOCK_BUSY && blocking;
+        target->standing = waits                      ? QUEUED_DIRECTLY
+                           : *verdict == LOCK_GRANTED ? HELD_DIRECTLY
+                                                      : NOT_ASKED;
+        return !waits;
+    }
+    if (target->standing == KEPT && request.may_be_kept) {
+        target->standing = ASKED_BY_MESSAGE, *verdict = LOCK_GRANTED;
+        return true;
+    }
+    if (target->standing == KEPT) send_unlock(window, rank);
+    target->standing = ASKED_BY_MESSAGE, target->may_keep_lock = request.may_be_kept;
+    target->awaited_serial = ++window->last_serial;
     window_send(window, rank, WINDOW_LOCK, target->awaited_serial, &request, sizeof request);
     return false;
 }
@@ -132,16 +177,19 @@ static bool ask(Window *window, int rank, bool blocking, Verdict *verdict) {
  */
 static void give_up(Window *window, int rank, Request *flush) {
     Target *target = &window->targets[rank];
-    bool was_asked = target->lock_was_asked;
-    target->lock_was_asked = false, target->awaited_serial = 0;
-    if (target->is_direct) {
-        if (was_asked) release(window, &target->wait);
-    } else if (flush) {
-        int flags = was_asked ? UNLOCK | REPLY_WANTED : target->unconfirmed ? REPLY_WANTED : 0;
-        add_flush(flush, window, rank, flags);
-    } else if (was_asked) {
-        window_send(window, rank, WINDOW_SYNC, UNLOCK, NULL, 0);
+    LockStanding standing = target->standing;
+    int flags = target->unconfirmed ? REPLY_WANTED : 0;
+    target->awaited_serial = 0;
+    if (standing == QUEUED_DIRECTLY || (standing == HELD_DIRECTLY && may_use_queue(target))) {
+        target->standing = NOT_ASKED;
+        release(window, &target->wait);
+    } else if (standing == HELD_DIRECTLY || standing == ASKED_BY_MESSAGE) {
+        if (!flush) send_unlock(window, rank);
+        else if (target->may_keep_lock) target->standing = KEPT, flags |= KEEP_LOCK;
+        else target->standing = NOT_ASKED, flags |= UNLOCK;
+        if (target->control) flags |= REPLY_WANTED; /* see `may_use_queue` */
     }
+    if (flush && !target->is_direct) add_flush(flush, window, rank, flags);
 }
 
 static void set_state(Window *window, const Epoch *epoch, EpochState state) {
@@ -210,7 +258,9 @@ static void try_all(Window *window, Epoch *epoch) {
 static void give_verdict(Window *window, int rank, Verdict verdict) {
     Target *target = &window->targets[rank];
     Epoch *epoch = target->epoch;
-    target->lock_was_asked = verdict == LOCK_GRANTED, target->awaited_serial = 0;
+    target->awaited_serial = 0;
+    if (verdict != LOCK_GRANTED) target->standing = NOT_ASKED;
+    else if (target->standing == QUEUED_DIRECTLY) target->standing = HELD_DIRECTLY;
     if (epoch->tries_due) {
         end_try(window, epoch, rank, verdict);
     } else if (verdict == LOCK_GRANTED) {
@@ -245,11 +295,15 @@ void locks_note_end(Window *window, int rank) {
     }
     Waking waking = {window, false};
     list_remove(&window->origins[rank].wait.in_window);
+    if (window->origins[rank].lock_is_idle) serve_unlock(window, rank);
+    Target *ended = &window->targets[rank];
+    bool waits_in_vain = !ended->is_direct && ended->standing == QUEUED_DIRECTLY;
+    if (waits_in_vain) release(window, &ended->wait);
+    if (waits_in_vain || ended->awaited_serial) give_verdict(window, rank, ~rank);
     for (Target *target = window->targets; target < window->targets + window->size; target++)
-        if (target->control)
+        if (shares_queue(target))
             lock_note_end(target->control, rank, window->rank, window->frees_locks_of_dead, wake,
                           &waking);
-    if (window->targets[rank].awaited_serial) give_verdict(window, rank, ~rank);
     if (waking.wakes_self) review_lock_waits(window);
 }
 

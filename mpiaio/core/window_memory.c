@@ -70,6 +70,11 @@ bool window_detach(Window *window, char *base) {
     return is_attached;
 }
 
+bool part_is_plain(const Window *window) {
+    const WindowArray *array = window->attachment_count ? &window->attachments[0]->array : NULL;
+    return array && array->base == window->targets[window->rank].base && !array->swap_width;
+}
+
 void free_attachments(Window *window) {
     while (window->attachment_count) free(window->attachments[--window->attachment_count]);
     free(window->attachments);

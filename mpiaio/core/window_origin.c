@@ -2,10 +2,17 @@
  *
  * A small write is copied into its message, and then forgotten. It gets no reply: a flush asks for
  * one, which comes after all that went before it, and tells of a write that was refused. Any other
- * served access, and any flush, is a transaction until it is over. */
+ * served access, and any flush, is a transaction until it is over.
+ *
+ * The last small access to a target is held back, so that a flush or an unlock can travel in the
+ * same message. It goes with the next message to that target, or else at the periodic check. */
+#include "../transport/cma.h"
 #include "window_state.h"
 
-enum { ACCUMULATE_PIECE = 1 << 17 }; /* the target buffers one, and holds its mutexes for one */
+enum {
+    ACCUMULATE_PIECE = 1 << 17, /* the target buffers one, and holds its mutexes for one */
+    LARGEST_CMA_GET = 1 << 16,  /* beyond this, pinning pages costs more than the second copy */
+};
 
 typedef struct Transaction {
     Window *window;
@@ -170,6 +177,7 @@ void drop_one_sided(Request *request) {
 
 void fail_transactions(Window *window, int rank, Failure *failure) {
     Target *target = &window->targets[rank];
+    send_held(target);
     if (target->receiving) stop_receiving(target, failure);
     while (target->awaiting.first) end_first_awaiting(target, failure_retain(failure));
     /* Those that remain wait for sends, which have failed already if the rank has ended. */
@@ -268,9 +276,34 @@ static Failure *unreachable(Window *window, int rank) {
     return peer->gone ? peer_gone_failure(peer) : window_unusable(window);
 }
 
+/* A get by the kernel's copy, which needs nothing of the target. False if it must be served.
+ *
+ * There is no such put. A read can be checked afterwards, by the token, but a write could land in
+ * memory that has been freed meanwhile, or in a process that has taken over the pid. */
+static bool get_by_cma(Window *window, int rank, const Access *access) {
+    Target *target = &window->targets[rank];
+    const Buffer *place = &access->place;
+    if (access->kind != ACCESS_GET || !target->control || place->nbytes > LARGEST_CMA_GET ||
+        !buffer_is_dense(place) || !buffer_is_dense(&access->result))
+        return false;
+    engine_lock(window->engine);
+    bool may_copy = window->is_open && !window->context->peers[rank]->gone &&
+                    shares_queue(target) && is_flushed(target);
+    Owner owner = target->owner;
+    engine_unlock(window->engine);
+    if (!may_copy || !owner.pid || !owner.part.address) return false;
+    owner.part.address += (uintptr_t)place->base;
+    if (cma_read(&owner.pid, &owner.part, access->result.base, 0, place->nbytes)) return true;
+    engine_lock(window->engine);
+    target->owner.pid = 0;
+    engine_unlock(window->engine);
+    return false;
+}
+
 Request *window_access(Window *window, int rank, const Access *access) {
     Target *target = &window->targets[rank];
     if (target->is_direct && access_directly(target->control, access)) return NULL;
+    if (!target->is_direct && get_by_cma(window, rank, access)) return NULL;
     Storage *payload = target->is_direct ? NULL : describe(access);
     engine_lock(window->engine);
     Request *request = window_request(window);
@@ -283,9 +316,16 @@ Request *window_access(Window *window, int rank, const Access *access) {
         end_wait(begin_transaction(request, window, rank), failure);
         return window_return(request, NULL);
     }
-    Request *send = window_message(window, rank, WINDOW_ACCESS, fetches ? REPLY_WANTED : 0);
+    int flags =
+        (fetches ? REPLY_WANTED : 0) | (target->standing == ASKED_BY_MESSAGE ? UNDER_LOCK : 0);
+    Request *send = window_message(window, rank, WINDOW_ACCESS, flags);
     send->storage = payload, send->buffer = buffer_over(payload->bytes, payload->nbytes);
-    send_submit(send);
+    if (access->may_be_held && access->place.nbytes <= INLINE_LIMIT) {
+        target->held = send, window->may_hold_accesses = true;
+        request_periodic_check(window->engine);
+    } else {
+        send_submit(send);
+    }
     target->unconfirmed |= !fetches;
     if (fetches || !is_inline) {
         Transaction *transaction = request->transaction = begin_transaction(request, window, rank);
@@ -299,17 +339,30 @@ Request *window_access(Window *window, int rank, const Access *access) {
 
 /* ---- Flushes ---- */
 
+static void send_sync(Window *window, int rank, int flags) {
+    Request *send = window->targets[rank].held;
+    if (send) {
+        send->header.contents |= flags << SYNC_SHIFT;
+        return;
+    }
+    send = window_message(window, rank, WINDOW_SYNC, flags);
+    /* Only the target's own Wait needs this one, so it need wake no progress thread. */
+    if (flags == COMPLETE) send->header.flags = 0;
+    send_submit(send);
+}
+
 void add_flush(Request *request, Window *window, int rank, int flags) {
     Target *target = &window->targets[rank];
-    if (!flags && !target->transactions.first && !target->unreported.first) return;
+    Failure *failure = flags ? unreachable(window, rank) : NULL;
+    if (flags && !failure) send_sync(window, rank, flags);
+    send_held(target);
+    bool awaits_reply = flags & REPLY_WANTED;
+    if (awaits_reply) target->unconfirmed = false;
+    if (!awaits_reply && !failure && !target->transactions.first && !target->unreported.first)
+        return;
     Transaction *flush = begin_transaction(request, window, rank);
     flush->is_flush = true;
-    Failure *failure = flags ? unreachable(window, rank) : NULL;
-    if (flags & REPLY_WANTED) target->unconfirmed = false;
-    if (flags && !failure) {
-        await_reply(flush);
-        window_send(window, rank, WINDOW_SYNC, flags, NULL, 0);
-    }
+    if (awaits_reply && !failure) await_reply(flush);
     end_wait(flush, failure);
 }
 

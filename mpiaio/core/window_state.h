@@ -10,19 +10,31 @@
  * `contents`. A target serves each origin's messages in order, and its replies keep that order. */
 typedef enum {
     /* From an origin. */
-    WINDOW_ACCESS, /* a Description; the argument is REPLY_WANTED or 0 */
+    WINDOW_ACCESS, /* a Description; the argument has its flags, and those of a sync after it */
     WINDOW_DATA,   /* the data of the access before, or part of it, if it was not inline */
-    WINDOW_SYNC,   /* the argument has UNLOCK and REPLY_WANTED */
+    WINDOW_SYNC,   /* the argument has its flags */
     WINDOW_LOCK,   /* a LockRequest; the argument is its serial number */
     /* From a target. */
     WINDOW_REPLY,        /* what was fetched, or nothing */
     WINDOW_REFUSAL,      /* in place of a reply: a Failure */
     WINDOW_LOCK_VERDICT, /* a Verdict, out of order; the argument is the request's serial number */
+    WINDOW_POSTED,
+    /* To a rank that may keep a shared lock, from an exclusive request's proxy. */
+    WINDOW_RECALL, /* the argument is the lock's rank */
     /* Between processes that map one lock queue: it has changed in the receiver's favour. */
     WINDOW_WAKE,
 } WindowMessageKind;
 
-enum { REPLY_WANTED = 1, UNLOCK = 2 };
+enum {
+    REPLY_WANTED = 1,
+    /* Of a sync. */
+    UNLOCK = 2,
+    KEEP_LOCK = 4, /* the epoch is over, but the origin keeps its lock */
+    COMPLETE = 8,  /* the epoch of a Start is over */
+    /* Of an access. */
+    UNDER_LOCK = 16,
+    SYNC_SHIFT = 8, /* how far the flags of a sync that travels with it are shifted */
+};
 
 enum {
     WINDOW_TAG = 0x7FFFFFFF, /* of those that wait in the unexpected queue for `window_open` */
@@ -45,6 +57,7 @@ typedef struct LockRequest {
     int64_t low, high;
     bool exclusive;
     bool blocking; /* otherwise it is a try-lock, which is answered at once */
+    bool may_be_kept;
 } LockRequest;
 
 /* One of these, or else `~rank` for a rank that ended while it held a conflicting lock. */
@@ -61,12 +74,43 @@ typedef struct LockWait {
     uint64_t serial;
 } LockWait;
 
+/* What a part's owner writes into its control block when it opens the window. */
+typedef struct Owner {
+    int pid;
+    RemoteBuffer part; /* its address is 0 if the kernel's copy would not do for a get */
+} Owner;
+
+/* How this process stands with a rank's lock. */
+typedef enum {
+    NOT_ASKED,
+    QUEUED_DIRECTLY, /* it has made its entry in the queue itself */
+    HELD_DIRECTLY,
+    ASKED_BY_MESSAGE, /* granted or not */
+    KEPT,             /* from an epoch that is over */
+} LockStanding;
+
+/* The notices from one rank that it has posted, or that it has completed. */
+typedef struct Notices {
+    int unread;
+    bool is_awaited;
+} Notices;
+
+/* A wait for one such notice from each rank of a group. */
+typedef struct GroupWait {
+    Request *request; /* NULL unless it is pending */
+    int due;
+    Failure *failure; /* the first */
+} GroupWait;
+
 /* This process's dealings with a rank as its target. */
 typedef struct Target {
     ControlBlock *control; /* NULL unless it is mapped */
     char *base;
     bool is_direct;
+    bool owner_is_known; /* see `shares_queue` */
+    Owner owner;         /* its pid is 0 if the kernel refuses to copy from it */
 
+    Request *held;      /* the last access, if it has not been sent */
     bool unconfirmed;   /* writes have gone to it since the last reply was asked for */
     List transactions;  /* the pending ones, oldest first */
     List awaiting;      /* those of them whose reply has not come */
@@ -75,18 +119,24 @@ typedef struct Target {
 
     struct Epoch *epoch;
     EpochState epoch_state;
-    bool lock_was_asked;
+    LockStanding standing;
+    bool may_keep_lock;
     uint64_t awaited_serial; /* of the lock request whose verdict is due, or 0 */
     LockWait wait;
+
+    Notices posts;
+    Node in_access_group;
 } Target;
 
 /* This process's dealings with a rank as the origin of served accesses. */
 typedef struct Origin {
     struct Incoming *incoming; /* an access whose data is still arriving */
     List reading;              /* replies that are being sent straight from attached memory */
-    bool unlock_is_deferred;   /* until those have gone */
+    int deferred;              /* UNLOCK and COMPLETE, if they wait until those have gone */
     Failure *refusal;          /* of its first write that failed since its last flush */
     LockWait wait;
+    bool lock_is_idle; /* it has only kept its lock, which its end therefore frees */
+    Notices completions;
 } Origin;
 
 struct Window {
@@ -94,6 +144,8 @@ struct Window {
     Context *context;
     int rank, size;
     bool is_open, frees_locks_of_dead;
+    bool may_hold_accesses; /* false only if no target has one */
+    uint64_t token;         /* of this rank's Owner.part; 0 unless it is open */
     Entry entry;
     Node in_engine;
 
@@ -104,11 +156,24 @@ struct Window {
     int epochs;
     uint64_t last_serial; /* numbers both epochs and lock requests */
 
+    GroupWait start, exposure;
+    List access_group;
+    EpochState start_state;
+
     Target *targets;
     Origin *origins;
 };
 
+/* Whether the target is known to have served all that this process has sent it. */
+static inline bool is_flushed(const Target *target) {
+    return !target->unconfirmed && !target->transactions.first;
+}
+
 /* window.c */
+/* Whether this process maps the control block that the target's owner uses. */
+bool shares_queue(Target *target);
+/* Send the access that is held back, if there is one. */
+void send_held(Target *target);
 /* A send that the caller completes and gives to `send_submit`. It frees itself by default. */
 Request *window_message(Window *window, int rank, WindowMessageKind kind, uint64_t argument);
 /* Send a copy of a small payload. */
@@ -123,7 +188,15 @@ Request *window_return(Request *request, Failure *failure);
 /* Why no request can begin, or NULL. */
 Failure *window_unusable(Window *window);
 
+/* window_active.c */
+void take_post(Window *window, int target);
+void take_completion(Window *window, int origin);
+/* No notice will come from it. Takes over the reference to the failure. */
+void fail_group_waits(Window *window, int rank, Failure *failure);
+
 /* window_control.c */
+void control_set_owner(ControlBlock *control, const Owner *owner);
+bool control_get_owner(const ControlBlock *control, Owner *owner); /* false if none is set yet */
 void control_accumulate(ControlBlock *control, int kernel_number, int64_t unit, const Buffer *data,
                         const Buffer *place, const Buffer *result);
 void control_compare_and_swap(ControlBlock *control, const Buffer *data, const Buffer *expected,
@@ -131,9 +204,10 @@ void control_compare_and_swap(ControlBlock *control, const Buffer *data, const B
 typedef void (*ProxyVisitor)(int proxy, void *argument);
 /* Queue a request, and give the first verdict. `proxy` is the rank that waits in the queue for it:
  * the origin if that maps the queue, and otherwise the target. If the request has to wait, the
- * proxies of all entries are visited. */
+ * proxies of all entries are visited, and `recall` gets the origins of those that must not be kept.
+ */
 Verdict lock_enqueue(ControlBlock *control, int origin, int proxy, const LockRequest *request,
-                     ProxyVisitor visitor, void *argument);
+                     ProxyVisitor visitor, ProxyVisitor recall, void *argument);
 /* Take the lock if it is this request's turn. */
 Verdict lock_claim(ControlBlock *control, int origin);
 /* These two visit the proxies of the requests that need wait no longer. */
@@ -145,6 +219,7 @@ void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_he
 void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *request);
 void serve_unlock(Window *window, int origin);
 void take_lock_verdict(Window *window, int target, uint64_t serial, Verdict verdict);
+void take_recall(Window *window, int target);
 void review_lock_waits(Window *window);
 void locks_note_end(Window *window, int rank);
 /* Fail the epochs that are opening, and forget the open ones. */
@@ -155,10 +230,12 @@ void locks_close(Window *window);
  * and gets its byte order. */
 Failure *locate_place(Window *window, int origin, const Description *description,
                       const ReductionRule *rule, Buffer *place);
+/* Whether the part is one array, whose bytes need no conversion. */
+bool part_is_plain(const Window *window);
 void free_attachments(Window *window);
 
 /* window_origin.c */
-/* Make a flush of one target a part of the request. `flags` may have UNLOCK and REPLY_WANTED. */
+/* Make a flush of one target a part of the request. Unless `flags` is 0, a sync goes with them. */
 void add_flush(Request *request, Window *window, int rank, int flags);
 Request *begin_reply(Window *window, int target, Message *reply);
 void take_reply(Window *window, int target, Message *reply);

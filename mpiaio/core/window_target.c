@@ -51,14 +51,20 @@ static Request *new_reply(const Incoming *access) {
     return reply;
 }
 
+/* An origin ends its epoch without waiting for its gets. While their replies read the memory,
+ * neither the next holder of the lock nor this rank's program, after Wait, must write to it. */
+static void end_deferred_epoch(Window *window, int rank) {
+    Origin *origin = &window->origins[rank];
+    int flags = origin->deferred;
+    if (origin->reading.first) return;
+    origin->deferred = 0;
+    if (flags & UNLOCK) serve_unlock(window, rank);
+    if (flags & COMPLETE) take_completion(window, rank);
+}
+
 static void end_reading(Reading *reading) {
-    Window *window = reading->window;
-    Origin *origin = &window->origins[reading->origin];
     list_remove(&reading->in_origin);
-    if (!origin->reading.first && origin->unlock_is_deferred) {
-        origin->unlock_is_deferred = false;
-        serve_unlock(window, reading->origin);
-    }
+    end_deferred_epoch(reading->window, reading->origin);
     storage_release(reading->message);
     free(reading);
 }
@@ -142,6 +148,7 @@ static void apply(Incoming *access, char *piece, int64_t size) {
 
 void serve_access(Window *window, int origin, Message *message) {
     bool fetches = message->header.contents & REPLY_WANTED;
+    if (message->header.contents & UNDER_LOCK) window->origins[origin].lock_is_idle = false;
     if (message->failure) {
         refuse(window, origin, fetches, failure_retain(message->failure));
         return;
@@ -222,13 +229,12 @@ void stop_serving(Window *window, int rank, Bounds bounds) {
 
 /* ---- Flushes and unlocks ---- */
 
-/* An origin sends its unlock without waiting for its gets. While their replies read the memory, the
- * next holder of the lock must not write to it. */
 void serve_sync(Window *window, int rank, int flags) {
     Origin *origin = &window->origins[rank];
     full_fence();
-    if (flags & UNLOCK && origin->reading.first) origin->unlock_is_deferred = true;
-    else if (flags & UNLOCK) serve_unlock(window, rank);
+    if (flags & KEEP_LOCK) origin->lock_is_idle = true;
+    origin->deferred |= flags & (UNLOCK | COMPLETE);
+    end_deferred_epoch(window, rank);
     if (!(flags & REPLY_WANTED)) return;
     Failure *refusal = origin->refusal;
     origin->refusal = NULL;
@@ -237,6 +243,6 @@ void serve_sync(Window *window, int rank, int flags) {
 }
 
 void hasten_unlock(Window *window, int rank) {
-    if (window->origins[rank].unlock_is_deferred)
+    if (window->origins[rank].deferred & UNLOCK)
         stop_reading(window, rank, (Bounds){INT64_MIN, INT64_MAX});
 }

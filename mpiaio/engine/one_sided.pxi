@@ -83,9 +83,9 @@ cdef class CoreWindow:
             core.window_free(self.window)
             dispatch_later()
 
-    def map(self, int rank, intptr_t control, intptr_t base, owner):
+    def map(self, int rank, intptr_t control, intptr_t base, owner, bint is_direct):
         self.mapped.append(owner)
-        core.window_map(self.window, rank, <core.ControlBlock*>control, <char*>base, True)
+        core.window_map(self.window, rank, <core.ControlBlock*>control, <char*>base, is_direct)
 
     def map_privately(self, intptr_t base, owner, bint is_direct):
         memory = bytearray(core.control_block_size(self.size))
@@ -174,7 +174,7 @@ cdef class CoreWindow:
     def lock_range(self, int rank, int64_t low, int64_t high, bint exclusive):
         self.check_rank(rank)
         cdef core.LockTerms terms = core.LockTerms(
-            rank, rank + 1, exclusive, False, False, low, high
+            rank, rank + 1, exclusive, False, False, low, high, False
         )
         if (operation := self.open_epoch(&terms)) is None:
             raise RuntimeError(f"this process has a lock on rank {rank} already")

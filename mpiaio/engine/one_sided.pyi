@@ -19,8 +19,11 @@ class CoreWindow:
     size: int
 
     def __init__(self, context: Context, frees_locks_of_dead: bool) -> None: ...
-    def map(self, rank: int, control: int, base: int, owner: object) -> None:
-        """Before `open`: a part and its control block are at these addresses in this process."""
+    def map(self, rank: int, control: int, base: int, owner: object, is_direct: bool) -> None:
+        """Before `open`: a part's control block is at this address in this process.
+
+        The part is at `base` if it is direct, or this rank's own.
+        """
 
     def map_privately(self, base: int, owner: object, is_direct: bool) -> None:
         """Likewise for this rank's part, if no other process maps it."""

@@ -20,26 +20,26 @@ class Accesses(WinBase):
             Exception: `ERR_RMA_SYNC` outside an epoch. `ERR_RMA_RANGE` outside the target's
                 part; in a dynamic window, the next synchronisation raises that.
         """
-        self._state.window.put(origin, target_rank, target)
+        self._state.window.put(origin, target_rank, target, False)
 
     def Rput(
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None
     ) -> Request[None]:
         """`Put`, with a request that is done when `origin` may be changed."""
-        return request_of(self._state.window.put(origin, target_rank, target))
+        return request_of(self._state.window.put(origin, target_rank, target, True))
 
     def Get(self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None) -> None:
         """Read from a rank's part of the window. `origin` has the data after a synchronisation.
 
         `target` and the errors are as for `Put`.
         """
-        self._state.window.get(origin, target_rank, target)
+        self._state.window.get(origin, target_rank, target, False)
 
     def Rget(
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None
     ) -> Request[None]:
         """`Get`, with a request that is done when `origin` has the data."""
-        return request_of(self._state.window.get(origin, target_rank, target))
+        return request_of(self._state.window.get(origin, target_rank, target, True))
 
     def Accumulate(
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None, op: Op = SUM
@@ -50,13 +50,13 @@ class Accesses(WinBase):
             Exception: `ERR_OP` unless `op` is predefined and suits the elements. `ERR_TYPE` if
                 the origin's and the target's elements differ.
         """
-        self._state.window.accumulate(origin, target_rank, target, op)
+        self._state.window.accumulate(origin, target_rank, target, op, False)
 
     def Raccumulate(
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None, op: Op = SUM
     ) -> Request[None]:
         """`Accumulate`, with a request that is done when `origin` may be changed."""
-        return request_of(self._state.window.accumulate(origin, target_rank, target, op))
+        return request_of(self._state.window.accumulate(origin, target_rank, target, op, True))
 
     def Get_accumulate(
         self,
@@ -70,7 +70,7 @@ class Accesses(WinBase):
 
         With `NO_OP` it is an atomic read, and `origin` may be `None`.
         """
-        self._state.window.get_accumulate(origin, result, target_rank, target, op)
+        self._state.window.get_accumulate(origin, result, target_rank, target, op, False)
 
     def Rget_accumulate(
         self,
@@ -82,7 +82,7 @@ class Accesses(WinBase):
     ) -> Request[None]:
         """`Get_accumulate`, with a request that is done when `result` has the data."""
         window = self._state.window
-        return request_of(window.get_accumulate(origin, result, target_rank, target, op))
+        return request_of(window.get_accumulate(origin, result, target_rank, target, op, True))
 
     def Fetch_and_op(
         self, origin: BufSpec, result: BufSpec, target_rank: int, target_disp: int = 0, op: Op = SUM

@@ -58,6 +58,10 @@ def not_locked(rank: int) -> MPIError:
     return sync_error(f"rank {rank} is not locked: Lock or Lock_all must complete first")
 
 
+def outside_group() -> MPIError:
+    return MPIError(errors.ERR_GROUP, "the group has a process outside the window")
+
+
 def bad_lock_type(lock_type: object) -> MPIError:
     return MPIError(errors.ERR_LOCKTYPE, f"{lock_type!r} is neither LOCK_EXCLUSIVE nor LOCK_SHARED")
 

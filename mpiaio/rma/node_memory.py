@@ -1,13 +1,16 @@
-"""The one file in memory that holds an allocated window's parts on a node.
+"""The one file in memory that a node's ranks share for a window.
 
-Its first rank makes it, and passes it to the others over sockets in the runtime directory. Unlike
-opening /proc/PID/fd, that needs no right to trace, and works across process namespaces.
+It holds their control blocks and, in an allocated window, their parts. The node's first rank makes
+it, and the others open it as /proc/PID/fd/N. That fails across process namespaces, or if the rank
+is not dumpable. An allocated window cannot do without the file, so the descriptor is then passed
+over a socket in the runtime directory.
 """
 
 import contextlib
 import os
 import socket
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from mpiaio._binding import (
     FileMapping,
@@ -23,6 +26,9 @@ from mpiaiod import unix_sockets
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 QUICK_BYTES = 1 << 20  # reserving more takes too long for a step of a coroutine
+
+# The path at which other processes find an open file, and its device and inode.
+FileAddress: TypeAlias = tuple[str, tuple[int, int]]
 
 
 def _whole_pages(nbytes: int) -> int:
@@ -68,27 +74,48 @@ def send_descriptor(fd: int, path: str) -> None:
         socket.send_fds(connection, [b"w"], [fd])
 
 
-class NodeMemory:
-    """The parts' control blocks, and then the parts, each on its own pages unless `contiguous`."""
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
 
-    def __init__(self, sizes: Sequence[int], ranks: int, contiguous: bool) -> None:
-        self._sizes, self._ranks = sizes, ranks
-        self._offsets = [_whole_pages(len(sizes) * control_block_size(ranks))]
-        for size in sizes:
-            self._offsets.append(self._offsets[-1] + (size if contiguous else _whole_pages(size)))
+
+class NodeMemory:
+    """A control block for each rank of the node, and then the parts of those that have some here.
+
+    Each rank prepares its own block, and reserves its own part.
+    """
+
+    def __init__(self, blocks: int, ranks: int) -> None:
+        self._ranks, self._block_size = ranks, control_block_size(ranks)
+        self._sizes: Sequence[int] = ()
+        self._offsets = [_whole_pages(blocks * self._block_size)]
         self.fd = -1
 
-    def create(self) -> None:
+    def create(self) -> FileAddress:
         self.fd = memory_file(b"mpiaio-window")
-        os.ftruncate(self.fd, self._offsets[-1])
         os.posix_fallocate(self.fd, 0, self._offsets[0])
-        self.map(self.fd)
-        for part in range(len(self._sizes)):
-            init_control_block(self.control_block(part), self._ranks)
+        return f"/proc/{os.getpid()}/fd/{self.fd}", _identity(os.fstat(self.fd))
 
-    def map(self, fd: int) -> None:
-        self.fd = fd
-        self.mapping = FileMapping(fd, self._offsets[-1])
+    def open(self, address: FileAddress) -> None:
+        """Open the file of another rank. If that is not possible, `fd` stays -1."""
+        path, identity = address
+        with contextlib.suppress(OSError):
+            # In another process namespace the path may name any file, even one that opening harms.
+            if _identity(os.stat(path)) != identity:
+                return
+            self.fd = os.open(path, os.O_RDWR | os.O_CLOEXEC)
+            if _identity(os.fstat(self.fd)) != identity:  # the rank has ended in between
+                self.close()
+
+    def lay_out(self, sizes: Sequence[int], contiguous: bool) -> None:
+        """Give each part its place: on pages of its own, unless they are `contiguous`."""
+        self._sizes = sizes
+        for size in sizes:
+            self._offsets.append(self._offsets[-1] + (size if contiguous else _whole_pages(size)))
+
+    def map(self, own_block: int) -> None:
+        """The file grows to the size of the mapping as its parts are reserved."""
+        self.mapping = FileMapping(self.fd, self._offsets[-1])
+        init_control_block(self.control_block(own_block), self._ranks)
 
     async def reserve(self, part: int) -> None:
         """Take a part's pages now, so that touching them cannot fail, and near their own rank."""
@@ -115,9 +142,10 @@ class NodeMemory:
         """The mapping stays."""
         if self.fd >= 0:
             os.close(self.fd)
+            self.fd = -1
 
     def address(self, part: int) -> int:
         return self.mapping.address + self._offsets[part]
 
     def control_block(self, part: int) -> int:
-        return self.mapping.address + part * control_block_size(self._ranks)
+        return self.mapping.address + part * self._block_size

@@ -1,10 +1,9 @@
-"""The origin's side of accesses, locks and flushes: their arguments, and whether they may be made.
+"""The origin's side of accesses: their arguments, and whether they may be made.
 
 What passes goes to the core, which accesses the target directly or by active messages.
 """
 
-cdef int NOCHECK = constants.MODE_NOCHECK
-cdef int EXCLUSIVE_LOCK = constants.LOCK_EXCLUSIVE, SHARED_LOCK = constants.LOCK_SHARED
+include "epochs.pxi"
 
 
 @cython.final
@@ -15,10 +14,15 @@ cdef class Target:
     cdef readonly intptr_t base
     cdef readonly object owner
     cdef readonly bint is_direct
-    cdef public bint started
+    cdef uint32_t signature  # these are from `elements`
+    cdef tuple shape
+    cdef bint fortran, is_swapped
 
     def __init__(self, int rank, int64_t size, int64_t disp_unit, elements):
         self.rank, self.size, self.disp_unit, self.elements = rank, size, disp_unit, elements
+        if elements is not None:
+            self.signature, self.shape = elements.signature, tuple(elements.shape)
+            self.fortran, self.is_swapped = elements.fortran, elements.swap_width
 
     def lies_at(self, intptr_t base, owner):
         self.base, self.owner, self.is_direct = base, owner, True
@@ -40,35 +44,28 @@ cdef inline bint labels_differ(BufferDescriptor one, BufferDescriptor other) noe
 
 
 @cython.no_gc_clear
-cdef class Origin(CoreWindow):
+cdef class Origin(Epochs):
     cdef readonly tuple targets
-    cdef readonly bint is_dynamic, serves
-    cdef public bint fenced, accessed, started
-    cdef readonly list fences
-    cdef object checks, reduction_for, no_op
+    cdef object reduction_for, no_op
 
-    def __init__(self, context, targets, checks):
-        CoreWindow.__init__(self, context, False)
-        self.targets, self.fences = tuple(targets), []
+    def __init__(self, coll, fence_call, targets, checks):
+        Epochs.__init__(self, coll, fence_call, checks)
+        self.targets = tuple(targets)
         self.is_dynamic = self.targets[0].size < 0
         self.serves = not all([target.is_direct for target in self.targets])
-        self.checks, self.reduction_for, self.no_op = checks, checks.reduction_for, checks.NO_OP
+        self.reduction_for, self.no_op = checks.reduction_for, checks.NO_OP
 
     cpdef Target target(self, int64_t rank):
         self.check_rank(rank)
         return self.targets[rank]
 
-    cdef inline bint is_locked(self, int rank) noexcept:
-        return core.window_epoch(self.window, rank) >= core.EPOCH_OF_LOCK
-
     # ---- The arguments of accesses ----
 
     cdef Target open_target(self, int64_t rank):
         self.check_rank(rank)
-        cdef Target target = <Target>self.targets[rank]
-        if not (self.fenced or target.started or self.is_locked(rank)):
+        if not self.fenced and core.window_epoch(self.window, rank) < core.EPOCH_OF_START:
             raise self.checks.no_epoch(rank)
-        return target
+        return <Target>self.targets[rank]
 
     cdef BufferDescriptor place_at(self, Target target, object spec, BufferDescriptor like):
         """The items that a target argument names. What it leaves out is as in `like`."""
@@ -97,9 +94,12 @@ cdef class Origin(CoreWindow):
         )
         if target.elements is None:
             return place
-        target.elements.mark(place)
+        place.contents = contents_of(target.signature, place.signature)
+        mark_order(place, target.shape, target.fortran, target.size)
         # A target that serves the access converts the byte order itself.
-        return target.elements.in_native_order(place) if target.is_direct else place
+        if target.is_swapped and target.is_direct:
+            return target.elements.in_native_order(place)
+        return place
 
     cdef inline int check_data(
         self, BufferDescriptor data, Target target, BufferDescriptor place
@@ -166,7 +166,7 @@ cdef class Origin(CoreWindow):
             self.follow(request, target.rank, None).result()
         return DONE
 
-    def put(self, origin, int64_t rank, spec):
+    def put(self, origin, int64_t rank, spec, bint has_request):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
@@ -176,9 +176,10 @@ cdef class Origin(CoreWindow):
         if rank == self.rank and may_overlap(data, place):
             data = data.snapshot()
         cdef core.Access access
-        return self.start_access(new_access(&access, core.ACCESS_PUT), target, place, data, None)
+        init_access(&access, core.ACCESS_PUT, has_request)
+        return self.start_access(&access, target, place, data, None)
 
-    def get(self, origin, int64_t rank, spec):
+    def get(self, origin, int64_t rank, spec, bint has_request):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
@@ -186,14 +187,15 @@ cdef class Origin(CoreWindow):
         cdef BufferDescriptor place = self.place_at(target, spec, result)
         self.check_result(result, target, place, "origin")
         cdef core.Access access
-        return self.start_access(new_access(&access, core.ACCESS_GET), target, place, None, result)
+        init_access(&access, core.ACCESS_GET, has_request)
+        return self.start_access(&access, target, place, None, result)
 
     cdef Operation update(
         self, Target target, BufferDescriptor operand, BufferDescriptor place,
-        BufferDescriptor result, op
+        BufferDescriptor result, op, bint has_request
     ):
         cdef core.Access access
-        new_access(&access, core.ACCESS_ACCUMULATE)
+        init_access(&access, core.ACCESS_ACCUMULATE, has_request)
         if operand is not None:
             self.check_data(operand, target, place)
         if result is not None:
@@ -224,14 +226,15 @@ cdef class Origin(CoreWindow):
             access.rule = <const core.ReductionRule*>PyBytes_AS_STRING(rule)
         return self.start_access(&access, target, place, operand, result)
 
-    def accumulate(self, origin, int64_t rank, spec, op):
+    def accumulate(self, origin, int64_t rank, spec, op, bint has_request):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
         cdef BufferDescriptor operand = desc_of(origin, False)
-        return self.update(target, operand, self.place_at(target, spec, operand), None, op)
+        cdef BufferDescriptor place = self.place_at(target, spec, operand)
+        return self.update(target, operand, place, None, op, has_request)
 
-    def get_accumulate(self, origin, result, int64_t rank, spec, op):
+    def get_accumulate(self, origin, result, int64_t rank, spec, op, bint has_request):
         if rank == PROC_NULL:
             return DONE
         cdef Target target = self.open_target(rank)
@@ -242,7 +245,7 @@ cdef class Origin(CoreWindow):
         cdef bint only_reads = reading and (operand is None or not operand.nbytes)
         cdef BufferDescriptor like = old if only_reads else operand
         cdef BufferDescriptor place = self.place_at(target, spec, like)
-        return self.update(target, None if reading else operand, place, old, op)
+        return self.update(target, None if reading else operand, place, old, op, has_request)
 
     def fetch_and_op(self, origin, result, int64_t rank, disp, op):
         if rank == PROC_NULL:
@@ -254,7 +257,7 @@ cdef class Origin(CoreWindow):
         cdef BufferDescriptor old = self.single(result, True, "result", operand)
         cdef BufferDescriptor like = old if operand is None else operand
         cdef BufferDescriptor place = self.place_at(target, PyNumber_Index(disp), like)
-        return self.update(target, operand, place, old, op)
+        return self.update(target, operand, place, old, op, False)
 
     def compare_and_swap(self, origin, compare, result, int64_t rank, disp):
         if rank == PROC_NULL:
@@ -268,98 +271,11 @@ cdef class Origin(CoreWindow):
             raise self.checks.not_swappable(place.datatype)
         self.check_contents(operand, target, place)
         cdef core.Access access
-        new_access(&access, core.ACCESS_COMPARE_AND_SWAP).expected = core_buffer_of(expected)
+        init_access(&access, core.ACCESS_COMPARE_AND_SWAP, False)
+        access.expected = core_buffer_of(expected)
         return self.start_access(&access, target, place, operand, old)
 
-    # ---- Passive-target epochs ----
 
-    cpdef check_fence_ended(self, str call):
-        if self.fences:
-            raise self.checks.sync_error(f"{call} cannot begin while an Ifence is under way")
-        if self.accessed:
-            raise self.checks.sync_error(f"{call} follows accesses that no Fence has completed")
-
-    cpdef leave_fence(self, str call):
-        self.check_fence_ended(call)
-        self.fenced = False
-
-    def first_locked(self):
-        return core.window_first_locked(self.window)
-
-    cdef Operation lock_ranks(self, int first, int end, bint exclusive, bint is_all, assertion):
-        if type(assertion) is not int or assertion:
-            assertion = self.checks.checked_assertion(assertion)
-        if self.started:
-            raise self.checks.sync_error("Lock between Start and Complete")
-        self.leave_fence("Lock")
-        cdef core.LockTerms terms = core.LockTerms(
-            first, end, exclusive, is_all, (<int>assertion & NOCHECK) != 0, 0, INT64_MAX
-        )
-        if (operation := self.open_epoch(&terms)) is None:
-            rank = self.first_locked() if is_all else first
-            raise self.checks.sync_error(f"this process has locked rank {rank} already")
-        return operation
-
-    def lock(self, rank, lock_type, assertion):
-        cdef bint exclusive = lock_type == EXCLUSIVE_LOCK
-        if not exclusive and lock_type != SHARED_LOCK:
-            raise self.checks.bad_lock_type(lock_type)
-        cdef int64_t first = rank
-        if first == PROC_NULL:
-            return DONE
-        self.check_rank(first)
-        return self.lock_ranks(first, first + 1, exclusive, False, assertion)
-
-    def lock_all(self, assertion):
-        return self.lock_ranks(0, self.size, False, True, assertion)
-
-    def unlock(self, int64_t rank):
-        if rank == PROC_NULL:
-            return DONE
-        self.check_rank(rank)
-        cdef core.EpochState state = core.window_epoch(self.window, rank)
-        if state == core.EPOCH_OF_LOCK_ALL:
-            raise self.checks.sync_error("Unlock after Lock_all, which Unlock_all ends")
-        if state != core.EPOCH_OF_LOCK:
-            raise self.checks.not_locked(rank)
-        return self.follow(core.window_unlock(self.window, rank), rank, None)
-
-    def unlock_all(self):
-        if core.window_epoch(self.window, 0) != core.EPOCH_OF_LOCK_ALL:
-            raise self.checks.sync_error("Unlock_all without a Lock_all that has completed")
-        return self.follow(core.window_unlock(self.window, 0), 0, None)
-
-    # Only the target of a dynamic window knows whether a write was in range, so even a local flush
-    # must ask it.
-
-    def flush(self, int64_t rank, bint local):
-        if rank == PROC_NULL:
-            return DONE
-        self.check_rank(rank)
-        if not self.is_locked(rank):
-            raise self.checks.not_locked(rank)
-        if rank == self.rank and self.serves:
-            poll()
-        cdef core.Request* request = core.window_flush(
-            self.window, rank, rank + 1, local and not self.is_dynamic
-        )
-        if request == NULL and (<Target>self.targets[rank]).is_direct:
-            return DONE
-        return self.follow(request, rank, None)
-
-    def flush_all(self, bint local):
-        if core.window_first_locked(self.window) < 0:
-            raise self.checks.sync_error("no rank is locked: Lock or Lock_all must complete first")
-        self.sync()
-        return self.flush_ranks(0, self.size, local and not self.is_dynamic)
-
-    cpdef sync(self):
-        if self.serves:  # a loop that watches its own memory need not wait for the progress thread
-            poll()
-        core.full_fence()
-
-
-cdef inline core.Access* new_access(core.Access* access, core.AccessKind kind) noexcept:
+cdef inline void init_access(core.Access* access, core.AccessKind kind, bint has_request) noexcept:
     memset(access, 0, sizeof(core.Access))
-    access.kind = kind
-    return access
+    access.kind, access.may_be_held = kind, not has_request

@@ -26,15 +26,15 @@ class Synchronization(WinBase):
 
     def Post(self, group: Group, assertion: int = 0) -> None:
         """Let a group's ranks access this one, each from its `Start` to its `Complete`."""
-        self._state.window.post(Group._state_of(group), assertion)
+        self._state.window.post(Group._state_of(group).members, assertion)
 
     def Start(self, group: Group, assertion: int = 0) -> None:
         """Wait until a group's ranks have called `Post`, and open an epoch on them."""
-        block(self._state.window.start(Group._state_of(group), assertion))
+        block(self._state.window.start(Group._state_of(group).members, assertion))
 
     def Istart(self, group: Group, assertion: int = 0) -> Request[None]:
         """Start `Start`."""
-        return request_of(self._state.window.start(Group._state_of(group), assertion))
+        return request_of(self._state.window.start(Group._state_of(group).members, assertion))
 
     def Complete(self) -> None:
         """Complete the accesses since `Start`, and close its epoch."""
@@ -108,11 +108,11 @@ class Synchronization(WinBase):
 
     def Flush_all(self) -> None:
         """`Flush` every locked rank."""
-        block(self._state.window.flush_all(local=False))
+        block(self._state.window.flush_all(False))
 
     def Iflush_all(self) -> Request[None]:
         """Start `Flush_all`."""
-        return request_of(self._state.window.flush_all(local=False))
+        return request_of(self._state.window.flush_all(False))
 
     def Flush_local(self, rank: int) -> None:
         """Wait until the accesses to a locked rank are done with their buffers here."""
@@ -124,11 +124,11 @@ class Synchronization(WinBase):
 
     def Flush_local_all(self) -> None:
         """`Flush_local` for every locked rank."""
-        block(self._state.window.flush_all(local=True))
+        block(self._state.window.flush_all(True))
 
     def Iflush_local_all(self) -> Request[None]:
         """Start `Flush_local_all`."""
-        return request_of(self._state.window.flush_all(local=True))
+        return request_of(self._state.window.flush_all(True))
 
     def Sync(self) -> None:
         """Order this process's own loads and stores on the window's memory: a memory fence."""

@@ -158,7 +158,7 @@ class Win(
     @property
     def group(self) -> Group:
         """The processes that made the window."""
-        return Group._of(self._state.window.group.members)
+        return Group._of(self._state.window.coll.local)
 
     @property
     def group_size(self) -> int:
