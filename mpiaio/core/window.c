@@ -186,8 +186,13 @@ static void publish_owner(Window *window) {
     if (!own->control) return;
     window->token = nanoseconds();
     uintptr_t address = part_is_plain(window) ? (uintptr_t)own->base : 0;
-    Owner owner = {getpid(), {address, (uintptr_t)&window->token, window->token}};
+    PartOwner owner = {getpid(), {address, (uintptr_t)&window->token, window->token}};
     control_set_owner(own->control, &owner);
+}
+
+void forbid_cma(Window *window) {
+    store_release(&window->token, 0);
+    full_fence(); /* an origin that copies later changes to the part must see the token gone */
 }
 
 void window_open(Window *window) {
@@ -213,8 +218,7 @@ void window_close(Window *window) {
     engine_lock(engine);
     if (window->is_open) {
         window->is_open = false;
-        store_release(&window->token, 0);
-        full_fence(); /* an origin that copies later changes to the part must see the token gone */
+        forbid_cma(window);
         send_all_held(window);
         table_remove(&engine->windows, &window->entry);
         list_remove(&window->in_engine);

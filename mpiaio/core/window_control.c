@@ -38,7 +38,7 @@ struct ControlBlock {
     pthread_mutex_t mutex;
     uint64_t last_ticket;
     int ranks;
-    Owner owner;         /* set once, and its pid last */
+    PartOwner owner;     /* set once, and its pid last */
     LockEntry entries[]; /* one for each origin */
 };
 
@@ -56,12 +56,12 @@ void control_block_init(ControlBlock *control, int ranks) {
     control->ranks = ranks;
 }
 
-void control_set_owner(ControlBlock *control, const Owner *owner) {
+void control_set_owner(ControlBlock *control, const PartOwner *owner) {
     control->owner.part = owner->part;
     store_release(&control->owner.pid, owner->pid);
 }
 
-bool control_get_owner(const ControlBlock *control, Owner *owner) {
+bool control_get_owner(const ControlBlock *control, PartOwner *owner) {
     if (!load_acquire(&control->owner.pid)) return false;
     *owner = control->owner;
     return true;

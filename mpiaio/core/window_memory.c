@@ -62,6 +62,7 @@ bool window_detach(Window *window, char *base) {
     bool is_attached = at && (*at)->array.base == base;
     if (is_attached) {
         Bounds bounds = {start_of(*at), end_of(*at)};
+        if (base == window->targets[window->rank].base) forbid_cma(window);
         free(*at);
         memmove(at, at + 1, (window->attachment_count-- - position) * sizeof *at);
         for (int rank = 0; rank < window->size; rank++) stop_serving(window, rank, bounds);

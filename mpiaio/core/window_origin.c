@@ -289,7 +289,7 @@ static bool get_by_cma(Window *window, int rank, const Access *access) {
     engine_lock(window->engine);
     bool may_copy = window->is_open && !window->context->peers[rank]->gone &&
                     shares_queue(target) && is_flushed(target);
-    Owner owner = target->owner;
+    PartOwner owner = target->owner;
     engine_unlock(window->engine);
     if (!may_copy || !owner.pid || !owner.part.address) return false;
     owner.part.address += (uintptr_t)place->base;

@@ -75,10 +75,10 @@ typedef struct LockWait {
 } LockWait;
 
 /* What a part's owner writes into its control block when it opens the window. */
-typedef struct Owner {
+typedef struct PartOwner {
     int pid;
     RemoteBuffer part; /* its address is 0 if the kernel's copy would not do for a get */
-} Owner;
+} PartOwner;
 
 /* How this process stands with a rank's lock. */
 typedef enum {
@@ -108,7 +108,7 @@ typedef struct Target {
     char *base;
     bool is_direct;
     bool owner_is_known; /* see `shares_queue` */
-    Owner owner;         /* its pid is 0 if the kernel refuses to copy from it */
+    PartOwner owner;     /* its pid is 0 if the kernel refuses to copy from it */
 
     Request *held;      /* the last access, if it has not been sent */
     bool unconfirmed;   /* writes have gone to it since the last reply was asked for */
@@ -145,7 +145,7 @@ struct Window {
     int rank, size;
     bool is_open, frees_locks_of_dead;
     bool may_hold_accesses; /* false only if no target has one */
-    uint64_t token;         /* of this rank's Owner.part; 0 unless it is open */
+    uint64_t token;         /* of this rank's PartOwner.part; 0 unless it is open */
     Entry entry;
     Node in_engine;
 
@@ -172,6 +172,8 @@ static inline bool is_flushed(const Target *target) {
 /* window.c */
 /* Whether this process maps the control block that the target's owner uses. */
 bool shares_queue(Target *target);
+/* The part is about to be freed: make the kernel's copies from it fail their check. */
+void forbid_cma(Window *window);
 /* Send the access that is held back, if there is one. */
 void send_held(Target *target);
 /* A send that the caller completes and gives to `send_submit`. It frees itself by default. */
@@ -195,8 +197,9 @@ void take_completion(Window *window, int origin);
 void fail_group_waits(Window *window, int rank, Failure *failure);
 
 /* window_control.c */
-void control_set_owner(ControlBlock *control, const Owner *owner);
-bool control_get_owner(const ControlBlock *control, Owner *owner); /* false if none is set yet */
+void control_set_owner(ControlBlock *control, const PartOwner *owner);
+bool control_get_owner(const ControlBlock *control,
+                       PartOwner *owner); /* false if none is set yet */
 void control_accumulate(ControlBlock *control, int kernel_number, int64_t unit, const Buffer *data,
                         const Buffer *place, const Buffer *result);
 void control_compare_and_swap(ControlBlock *control, const Buffer *data, const Buffer *expected,

@@ -7,15 +7,20 @@ enum { WORD = 8, PART_SIZE = 400000, MOST_ACCESSES = 24, LARGE = 40000 };
 static Window *windows[MOST_RANKS];
 static ControlBlock *controls[MOST_RANKS];
 static char *parts[MOST_RANKS], *models[MOST_RANKS];
-static int nodes[MOST_RANKS]; /* the ranks of a node map each other's parts; -1 is no node */
+static int nodes[MOST_RANKS]; /* the ranks of a node map each other's control blocks; -1 is none */
+static bool parts_are_mapped; /* too, as in an allocated window */
+static bool locks_are_kept;
+
+static bool share_node(int one, int other) { return nodes[one] >= 0 && nodes[one] == nodes[other]; }
 
 static bool is_direct(int origin, int target) {
-    return nodes[origin] >= 0 && nodes[origin] == nodes[target];
+    return share_node(origin, target) && (parts_are_mapped || origin == target);
 }
 
 /* With no nodes, even a rank's own accesses are served, as in a dynamic window. */
 static void make_windows(int size, int node_count, bool frees_locks_of_dead) {
     world_begin(size);
+    parts_are_mapped = one_in(2), locks_are_kept = one_in(2);
     each_rank(rank) {
         nodes[rank] = node_count ? random_below(node_count) : -1;
         parts[rank] = pattern_bytes(rank, PART_SIZE), models[rank] = pattern_bytes(rank, PART_SIZE);
@@ -24,7 +29,7 @@ static void make_windows(int size, int node_count, bool frees_locks_of_dead) {
     each_rank(rank) {
         windows[rank] = window_new(context_of(rank), frees_locks_of_dead);
         each_rank(other)
-            if (other == rank || is_direct(rank, other))
+            if (other == rank || share_node(rank, other))
                 window_map(windows[rank], other, controls[other], parts[other],
                            is_direct(rank, other));
         CHECK(window_attach(windows[rank], &(WindowArray){parts[rank], .nbytes = PART_SIZE}));
@@ -99,7 +104,7 @@ static Started *start(int origin, int target, AccessKind kind, int64_t nbytes, i
         if (index >= given / WORD || (swaps && *word != expected)) continue;
         *word = data[index] + (kind == ACCESS_ACCUMULATE ? *word : 0);
     }
-    Access access = {kind, .kernel = find_kernel("SUM u8"), .unit = WORD};
+    Access access = {kind, .kernel = find_kernel("SUM u8"), .unit = WORD, .may_be_held = one_in(2)};
     uintptr_t base = is_direct(origin, target) ? (uintptr_t)parts[target] : 0;
     access.place = buffer_over((char *)(base + offset), nbytes);
     if (is_strided) access.place.typerep = &self->run;
@@ -230,10 +235,76 @@ CASE(closing_a_window_ends_its_requests_and_lets_go_of_all_memory, 60) {
     free_windows();
 }
 
+static uint64_t frames_between(int one, int other) {
+    world_quiesce();
+    return peer_of(one, other)->frames_received + peer_of(other, one)->frames_received;
+}
+
+CASE(a_short_get_within_a_node_needs_no_message_until_its_target_closes, 20) {
+    do make_windows(2, 1, false);
+    while (parts_are_mapped && (free_windows(), true));
+    open_windows();
+    uint64_t fetched = 0;
+    Access get = {ACCESS_GET, .place = buffer_over((char *)WORD, WORD)};
+    get.result = buffer_over((char *)&fetched, WORD);
+    expect_success(window_access(windows[0], 1, &get));
+    CHECK(memcmp(&fetched, parts[1] + WORD, WORD) == 0);
+    CHECK(!windows[0]->targets[1].owner.pid || !frames_between(0, 1)); /* CMA may be forbidden */
+    CHECK(window_detach(windows[1], parts[1]));
+    expect_failure(window_access(windows[0], 1, &get), CAUSE_NOT_ATTACHED);
+    free_windows();
+}
+
+/* ---- Post, Start and Complete ---- */
+
+/* Each rank accesses the next, and completes without waiting for its accesses. */
+CASE(a_wait_ends_after_the_accesses_of_its_epoch, 40) {
+    make_windows(ONE_OF(1, 2, 3), ONE_OF(0, 1, 2), false);
+    open_windows();
+    for (int round = 0; round < 3; round++) {
+        Request *exposures[MOST_RANKS], *starts[MOST_RANKS], *completes[MOST_RANKS];
+        each_rank(rank) {
+            int target = (rank + 1) % world.size, origin = (rank + world.size - 1) % world.size;
+            starts[rank] = window_start(windows[rank], &target, 1);
+            world_stir();
+            exposures[rank] = window_post(windows[rank], &origin, 1);
+        }
+        each_rank(rank) {
+            expect_success(starts[rank]);
+            CHECK_EQUAL(window_epoch(windows[rank], (rank + 1) % world.size), EPOCH_OF_START);
+            started[started_count++] =
+                start(rank, (rank + 1) % world.size, random_below(3), ONE_OF(WORD, 280000), 0);
+            completes[rank] = window_complete(windows[rank]);
+        }
+        each_rank(rank) {
+            expect_success(exposures[rank]);
+            CHECK(memcmp(parts[rank], models[rank], PART_SIZE) == 0);
+            memset(parts[rank], round, PART_SIZE), memset(models[rank], round, PART_SIZE);
+        }
+        each_rank(rank) expect_success(completes[rank]);
+        finish_all(cause_of_loss);
+    }
+    free_windows();
+}
+
+CASE(a_start_that_fails_leaves_no_target_waiting, 20) {
+    make_windows(3, ONE_OF(0, 1, 2), false);
+    open_windows();
+    Request *starting = window_start(windows[1], (int[]){0, 2}, 2);
+    Request *exposure = window_post(windows[2], (int[]){1}, 1);
+    world_stir();
+    world_kill(0);
+    expect_failure(starting, CAUSE_PEER_GONE);
+    expect_success(exposure);
+    CHECK(!window_start_epoch(windows[1]) && !window_epoch(windows[1], 2));
+    free_windows();
+}
+
 /* ---- Locks ---- */
 
 static Request *lock(int origin, int target, bool exclusive) {
     LockTerms terms = {target, target + 1, exclusive, .high = 1};
+    terms.may_be_kept = locks_are_kept && !exclusive;
     uint64_t number;
     Request *request = window_lock(windows[origin], &terms, &number);
     CHECK(number);
@@ -280,6 +351,7 @@ static void begin_epoch(int rank) {
     int target = random_below(world.size);
     self->terms = one_in(3) ? (LockTerms){0, world.size, .is_all = true, .high = 1}
                             : (LockTerms){target, target + 1, !one_in(3), .high = 1};
+    self->terms.may_be_kept = locks_are_kept && !self->terms.exclusive;
     self->request = window_lock(windows[rank], &self->terms, &self->number);
     self->state = OPENING;
 }
@@ -341,9 +413,9 @@ static void contend(bool kills) {
     free_windows();
 }
 
-CASE(locks_exclude_each_other_and_are_all_granted_or_withdrawn, 50) { contend(false); }
+CASE(locks_exclude_each_other_and_are_all_granted_or_withdrawn, 100) { contend(false); }
 
-CASE(every_wait_for_a_lock_ends_when_a_rank_dies, 80) { contend(true); }
+CASE(every_wait_for_a_lock_ends_when_a_rank_dies, 160) { contend(true); }
 
 CASE(a_shared_lock_waits_behind_an_exclusive_request_until_that_goes, 40) {
     make_windows(4, ONE_OF(0, 1, 2, 100), false);
@@ -370,6 +442,37 @@ CASE(the_lock_of_a_dead_holder_is_freed_or_refused, 40) {
     Request *waiter = lock_and_wait_in_queue(1, 2, one_in(2));
     world_kill(0);
     CHECK_EQUAL(succeeds(waiter, CAUSE_PEER_GONE), frees);
+    free_windows();
+}
+
+CASE(a_kept_lock_needs_no_request_and_is_held_only_within_an_epoch, 40) {
+    make_windows(3, 0, false);
+    open_windows();
+    locks_are_kept = true;
+    expect_success(lock(0, 2, false));
+    expect_success(window_unlock(windows[0], 2));
+    uint64_t frames = frames_between(0, 2);
+    CHECK(!lock(0, 2, false) && frames_between(0, 2) == frames);
+    started[started_count++] = start(0, 2, ACCESS_GET, WORD, 0);
+    finish_all(cause_of_loss);
+    bool unlocks = one_in(2), dies = !unlocks || one_in(2);
+    Request *writer = one_in(2) ? lock_and_wait_in_queue(1, 2, true) : NULL;
+    if (unlocks) expect_success(window_unlock(windows[0], 2));
+    world_quiesce();
+    if (dies) world_kill(0);
+    CHECK_EQUAL(succeeds(writer ? writer : lock(1, 2, true), CAUSE_PEER_GONE), unlocks);
+    free_windows();
+}
+
+CASE(a_wait_for_a_lock_fails_when_the_rank_that_serves_its_part_dies, 20) {
+    make_windows(3, 1, false);
+    open_windows();
+    expect_success(lock(1, 0, true));
+    Request *waiter = lock_and_wait_in_queue(2, 0, true);
+    world_kill(0);
+    world_quiesce();
+    CHECK_EQUAL(succeeds(window_unlock(windows[1], 0), CAUSE_PEER_GONE), true);
+    CHECK_EQUAL(succeeds(waiter, CAUSE_PEER_GONE), parts_are_mapped);
     free_windows();
 }
 
