@@ -35,10 +35,13 @@ typedef struct LockEntry {
 } LockEntry;
 
 struct ControlBlock {
+    union {
+        PartOwner owner; /* set once, and its pid last */
+        char apart[128]; /* so that the mutex and the first entries share a pair of cache lines */
+    };
     pthread_mutex_t mutex;
     uint64_t last_ticket;
     int ranks;
-    PartOwner owner;     /* set once, and its pid last */
     LockEntry entries[]; /* one for each origin */
 };
 

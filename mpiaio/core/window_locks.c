@@ -121,8 +121,7 @@ void serve_unlock(Window *window, int origin) { release(window, &window->origins
 
 /* ---- Epochs ---- */
 
-/* If this process maps the queue, it must leave its entry alone until the target has served this.
- */
+/* A process that maps the queue must leave its entry alone until the target has served this. */
 static void send_unlock(Window *window, int rank) {
     Target *target = &window->targets[rank];
     target->standing = NOT_ASKED, target->unconfirmed |= target->control != NULL;
@@ -168,6 +167,7 @@ static bool ask(Window *window, int rank, bool blocking, Verdict *verdict) {
     }
     if (target->standing == KEPT) send_unlock(window, rank);
     target->standing = ASKED_BY_MESSAGE, target->may_keep_lock = request.may_be_kept;
+    target->lock_is_idle = false;
     target->awaited_serial = ++window->last_serial;
     window_send(window, rank, WINDOW_LOCK, target->awaited_serial, &request, sizeof request);
     return false;
@@ -183,10 +183,12 @@ static void give_up(Window *window, int rank, Request *flush) {
     if (standing == QUEUED_DIRECTLY || (standing == HELD_DIRECTLY && may_use_queue(target))) {
         target->standing = NOT_ASKED;
         release(window, &target->wait);
+    } else if (standing == ASKED_BY_MESSAGE && flush && target->may_keep_lock) {
+        if (!target->lock_is_idle) flags |= KEEP_LOCK;
+        target->standing = KEPT, target->lock_is_idle = true;
     } else if (standing == HELD_DIRECTLY || standing == ASKED_BY_MESSAGE) {
         if (!flush) send_unlock(window, rank);
-        else if (target->may_keep_lock) target->standing = KEPT, flags |= KEEP_LOCK;
-        else target->standing = NOT_ASKED, flags |= UNLOCK;
+        target->standing = NOT_ASKED, flags |= UNLOCK;
         if (target->control) flags |= REPLY_WANTED; /* see `may_use_queue` */
     }
     if (flush && !target->is_direct) add_flush(flush, window, rank, flags);

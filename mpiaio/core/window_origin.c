@@ -316,8 +316,8 @@ Request *window_access(Window *window, int rank, const Access *access) {
         end_wait(begin_transaction(request, window, rank), failure);
         return window_return(request, NULL);
     }
-    int flags =
-        (fetches ? REPLY_WANTED : 0) | (target->standing == ASKED_BY_MESSAGE ? UNDER_LOCK : 0);
+    int flags = fetches ? REPLY_WANTED : 0;
+    if (target->standing == ASKED_BY_MESSAGE) flags |= UNDER_LOCK, target->lock_is_idle = false;
     Request *send = window_message(window, rank, WINDOW_ACCESS, flags);
     send->storage = payload, send->buffer = buffer_over(payload->bytes, payload->nbytes);
     if (access->may_be_held && access->place.nbytes <= INLINE_LIMIT) {

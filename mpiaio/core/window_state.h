@@ -121,6 +121,7 @@ typedef struct Target {
     EpochState epoch_state;
     LockStanding standing;
     bool may_keep_lock;
+    bool lock_is_idle; /* the target's `Origin.lock_is_idle`, once it has served what was sent */
     uint64_t awaited_serial; /* of the lock request whose verdict is due, or 0 */
     LockWait wait;
 

@@ -8,13 +8,13 @@ from operator import index
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
-from mpiaio._binding import Target
+from mpiaio._binding import Target, control_block_size, init_control_block
 from mpiaio.collectives.agreement import agree
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED
 from mpiaio.datatypes.exposure import Elements, expose
 from mpiaio.datatypes.memory import buffer
-from mpiaio.rma import capacity, node_memory
+from mpiaio.rma import capacity, control_files, node_memory
 from mpiaio.rma.node_memory import DescriptorSocket, FileAddress, NodeMemory
 from mpiaio.rma.window import Window
 from mpiaio.runtime import settings
@@ -29,11 +29,14 @@ class _Part(NamedTuple):
     flavor: int
     size: int
     disp_unit: int
-    maps: bool = False  # it shares a file with the other ranks of its node that do
+    elements: tuple[Any, ...] | None = None  # the Elements of its array, if more than bytes
+    room: control_files.Room | None = None  # for the control blocks, from the node's first rank
+    maps: bool = (
+        False  # it shares an allocated window's file with the other ranks of its node that do
+    )
     contiguous: bool = True
-    file: FileAddress | None = None  # of that file, from the node's first rank
+    file: FileAddress | None = None  # that file, from the node's first rank
     pools: dict[str, int] | None = None
-    elements: Elements | None = None  # of the program's array, if it is more than bytes
 
 
 async def _fail_together(coll: CollectiveContext, error: Exception) -> None:
@@ -68,7 +71,8 @@ def _targets(parts: Sequence[_Part]) -> list[Target]:
     if parts[0].flavor == WIN_FLAVOR_DYNAMIC:
         return [Target(rank, -1, 1, None) for rank in range(len(parts))]
     return [
-        Target(rank, part.size, part.disp_unit, part.elements) for rank, part in enumerate(parts)
+        Target(rank, part.size, part.disp_unit, Elements(*part.elements) if part.elements else None)
+        for rank, part in enumerate(parts)
     ]
 
 
@@ -90,53 +94,43 @@ async def create(coll: CollectiveContext, flavor: int, memory: object, disp_unit
 
     A node's ranks share their control blocks if they can. Otherwise their locks are served.
     """
-    neighbors = _neighbors(coll)
-    with contextlib.closing(NodeMemory(len(neighbors), coll.size)) as blocks:
-        try:
-            exposed = buffer() if memory is None else buffer.frombuffer(memory)
-            elements = Elements() if memory is None else expose(memory, True).elements
-            maps, file = len(neighbors) > 1 and not settings.tcp_forced(), None
-            if maps and coll.rank == neighbors[0]:
-                with contextlib.suppress(OSError):
-                    file = blocks.create()
-            part = _Part(
-                flavor,
-                *_checked_sizes(exposed.nbytes, disp_unit),
-                maps,
-                file=file,
-                elements=elements if elements.signature or elements.swap_width else None,
-            )
-        except Exception as error:
-            await _fail_together(coll, error)
-        parts = await _all_parts(coll, part)
-
-        # Only the target knows what is attached, so a dynamic window serves even its own rank.
-        targets, is_direct = _targets(parts), flavor != WIN_FLAVOR_DYNAMIC
-        if is_direct:
-            targets[coll.rank].lies_at(exposed.address, exposed)
-        window = Window(coll, flavor, targets)
-        if maps and _map_blocks(blocks, parts[neighbors[0]].file, neighbors.index(coll.rank)):
-            for position, rank in enumerate(neighbors):
-                is_own, control = rank == coll.rank, blocks.control_block(position)
-                base = exposed.address if is_own else 0
-                window.map(rank, control, base, (blocks.mapping, exposed), is_own and is_direct)
-        else:
-            window.map_privately(exposed.address, exposed, is_direct)
-        await window.begin_serving()  # after which no rank has yet to open the file
-    return window
-
-
-def _map_blocks(blocks: NodeMemory, file: FileAddress | None, position: int) -> bool:
-    """False if this rank, which is the node's `position`th, must do without."""
-    if file is not None and position > 0:
-        blocks.open(file)
-    if file is None or blocks.fd < 0:
-        return False
+    neighbors, block_size = _neighbors(coll), control_block_size(coll.size)
+    own_file = room = None
     try:
-        blocks.map(position)
-    except OSError:
-        return False
-    return True
+        exposed = buffer() if memory is None else buffer.frombuffer(memory)
+        size, disp_unit = _checked_sizes(exposed.nbytes, disp_unit)
+        elements = Elements() if memory is None else expose(memory, True).elements
+        shares = len(neighbors) > 1 and not settings.tcp_forced()
+        if shares and coll.rank == neighbors[0]:
+            own_file, room = control_files.reserve(len(neighbors) * block_size) or (None, None)
+    except Exception as error:
+        await _fail_together(coll, error)
+    held = tuple(elements) if elements.signature or elements.swap_width else None
+    parts = await _all_parts(coll, _Part(flavor, size, disp_unit, held, room))
+
+    # Only the target knows what is attached, so a dynamic window serves even its own rank.
+    targets, is_direct = _targets(parts), flavor != WIN_FLAVOR_DYNAMIC
+    if is_direct:
+        targets[coll.rank].lies_at(exposed.address, exposed)
+    window, mapping = Window(coll, flavor, targets), None
+    if shares and (room := parts[neighbors[0]].room) is not None:
+        file, file_size, offset = room
+        if own_file is None:
+            mapping = control_files.mapping_of(coll.local[neighbors[0]], file, file_size)
+        else:
+            mapping = own_file.mapping
+    if mapping is None:
+        window.map_privately(exposed.address, exposed, is_direct)
+    else:
+        for position, rank in enumerate(neighbors):
+            control = mapping.address + offset + position * block_size
+            if rank == coll.rank:
+                init_control_block(control, coll.size)
+                window.map(rank, control, exposed.address, (mapping, exposed), is_direct)
+            else:
+                window.map(rank, control, 0, mapping, False)
+    await window.begin_serving()  # `own_file` lasts until the other ranks have opened it
+    return window
 
 
 def _check_room(coll: CollectiveContext, parts: Sequence[_Part]) -> None:
@@ -167,7 +161,7 @@ async def allocate(
         except Exception as error:
             await _fail_together(coll, error)
         parts = await _all_parts(
-            coll, _Part(flavor, size, disp_unit, maps, contiguous, file, pools)
+            coll, _Part(flavor, size, disp_unit, None, None, maps, contiguous, file, pools)
         )
         sharers = _sharers(coll, parts)
         sizes = [parts[rank].size for rank in sharers]
@@ -195,7 +189,7 @@ async def _map_parts(
             if position == 0 and file is None:
                 memory.create()
             elif position > 0 and file is not None:
-                memory.open(file)
+                memory.fd = node_memory.open_file(file)
             if memory.fd < 0:
                 receiver = DescriptorSocket()
             else:

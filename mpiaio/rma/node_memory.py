@@ -1,9 +1,8 @@
-"""The one file in memory that a node's ranks share for a window.
+"""The files in memory that a node's ranks share for windows.
 
-It holds their control blocks and, in an allocated window, their parts. The node's first rank makes
-it, and the others open it as /proc/PID/fd/N. That fails across process namespaces, or if the rank
-is not dumpable. An allocated window cannot do without the file, so the descriptor is then passed
-over a socket in the runtime directory.
+The node's first rank makes one, and the others open it as /proc/PID/fd/N. That fails across process
+namespaces, or if the rank is not dumpable. An allocated window cannot do without its file, so the
+descriptor is then passed over a socket in the runtime directory.
 """
 
 import contextlib
@@ -78,8 +77,35 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+def create_file(name: bytes, nbytes: int) -> tuple[int, FileAddress]:
+    """A file of zeros, whose pages are reserved: its descriptor, and where others find it."""
+    fd = memory_file(name)
+    try:
+        os.posix_fallocate(fd, 0, nbytes)
+        return fd, (f"/proc/{os.getpid()}/fd/{fd}", _identity(os.fstat(fd)))
+    except BaseException:
+        os.close(fd)
+        raise
+
+
+def open_file(address: FileAddress) -> int:
+    """A descriptor of another rank's file, or -1 if it cannot be opened."""
+    path, identity = address
+    try:
+        # In another process namespace the path may name any file, even one that opening harms.
+        if _identity(os.stat(path)) != identity:
+            return -1
+        fd = os.open(path, os.O_RDWR | os.O_CLOEXEC)
+    except OSError:
+        return -1
+    if _identity(os.fstat(fd)) == identity:
+        return fd
+    os.close(fd)  # the rank has ended in between
+    return -1
+
+
 class NodeMemory:
-    """A control block for each rank of the node, and then the parts of those that have some here.
+    """An allocated window's file: a control block for each rank of the node, and then the parts.
 
     Each rank prepares its own block, and reserves its own part.
     """
@@ -91,20 +117,8 @@ class NodeMemory:
         self.fd = -1
 
     def create(self) -> FileAddress:
-        self.fd = memory_file(b"mpiaio-window")
-        os.posix_fallocate(self.fd, 0, self._offsets[0])
-        return f"/proc/{os.getpid()}/fd/{self.fd}", _identity(os.fstat(self.fd))
-
-    def open(self, address: FileAddress) -> None:
-        """Open the file of another rank. If that is not possible, `fd` stays -1."""
-        path, identity = address
-        with contextlib.suppress(OSError):
-            # In another process namespace the path may name any file, even one that opening harms.
-            if _identity(os.stat(path)) != identity:
-                return
-            self.fd = os.open(path, os.O_RDWR | os.O_CLOEXEC)
-            if _identity(os.fstat(self.fd)) != identity:  # the rank has ended in between
-                self.close()
+        self.fd, address = create_file(b"mpiaio-window", self._offsets[0])
+        return address
 
     def lay_out(self, sizes: Sequence[int], contiguous: bool) -> None:
         """Give each part its place: on pages of its own, unless they are `contiguous`."""
@@ -142,7 +156,6 @@ class NodeMemory:
         """The mapping stays."""
         if self.fd >= 0:
             os.close(self.fd)
-            self.fd = -1
 
     def address(self, part: int) -> int:
         return self.mapping.address + self._offsets[part]

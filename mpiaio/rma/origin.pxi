@@ -79,7 +79,9 @@ cdef class Origin(Epochs):
             if len(spec) > 1:
                 count = PyNumber_Index(spec[1])
             if len(spec) > 2:
-                committed = self.checks.target_type(spec[2])
+                committed = spec[2]._state.committed if is_datatype(spec[2]) else None
+                if committed is None:
+                    committed = self.checks.target_type(spec[2])
             if count < 0:
                 raise self.checks.negative_count(count)
         elif spec is not None:

@@ -18,6 +18,8 @@ _FENCE: Final = CollectiveCall(inner.LABEL.format("barrier"), barrier.write)
 
 
 class Window(Origin):
+    __slots__ = ("flavor",)
+
     def __init__(self, coll: CollectiveContext, flavor: int, targets: Sequence[Target]) -> None:
         super().__init__(coll, _FENCE, targets, checks)
         self.flavor = flavor
