@@ -190,11 +190,6 @@ static void publish_owner(Window *window) {
     control_set_owner(own->control, &owner);
 }
 
-void forbid_cma(Window *window) {
-    store_release(&window->token, 0);
-    full_fence(); /* an origin that copies later changes to the part must see the token gone */
-}
-
 void window_open(Window *window) {
     Engine *engine = window->engine;
     Context *context = window->context;
@@ -218,7 +213,8 @@ void window_close(Window *window) {
     engine_lock(engine);
     if (window->is_open) {
         window->is_open = false;
-        forbid_cma(window);
+        ControlBlock *own = window->targets[window->rank].control;
+        if (own && !engine->inherited) control_retire_part(own);
         send_all_held(window);
         table_remove(&engine->windows, &window->entry);
         list_remove(&window->in_engine);

@@ -36,7 +36,10 @@ typedef struct LockEntry {
 
 struct ControlBlock {
     union {
-        PartOwner owner; /* set once, and its pid last */
+        struct {
+            PartOwner owner; /* set once, and its pid last */
+            bool part_is_retired;
+        };
         char apart[128]; /* so that the mutex and the first entries share a pair of cache lines */
     };
     pthread_mutex_t mutex;
@@ -68,6 +71,16 @@ bool control_get_owner(const ControlBlock *control, PartOwner *owner) {
     if (!load_acquire(&control->owner.pid)) return false;
     *owner = control->owner;
     return true;
+}
+
+void control_retire_part(ControlBlock *control) {
+    store_release(&control->part_is_retired, true);
+    full_fence();
+}
+
+bool control_part_is_retired(const ControlBlock *control) {
+    full_fence();
+    return load_acquire(&control->part_is_retired);
 }
 
 static void enter(ControlBlock *control) {

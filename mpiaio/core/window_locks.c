@@ -189,7 +189,9 @@ static void give_up(Window *window, int rank, Request *flush) {
     } else if (standing == HELD_DIRECTLY || standing == ASKED_BY_MESSAGE) {
         if (!flush) send_unlock(window, rank);
         target->standing = NOT_ASKED, flags |= UNLOCK;
-        if (target->control) flags |= REPLY_WANTED; /* see `may_use_queue` */
+        /* `may_use_queue` needs some reply that leaves after the unlock has been served. */
+        bool has_reply = target->held && target->held->header.contents & REPLY_WANTED;
+        if (target->control && !has_reply) flags |= REPLY_WANTED;
     }
     if (flush && !target->is_direct) add_flush(flush, window, rank, flags);
 }

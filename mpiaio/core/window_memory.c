@@ -62,7 +62,8 @@ bool window_detach(Window *window, char *base) {
     bool is_attached = at && (*at)->array.base == base;
     if (is_attached) {
         Bounds bounds = {start_of(*at), end_of(*at)};
-        if (base == window->targets[window->rank].base) forbid_cma(window);
+        const Target *own = &window->targets[window->rank];
+        if (base == own->base) control_retire_part(own->control);
         free(*at);
         memmove(at, at + 1, (window->attachment_count-- - position) * sizeof *at);
         for (int rank = 0; rank < window->size; rank++) stop_serving(window, rank, bounds);

@@ -12,6 +12,7 @@
 enum {
     ACCUMULATE_PIECE = 1 << 17, /* the target buffers one, and holds its mutexes for one */
     LARGEST_CMA_GET = 1 << 16,  /* beyond this, pinning pages costs more than the second copy */
+    PID_LIFE = 20000000, /* nanoseconds within which a pid will not pass to another process */
 };
 
 typedef struct Transaction {
@@ -278,7 +279,7 @@ static Failure *unreachable(Window *window, int rank) {
 
 /* A get by the kernel's copy, which needs nothing of the target. False if it must be served.
  *
- * There is no such put. A read can be checked afterwards, by the token, but a write could land in
+ * There is no such put. A read can be checked afterwards, but a write could land in
  * memory that has been freed meanwhile, or in a process that has taken over the pid. */
 static bool get_by_cma(Window *window, int rank, const Access *access) {
     Target *target = &window->targets[rank];
@@ -290,14 +291,22 @@ static bool get_by_cma(Window *window, int rank, const Access *access) {
     bool may_copy = window->is_open && !window->context->peers[rank]->gone &&
                     shares_queue(target) && is_flushed(target);
     PartOwner owner = target->owner;
+    int64_t checked_at = target->pid_checked_at;
     engine_unlock(window->engine);
     if (!may_copy || !owner.pid || !owner.part.address) return false;
+    /* Reading the token makes the kernel pin another page, so that is done only now and then. */
+    int64_t began = nanoseconds();
+    bool checks_pid = began - checked_at > PID_LIFE / 2;
+    if (!checks_pid) owner.part.token_address = 0;
     owner.part.address += (uintptr_t)place->base;
-    if (cma_read(&owner.pid, &owner.part, access->result.base, 0, place->nbytes)) return true;
+    bool copied = cma_read(&owner.pid, &owner.part, access->result.base, 0, place->nbytes) &&
+                  !control_part_is_retired(target->control);
+    if (copied && !checks_pid) return nanoseconds() - checked_at < PID_LIFE;
     engine_lock(window->engine);
-    target->owner.pid = 0;
+    if (copied) target->pid_checked_at = began;
+    else target->owner.pid = 0;
     engine_unlock(window->engine);
-    return false;
+    return copied;
 }
 
 Request *window_access(Window *window, int rank, const Access *access) {

@@ -109,6 +109,7 @@ typedef struct Target {
     bool is_direct;
     bool owner_is_known; /* see `shares_queue` */
     PartOwner owner;     /* its pid is 0 if the kernel refuses to copy from it */
+    int64_t pid_checked_at;
 
     Request *held;      /* the last access, if it has not been sent */
     bool unconfirmed;   /* writes have gone to it since the last reply was asked for */
@@ -146,7 +147,7 @@ struct Window {
     int rank, size;
     bool is_open, frees_locks_of_dead;
     bool may_hold_accesses; /* false only if no target has one */
-    uint64_t token;         /* of this rank's PartOwner.part; 0 unless it is open */
+    uint64_t token;         /* by which others tell this process from another with its pid */
     Entry entry;
     Node in_engine;
 
@@ -173,8 +174,6 @@ static inline bool is_flushed(const Target *target) {
 /* window.c */
 /* Whether this process maps the control block that the target's owner uses. */
 bool shares_queue(Target *target);
-/* The part is about to be freed: make the kernel's copies from it fail their check. */
-void forbid_cma(Window *window);
 /* Send the access that is held back, if there is one. */
 void send_held(Target *target);
 /* A send that the caller completes and gives to `send_submit`. It frees itself by default. */
@@ -198,6 +197,9 @@ void take_completion(Window *window, int origin);
 void fail_group_waits(Window *window, int rank, Failure *failure);
 
 /* window_control.c */
+/* The owner calls the first before it lets go of its part. Others call the second after a read. */
+void control_retire_part(ControlBlock *control);
+bool control_part_is_retired(const ControlBlock *control);
 void control_set_owner(ControlBlock *control, const PartOwner *owner);
 bool control_get_owner(const ControlBlock *control,
                        PartOwner *owner); /* false if none is set yet */

@@ -9,33 +9,32 @@ cdef class Fence(Operation):
     """A flush, and then a barrier. A rank whose flush fails still joins that, so the rest go on."""
 
     cdef Epochs window
-    cdef Operation flush, barrier
+    cdef object barrier  # prepared, and started once the flush is done
+    cdef Operation flush
+    cdef readonly Operation awaited  # the flush, and then the barrier's run
     cdef bint opens
     cdef bint is_detached  # the program does not wait for it
 
-    @property
-    def awaited(self):
-        return self.barrier if self.flush.done else self.flush
-
     cdef int resume(self, Operation child) except -1:
+        cdef Operation run
         child.consume()
-        if child is self.barrier:
+        if child is not self.flush:
             return self.end(self.flush.error if child.error is None else child.error)
         try:
-            self.barrier.start()
+            run = self.barrier.start()
         except BaseException as error:
             self.end(error)
             if isinstance(error, Exception):
                 return 0
             raise
-        self.barrier.report_to(self)
         with cython.critical_section(self):
-            is_detached = self.is_detached
-        return self.barrier.expedite() if is_detached else 0
+            self.awaited, is_detached = run, self.is_detached
+        run.report_to(self)
+        return run.expedite() if is_detached else 0
 
     cdef int end(self, error) except -1:
         cdef Epochs window = self.window
-        self.window = None
+        self.window = self.barrier = None
         with cython.critical_section(window):
             window.fences -= 1
             window.fenced = self.opens and not window.fences
@@ -46,8 +45,8 @@ cdef class Fence(Operation):
 
     cdef int expedite(self) except -1:
         with cython.critical_section(self):
-            self.is_detached = True
-        return (<Operation>self.awaited).expedite()
+            self.is_detached, awaited = True, self.awaited
+        return awaited.expedite()
 
 
 def _true(_):
@@ -92,7 +91,7 @@ cdef class Epochs(CoreWindow):
         fence.opens = not self.checked(assertion) & NOSUCCEED
         self.check_no_epoch("Fence", True)
         fence.window, fence.barrier = self, barrier(self.coll, self.fence_call)
-        fence.flush = self.flush_ranks(0, self.size, False)
+        fence.awaited = fence.flush = self.flush_ranks(0, self.size, False)
         with cython.critical_section(self):
             self.fences += 1
             self.fenced = self.accessed = False

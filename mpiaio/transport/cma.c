@@ -35,8 +35,10 @@ bool cma_read(int *pid, const RemoteBuffer *from, char *into, int64_t start, int
     struct iovec here[] = {{into + start, end - start}, {&token, sizeof token}};
     struct iovec there[] = {{(char *)from->address + start, end - start},
                             {(void *)from->token_address, sizeof token}};
-    ssize_t count = process_vm_readv(*pid, here, 2, there, 2, 0);
+    bool has_token = from->token_address;
+    ssize_t count = process_vm_readv(*pid, here, 1 + has_token, there, 1 + has_token, 0);
     if (count < 0 && (errno == EPERM || errno == ENOSYS)) *pid = 0;
+    if (!has_token) return count == end - start;
     return count == end - start + (ssize_t)sizeof token && token == from->token;
 }
 

@@ -20,7 +20,8 @@ typedef struct {
 /* Whether the state of a peer's threads can be read. Not so without a /proc, or with that of
  * another pid namespace, and then the sender must not be asked. */
 bool cma_can_cooperate(void);
-/* Copy part of a payload. Clears `pid` if Yama or a container's filter forbids that. */
+/* Copy part of a payload. Clears `pid` if Yama or a container's filter forbids that. Without a
+ * `token_address`, the caller must have its own way to know that the payload was valid. */
 bool cma_read(int *pid, const RemoteBuffer *from, char *into, int64_t start, int64_t end);
 /* False if the sender cannot help, or is still stopped in the midst of an earlier part. */
 bool cma_ask(CopyRequest *request, uint32_t id, char *into, int64_t start, int64_t end);

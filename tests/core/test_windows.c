@@ -240,7 +240,7 @@ static uint64_t frames_between(int one, int other) {
     return peer_of(one, other)->frames_received + peer_of(other, one)->frames_received;
 }
 
-CASE(a_short_get_within_a_node_needs_no_message_until_its_target_closes, 20) {
+CASE(a_short_get_within_a_node_needs_no_message_while_its_checks_hold, 20) {
     do make_windows(2, 1, false);
     while (parts_are_mapped && (free_windows(), true));
     open_windows();
@@ -250,8 +250,14 @@ CASE(a_short_get_within_a_node_needs_no_message_until_its_target_closes, 20) {
     expect_success(window_access(windows[0], 1, &get));
     CHECK(memcmp(&fetched, parts[1] + WORD, WORD) == 0);
     CHECK(!windows[0]->targets[1].owner.pid || !frames_between(0, 1)); /* CMA may be forbidden */
-    CHECK(window_detach(windows[1], parts[1]));
-    expect_failure(window_access(windows[0], 1, &get), CAUSE_NOT_ATTACHED);
+    if (one_in(2)) {
+        CHECK(window_detach(windows[1], parts[1]));
+        expect_failure(window_access(windows[0], 1, &get), CAUSE_NOT_ATTACHED);
+    } else { /* as if another process had got the pid since the last check */
+        windows[1]->token++, windows[0]->targets[1].pid_checked_at = 0;
+        expect_success(window_access(windows[0], 1, &get));
+        CHECK_EQUAL(frames_between(0, 1), 2);
+    }
     free_windows();
 }
 
