@@ -62,12 +62,19 @@ bool window_detach(Window *window, char *base) {
     bool is_attached = at && (*at)->array.base == base;
     if (is_attached) {
         Bounds bounds = {start_of(*at), end_of(*at)};
+        const Target *own = &window->targets[window->rank];
+        if (base == own->base) control_retire_part(own->control);
         free(*at);
         memmove(at, at + 1, (window->attachment_count-- - position) * sizeof *at);
         for (int rank = 0; rank < window->size; rank++) stop_serving(window, rank, bounds);
     }
     engine_unlock(window->engine);
     return is_attached;
+}
+
+bool part_is_plain(const Window *window) {
+    const WindowArray *array = window->attachment_count ? &window->attachments[0]->array : NULL;
+    return array && array->base == window->targets[window->rank].base && !array->swap_width;
 }
 
 void free_attachments(Window *window) {
