@@ -242,6 +242,7 @@ void periodic_check(Engine *engine) {
         watch_wildcards(context);
     check_waiting_schedules(engine);
     feed_starving_peers(engine);
+    windows_send_held(engine);
 }
 
 void engine_check(Engine *engine) {

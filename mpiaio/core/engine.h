@@ -232,6 +232,7 @@ void check_waiting_schedules(Engine *engine);
 Request *begin_window_message(Message *message);
 void end_window_message(Message *message);
 void windows_note_end(Peer *peer);
+void windows_send_held(Engine *engine); /* the accesses that wait for a flush to travel with */
 /* Let a pending request stop using the program's buffers. */
 void drop_one_sided(Request *request);
 
