@@ -27,7 +27,7 @@ T = TypeVar("T")
 _HAS_VALUE: Final = 1  # a rank other than the root contributes a value
 _WANTS_DECISION: Final = 2
 _HAS_FAILED: Final = 4
-_HASH_MASK: Final = 2**64 - 16
+_HASH_MASK: Final = 2**64 - 16  # the bits that `derive_id` may set
 
 # How many collectives `abort` fails. A peer can finish a collective that needs nothing of the
 # aborting rank, such as a broadcast, and wait for it in a later one. Nobody can finish a vote
@@ -127,7 +127,7 @@ async def agree(
     elif decide is not None and wants_decision:
         flags |= _WANTS_DECISION
     vote = _WORD.scratch(2)
-    digest = derive_id(0, call, repr(same)) & _HASH_MASK if call or same else 0
+    digest = derive_id(0, call, same) if call or same else 0
     words = memoryview(vote).cast("Q")
     words[0], words[1] = digest | flags, digest ^ _HASH_MASK
     try:

@@ -1,13 +1,12 @@
 """The collective context: the processes that collectives run on, and their order of calls."""
 
 import threading
-from collections.abc import Sequence
 from operator import index
 
 from mpiaio import errors
-from mpiaio._binding import CollectiveContextBase, Peer
+from mpiaio._binding import CollectiveContextBase
 from mpiaio.collectives import signatures
-from mpiaio.collectives.builder import ScheduleCache
+from mpiaio.collectives.membership import Membership, membership_of
 from mpiaio.constants import PROC_NULL, ROOT
 from mpiaio.engine.context_ids import derive_id
 
@@ -23,42 +22,24 @@ class CollectiveContext(CollectiveContextBase):
     tag is the collective's sequence number, so they never match those of another call.
     """
 
-    __slots__ = ("_local_coll", "id", "local", "partners", "rank", "remote", "size")
+    __slots__ = ("_local_coll", "id", "local", "membership", "partners", "rank", "remote", "size")
 
-    def __init__(
-        self,
-        id: int,
-        rank: int,
-        local: Sequence[Peer],
-        remote: Sequence[Peer] | None = None,
-    ) -> None:
-        self.id = id
-        self.rank = rank
-        self.local = everyone = tuple(local)
-        self.remote = None if remote is None else tuple(remote)
-        self.size = size = len(local)
-        self.partners = size if remote is None else len(remote)  # blocks in a gathered buffer
+    def __init__(self, id: int, membership: Membership) -> None:
+        self.id, self.membership, self.rank = id, membership, membership.rank
+        self.local, self.remote = membership.local, membership.remote
+        self.size = len(self.local)
+        self.partners = len(self.remote or self.local)  # blocks in a gathered buffer
+        self.schedules = membership.schedules
         self._local_coll: CollectiveContext | None = None
+        CollectiveContextBase.__init__(self, id + 1, membership.place, membership.everyone)
 
-        ours, theirs = range(size), None
-        if self.remote is not None:
-            total = size + self.partners
-            if _identity(self.local[0]) < _identity(self.remote[0]):
-                everyone, theirs = self.local + self.remote, range(size, total)
-            else:
-                everyone = self.remote + self.local
-                ours, theirs = range(self.partners, total), range(self.partners)
-        super().__init__(id + 1, ours[rank], everyone)
-        self.schedules = ScheduleCache(ours[rank], ours, theirs, everyone)
+    def next_sequence_number(self) -> int:
+        """For a call that sends nothing here, but derives a context's id from the number."""
+        return self.take_sequence_number(_FORK)
 
     def fork(self) -> "CollectiveContext":
-        """Take the next sequence number, and derive from it a private context of these members."""
-        sequence = self.take_sequence_number(_FORK)
-        coll = CollectiveContext(
-            derive_id(self.id, "fork", sequence), self.rank, self.local, self.remote
-        )
-        coll.schedules = self.schedules
-        return coll
+        """A private context of these members, which takes the next sequence number."""
+        return CollectiveContext(derive_id(self.id, self.next_sequence_number()), self.membership)
 
     @property
     def local_coll(self) -> "CollectiveContext":
@@ -68,8 +49,8 @@ class CollectiveContext(CollectiveContextBase):
         if self._local_coll is None:
             with _making_local_coll:
                 if self._local_coll is None:
-                    id = derive_id(self.id, "local", self.schedules.local.start)
-                    self._local_coll = CollectiveContext(id, self.rank, self.local)
+                    id = derive_id(self.id, "local", self.membership.ours.start)
+                    self._local_coll = CollectiveContext(id, membership_of(self.local))
         return self._local_coll
 
     def role(self, root: int) -> tuple[bool, bool]:
@@ -86,7 +67,3 @@ class CollectiveContext(CollectiveContextBase):
                 f"root {root} is not ROOT, PROC_NULL or in the remote group of {self.partners}",
             )
         return root == ROOT, False
-
-
-def _identity(peer: Peer) -> tuple[str, int]:
-    return peer.job, peer.rank

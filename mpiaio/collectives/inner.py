@@ -4,15 +4,29 @@ On an intercommunicator's context, roots and results are as MPI defines them.
 """
 
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from struct import Struct
+from typing import Any, TypeVar
 
-from mpiaio._binding import NO_OP, NO_ROOT, BufferDescriptor, Operation, ScheduleRun, bytes_desc
+from mpiaio import errors
+from mpiaio._binding import (
+    NO_OP,
+    NO_ROOT,
+    Block,
+    BufferDescriptor,
+    Operation,
+    ScheduleRun,
+    bytes_desc,
+)
 from mpiaio._binding import barrier as prepare_barrier
+from mpiaio.collectives import allgather as allgathers
 from mpiaio.collectives import barrier as barriers
 from mpiaio.collectives.builder import CollectiveCall, ScheduleBuilder
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.objects import ObjectCalls
+
+T = TypeVar("T")
+Rows = list[tuple[int, ...]]
 
 LABEL = "a communicator, window or file call (its inner {})"
 
@@ -49,6 +63,57 @@ def allgather(coll: CollectiveContext, obj: object) -> Operation[list[Any]]:
 
 def alltoall(coll: CollectiveContext, objs: Iterable[object]) -> Operation[list[Any]]:
     return _calls.alltoall(coll, objs, True)
+
+
+def _write_table(builder: ScheduleBuilder) -> None:
+    members = range(len(builder.local) + len(builder.remote or ()))
+    write = allgathers.ALGORITHMS[builder.choose("allgather", members)]
+    write(builder, members, builder.pieces(0, len(members)))
+
+
+class IntegerAllgather:
+    """A collective call in which each rank, of both groups, learns a row of integers of each.
+
+    Args:
+        name: The call's, for error messages.
+        layout: The row's format, as for `struct`.
+    """
+
+    def __init__(self, name: str, layout: str) -> None:
+        self._call = CollectiveCall(name, _write_table)
+        self._row = Struct(layout)
+
+    def prepare(
+        self, coll: CollectiveContext, row: Sequence[int], finish: Callable[[Rows], T]
+    ) -> ScheduleRun[T]:
+        """`finish` is as for `finish_with`. It gets the rows in the order of `everyone`."""
+        layout, membership = self._row, coll.membership
+        table = Block(layout.size * len(membership.everyone))
+        layout.pack_into(table, layout.size * membership.place, *row)
+        schedule = coll.schedules[self._call, NO_ROOT, 0, NO_OP]
+        run: ScheduleRun[T] = ScheduleRun(coll, schedule, (table,))
+        finish_with(run, lambda _: finish(list(layout.iter_unpack(table))))
+        return run
+
+
+def finish_with(operation: Operation[Any], finish: Callable[[Any], object]) -> None:
+    """Have the first reader of an operation turn its result into another, such as a communicator.
+
+    No other thread may know the operation yet.
+    """
+    read, was_interrupted = operation.decode, False
+
+    def decode(value: object) -> object:
+        nonlocal was_interrupted
+        if was_interrupted:  # it may have made and dropped a context, and so that one's messages
+            raise errors.MPIError(errors.ERR_OTHER, "the call was interrupted as it finished")
+        try:
+            return finish(value if read is None else read(value))
+        except BaseException:
+            was_interrupted = True
+            raise
+
+    operation.decode = decode
 
 
 def exchange(

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, NoReturn, Self, TypeVar, cast
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Request, block, request_of
+from mpiaio._binding import Grid, Operation, Request, block, compare_members, request_of
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.membership import membership_of
 from mpiaio.comm.collective_movement import MovementCollectives
 from mpiaio.comm.collective_neighbors import NeighborCollectives
 from mpiaio.comm.collective_objects import ObjectCollectives
@@ -21,10 +22,10 @@ from mpiaio.comm.dynamic.methods import (
     IntracommDynamicProcesses,
     make_parent_comm,
 )
-from mpiaio.comm.group import Group, compare
+from mpiaio.comm.group import Group
 from mpiaio.comm.messages import PointToPoint
 from mpiaio.comm.state import NULL_COLL, CommState
-from mpiaio.comm.topology import DistGraph, Graph, Grid, flags, integers
+from mpiaio.comm.topology import DistGraph, Graph, flags
 from mpiaio.comm.topology_constructors import TopologyConstructors
 from mpiaio.constants import (
     ANY_SOURCE,
@@ -37,7 +38,6 @@ from mpiaio.constants import (
     IO,
     LARGEST_TAG,
     LASTUSEDCODE,
-    PROC_NULL,
     TAG_UB,
     UNDEFINED,
     UNEQUAL,
@@ -50,6 +50,14 @@ from mpiaio.objects.error_codes import last_used_class
 from mpiaio.runtime import process
 
 _Shape = TypeVar("_Shape", Grid, Graph, DistGraph)
+
+# The predefined attributes of every communicator. `open_predefined` adds those of the job.
+_job_attributes: dict[int, object] = {
+    TAG_UB: LARGEST_TAG,
+    IO: ANY_SOURCE,
+    WTIME_IS_GLOBAL: False,
+    LASTUSEDCODE: last_used_class,
+}
 
 
 class Comm(
@@ -86,15 +94,7 @@ class Comm(
         return cast(Self, actual._wrap(identity))
 
     def _predefined_attributes(self) -> Mapping[int, Any]:
-        job = process.job()
-        return {
-            TAG_UB: LARGEST_TAG,
-            IO: ANY_SOURCE,
-            WTIME_IS_GLOBAL: False,
-            APPNUM: job.appnum,
-            LASTUSEDCODE: last_used_class(),
-            UNIVERSE_SIZE: job.universe_size,
-        }
+        return _job_attributes
 
     @property
     def rank(self) -> int:
@@ -119,18 +119,22 @@ class Comm(
     @property
     def is_intra(self) -> bool:
         """Whether it has one group."""
-        return not self.is_inter
+        return self._state.coll.remote is None
+
+    def _topology_kind(self) -> int:
+        topology = self._live().topology
+        kind: int = UNDEFINED if topology is None else topology.kind
+        return kind
 
     @property
     def topology(self) -> int:
         """`CART`, `GRAPH`, `DIST_GRAPH` or `UNDEFINED`."""
-        topology = self._live().topology
-        return UNDEFINED if topology is None else int(topology.kind)
+        return self._topology_kind()
 
     @property
     def is_topo(self) -> bool:
         """Whether it has a topology."""
-        return self.topology != UNDEFINED
+        return self._live().topology is not None
 
     def Get_rank(self) -> int:
         """Return `rank`."""
@@ -142,19 +146,19 @@ class Comm(
 
     def Get_group(self) -> Group:
         """Return `group`."""
-        return self.group
+        return Group._of(self._state.coll.local, self._state.session)
 
     def Is_inter(self) -> bool:
         """Return `is_inter`."""
-        return self.is_inter
+        return self._state.coll.remote is not None
 
     def Is_intra(self) -> bool:
         """Return `is_intra`."""
-        return self.is_intra
+        return self._state.coll.remote is None
 
     def Get_topology(self) -> int:
         """Return `topology`."""
-        return self.topology
+        return self._topology_kind()
 
     def Compare(self, comm: "Comm") -> int:
         """Compare with another communicator.
@@ -168,8 +172,10 @@ class Comm(
             return IDENT
         if (first.remote is None) != (second.remote is None):
             return UNEQUAL
-        local = compare(first.local, second.local)
-        return max(CONGRUENT, local, compare(first.remote or (), second.remote or ()))
+        if first.membership is second.membership:
+            return CONGRUENT
+        local = compare_members(first.local, second.local)
+        return max(CONGRUENT, local, compare_members(first.remote or (), second.remote or ()))
 
     def _dispose(self) -> None:
         if self._state.coll is NULL_COLL:  # another handle has freed it
@@ -222,7 +228,7 @@ class Intercomm(Comm, IntercommConstructors):
 
     def Get_remote_size(self) -> int:
         """Return `remote_size`."""
-        return self.remote_size
+        return len(self._remote())
 
 
 class Topocomm(Intracomm, NeighborCollectives):
@@ -232,7 +238,7 @@ class Topocomm(Intracomm, NeighborCollectives):
 
     def _shape(self, wanted: type[_Shape]) -> _Shape:
         shape = self._live().topology
-        if not isinstance(shape, wanted):
+        if type(shape) is not wanted:
             detail = f"it is not a {_INTRACOMM_CLASSES[wanted.kind].__name__}"
             raise errors.MPIError(errors.ERR_TOPOLOGY, detail)
         return shape
@@ -281,32 +287,36 @@ class Cartcomm(Topocomm):
     @property
     def periods(self) -> list[int]:
         """For each dimension, 1 if it wraps round, else 0."""
-        return [int(periodic) for periodic in self._shape(Grid).periods]
+        return list(self._shape(Grid).periods)
 
     @property
     def coords(self) -> list[int]:
         """This rank's coordinates."""
-        return self._shape(Grid).coords_of(self.rank)
+        return self._shape(Grid).coords_of(self._state.coll.rank)
+
+    def _topo(self) -> tuple[list[int], list[int], list[int]]:
+        grid = self._shape(Grid)
+        return grid.dims[:], grid.periods[:], grid.coords_of(self._state.coll.rank)
 
     @property
     def topo(self) -> tuple[list[int], list[int], list[int]]:
         """`dims`, `periods` and `coords`."""
-        return self.dims, self.periods, self.coords
+        return self._topo()
 
     @property
     def ndim(self) -> int:
         """The number of dimensions."""
-        return len(self.dims)
+        return len(self._shape(Grid).dims)
 
     dim = ndim
 
     def Get_dim(self) -> int:
         """Return `ndim`."""
-        return self.ndim
+        return len(self._shape(Grid).dims)
 
     def Get_topo(self) -> tuple[list[int], list[int], list[int]]:
         """Return `topo`."""
-        return self.topo
+        return self._topo()
 
     def Get_coords(self, rank: int) -> list[int]:
         """Return a rank's coordinates."""
@@ -318,28 +328,21 @@ class Cartcomm(Topocomm):
         Raises:
             Exception: `ERR_ARG` if they are outside the grid.
         """
-        grid = self._shape(Grid)
-        coords = integers(coords, "coordinates", len(grid.dims))
-        rank = grid.rank_at(coords)
-        if rank == PROC_NULL:
-            raise errors.MPIError(errors.ERR_ARG, f"{coords} is outside a grid of {grid.dims}")
-        return rank
+        return self._shape(Grid).rank_at(coords)
 
     def Shift(self, direction: int, disp: int) -> tuple[int, int]:
         """Return the source and the destination for a shift by `disp` along a dimension.
 
         Either is `PROC_NULL` past an edge that does not wrap round.
         """
-        grid, disp = self._shape(Grid), operator.index(disp)
-        if not 0 <= direction < len(grid.dims):
-            detail = f"there is no direction {direction} in {len(grid.dims)} dimensions"
-            raise errors.MPIError(errors.ERR_ARG, detail)
-        return grid.shifted(self.rank, direction, -disp), grid.shifted(self.rank, direction, disp)
+        return self._shape(Grid).shift(self._state.coll.rank, direction, disp)
 
     def _sub(self, remain_dims: Sequence[bool]) -> "Operation[Cartcomm]":
         grid = self._shape(Grid)
         kept = flags(remain_dims, "flags", len(grid.dims))
-        return self._shaped_comm(*grid.slice_through(self.rank, kept))
+        coll = self._state.coll
+        part, ranks = grid.slice_through(coll.rank, kept)
+        return self._shaped_comm(part, tuple([coll.local[rank] for rank in ranks]))
 
     def Sub(self, remain_dims: Sequence[bool]) -> "Cartcomm":
         """Cut the grid into slices that keep the flagged dimensions, and return this rank's."""
@@ -449,10 +452,10 @@ COMM_WORLD: Final = Intracomm._predefine(CommState("MPI_COMM_WORLD"), "COMM_WORL
 def open_predefined() -> None:
     """Give `COMM_WORLD` and `COMM_SELF` their ranks, once this process has its place in a job."""
     job = process.job()
+    _job_attributes.update({APPNUM: job.appnum, UNIVERSE_SIZE: job.universe_size})
     world = derive_id(0, "world", job.id)
-    COMM_WORLD._state.open(CollectiveContext(world, job.rank, process.world_peers()))
-    COMM_SELF._state.open(
-        CollectiveContext(derive_id(world, "self", job.rank), 0, (process.own_peer(),))
-    )
+    COMM_WORLD._state.open(CollectiveContext(world, membership_of(process.world_peers())))
+    alone = membership_of((process.own_peer(),))
+    COMM_SELF._state.open(CollectiveContext(derive_id(world, "self", job.rank), alone))
     COMM_WORLD._state.errhandler = COMM_SELF._state.errhandler = first_handler()
     make_parent_comm(Intercomm)

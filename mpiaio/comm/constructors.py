@@ -1,18 +1,29 @@
 """The calls that make communicators of existing processes, other than those with a topology."""
 
-import operator
-from collections.abc import Awaitable, Callable, Hashable
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Awaitable, Callable
+from operator import index
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Peer, Request, block, finished, request_of
+from mpiaio._binding import (
+    Operation,
+    Peer,
+    Request,
+    ScheduleRun,
+    block,
+    checked_rank,
+    finished,
+    request_of,
+)
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.inner import IntegerAllgather, Rows
 from mpiaio.comm import contexts, hardware
-from mpiaio.comm.group import Group, checked_rank
+from mpiaio.comm.contexts import COLOR, NO_COLOR, color_of
+from mpiaio.comm.group import Group
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, LARGEST_TAG, UNDEFINED
-from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.context_ids import derive_id, next_serial
 from mpiaio.objects.errhandler import Errhandler, first_handler
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 from mpiaio.objects.text import text_of
@@ -24,6 +35,14 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound=CommBase)
 
 _repeats_without_parent: contexts.Repeats = {}
+
+# A row is a serial number, a key and a color. For an unguided split, it has a color for each kind
+# of resource; so it has for any other `Split_type`, which some ranks may be calling with UNDEFINED.
+_SPLIT = IntegerAllgather("Split", "QqQ")
+_SPLIT_TYPE = IntegerAllgather("Split_type", f"Qq{len(hardware.KINDS)}Q")
+_CREATE = IntegerAllgather("Create", "QqQ")
+_MERGE = IntegerAllgather("Merge", "Qq")
+_OTHER_COLORS = (NO_COLOR,) * (len(hardware.KINDS) - 1)
 
 
 def new_comm(cls: type[C], coll: CollectiveContext | None, parent: CommState | None = None) -> C:
@@ -57,16 +76,23 @@ def start_comm(
 
 def subset_of(coll: CollectiveContext, group: Group) -> tuple[Peer, ...]:
     members = Group._state_of(group).members
-    if not set(coll.local).issuperset(members):
+    if members != coll.local and not set(coll.local).issuperset(members):
         raise errors.MPIError(errors.ERR_GROUP, "the group has a process outside the communicator")
     return members
 
 
 def _checked_tag(tag: int) -> int:
-    tag = operator.index(tag)
+    tag = index(tag)
     if not 0 <= tag <= LARGEST_TAG:
         raise errors.MPIError(errors.ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")
     return tag
+
+
+def _checked_key(key: int) -> int:
+    key = index(key)
+    if not -(2**63) <= key < 2**63:
+        raise errors.MPIError(errors.ERR_ARG, f"key {key} does not fit 64 bits")
+    return key
 
 
 def _repeats(state: CommState) -> contexts.Repeats:
@@ -77,22 +103,28 @@ class CommConstructors(CommBase):
     __slots__ = ()
 
     def _part(
-        self, steps: Callable[..., Awaitable[CollectiveContext | None]], *args: object
-    ) -> "Operation[Comm]":
-        """Start making a communicator of some of these ranks. It has no topology."""
-        return start_comm(
-            self._class_for(self._state.coll.remote is not None), self._state, steps, *args
-        )
+        self,
+        call: IntegerAllgather,
+        key: int,
+        colors: tuple[int, ...],
+        split: Callable[[CollectiveContext, Rows], CollectiveContext | None] = contexts.split,
+    ) -> "ScheduleRun[Comm]":
+        """Prepare to make a communicator of some of these ranks. It has no topology."""
+        state = self._state
+        coll = state.coll
+        cls: type[Comm] = self._class_for(coll.remote is not None)
+        row = next_serial(), key, *colors
+        return call.prepare(coll, row, lambda rows: new_comm(cls, split(coll, rows), state))
 
     def _dup(self, info: Info | None) -> Self:
         state = self._live()
-        hints = hints_of(info)
+        hints = None if info is None else hints_of(info)
         duplicate = new_comm(type(self), state.coll.fork(), state)
         copy = duplicate._state
-        copy.hints = hints or None
-        copy.topology, copy.sources = state.topology, state.sources
-        copy.destinations = state.destinations
-        self._copy_attributes(duplicate)
+        copy.hints, copy.topology = hints, state.topology
+        copy.sources, copy.destinations = state.sources, state.destinations
+        if state.attributes:
+            self._copy_attributes(duplicate)
         return duplicate
 
     def _idup(self, info: Info | None) -> tuple[Self, Request[Self]]:
@@ -126,15 +158,10 @@ class CommConstructors(CommBase):
         state = self._live()
         members = subset_of(state.coll, group)
         if state.coll.remote is None:
-            return finished(
-                new_comm(
-                    self._class_for(self._state.coll.remote is not None),
-                    contexts.subgroup_coll(state.coll, members),
-                    state,
-                )
-            )
+            coll = contexts.subgroup_coll(state.coll, members)
+            return finished(new_comm(self._class_for(False), coll, state))
         rank = group.rank
-        return self._part(contexts.split, None if rank == UNDEFINED else 0, rank)
+        return self._part(_CREATE, rank, (color_of(None if rank == UNDEFINED else 0),)).start()
 
     def Create(self, group: Group) -> "Comm":
         """Return a communicator for a subgroup, or a null one on ranks outside it.
@@ -150,12 +177,12 @@ class CommConstructors(CommBase):
         """The nonblocking `Create`."""
         return request_of(self._create(group))
 
-    def _split(self, color: int, key: int) -> "Operation[Comm]":
+    def _split(self, color: int, key: int) -> "ScheduleRun[Comm]":
         self._live()
-        color, key = int(operator.index(color)), operator.index(key)
+        color, key = index(color), _checked_key(key)
         if color < 0 and color != UNDEFINED:
             raise errors.MPIError(errors.ERR_ARG, f"color {color} is negative")
-        return self._part(contexts.split, None if color == UNDEFINED else color, key)
+        return self._part(_SPLIT, key, (color_of(None if color == UNDEFINED else color),))
 
     def Split(self, color: int = 0, key: int = 0) -> "Comm":
         """Return a communicator of the ranks that give the same color.
@@ -164,26 +191,29 @@ class CommConstructors(CommBase):
             color: Not negative; or `UNDEFINED`, to get a null communicator.
             key: Orders the new ranks. Equal keys keep their old order.
         """
-        return block(self._split(color, key))
+        return self._split(color, key).run()
 
     def Isplit(self, color: int = 0, key: int = 0) -> "Request[Comm]":
         """The nonblocking `Split`."""
-        return request_of(self._split(color, key))
+        return request_of(self._split(color, key).start())
 
-    def _split_type(self, split_type: int, key: int, info: Info) -> "Operation[Comm]":
-        coll, key, hints = self._live().coll, operator.index(key), hints_of(info)
+    def _split_type(self, split_type: int, key: int, info: Info) -> "ScheduleRun[Comm]":
+        self._live()
+        key, hints = _checked_key(key), hints_of(info)
         if split_type != COMM_TYPE_HW_UNGUIDED:
-            color = hardware.guided_color(operator.index(split_type), hints)
-            return self._part(contexts.split, color, key)
+            color = color_of(hardware.guided_resource(index(split_type), hints))
+            return self._part(_SPLIT_TYPE, key, (color, *_OTHER_COLORS))
 
-        def colors_of(offers: list[Any]) -> list[Hashable]:
-            everyone = [offer or {} for offer in offers]  # None: the rank gave `UNDEFINED`
-            kind = hardware.largest_divider(everyone)
-            if info and kind and everyone[coll.rank].get(kind):
-                info._state[hardware.RESOURCE_KEY] = kind
-            return [offer.get(kind) for offer in everyone]
+        def split(parent: CollectiveContext, rows: Rows) -> CollectiveContext | None:
+            kind = hardware.largest_divider([row[COLOR:] for row in rows])
+            if kind is None:
+                return None
+            if info and colors[kind] != NO_COLOR:
+                info._state[hardware.RESOURCE_KEY] = hardware.KINDS[kind]
+            return contexts.split(parent, rows, COLOR + kind)
 
-        return self._part(contexts.split_by, hardware.resources(), key, colors_of)
+        colors = tuple(map(color_of, map(hardware.resources().get, hardware.KINDS)))
+        return self._part(_SPLIT_TYPE, key, colors, split)
 
     def Split_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Comm":
         """Return a communicator of the ranks that share a resource, or a null one.
@@ -197,11 +227,11 @@ class CommConstructors(CommBase):
             info: Its "mpi_hw_resource_type" is "mpi_shared_memory" or a key of
                 `Get_hw_resource_info`. A resource-guided split also takes "mpi_pset_name".
         """
-        return block(self._split_type(split_type, key, info))
+        return self._split_type(split_type, key, info).run()
 
     def Isplit_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Request[Comm]":
         """The nonblocking `Split_type`."""
-        return request_of(self._split_type(split_type, key, info))
+        return request_of(self._split_type(split_type, key, info).start())
 
 
 class IntracommConstructors(CommBase):
@@ -314,17 +344,22 @@ class IntercommConstructors(CommBase):
             raise errors.MPIError(errors.ERR_COMM, "it is not an intercommunicator")
         return remote
 
-    def _merge(self, high: bool) -> "Operation[Intracomm]":
+    def _merge(self, high: bool) -> "ScheduleRun[Intracomm]":
         self._remote()
-        return start_comm(self._class_for(False), self._state, contexts.merge, bool(high))
+        state, coll = self._state, self._state.coll
+        cls: type[Intracomm] = self._class_for(False)
+        row = next_serial(), bool(high)
+        return _MERGE.prepare(
+            coll, row, lambda rows: new_comm(cls, contexts.merge(coll, rows), state)
+        )
 
     def Merge(self, high: bool = False) -> "Intracomm":
         """Return a communicator of both groups. The side that says `high` gets the higher ranks."""
-        return block(self._merge(high))
+        return self._merge(high).run()
 
     def Imerge(self, high: bool = False) -> "Request[Intracomm]":
         """The nonblocking `Merge`."""
-        return request_of(self._merge(high))
+        return request_of(self._merge(high).start())
 
     @classmethod
     def _create_from_groups(

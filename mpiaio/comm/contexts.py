@@ -1,14 +1,15 @@
 """How the members of a new communicator agree on its ranks and its context id.
 
 An id is derived from what all of them know already, so most constructors send nothing. The others
-are coroutines, which get a private context from `start_collective`.
+send a row of integers from each rank, except where a group is new to some of them.
 
 The engine discards messages for an id whose context has been dropped, so no id may be derived
-twice. Each comes from a sequence number of a parent's collectives, or from a count of equal calls.
+twice. Each comes from a sequence number of a parent's collectives, from a count of equal calls, or
+from a serial number that the parent's first rank has sent.
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mpiaio import errors
@@ -16,108 +17,89 @@ from mpiaio._binding import Peer
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import from_root, run_collective
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.inner import Rows
+from mpiaio.collectives.membership import Members, membership_of
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.runtime import peers, process
 
-Members = Sequence[Peer]
 # How often each id was asked for, among calls that have no parent to order them.
 Repeats = dict[int, Iterator[int]]
 
+# The columns of the rows that the ranks of a split send. The key of a merge is its `high`.
+SERIAL, KEY, COLOR = range(3)
+NO_COLOR = 0  # of a rank that joins nobody
 
-def _name(members: Members) -> str:
-    """The same text in every process."""
-    return " ".join(f"{member.job}:{member.rank}" for member in members)
 
-
-def coll_of(
-    context_id: int, local: Members, remote: Members | None = None
-) -> CollectiveContext | None:
-    """The context, or None if this process is no member or a side is empty."""
-    own = process.own_peer()
-    if own not in local or (remote is not None and not remote):
-        return None
-    return CollectiveContext(context_id, local.index(own), local, remote)
+def color_of(name: int | str | None) -> int:
+    """The 64-bit color for a number or a name of any length."""
+    return NO_COLOR if name is None else derive_id(0, name)
 
 
 def subgroup_coll(parent: CollectiveContext, members: Members) -> CollectiveContext | None:
     """Collective over the parent, whose ranks may name different, disjoint subsets."""
-    return coll_of(derive_id(parent.fork().id, _name(members[:1])), members)
+    if members == parent.local:
+        return parent.fork()
+    sequence = parent.next_sequence_number()
+    if parent.local[parent.rank] not in members:
+        return None
+    return CollectiveContext(derive_id(parent.id, sequence, members[0]), membership_of(members))
 
 
-def introduced_context(context_id: int, local: Members, remote: Members) -> CollectiveContext:
+def introduced_context(
+    context_id: int, local: Sequence[Peer], remote: Sequence[Peer]
+) -> CollectiveContext:
     """For two groups that have just learnt of each other."""
-    coll = CollectiveContext(context_id, local.index(process.own_peer()), local, remote)
+    coll = CollectiveContext(context_id, membership_of(tuple(local), tuple(remote)))
     coll.context.introduce()
     return coll
 
 
-def _unrepeated(context_id: int, repeats: Repeats) -> int:
-    return derive_id(context_id, next(repeats.setdefault(context_id, itertools.count())))
-
-
 def tagged_coll(
-    base: int, tag: int | str, members: Members, repeats: Repeats
+    base: int, tag: object, members: Members, repeats: Repeats
 ) -> CollectiveContext | None:
     """Collective over the members alone, who make calls with equal arguments in the same order."""
     if process.own_peer() not in members:
         return None
-    return coll_of(_unrepeated(derive_id(base, tag, _name(members)), repeats), members)
+    call = derive_id(base, "tagged", tag, members)
+    repeat = next(repeats.get(call) or repeats.setdefault(call, itertools.count()))
+    return CollectiveContext(derive_id(call, repeat), membership_of(members))
 
 
 def is_first_side(coll: CollectiveContext) -> bool:
     """True in exactly one of a context's two groups."""
-    assert coll.remote is not None
-    return _name(coll.local[:1]) < _name(coll.remote[:1])
+    return coll.membership.ours.start == 0
 
 
-async def _gather_sides(
-    private: CollectiveContext, value: object
-) -> tuple[int, list[Any], list[Any] | None]:
-    """A fresh id, and the values of the local ranks and of the remote ones."""
-    context_id = derive_id(private.id, "result")
-    if private.remote is None:
-        return context_id, await inner.allgather(private, value), None
-    local, remote = inner.allgather(private.local_coll, value), inner.allgather(private, value)
-    return context_id, await local, await remote
-
-
-async def split_by(
-    private: CollectiveContext,
-    offer: object,
-    key: int,
-    colors_of: Callable[[list[Any]], list[Hashable]],
-) -> CollectiveContext | None:
-    """Split by colors that depend on every rank's offer. Those whose color is None join nobody."""
-    context_id, local, remote = await _gather_sides(private, (offer, key))
-    choices = local + (remote or [])
-    colors = colors_of([offer for offer, _ in choices])
-    color = colors[private.rank]
-    if color is None:
+def split(parent: CollectiveContext, rows: Rows, column: int = COLOR) -> CollectiveContext | None:
+    """The context of the ranks with this one's color. None if it has none, or a side is empty."""
+    membership = parent.membership
+    color = rows[membership.place][column]
+    if color == NO_COLOR:
         return None
-
-    def chosen(members: Members, start: int) -> Members:
-        ranks = [rank for rank in range(len(members)) if colors[start + rank] == color]
-        return [members[rank] for rank in sorted(ranks, key=lambda r: choices[start + r][1])]
-
-    return coll_of(
-        derive_id(context_id, repr(color)),
-        chosen(private.local, 0),
-        None if private.remote is None else chosen(private.remote, len(local)),
-    )
+    local, remote = _sorted_by_key(membership.everyone, membership.ours, rows, column, color), None
+    if membership.theirs is not None:
+        remote = _sorted_by_key(membership.everyone, membership.theirs, rows, column, color)
+        if not remote:
+            return None
+    context_id = derive_id(parent.id, "split", rows[0][SERIAL], color)
+    return CollectiveContext(context_id, membership_of(local, remote))
 
 
-async def split(private: CollectiveContext, color: Hashable, key: int) -> CollectiveContext | None:
-    return await split_by(private, color, key, list)
+def _sorted_by_key(
+    everyone: Members, places: range, rows: Rows, column: int, color: int
+) -> Members:
+    chosen = [(rows[at][KEY], at, everyone[at]) for at in places if rows[at][column] == color]
+    chosen.sort()
+    return tuple([member for _, _, member in chosen])
 
 
-async def merge(private: CollectiveContext, high: bool) -> CollectiveContext | None:
-    context_id, local, remote = await _gather_sides(private, high)
-    assert remote is not None
-    assert private.remote is not None
-    first = is_first_side(private) if local[0] == remote[0] else remote[0]
-    return coll_of(
-        context_id, private.local + private.remote if first else private.remote + private.local
-    )
+def merge(parent: CollectiveContext, rows: Rows) -> CollectiveContext:
+    """The sides stay in the order of `everyone`, unless the first alone says `high`."""
+    members = parent.membership.everyone
+    second = parent.size if is_first_side(parent) else parent.partners  # where that side begins
+    if rows[0][KEY] > rows[second][KEY]:
+        members = members[second:] + members[:second]
+    return CollectiveContext(derive_id(parent.id, "merge", rows[0][SERIAL]), membership_of(members))
 
 
 def leaders_coll(base: int, tag: int | str, other: Peer, repeats: Repeats) -> CollectiveContext:
@@ -125,8 +107,8 @@ def leaders_coll(base: int, tag: int | str, other: Peer, repeats: Repeats) -> Co
     own = process.own_peer()
     if other is own:
         raise errors.MPIError(errors.ERR_RANK, "the remote leader is the local leader")
-    pair = sorted((own, other), key=lambda leader: (leader.job, leader.rank))
-    coll = tagged_coll(derive_id(base, "leaders"), tag, pair, repeats)
+    pair = (own, other) if (own.job, own.rank) < (other.job, other.rank) else (other, own)
+    coll = tagged_coll(base, ("leaders", tag), pair, repeats)
     assert coll is not None
     return coll
 

@@ -1,54 +1,21 @@
 """Groups: ordered sets of processes."""
 
-import operator
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import errors
-from mpiaio._binding import Peer
-from mpiaio.constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
+from mpiaio._binding import GroupState, Peer, compare_members
+from mpiaio.constants import UNDEFINED
 from mpiaio.objects.handle import Handle
 from mpiaio.runtime import process
 
 if TYPE_CHECKING:
     from mpiaio.environment.session import Session
 
-
-def checked_rank(rank: int, size: int, what: str = "rank") -> int:
-    rank = operator.index(rank)
-    if not 0 <= rank < size:
-        raise errors.MPIError(errors.ERR_RANK, f"{what} {rank} is outside a group of {size}")
-    return rank
+__all__ = ["GROUP_EMPTY", "GROUP_NULL", "Group", "GroupState"]
 
 
-def compare(first: tuple[Peer, ...], second: tuple[Peer, ...]) -> int:
-    if first == second:
-        return IDENT
-    return SIMILAR if set(first) == set(second) else UNEQUAL
-
-
-class GroupState:
-    def __init__(self, members: tuple[Peer, ...] = (), session: object = None) -> None:
-        self.members = members
-        self.session = session  # the state of the session that it came from
-
-    @cached_property
-    def ranks(self) -> dict[Peer, int]:
-        return {member: rank for rank, member in enumerate(self.members)}
-
-    def distinct(self, ranks: Iterable[int]) -> dict[int, Peer]:
-        """The members with these ranks, in that order."""
-        chosen: dict[int, Peer] = {}
-        for rank in ranks:
-            rank = checked_rank(rank, len(self.members))
-            if rank in chosen:
-                raise errors.MPIError(errors.ERR_RANK, f"rank {rank} is listed twice")
-            chosen[rank] = self.members[rank]
-        return chosen
-
-
-def _expand(triplets: Sequence[tuple[int, int, int]]) -> Iterable[int]:
+def _expand(triplets: Sequence[tuple[int, int, int]]) -> Iterator[int]:
     for first, last, stride in triplets:
         if stride == 0:
             raise errors.MPIError(errors.ERR_ARG, f"the range from {first} to {last} has stride 0")
@@ -64,8 +31,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         return super().__new__(cls, group)
 
     @classmethod
-    def _of(cls, members: Iterable[Peer], session: object = None) -> Self:
-        members = tuple(members)
+    def _of(cls, members: tuple[Peer, ...], session: object = None) -> Self:
         return cls._wrap(GroupState(members, session) if members else GROUP_EMPTY._state)
 
     @property
@@ -73,19 +39,22 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         """The number of processes."""
         return len(self._live().members)
 
-    @property
-    def rank(self) -> int:
-        """This process's rank, or `UNDEFINED` if it is no member."""
+    def _rank(self) -> int:
         ranks = self._live().ranks
         return ranks.get(process.own_peer(), UNDEFINED) if ranks else UNDEFINED
 
+    @property
+    def rank(self) -> int:
+        """This process's rank, or `UNDEFINED` if it is no member."""
+        return self._rank()
+
     def Get_size(self) -> int:
         """Return `size`."""
-        return self.size
+        return len(self._live().members)
 
     def Get_rank(self) -> int:
         """Return `rank`."""
-        return self.rank
+        return self._rank()
 
     def Translate_ranks(
         self, ranks: Sequence[int] | None = None, group: "Group | None" = None
@@ -96,18 +65,13 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
             ranks: Ranks in this group; by default all. `PROC_NULL` stays as it is.
             group: The other group; by default that of `COMM_WORLD`.
         """
-        members = self._live().members
+        state = self._live()
         other = GroupState(process.world_peers()) if group is None else self._state_of(group)
-        return [
-            PROC_NULL
-            if rank == PROC_NULL
-            else other.ranks.get(members[checked_rank(rank, len(members))], UNDEFINED)
-            for rank in (range(len(members)) if ranks is None else ranks)
-        ]
+        return state.translate(range(len(state.members)) if ranks is None else ranks, other)
 
     def Compare(self, group: "Group") -> int:
         """Return `IDENT`, `SIMILAR` (the same members in another order) or `UNEQUAL`."""
-        return compare(self._live().members, self._state_of(group).members)
+        return compare_members(self._live().members, self._state_of(group).members)
 
     def Dup(self) -> Self:
         """Return a group with the same members."""
@@ -117,13 +81,15 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
     def Union(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group, then the others of the second."""
         first, second = cls._state_of(group1), cls._state_of(group2)
-        return cls._of(first.ranks | second.ranks, first.session or second.session)
+        return cls._of(
+            first.members + second.filtered(first, False), first.session or second.session
+        )
 
     @classmethod
     def Intersection(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group that are in the second."""
         first, second = cls._state_of(group1), cls._state_of(group2)
-        return cls._of((m for m in first.members if m in second.ranks), first.session)
+        return cls._of(first.filtered(second, True), first.session)
 
     Intersect = Intersection
 
@@ -131,15 +97,7 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
     def Difference(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group that are not in the second."""
         first, second = cls._state_of(group1), cls._state_of(group2)
-        return cls._of((m for m in first.members if m not in second.ranks), first.session)
-
-    def _including(self, ranks: Iterable[int]) -> Self:
-        return self._of(self._live().distinct(ranks).values(), self._state.session)
-
-    def _excluding(self, ranks: Iterable[int]) -> Self:
-        left_out = self._live().distinct(ranks)
-        kept = (m for rank, m in enumerate(self._state.members) if rank not in left_out)
-        return self._of(kept, self._state.session)
+        return cls._of(first.filtered(second, False), first.session)
 
     def Incl(self, ranks: Sequence[int]) -> Self:
         """Return the members with these ranks, in this order.
@@ -147,19 +105,19 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         Raises:
             Exception: `ERR_RANK` if a rank is outside the group or listed twice.
         """
-        return self._including(ranks)
+        return self._of(self._live().including(ranks), self._state.session)
 
     def Excl(self, ranks: Sequence[int]) -> Self:
         """Return the members without these ranks."""
-        return self._excluding(ranks)
+        return self._of(self._live().excluding(ranks), self._state.session)
 
     def Range_incl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
         """Like `Incl`, for ranges `(first, last, stride)` that include `last`."""
-        return self._including(_expand(ranks))
+        return self._of(self._live().including(_expand(ranks)), self._state.session)
 
     def Range_excl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
         """Like `Excl`, for ranges `(first, last, stride)` that include `last`."""
-        return self._excluding(_expand(ranks))
+        return self._of(self._live().excluding(_expand(ranks)), self._state.session)
 
     @classmethod
     def Create_from_session_pset(cls, session: "Session", pset_name: str) -> Self:

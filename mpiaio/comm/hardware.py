@@ -1,8 +1,7 @@
 """The parts of the machine that a process is confined to, and splitting by them."""
 
 import os
-from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Sequence
 from typing import Final
 
 from mpiaio import errors
@@ -20,6 +19,11 @@ RESOURCE_KEY: Final = "mpi_hw_resource_type"
 _CPUS = "/sys/devices/system/cpu"
 # Resources go by hwloc's names, as in other MPIs.
 _SCHEME = "hwloc://"
+_CACHES = [f"L{level}Cache" for level in range(5, 0, -1)]
+# The largest first.
+KINDS: Final = [
+    _SCHEME + kind for kind in ("Machine", "Package", "NUMANode", *_CACHES, "Core", "PU")
+]
 
 
 def _read(path: str) -> str:
@@ -63,8 +67,8 @@ def Get_hw_resource_info() -> Info:
     return Info._wrap({kind: "true" if part else "false" for kind, part in resources().items()})
 
 
-def guided_color(split_type: int, hints: dict[str, str]) -> Hashable:
-    """The color for a split in which the program names the resource."""
+def guided_resource(split_type: int, hints: dict[str, str]) -> str | None:
+    """This process's resource, for a split in which the program names its kind."""
     own = process.own_peer()
     if split_type == UNDEFINED:
         return None
@@ -81,10 +85,7 @@ def guided_color(split_type: int, hints: dict[str, str]) -> Hashable:
     return {kind.lower(): part for kind, part in resources().items()}.get(_SCHEME + wanted)
 
 
-def largest_divider(everyone: list[dict[str, str | None]]) -> str | None:
-    """The largest kind of resource that divides the processes with these `resources`."""
-    for kind in dict.fromkeys(kind for offered in everyone for kind in offered):
-        users = Counter(offered.get(kind) for offered in everyone)
-        if any(part is not None and count < len(everyone) for part, count in users.items()):
-            return kind
-    return None
+def largest_divider(colors: Sequence[Sequence[int]]) -> int | None:
+    """The index of the first of `KINDS` that divides processes. Each has a color for each kind."""
+    kinds = enumerate(zip(*colors, strict=True))
+    return next((kind for kind, of_all in kinds if len(set(of_all)) > 1), None)

@@ -1,6 +1,6 @@
 """What the handles of one communicator share."""
 
-import threading
+from _thread import RLock
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, TypeVar, cast
@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from mpiaio import errors
 from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.comm.dynamic.disconnecting import JobReference, reference_of
+from mpiaio.comm.dynamic.disconnecting import JobReference
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
 from mpiaio.objects.errhandler import Errhandling, Handler
@@ -62,7 +62,7 @@ class CommState:
         self.errhandler: Handler | None = None
         self.hints: dict[str, str] | None = None
         self.cache: dict[Hashable, Any] | None = None
-        self._caching = threading.RLock()
+        self._caching = RLock()
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
         self.job_reference: JobReference | None = None  # if it includes another job
@@ -73,9 +73,9 @@ class CommState:
 
     def open(self, coll: CollectiveContext) -> None:
         self.coll = coll
-        peers = coll.local if coll.remote is None else coll.remote
-        self.context = Context(coll.id, coll.rank, peers, observed=bool(message_hooks))
-        self.job_reference = reference_of(coll)
+        self.context = Context(coll.id, coll.rank, coll.remote or coll.local, bool(message_hooks))
+        if coll.membership.foreign:
+            self.job_reference = JobReference(coll.membership.foreign)
 
     def close(self) -> None:
         self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
@@ -111,6 +111,7 @@ class CommBase(
         """The public class of such communicators, for the calls that make one. `Comm` knows it."""
 
     def _live(self) -> CommState:
-        if self._state.coll is NULL_COLL:
+        state = self._state
+        if state.coll is NULL_COLL:
             raise _unusable()
-        return self._state
+        return state

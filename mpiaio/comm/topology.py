@@ -1,30 +1,25 @@
 """The shapes that ranks can be arranged in. Nothing here communicates."""
 
-import itertools
-import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from mpiaio import errors
-from mpiaio.comm.group import checked_rank
-from mpiaio.constants import CART, DIST_GRAPH, GRAPH, PROC_NULL, UNWEIGHTED, WEIGHTS_EMPTY
+from mpiaio._binding import Grid, checked_rank
+from mpiaio.constants import DIST_GRAPH, GRAPH, PROC_NULL, UNWEIGHTED, WEIGHTS_EMPTY
 
 Weights = Sequence[int] | int | None
 
 
-def _of_length(values: list[Any], length: int | None, what: str) -> list[Any]:
-    if length is not None and len(values) != length:
-        raise ValueError(f"expected {length} {what}, got {len(values)}")
-    return values
-
-
 def integers(values: Iterable[int], what: str, length: int | None = None) -> list[int]:
-    return _of_length([int(operator.index(value)) for value in values], length, what)
+    numbers = list(map(operator.index, values))
+    if length is not None and len(numbers) != length:
+        raise ValueError(f"expected {length} {what}, got {len(numbers)}")
+    return numbers
 
 
-def flags(values: Iterable[object], what: str, length: int) -> list[bool]:
-    return _of_length([bool(value) for value in values], length, what)
+def flags(values: Iterable[object], what: str, length: int) -> list[int]:
+    """Each is 0 or 1."""
+    return integers(map(operator.truth, values), what, length)
 
 
 def ranks_of(
@@ -32,7 +27,10 @@ def ranks_of(
 ) -> list[int]:
     """Neighbours. `PROC_NULL` may stand for one that is missing."""
     ranks = integers(() if values is None else values, f"{what}s", length)
-    return [rank if rank == PROC_NULL else checked_rank(rank, size, what) for rank in ranks]
+    for rank in ranks:
+        if rank != PROC_NULL:
+            checked_rank(rank, size, what)
+    return ranks
 
 
 def weights_of(weights: Weights, degree: int) -> list[int] | None:
@@ -49,50 +47,14 @@ def weights_of(weights: Weights, degree: int) -> list[int] | None:
     return values
 
 
-class Grid:
-    """Ranks in row-major order."""
-
-    kind = CART
-
-    def __init__(self, dims: Sequence[int], periods: Sequence[bool] | bool | None) -> None:
-        self.dims = integers(dims, "dimensions")
-        if periods is None or isinstance(periods, bool):
-            periods = [bool(periods)] * len(self.dims)
-        self.periods = flags(periods, "periods", len(self.dims))
-        if min(self.dims, default=1) <= 0:
-            raise errors.MPIError(errors.ERR_DIMS, f"{self.dims} are not all positive")
-        self.size = math.prod(self.dims)
-
-    def coords_of(self, rank: int) -> list[int]:
-        rest, coords = checked_rank(rank, self.size), []
-        for extent in reversed(self.dims):
-            rest, coord = divmod(rest, extent)
-            coords.append(coord)
-        return coords[::-1]
-
-    def rank_at(self, coords: Sequence[int]) -> int:
-        """`PROC_NULL` for a place outside the grid."""
-        rank = 0
-        for coord, extent, periodic in zip(coords, self.dims, self.periods, strict=True):
-            if not periodic and not 0 <= coord < extent:
-                return PROC_NULL
-            rank = rank * extent + coord % extent
-        return rank
-
-    def shifted(self, rank: int, direction: int, steps: int) -> int:
-        coords = self.coords_of(rank)
-        coords[direction] += steps
-        return self.rank_at(coords)
-
-    def neighbors_of(self, rank: int) -> list[int]:
-        return [self.shifted(rank, d, step) for d in range(len(self.dims)) for step in (-1, 1)]
-
-    def slice_through(self, rank: int, kept: list[bool]) -> tuple["Grid", list[int]]:
-        """The grid of the kept dimensions that holds this rank, and its ranks in this one."""
-        axes = zip(self.dims, self.coords_of(rank), kept, strict=True)
-        places = itertools.product(*(range(n) if keep else (own,) for n, own, keep in axes))
-        dims, periods = (list(itertools.compress(x, kept)) for x in (self.dims, self.periods))
-        return Grid(dims, [bool(p) for p in periods]), [self.rank_at(place) for place in places]
+def grid_of(dims: Sequence[int], periods: Sequence[bool] | bool | None) -> Grid:
+    dims = integers(dims, "dimensions")
+    if periods is None or isinstance(periods, bool):
+        periods = [bool(periods)] * len(dims)
+    wrapping = flags(periods, "periods", len(dims))
+    if dims and min(dims) <= 0:
+        raise errors.MPIError(errors.ERR_DIMS, f"{dims} are not all positive")
+    return Grid(dims, wrapping)
 
 
 class Graph:

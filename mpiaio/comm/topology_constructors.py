@@ -4,56 +4,55 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Request, block, finished, request_of
+from mpiaio._binding import Grid, Operation, Request, block, checked_rank, finished, request_of
 from mpiaio.collectives import inner
-from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.membership import Members
 from mpiaio.comm import contexts
 from mpiaio.comm.constructors import new_comm
-from mpiaio.comm.group import checked_rank
 from mpiaio.comm.state import CommBase, CommState
-from mpiaio.comm.topology import DistGraph, Graph, Grid, Weights, integers, ranks_of, weights_of
+from mpiaio.comm.topology import DistGraph, Graph, Weights, grid_of, integers, ranks_of, weights_of
 from mpiaio.constants import PROC_NULL, UNDEFINED
+from mpiaio.engine.context_ids import derive_id, next_serial
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Cartcomm, Distgraphcomm, Graphcomm
 
 _Periods = Sequence[bool] | bool | None
-_Edges = list[tuple[int, int]]  # the other end and the weight
+_News = tuple[int, bool, list[int], list[int]]
 
 
-def _weighed(ranks: list[int], weights: list[int] | None) -> _Edges:
-    return list(zip(ranks, weights or [1] * len(ranks), strict=True))
+def _or_ones(weights: list[int] | None, degree: int) -> list[int]:
+    return [1] * degree if weights is None else weights
 
 
 class TopologyConstructors(CommBase):
     __slots__ = ()
 
-    def _shaped_comm(self, shape: Grid | Graph, ranks: Sequence[int]) -> Operation[Any]:
-        """The communicator of a shape whose nodes are these ranks of this one."""
+    def _shaped_comm(self, shape: Grid | Graph, members: Members) -> Operation[Any]:
+        """The communicator of a shape whose nodes are these members of this one."""
         parent = self._state
-        coll = contexts.subgroup_coll(parent.coll, [parent.coll.local[rank] for rank in ranks])
+        coll = contexts.subgroup_coll(parent.coll, members)
         comm = new_comm(self._class_for(False, shape.kind), coll, parent)
         if coll is not None:
-            comm._state.topology = shape
-            comm._state.sources = comm._state.destinations = shape.neighbors_of(coll.rank)
+            state = comm._state
+            state.topology = shape
+            state.sources = state.destinations = shape.neighbors_of(coll.rank)
         return finished(comm)
 
     def _dist_graph_comm(
         self,
         parent: CommState,
         coll: CollectiveContext,
-        edges: tuple[_Edges, _Edges],
-        weighted: bool,
-        hints: Any,
+        ends: tuple[list[int], list[int]],
+        weights: tuple[list[int], list[int]] | None,
+        hints: dict[str, str],
     ) -> "Distgraphcomm":
         comm: Distgraphcomm = new_comm(self._class_for(False, DistGraph.kind), coll, parent)
         state = comm._state
-        state.sources, state.destinations = ([rank for rank, _ in side] for side in edges)
-        incoming, outgoing = ([weight for _, weight in side] for side in edges)
-        state.topology = DistGraph((incoming, outgoing) if weighted else None)
-        state.hints = hints
+        state.sources, state.destinations = ends
+        state.topology, state.hints = DistGraph(weights), hints
         return comm
 
     def _map(self, shape: Grid | Graph) -> int:
@@ -65,11 +64,11 @@ class TopologyConstructors(CommBase):
 
     def _arrange(self, shape: Grid | Graph) -> Operation[Any]:
         self._map(shape)
-        return self._shaped_comm(shape, range(shape.size))
+        return self._shaped_comm(shape, self._state.coll.local[: shape.size])
 
     def Cart_map(self, dims: Sequence[int], periods: _Periods = None) -> int:
         """Return the rank that `Create_cart` would give this process, or `UNDEFINED`."""
-        return self._map(Grid(dims, periods))
+        return self._map(grid_of(dims, periods))
 
     def Graph_map(self, index: Sequence[int], edges: Sequence[int]) -> int:
         """Return the rank that `Create_graph` would give this process, or `UNDEFINED`."""
@@ -88,14 +87,14 @@ class TopologyConstructors(CommBase):
         Raises:
             Exception: `ERR_DIMS` if a dimension is not positive, `ERR_ARG` if ranks are too few.
         """
-        comm: Cartcomm = block(self._arrange(Grid(dims, periods)))
+        comm: Cartcomm = block(self._arrange(grid_of(dims, periods)))
         return comm
 
     def Icreate_cart(
         self, dims: Sequence[int], periods: _Periods = None, reorder: bool = False
     ) -> "Request[Cartcomm]":
         """The nonblocking `Create_cart`."""
-        return request_of(self._arrange(Grid(dims, periods)))
+        return request_of(self._arrange(grid_of(dims, periods)))
 
     def Create_graph(
         self, index: Sequence[int], edges: Sequence[int], reorder: bool = False
@@ -127,9 +126,11 @@ class TopologyConstructors(CommBase):
         destinations = ranks_of(ends[1], state.coll.size, "destination")
         incoming = weights_of(weights[0], len(sources))
         outgoing = weights_of(weights[1], len(destinations))
-        edges = _weighed(sources, incoming), _weighed(destinations, outgoing)
-        weighted = incoming is not None or outgoing is not None
-        return finished(self._dist_graph_comm(state, state.coll.fork(), edges, weighted, hints))
+        both = None
+        if incoming is not None or outgoing is not None:
+            both = _or_ones(incoming, len(sources)), _or_ones(outgoing, len(destinations))
+        coll = state.coll.fork()
+        return finished(self._dist_graph_comm(state, coll, (sources, destinations), both, hints))
 
     def Create_dist_graph_adjacent(
         self,
@@ -174,29 +175,37 @@ class TopologyConstructors(CommBase):
         info: Info,
     ) -> "Operation[Distgraphcomm]":
         state, hints = self._live(), hints_of(info)
-        size = state.coll.size
+        parent = state.coll
+        size = parent.size
         sources = [checked_rank(source, size, "source") for source in sources]
         degrees = integers(degrees, "degrees", len(sources))
-        if min(degrees, default=0) < 0:
+        if degrees and min(degrees) < 0:
             raise errors.MPIError(errors.ERR_ARG, f"degree {min(degrees)} is negative")
         heads = ranks_of(destinations, size, "destination", sum(degrees))
         tails = [rank for rank, degree in zip(sources, degrees, strict=True) for _ in range(degree)]
         values = weights_of(weights, len(heads))
-        # For each rank: its incoming edges, its outgoing edges, and whether they have weights.
-        news: list[Any] = [([], [], values is not None) for _ in range(size)]
-        for tail, (head, weight) in zip(tails, _weighed(heads, values), strict=True):
-            news[tail][1].append((head, weight))
+        # Each rank is sent a serial number, whether edges have weights, and the other end and the
+        # weight of each of its incoming edges and of its outgoing ones.
+        serial, has_weights = next_serial(), values is not None
+        news: list[_News] = [(serial, has_weights, [], []) for _ in range(size)]
+        for tail, head, weight in zip(tails, heads, _or_ones(values, len(heads)), strict=True):
+            news[tail][3].extend((head, weight))
             if head != PROC_NULL:
-                news[head][0].append((tail, weight))
+                news[head][2].extend((tail, weight))
 
-        async def steps(private: CollectiveContext) -> "Distgraphcomm":
-            coll = private.fork()
-            parts = await inner.alltoall(private, news)
-            incoming, outgoing = ([edge for part in parts for edge in part[i]] for i in (0, 1))
-            weighted = any(part[2] for part in parts)
-            return self._dist_graph_comm(state, coll, (incoming, outgoing), weighted, hints)
+        def finish(parts: list[_News]) -> "Distgraphcomm":
+            weighted, incoming, outgoing = False, [], []
+            for _, weighs, inward, outward in parts:
+                weighted |= weighs
+                incoming += inward
+                outgoing += outward
+            coll = CollectiveContext(derive_id(parent.id, "graph", parts[0][0]), parent.membership)
+            both = (incoming[1::2], outgoing[1::2]) if weighted else None
+            return self._dist_graph_comm(state, coll, (incoming[::2], outgoing[::2]), both, hints)
 
-        return start_collective(state.coll, steps)
+        operation: Operation[Any] = inner.alltoall(parent, news)
+        inner.finish_with(operation, finish)
+        return operation
 
     def Create_dist_graph(
         self,

@@ -1,9 +1,11 @@
-"""Context ids, which every member of a group works out alone."""
+"""Context ids, which every member of a group works out alone, from what all of them know."""
 
-from _blake2 import blake2b  # importing hashlib would load OpenSSL
+import itertools
 
+from mpiaio._binding import derive_id
 
-def derive_id(parent: int, *parts: int | str | bytes) -> int:
-    """A non-zero 64-bit multiple of 16 that depends on nothing but the arguments."""
-    digest = blake2b(repr((parent, parts)).encode(), digest_size=8).digest()
-    return int.from_bytes(digest) & ~15 or 16
+__all__ = ["derive_id", "next_serial"]
+
+# A number that this process never gives out again. Ranks that exchange messages to make a context
+# send these along, and derive its id from the first rank's.
+next_serial = itertools.count().__next__

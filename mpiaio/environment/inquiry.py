@@ -10,6 +10,7 @@ from mpiaio.objects.info import INFO_NULL, Info
 
 VERSION: Final = 4
 SUBVERSION: Final = 1
+_HOST: Final = os.uname().nodename
 
 
 def Get_version() -> tuple[int, int]:
@@ -45,7 +46,7 @@ def Get_abi_fortran_info() -> Info:
 
 def Get_processor_name() -> str:
     """Return the name of this host."""
-    return os.uname().nodename
+    return _HOST
 
 
 def Pcontrol(level: int) -> None:

@@ -55,6 +55,7 @@ class Attributes(Handle[S]):
     __slots__ = ()
 
     def _predefined_attributes(self) -> Mapping[int, Any]:
+        """By key, each one's value, or else a function that gives it."""
         return {}
 
     @classmethod
@@ -135,16 +136,18 @@ class Attributes(Handle[S]):
         if table and (entry := table.get(keyval)):
             return entry[1]
         if keyval not in _keyvals and keyval in (predefined := self._predefined_attributes()):
-            return predefined[keyval]
+            value = predefined[keyval]
+            return value() if callable(value) else value
         self._keyval(keyval)
         return None
 
     def Set_attr(self, keyval: int, attrval: Any) -> None:
         """Cache a value under a key, after deleting the one before."""
-        self._live()
+        table = self._live().attributes
         key = self._keyval(keyval)
         value = operator.index(attrval) if key.integers_only else attrval
-        self._delete_attribute(keyval)
+        if table and keyval in table:
+            self._delete_attribute(keyval)
         self._store_attribute(keyval, key, value)
 
     def Delete_attr(self, keyval: int) -> None:
@@ -155,7 +158,7 @@ class Attributes(Handle[S]):
 
     def Get_name(self) -> str:
         """Return the object's name in this process."""
-        return self.name
+        return self._state.name
 
     def Set_name(self, name: str) -> None:
         """Name the object in this process."""

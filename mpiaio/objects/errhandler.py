@@ -61,6 +61,8 @@ def set_policy(policy: str) -> None:
 
 def first_handler(inherited: Handler | None = ERRORS_ARE_FATAL._state) -> Handler | None:
     """A new object's `errhandler`. As in mpi4py, `rc.errors` overrides what the standard says."""
+    if _policy == "exception":
+        return None
     return _armed(inherited if _policy == "default" else POLICIES[_policy]._state)
 
 

@@ -13,7 +13,7 @@ _Items = Union["Info", Mapping[str, str], Iterable[tuple[str, str]]]
 
 
 def _key(key: object) -> str:
-    text = text_of(key, "an info key")
+    text = key if type(key) is str else text_of(key, "an info key")
     if not text:
         raise errors.MPIError(errors.ERR_INFO_KEY, "the key is empty")
     return text
@@ -69,7 +69,8 @@ class Info(Handle[dict[str, str]], null={}, error=errors.ERR_INFO):
 
     def Set(self, key: str, value: str) -> None:
         """Give a key a value."""
-        self._live().update(_entries({key: value}))
+        entries, key = self._live(), _key(key)
+        entries[key] = text_of(value, "an info value")
 
     def Delete(self, key: str) -> None:
         """Remove a key.
@@ -93,6 +94,11 @@ class Info(Handle[dict[str, str]], null={}, error=errors.ERR_INFO):
 
     # As a mapping, INFO_NULL is empty and refuses changes with KeyError.
 
+    def _changeable(self) -> dict[str, str]:
+        if self._state is self._null:
+            raise KeyError("INFO_NULL takes no keys")
+        return self._state
+
     def __len__(self) -> int:
         return len(self._state)
 
@@ -106,7 +112,8 @@ class Info(Handle[dict[str, str]], null={}, error=errors.ERR_INFO):
         return self._state[_key(key)]
 
     def __setitem__(self, key: str, value: str, /) -> None:
-        self.update({key: value})
+        entries, key = self._changeable(), _key(key)
+        entries[key] = text_of(value, "an info value")
 
     def __delitem__(self, key: str, /) -> None:
         del self._state[_key(key)]
@@ -129,9 +136,7 @@ class Info(Handle[dict[str, str]], null={}, error=errors.ERR_INFO):
 
     def update(self, items: _Items = (), **kwds: str) -> None:
         """Set several keys."""
-        if not self:
-            raise KeyError("INFO_NULL takes no keys")
-        self._state.update(_entries(items) | _entries(kwds))
+        self._changeable().update(_entries(items) | _entries(kwds))
 
     def pop(self, key: str, *default: str) -> str:
         """Remove a key and return its value, or the default if one is given."""
@@ -156,4 +161,4 @@ INFO_ENV: Final = Info._predefine({}, "INFO_ENV")
 
 def hints_of(info: Info | None) -> dict[str, str]:
     """A copy of the entries of an `info` argument, which may be null or `None`."""
-    return {} if info is None else dict(Info._checked(info)._state)
+    return {} if info is None or info is INFO_NULL else dict(Info._checked(info)._state)

@@ -114,16 +114,17 @@ def test_a_rank_that_gives_up_at_any_step_leaves_nobody_waiting():
 
 
 @pytest.mark.mpiaio(ranks=4)
-def test_a_split_that_one_rank_gives_up_fails_on_the_others():
-    half = world.Split(world.rank % 2)
-    for comm in (world, half.Create_intercomm(0, world, 1 - world.rank % 2)):
+def test_a_rank_that_gives_up_fails_both_groups_of_an_intercommunicator():
+    async def steps(coll):
         if world.rank == 3:
-            patch = mock.patch.object(inner, "allgather", side_effect=KeyboardInterrupt)
-            with patch, pytest.raises(KeyboardInterrupt):
-                comm.Split()
-        else:
-            with raises_class(MPI.ERR_OTHER, "KeyboardInterrupt"):
-                comm.Split()
+            raise KeyboardInterrupt
+        await inner.allgather(coll.local_coll, None)
+        await inner.allgather(coll, None)
+
+    inter = world.Split(world.rank % 2).Create_intercomm(0, world, 1 - world.rank % 2)
+    others = raises_class(MPI.ERR_OTHER, "KeyboardInterrupt")
+    with pytest.raises(KeyboardInterrupt) if world.rank == 3 else others:
+        run(steps, inter)
 
 
 @pytest.mark.mpiaio(ranks=3)

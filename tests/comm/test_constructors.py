@@ -5,10 +5,15 @@ import os
 import random
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio.collectives.builder import ScheduleBuilder
+from mpiaio.comm import constructors
+from mpiaio.engine.context_ids import derive_id
 
 world = MPI.COMM_WORLD
 
@@ -27,10 +32,8 @@ def halves():
 @pytest.mark.mpiaio(ranks=5)
 async def test_many_splits_in_flight_agree_with_sorting():
     chance = random.Random(2)
-    cases = [
-        [(chance.choice([0, 1, 2**40, MPI.UNDEFINED]), chance.randint(-1, 1)) for _ in range(5)]
-        for _ in range(40)
-    ]
+    colors, keys = [0, 2**40, 2**64, MPI.UNDEFINED], [-(2**63), -1, 0, 2**63 - 1]
+    cases = [[(chance.choice(colors), chance.choice(keys)) for _ in range(5)] for _ in range(40)]
     comms = await asyncio.gather(*[world.Isplit(*case[world.rank]) for case in cases])
     for case, comm in zip(cases, comms, strict=True):
         color = case[world.rank][0]
@@ -41,7 +44,7 @@ async def test_many_splits_in_flight_agree_with_sorting():
 @pytest.mark.mpiaio(ranks=2)
 def test_every_constructor_gives_messages_a_space_of_their_own():
     group, cart = world.group, world.Create_cart([2, 1])
-    constructors = [
+    makers = [
         world.Dup,
         world.Split,
         lambda: world.Idup()[1].wait(),
@@ -53,10 +56,62 @@ def test_every_constructor_gives_messages_a_space_of_their_own():
         lambda: world.Create_dist_graph([], [], []),
         lambda: halves().Merge(world.rank),
     ]
-    comms = [world, cart, *(make() for make in constructors * 2)]
+    comms = [world, cart, *(make() for make in makers * 2)]
     for number, comm in enumerate(comms):
         comm.send(number, 1 - comm.rank)
     assert [comm.recv() for comm in reversed(comms)] == list(reversed(range(len(comms))))
+
+
+def test_different_parts_give_different_ids():
+    atoms = [0, 1, -1, 2**63, 2**64, 2**64 + 1, "", "a", "a\0", "\0a", "a" * 8, "a" * 9, ()]
+    parts = [(), *((a,) for a in atoms), *((a, b) for a in atoms for b in atoms)]
+    ids = [derive_id(parent, *each) for parent in (0, 1, 16) for each in parts]
+    ids += [derive_id(0, each) for each in parts if each]
+    ids += [derive_id(parent, number) for parent in ids[:400] for number in range(2, 500)]
+    assert len(set(ids)) == len(ids)
+    assert {each % 16 for each in ids} == {0}
+    for bit in range(4, 64):
+        assert 0.49 < sum(each >> bit & 1 for each in ids[::3]) / len(ids[::3]) < 0.51
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_a_split_that_meets_another_collective_is_named_and_later_ones_work():
+    comm = world.Dup()
+    with raises_class(MPI.ERR_NOT_SAME, "Split"):
+        comm.Split() if comm.rank else comm.Barrier()
+    assert members(comm.Split(0, -comm.rank)) == [2, 1, 0]
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_split_can_be_used_before_a_peer_reads_it_and_after_its_parent_is_freed():
+    with world.Dup() as parent:
+        request = parent.Isplit(0, -world.rank)
+    if world.rank == 0:
+        with request.wait() as comm:
+            comm.send("early", 0)
+    world.Barrier()
+    assert world.rank == 0 or request.wait().recv() == "early"
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_split_that_is_interrupted_as_it_finishes_is_not_made_again():
+    request = world.Isplit()
+    patch = mock.patch.object(constructors, "new_comm", side_effect=KeyboardInterrupt)
+    with patch, pytest.raises(KeyboardInterrupt):
+        request.wait()
+    with raises_class(MPI.ERR_OTHER, "interrupted"):
+        request.wait()
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_communicators_of_the_same_ranks_build_a_schedule_once():
+    backwards = world.group.Incl([2, 1, 0])
+    with world.Split(0, -world.rank) as comm:
+        assert members(comm) == [2, 1, 0]
+    with mock.patch.object(ScheduleBuilder, "finish", side_effect=AssertionError):
+        for comm in (world.Split(0, -world.rank), world.Create(backwards)):
+            assert members(comm) == [2, 1, 0]
+    assert members(world.Split(0, world.rank % 2)) == [0, 2, 1]
 
 
 @pytest.mark.mpiaio(ranks=2)
@@ -99,6 +154,8 @@ def test_subgroups():
         MPI.COMM_SELF.Create(world.group)
     with pytest.raises(MPI.Exception, match="color -5"):
         world.Isplit(-5)
+    with raises_class(MPI.ERR_ARG, "does not fit 64 bits"):
+        world.Split(0, 2**63)
     others = world, world.Dup(), world.Split(0, -world.rank), MPI.COMM_SELF, halves()
     likenesses = [MPI.IDENT, MPI.CONGRUENT, MPI.SIMILAR, MPI.UNEQUAL, MPI.UNEQUAL]
     assert [world.Compare(other) for other in others] == likenesses
@@ -158,6 +215,9 @@ def test_hardware_splits_follow_affinity():
     info = MPI.Info.Create()
     assert members(world.Split_type(MPI.COMM_TYPE_HW_UNGUIDED, info=info)) == sharing
     assert guided(info["mpi_hw_resource_type"]) == sharing
+    stays_out = world.rank == 2
+    part = world.Split_type(MPI.UNDEFINED if stays_out else MPI.COMM_TYPE_HW_UNGUIDED)
+    assert members(part) == (None if stays_out else [0, 1])
 
 
 @pytest.mark.mpiaio(ranks=1)

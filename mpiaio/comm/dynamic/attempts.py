@@ -180,7 +180,8 @@ class AttemptQueue:
         self, coll: CollectiveContext, root: int, steps: Steps, intercomm: type[CommBase]
     ) -> None:
         self._intercomm = intercomm  # the class of the results
-        self._rank, self._members, self._root, self._steps = coll.rank, coll.local, root, steps
+        self._membership, self._root, self._steps = coll.membership, root, steps
+        self._has_other_ranks = coll.size > 1
         self._id = derive_id(coll.id, steps.__name__, root)
         self._numbers = itertools.count()
         self._next_turn: Operation[None] = finished(None)
@@ -217,7 +218,7 @@ class AttemptQueue:
             if idle := self._idle.pop(heapq.heappop(self._idle_numbers), None):
                 return idle.assign(call)
         number = next(self._numbers)
-        coll = CollectiveContext(derive_id(self._id, number), self._rank, self._members)
+        coll = CollectiveContext(derive_id(self._id, number), self._membership)
         begun = Attempt(
             coll, self._root, number, self._steps, call, self._intercomm, self._next_turn
         )
@@ -231,7 +232,7 @@ class AttemptQueue:
         too. If some rank names no port, all calls count as being for one port.
         """
         attempt.unassign()
-        for waiting in self._waiting if len(self._members) > 1 else ():
+        for waiting in self._waiting if self._has_other_ranks else ():
             if (later := waiting.attempt) is None or later.number < attempt.number:
                 continue
             if waiting.arguments.port == call.arguments.port or not later.all_name_the_port:
@@ -256,7 +257,7 @@ class AttemptQueue:
 
     def _may_drop(self, attempt: Attempt) -> bool:
         """A cancelled call's error may go only if no other rank can have read its copy."""
-        return attempt.outcome.error is not None and len(self._members) == 1
+        return attempt.outcome.error is not None and not self._has_other_ranks
 
     def _offer(self, attempt: Attempt) -> None:
         """Give an outcome that has lost its call to the oldest call that it suits, or keep it."""

@@ -39,7 +39,7 @@ def call(steps: Steps, handle: CommBase, port_name: object, info: Info, root: in
     coll.role(root)
     new_queue = partial(AttemptQueue, coll, int(root), steps, handle._class_for(True))
     if coll.size == 1:
-        queue = _own_queues.setdefault(steps, new_queue())
+        queue = _own_queues.get(steps) or _own_queues.setdefault(steps, new_queue())
     else:
         queue = comm.cached((steps, int(root)), new_queue)
     # Here and not on the control thread, since it may wait for a daemon to start. If it fails,

@@ -39,13 +39,6 @@ class JobReference:
         _to_parent_job.discard(self)
 
 
-def reference_of(coll: CollectiveContext) -> JobReference | None:
-    """For a new communicator, if it has a member of another job."""
-    own = coll.local[coll.rank].job
-    foreign = frozenset(peer for peer in (*coll.local, *(coll.remote or ())) if peer.job != own)
-    return JobReference(foreign) if foreign else None
-
-
 async def disconnect(
     private: CollectiveContext, context: Context, reference: JobReference | None
 ) -> None:

@@ -37,8 +37,8 @@ class CommDynamicProcesses(CommBase):
     __slots__ = ()
 
     def _free(self) -> None:
-        self._freeable()
-        self._delete_attributes()
+        if self._freeable().attributes:
+            self._delete_attributes()
         self._release().close()
 
     @classmethod

@@ -1,0 +1,67 @@
+"""What all collective contexts of the same processes share, above all their schedules."""
+
+import os
+
+from mpiaio._binding import Peer
+from mpiaio.collectives import selection
+from mpiaio.collectives.builder import ScheduleCache
+from mpiaio.runtime import process
+
+Members = tuple[Peer, ...]
+
+
+class Membership:
+    """A group, or the two groups of an intercommunicator, and this process's rank in it.
+
+    `everyone` lists both groups, in the same order on both sides. `ours` and `theirs` are their
+    places in it, and `place` is this process's.
+    """
+
+    __slots__ = (
+        "everyone",
+        "foreign",
+        "local",
+        "ours",
+        "place",
+        "rank",
+        "remote",
+        "schedules",
+        "theirs",
+    )
+
+    def __init__(self, local: Members, remote: Members | None) -> None:
+        own, size = process.own_peer(), len(local)
+        self.local, self.remote, self.rank = local, remote, local.index(own)
+        self.everyone, self.ours = local, range(size)
+        self.theirs: range | None = None
+        if remote is not None:
+            total = size + len(remote)
+            if (local[0].job, local[0].rank) < (remote[0].job, remote[0].rank):
+                self.everyone, self.theirs = local + remote, range(size, total)
+            else:
+                self.everyone = remote + local
+                self.ours, self.theirs = range(len(remote), total), range(len(remote))
+        self.place = self.ours[self.rank]
+        self.foreign = frozenset([peer for peer in self.everyone if peer.job != own.job])
+        self.schedules = ScheduleCache(self.place, self.ours, self.theirs, self.everyone)
+
+
+# Programs make communicators of the same few groups again and again, often for a collective or
+# two, whose schedules cost far more to build than to run. Groups that merely have the same shape
+# cannot share: a schedule opens the links to its peers in its first run only.
+_MOST_RECENT = 256
+_recent: dict[tuple[Members, Members | None, str | None], Membership] = {}
+process.on_world(_recent.clear)
+
+
+def membership_of(local: Members, remote: Members | None = None) -> Membership:
+    """This process must be in `local`."""
+    key = local, remote, os.environ.get(selection.SETTING)  # schedules depend on the setting too
+    membership = _recent.get(key)
+    if membership is None:
+        membership = Membership(local, remote)
+        if not membership.foreign:  # the peers of other jobs must go with their last communicator
+            if len(_recent) >= _MOST_RECENT:
+                _recent.clear()
+            _recent[key] = membership
+    return membership
