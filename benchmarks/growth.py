@@ -1,10 +1,12 @@
 """How time and memory grow with the work.
 
-mpiaio-launch -n 2 benchmarks/growth.py work     # messages, requests and blocks, times ten
-mpiaio-launch -n 32 benchmarks/growth.py ranks   # what one rank holds, in a job of this size
+mpiaio-launch -n 2 benchmarks/growth.py work          # each kind of work, then ten times as much
+mpiaio-launch -n 2 benchmarks/growth.py work connect  # the cases whose names start so
+mpiaio-launch -n 32 benchmarks/growth.py ranks        # what one rank holds, in a job of this size
 """
 
 import os
+import random
 import sys
 import time
 from collections.abc import Callable
@@ -71,6 +73,40 @@ def message_bytes(count: int) -> None:
     world.Bcast(np.ones(count, "u1"))
 
 
+def live_communicators(count: int) -> None:
+    """Each is made and used once. They are freed oldest first, newest first and at random."""
+    data = np.zeros(1)
+    for reorder in (lambda comms: None, list.reverse, random.shuffle):
+        comms = [world.Split(0, -world.rank) if n % 2 else world.Dup() for n in range(count)]
+        for comm in comms:
+            comm.Allreduce(MPI.IN_PLACE, data)
+        reorder(comms)
+        for comm in comms:
+            comm.Free()
+
+
+def connect(count: int, held: int) -> None:
+    """Rank 1 is the client of rank 0. They have `held` connections at a time."""
+    port = world.bcast(MPI.Open_port() if world.rank == 0 else None)
+    call = MPI.COMM_SELF.Connect if world.rank else MPI.COMM_SELF.Accept
+    for _ in range(count // held):
+        comms = [call(port) for _ in range(held)]
+        for comm in comms:
+            comm.sendrecv(None, 0)
+        for comm in comms:
+            comm.Disconnect()
+    if world.rank == 0:
+        MPI.Close_port(port)
+
+
+def connections_in_turn(count: int) -> None:
+    connect(count, 1)
+
+
+def connections_held(count: int) -> None:
+    connect(count, count)
+
+
 def report_work() -> None:
     cases: list[tuple[Callable[[int], None], int]] = [
         (unexpected_sends, 100_000),
@@ -78,8 +114,13 @@ def report_work() -> None:
         (plain_python, 100_000),
         (datatype_blocks, 100_000),
         (message_bytes, 160 << 20),
+        (live_communicators, 2_000),
+        (connections_in_turn, 200),
+        (connections_held, 200),
     ]
     for case, usual in cases:
+        if not case.__name__.startswith(tuple(sys.argv[2:]) or ""):
+            continue
         for count in (usual, 10 * usual):
             world.Barrier()
             Path("/proc/self/clear_refs").write_text("5")  # restarts the peak of resident memory
@@ -88,7 +129,7 @@ def report_work() -> None:
             seconds = world.allreduce(time.perf_counter() - began, MPI.MAX)
             grown = world.allreduce(peak_kibibytes() - before, MPI.MAX)
             if world.rank == 0:
-                print(f"{case.__name__:18}{count:12,}{seconds:8.2f} s{grown / 1024:8.0f} MiB")
+                print(f"{case.__name__:20}{count:14,}{seconds:8.3f} s{grown / 1024:8.0f} MiB")
 
 
 def peak_kibibytes() -> int:
