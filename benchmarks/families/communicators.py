@@ -1,5 +1,6 @@
 """Making communicators, groups and topologies, and asking about them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,36 +25,27 @@ def waited_duplicate() -> Any:
     return duplicate
 
 
-@case(
-    *[
-        "Dup",
-        "Idup",
-        "Split",
-        "Split_type",
-        "Create",
-        "Create_group",
-        "cart",
-        "graph",
-        "adjacent",
-        "dist_graph",
-    ]
-)
+backwards_group = world.group.Incl(backwards)
+ring_graph = list(range(1, size + 1)), [(node + 1) % size for node in range(size)]
+
+# Each of these gives a communicator of all ranks.
+CONSTRUCTORS: dict[str, Callable[[], Any]] = {
+    "Dup": world.Dup,
+    "Idup": waited_duplicate,
+    "Split": lambda: world.Split(3, -rank),
+    "Split_type": lambda: world.Split_type(MPI.COMM_TYPE_SHARED),
+    "Create": lambda: world.Create(backwards_group),
+    "Create_group": lambda: world.Create_group(backwards_group),
+    "cart": lambda: world.Create_cart([size, 1], [True, False]),
+    "graph": lambda: world.Create_graph(*ring_graph),
+    "adjacent": lambda: world.Create_dist_graph_adjacent(*ring),
+    "dist_graph": lambda: world.Create_dist_graph([rank], [1], ring[1]),
+}
+
+
+@case(*CONSTRUCTORS)
 def make(name: str) -> Steps:
-    """Each of these gives a communicator of all ranks."""
-    reverse = world.group.Incl(backwards)
-    index, edges = list(range(1, size + 1)), [(node + 1) % size for node in range(size)]
-    construct = {
-        "Dup": world.Dup,
-        "Idup": waited_duplicate,
-        "Split": lambda: world.Split(3, -rank),
-        "Split_type": lambda: world.Split_type(MPI.COMM_TYPE_SHARED),
-        "Create": lambda: world.Create(reverse),
-        "Create_group": lambda: world.Create_group(reverse),
-        "cart": lambda: world.Create_cart([size, 1], [True, False]),
-        "graph": lambda: world.Create_graph(index, edges),
-        "adjacent": lambda: world.Create_dist_graph_adjacent(*ring),
-        "dist_graph": lambda: world.Create_dist_graph([rank], [1], ring[1]),
-    }[name]
+    construct = CONSTRUCTORS[name]
     yield lambda: construct().Free()
     made = construct()
     assert made.allreduce(1) == size
@@ -141,11 +133,11 @@ def group_algebra() -> Steps:
 
 @case()
 def comparisons() -> Steps:
-    whole, reverse, duplicate = world.group, world.group.Incl(backwards), world.Dup()
+    whole, duplicate = world.group, world.Dup()
 
     def step() -> Any:
-        ranks = whole.Translate_ranks(backwards, reverse)
-        return ranks, whole.Compare(reverse), world.Compare(duplicate)
+        ranks = whole.Translate_ranks(backwards, backwards_group)
+        return ranks, whole.Compare(backwards_group), world.Compare(duplicate)
 
     yield step
     assert step() == (list(range(size)), MPI.SIMILAR, MPI.CONGRUENT)

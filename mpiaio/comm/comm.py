@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, NoReturn, Self, TypeVar, cast
 
 from mpiaio import errors
-from mpiaio._binding import Grid, Operation, Request, block, compare_members, request_of
+from mpiaio._binding import Grid, GroupState, Operation, Request, block, compare_members, request_of
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.membership import membership_of
 from mpiaio.comm.collective_movement import MovementCollectives
@@ -109,7 +109,7 @@ class Comm(
     @property
     def group(self) -> Group:
         """The (local) group."""
-        return Group._of(self._state.coll.local, self._state.session)
+        return Group._wrap(GroupState(self._state.coll.local, self._state.session))
 
     @property
     def is_inter(self) -> bool:
@@ -146,7 +146,7 @@ class Comm(
 
     def Get_group(self) -> Group:
         """Return `group`."""
-        return Group._of(self._state.coll.local, self._state.session)
+        return Group._wrap(GroupState(self._state.coll.local, self._state.session))
 
     def Is_inter(self) -> bool:
         """Return `is_inter`."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import errors
-from mpiaio._binding import GroupState, Peer, compare_members
+from mpiaio._binding import EMPTY_GROUP, GroupState, Peer, compare_members, group_state_of
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.handle import Handle
 from mpiaio.runtime import process
@@ -31,8 +31,8 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         return super().__new__(cls, group)
 
     @classmethod
-    def _of(cls, members: tuple[Peer, ...], session: object = None) -> Self:
-        return cls._wrap(GroupState(members, session) if members else GROUP_EMPTY._state)
+    def _of(cls, members: Sequence[Peer], session: object = None) -> Self:
+        return cls._wrap(group_state_of(members, session))
 
     @property
     def size(self) -> int:
@@ -80,24 +80,19 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
     @classmethod
     def Union(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group, then the others of the second."""
-        first, second = cls._state_of(group1), cls._state_of(group2)
-        return cls._of(
-            first.members + second.filtered(first, False), first.session or second.session
-        )
+        return cls._wrap(cls._state_of(group1).union(cls._state_of(group2)))
 
     @classmethod
     def Intersection(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group that are in the second."""
-        first, second = cls._state_of(group1), cls._state_of(group2)
-        return cls._of(first.filtered(second, True), first.session)
+        return cls._wrap(cls._state_of(group1).intersection(cls._state_of(group2)))
 
     Intersect = Intersection
 
     @classmethod
     def Difference(cls, group1: "Group", group2: "Group") -> Self:
         """Return the members of the first group that are not in the second."""
-        first, second = cls._state_of(group1), cls._state_of(group2)
-        return cls._of(first.filtered(second, False), first.session)
+        return cls._wrap(cls._state_of(group1).difference(cls._state_of(group2)))
 
     def Incl(self, ranks: Sequence[int]) -> Self:
         """Return the members with these ranks, in this order.
@@ -105,19 +100,19 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
         Raises:
             Exception: `ERR_RANK` if a rank is outside the group or listed twice.
         """
-        return self._of(self._live().including(ranks), self._state.session)
+        return self._wrap(self._live().including(ranks))
 
     def Excl(self, ranks: Sequence[int]) -> Self:
         """Return the members without these ranks."""
-        return self._of(self._live().excluding(ranks), self._state.session)
+        return self._wrap(self._live().excluding(ranks))
 
     def Range_incl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
         """Like `Incl`, for ranges `(first, last, stride)` that include `last`."""
-        return self._of(self._live().including(_expand(ranks)), self._state.session)
+        return self._wrap(self._live().including(_expand(ranks)))
 
     def Range_excl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
         """Like `Excl`, for ranges `(first, last, stride)` that include `last`."""
-        return self._of(self._live().excluding(_expand(ranks)), self._state.session)
+        return self._wrap(self._live().excluding(_expand(ranks)))
 
     @classmethod
     def Create_from_session_pset(cls, session: "Session", pset_name: str) -> Self:
@@ -127,11 +122,11 @@ class Group(Handle[GroupState], null=GroupState(), error=errors.ERR_GROUP):
     def Free(self) -> None:
         """Make this handle `GROUP_NULL`. Communicators that use the group are not affected."""
         # Any call can give an empty group, so freeing one is no error.
-        if self._live() is not GROUP_EMPTY._state:
+        if self._state is not EMPTY_GROUP:
             self._release()
         elif not self._is_constant():
             self._make_null()
 
 
 GROUP_NULL: Final[Group] = Group._predefine(Group._null, "GROUP_NULL")
-GROUP_EMPTY: Final[Group] = Group._predefine(GroupState(), "GROUP_EMPTY")
+GROUP_EMPTY: Final[Group] = Group._predefine(EMPTY_GROUP, "GROUP_EMPTY")

@@ -1,5 +1,7 @@
 """The members of a group, and the algebra of groups. Each operation takes linear time."""
 
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+
 
 cdef Py_ssize_t rank_within(rank, Py_ssize_t size, str what) except -1:
     cdef int overflow = 0
@@ -14,7 +16,7 @@ def checked_rank(rank, Py_ssize_t size, str what="rank"):
     return rank_within(rank, size, what)
 
 
-cpdef compare_members(tuple first, tuple second):
+def compare_members(tuple first not None, tuple second not None):
     if first == second:
         return constants.IDENT
     is_similar = len(first) == len(second) and set(first).issuperset(second)
@@ -53,17 +55,29 @@ cdef class GroupState:
         return chosen
 
     def including(self, ranks):
-        return tuple(self.distinct(ranks, bytearray(len(self.members))))
+        return group_state_of(self.distinct(ranks, cleared_flags(len(self.members))), self.session)
 
     def excluding(self, ranks):
         cdef Py_ssize_t rank, size = len(self.members)
-        cdef bytearray is_listed = bytearray(size)
+        cdef bytearray is_listed = cleared_flags(size)
         self.distinct(ranks, is_listed)
-        return tuple([self.members[rank] for rank in range(size) if not is_listed[rank]])
+        kept = [self.members[rank] for rank in range(size) if not is_listed[rank]]
+        return group_state_of(kept, self.session)
 
-    def filtered(self, GroupState other not None, bint inside):
+    cdef list filtered(self, GroupState other, bint inside):
+        """The members that are inside another group, or else those that are not."""
         cdef dict others = other.rank_table()
-        return tuple([member for member in self.members if (member in others) == inside])
+        return [member for member in self.members if (member in others) == inside]
+
+    def union(self, GroupState other not None):
+        members = self.members + tuple(other.filtered(self, False))
+        return group_state_of(members, self.session or other.session)
+
+    def intersection(self, GroupState other not None):
+        return group_state_of(self.filtered(other, True), self.session)
+
+    def difference(self, GroupState other not None):
+        return group_state_of(self.filtered(other, False), self.session)
 
     def translate(self, ranks, GroupState other not None):
         cdef dict others = other.rank_table()
@@ -74,3 +88,16 @@ cdef class GroupState:
             else others.get(self.members[rank_within(rank, size, "rank")], undefined)
             for rank in ranks
         ]
+
+
+EMPTY_GROUP = GroupState()
+
+
+cpdef GroupState group_state_of(members, session):
+    return GroupState.__new__(GroupState, tuple(members), session) if members else EMPTY_GROUP
+
+
+cdef inline bytearray cleared_flags(Py_ssize_t count):
+    cdef bytearray flags = PyByteArray_FromStringAndSize(NULL, count)
+    memset(PyByteArray_AS_STRING(flags), 0, count)
+    return flags

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self, SupportsIndex, final
 
 from mpiaio.engine.peer import Peer
@@ -16,14 +16,17 @@ class GroupState:
     ranks: dict[Peer, int]
 
     def __new__(cls, members: tuple[Peer, ...] = (), session: object = None) -> Self: ...
-    def including(self, ranks: Iterable[int]) -> tuple[Peer, ...]:
+    def including(self, ranks: Iterable[int]) -> GroupState:
         """The members with these ranks, in that order. ERR_RANK for a bad or repeated one."""
 
-    def excluding(self, ranks: Iterable[int]) -> tuple[Peer, ...]:
-        """The members that `including` leaves out."""
-
-    def filtered(self, other: GroupState, inside: bool) -> tuple[Peer, ...]:
-        """The members that are inside another group, or else those that are not."""
-
+    def excluding(self, ranks: Iterable[int]) -> GroupState: ...
+    def union(self, other: GroupState) -> GroupState: ...
+    def intersection(self, other: GroupState) -> GroupState: ...
+    def difference(self, other: GroupState) -> GroupState: ...
     def translate(self, ranks: Iterable[int], other: GroupState) -> list[int]:
         """The ranks that these members have in another group."""
+
+EMPTY_GROUP: GroupState
+
+def group_state_of(members: Sequence[Peer], session: object) -> GroupState:
+    """A new state, or `EMPTY_GROUP` if there are no members."""
