@@ -26,13 +26,14 @@ class Membership:
         "rank",
         "remote",
         "schedules",
+        "size",
         "theirs",
     )
 
     def __init__(self, local: Members, remote: Members | None) -> None:
         own, size = process.own_peer(), len(local)
         self.local, self.remote, self.rank = local, remote, local.index(own)
-        self.everyone, self.ours = local, range(size)
+        self.everyone, self.size, self.ours = local, size, range(size)
         self.theirs: range | None = None
         if remote is not None:
             total = size + len(remote)

@@ -99,27 +99,27 @@ class Comm(
     @property
     def rank(self) -> int:
         """This process's rank in the (local) group."""
-        return self._state.coll.rank
+        return self._state.membership.rank
 
     @property
     def size(self) -> int:
         """The number of ranks in the (local) group."""
-        return self._state.coll.size
+        return self._state.membership.size
 
     @property
     def group(self) -> Group:
         """The (local) group."""
-        return Group._wrap(GroupState(self._state.coll.local, self._state.session))
+        return Group._wrap(GroupState(self._state.membership.local, self._state.session))
 
     @property
     def is_inter(self) -> bool:
         """Whether it joins two groups."""
-        return self._state.coll.remote is not None
+        return self._state.membership.remote is not None
 
     @property
     def is_intra(self) -> bool:
         """Whether it has one group."""
-        return self._state.coll.remote is None
+        return self._state.membership.remote is None
 
     def _topology_kind(self) -> int:
         topology = self._live().topology
@@ -138,23 +138,23 @@ class Comm(
 
     def Get_rank(self) -> int:
         """Return `rank`."""
-        return self._state.coll.rank
+        return self._state.membership.rank
 
     def Get_size(self) -> int:
         """Return `size`."""
-        return self._state.coll.size
+        return self._state.membership.size
 
     def Get_group(self) -> Group:
         """Return `group`."""
-        return Group._wrap(GroupState(self._state.coll.local, self._state.session))
+        return Group._wrap(GroupState(self._state.membership.local, self._state.session))
 
     def Is_inter(self) -> bool:
         """Return `is_inter`."""
-        return self._state.coll.remote is not None
+        return self._state.membership.remote is not None
 
     def Is_intra(self) -> bool:
         """Return `is_intra`."""
-        return self._state.coll.remote is None
+        return self._state.membership.remote is None
 
     def Get_topology(self) -> int:
         """Return `topology`."""
@@ -292,11 +292,11 @@ class Cartcomm(Topocomm):
     @property
     def coords(self) -> list[int]:
         """This rank's coordinates."""
-        return self._shape(Grid).coords_of(self._state.coll.rank)
+        return self._shape(Grid).coords_of(self._state.membership.rank)
 
     def _topo(self) -> tuple[list[int], list[int], list[int]]:
         grid = self._shape(Grid)
-        return grid.dims[:], grid.periods[:], grid.coords_of(self._state.coll.rank)
+        return grid.dims[:], grid.periods[:], grid.coords_of(self._state.membership.rank)
 
     @property
     def topo(self) -> tuple[list[int], list[int], list[int]]:
@@ -335,7 +335,7 @@ class Cartcomm(Topocomm):
 
         Either is `PROC_NULL` past an edge that does not wrap round.
         """
-        return self._shape(Grid).shift(self._state.coll.rank, direction, disp)
+        return self._shape(Grid).shift(self._state.membership.rank, direction, disp)
 
     def _sub(self, remain_dims: Sequence[bool]) -> "Operation[Cartcomm]":
         grid = self._shape(Grid)

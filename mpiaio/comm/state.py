@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from mpiaio import errors
 from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.membership import Membership
 from mpiaio.comm.dynamic.disconnecting import JobReference
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
@@ -32,6 +33,7 @@ class _NullCollectiveContext:
 
 
 NULL_COLL = cast(CollectiveContext, _NullCollectiveContext())
+_NULL_MEMBERSHIP = cast(Membership, NULL_COLL)
 
 
 class CommState:
@@ -47,6 +49,7 @@ class CommState:
         "errhandler",
         "hints",
         "job_reference",
+        "membership",
         "name",
         "send_buffer",
         "session",
@@ -57,6 +60,7 @@ class CommState:
     def __init__(self, name: str = "") -> None:
         self.context: Context = NULL_CONTEXT
         self.coll = NULL_COLL
+        self.membership = _NULL_MEMBERSHIP  # that of `coll`, for the inquiries
         self.name = name
         self.attributes: AttributeTable | None = None
         self.errhandler: Handler | None = None
@@ -72,12 +76,13 @@ class CommState:
         self.destinations: list[int] | None = None
 
     def open(self, coll: CollectiveContext) -> None:
-        self.coll = coll
+        self.coll, self.membership = coll, coll.membership
         self.context = Context(coll.id, coll.rank, coll.remote or coll.local, bool(message_hooks))
         if coll.membership.foreign:
             self.job_reference = JobReference(coll.membership.foreign)
 
     def close(self) -> None:
+        self.membership = _NULL_MEMBERSHIP
         self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
         if self.job_reference is not None:
             self.job_reference.close()
