@@ -1,11 +1,10 @@
 """The collective context: the processes that collectives run on, and their order of calls."""
 
 import threading
-from collections.abc import Sequence
 
-from mpiaio._binding import CollectiveContextBase, Context, Peer
+from mpiaio._binding import CollectiveContextBase, Context
 from mpiaio.collectives import signatures
-from mpiaio.collectives.builder import ScheduleCache
+from mpiaio.collectives.membership import Membership, membership_of
 from mpiaio.engine.context_ids import derive_id
 
 _FORK = signatures.FORK.pack()
@@ -20,38 +19,21 @@ class CollectiveContext(CollectiveContextBase):
     tag is the collective's sequence number, so they never match those of another call.
     """
 
-    __slots__ = ("_local_coll", "id")
+    __slots__ = ("_local_coll", "id", "membership")
 
-    def __init__(
-        self,
-        id: int,
-        rank: int,
-        local: Sequence[Peer],
-        remote: Sequence[Peer] | None = None,
-    ) -> None:
-        self.id = id
+    def __init__(self, id: int, membership: Membership) -> None:
+        self.id, self.membership, self.schedules = id, membership, membership.schedules
         self._local_coll: CollectiveContext | None = None
-        local = everyone = tuple(local)
-        ours, theirs = range(len(local)), None
-        if remote is not None:
-            remote = tuple(remote)
-            total = len(local) + len(remote)
-            if _identity(local[0]) < _identity(remote[0]):
-                everyone, theirs = local + remote, range(len(local), total)
-            else:
-                everyone = remote + local
-                ours, theirs = range(len(remote), total), range(len(remote))
-        super().__init__(Context(id + 1, ours[rank], everyone), rank, local, remote)
-        self.schedules = ScheduleCache(ours[rank], ours, theirs, everyone)
+        context = Context(id + 1, membership.place, membership.everyone)
+        super().__init__(context, membership.rank, membership.local, membership.remote)
+
+    def next_sequence_number(self) -> int:
+        """For a call that sends nothing here, but derives a context's id from the number."""
+        return self.take_sequence_number(_FORK)
 
     def fork(self) -> "CollectiveContext":
-        """Take the next sequence number, and derive from it a private context of these members."""
-        sequence = self.take_sequence_number(_FORK)
-        coll = CollectiveContext(
-            derive_id(self.id, "fork", sequence), self.rank, self.local, self.remote
-        )
-        coll.schedules = self.schedules
-        return coll
+        """A private context of these members, which takes the next sequence number."""
+        return CollectiveContext(derive_id(self.id, self.next_sequence_number()), self.membership)
 
     @property
     def local_coll(self) -> "CollectiveContext":
@@ -61,10 +43,6 @@ class CollectiveContext(CollectiveContextBase):
         if self._local_coll is None:
             with _making_local_coll:
                 if self._local_coll is None:
-                    id = derive_id(self.id, "local", self.schedules.local.start)
-                    self._local_coll = CollectiveContext(id, self.rank, self.local)
+                    id = derive_id(self.id, "local", self.membership.ours.start)
+                    self._local_coll = CollectiveContext(id, membership_of(self.local))
         return self._local_coll
-
-
-def _identity(peer: Peer) -> tuple[str, int]:
-    return peer.job, peer.rank

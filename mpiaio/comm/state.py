@@ -1,6 +1,6 @@
 """What the handles of one communicator share."""
 
-import threading
+from _thread import RLock
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, TypeVar, cast
@@ -8,8 +8,9 @@ from typing import Any, NoReturn, TypeVar, cast
 from mpiaio import errors
 from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.collectives.membership import Membership
 from mpiaio.collectives.neighbors import Neighborhood
-from mpiaio.comm.dynamic.disconnecting import JobReference, reference_of
+from mpiaio.comm.dynamic.disconnecting import JobReference
 from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
 from mpiaio.objects.errhandler import Errhandling, Handler
@@ -33,6 +34,7 @@ class _NullCollectiveContext:
 
 
 NULL_COLL = cast(CollectiveContext, _NullCollectiveContext())
+_NULL_MEMBERSHIP = cast(Membership, NULL_COLL)
 
 
 class CommState:
@@ -48,6 +50,7 @@ class CommState:
         "errhandler",
         "hints",
         "job_reference",
+        "membership",
         "name",
         "neighborhood",
         "send_buffer",
@@ -59,12 +62,13 @@ class CommState:
     def __init__(self, name: str = "") -> None:
         self.context: Context = NULL_CONTEXT
         self.coll = NULL_COLL
+        self.membership = _NULL_MEMBERSHIP  # that of `coll`, for the inquiries
         self.name = name
         self.attributes: AttributeTable | None = None
         self.errhandler: Handler | None = None
         self.hints: dict[str, str] | None = None
         self.cache: dict[Hashable, Any] | None = None
-        self._caching = threading.RLock()
+        self._caching = RLock()
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
         self.job_reference: JobReference | None = None  # if it includes another job
@@ -75,12 +79,13 @@ class CommState:
         self.neighborhood: Neighborhood | None = None  # made by the first such collective
 
     def open(self, coll: CollectiveContext) -> None:
-        self.coll = coll
-        peers = coll.local if coll.remote is None else coll.remote
-        self.context = Context(coll.id, coll.rank, peers, observed=bool(message_hooks))
-        self.job_reference = reference_of(coll)
+        self.coll, self.membership = coll, coll.membership
+        self.context = Context(coll.id, coll.rank, coll.remote or coll.local, bool(message_hooks))
+        if coll.membership.foreign:
+            self.job_reference = JobReference(coll.membership.foreign)
 
     def close(self) -> None:
+        self.membership = _NULL_MEMBERSHIP
         self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
         self.neighborhood = None
         if self.job_reference is not None:
@@ -115,6 +120,7 @@ class CommBase(
         """The public class of such communicators, for the calls that make one. `Comm` knows it."""
 
     def _live(self) -> CommState:
-        if self._state.coll is NULL_COLL:
+        state = self._state
+        if state.coll is NULL_COLL:
             raise _unusable()
-        return self._state
+        return state
