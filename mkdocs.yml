@@ -39,6 +39,7 @@ nav:
       - design/connections.md
       - design/requests.md
       - design/collectives.md
+      - design/communicators.md
       - design/rma.md
       - design/files.md
       - design/datatypes.md

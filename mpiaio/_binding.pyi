@@ -5,6 +5,8 @@ from mpiaio.collectives.operands import *
 from mpiaio.collectives.run import *
 from mpiaio.collectives.schedule import *
 from mpiaio.collectives.slots import *
+from mpiaio.comm.grid import *
+from mpiaio.comm.group_state import *
 from mpiaio.datatypes.buffer_descriptor import *
 from mpiaio.datatypes.kernels import *
 from mpiaio.datatypes.parsing import *
@@ -17,6 +19,7 @@ from mpiaio.engine.context import *
 from mpiaio.engine.coroutines import *
 from mpiaio.engine.dispatch import *
 from mpiaio.engine.errors import *
+from mpiaio.engine.id_mixing import *
 from mpiaio.engine.native_thread import *
 from mpiaio.engine.one_sided import *
 from mpiaio.engine.operation import *
@@ -32,6 +35,7 @@ from mpiaio.requests.loop_driver import *
 from mpiaio.requests.request import *
 from mpiaio.requests.state import *
 from mpiaio.requests.wait_set import *
+from mpiaio.rma.epochs import *
 from mpiaio.rma.mapping import *
 from mpiaio.rma.origin import *
 from mpiaio.runtime.exit_status import *

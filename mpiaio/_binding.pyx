@@ -10,7 +10,7 @@ from cpython.buffer cimport (
     PyBUF_STRIDED, PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_IsContiguous, PyBuffer_Release,
     PyObject_CheckBuffer, PyObject_GetBuffer
 )
-from cpython.bytearray cimport PyByteArray_AS_STRING
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.contextvars cimport PyContext_CopyCurrent, PyContext_Enter, PyContext_Exit
 from cpython.dict cimport PyDict_GetItem
@@ -24,7 +24,6 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
 from cpython.tuple cimport PyTuple_GET_ITEM
 from cpython.unicode cimport PyUnicode_AsUTF8
 from cpython.version cimport PY_VERSION_HEX
-from cpython.weakref cimport PyWeakref_NewRef
 from libc.errno cimport EINTR, errno
 from libc.stdint cimport (
     INT64_MAX, INT64_MIN, int32_t, int64_t, intptr_t, uint32_t, uint64_t, uintptr_t
@@ -37,7 +36,7 @@ from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, mun
 from posix.stat cimport S_ISFIFO, fstat, struct_stat
 from posix.time cimport CLOCK_MONOTONIC, clock_getres, clock_gettime, timespec
 from posix.types cimport pid_t
-from posix.unistd cimport close, getpid, pread, pwrite, read
+from posix.unistd cimport close, getpid, read
 
 from mpiaio.core cimport api as core
 from mpiaio.core.api cimport (
@@ -86,6 +85,8 @@ include "objects/handle_table.pxi"
 include "objects/public_calls.pxi"
 
 include "datatypes/typerep.pxi"
+include "datatypes/type_state.pxi"
+include "datatypes/type_constructors.pxi"
 include "datatypes/buffer_descriptor.pxi"
 include "datatypes/pointers.pxi"
 include "datatypes/kernels.pxi"
@@ -98,6 +99,7 @@ include "engine/errors.pxi"
 include "engine/operation.pxi"
 include "engine/dispatch.pxi"
 include "engine/coroutines.pxi"
+include "engine/id_mixing.pxi"
 include "engine/progress.pxi"
 include "engine/queues.pxi"
 include "engine/peer.pxi"
@@ -124,9 +126,13 @@ include "collectives/operands.pxi"
 include "collectives/arguments.pxi"
 include "collectives/object_arguments.pxi"
 
+include "comm/group_state.pxi"
+include "comm/grid.pxi"
+
 include "file/syscalls.pxi"
 
 include "rma/mapping.pxi"
+include "rma/epochs.pxi"
 include "rma/origin.pxi"
 
 include "environment/clock.pxi"

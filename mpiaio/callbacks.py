@@ -41,7 +41,7 @@ class Callbacks:
     # The arguments of collectives: `MPI.IN_PLACE`, `MPI.BOTTOM`, and the checks.
     in_place: object
     bottom: object
-    reduction_on: "Callable[[Op, BufferDescriptor], Reduction]"
+    reduction_on: "Callable[[Op, BufferDescriptor, bool], Reduction]"
     check_operand: "Callable[[Op, BufferDescriptor], None]"
     check_copy: Callable[[str, int, str, int], None]
     check_fortran_blocks: "Callable[[BufferDescriptor, BufferDescriptor | None, int], None]"

@@ -6,8 +6,7 @@ messages have one tag, so two ranks must list the messages between them in the s
 """
 
 import os
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from mpiaio._binding import (
@@ -16,7 +15,6 @@ from mpiaio._binding import (
     Action,
     CollectiveCallBase,
     Layout,
-    Peer,
     Schedule,
     ScheduleCacheBase,
 )
@@ -84,19 +82,19 @@ class NodeGroups(NamedTuple):
 
 
 class ScheduleCache(ScheduleCacheBase):
-    """A collective context's schedules. Each is built when it is first needed."""
+    """A rank's schedules in a group of some shape. Each is built when it is first needed.
+
+    Args:
+        nodes: For each rank, a value that is equal for those on one node.
+    """
 
     def __init__(
-        self, rank: int, local: range, remote: range | None, peers: Sequence[Peer]
+        self, rank: int, local: range, remote: range | None, nodes: Sequence[Hashable]
     ) -> None:
         self.rank = rank
         self.local = local
         self.remote = remote
-        self._peers = peers
-
-    @cached_property
-    def nodes(self) -> list[str]:
-        return [peer.node for peer in self._peers]
+        self.nodes = nodes
 
     def build(self, call: CollectiveCall, root: int, size_class: int, op: int) -> Schedule:
         builder = ScheduleBuilder(self, call, root, size_class, op)

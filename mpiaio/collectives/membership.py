@@ -61,9 +61,7 @@ def _schedules_for(
     place: int, ours: range, theirs: range | None, nodes: tuple[int, ...], setting: str | None
 ) -> ScheduleCache:
     """Schedules cost far more to build than to run, and depend on nothing but these arguments."""
-    schedules = ScheduleCache(place, ours, theirs, ())
-    schedules.nodes = list(map(str, nodes))
-    return schedules
+    return ScheduleCache(place, ours, theirs, nodes)
 
 
 def membership_of(local: Members, remote: Members | None = None) -> Membership:

@@ -1,31 +1,13 @@
 """From the arguments of a reduction to its `PreparedCall`. See also arguments.pxi."""
 
-cdef enum:
-    PREDEFINED_OP_INDEX = 0x1F  # the bits of a predefined operation's handle that differ
 
-cdef int PREDEFINED_OPS = PREDEFINED_HANDLES["SUM"] & ~PREDEFINED_OP_INDEX
-
-
-cdef Reduction reduction_of(op, BufferDescriptor first, BufferDescriptor second):
+cdef inline Reduction reduction_of(op, BufferDescriptor first, BufferDescriptor second):
     """How to reduce two operands, once the operation is known to suit their arrays."""
-    cdef CommittedType committed = <CommittedType>first.committed
-    cdef int handle = (<HandleBase>op)._handle if isinstance(op, HandleBase) else 0
-    cdef bint is_predefined = handle & ~PREDEFINED_OP_INDEX == PREDEFINED_OPS
-    cdef list known
-    with cython.critical_section(committed):
-        known = committed.reductions
-    reduction = known[handle & PREDEFINED_OP_INDEX] if is_predefined and known is not None else None
-    if reduction is None:
-        reduction = <Reduction?>callbacks.reduction_on(op, first)
-        if is_predefined:
-            known = known or [None] * (PREDEFINED_OP_INDEX + 1)
-            known[handle & PREDEFINED_OP_INDEX] = reduction
-            with cython.critical_section(committed):
-                committed.reductions = known
+    cdef Reduction reduction = find_reduction(op, first, False)
     if is_mislabelled(first.contents) or is_mislabelled(second.contents):
         callbacks.check_operand(op, first)
         callbacks.check_operand(op, second)
-    return <Reduction>reduction
+    return reduction
 
 
 cpdef check_alike(CollectiveContextBase coll, BufferDescriptor source, BufferDescriptor target):

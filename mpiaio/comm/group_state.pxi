@@ -1,7 +1,5 @@
 """The members of a group, and the algebra of groups. Each operation takes linear time."""
 
-from cpython.bytearray cimport PyByteArray_FromStringAndSize
-
 
 cdef Py_ssize_t rank_within(rank, Py_ssize_t size, str what) except -1:
     cdef int overflow = 0

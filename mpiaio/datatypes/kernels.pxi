@@ -25,3 +25,31 @@ cdef class Reduction:
                 f"bytes, in elements of {self.unit}"
             )
         core.buffer_reduce(self.kernel, self.unit, &first, &second, &result)
+
+
+cdef enum:
+    PREDEFINED_OP_INDEX = 0x1F  # the bits of a predefined operation's handle that differ
+
+cdef int PREDEFINED_OPS = PREDEFINED_HANDLES["SUM"] & ~PREDEFINED_OP_INDEX
+
+
+cdef Reduction find_reduction(op, BufferDescriptor operand, bint one_sided):
+    """`reduction.reduction_on`, whose answers for predefined operations are kept with the type."""
+    cdef CommittedType committed = <CommittedType>operand.committed
+    cdef int handle = (<HandleBase>op)._handle if isinstance(op, HandleBase) else 0
+    cdef Reduction reduction
+    cdef list known
+    if handle & ~PREDEFINED_OP_INDEX != PREDEFINED_OPS:
+        return callbacks.reduction_on(op, operand, one_sided)
+    with cython.critical_section(committed):
+        known = committed.reductions
+    if known is None:
+        known = [None] * (PREDEFINED_OP_INDEX + 1)
+        with cython.critical_section(committed):
+            committed.reductions = known
+    reduction = <Reduction>known[handle & PREDEFINED_OP_INDEX]
+    # Only REPLACE and NO_OP do not commute, and they are for RMA.
+    if reduction is None or not (reduction.commutative or one_sided):
+        reduction = callbacks.reduction_on(op, operand, one_sided)
+        known[handle & PREDEFINED_OP_INDEX] = reduction
+    return reduction

@@ -33,10 +33,6 @@ cdef extern from "Python.h":
     enum: PY_LITTLE_ENDIAN
 
 
-cdef enum:
-    HANDLE_KIND_BITS = 0x3C000000
-
-cdef int DATATYPE_HANDLE_KIND = PREDEFINED_HANDLES["DATATYPE_NULL"]
 cdef CommittedType untyped_bytes = None  # None until `load_buffer_formats` has run
 cdef list type_of_code = [None] * 256
 cdef PyTypeObject* ndarray_type = NULL
@@ -53,10 +49,16 @@ cdef int load_buffer_formats() except -1:
 
 
 cdef inline bint is_datatype(object value) noexcept:
-    return (
-        isinstance(value, HandleBase)
-        and (<HandleBase>value)._handle & HANDLE_KIND_BITS == DATATYPE_HANDLE_KIND
-    )
+    return isinstance(value, BaseDatatype)
+
+
+cdef inline CommittedType committed_already(BaseDatatype datatype):
+    """None for a type that is null or not committed, or has never been used on data."""
+    cdef TypeState state
+    with cython.critical_section(datatype):
+        state = <TypeState>datatype.state
+    with cython.critical_section(state):
+        return state.for_buffers
 
 
 cdef inline bint is_listed(spec) noexcept:
@@ -172,7 +174,7 @@ cdef class BufferArgument:
         if type(datatype) is str:
             datatype = callbacks.as_datatype(datatype)
         if is_datatype(datatype):
-            committed = datatype._state.committed
+            committed = committed_already(<BaseDatatype>datatype)
         elif datatype is None and self.whole is not None and self.whole.committed is not byte_type:
             committed = <CommittedType>self.whole.committed
         if committed is None or (needs_extent and committed.typerep.extent <= 0):

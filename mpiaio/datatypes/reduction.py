@@ -178,9 +178,11 @@ def check_operand(op: Handle[OpState], operand: BufferDescriptor) -> None:
             type_checks.refuse_reduction(f"MPI_{name}" if name else "the operation", operand)
 
 
-def reduction_on(op: Handle[OpState], operand: BufferDescriptor) -> Reduction:
-    """How to reduce a buffer argument, in a collective or in `Reduce_local`."""
-    reduction = reduction_for(op, operand.datatype)
+def reduction_on(
+    op: Handle[OpState], operand: BufferDescriptor, one_sided: bool = False
+) -> Reduction:
+    """How to reduce a buffer argument."""
+    reduction = reduction_for(op, operand.datatype, one_sided)
     # mpi4py never converts, and takes a big-endian array only with a label. So a function that was
     # written for it reads the array's own byte order.
     if type(operand) is Swapped and operand.labelled and not reduction.code:

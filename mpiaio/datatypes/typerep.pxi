@@ -160,7 +160,3 @@ cpdef Typerep listed_typerep(tuple items, bytes counts, bytes displacements, int
     return new_typerep().fill(
         size, extent, 0, low, high, tuple(children), starts[:8 * kept], ends[:8 * kept]
     )
-
-
-include "type_state.pxi"
-include "type_constructors.pxi"

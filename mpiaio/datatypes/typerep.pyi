@@ -1,8 +1,5 @@
 from typing import final
 
-from mpiaio.datatypes.type_constructors import *  # noqa: F403
-from mpiaio.datatypes.type_state import *  # noqa: F403
-
 @final
 class Typerep:
     """Where the bytes of one item lie. Items follow one another `extent` apart, without end.

@@ -62,8 +62,7 @@ def _shadow(comm: Comm) -> tuple[CollectiveContext, int]:
     coll = state.coll
     tags: Iterator[int] = state.cached("shadow tags", itertools.count)
     shadow = state.cached(
-        "shadow",
-        lambda: CollectiveContext(derive_id(coll.id, "shadow"), coll.rank, coll.local, coll.remote),
+        "shadow", lambda: CollectiveContext(derive_id(coll.id, "shadow"), coll.membership)
     )
     return shadow, next(tags) % LARGEST_TAG
 

@@ -1,9 +1,5 @@
 """Operations of several steps, as coroutines that await other operations."""
 
-include "id_mixing.pxi"
-include "../comm/group_state.pxi"
-include "../comm/grid.pxi"
-
 
 cdef extern from "Python.h":
     enum: PYGEN_RETURN

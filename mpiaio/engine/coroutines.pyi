@@ -1,14 +1,6 @@
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from mpiaio.comm.grid import Grid as Grid
-from mpiaio.comm.grid import balanced_factors as balanced_factors
-from mpiaio.comm.group_state import EMPTY_GROUP as EMPTY_GROUP
-from mpiaio.comm.group_state import GroupState as GroupState
-from mpiaio.comm.group_state import checked_rank as checked_rank
-from mpiaio.comm.group_state import compare_members as compare_members
-from mpiaio.comm.group_state import group_state_of as group_state_of
-from mpiaio.engine.id_mixing import derive_id as derive_id
 from mpiaio.engine.operation import Operation
 
 _T = TypeVar("_T")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 from mpiaio import constants, errors
 from mpiaio._binding import BufferDescriptor, CommittedType
 from mpiaio.datatypes import buffers, op
-from mpiaio.datatypes.reduction import check_operand, reduces_rightly, reduction_for
+from mpiaio.datatypes.reduction import check_operand, reduces_rightly
 from mpiaio.datatypes.type_checks import check_copy, check_fetched
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.errors import MPIError
@@ -16,7 +16,7 @@ from mpiaio.errors import MPIError
 if TYPE_CHECKING:
     from mpiaio._binding import Target
 
-__all__ = ["check_copy", "check_fetched", "check_operand", "reduction_for"]  # for origin.pxi
+__all__ = ["check_copy", "check_fetched", "check_operand"]  # for origin.pxi
 
 NO_OP: Final = op.NO_OP._state
 _ASSERTIONS: Final = sum(value for name, value in vars(constants).items() if "MODE_NO" in name)

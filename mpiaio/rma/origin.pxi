@@ -3,8 +3,6 @@
 What passes goes to the core, which accesses the target directly or by active messages.
 """
 
-include "epochs.pxi"
-
 
 @cython.final
 cdef class Target:
@@ -46,14 +44,14 @@ cdef inline bint labels_differ(BufferDescriptor one, BufferDescriptor other) noe
 @cython.no_gc_clear
 cdef class Origin(Epochs):
     cdef readonly tuple targets
-    cdef object reduction_for, no_op
+    cdef object no_op
 
     def __init__(self, coll, fence_call, targets, checks):
         Epochs.__init__(self, coll, fence_call, checks)
         self.targets = tuple(targets)
         self.is_dynamic = self.targets[0].size < 0
         self.serves = not all([target.is_direct for target in self.targets])
-        self.reduction_for, self.no_op = checks.reduction_for, checks.NO_OP
+        self.no_op = checks.NO_OP
 
     cpdef Target target(self, int64_t rank):
         self.check_rank(rank)
@@ -204,14 +202,13 @@ cdef class Origin(Epochs):
             self.check_result(result, target, place, "result")
         if place.nbytes == 0:
             return self.start_access(&access, target, place, None, None)
-        datatype = place.datatype
-        cdef Reduction reduction = self.reduction_for(op, datatype, True)
+        cdef Reduction reduction = find_reduction(op, place, True)
         if operand is not None and (
             labels_differ(operand, place) or operand.nbytes % reduction.unit
         ):
-            raise self.checks.other_elements("origin", operand.datatype, datatype)
+            raise self.checks.other_elements("origin", operand.datatype, place.datatype)
         if result is not None and labels_differ(result, place):
-            raise self.checks.other_elements("result", result.datatype, datatype)
+            raise self.checks.other_elements("result", result.datatype, place.datatype)
         if core.is_mislabelled(place.contents):
             self.checks.check_operand(op, place)
         if operand is not None and core.is_mislabelled(operand.contents):

@@ -7,7 +7,7 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.op import Op
 from mpiaio.engine.operation import Operation
-from mpiaio.rma.epochs import Epochs as Epochs
+from mpiaio.rma.epochs import Epochs
 
 @final
 class Target:

@@ -153,9 +153,9 @@ def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
     ("setting", "hint"), [("allreduce=fastest", "doubling"), ("all=ring", "allgather")]
 )
 def test_a_bad_setting_lists_the_choices(setting, hint):
-    comm = MPI.COMM_SELF.Split(0)  # a duplicate would share the schedules of earlier calls
     with mock.patch.dict(os.environ, {selection.SETTING: setting}):
-        text = str(error_of(comm.allreduce, 1))
+        # A duplicate would share the schedules of earlier calls.
+        text = str(error_of(lambda: MPI.COMM_SELF.Split(0).allreduce(1)))
     assert setting in text and hint in text
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,11 +19,10 @@ SUM = 1  # any predefined operation's code
 def crossings(layout, call, root, size_class, op):
     """The messages between nodes, as (sender, receiver). All messages must pair up."""
     ranks = range(len(layout))
-    peers = [SimpleNamespace(node=node) for node in layout]
     sent, received = Counter(), Counter()
     for rank in ranks:
         builder = ScheduleBuilder(
-            ScheduleCache(rank, ranks, None, peers), call, root, size_class, op
+            ScheduleCache(rank, ranks, None, layout), call, root, size_class, op
         )
         call.write(builder)
         for step in builder.steps:
@@ -58,8 +56,7 @@ def test_results_are_right_on_any_layout():
     for layout in LAYOUTS:
         comm = MPI.COMM_WORLD.Dup()
         coll = comm._state.coll
-        coll.schedules = ScheduleCache(coll.rank, range(coll.size), None, coll.local)
-        coll.schedules.nodes = list(layout)
+        coll.schedules = ScheduleCache(coll.rank, range(coll.size), None, layout)
         comm.Barrier()
         for count, root in itertools.product((0, 5, 40_000), (0, 5)):
             buffer = data(comm.rank, count)
