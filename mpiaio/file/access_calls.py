@@ -1,37 +1,53 @@
 """The calls of `File` that read and write, and those on its pointers."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
-from mpiaio._binding import Operation, Request, block, fill_status, request_of
+from mpiaio._binding import (
+    Operation,
+    Request,
+    access_briefly,
+    block,
+    drive,
+    fill_status,
+    finished,
+    request_of,
+)
 from mpiaio.constants import SEEK_SET
 from mpiaio.datatypes.specs import BufSpec
 from mpiaio.file.constants import Pointer
 from mpiaio.file.state import FileBase
 from mpiaio.requests.status import Status
 
+_INDIVIDUAL: Final = Pointer.INDIVIDUAL
+_SHARED: Final = Pointer.SHARED
+
 
 def _complete(access: Operation[Any], status: Status | None) -> None:
     """The blocking form of an access."""
-    block(access)
+    drive(access)
     fill_status(status, access)
 
 
 class _Accesses(FileBase):
     __slots__ = ()
 
-    def _read(self, where: int | Pointer, buf: object, collective: bool = False) -> Operation[Any]:
-        return self._access(where, buf, False, collective)
-
-    def _write(self, where: int | Pointer, buf: object, collective: bool = False) -> Operation[Any]:
-        return self._access(where, buf, True, collective)
-
     def _access(
-        self, where: int | Pointer, buf: object, writing: bool, collective: bool
-    ) -> Operation[Any]:
-        from mpiaio.file.accesses import access
+        self,
+        where: int | Pointer,
+        buf: object,
+        status: Status | None,
+        writing: bool,
+        collective: bool = False,
+    ) -> None:
+        accesses = self._live().accesses
+        if not access_briefly(accesses, where, buf, writing, collective, status):
+            _complete(accesses.start(where, buf, writing, collective, True), status)
 
-        return access(self._live().file, where, buf, writing, collective)
+    def _start(
+        self, where: int | Pointer, buf: object, writing: bool, collective: bool = False
+    ) -> Request[Status]:
+        access: Operation[Any] = self._live().accesses.start(where, buf, writing, collective, False)
+        return request_of(access)
 
 
 class OffsetCalls(_Accesses):
@@ -47,11 +63,11 @@ class OffsetCalls(_Accesses):
             Exception: `ERR_ACCESS` if the file is write-only. `ERR_IO` if the buffer is not a
                 whole number of etypes.
         """
-        _complete(self._read(offset, buf), status)
+        self._access(offset, buf, status, writing=False)
 
     def Iread_at(self, offset: int, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Read_at`."""
-        return request_of(self._read(offset, buf))
+        return self._start(offset, buf, writing=False)
 
     def Write_at(self, offset: int, buf: BufSpec, status: Status | None = None) -> None:
         """Write at an offset, which counts etypes of the view.
@@ -60,30 +76,30 @@ class OffsetCalls(_Accesses):
             Exception: `ERR_READ_ONLY` if the file is read-only. `ERR_NO_SPACE` or `ERR_QUOTA` if
                 the data do not fit. `ERR_IO` if the buffer is not a whole number of etypes.
         """
-        _complete(self._write(offset, buf), status)
+        self._access(offset, buf, status, writing=True)
 
     def Iwrite_at(self, offset: int, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Write_at`."""
-        return request_of(self._write(offset, buf))
+        return self._start(offset, buf, writing=True)
 
     def Read_at_all(self, offset: int, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Read_at`, on all ranks together. If one fails, all do."""
-        _complete(self._read(offset, buf, collective=True), status)
+        self._access(offset, buf, status, writing=False, collective=True)
 
     def Iread_at_all(self, offset: int, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Read_at_all`."""
-        return request_of(self._read(offset, buf, collective=True))
+        return self._start(offset, buf, writing=False, collective=True)
 
     def Write_at_all(self, offset: int, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Write_at`, on all ranks together. If one fails, all do.
 
         Where the ranks' views interleave, this is far faster than `Write_at` on each.
         """
-        _complete(self._write(offset, buf, collective=True), status)
+        self._access(offset, buf, status, writing=True, collective=True)
 
     def Iwrite_at_all(self, offset: int, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Write_at_all`."""
-        return request_of(self._write(offset, buf, collective=True))
+        return self._start(offset, buf, writing=True, collective=True)
 
 
 class IndividualPointerCalls(_Accesses):
@@ -91,35 +107,35 @@ class IndividualPointerCalls(_Accesses):
 
     def Read(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Read_at` this rank's pointer, which moves on by the whole buffer at the call."""
-        _complete(self._read(Pointer.INDIVIDUAL, buf), status)
+        self._access(_INDIVIDUAL, buf, status, writing=False)
 
     def Iread(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Read`."""
-        return request_of(self._read(Pointer.INDIVIDUAL, buf))
+        return self._start(_INDIVIDUAL, buf, writing=False)
 
     def Write(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Write_at` this rank's pointer, which moves on at the call."""
-        _complete(self._write(Pointer.INDIVIDUAL, buf), status)
+        self._access(_INDIVIDUAL, buf, status, writing=True)
 
     def Iwrite(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Write`."""
-        return request_of(self._write(Pointer.INDIVIDUAL, buf))
+        return self._start(_INDIVIDUAL, buf, writing=True)
 
     def Read_all(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Read`, on all ranks together. If one fails, all do."""
-        _complete(self._read(Pointer.INDIVIDUAL, buf, collective=True), status)
+        self._access(_INDIVIDUAL, buf, status, writing=False, collective=True)
 
     def Iread_all(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Read_all`."""
-        return request_of(self._read(Pointer.INDIVIDUAL, buf, collective=True))
+        return self._start(_INDIVIDUAL, buf, writing=False, collective=True)
 
     def Write_all(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Write`, on all ranks together. If one fails, all do."""
-        _complete(self._write(Pointer.INDIVIDUAL, buf, collective=True), status)
+        self._access(_INDIVIDUAL, buf, status, writing=True, collective=True)
 
     def Iwrite_all(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Write_all`."""
-        return request_of(self._write(Pointer.INDIVIDUAL, buf, collective=True))
+        return self._start(_INDIVIDUAL, buf, writing=True, collective=True)
 
     def Seek(self, offset: int, whence: int = SEEK_SET) -> None:
         """Move this rank's pointer, in etypes of the view.
@@ -131,19 +147,29 @@ class IndividualPointerCalls(_Accesses):
         Raises:
             Exception: `ERR_ARG` if that is before the view's start. The pointer then stays.
         """
-        block(self._control().seek(offset, whence))
+        if seeking := self._control().seek(offset, whence, True):
+            block(seeking)
 
     def Iseek(self, offset: int, whence: int = SEEK_SET) -> Request[None]:
         """The nonblocking `Seek`."""
-        return request_of(self._control().seek(offset, whence))
+        return request_of(self._control().seek(offset, whence) or finished(None))
+
+    def _position(self) -> int | Operation[int]:
+        file = self._live().file
+        if file.unusable or not file.can_seek:
+            file.require_usable()
+            file.require_seekable()
+        return file.pointer
 
     def Get_position(self) -> int:
         """Return this rank's pointer, in etypes of the view."""
-        return block(self._control().position())
+        position = self._position()
+        return position if isinstance(position, int) else block(position)
 
     def Iget_position(self) -> Request[int]:
         """The nonblocking `Get_position`."""
-        return request_of(self._control().position())
+        position = self._position()
+        return request_of(finished(position) if isinstance(position, int) else position)
 
 
 class SharedPointerCalls(_Accesses):
@@ -155,11 +181,11 @@ class SharedPointerCalls(_Accesses):
         Raises:
             Exception: `ERR_PROC_FAILED` if the file's rank 0, which keeps the pointer, has ended.
         """
-        _complete(self._read(Pointer.SHARED, buf), status)
+        self._access(_SHARED, buf, status, writing=False)
 
     def Iread_shared(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Read_shared`."""
-        return request_of(self._read(Pointer.SHARED, buf))
+        return self._start(_SHARED, buf, writing=False)
 
     def Write_shared(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Write`, at the pointer that all ranks share. They must have the same view.
@@ -167,31 +193,31 @@ class SharedPointerCalls(_Accesses):
         Raises:
             Exception: `ERR_PROC_FAILED` if the file's rank 0, which keeps the pointer, has ended.
         """
-        _complete(self._write(Pointer.SHARED, buf), status)
+        self._access(_SHARED, buf, status, writing=True)
 
     def Iwrite_shared(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Write_shared`."""
-        return request_of(self._write(Pointer.SHARED, buf))
+        return self._start(_SHARED, buf, writing=True)
 
     def Read_ordered(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Read_shared`, on all ranks together, in the order of their ranks."""
-        _complete(self._read(Pointer.SHARED, buf, collective=True), status)
+        self._access(_SHARED, buf, status, writing=False, collective=True)
 
     def Iread_ordered(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Read_ordered`."""
-        return request_of(self._read(Pointer.SHARED, buf, collective=True))
+        return self._start(_SHARED, buf, writing=False, collective=True)
 
     def Write_ordered(self, buf: BufSpec, status: Status | None = None) -> None:
         """Like `Write_shared`, on all ranks together, in the order of their ranks."""
-        _complete(self._write(Pointer.SHARED, buf, collective=True), status)
+        self._access(_SHARED, buf, status, writing=True, collective=True)
 
     def Iwrite_ordered(self, buf: BufSpec) -> Request[Status]:
         """The nonblocking `Write_ordered`."""
-        return request_of(self._write(Pointer.SHARED, buf, collective=True))
+        return self._start(_SHARED, buf, writing=True, collective=True)
 
     def Seek_shared(self, offset: int, whence: int = SEEK_SET) -> None:
         """Like `Seek`, for the shared pointer. All ranks call it, with the same arguments."""
-        block(self._control().seek_shared(offset, whence))
+        drive(self._control().seek_shared(offset, whence, blocking=True))
 
     def Iseek_shared(self, offset: int, whence: int = SEEK_SET) -> Request[None]:
         """The nonblocking `Seek_shared`."""
@@ -199,7 +225,7 @@ class SharedPointerCalls(_Accesses):
 
     def Get_position_shared(self) -> int:
         """Return the shared pointer, in etypes of the view."""
-        return block(self._control().shared_position())
+        return drive(self._control().shared_position(blocking=True))
 
     def Iget_position_shared(self) -> Request[int]:
         """The nonblocking `Get_position_shared`."""
@@ -209,19 +235,12 @@ class SharedPointerCalls(_Accesses):
 class SplitCalls(_Accesses):
     __slots__ = ()
 
-    def _begin(self, call: str, start_access: Callable[[], Operation[None]]) -> None:
-        from mpiaio.file.accesses import begin
-
-        begin(self._file(), call, start_access)
-
     def _end(self, call: str) -> Operation[Any]:
-        from mpiaio.file.accesses import end
-
-        return end(self._file(), call)
+        return self._live().accesses.end(call)
 
     def Read_at_all_begin(self, offset: int, buf: BufSpec) -> None:
         """Start `Read_at_all`. A file has one split collective under way at most."""
-        self._begin("Read_at_all", lambda: self._read(offset, buf, collective=True))
+        self._live().accesses.begin("Read_at_all", offset, buf, writing=False)
 
     def Read_at_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
         """Wait for what `Read_at_all_begin` started, and raise its error if it failed."""
@@ -233,7 +252,7 @@ class SplitCalls(_Accesses):
 
     def Write_at_all_begin(self, offset: int, buf: BufSpec) -> None:
         """Start `Write_at_all`. A file has one split collective under way at most."""
-        self._begin("Write_at_all", lambda: self._write(offset, buf, collective=True))
+        self._live().accesses.begin("Write_at_all", offset, buf, writing=True)
 
     def Write_at_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
         """Wait for what `Write_at_all_begin` started, and raise its error if it failed."""
@@ -245,7 +264,7 @@ class SplitCalls(_Accesses):
 
     def Read_all_begin(self, buf: BufSpec) -> None:
         """Start `Read_all`. A file has one split collective under way at most."""
-        self._begin("Read_all", lambda: self._read(Pointer.INDIVIDUAL, buf, collective=True))
+        self._live().accesses.begin("Read_all", _INDIVIDUAL, buf, writing=False)
 
     def Read_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
         """Wait for what `Read_all_begin` started, and raise its error if it failed."""
@@ -257,7 +276,7 @@ class SplitCalls(_Accesses):
 
     def Write_all_begin(self, buf: BufSpec) -> None:
         """Start `Write_all`. A file has one split collective under way at most."""
-        self._begin("Write_all", lambda: self._write(Pointer.INDIVIDUAL, buf, collective=True))
+        self._live().accesses.begin("Write_all", _INDIVIDUAL, buf, writing=True)
 
     def Write_all_end(self, buf: BufSpec, status: Status | None = None) -> None:
         """Wait for what `Write_all_begin` started, and raise its error if it failed."""
@@ -269,7 +288,7 @@ class SplitCalls(_Accesses):
 
     def Read_ordered_begin(self, buf: BufSpec) -> None:
         """Start `Read_ordered`. A file has one split collective under way at most."""
-        self._begin("Read_ordered", lambda: self._read(Pointer.SHARED, buf, collective=True))
+        self._live().accesses.begin("Read_ordered", _SHARED, buf, writing=False)
 
     def Read_ordered_end(self, buf: BufSpec, status: Status | None = None) -> None:
         """Wait for what `Read_ordered_begin` started, and raise its error if it failed."""
@@ -281,7 +300,7 @@ class SplitCalls(_Accesses):
 
     def Write_ordered_begin(self, buf: BufSpec) -> None:
         """Start `Write_ordered`. A file has one split collective under way at most."""
-        self._begin("Write_ordered", lambda: self._write(Pointer.SHARED, buf, collective=True))
+        self._live().accesses.begin("Write_ordered", _SHARED, buf, writing=True)
 
     def Write_ordered_end(self, buf: BufSpec, status: Status | None = None) -> None:
         """Wait for what `Write_ordered_begin` started, and raise its error if it failed."""

@@ -1,33 +1,103 @@
 """Reads and writes, from the call to the Status."""
 
+from __future__ import annotations  # or each call would evaluate those of its nested functions
+
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import partial
+from itertools import accumulate
 
 from mpiaio import errors
-from mpiaio._binding import Operation, finished, start
+from mpiaio._binding import (
+    VOTE_HAS_GAPS,
+    VOTE_TO_REPEAT,
+    BufferDescriptor,
+    FileEvent,
+    Operation,
+    Vote,
+    finished,
+    start,
+)
 from mpiaio.file import two_phase
-from mpiaio.file.constants import Pointer
-from mpiaio.file.descriptor import workers
+from mpiaio.file.constants import LARGEST_OFFSET, Pointer
 from mpiaio.file.open_file import CollectiveRequest, OpenFile, Steps, leave_running
-from mpiaio.file.order import FAILURES, Event, FileExtent, PendingRequest, end_of, is_peer_failure
-from mpiaio.file.transfer import Payload, transfer
-from mpiaio.file.views import checked_offset
+from mpiaio.file.order import (
+    FAILURES,
+    BriefAccess,
+    FileExtent,
+    PendingRequest,
+    end_of,
+    is_peer_failure,
+)
+from mpiaio.file.transfer import Payload, stored_bytes, transfer_in_pieces
+from mpiaio.file.views import View, checked_offset
+from mpiaio.file.workers import workers
 
 
-def access(
-    file: OpenFile, where: int | Pointer, buf: object, writing: bool, collective: bool
-) -> Operation[None]:
-    """Start an access. Its operation shows the number of bytes."""
-    with file.calling:
-        file.require_usable()
-        own = (_CollectiveAccess if collective else _Access)(file, where, writing)
-        operation = own.start(buf)
-        operation.gives_status = True
-        own.request.show_count()
-        if writing and (file.atomic or (where is Pointer.SHARED and not collective)):
-            file.last_served_write = operation
-    return operation
+class Accesses:
+    """The reads and writes of one file."""
+
+    # These two, `file` and `after_vote` are for `access_briefly`.
+    new_place = BriefAccess
+    stored_bytes = staticmethod(stored_bytes)
+
+    def __init__(self, file: OpenFile) -> None:
+        self.file = file
+
+    def start(
+        self, where: int | Pointer, buf: object, writing: bool, collective: bool, blocking: bool
+    ) -> Operation[None]:
+        """Start an access. Its operation shows the number of bytes."""
+        file = self.file
+        with file.calling:
+            file.require_usable()
+            own = (_CollectiveAccess if collective else _Access)(file, where, writing)
+            operation = own.start(buf, blocking)
+            operation.gives_status = True
+            own.request.show_count()
+            if writing and (file.atomic or (where is Pointer.SHARED and not collective)):
+                file.last_served_write = operation
+        return operation
+
+    async def after_vote(
+        self,
+        operation: Operation[None],
+        place: PendingRequest,
+        vote: Vote,
+        view: View,
+        offset: int,
+        desc: BufferDescriptor,
+        writing: bool,
+        nbytes: int,
+    ) -> None:
+        """The rest of a collective access whose rank has moved `nbytes`, and then voted."""
+        own = _CollectiveAccess(self.file, offset, writing)
+        await own.resume(operation, place, vote, Payload(desc, view, writing), nbytes)
+
+    def begin(self, call: str, where: int | Pointer, buf: object, writing: bool) -> None:
+        """The first half of a split collective."""
+        file = self.file
+
+        def refuse() -> Steps[None]:
+            assert file.split_access is not None
+            detail = f"{file.split_access[0]}_begin has not had its _end: only one can be under way"
+            raise errors.MPIError(errors.ERR_IO, detail)
+
+        with file.calling:
+            file.require_usable()
+            if file.split_access is not None:
+                CollectiveRequest(file, call).start(refuse, False)
+            file.split_access = call, self.start(where, buf, writing, True, False)
+            leave_running(file.split_access[1])
+
+    def end(self, call: str) -> Operation[None]:
+        file = self.file
+        with file.calling:
+            file.require_usable()
+            if file.split_access is None or file.split_access[0] != call:
+                raise errors.MPIError(errors.ERR_IO, f"{call}_end needs a {call}_begin before it")
+            (_, operation), file.split_access = file.split_access, None
+        return operation
 
 
 class _Access:
@@ -42,7 +112,7 @@ class _Access:
     def _new_request(self) -> PendingRequest:
         return PendingRequest(self._file.unread if self._writing else None, self._writing)
 
-    def start(self, buf: object) -> Operation[None]:
+    def start(self, buf: object, blocking: bool) -> Operation[None]:
         file, floor, is_held_up = self._file, 0, False
         self._take_buffer(buf)
         if self._where is Pointer.SHARED:
@@ -52,7 +122,8 @@ class _Access:
             self._offset = self._own_offset()
         if is_held_up or self._order.deferred:
             self._make_extent(floor)
-        return file.start_independent(self.request, self._in_order)
+        file.has_written_alone |= self._writing
+        return file.start_independent(self.request, self._in_order, blocking)
 
     def _take_buffer(self, buf: object) -> None:
         self._file.require_access(self._writing)
@@ -64,8 +135,11 @@ class _Access:
         file.require_seekable()
         if not isinstance(self._where, Pointer):
             return finished(checked_offset(self._where, "offset"))
-        offset = file.pointer
-        file.pointer = start(_plus(offset, self._payload.etypes))
+        offset, etypes = file.settled_pointer(), self._payload.etypes
+        if isinstance(offset, int):
+            file.pointer = offset + etypes
+            return finished(offset)
+        file.pointer = start(_plus(offset, etypes))
         return offset
 
     def _make_extent(self, floor: int) -> FileExtent:
@@ -103,9 +177,13 @@ class _Access:
         return await file.shared.locked(*span, payload.writing, self._past_caches)
 
     async def _unlocked(self) -> int:
-        descriptor, offset = self._file.descriptor, await self._byte_offset()
+        descriptor, payload = self._file.descriptor, self._payload
+        offset = await self._byte_offset()
         overtakers = [] if self._extent is None else self._extent.overtakers
-        nbytes = await workers.run(transfer, descriptor, self._payload, offset, overtakers)
+        if payload.encoding is None and not overtakers:
+            nbytes = await descriptor.transfer(payload.view, offset, payload.desc, self._writing)
+        else:
+            nbytes = await workers.run(transfer_in_pieces, descriptor, payload, offset, overtakers)
         self.request.is_written = True
         return nbytes
 
@@ -123,30 +201,55 @@ class _Access:
 class _CollectiveAccess(_Access):
     request: CollectiveRequest
     _extent: FileExtent
+    _own_part: Operation[int] | None = None  # if the rank does that alone
+
+    def __init__(self, file: OpenFile, where: int | Pointer, writing: bool) -> None:
+        super().__init__(file, where, writing)
+        self._lock = threading.RLock()
 
     def _new_request(self) -> CollectiveRequest:
         kind = "_ordered" if self._where is Pointer.SHARED else "_all"
         name = ("Write" if self._writing else "Read") + kind
         return CollectiveRequest(self._file, name, is_write=self._writing)
 
-    def start(self, buf: object) -> Operation[None]:
-        self._lock = threading.RLock()
-        self._own_part: Operation[int] | None = None  # if the rank does that alone
-        is_ordered = self._where is Pointer.SHARED
-        return self.request.start(partial(self._prepare, buf), self._clean_up, is_ordered)
+    def start(self, buf: object, blocking: bool) -> Operation[None]:
+        prepare, is_ordered = partial(self._prepare, buf), self._where is Pointer.SHARED
+        return self.request.start(prepare, blocking, self._clean_up, is_ordered)
+
+    def resume(
+        self,
+        operation: Operation[None],
+        place: PendingRequest,
+        vote: Vote,
+        payload: Payload,
+        nbytes: int,
+    ) -> Awaitable[None]:
+        async def steps() -> None:
+            await self.request.agree()
+            if self.request.flags & VOTE_TO_REPEAT:
+                await self._move_together()
+            else:
+                self._count(nbytes)
+
+        self._payload = payload
+        self.request.is_written = nbytes == payload.nbytes
+        self._defer()
+        return self.request.resume(operation, place, vote, steps, self._clean_up)
 
     def _prepare(self, buf: object) -> Steps[None]:
         self._take_buffer(buf)
-        if self._where is Pointer.SHARED:  # only all ranks together can find its offset
-            self._offset, self._floor = Event(), self._file.shared_floor
-            self._make_extent(self._floor.etypes)
-            steps = self._in_rank_order
-        else:
-            self._offset, self._before_series = self._own_offset(), self._file.before_series
-            self._make_extent(0).start_alone = lambda: start(self._do_own_part())
-            steps = self._together
+        if self._where is not Pointer.SHARED:
+            self._defer()
+            return self._together
+        # Only all ranks together can find its offset.
+        self._offset, self._floor = FileEvent(), self._file.shared_floor
+        self.request.places.append((self._order.deferred, self._make_extent(self._floor.etypes)))
+        return self._in_rank_order
+
+    def _defer(self) -> None:
+        self._offset, self._before_series = self._own_offset(), self._file.before_series
+        self._make_extent(0).start_alone = lambda: start(self._do_own_part())
         self.request.places.append((self._order.deferred, self._extent))
-        return steps
 
     def _decide_own_part(self, alone: Operation[int] | None) -> Operation[int] | None:
         """Decide whether this rank's part is done alone. The first decision counts."""
@@ -166,7 +269,7 @@ class _CollectiveAccess(_Access):
             await self._order.turn_of_deferred(part, self._extent)
             return await self._alone()
 
-        part, outcome = PendingRequest(), Event[int]()
+        part, outcome = PendingRequest(), FileEvent[int]()
         try:
             if self._decide_own_part(outcome) is outcome:
                 outcome.finish(await part.run(steps))
@@ -177,18 +280,39 @@ class _CollectiveAccess(_Access):
     async def _together(self) -> None:
         file, payload, offset = self._file, self._payload, await self._byte_offset()
         low, high = payload.view.span(offset, payload.nbytes)
+        needs_aggregators = high - low > payload.nbytes and not (
+            payload.encoding is None
+            and not file.always_aggregates
+            and file.descriptor.is_brief(payload.view, offset, payload.desc, self._writing)
+        )
+        await self.request.agree(flags=VOTE_TO_REPEAT | VOTE_HAS_GAPS * needs_aggregators)
+        await self._move_together()
+
+    async def _plan(self, offset: int) -> two_phase.Aggregation | None:
+        file, payload = self._file, self._payload
+        low, high = payload.view.span(offset, payload.nbytes)
         can_aggregate = (payload.view.ascends or low == high) and not self._atomic
         if self._extent.overtakers:  # aggregators write whole pieces, and could not leave bytes out
             can_aggregate = False
         has_gaps = high - low > payload.nbytes
         size = await file.descriptor.size() if has_gaps and not payload.writing else None
-        own_range = tuple(two_phase.AccessRange(low, high, can_aggregate, has_gaps, size))
-        decide = partial(two_phase.plan_aggregation, members=file.members, hints=file.hints)
-        # If no rank has gaps, there is nothing to aggregate.
-        aggregation = await self.request.agree(own_range, decide, wants_decision=has_gaps)
+
+        def decide(ranges: list[object]) -> Awaitable[two_phase.Aggregation | None]:
+            is_native = payload.view.encoding is None
+            return finished(two_phase.plan_aggregation(ranges, file.members, file.hints, is_native))
+
+        return await self.request.decide((low, high, can_aggregate, has_gaps, size), decide)
+
+    async def _move_together(self) -> None:
+        """What follows the vote."""
+        request, payload, aggregation = self.request, self._payload, None
+        if request.flags & VOTE_HAS_GAPS:
+            offset = await self._byte_offset()  # it has passed this check before the vote
+            aggregation = await request.or_abort(self._plan(offset))
 
         def aggregate(nbytes: int) -> Awaitable[int]:
-            request, descriptor = self.request, file.descriptor
+            assert aggregation is not None
+            descriptor = self._file.descriptor
             return two_phase.TwoPhase(
                 request, descriptor, aggregation, payload, offset, nbytes
             ).run()
@@ -203,10 +327,15 @@ class _CollectiveAccess(_Access):
         self._count(nbytes)
 
     async def _in_rank_order(self) -> None:
-        def offsets(counts: list[int]) -> list[int]:
-            return [self._file.shared.advance(count).result() for count in (*counts, 0)]
+        async def offsets(counts: list[int]) -> list[int]:
+            first = await self._file.shared.advance(sum(counts))
+            return [min(each, LARGEST_OFFSET) for each in accumulate(counts, initial=first)]
 
-        *starts, self._floor.etypes = await self.request.agree(self._payload.etypes, offsets)
+        request = self.request
+        await request.agree()
+        *starts, self._floor.etypes = await request.or_abort(
+            request.decide(self._payload.etypes, offsets)
+        )
         self._offset.finish(starts[self._file.rank])
         nbytes = await self._alone()
         await self.request.agree()
@@ -241,26 +370,3 @@ def advance_shared(file: OpenFile, etypes: int) -> Operation[int]:
         return offset
 
     return start(request.run(steps))
-
-
-def begin(file: OpenFile, call: str, start_access: Callable[[], Operation[None]]) -> None:
-    """The first half of a split collective."""
-
-    def refuse() -> Steps[None]:
-        assert file.split_access is not None
-        detail = f"{file.split_access[0]}_begin has not had its _end: only one can be under way"
-        raise errors.MPIError(errors.ERR_IO, detail)
-
-    with file.calling:
-        if file.split_access is not None:
-            CollectiveRequest(file, call).start(refuse)
-        file.split_access = call, start_access()
-        leave_running(file.split_access[1])
-
-
-def end(file: OpenFile, call: str) -> Operation[None]:
-    with file.calling:
-        if file.split_access is None or file.split_access[0] != call:
-            raise errors.MPIError(errors.ERR_IO, f"{call}_end needs a {call}_begin before it")
-        (_, operation), file.split_access = file.split_access, None
-    return operation

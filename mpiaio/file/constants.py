@@ -1,9 +1,10 @@
-"""The largest offset, and the two file pointers."""
+"""Limits, and the two file pointers."""
 
 from enum import Enum
 from typing import Final
 
 LARGEST_OFFSET: Final = 2**63 - 1
+BRIEF: Final = 256 << 10  # bytes that are sooner copied than handed to a worker or an aggregator
 
 
 class Pointer(Enum):

@@ -1,11 +1,13 @@
 """The calls on an open file that move no data."""
 
+from __future__ import annotations  # or each call would evaluate those of its nested functions
+
 import operator
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mpiaio import constants, errors
-from mpiaio._binding import Operation, finished, start
+from mpiaio._binding import VOTE_IN_FULL, Operation, drive, finished, start
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.file.accesses import advance_shared
 from mpiaio.file.constants import LARGEST_OFFSET
@@ -44,7 +46,12 @@ class FileControl:
     def __init__(self, file: OpenFile) -> None:
         self._file = file
 
-    def size(self) -> Operation[int]:
+    def size_now(self) -> int:
+        """The blocking `size`."""
+        file = self._file
+        return drive(self.size(True)) if file.pending else file.descriptor.size_here()
+
+    def size(self, blocking: bool = False) -> Operation[int]:
         file, request = self._file, PendingRequest()
 
         async def steps() -> int:
@@ -55,9 +62,9 @@ class FileControl:
             return await file.descriptor.size()
 
         with file.calling:
-            return file.start_independent(request, steps)
+            return file.start_independent(request, steps, blocking)
 
-    def resize(self, size: int, preallocate: bool) -> Operation[None]:
+    def resize(self, size: int, preallocate: bool, blocking: bool = False) -> Operation[None]:
         file, name = self._file, "Preallocate" if preallocate else "Set_size"
         request = CollectiveRequest(file, name, is_write=True)
 
@@ -79,12 +86,12 @@ class FileControl:
         following = AccessOrder(file.descriptor.size)
         request.places.append((following.queue, request))
         with file.calling:
-            resizing = request.start(prepare)
+            resizing = request.start(prepare, blocking)
             following.follow(resizing, file.order)
             file.order = following
         return resizing
 
-    def sync(self) -> Operation[None]:
+    def sync(self, blocking: bool = False) -> Operation[None]:
         file, request = self._file, CollectiveRequest(self._file, "Sync", saves_data=True)
 
         async def steps() -> None:
@@ -99,9 +106,9 @@ class FileControl:
                 request.excuse(error)
                 raise
 
-        return request.start(lambda: steps)
+        return request.start(lambda: steps, blocking)
 
-    def set_atomicity(self, flag: bool) -> Operation[None]:
+    def set_atomicity(self, flag: bool, blocking: bool = False) -> Operation[None]:
         file, before = self._file, self._file.atomic
         request = CollectiveRequest(file, "Set_atomicity")
 
@@ -117,13 +124,20 @@ class FileControl:
 
             return steps
 
-        return request.start(prepare)
+        return request.start(prepare, blocking)
 
     def add_hints(self, info: Info) -> None:
-        self._file.hints = self._file.hints | usable_hints(info, self._file.members)
+        if added := usable_hints(info, self._file.members):
+            self._file.use_hints(self._file.hints | added)
 
     def set_view(
-        self, disp: int, etype: Datatype, filetype: Datatype | None, datarep: str, info: Info
+        self,
+        disp: int,
+        etype: Datatype,
+        filetype: Datatype | None,
+        datarep: str,
+        info: Info,
+        blocking: bool = False,
     ) -> Operation[None]:
         file, request = self._file, CollectiveRequest(self._file, "Set_view")
 
@@ -139,22 +153,27 @@ class FileControl:
             )
             self.add_hints(info)
             old_view, old_pointer = file.view, file.pointer
-            file.view, file.pointer, file.shared_floor = view, finished(0), SharedFloor()
+            file.view, file.pointer, file.shared_floor = view, 0, SharedFloor()
 
             async def steps() -> None:
                 try:
                     same = "data representation", view.datarep
-                    position = await request.agree(None, self._rewind_shared, same=same)
+                    flags = VOTE_IN_FULL if file.shared.has_moved or is_current else 0
+                    position = await request.agree(
+                        None, self._rewind_shared, same=same, flags=flags
+                    )
                 except errors.MPIError:
-                    if file.view is view:
-                        file.view, file.pointer = old_view, old_pointer
+                    with file.calling:
+                        if file.view is view:
+                            file.view, file.pointer = old_view, old_pointer
                     raise
+                file.shared.has_moved = False
                 if is_current:  # in time, since all accesses in this mode wait for the pointer
-                    view.disp = old_view.byte_offset(position)
+                    view.move_to(old_view.byte_offset(position))
 
             return steps
 
-        return request.start(prepare, moves_shared_pointer=True)
+        return request.start(prepare, blocking, moves_shared_pointer=True)
 
     def _rewind_shared(self, _: list[None]) -> int:
         return self._file.shared.replace(0)
@@ -162,13 +181,30 @@ class FileControl:
     def byte_offset(self, offset: int) -> int:
         return self._file.view.byte_offset(checked_offset(offset, "offset"))
 
-    def position(self) -> Operation[int]:
-        self._file.require_seekable()
-        return self._file.pointer
+    def seek(self, offset: int, whence: int, blocking: bool = False) -> Operation[None] | None:
+        """None if it is done."""
+        file, offset, whence = self._file, operator.index(offset), operator.index(whence)
+        if not file.can_seek:
+            file.require_seekable()
+        with file.calling:
+            origin: int | Operation[int]
+            if whence == constants.SEEK_SET:
+                origin = 0
+            elif _checked_whence(whence) == constants.SEEK_CUR:
+                origin = file.settled_pointer()
+            else:
+                if file.pending or not blocking:
+                    return self._seek_later(offset, whence)
+                origin = file.view.end(file.descriptor.size_here())
+            # A bad position is an I-form's outcome, not an error of its call.
+            if not (isinstance(origin, int) and 0 <= origin + offset <= LARGEST_OFFSET):
+                return self._seek_later(offset, whence)
+            file.pointer = origin + offset
+        return None
 
-    def seek(self, offset: int, whence: int) -> Operation[None]:
-        file, offset, whence = self._file, operator.index(offset), _checked_whence(whence)
-        file.require_seekable()
+    def _seek_later(self, offset: int, whence: int) -> Operation[None]:
+        file, pointer = self._file, self._file.pointer
+        current = finished(pointer) if isinstance(pointer, int) else pointer
 
         async def target_or_current() -> int:
             try:
@@ -179,18 +215,18 @@ class FileControl:
         async def outcome() -> None:
             await target
 
-        with file.calling:
-            current = file.pointer
-            target = start(_sought(offset, whence, file.view, current, self.size))
-            file.pointer = start(target_or_current())
+        target = start(_sought(offset, whence, file.view, current, self.size))
+        file.pointer = start(target_or_current())
         return start(outcome())
 
-    def shared_position(self) -> Operation[int]:
+    def shared_position(self, blocking: bool = False) -> Operation[int]:
         file = self._file
         with file.calling:
-            return file.start_independent(PendingRequest(), lambda: advance_shared(file, 0))
+            return file.start_independent(
+                PendingRequest(), lambda: advance_shared(file, 0), blocking
+            )
 
-    def seek_shared(self, offset: int, whence: int) -> Operation[None]:
+    def seek_shared(self, offset: int, whence: int, blocking: bool = False) -> Operation[None]:
         file, request = self._file, CollectiveRequest(self._file, "Seek_shared")
 
         def prepare() -> Steps[None]:
@@ -204,12 +240,11 @@ class FileControl:
                 await request.agree(same=("offset and whence", move))
                 position = None
                 if file.rank == 0:
-                    position = await _sought(
-                        *move, view, file.shared.advance(0), file.descriptor.size
-                    )
+                    current = finished(await file.shared.advance(0))
+                    position = await _sought(*move, view, current, file.descriptor.size)
                     file.shared.replace(position)
                 floor.etypes = await request.agree(position, operator.itemgetter(0))
 
             return steps
 
-        return request.start(prepare, moves_shared_pointer=True)
+        return request.start(prepare, blocking, moves_shared_pointer=True)

@@ -1,6 +1,6 @@
 """A file's size, view, hints and consistency."""
 
-from mpiaio._binding import Request, block, request_of
+from mpiaio._binding import Request, drive, request_of
 from mpiaio.comm.group import Group
 from mpiaio.datatypes.datatype import Datatype, another_handle
 from mpiaio.datatypes.predefined import BYTE
@@ -13,7 +13,7 @@ class ControlCalls(FileBase):
 
     def Get_size(self) -> int:
         """Return the file's size in bytes, after this rank's earlier writes."""
-        return block(self._control().size())
+        return self._control().size_now()
 
     def Iget_size(self) -> Request[int]:
         """The nonblocking `Get_size`."""
@@ -21,7 +21,7 @@ class ControlCalls(FileBase):
 
     def Set_size(self, size: int) -> None:
         """Cut the file, or extend it with zeros. All ranks call it, with the same size."""
-        block(self._control().resize(size, preallocate=False))
+        drive(self._control().resize(size, preallocate=False, blocking=True))
 
     def Iset_size(self, size: int) -> Request[None]:
         """The nonblocking `Set_size`."""
@@ -32,7 +32,7 @@ class ControlCalls(FileBase):
 
         All ranks call it, with the same size.
         """
-        block(self._control().resize(size, preallocate=True))
+        drive(self._control().resize(size, preallocate=True, blocking=True))
 
     def Ipreallocate(self, size: int) -> Request[None]:
         """The nonblocking `Preallocate`."""
@@ -44,7 +44,7 @@ class ControlCalls(FileBase):
         Raises:
             Exception: The error of a write whose request nobody has looked at.
         """
-        block(self._control().sync())
+        drive(self._control().sync(blocking=True))
 
     def Isync(self) -> Request[None]:
         """The nonblocking `Sync`."""
@@ -55,7 +55,7 @@ class ControlCalls(FileBase):
 
         All ranks call it, with the same flag.
         """
-        block(self._control().set_atomicity(flag))
+        drive(self._control().set_atomicity(flag, blocking=True))
 
     def Iset_atomicity(self, flag: bool) -> Request[None]:
         """The nonblocking `Set_atomicity`."""
@@ -86,7 +86,7 @@ class ControlCalls(FileBase):
             Exception: `ERR_TYPE` if the filetype is not made of etypes or has a negative
                 displacement. `ERR_UNSUPPORTED_DATAREP` for an unknown name.
         """
-        block(self._control().set_view(disp, etype, filetype, datarep, info))
+        drive(self._control().set_view(disp, etype, filetype, datarep, info, blocking=True))
 
     def Iset_view(
         self,
@@ -142,7 +142,7 @@ class ControlCalls(FileBase):
     @property
     def size(self) -> int:
         """The file's size in bytes."""
-        return block(self._control().size())
+        return self._control().size_now()
 
     @property
     def atomicity(self) -> bool:
@@ -151,7 +151,7 @@ class ControlCalls(FileBase):
 
     @atomicity.setter
     def atomicity(self, flag: bool) -> None:
-        block(self._control().set_atomicity(flag))
+        drive(self._control().set_atomicity(flag, blocking=True))
 
     @property
     def amode(self) -> int:

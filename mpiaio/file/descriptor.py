@@ -1,34 +1,36 @@
-"""The system calls on one file, with their errors as MPI's, and the threads that make them.
+"""The system calls on one file, with their errors as MPI's.
 
-Calls that give an Operation go through aiofiles. The others block: they are for the workers.
+Each coroutine here awaits a `FileJob`, so a blocking call makes the system call in its caller, and
+an I-form leaves it to a worker.
 """
 
 import contextlib
 import errno
 import fcntl
-import mmap
 import os
-import threading
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Executor, Future
-from functools import partial
+import stat
+from collections.abc import Awaitable, Callable
+from io import FileIO
 from pathlib import PurePath
-from queue import SimpleQueue
-from typing import Any, ParamSpec, TypeVar
-
-import aiofiles
-import aiofiles.os
+from typing import TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, fallocate, is_on_nfs, touch_access_time, transfer_runs
-from mpiaio.engine import control_thread
-from mpiaio.runtime import private_loop
+from mpiaio._binding import (
+    BufferDescriptor,
+    FileJob,
+    Transfer,
+    ViewBase,
+    bytes_desc,
+    fallocate,
+    is_on_nfs,
+    touch_access_time,
+)
+from mpiaio.file.views import WHOLE_FILE
+from mpiaio.file.workers import through_aiofiles, workers
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
-MOST_THREADS = 32
-STAGE = 4 << 20  # the most bytes in one system call that does not use the program's buffer
+MOST_ZEROS = 4 << 20  # in one write
 
 _ERROR_CLASSES = {
     errno.ENOENT: errors.ERR_NO_SUCH_FILE,
@@ -47,89 +49,31 @@ _ERROR_CLASSES = {
     errno.ETXTBSY: errors.ERR_FILE_IN_USE,
     errno.ENOMEM: errors.ERR_NO_MEM,
 }
-_MODES: dict[int, Any] = {os.O_RDONLY: "rb", os.O_WRONLY: "wb", os.O_RDWR: "r+b"}
-
-_Job = tuple[Callable[[], Any], Callable[[Any], object], Callable[[BaseException], object]]
+_MODES = {os.O_RDONLY: "r", os.O_WRONLY: "w", os.O_RDWR: "r+"}
 
 
-class Workers(Executor):
-    """An executor for aiofiles, which the library's coroutines can use directly too.
-
-    `ThreadPoolExecutor` refuses work once the interpreter begins to shut down, which is before the
-    exit handlers that drain the writes. These threads serve until the process ends.
-    """
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._jobs: SimpleQueue[_Job] = SimpleQueue()
-        self._lock = threading.Lock()
-        self._threads = self._unfinished = 0
-
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
-        self._add((partial(fn, *args, **kwargs), future.set_result, future.set_exception))
-        return future
-
-    def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Operation[T]:
-        outcome: Operation[T] = Operation()
-        self._add((partial(fn, *args, **kwargs), outcome.finish, outcome.fail))
-        return outcome
-
-    def _add(self, job: _Job) -> None:
-        with self._lock:
-            self._unfinished += 1
-            control_thread.pending_work.add(self)  # a slow disk is no deadlock
-            if self._threads < min(self._unfinished, MOST_THREADS):
-                self._grow()
-        self._jobs.put(job)
-
-    def _grow(self) -> None:
-        # If the system has no thread to spare, those that exist share the work.
-        with contextlib.suppress(*([RuntimeError] if self._threads else [])):
-            control_thread.start_thread(f"file-{self._threads}", self._serve)
-            self._threads += 1
-
-    def _serve(self) -> None:
-        while True:
-            self._do_next()
-
-    def _do_next(self) -> None:
-        work, succeed, fail = self._jobs.get()
-        try:
-            report = partial(succeed, work())
-        except BaseException as error:
-            report = partial(fail, error)
-        del work  # whoever hears of the result may at once resize the buffer that it holds
-        report()
-        with self._lock:
-            self._unfinished -= 1
-            if not self._unfinished:
-                control_thread.pending_work.discard(self)
+def _error_of(action: str, path: str, error: OSError) -> errors.MPIError:
+    error_class = _ERROR_CLASSES.get(error.errno or 0, errors.ERR_IO)
+    return errors.MPIError(error_class, f"cannot {action} {path!r}: {error.strerror or error}")
 
 
-workers = Workers()
-os.register_at_fork(after_in_child=workers.reset)
-
-
-@contextlib.contextmanager
-def _reported(action: str, path: str) -> Iterator[None]:
+async def _system_call(action: str, path: str, function: Callable[..., T], *arguments: object) -> T:
     try:
-        yield
+        return await FileJob(through_aiofiles, function, *arguments)
     except OSError as error:
-        error_class = _ERROR_CLASSES.get(error.errno or 0, errors.ERR_IO)
-        detail = f"cannot {action} {path!r}: {error.strerror or error}"
-        raise errors.MPIError(error_class, detail) from None
+        raise _error_of(action, path, error) from None
 
 
-def _submit(action: str, path: str, call: Callable[[], Awaitable[T]]) -> Operation[T]:
-    async def run() -> T:
-        with _reported(action, path):
-            return await call()
-
-    return private_loop.submit(run())
+def _is_below_nfs(path: str) -> bool:
+    """Whether the nearest directory that exists is on NFS. One may be missing, or only seem so."""
+    while path := path.rpartition("/")[0]:
+        with contextlib.suppress(OSError):
+            fd = os.open(path, os.O_PATH)
+            try:
+                return is_on_nfs(fd)
+            finally:
+                os.close(fd)
+    return True  # the root may be, and looking up is harmless
 
 
 def _look_up_afresh(path: str) -> None:
@@ -139,146 +83,125 @@ def _look_up_afresh(path: str) -> None:
     has created, or open the old file whose name the new one has taken. Opening a directory makes
     it check that directory's names (close-to-open consistency, in nfs(5)).
     """
-    directories = PurePath(path).parents
-    for directory in directories:
-        with contextlib.suppress(OSError):  # it may be missing, or only seem so
-            fd = os.open(directory, os.O_PATH)
-            try:
-                if not is_on_nfs(fd):
-                    return
-            finally:
-                os.close(fd)
-            break
-    for directory in reversed(directories):
+    for directory in reversed(PurePath(path).parents) if _is_below_nfs(path) else ():
         with contextlib.suppress(OSError):  # the call that needs the path tells what is wrong
             os.close(os.open(directory, os.O_RDONLY | os.O_DIRECTORY))
 
 
-def delete(path: str) -> Operation[None]:
-    def remove() -> None:
-        _look_up_afresh(path)
-        os.remove(path)
+def _remove(path: str) -> None:
+    _look_up_afresh(path)
+    os.remove(path)
 
-    return _submit("delete", path, lambda: aiofiles.os.wrap(remove)(executor=workers))
+
+async def delete(path: str) -> None:
+    await _system_call("delete", path, _remove, path)
+
+
+def _open(path: str, flags: int, permissions: int, may_cache: bool) -> "Descriptor":
+    _look_up_afresh(path)
+    mode = _MODES[flags & os.O_ACCMODE]
+    file = FileIO(path, mode, opener=lambda name, _: os.open(name, flags, permissions))
+    try:
+        status = os.fstat(file.fileno())
+        direct = not may_cache and stat.S_ISREG(status.st_mode) and is_on_nfs(file.fileno())
+        return (DirectDescriptor if direct else Descriptor)(path, file, status)
+    except (OSError, errors.MPIError):
+        file.close()
+        raise
 
 
 def open_descriptor(
     path: str, flags: int, permissions: int, may_cache: bool
-) -> "Operation[Descriptor]":
+) -> Awaitable["Descriptor"]:
     """`may_cache` promises that no other node uses the file while it is open."""
-
-    def opener(name: str, _: int) -> int:
-        _look_up_afresh(name)
-        return os.open(name, flags, permissions)
-
-    def describe(file: Any) -> Descriptor:
-        direct = not may_cache and is_on_nfs(file.fileno()) and os.path.isfile(file.fileno())
-        return (DirectDescriptor if direct else Descriptor)(path, file)
-
-    async def steps() -> Descriptor:
-        mode = _MODES[flags & os.O_ACCMODE]
-        file = await aiofiles.open(path, mode, buffering=0, opener=opener, executor=workers)
-        try:
-            opened: Descriptor = await aiofiles.os.wrap(describe)(file, executor=workers)
-        except OSError:
-            await file.close()
-            raise
-        return opened
-
-    return _submit("open", path, steps)
+    return _system_call("open", path, _open, path, flags, permissions, may_cache)
 
 
 class Descriptor:
     """This rank's opening of a file."""
 
-    reads_in_place = True  # the system may be given the program's buffer to fill
+    is_direct = False
 
-    def __init__(self, path: str, file: Any) -> None:
-        self.path, self._file = path, file
-        self._fd: int = file.fileno()
-        status = os.fstat(self._fd)
+    def __init__(self, path: str, file: FileIO, status: os.stat_result) -> None:
+        self.path, self._file, self.fd = path, file, file.fileno()
         self.identity = status.st_dev, status.st_ino
         self.first_size = status.st_size
 
-    def _call(self, action: str, function: Callable[..., T], *arguments: int) -> Operation[T]:
-        call = aiofiles.os.wrap(function)
-        return _submit(action, self.path, lambda: call(*arguments, executor=workers))
+    async def close(self) -> None:
+        await _system_call("close", self.path, self._file.close)
 
-    def close(self) -> Operation[None]:
-        return _submit("close", self.path, self._file.close)
+    def set_permissions(self, permissions: int) -> Awaitable[None]:
+        return _system_call("set the permissions of", self.path, os.fchmod, self.fd, permissions)
 
-    def set_permissions(self, permissions: int) -> Operation[None]:
-        return self._call("set the permissions of", os.fchmod, self._fd, permissions)
+    async def size(self) -> int:
+        return await FileJob(workers.add, self.size_here)
 
-    def size(self) -> Operation[int]:
-        return self._call("measure", self._size)
-
-    def resize(self, size: int) -> Operation[None]:
-        return self._call("resize", self._resize, size)
-
-    def preallocate(self, size: int) -> Operation[None]:
-        return self._call("preallocate", self._preallocate, size)
-
-    def sync(self) -> Operation[None]:
-        return self._call("sync", _sync, self._fd)
-
-    def drop_cache(self) -> Operation[None]:
-        """Make the next read see what other nodes have synced."""
-        return self._call("refresh", os.posix_fadvise, self._fd, 0, 0, os.POSIX_FADV_DONTNEED)
-
-    def _size(self) -> int:
-        return os.fstat(self._fd).st_size
-
-    def _resize(self, size: int) -> None:
-        os.ftruncate(self._fd, size)
-
-    def _preallocate(self, size: int) -> None:
+    def size_here(self) -> int:
+        """Ask for the size on this thread."""
         try:
-            fallocate(self._fd, size)
+            return os.lseek(self.fd, 0, os.SEEK_END)  # on NFS this asks the server, unlike fstat
+        except OSError as error:
+            if error.errno in (errno.EINVAL, errno.ESPIPE):  # a device, or a file of /proc
+                return self.first_size
+            raise _error_of("measure", self.path, error) from None
+
+    async def resize(self, size: int) -> None:
+        if self.is_direct:
+            await self.size()  # the NFS client drops a truncation to the size that it has cached
+        await _system_call("resize", self.path, os.ftruncate, self.fd, size)
+
+    async def preallocate(self, size: int) -> None:
+        try:
+            await FileJob(through_aiofiles, fallocate, self.fd, size)
         except OSError as error:
             if error.errno not in (errno.EOPNOTSUPP, errno.ENOSYS):
-                raise
-            # Zeros go past the end alone. Filling a hole below it could undo a write that another
-            # opening of the file makes at the same time.
-            zeros = memoryview(bytes(min(size, STAGE)))
-            for position in range(self._size(), size, STAGE):
-                self.write(zeros[: size - position], position)
+                raise _error_of("preallocate", self.path, error) from None
+        else:
+            return
+        # Zeros go past the end alone. Filling a hole below it could undo a write that another
+        # opening of the file makes at the same time.
+        zeros = bytes_desc(bytes(min(size, MOST_ZEROS)))
+        for position in range(await self.size(), size, MOST_ZEROS):
+            part = zeros.part(0, min(zeros.nbytes, size - position))
+            await self.transfer(WHOLE_FILE, position, part, True)
 
-    def write(self, data: memoryview, position: int) -> None:
-        done = 0
-        with _reported("write", self.path):
-            while done < len(data):
-                written = os.pwrite(self._fd, data[done:], position + done)
-                if not written:
-                    raise OSError(errno.EIO, "the device takes no more bytes")
-                done += written
+    async def sync(self) -> None:
+        try:
+            await FileJob(through_aiofiles, os.fsync, self.fd)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # a device such as /dev/null has nothing to sync
+                raise _error_of("sync", self.path, error) from None
 
-    def read(self, data: memoryview, position: int) -> int:
-        """Returns the number of bytes, which is short only at the end of the file."""
-        done = 0
-        with _reported("read", self.path):
-            while done < len(data) and (got := os.preadv(self._fd, [data[done:]], position + done)):
-                done += got
-        return done
+    def drop_cache(self) -> Awaitable[None]:
+        """Make the next read see what other nodes have synced."""
+        advice = os.POSIX_FADV_DONTNEED
+        return _system_call("refresh", self.path, os.posix_fadvise, self.fd, 0, 0, advice)
 
-    def transfer(
-        self, origin: int, starts: memoryview, lengths: memoryview, data: memoryview, writing: bool
+    async def transfer(
+        self, view: ViewBase, offset: int, desc: BufferDescriptor, writing: bool
     ) -> int:
-        """Write or read runs, whose bytes follow one another in `data`. Returns their number."""
-        run = done = 0
-        while run < len(starts):
-            if run < len(starts) - 1 and (writing or self.reads_in_place):
-                rest = starts[run:-1], lengths[run:-1], data[done:]
-                runs, nbytes = transfer_runs(self._fd, origin, *rest, writing)
-                run, done = run + runs, done + nbytes
-            # The last run, or one that needs care: it is continued, or its error is raised.
-            piece, position = data[done : done + lengths[run]], origin + starts[run]
-            if writing:
-                self.write(piece, position)
-            elif (got := self.read(piece, position)) < len(piece):
-                return done + got
-            run, done = run + 1, done + len(piece)
-        return done
+        """Write or read a buffer. Gives the bytes, which are short only at the end of the file."""
+        try:
+            return await Transfer(workers.add, self, view, offset, desc, writing)
+        except OSError as error:
+            raise self.error_of(writing, error) from None
+
+    def transfer_here(
+        self, view: ViewBase, offset: int, desc: BufferDescriptor, writing: bool
+    ) -> int:
+        """Like `transfer`, on this thread."""
+        transfer = Transfer(workers.add, self, view, offset, desc, writing)
+        transfer.perform()
+        try:
+            return transfer.result()
+        except OSError as error:
+            raise self.error_of(writing, error) from None
+
+    def is_brief(self, view: ViewBase, offset: int, desc: BufferDescriptor, writing: bool) -> bool:
+        return Transfer(workers.add, self, view, offset, desc, writing).is_brief()
+
+    def error_of(self, writing: bool, error: OSError) -> errors.MPIError:
+        return _error_of("write" if writing else "read", self.path, error)
 
 
 class DirectDescriptor(Descriptor):
@@ -291,44 +214,14 @@ class DirectDescriptor(Descriptor):
     lock service, and would wait for the locks of other libraries, such as HDF5's.
     """
 
-    reads_in_place = False
+    is_direct = True
 
-    def __init__(self, path: str, file: Any) -> None:
-        super().__init__(path, file)
-        if fcntl.fcntl(self._fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+    def __init__(self, path: str, file: FileIO, status: os.stat_result) -> None:
+        super().__init__(path, file, status)
+        if fcntl.fcntl(self.fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
             # While a client holds an NFSv4 delegation, it trusts its cached size. The server
             # recalls it for other clients' writes, but not for those through another mount of the
             # same kernel, as in a second container. Setting an attribute gives it back.
-            touch_access_time(self._fd)
-        fcntl.fcntl(self._fd, fcntl.F_SETFL, os.O_DIRECT)
-        self.first_size = self._size()
-
-    def _size(self) -> int:
-        return os.lseek(self._fd, 0, os.SEEK_END)  # this asks the server, and fstat would not
-
-    def _resize(self, size: int) -> None:
-        self._size()  # the client drops a truncation to the size that it has cached
-        super()._resize(size)
-
-    def read(self, data: memoryview, position: int) -> int:
-        # The bytes pass through shared memory, for two reasons. A reply that is short leaves its
-        # padding in the buffer, past the end of the file. And a direct read into private memory
-        # can end up in the child's copy of a page, if the program forks meanwhile (open(2)).
-        done = 0
-        with _reported("read", self.path):
-            stage = memoryview(mmap.mmap(-1, min(len(data), STAGE) or 1))
-        while room := stage[: len(data) - done]:
-            got = super().read(room, position + done)
-            data[done : done + got] = room[:got]
-            done += got
-            if got < len(room):
-                break
-        return done
-
-
-def _sync(fd: int) -> None:
-    try:
-        os.fsync(fd)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # a device such as /dev/null has nothing to sync
-            raise
+            touch_access_time(self.fd)
+        fcntl.fcntl(self.fd, fcntl.F_SETFL, os.O_DIRECT)
+        self.first_size = self.size_here()

@@ -3,10 +3,10 @@
 import os
 import sys
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
+from typing import Any, Final, Self, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Request, block, request_of
+from mpiaio._binding import Operation, Request, block, drive, request_of
 from mpiaio.comm.comm import Intracomm
 from mpiaio.constants import MODE_RDONLY
 from mpiaio.file.access_calls import (
@@ -20,9 +20,6 @@ from mpiaio.file.state import FileState
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import INFO_NULL, Info
 from mpiaio.runtime import process
-
-if TYPE_CHECKING:
-    from mpiaio.file.open_file import OpenFile
 
 Name = PathLike[str] | PathLike[bytes] | str | bytes
 
@@ -54,17 +51,14 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         return super().__new__(cls, file)
 
     @classmethod
-    def _open(cls, comm: Intracomm, filename: Name, amode: int, info: Info) -> Operation[Self]:
+    def _open(
+        cls, comm: Intracomm, filename: Name, amode: int, info: Info, blocking: bool
+    ) -> Operation[Self]:
         from mpiaio.file.opening import open_file
 
         coll = Intracomm._state_of(comm).coll
         state = FileState(first_handler(cls._null.errhandler), comm._state.session)
-
-        def wrap(file: "OpenFile") -> Any:
-            state.file = file
-            return cls._wrap(state)
-
-        return open_file(coll, filename, amode, info, wrap)
+        return open_file(coll, filename, amode, info, state, cls._wrap, blocking)
 
     @classmethod
     def Open(
@@ -87,21 +81,22 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
                 `ERR_BAD_FILE`, as the system says. `ERR_AMODE` for modes that conflict.
                 `ERR_NOT_SAME` if the ranks differ in the mode or the file.
         """
-        return block(cls._open(comm, filename, amode, info))
+        return drive(cls._open(comm, filename, amode, info, True))
 
     @classmethod
     def Iopen(
         cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: Info = INFO_NULL
     ) -> OpenRequest[Self]:
         """The nonblocking `Open`, whose request also works in `async with`."""
-        request = OpenRequest(request_of(cls._open(comm, filename, amode, info)))
+        request = OpenRequest(request_of(cls._open(comm, filename, amode, info, False)))
         request._origin = FILE_NULL
         return request
 
-    def _close(self, after_exception: bool = False) -> Operation[None]:
+    def _close(self, blocking: bool = False, after_exception: bool = False) -> Operation[None]:
         from mpiaio.file.opening import close, close_after_exception
 
-        closing = (close_after_exception if after_exception else close)(self._live().file)
+        file = self._live().file
+        closing = close_after_exception(file) if after_exception else close(file, blocking)
         self._release()
         return closing
 
@@ -116,7 +111,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         """
         handle = self._wrap(self._state)
         try:
-            block(self._close())
+            drive(self._close(blocking=True))
         except errors.MPIError as error:
             error.handled = True  # by the file's handler, which this handle no longer leads to
             handle._run_errhandler(error)
@@ -130,10 +125,10 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         return request
 
     @classmethod
-    def _delete(cls, filename: Name) -> Operation[None]:
+    def _delete(cls, filename: Name, blocking: bool) -> Operation[None]:
         from mpiaio.file.opening import delete
 
-        return delete(filename)
+        return delete(filename, blocking)
 
     @classmethod
     def Delete(cls, filename: Name, info: Info = INFO_NULL) -> None:
@@ -142,12 +137,12 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         Raises:
             Exception: `ERR_NO_SUCH_FILE` if there is none.
         """
-        block(cls._delete(filename))
+        drive(cls._delete(filename, True))
 
     @classmethod
     def Idelete(cls, filename: Name, info: Info = INFO_NULL) -> Request[None]:
         """The nonblocking `Delete`."""
-        request: Request[None] = request_of(cls._delete(filename))
+        request: Request[None] = request_of(cls._delete(filename, False))
         request._origin = FILE_NULL
         return request
 

@@ -10,13 +10,13 @@ from typing import Any
 from mpiaio import errors
 from mpiaio._binding import (
     Operation,
+    detach_interrupted_call,
     fail_after_shutdown,
     is_exiting_with_failure,
     start,
     wait,
     watch_system_exit,
 )
-from mpiaio.collectives.agreement import abort
 from mpiaio.file.open_file import OpenFile, open_files
 from mpiaio.file.order import UnreadErrors
 from mpiaio.runtime import process
@@ -26,6 +26,7 @@ LOST = "a write to a file was lost"
 
 def _drain() -> None:
     """Finish the calls in flight, and tell of the writes that are lost."""
+    detach_interrupted_call()
     files = list(open_files)
     for file in files:
         file.unusable = file.unusable or "was open when MPI was finalized"
@@ -87,7 +88,7 @@ def _awaited_sign_offs(files: list[OpenFile]) -> list[Operation[Any]]:
     for file in files if needs else ():
         if file.shared.missing_sign_offs():
             detail = f"rank 0 has finished without closing {file.path!r}"
-            abort(file.coll.fork(), errors.MPIError(errors.ERR_PROC_FAILED, detail))
+            file.voter.abort(errors.MPIError(errors.ERR_PROC_FAILED, detail))
     return needs
 
 
@@ -128,7 +129,8 @@ def _losses(file: OpenFile) -> list[str]:
         detail = f"the rank left before the others had made a call that {file.path!r} needs"
         failures.append(errors.MPIError(errors.ERR_PENDING, detail))
     if all(request.skip_at_exit for request in pending):
-        closing = file.descriptor.close()  # a network file system may refuse cached data only now
+        # A network file system may refuse cached data only now.
+        closing = start(file.descriptor.close())
         wait(closing)
         if isinstance(closing.error, errors.MPIError):
             failures.append(closing.error)

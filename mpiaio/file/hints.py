@@ -13,7 +13,9 @@ AGGREGATORS_PER_NODE = 4
 
 def usable_hints(info: Info | None, members: Sequence[Peer]) -> dict[str, str]:
     """Those that steer collective accesses, with the values that will be used."""
-    given, usable = hints_of(info), {}
+    if not (given := hints_of(info)):
+        return {}
+    usable = {}
     for key, largest in ("cb_nodes", len(members)), ("cb_buffer_size", 2**63 - 1):
         value = given.get(key, "").strip()
         if re.fullmatch(r"\+?[0-9]{1,19}", value) and int(value) > 0:
@@ -24,12 +26,14 @@ def usable_hints(info: Info | None, members: Sequence[Peer]) -> dict[str, str]:
 def permissions_of(info: Info | None) -> int | None:
     """What `file_perm` asks for."""
     value = hints_of(info).get("file_perm", "").strip()
-    return int(value, 8) if re.fullmatch(r"(0o|0*)[0-7]{1,3}", value) else None
+    return int(value, 8) if value and re.fullmatch(r"(0o|0*)[0-7]{1,3}", value) else None
 
 
 def default_hints(members: Sequence[Peer]) -> dict[str, str]:
-    sizes = Counter(member.node for member in members).values()
-    aggregators = sum(min(size, AGGREGATORS_PER_NODE) for size in sizes)
+    aggregators = len(members)
+    if aggregators > AGGREGATORS_PER_NODE:
+        sizes = Counter(member.node for member in members).values()
+        aggregators = sum(min(size, AGGREGATORS_PER_NODE) for size in sizes)
     return {"cb_nodes": str(aggregators), "cb_buffer_size": str(BUFFER_SIZE)}
 
 

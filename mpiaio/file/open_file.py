@@ -1,13 +1,15 @@
 """What one rank knows of an open file, and how a call on it starts."""
 
+from __future__ import annotations  # or each call would evaluate those of its nested functions
+
 import threading
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Context, Operation, finished, start
-from mpiaio.collectives import agreement
+from mpiaio._binding import VOTE_IN_FULL, Context, Fifo, Operation, Vote, Voter, finished
+from mpiaio.collectives import agreement, inner
 from mpiaio.collectives.agreement import ErrorRecord
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import (
@@ -18,17 +20,19 @@ from mpiaio.constants import (
     MODE_WRONLY,
 )
 from mpiaio.engine.context_ids import derive_id
+from mpiaio.file.constants import BRIEF
 from mpiaio.file.descriptor import Descriptor, delete
 from mpiaio.file.order import (
     FAILURES,
     AccessOrder,
-    Fifo,
     PendingRequest,
     UnreadErrors,
     is_peer_failure,
+    launch,
 )
 from mpiaio.file.shared_state import SharedState
 from mpiaio.file.views import WHOLE_FILE
+from mpiaio.file.votes import flags_of
 
 T = TypeVar("T")
 
@@ -36,7 +40,9 @@ Steps = Callable[[], Awaitable[T]]
 
 CLOSE: Final = "Close"
 
-open_files: Final[list["OpenFile"]] = []  # with the closed ones whose error may be unread
+_DONE: Final[Operation[None]] = finished(None)
+
+open_files: Final[list[OpenFile]] = []  # with the closed ones whose error may be unread
 
 
 class SharedFloor:
@@ -52,13 +58,15 @@ class SharedFloor:
 class OpenFile:
     def __init__(
         self,
-        coll: CollectiveContext,
+        voter: Voter,
         descriptor: Descriptor,
         amode: int,
         hints: dict[str, str],
         size: int,
     ) -> None:
-        self.coll, self.descriptor, self.amode, self.hints = coll, descriptor, amode, hints
+        self.voter, self.descriptor, self.amode = voter, descriptor, amode
+        self.use_hints(hints)
+        self.coll = coll = voter.coll
         self.path = descriptor.path
         self.rank, self.members = coll.rank, coll.local
         self.spans_nodes = len({member.node for member in self.members}) > 1
@@ -68,11 +76,18 @@ class OpenFile:
         self.partly_closed: ErrorRecord | None = None
         self.view = WHOLE_FILE
         self.atomic = False
+        self.has_written_alone = False  # by an independent access, since its last collective call
+        self.can_seek = can_seek = not amode & MODE_SEQUENTIAL
+        # Whether the mode allows a read, and a write, at an offset or at the individual pointer.
+        self.allows_seekable = (
+            can_seek and not amode & MODE_WRONLY,
+            can_seek and not amode & MODE_RDONLY,
+        )
         self.calling = threading.RLock()  # held while a call takes its place in the order
 
         first = size if amode & MODE_APPEND else 0
-        # In etypes. It is pending only while a seek from the end waits for the file's size.
-        self.pointer: Operation[int] = finished(first)
+        # In etypes. It is an operation after a seek from the end that had to wait for the size.
+        self.pointer: int | Operation[int] = first
         context = Context(derive_id(coll.id, "shared state"), self.rank, self.members)
         self.shared = SharedState(context, first)
         self.last_served_write: Operation[None] | None = None  # a shared or an atomic one
@@ -81,13 +96,18 @@ class OpenFile:
         self.order = AccessOrder(descriptor.size)
         self.shared_pointer_uses: Fifo[PendingRequest] = Fifo()
         self.shared_floor = SharedFloor(first)
-        self.last_shared_move: Operation[Any] = finished(None)  # by a collective call
+        self.last_shared_move: Operation[Any] = _DONE  # by a collective call
         # A series is some collective calls of one kind in a row. This is the call before it.
-        self.before_series: Operation[Any] = finished(None)
-        self.last_collective: tuple[str, Operation[Any]] = "Open", finished(None)
+        self.before_series: Operation[Any] = _DONE
+        self.last_collective: tuple[str, Operation[Any]] = "Open", _DONE
         self.unread = UnreadErrors(self.path)
         self.split_access: tuple[str, Operation[None]] | None = None  # between _begin and _end
         self._must_delete = self.rank == 0 and bool(amode & MODE_DELETE_ON_CLOSE)
+
+    def use_hints(self, hints: dict[str, str]) -> None:
+        self.hints = hints
+        # A brief access with gaps needs no aggregator, unless it could outgrow their buffers.
+        self.always_aggregates = int(hints["cb_buffer_size"]) < BRIEF
 
     def require_usable(self) -> None:
         if self.unusable:
@@ -100,17 +120,26 @@ class OpenFile:
             raise errors.MPIError(errors.ERR_ACCESS, f"{self.path!r} is open with MODE_WRONLY")
 
     def require_seekable(self) -> None:
-        if self.amode & MODE_SEQUENTIAL:
+        if not self.can_seek:
             detail = f"{self.path!r} is open with MODE_SEQUENTIAL: use the shared pointer"
             raise errors.MPIError(errors.ERR_UNSUPPORTED_OPERATION, detail)
 
-    def start_independent(self, request: PendingRequest, steps: Steps[T]) -> Operation[T]:
+    def settled_pointer(self) -> int | Operation[int]:
+        """The individual pointer, as an integer if it is known. The caller holds `calling`."""
+        pointer = self.pointer
+        if not isinstance(pointer, int) and pointer.done and pointer.error is None:
+            pointer = self.pointer = pointer.result()
+        return pointer
+
+    def start_independent(
+        self, request: PendingRequest, steps: Steps[T], blocking: bool
+    ) -> Operation[T]:
         """Start a call that `Close`, other collective calls and the exit wait for.
 
         The caller holds `calling`.
         """
         request.places.append((self.pending, request))
-        request.operation = operation = start(request.run(steps))
+        request.operation = operation = launch(request.run(steps), blocking)
         return operation
 
     async def delete_if_temporary(self) -> None:
@@ -128,9 +157,15 @@ class CollectiveRequest(PendingRequest):
 
     It begins when the rank's earlier calls on the file have ended. If its steps raise between two
     agreements, the error goes to the next one, and so to every rank.
+
+    Each call takes exactly one vote on the file's context, as its first agreement, so the ranks
+    stay in step whatever fails. All else happens on a private context, which few calls need.
     """
 
-    coll: CollectiveContext  # private to this call, from its first step on
+    flags = 0  # of its vote, from all ranks
+    _number: int | None = None  # how many votes came before its own, once it is its turn
+    _vote: Vote | None = None  # if that was cast before the request was made
+    _private: CollectiveContext | None = None
 
     def __init__(
         self, file: OpenFile, name: str, *, is_write: bool = False, saves_data: bool = False
@@ -138,9 +173,17 @@ class CollectiveRequest(PendingRequest):
         super().__init__(file.unread if is_write or saves_data else None, is_write)
         self._file, self._name = file, name
 
+    def private(self) -> CollectiveContext:
+        """The context of what follows the vote."""
+        if self._private is None:
+            assert self._number is not None
+            self._private = private_context(self._file.coll, self._number)
+        return self._private
+
     def start(
         self,
         prepare: Callable[[], Steps[T]],
+        blocking: bool,
         clean_up: Callable[[BaseException], Awaitable[None]] | None = None,
         moves_shared_pointer: bool = False,
     ) -> Operation[T]:
@@ -149,6 +192,7 @@ class CollectiveRequest(PendingRequest):
         Args:
             prepare: Checks the arguments, does what takes effect at the call, and gives the steps.
                 If it raises, so does this, at once; and the other ranks' calls fail.
+            blocking: The caller will `drive` the operation.
             clean_up: Runs if the call fails, after the other ranks have been told.
             moves_shared_pointer: Later uses of the shared pointer wait for the call.
         """
@@ -163,47 +207,82 @@ class CollectiveRequest(PendingRequest):
                 raise
             if moves_shared_pointer:
                 self.places.append((file.shared_pointer_uses, self))
-            operation = self._start(steps, clean_up)
+            operation = self._start(steps, clean_up, blocking)
+            file.has_written_alone = False
             file.last_collective = self._name, operation
             if moves_shared_pointer:
                 file.last_shared_move = operation
         return operation
 
-    def _refuse(self, error: Exception) -> None:
+    def resume(
+        self,
+        operation: Operation[T],
+        place: PendingRequest,
+        vote: Vote,
+        steps: Steps[T],
+        clean_up: Callable[[BaseException], Awaitable[None]],
+    ) -> Awaitable[T]:
+        """Run the steps of a call that heads `pending` as `place`, and has cast its vote."""
+        self._vote, self._number = vote, self._file.voter.votes - 1
+        self._file.last_collective = self._name, operation
+        self.operation = operation
+        self.places.insert(0, (self._file.pending, place))
+        return self.run(partial(self._in_turn, steps, clean_up))
+
+    def _refuse(self, error: BaseException) -> None:
         """Take a bad argument to the other ranks. This rank's program gets the error at once."""
-        self.is_write, self.unread, self.skip_at_exit, self.places = False, None, True, []
+        refusal = CollectiveRequest(self._file, self._name)
+        refusal.skip_at_exit = True
         copy = ErrorRecord.of(error).exception()  # another thread raises it, and adds to its trace
-        leave_running(self._start(partial(self.agree, error=copy), None))
+        leave_running(refusal._start(partial(refusal.agree, error=copy), None, False))
 
     def _start(
-        self, steps: Steps[T], clean_up: Callable[[BaseException], Awaitable[None]] | None
+        self,
+        steps: Steps[T],
+        clean_up: Callable[[BaseException], Awaitable[None]] | None,
+        blocking: bool,
     ) -> Operation[T]:
-        async def in_turn() -> T:
-            try:
-                await self._file.pending.turn(self)
-                return await self._fail_together(steps)
-            except FAILURES as error:
-                if clean_up is not None:
-                    await clean_up(error)
-                raise
-
-        def on_coll(private: CollectiveContext) -> Awaitable[T]:
-            self.coll = private
-            return self.run(in_turn)
-
         self.places.insert(0, (self._file.pending, self))
-        self.operation = operation = agreement.start_collective(self._file.coll, on_coll)
+        coroutine: Any = self.run(partial(self._in_turn, steps, clean_up))
+        try:
+            self.operation = operation = launch(coroutine, blocking)
+        except BaseException as error:
+            # A signal handler's exception has struck before the call's turn, which is still owed.
+            if self._number is None and not (coroutine.cr_suspended or coroutine.cr_running):
+                self._refuse(error)
+            raise
         return operation
 
-    async def _fail_together(self, steps: Steps[T]) -> T:
+    async def _in_turn(
+        self, steps: Steps[T], clean_up: Callable[[BaseException], Awaitable[None]] | None
+    ) -> T:
+        file = self._file
         try:
-            return await steps()
-        except Exception as error:
-            # The other ranks may never make this call, and then the exit must report the error.
-            if not self.all_have_joined and not is_peer_failure(error):
-                self.record(error)
-            await self.agree(error=error)
+            if self._number is None:
+                await file.pending.turn(self)
+                self._number = file.voter.votes
+            try:
+                return await steps()
+            except Exception as error:
+                # The other ranks may never make this call, and then the exit must report the error.
+                if not self.all_have_joined and not is_peer_failure(error):
+                    self.record(error)
+                await self.agree(error=error)
+                raise
+        except FAILURES as error:
+            self._abort(error)
+            if clean_up is not None:
+                await clean_up(error)
             raise
+
+    def _abort(self, error: BaseException) -> None:
+        """Fail the peers that would wait for this rank, unless they have the error."""
+        voter = self._file.voter
+        if self._number is None or self._file.partly_closed is not None:
+            return
+        if voter.votes == self._number:
+            voter.abort(error)
+        agreement.abort(self.private(), error)
 
     async def agree(
         self,
@@ -211,24 +290,53 @@ class CollectiveRequest(PendingRequest):
         decide: Callable[[list[Any]], Any] | None = None,
         *,
         error: Exception | None = None,
-        **options: Any,
+        same: tuple[str, Any] | None = None,
+        flags: int = 0,
     ) -> Any:
-        """`agreement.agree`, on this call's context."""
-        file = self._file
+        """`agreement.agree`.
+
+        A call's first one is its vote, which ORs the ranks' `flags`. That one makes no decision
+        unless a rank sets `VOTE_IN_FULL`.
+        """
+        file, name = self._file, self._name
         if file.partly_closed is not None:
             raise file.partly_closed.exception() if error is None else error
         try:
-            decision = await agreement.agree(
-                self.coll, value, decide, error=error, call=self._name, **options
-            )
+            vote, self._vote = self._vote, None
+            if file.voter.votes == self._number:
+                flags |= 0 if error is None else VOTE_IN_FULL
+                vote = file.voter.cast((name if same is None else f"{name}{same}").encode(), flags)
+            if vote is not None:
+                self.flags = await flags_of(vote, error)
+            decision = None
+            if vote is None or self.flags & VOTE_IN_FULL:
+                decision = await agreement.agree(
+                    self.private(), value, decide, error=error, call=name, same=same
+                )
         except Exception as raised:
             calls = agreement.differing_calls(raised)
             if CLOSE in calls:
                 file.partly_closed = agreement.mismatch_of(calls)
+            self._abort(raised)
             if is_peer_failure(raised) or is_peer_failure(raised.__cause__):
                 self._release_rank_0()
             raise
         self.all_have_joined = True
+        return decision
+
+    async def or_abort(self, steps: Awaitable[T]) -> T:
+        """Await steps whose error cannot go to an agreement, since the peers are in an exchange."""
+        try:
+            return await steps
+        except Exception as error:
+            agreement.abort(self.private(), error)
+            raise
+
+    async def decide(self, value: object, decide: Callable[[list[Any]], Awaitable[T]]) -> T:
+        """Give all ranks what rank 0 makes of their values. It belongs inside `or_abort`."""
+        coll = self.private()
+        values = await inner.gather(coll, value, 0)
+        decision: T = await inner.bcast(coll, None if coll.rank else await decide(values), 0)
         return decision
 
     def _release_rank_0(self) -> None:
@@ -239,6 +347,13 @@ class CollectiveRequest(PendingRequest):
         for file in list(open_files):
             if file.rank != 0 and file.members[0] is rank_0:
                 file.shared.sign_off()
+
+
+def private_context(coll: CollectiveContext, number: int) -> CollectiveContext:
+    """Like `coll.fork()`, but it takes no sequence number, so each rank makes it only if needed."""
+    private = CollectiveContext(derive_id(coll.id, "call", number), coll.rank, coll.local)
+    private.schedules = coll.schedules
+    return private
 
 
 def leave_running(operation: Operation[Any]) -> None:

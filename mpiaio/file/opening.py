@@ -1,23 +1,28 @@
 """Opening, closing and deleting files."""
 
+from __future__ import annotations  # or each call would evaluate those of its nested functions
+
 import contextlib
 import operator
 import os
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, TypeVar
 
 from mpiaio import constants, errors
-from mpiaio._binding import Operation, start
-from mpiaio.collectives.agreement import ErrorRecord, agree, start_collective
+from mpiaio._binding import VOTE_IN_FULL, Operation, Voter, start
+from mpiaio.collectives.agreement import ErrorRecord, abort, agree, run_collective, start_collective
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.engine import control_thread
 from mpiaio.file import descriptor, finalize
+from mpiaio.file.accesses import Accesses
+from mpiaio.file.control import FileControl
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints
 from mpiaio.file.open_file import CLOSE, CollectiveRequest, OpenFile, leave_running, open_files
-from mpiaio.file.order import is_peer_failure
+from mpiaio.file.order import is_peer_failure, launch
+from mpiaio.file.state import FileState
+from mpiaio.file.votes import flags_of, voter_on
 from mpiaio.objects.info import Info
 
 T = TypeVar("T")
@@ -68,75 +73,121 @@ def _checked_amode(amode: int) -> int:
     raise errors.MPIError(errors.ERR_AMODE, f"the access mode {amode} {fault}")
 
 
-def delete(filename: object) -> Operation[None]:
-    return descriptor.delete(_path_of(filename))
+def delete(filename: object, blocking: bool) -> Operation[None]:
+    return launch(descriptor.delete(_path_of(filename)), blocking)
 
 
 def open_file(
-    coll: CollectiveContext, filename: object, amode: int, info: Info, wrap: Callable[[OpenFile], T]
+    coll: CollectiveContext,
+    filename: object,
+    amode: int,
+    info: Info,
+    state: FileState,
+    wrap: Callable[[FileState], T],
+    blocking: bool,
 ) -> Operation[T]:
-    """Start `Open`. Its result is what `wrap` makes of the file."""
+    """Start `Open`. It fills in the state, and its result is what `wrap` makes of that."""
     if coll.remote is not None:
         raise errors.MPIError(errors.ERR_COMM, "a file needs an intracommunicator: use Merge")
     try:
         opening = _Opening(coll, _path_of(filename), _checked_amode(amode), info)
     except Exception as error:
         copy = ErrorRecord.of(error).exception()  # another thread raises it, and adds to its trace
-        leave_running(start_collective(coll, partial(agree, error=copy)))
+        leave_running(start_collective(coll, lambda private: _agree(voter_on(private), error=copy)))
         raise
 
     async def steps(private: CollectiveContext) -> T:
-        return wrap(await opening.run(private))
+        state.file = file = await opening.run(voter_on(private))
+        state.accesses, state.control = Accesses(file), FileControl(file)
+        return wrap(state)
 
-    return start_collective(coll, steps)
+    private = coll.fork()
+    coroutine: Any = run_collective(private, steps)
+    try:
+        return launch(coroutine, blocking)
+    except BaseException as error:
+        # A signal handler's exception may have struck before the coroutine's own `try`.
+        if not (coroutine.cr_suspended or coroutine.cr_running):
+            abort(private, error)
+        raise
+
+
+async def _agree(
+    voter: Voter,
+    facts: object = None,
+    value: object = None,
+    decide: Callable[[list[Any]], Any] | None = None,
+    *,
+    in_full: bool = False,
+    error: Exception | None = None,
+    same: tuple[str, int] | None = None,
+) -> Any:
+    """Vote. Only if the ranks' `facts` differ, or one fails or asks for it, `agree` follows."""
+    flags = VOTE_IN_FULL if in_full or error is not None else 0
+    if await flags_of(voter.cast(repr(facts).encode(), flags), error):
+        return await agree(voter.coll, value, decide, error=error, same=same)
+    return None
 
 
 class _Opening:
     def __init__(self, coll: CollectiveContext, path: str, amode: int, info: Info) -> None:
         self._path, self._amode = path, amode
         self._members = members = coll.local
-        self._hints = default_hints(members) | usable_hints(info, members)
+        given = usable_hints(info, members)
+        self._hints, self._has_hints = default_hints(members) | given, bool(given)
         self._permissions = permissions_of(info)
-        on_one_node = len({member.node for member in members}) == 1
-        self._may_cache = on_one_node and bool(amode & constants.MODE_UNIQUE_OPEN)
+        is_unique = bool(amode & constants.MODE_UNIQUE_OPEN)
+        self._may_cache = is_unique and len({member.node for member in members}) == 1
         self._descriptor: Descriptor | None = None
         self._has_created = False
 
-    async def run(self, coll: CollectiveContext) -> OpenFile:
+    async def run(self, voter: Voter) -> OpenFile:
         try:
-            try:
-                opened, size = await self._steps(coll)
-            except Exception as error:
-                await agree(coll, error=error)
-                raise
+            opened, size = await self._steps(voter)
         except Exception:
             if self._descriptor is not None:
                 await _quietly(self._descriptor.close())
                 if self._has_created:
                     await _quietly(descriptor.delete(self._path))
             raise
-        file = OpenFile(coll, opened, self._amode, self._hints, size)
+        file = OpenFile(voter, opened, self._amode, self._hints, size)
         open_files.append(file)
         return file
 
-    async def _steps(self, coll: CollectiveContext) -> tuple[Descriptor, int]:
-        # Rank 0 alone creates the file, and only if all ranks have the same in mind.
-        await agree(coll, same=("access mode", self._amode))
-        if coll.rank == 0:
-            creates = self._amode & constants.MODE_CREATE
-            self._descriptor = await (self._create() if creates else self._open())
-        own = self._hints, self._permissions if self._has_created else None
-        self._hints, permissions = await agree(coll, None, lambda _: own)
-        opened = self._descriptor = self._descriptor or await self._open()
-        report = self._path, opened.identity, opened.first_size
-        size = await agree(coll, report, self._size_of_same_file)
+    async def _steps(self, voter: Voter) -> tuple[Descriptor, int]:
+        # No rank touches the file before all have come, with the same in mind.
+        amode, is_first, permissions = self._amode, voter.coll.rank == 0, None
+        own_hints, same = self._hints, ("access mode", amode)
+        hints = await _agree(
+            voter, amode, None, lambda _: own_hints, in_full=self._has_hints, same=same
+        )
+        self._hints = hints or own_hints
+        if amode & constants.MODE_CREATE:  # rank 0 alone creates it
+            error = await self._try(self._create()) if is_first else None
+            own = self._permissions if self._has_created else None
+            permissions = await _agree(
+                voter, None, None, lambda _: own, in_full=own is not None, error=error
+            )
+        error = None if self._descriptor else await self._try(self._open())
+        if (opened := self._descriptor) is None:
+            await _agree(voter, error=error)
+        assert opened is not None
+        facts = opened.identity, opened.first_size
+        size = await _agree(voter, facts, (self._path, *facts), self._size_of_same_file)
         if permissions is not None:  # only now, since they may forbid the others to open the file
-            is_set = coll.rank == 0 and await _quietly(opened.set_permissions(permissions))
-            if await agree(coll, None, lambda _: is_set):
+            is_set = is_first and await _quietly(opened.set_permissions(permissions))
+            if await _agree(voter, None, None, lambda _: is_set, in_full=is_set):
                 self._hints["file_perm"] = f"{permissions:04o}"
-        return opened, size
+        return opened, opened.first_size if size is None else size
 
-    def _open(self, creation: int = 0) -> Operation[Descriptor]:
+    async def _try(self, opening: Awaitable[Descriptor]) -> Exception | None:
+        try:
+            self._descriptor = await opening
+        except Exception as error:
+            return error
+        return None
+
+    def _open(self, creation: int = 0) -> Awaitable[Descriptor]:
         flags = _DIRECTIONS[self._amode & _ANY_DIRECTION] | creation
         permissions = 0o666 if self._permissions is None else self._permissions | 0o600
         return descriptor.open_descriptor(self._path, flags, permissions, self._may_cache)
@@ -175,7 +226,7 @@ async def _quietly(step: Awaitable[object]) -> bool:
     return False
 
 
-def close(file: OpenFile, skip_at_exit: bool = False) -> Operation[None]:
+def close(file: OpenFile, blocking: bool, skip_at_exit: bool = False) -> Operation[None]:
     """The file is closed whether or not that succeeds."""
     request = CollectiveRequest(file, CLOSE, saves_data=True)
     request.skip_at_exit = skip_at_exit
@@ -207,12 +258,12 @@ def close(file: OpenFile, skip_at_exit: bool = False) -> Operation[None]:
     with file.calling:
         file.require_usable()
         file.unusable = "was closed"
-        return request.start(lambda: steps, clean_up)
+        return request.start(lambda: steps, blocking, clean_up)
 
 
 def close_after_exception(file: OpenFile) -> Operation[None]:
     """Done when the file is closed, or a timeout after this rank's own accesses have ended."""
-    closing = close(file, skip_at_exit=True)
+    closing = close(file, False, skip_at_exit=True)
 
     async def steps() -> None:
         await file.order.running().drained()

@@ -6,12 +6,20 @@ docs/design/files.md lists the FIFOs of a file.
 
 import itertools
 import threading
-from collections import OrderedDict, deque
-from collections.abc import Awaitable, Callable
-from typing import Any, Final, Generic, TypeVar
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Final, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, finished, start
+from mpiaio._binding import (
+    CallerDriven,
+    Fifo,
+    FileEvent,
+    Operation,
+    detach_interrupted_call,
+    finished,
+    start,
+)
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.views import View
 
@@ -25,85 +33,34 @@ FAILURES: Final = Exception, KeyboardInterrupt, SystemExit
 _DONE: Final[Operation[None]] = finished(None)
 
 
-class Event(Operation[T]):
-    """A point that another call on the file reaches."""
-
-    # For deadlock detection: a wait for it ends only by a message or by the disk, and the workers
-    # tell when the disk is busy.
-    needs_message = True
+def launch(steps: Coroutine[Any, Any, T], blocking: bool) -> Operation[T]:
+    """Take a call's first step. The caller of a blocking call must then `drive` it."""
+    detach_interrupted_call()
+    return CallerDriven(steps) if blocking else start(steps)
 
 
 def end_of(operation: Operation[Any]) -> Operation[Any]:
     """Done when the operation is. It neither fails with it nor counts as reading its result."""
     if operation.done:
         return _DONE
-    ended: Event[Any] = Event()
+    ended: FileEvent[Any] = FileEvent()
     operation.then(ended.finish)
     return ended
-
-
-class Fifo(Generic[T]):
-    """A queue whose entries may leave in any order. Each method but `entries` takes O(1) time."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()  # a destructor or a signal handler may use the file too
-        self._entries: OrderedDict[T, None] = OrderedDict()
-        self._turns: dict[T, Event[None]] = {}
-        self._departures: dict[T, Event[None]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
-    def __contains__(self, entry: T) -> bool:
-        return entry in self._entries
-
-    def entries(self) -> list[T]:
-        """The oldest first."""
-        with self._lock:
-            return list(self._entries)
-
-    def join(self, entry: T) -> None:
-        with self._lock:
-            self._entries[entry] = None
-
-    def turn(self, entry: T) -> Operation[None]:
-        """Done when every entry that joined before this one has left."""
-        with self._lock:
-            if next(iter(self._entries)) is entry:
-                return _DONE
-            return self._turns.setdefault(entry, Event())
-
-    def departure(self, entry: T) -> Operation[None]:
-        """Done when the entry has left."""
-        with self._lock:
-            return self._departures.setdefault(entry, Event()) if entry in self._entries else _DONE
-
-    def leave(self, entry: T) -> None:
-        """It may be repeated, and then completes what an interrupt has cut short."""
-        with self._lock:
-            self._entries.pop(entry, None)
-            if not (self._turns or self._departures):
-                return
-            self._turns.pop(entry, None)
-            next_turn = self._turns.get(next(iter(self._entries))) if self._entries else None
-            departure = self._departures.get(entry)
-        for event in (departure, next_turn):  # outside the lock, since this resumes coroutines
-            if event is not None:
-                event.finish()
-        self._departures.pop(entry, None)
 
 
 class PendingRequest:
     """One call on a file, or a part of one that runs by itself."""
 
+    is_write = False
+    is_written = False  # this rank's own bytes are in the file
+    skip_at_exit = False  # the exit does not wait for other ranks to make this call
+    all_have_joined = False  # it is collective, and every rank has made the call
+    operation: Operation[Any] | None = None  # once the coroutine has had its first step
+    nbytes = 0  # of an access
+
     def __init__(self, unread: "UnreadErrors | None" = None, is_write: bool = False) -> None:
         self.unread = unread  # where its error goes, while that would mean a loss of data
         self.is_write = is_write
-        self.is_written = False  # this rank's own bytes are in the file
-        self.skip_at_exit = False  # the exit does not wait for other ranks to make this call
-        self.all_have_joined = False  # it is collective, and every rank has made the call
-        self.operation: Operation[Any] | None = None  # once the coroutine has had its first step
-        self.nbytes = 0  # of an access
         # The FIFOs that it is in, with its entry in each. Those that are listed before it runs,
         # it joins in its first step, which is inside the call.
         self.places: list[tuple[Fifo[Any], object]] = []
@@ -151,6 +108,12 @@ class PendingRequest:
         """
         if self.operation is not None and self.nbytes:
             self.operation.nbytes = self.nbytes
+
+
+class BriefAccess(PendingRequest):
+    """The entry in a file's `pending` of an access that runs in compiled code, without steps."""
+
+    __init__ = object.__init__  # no Python may run there
 
 
 def is_peer_failure(error: BaseException | None) -> bool:

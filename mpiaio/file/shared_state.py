@@ -1,13 +1,15 @@
 """A file's shared pointer and atomic mode's range locks: a window of one word on rank 0."""
 
+from __future__ import annotations  # or each call would evaluate those of its nested functions
+
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Block, Context, CoreWindow, Operation, start
+from mpiaio._binding import Block, Context, CoreWindow, Fifo, Operation
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.file.constants import LARGEST_OFFSET
-from mpiaio.file.order import FAILURES, Fifo, PendingRequest
+from mpiaio.file.order import FAILURES, PendingRequest
 from mpiaio.runtime import process
 
 T = TypeVar("T")
@@ -38,6 +40,7 @@ class SharedState:
         self._address = 0  # of the word: for other ranks, within rank 0's part
         self._must_sign_off = context.rank != 0
         self._sign_offs: Sequence[Operation[Any]] | None = None
+        self.has_moved = False  # this rank has moved the pointer since it was last set to 0
         if context.rank == 0:
             word = Block(_WORD_SIZE)
             self._address = word.address
@@ -52,15 +55,14 @@ class SharedState:
         self._sign_offs = ()
         self._window.close()
 
-    def advance(self, etypes: int) -> Operation[int]:
-        """Move the pointer, and give where it was. On rank 0, that is done at once.
-
-        A rank's moves take effect in the order of their calls.
-        """
-        return start(_position(self._window.update_word(0, self._address, b"SUM u8", etypes)))
+    def advance(self, etypes: int) -> Awaitable[int]:
+        """Move the pointer, and give where it was. A rank's moves keep the order of their calls."""
+        self.has_moved |= etypes > 0
+        return _position(self._window.update_word(0, self._address, b"SUM u8", etypes))
 
     def replace(self, position: int) -> int:
         """Set the pointer, and give where it was. Rank 0 does this in a collective call."""
+        self.has_moved |= position > 0
         old = self._window.update_word(0, self._address, b"REPLACE u1", position)
         return min(old.result(), LARGEST_OFFSET)
 

@@ -6,13 +6,17 @@ from mpiaio import errors
 from mpiaio.objects.errhandler import Errhandling, Handler
 
 if TYPE_CHECKING:
+    from mpiaio.file.accesses import Accesses
     from mpiaio.file.control import FileControl
     from mpiaio.file.open_file import OpenFile
 
 
 class FileState:
-    __slots__ = ("errhandler", "file", "session")
-    file: "OpenFile"  # the null state has none
+    __slots__ = ("accesses", "control", "errhandler", "file", "session")
+    # The null state has none of these three.
+    file: "OpenFile"
+    accesses: "Accesses"
+    control: "FileControl"
 
     def __init__(self, errhandler: Handler | None = None, session: object = None) -> None:
         self.errhandler = errhandler
@@ -29,6 +33,7 @@ class FileBase(Errhandling[FileState], null=FileState(), error=errors.ERR_FILE):
         return file
 
     def _control(self) -> "FileControl":
-        from mpiaio.file.control import FileControl
-
-        return FileControl(self._file())
+        state = self._live()
+        if state.file.unusable:
+            state.file.require_usable()
+        return state.control

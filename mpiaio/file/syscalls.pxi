@@ -1,4 +1,8 @@
-"""The system calls that Python's `os` lacks, or makes only one at a time."""
+"""The system calls that Python's `os` lacks."""
+
+include "fifo.pxi"
+include "jobs.pxi"
+include "brief_access.pxi"
 
 
 cdef extern from "<fcntl.h>" nogil:
@@ -42,29 +46,3 @@ def fallocate(int fd, int64_t size):
             failure = errno if c_fallocate(fd, 0, 0, size) else 0
     if failure:
         raise OSError(failure, os.strerror(failure))
-
-
-@cython.boundscheck(False)
-@cython.wraparound(False)
-def transfer_runs(
-    int fd,
-    int64_t origin,
-    const int64_t[::1] starts,
-    const int64_t[::1] lengths,
-    unsigned char[::1] data,
-    bint writing,
-):
-    # The GIL is released once for all runs: a thread that takes it back after each call waits
-    # 5 ms for it while the program computes.
-    cdef int64_t run = 0, done = 0, moved
-    with nogil:
-        while run < starts.shape[0] and lengths[run] <= data.shape[0] - done:
-            if writing:
-                moved = pwrite(fd, &data[done], lengths[run], origin + starts[run])
-            else:
-                moved = pread(fd, &data[done], lengths[run], origin + starts[run])
-            if moved != lengths[run]:
-                break
-            run += 1
-            done += moved
-    return run, done

@@ -1,7 +1,7 @@
-"""Moving bytes between a program's buffer and a file: packing, conversion and data sieving.
+"""A buffer argument under a view, and the transfers that need Python between their system calls.
 
-All but the making of a `Payload` is work for the workers. They copy in batches, since a copy may
-hold the GIL.
+Those are the ones that convert values, and the writes that must leave some bytes out. They are work
+for the workers, which copy in batches, since a copy holds the GIL.
 """
 
 from bisect import bisect_left, bisect_right
@@ -24,13 +24,10 @@ from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.typemap import TypeState
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.order import FileExtent
-from mpiaio.file.views import View
+from mpiaio.file.views import WHOLE_FILE, View
 
 BATCH = 256 << 10
 PIECE = 1 << 20  # bounds the memory for packed bytes and for the list of their runs
-SIEVE = 4 << 20
-WIDEST_SIEVED_STRIDE = 8 << 10  # reading this much costs about as much as one more system call
-SURELY_SIEVED = 64  # bytes read for each one wanted, up to which the runs are not even counted
 
 
 def copy_in_batches(source: BufferDescriptor, target: BufferDescriptor) -> None:
@@ -56,17 +53,26 @@ def _unit_of_conversion(desc: BufferDescriptor, view: View) -> TypeState:
     return state
 
 
+def stored_bytes(buf: object, desc: BufferDescriptor) -> BufferDescriptor:
+    """The bytes that a native view stores, of a parsed argument that is not dense."""
+    data = buf[0] if isinstance(buf, list | tuple) else buf
+    flags = getattr(data, "flags", None)
+    is_plain = getattr(data, "ndim", 2) < 2 or getattr(flags, "c_contiguous", False)
+    if not is_plain and is_fortran_slice(buf):  # which parses the argument again
+        raise _order_in_doubt()
+    return unswapped(desc)
+
+
 class Payload:
     """A buffer argument under a view. `nbytes` is its size in the file."""
 
     def __init__(self, buf: object, view: View, writing: bool) -> None:
         self.view, self.writing = view, writing
         desc = desc_of(buf, not writing)
-        if not desc.dense and is_fortran_slice(buf):
-            raise _order_in_doubt()
+        native = desc if desc.dense or buf is desc else stored_bytes(buf, desc)
         self.encoding = view.encoding if desc.nbytes else None
         if self.encoding is None:
-            self.desc, self.nbytes = unswapped(desc), desc.nbytes
+            self.desc, self.nbytes = native, desc.nbytes
         else:
             unit = _unit_of_conversion(desc, view)
             count, rest = divmod(desc.nbytes, unit.typerep.size)
@@ -180,7 +186,7 @@ def laid_over(
     return whole.part(offset, nbytes)
 
 
-def transfer(
+def transfer_in_pieces(
     descriptor: Descriptor, payload: Payload, offset: int, overtakers: list[FileExtent]
 ) -> int:
     """Write or read a payload at an offset of its view. Returns the bytes of the buffer used."""
@@ -191,17 +197,22 @@ def transfer(
     return (_write if payload.writing else _read)(descriptor, payload, offset)
 
 
-def _piece_size(payload: Payload) -> int:
-    return payload.nbytes if payload.is_direct and payload.view.is_contiguous else PIECE
-
-
 def _write(descriptor: Descriptor, payload: Payload, offset: int) -> int:
-    # Run by run: writing a sieve back would overwrite what others put in the gaps meanwhile.
-    view, packer, end = payload.view, Packer(payload), offset + payload.nbytes
-    while offset < end:
-        data = memoryview(packer.take(min(_piece_size(payload), end - offset)))
-        offset += descriptor.transfer(view.disp, *view.typerep.runs(offset, len(data)), data, True)
+    packer, end = Packer(payload), offset + payload.nbytes
+    for first in range(offset, end, PIECE):
+        descriptor.transfer_here(payload.view, first, packer.take(min(PIECE, end - first)), True)
     return payload.desc.nbytes
+
+
+def _read(descriptor: Descriptor, payload: Payload, offset: int) -> int:
+    unpacker, end = Unpacker(payload), offset + payload.nbytes
+    for first in range(offset, end, PIECE):
+        room = unpacker.room(min(PIECE, end - first))
+        got = descriptor.transfer_here(payload.view, first, room, False)
+        unpacker.store(room.part(0, got))
+        if got < room.nbytes:
+            break
+    return unpacker.finish()
 
 
 def _runs(view: View, offset: int, nbytes: int) -> Iterator[tuple[int, int]]:
@@ -230,51 +241,12 @@ def _write_around(descriptor: Descriptor, payload: Payload, offset: int, edges: 
     """Like `_write`, except for the bytes that `_edges_within` has found."""
     packer, end = Packer(payload), offset + payload.nbytes
     for first in range(offset, end, PIECE):
-        data = memoryview(packer.take(min(PIECE, end - first)))
-        for low, high in _runs(payload.view, first, len(data)):
+        data, done = packer.take(min(PIECE, end - first)), 0
+        for low, high in _runs(payload.view, first, data.nbytes):
             passed = bisect_right(edges, low)  # odd if the run begins in bytes that must be left
             stretches = list(pairwise([low, *edges[passed : bisect_left(edges, high)], high]))
             for start, stop in stretches[passed % 2 :: 2]:
-                descriptor.write(data[start - low : stop - low], start)
-            data = data[high - low :]
+                part = data.part(done + start - low, stop - start)
+                descriptor.transfer_here(WHOLE_FILE, start, part, True)
+            done += high - low
     return payload.desc.nbytes
-
-
-def _read(descriptor: Descriptor, payload: Payload, offset: int) -> int:
-    view, unpacker, end = payload.view, Unpacker(payload), offset + payload.nbytes
-    while offset < end:
-        nbytes = min(_piece_size(payload), end - offset)
-        sieved = _worth_sieving(view, offset, nbytes)
-        room = unpacker.room(sieved or nbytes)
-        if sieved:
-            got = _sieve(descriptor, view, offset, room)
-        else:
-            runs = view.typerep.runs(offset, nbytes)
-            got = descriptor.transfer(view.disp, *runs, memoryview(room), False)
-        unpacker.store(room.part(0, got))
-        if got < room.nbytes:
-            break
-        offset += got
-    return unpacker.finish()
-
-
-def _worth_sieving(view: View, offset: int, nbytes: int) -> int:
-    """How many of these bytes to get by one read that takes the gaps too. It may be none."""
-    if view.is_contiguous or not view.ascends:
-        return 0
-    nbytes = min(nbytes, view.offset_of(view.position_of(offset) + SIEVE) - offset)
-    low, high = view.span(offset, nbytes)
-    if high - low == nbytes:
-        return 0
-    if high - low <= SURELY_SIEVED * nbytes:
-        return nbytes
-    starts, _ = view.typerep.runs(offset, nbytes)
-    return nbytes if high - low <= WIDEST_SIEVED_STRIDE * len(starts) else 0
-
-
-def _sieve(descriptor: Descriptor, view: View, offset: int, room: BufferDescriptor) -> int:
-    low, high = view.span(offset, room.nbytes)
-    memory = Block(high - low)
-    got = view.offset_of(low + descriptor.read(memoryview(memory), low)) - offset
-    copy_in_batches(laid_over(memory, low - view.disp, view.typerep, offset, got), room)
-    return got

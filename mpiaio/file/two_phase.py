@@ -7,20 +7,33 @@ large system calls, and an aggregator needs memory for one domain alone. Stretch
 has a byte are skipped.
 """
 
-from collections.abc import Awaitable, Sequence
+from __future__ import annotations  # or each call would evaluate those of its nested functions
+
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Block, BufferDescriptor, Peer, Typerep, bytes_desc, copy
+from mpiaio._binding import (
+    Block,
+    BufferDescriptor,
+    Peer,
+    Typerep,
+    ViewBase,
+    bytes_desc,
+    copy,
+    finished,
+)
 from mpiaio.collectives import inner
-from mpiaio.collectives.agreement import abort
 from mpiaio.datatypes import typereps
-from mpiaio.file.descriptor import Descriptor, workers
+from mpiaio.file.constants import BRIEF
+from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import choose_aggregators
 from mpiaio.file.open_file import CollectiveRequest
 from mpiaio.file.order import end_of
 from mpiaio.file.transfer import BATCH, Packer, Payload, Unpacker, copy_in_batches, laid_over
+from mpiaio.file.views import WHOLE_FILE
+from mpiaio.file.workers import workers
 
 T = TypeVar("T")
 
@@ -42,10 +55,11 @@ class Aggregation(NamedTuple):
     aggregators: list[int]
     domain_size: int
     start: int
+    is_small: bool  # it has one round, and native data
 
 
 def plan_aggregation(
-    values: Sequence[Any], members: Sequence[Peer], hints: dict[str, str]
+    values: Sequence[Any], members: Sequence[Peer], hints: dict[str, str], is_native: bool
 ) -> Aggregation | None:
     """None if each rank had better do its own access. `values` are the ranks' ranges, as tuples."""
     ranges = [AccessRange(*value) for value in values]
@@ -59,9 +73,12 @@ def plan_aggregation(
     sizes = [each.file_size for each in ranges if each.file_size is not None]
     if sizes and end > max(sizes):
         return None  # a read that ends early, where each rank must find its own count
+    largest, width = int(hints["cb_buffer_size"]), end - start + PAGE
+    if is_native and width <= min(BRIEF, largest):
+        return Aggregation([0], width, start, True)
     aggregators = choose_aggregators(members, int(hints["cb_nodes"]))
     pages = (end - start) // (PAGE * len(aggregators)) + 2
-    return Aggregation(aggregators, min(int(hints["cb_buffer_size"]), pages * PAGE), start)
+    return Aggregation(aggregators, min(largest, pages * PAGE), start, False)
 
 
 class Piece(NamedTuple):
@@ -73,6 +90,15 @@ class Piece(NamedTuple):
     nbytes: int
     low: int
     high: int
+
+
+def _typerep_of_runs(starts: Any, lengths: Any, low: int, high: int) -> Typerep:
+    """Of ascending runs, which are given as arrays of 64-bit integers."""
+    import numpy
+
+    ends = numpy.cumsum(lengths)
+    tables = starts.tobytes(), ends.tobytes()
+    return Typerep(int(ends[-1]), high - low, 0, low, high, (typereps.run(1),), *tables)
 
 
 class CollectiveBuffer:
@@ -92,31 +118,42 @@ class CollectiveBuffer:
             for rank, (_, origin, offset, nbytes, _, _) in self._pieces.items()
         }
 
-    def read(self, descriptor: Descriptor) -> None:
-        if descriptor.read(memoryview(self._memory), self._start) < self._memory.nbytes:
+    async def read(self, descriptor: Descriptor) -> None:
+        memory = self._memory
+        if await descriptor.transfer(WHOLE_FILE, self._start, memory, False) < memory.nbytes:
             detail = f"{descriptor.path!r} was cut short during a collective read"
             raise errors.MPIError(errors.ERR_IO, detail)
 
-    def write(self, descriptor: Descriptor) -> None:
-        """Write the bytes that the pieces cover. The gaps are not this call's to touch."""
-        import numpy
-
-        covered = numpy.zeros(self._memory.nbytes, bool)
+    def coverage(self) -> bytearray:
+        """A 1 for each byte that a piece has, and a 0 for the others."""
+        covered = bytearray(self._memory.nbytes)
         marks = bytes_desc(b"\1" * min(BATCH, len(covered)))
         for place in self._places_in(bytes_desc(covered)).values():
             for offset in range(0, place.nbytes, BATCH):
                 nbytes = min(BATCH, place.nbytes - offset)
                 copy(marks.part(0, nbytes), place.part(offset, nbytes))
-        if covered.all():
-            descriptor.write(memoryview(self._memory), self._start)
-            return
-        data = numpy.frombuffer(memoryview(self._memory), "u1")
-        for first in range(0, len(data), BATCH):
-            mask = covered[first : first + BATCH]
+        return covered
+
+    async def write(self, descriptor: Descriptor, covered: bytearray) -> None:
+        """Write the bytes that the pieces cover. The gaps are not this call's to touch."""
+        if 0 in covered:
+            await workers.run(self._write_runs, descriptor, covered)
+        else:
+            await descriptor.transfer(WHOLE_FILE, self._start, self._memory, True)
+
+    def _write_runs(self, descriptor: Descriptor, covered: bytearray) -> None:
+        import numpy
+
+        for first in range(0, len(covered), BATCH):
+            mask = numpy.frombuffer(covered, bool)[first : first + BATCH]
             edges = numpy.flatnonzero(numpy.diff(mask, prepend=False, append=False))
-            starts, lengths = edges[::2].copy(), edges[1::2] - edges[::2]
-            packed = data[first : first + BATCH][mask]
-            descriptor.transfer(self._start + first, starts.data, lengths.data, packed.data, True)
+            if len(edges):
+                starts, bounds = edges[::2], (int(edges[0]), int(edges[-1]))
+                view = ViewBase()
+                view.disp = self._start + first
+                view.typerep = runs = _typerep_of_runs(starts, edges[1::2] - starts, *bounds)
+                data = laid_over(self._memory, -first, runs, 0, runs.size)
+                descriptor.transfer_here(view, 0, data, True)
 
 
 class TwoPhase:
@@ -143,33 +180,50 @@ class TwoPhase:
         return await (self._write() if self._payload.writing else self._read())
 
     async def _write(self) -> int:
-        packer = Packer(self._payload)
+        packer, or_abort = Packer(self._payload), self._request.or_abort
+
+        def pack(start: int) -> tuple[dict[int, Piece], BufferDescriptor]:
+            pieces = self._cut(start)
+            return pieces, packer.take(sum(piece.nbytes for piece in pieces.values()))
+
         start: int | None = self._aggregation.start
         while start is not None:
-            pieces = await workers.run(self._cut, start)
-            data = await workers.run(packer.take, sum(piece.nbytes for piece in pieces.values()))
-            start = await self._next_start()
-            buffer = await self._or_abort(self._announce(pieces))
-            parts = _parts(data, pieces)
-            await self._or_abort(self._move(parts, buffer.places))
+            (pieces, data), start = await self._begin_round(pack, start)
+            buffer = await or_abort(self._announce(pieces))
+            await or_abort(self._move(_parts(data, pieces), buffer.places))
             if buffer.places:
-                await workers.run(buffer.write, self._descriptor)
+                await buffer.write(self._descriptor, await self._work(buffer.coverage))
         return self._payload.desc.nbytes
 
     async def _read(self) -> int:
-        unpacker = Unpacker(self._payload)
+        unpacker, or_abort = Unpacker(self._payload), self._request.or_abort
         start: int | None = self._aggregation.start
         while start is not None:
-            pieces = await workers.run(self._cut, start)
-            start = await self._next_start()
-            buffer = await self._or_abort(self._announce(pieces))
+            pieces, start = await self._begin_round(self._cut, start)
+            buffer = await or_abort(self._announce(pieces))
             if buffer.places:
-                await workers.run(buffer.read, self._descriptor)
+                await buffer.read(self._descriptor)
             room = unpacker.room(sum(piece.nbytes for piece in pieces.values()))
             await self._request.agree()  # an aggregator's read may have failed
-            await self._or_abort(self._move(buffer.places, _parts(room, pieces)))
-            await workers.run(unpacker.store, room)
-        return await workers.run(unpacker.finish)
+            await or_abort(self._move(buffer.places, _parts(room, pieces)))
+            await self._work(unpacker.store, room)
+        return await self._work(unpacker.finish)
+
+    def _work(self, function: Callable[..., T], *arguments: object) -> Awaitable[T]:
+        """Copy or convert. A long step would hold up an event loop, or the control thread."""
+        if self._aggregation.is_small:
+            return finished(function(*arguments))
+        return workers.run(function, *arguments)
+
+    async def _begin_round(self, cut: Callable[[int], T], start: int) -> tuple[T, int | None]:
+        """Cut this rank's pieces, and agree where the next round starts, if there can be one."""
+
+        async def pieces() -> T:
+            return await self._work(cut, start)
+
+        if self._aggregation.is_small:
+            return await self._request.or_abort(pieces()), None
+        return await pieces(), await self._next_start()
 
     def _cut(self, start: int) -> dict[int, Piece]:
         """This rank's pieces in the round that has the position `start`, by their aggregators."""
@@ -188,12 +242,9 @@ class TwoPhase:
         low, high = view.span(offset, nbytes)
         if self._typerep is not None:
             return Piece(self._typerep, view.disp, offset, nbytes, low, high)
-        import numpy
-
-        starts, lengths = view.typerep.runs(offset, nbytes)
-        tables = starts.tobytes(), numpy.cumsum(lengths).tobytes()
-        bounds = low - view.disp, high - view.disp
-        runs = Typerep(nbytes, high - low, 0, *bounds, (typereps.run(1),), *tables)
+        runs = _typerep_of_runs(
+            *view.typerep.runs(offset, nbytes), low - view.disp, high - view.disp
+        )
         return Piece(typereps.export_typerep(runs), view.disp, 0, nbytes, low, high)
 
     async def _next_start(self) -> int | None:
@@ -201,20 +252,12 @@ class TwoPhase:
             return min((position for position in positions if position is not None), default=None)
 
         own = self._view.position_of(self._offset) if self._offset < self._end else None
-        start: int | None = await self._request.agree(own, earliest, wants_decision=own is not None)
+        start: int | None = await self._request.agree(own, earliest)
         return start
-
-    async def _or_abort(self, steps: Awaitable[T]) -> T:
-        """Await steps whose error cannot go to an agreement, since the peers are in an exchange."""
-        try:
-            return await steps
-        except Exception as error:
-            abort(self._request.coll, error)
-            raise
 
     async def _announce(self, pieces: dict[int, Piece]) -> CollectiveBuffer:
         """Tell each aggregator of this rank's piece, if any. Gives this rank's own buffer."""
-        coll, aggregators = self._request.coll, self._aggregation.aggregators
+        coll, aggregators = self._request.private(), self._aggregation.aggregators
         sources = range(coll.size if coll.rank in aggregators else 0)
         outgoing = {rank: pieces.get(rank) for rank in aggregators}
         heard = await inner.exchange_objects(coll, outgoing, sources)
@@ -223,14 +266,16 @@ class TwoPhase:
     async def _move(
         self, outgoing: dict[int, BufferDescriptor], incoming: dict[int, BufferDescriptor]
     ) -> None:
-        coll, outgoing, incoming = self._request.coll, dict(outgoing), dict(incoming)
+        coll, outgoing, incoming = self._request.private(), dict(outgoing), dict(incoming)
         own = [descs.pop(coll.rank) for descs in (outgoing, incoming) if coll.rank in descs]
-        steps = [inner.exchange(coll, outgoing, incoming)]
-        if own:
-            steps.append(workers.run(copy_in_batches, *own))
-            await end_of(steps[1])  # both use the program's buffer, so neither may outlast the call
-        for step in steps:
-            await step
+        exchange = inner.exchange(coll, outgoing, incoming)
+        try:
+            if own:
+                await self._work(copy_in_batches, *own)
+        except Exception:
+            await end_of(exchange)  # it uses the program's buffer, so it must not outlast the call
+            raise
+        await exchange
 
 
 def _parts(data: BufferDescriptor, pieces: dict[int, Piece]) -> dict[int, BufferDescriptor]:

@@ -7,7 +7,7 @@ the bytes of the whole file.
 import operator
 
 from mpiaio import errors
-from mpiaio._binding import Typerep
+from mpiaio._binding import Typerep, ViewBase
 from mpiaio.datatypes import typereps
 from mpiaio.datatypes.buffers import committed_type_of
 from mpiaio.datatypes.datatype import Datatype
@@ -27,9 +27,9 @@ def checked_offset(value: int, what: str) -> int:
     return value
 
 
-class View:
+class View(ViewBase):
     def __init__(self, disp: int, etype: Datatype, filetype: Datatype, datarep: str) -> None:
-        self.disp, self.datarep = disp, datarep
+        self.datarep = datarep
         self.encoding = encoding_named(datarep)
         self.etype: Datatype = committed_type_of(etype).datatype
         self.filetype: Datatype = committed_type_of(filetype).datatype
@@ -47,7 +47,14 @@ class View:
             raise _bad_type(f"the filetype's extent is {typerep.extent}, so it cannot tile a file")
         self.is_contiguous = typerep.is_run and typerep.size == typerep.extent
         # The standard asks for that. Other views work too, without sieving and aggregators.
-        self.ascends = typereps.ascends(typerep)
+        self.ascends = self.is_contiguous or typereps.ascends(typerep)
+        self.move_to(disp)
+
+    def move_to(self, disp: int) -> None:
+        typerep, self.disp, self.native_reach = self.typerep, disp, -1
+        if self.encoding is None and typerep.size:
+            tiles = max(LARGEST_OFFSET - disp - typerep.high, 0) // typerep.extent
+            self.native_reach = min(tiles * typerep.size, LARGEST_OFFSET)
 
     def stored_typerep(self, datatype: Datatype) -> Typerep:
         if self.encoding is not None:
@@ -65,6 +72,9 @@ class View:
         """The positions between which some bytes lie. Raises if the view does not have them."""
         if nbytes == 0:
             return 0, 0
+        if self.is_contiguous and offset + nbytes <= self.native_reach:
+            low = self.disp + self.typerep.start + offset
+            return low, low + nbytes
         if self.typerep.size == 0:
             raise errors.MPIError(errors.ERR_IO, "the view is empty, since its filetype is")
         low, high = self.typerep.span(-(-(offset + nbytes) // self.typerep.size))

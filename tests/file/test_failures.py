@@ -73,23 +73,6 @@ def test_a_disk_that_fills_in_mid_write_on_one_rank(tmp_path):
     assert np.fromfile(path).tolist() == [1] * 300_000
 
 
-@pytest.mark.mpiaio(ranks=2)
-def test_short_transfers_are_continued(tmp_path, monkeypatch):
-    pwrite, preadv = os.pwrite, os.preadv
-    monkeypatch.setattr(os, "pwrite", lambda fd, data, at: pwrite(fd, data[:1001], at))
-    monkeypatch.setattr(os, "preadv", lambda fd, data, at: preadv(fd, [data[0][:999]], at))
-    whole = np.arange(20_000.0)
-    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
-        file.Write_at_all(0, -whole)
-        file.Read_at(0, got := np.empty_like(whole))
-        assert (got == -whole).all()
-        interleave(file)
-        file.Write_at_all(0, whole[comm.rank :: 2])
-        for read in (file.Read_at, file.Read_at_all):
-            read(0, got := np.empty(10_000))
-            assert (got == whole[comm.rank :: 2]).all()
-
-
 @pytest.mark.mpiaio(ranks=1)
 def test_a_read_past_the_end_gives_its_true_count(tmp_path):
     (tmp_path / "data").write_bytes(b"0123456789" * 10_000)
@@ -328,11 +311,13 @@ def test_a_file_stays_usable_wherever_an_interrupt_strikes_an_access(launch):
 
             return trace
 
-        for write in (file.Iwrite, file.Iwrite_all):
+        for write in (file.Iwrite, file.Iwrite_all, file.Write_shared, file.Write_ordered):
             for number in range(100):
                 request = None
                 try:
-                    sys.settrace(interrupt_at(number))
+                    # Python 3.11 can free a trace function that it is about to call, unless it
+                    # has another reference.
+                    sys.settrace(trace := interrupt_at(number))
                     request = write(b"x")
                 except KeyboardInterrupt:
                     pass

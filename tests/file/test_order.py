@@ -3,12 +3,13 @@
 import contextlib
 import itertools
 import random
+import time
 
 import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio.file.order import Fifo
+from mpiaio._binding import Fifo
 
 comm = MPI.COMM_WORLD
 NEW = MPI.MODE_RDWR | MPI.MODE_CREATE
@@ -192,6 +193,54 @@ def test_a_collective_read_sees_the_peers_part_of_an_earlier_collective_write(tm
         file.Iwrite_at(0, b"new" * (1 - comm.rank))
     assert got == b"old" * (1 - comm.rank)
     assert (tmp_path / "data").read_bytes() == b"new"
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_brief_collective_access_follows_a_late_ranks_independent_write(tmp_path):
+    """The early rank does its access before the other has come, and so has to repeat it."""
+    path = tmp_path / "data"
+    with MPI.File.Open(comm, path, NEW) as file:
+        while comm.rank == 0 and path.read_bytes() != b"\0b":
+            time.sleep(0.01)
+        if comm.rank == 0:
+            file.Write_at(0, b"...")
+        file.Write_at_all(comm.rank, b"ab"[comm.rank : comm.rank + 1])
+        assert read(file, 0, 9) == b"ab."
+        if comm.rank == 0:
+            time.sleep(0.05)
+            file.Write_at(3, b"late")
+        file.Read_at_all(0, got := bytearray(9), status := MPI.Status())
+        assert got[: status.Get_count()] == b"ab.late"
+
+
+@pytest.mark.mpiaio(ranks=3)
+def test_brief_and_long_blocking_accesses_and_i_forms_match_each_other(tmp_path):
+    draw, status = random.Random(comm.rank), MPI.Status()
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        for number in range(60):
+            count, step = draw.choice([0, 1, 50, 50, 50, 40_000]), draw.choice([1, 2])
+            if number % 10 == 0:
+                disp, extent = (8 * comm.rank, 24) if number % 20 else (comm.rank << 20, 8)
+                file.Set_view(disp, MPI.DOUBLE, MPI.DOUBLE.Create_resized(0, extent).Commit())
+            data, got = np.arange(2.0 * count) + number, np.zeros(2 * count)
+            for name, array in ("Write_at_all", data), ("Read_at_all", got):
+                if draw.random() < 0.8:
+                    getattr(file, name)(number, array[::step][:count], status)
+                else:
+                    getattr(file, f"I{name.lower()}")(number, array[::step][:count]).Wait(status)
+                assert status.Get_count(MPI.DOUBLE) == count
+            assert np.array_equal(got[::step][:count], data[::step][:count]), number
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_view_rewinds_the_shared_pointer_whichever_rank_has_moved_it(tmp_path):
+    with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
+        for mover in (1, None, 0):
+            if comm.rank == mover:
+                file.Write_shared(b"x")
+            file.Set_view()
+            assert file.Get_position_shared() == 0
+            comm.Barrier()
 
 
 @pytest.mark.mpiaio(ranks=2)

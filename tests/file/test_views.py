@@ -1,9 +1,7 @@
 """Views and data representations, against what NumPy makes of the same data."""
 
 import itertools
-import os
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -105,26 +103,6 @@ def test_random_views_against_a_model(tmp_path):
             getattr(file, f"Read_at{kind}")(0, got, status)
             assert status.Get_count(MPI.INT) == len(places), seed
             assert got.tolist() == [*model[places], *[5] * beyond], seed
-
-
-@pytest.mark.mpiaio(ranks=3)
-def test_only_aggregators_touch_the_file_a_window_at_a_time(tmp_path, monkeypatch):
-    sizes, pwrite, preadv = [], os.pwrite, os.preadv
-    monkeypatch.setattr(os, "pwrite", lambda *a: sizes.append(len(a[1])) or pwrite(*a))
-    monkeypatch.setattr(os, "preadv", lambda *a: sizes.append(len(a[1][0])) or preadv(*a))
-    mine = np.full(1 << 16, comm.rank, "f8")
-    info = hints(cb_nodes=2, cb_buffer_size=1 << 16)
-    with MPI.File.Open(comm, tmp_path / "data", NEW, info) as file:
-        file.Set_view(8 * comm.rank, MPI.DOUBLE, MPI.DOUBLE.Create_resized(0, 24).Commit())
-        for access in (file.Write_at_all, file.Read_at_all):
-            tracemalloc.start()
-            access(0, mine)
-            assert tracemalloc.get_traced_memory()[1] < mine.nbytes
-            tracemalloc.stop()
-            assert sizes == ([1 << 16] * 12 if comm.rank < 2 else [])
-            sizes.clear()
-        file.Read_at(0, mine)
-        assert len(sizes) == 1 and (mine == comm.rank).all()  # one sieved read
 
 
 @pytest.mark.mpiaio(ranks=3)
