@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mpiaio import constants, errors
-from mpiaio._binding import VOTE_IN_FULL, Operation, drive, finished, start
+from mpiaio._binding import Operation, drive, finished, start
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.file.accesses import advance_shared
 from mpiaio.file.constants import LARGEST_OFFSET
@@ -158,9 +158,9 @@ class FileControl:
             async def steps() -> None:
                 try:
                     same = "data representation", view.datarep
-                    flags = VOTE_IN_FULL if file.shared.has_moved or is_current else 0
+                    must_rewind = file.shared.has_moved or is_current
                     position = await request.agree(
-                        None, self._rewind_shared, same=same, flags=flags
+                        None, self._rewind_shared, same=same, wants_decision=must_rewind
                     )
                 except errors.MPIError:
                     with file.calling:

@@ -32,7 +32,7 @@ from mpiaio.file.order import (
 )
 from mpiaio.file.shared_state import SharedState
 from mpiaio.file.views import WHOLE_FILE
-from mpiaio.file.votes import flags_of
+from mpiaio.file.votes import flags_of, voter_on
 
 T = TypeVar("T")
 
@@ -158,14 +158,15 @@ class CollectiveRequest(PendingRequest):
     It begins when the rank's earlier calls on the file have ended. If its steps raise between two
     agreements, the error goes to the next one, and so to every rank.
 
-    Each call takes exactly one vote on the file's context, as its first agreement, so the ranks
-    stay in step whatever fails. All else happens on a private context, which few calls need.
+    Each agreement begins with a vote. A call takes exactly one on the file's context, so the ranks
+    stay in step whatever fails. All that follows is on a private context, which few calls need.
     """
 
-    flags = 0  # of its vote, from all ranks
-    _number: int | None = None  # how many votes came before its own, once it is its turn
+    flags = 0  # of its latest vote, from all ranks
+    _number: int | None = None  # of its vote on the file's context, once it is its turn
     _vote: Vote | None = None  # if that was cast before the request was made
     _private: CollectiveContext | None = None
+    _has_aborted = False
 
     def __init__(
         self, file: OpenFile, name: str, *, is_write: bool = False, saves_data: bool = False
@@ -278,11 +279,12 @@ class CollectiveRequest(PendingRequest):
     def _abort(self, error: BaseException) -> None:
         """Fail the peers that would wait for this rank, unless they have the error."""
         voter = self._file.voter
-        if self._number is None or self._file.partly_closed is not None:
+        if self._number is None or self._has_aborted or self._file.partly_closed is not None:
             return
         if voter.votes == self._number:
             voter.abort(error)
         agreement.abort(self.private(), error)
+        self._has_aborted = True
 
     async def agree(
         self,
@@ -291,25 +293,24 @@ class CollectiveRequest(PendingRequest):
         *,
         error: Exception | None = None,
         same: tuple[str, Any] | None = None,
+        wants_decision: bool = True,
         flags: int = 0,
     ) -> Any:
-        """`agreement.agree`.
-
-        A call's first one is its vote, which ORs the ranks' `flags`. That one makes no decision
-        unless a rank sets `VOTE_IN_FULL`.
-        """
+        """Like `agreement.agree`, which follows the vote if needed. The ranks' `flags` are ORed."""
         file, name = self._file, self._name
+        if error is not None and (self._has_aborted or file.partly_closed is not None):
+            raise error
         if file.partly_closed is not None:
-            raise file.partly_closed.exception() if error is None else error
+            raise file.partly_closed.exception()
+        if error is not None or (decide is not None and wants_decision):
+            flags |= VOTE_IN_FULL
         try:
-            vote, self._vote = self._vote, None
-            if file.voter.votes == self._number:
-                flags |= 0 if error is None else VOTE_IN_FULL
-                vote = file.voter.cast((name if same is None else f"{name}{same}").encode(), flags)
-            if vote is not None:
-                self.flags = await flags_of(vote, error)
-            decision = None
-            if vote is None or self.flags & VOTE_IN_FULL:
+            vote, self._vote, decision = self._vote, None, None
+            if vote is None:
+                voter = file.voter if file.voter.votes == self._number else voter_on(self.private())
+                vote = voter.cast((name if same is None else f"{name}{same}").encode(), flags)
+            self.flags = await flags_of(vote, error)
+            if self.flags & VOTE_IN_FULL:
                 decision = await agreement.agree(
                     self.private(), value, decide, error=error, call=name, same=same
                 )
@@ -329,7 +330,7 @@ class CollectiveRequest(PendingRequest):
         try:
             return await steps
         except Exception as error:
-            agreement.abort(self.private(), error)
+            self._abort(error)
             raise
 
     async def decide(self, value: object, decide: Callable[[list[Any]], Awaitable[T]]) -> T:

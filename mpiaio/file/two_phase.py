@@ -252,7 +252,7 @@ class TwoPhase:
             return min((position for position in positions if position is not None), default=None)
 
         own = self._view.position_of(self._offset) if self._offset < self._end else None
-        start: int | None = await self._request.agree(own, earliest)
+        start: int | None = await self._request.agree(own, earliest, wants_decision=own is not None)
         return start
 
     async def _announce(self, pieces: dict[int, Piece]) -> CollectiveBuffer:
