@@ -16,6 +16,7 @@ from mpiaio._binding import (
     Operation,
     Vote,
     finished,
+    poll,
     start,
 )
 from mpiaio.file import two_phase
@@ -49,6 +50,8 @@ class Accesses:
     ) -> Operation[None]:
         """Start an access. Its operation shows the number of bytes."""
         file = self.file
+        if blocking and file.rank == 0 and (file.atomic or where is Pointer.SHARED):
+            poll()  # the peers need its pointer or its locks too, and the progress thread is slower
         with file.calling:
             file.require_usable()
             own = (_CollectiveAccess if collective else _Access)(file, where, writing)
