@@ -27,6 +27,9 @@ from mpiaio.engine.peer import *
 from mpiaio.engine.progress import *
 from mpiaio.engine.queues import *
 from mpiaio.environment.clock import *
+from mpiaio.file.brief_access import *
+from mpiaio.file.fifo import *
+from mpiaio.file.jobs import *
 from mpiaio.file.syscalls import *
 from mpiaio.objects.handle_table import *
 from mpiaio.objects.public_calls import *

@@ -129,6 +129,9 @@ include "collectives/object_arguments.pxi"
 include "comm/group_state.pxi"
 include "comm/grid.pxi"
 
+include "file/fifo.pxi"
+include "file/jobs.pxi"
+include "file/brief_access.pxi"
 include "file/syscalls.pxi"
 
 include "rma/mapping.pxi"

@@ -89,7 +89,9 @@ cdef class PreparedCall(Slots):
                 run.unit = (<Reduction>self.reduction).unit
         return core.schedule_start(coll.context.core_context, run)
 
-    cdef ScheduleRun follow(self, CollectiveContextBase coll, core.Request* request):
+    cdef ScheduleRun follow(
+        self, CollectiveContextBase coll, core.Request* request, bint spins=False
+    ):
         cdef ScheduleRun run
         cdef void* outer_call
         try:
@@ -99,7 +101,7 @@ cdef class PreparedCall(Slots):
             raise
         run.call, run.coll, run.schedule, run.decode = self, coll, self.schedule, self.decode
         run.core_run = request.run
-        run.adopt(request)
+        run.adopt(request, spins)
         if has_events():
             outer_call = enter_own_call(run)
             try:

@@ -38,18 +38,19 @@ cdef class Voter:
     def __init__(self, coll, allreduce, reduction, word):
         self.coll, self.allreduce, self.reduction, self.word = coll, allreduce, reduction, word
 
-    cpdef Vote cast(self, bytes call, int flags, bint blocking=False):
+    cpdef Vote cast(self, bytes name, int flags, bint blocking=False):
         cdef Vote vote = Vote.__new__(Vote)
         cdef uint64_t digest = 0xCBF29CE484222325ULL  # FNV-1a
         cdef unsigned char byte
-        for byte in call:
+        for byte in name:
             digest = (digest ^ byte) * 0x100000001B3ULL
         vote.words = self.word.scratch(2)
         (<uint64_t*>vote.words.base)[0] = digest << 3 | flags
         (<uint64_t*>vote.words.base)[1] = ~digest << 3
-        vote.run = self.coll.prepare_in_place(self.allreduce, vote.words, self.reduction)
+        cdef PreparedCall call = with_operands(self.coll, vote.words, vote.words)
+        call.reducing(self.allreduce, NO_ROOT, self.reduction)
         self.votes += 1
-        vote.run.begin(blocking)
+        vote.run = call.follow(self.coll, call.begin(self.coll), blocking)
         return vote
 
     def abort(self, error):

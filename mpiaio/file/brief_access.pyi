@@ -2,7 +2,7 @@ from typing import final
 
 from mpiaio.collectives.builder import CollectiveCall
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.collectives.schedule import ScheduleRun
+from mpiaio.collectives.run import ScheduleRun
 from mpiaio.datatypes.buffer_descriptor import BufferDescriptor
 from mpiaio.datatypes.kernels import Reduction
 from mpiaio.file.constants import Pointer
@@ -36,8 +36,8 @@ class Voter:
     def votes(self) -> int:
         """How many it has cast or aborted."""
 
-    def cast(self, call: bytes, flags: int, blocking: bool = False) -> Vote:
-        """If the ranks differ in `call`, the result has `VOTE_IN_FULL`."""
+    def cast(self, name: bytes, flags: int, blocking: bool = False) -> Vote:
+        """If the ranks differ in `name`, the result has `VOTE_IN_FULL`."""
 
     def abort(self, error: BaseException) -> None:
         """Fail the next vote on the other ranks."""

@@ -352,7 +352,7 @@ class CollectiveRequest(PendingRequest):
 
 def private_context(coll: CollectiveContext, number: int) -> CollectiveContext:
     """Like `coll.fork()`, but it takes no sequence number, so each rank makes it only if needed."""
-    private = CollectiveContext(derive_id(coll.id, "call", number), coll.rank, coll.local)
+    private = CollectiveContext(derive_id(coll.id, "call", number), coll.membership)
     private.schedules = coll.schedules
     return private
 

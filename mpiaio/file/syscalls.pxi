@@ -1,9 +1,5 @@
 """The system calls that Python's `os` lacks."""
 
-include "fifo.pxi"
-include "jobs.pxi"
-include "brief_access.pxi"
-
 
 cdef extern from "<fcntl.h>" nogil:
     int c_fallocate "fallocate"(int fd, int mode, int64_t offset, int64_t length)
