@@ -58,9 +58,10 @@ cdef class PreparedCall(Slots):
 
     def run(self):
         cdef core.Request* request = self.begin(self.coll)
-        # Most blocking calls end within their first spin, and so need no operation. One that has
-        # paused would spin in vain.
-        if not core.load_acquire(&request.done) and not core.schedule_is_paused(request):
+        # Most blocking calls end within their first spin, and so need no operation. One that
+        # reduces in Python pauses until it has one, and would spin in vain.
+        cdef bint may_pause = self.reduction is not None and request.run.kernel == NULL
+        if not may_pause and not core.load_acquire(&request.done):
             core.engine_spin(engine, &request.done, spin_time)
         if not core.load_acquire(&request.done) or request.failure != NULL:
             operation = self.follow(self.coll, request)

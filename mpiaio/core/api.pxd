@@ -238,7 +238,6 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
 
     ScheduleRun* schedule_run_new(const Schedule*, int given)
     Request* schedule_start(Context*, ScheduleRun*)
-    bint schedule_is_paused(Request*)
     void schedule_resume(Request*, Failure*)
 
 

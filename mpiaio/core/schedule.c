@@ -52,7 +52,7 @@ void schedule_fail(Request *request, Failure *failure) {
 }
 
 void schedule_give_up(Request *request) {
-    store_release(&request->run->paused, false); /* its owner will never resume it */
+    request->run->paused = false; /* its owner will never resume it */
     schedule_fail(request, failure_new(CAUSE_STOPPED, "the call was given up"));
 }
 
@@ -123,7 +123,7 @@ static void receive_into(ScheduleRun *run, Slot *slot, int rank) {
 static bool pause_for(ScheduleRun *run, Slot *left, Slot *right, Slot *out) {
     Request *request = run->request;
     run->task.left = left, run->task.right = right, run->task.out = out;
-    store_release(&run->paused, true);
+    run->paused = true;
     if (request->owner) event_post(request->engine, &request->event, true);
     return false;
 }
@@ -387,7 +387,7 @@ void schedule_resume(Request *request, Failure *failure) {
     Engine *engine = request->engine;
     ScheduleRun *run = request->run;
     engine_lock(engine);
-    store_release(&run->paused, false);
+    run->paused = false;
     run->task_is_done = run->task.left != NULL;
     schedule_fail(request, failure_retain(failure));
     engine_unlock(engine);

@@ -81,9 +81,5 @@ ScheduleRun *schedule_run_new(const Schedule *schedule, int given);
 /* Begin the context's next collective. The request owns the run. With `objects`, the given
  * slots keep their results until it is released. */
 Request *schedule_start(Context *context, ScheduleRun *run);
-/* Whether it needs an owner to go on. That may change at any time, so this is only a hint. */
-static inline bool schedule_is_paused(Request *request) {
-    return load_acquire(&request->run->paused);
-}
 /* The owner has done its task, or has failed at it. */
 void schedule_resume(Request *request, Failure *failure);
