@@ -7,6 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O3", "-g0", "-fno-plt", "-fvisibility=hidden"]
+FLAGS += ["-ffp-contract=off"]  # a fused multiply-add would give Arm other bits than x86
 LINK_TIME_OPTIMIZATION = ["-flto=auto"]  # the core's files call each other for every message
 
 

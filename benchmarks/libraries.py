@@ -46,9 +46,11 @@ class Library(NamedTuple):
             [self.launcher, "-n", str(ranks), self.python, *arguments],
             env=ENVIRONMENT | dict(os.environ) | (settings or {}),
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            check=True,
+            capture_output=True,  # a peer may warn at every call
+            text=True,
         )
+        if job.returncode:
+            sys.exit(f"{job.stderr[-2000:]}\nthe job failed on {self.name}")
         return json.loads(job.stdout.splitlines()[-1])  # a peer may print warnings first
 
 

@@ -9,7 +9,7 @@ cdef object content_of(const core.Slot* slot):
 
 
 @cython.final
-@cython.no_gc_clear
+@cython.no_gc
 cdef class PreparedCall(Slots):
     cdef CollectiveContextBase coll
     cdef Schedule schedule

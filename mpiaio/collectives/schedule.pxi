@@ -38,11 +38,14 @@ cdef class CollectiveCallBase:
 
 
 @cython.final
+@cython.no_gc
 cdef class Schedule:
     cdef readonly str name
     cdef readonly int root
     cdef bytes encoded_name
     cdef core.Schedule core_schedule
+    cdef core.Entry entry  # in the cache that built it
+    cdef Schedule older  # likewise
     cdef uint64_t connected_on  # the context on which it last ran
 
     def __cinit__(
@@ -82,23 +85,35 @@ cdef extern from *:
     int leading_zeros "__builtin_clzll" (unsigned long long)
 
 
+@cython.no_gc_clear
 cdef class ScheduleCacheBase:
-    cdef dict by_key
+    cdef core.Table table  # its keys need no Python object, unlike a dict's
+    cdef Schedule newest  # which keeps the others alive
 
-    def __cinit__(self):
-        self.by_key = {}
+    def __dealloc__(self):
+        cdef Schedule schedule
+        while (schedule := self.newest) is not None:
+            core.table_remove(&self.table, &schedule.entry)
+            self.newest, schedule.older = schedule.older, None
+        core.table_free(&self.table)
 
     def get(self, CollectiveCallBase call not None, int root, int64_t nbytes, int op):
         return self.schedule_for(call, root, nbytes, op)
 
     @cython.final
     cdef Schedule schedule_for(self, CollectiveCallBase call, int root, int64_t nbytes, int op):
-        cdef uint64_t size_class = 64 - leading_zeros(nbytes) if nbytes > 0 else 0
-        key = ((call.number << 8 | <uint64_t>op) << 6 | size_class) << 32 | <uint32_t>root
-        schedule = self.by_key.get(key)
-        if schedule is None:
-            schedule = self.by_key[key] = <Schedule?>self.build(call, root, size_class, op)
-        return <Schedule>schedule
+        cdef int size_class = 64 - leading_zeros(nbytes) if nbytes > 0 else 0
+        cdef uint64_t key = call.number << 8 | op
+        cdef Schedule schedule
+        cdef void* found
+        with cython.critical_section(self):
+            if (found := core.table_first(&self.table, key, root, size_class)) != NULL:
+                return <Schedule>found
+        schedule = <Schedule?>self.build(call, root, size_class, op)
+        with cython.critical_section(self):  # two threads may add equal ones, which does no harm
+            schedule.older, self.newest = self.newest, schedule
+            core.table_add(&self.table, &schedule.entry, <void*>schedule, 0, key, root, size_class)
+        return schedule
 
 
 cdef int ROOT = constants.ROOT

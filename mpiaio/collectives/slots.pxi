@@ -32,6 +32,7 @@ cdef inline bint is_number(value) except -1:
     return not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
+@cython.no_gc
 cdef class Slots:
     """An array of the core's slots. The `content` of each is a descriptor that it lies in, or NULL.
 
@@ -111,7 +112,6 @@ cdef class Slots:
         return 0
 
     @cython.final
-    @cython.overflowcheck(True)
     cdef int add_vector(self, BufferArgument argument, bint writable, Py_ssize_t blocks) except -1:
         argument.find_memory(writable)
         cdef CommittedType committed = argument.type_of(
@@ -143,14 +143,17 @@ cdef class Slots:
         for block in range(blocks):
             if starts is not None:
                 start = integer_of(starts[block])
+            elif argument.displacement is not None:
+                start = checked_product(block, stride)
             else:
-                start = start + count if argument.displacement is None else block * stride
+                start += count  # the last block was placed, so this cannot overflow
             count = share + (block < longer) if counts is None else integer_of(counts[block])
             if 0 <= start <= room and 0 <= count <= room - start:
                 self.add_block(whole, start, count)
                 continue
             placed = placed or []
-            placed.append(argument.place(start * committed.typerep.extent, count, committed))
+            offset = checked_product(start, committed.typerep.extent)
+            placed.append(argument.place(offset, count, committed))
             self.add(placed[-1])
         return 0 if placed is None else argument.check_labels(placed)
 

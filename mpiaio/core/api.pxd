@@ -26,6 +26,19 @@ cdef extern from "mpiaio/core/contents.h" nogil:
 include "buffer.pxi"
 
 
+cdef extern from "mpiaio/core/matching.h" nogil:
+    ctypedef struct Entry:
+        pass
+
+    ctypedef struct Table:
+        pass
+
+    void table_add(Table*, Entry*, void* owner, uint64_t order, uint64_t key, int32_t, int32_t)
+    bint table_remove(Table*, Entry*)
+    void* table_first(Table*, uint64_t key, int32_t, int32_t)
+    void table_free(Table*)
+
+
 cdef extern from "mpiaio/core/core.h" nogil:
     ctypedef struct Engine
     ctypedef struct Context

@@ -116,7 +116,7 @@ cdef BufferDescriptor whole_view(object data, bint writable):
         return None
     cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
     cdef const char* code = view.format
-    if code[0] in b"@=" or code[0] == (b"<" if PY_LITTLE_ENDIAN else b">"):
+    if code[0] in b"@=" or (PY_LITTLE_ENDIAN and code[0] == b"<"):
         code += 1
     cdef CommittedType committed = <CommittedType>type_of_code[<unsigned char>code[0]]
     if view.format[0] == b"B":
@@ -256,7 +256,17 @@ cdef inline int64_t integer_of(value) except? -1:
     return value if type(value) is int else PyNumber_Index(value)
 
 
-@cython.overflowcheck(True)
+cdef extern from *:
+    bint product_overflows "__builtin_mul_overflow" (int64_t, int64_t, int64_t*)
+
+
+cdef inline int64_t checked_product(int64_t count, int64_t unit) except? -1:
+    cdef int64_t product
+    if product_overflows(count, unit, &product):
+        raise errors.MPIValueError(errors.ERR_COUNT, f"message: {count} times {unit} is too large")
+    return product
+
+
 cdef BufferDescriptor parse_buffer(spec, bint writable, int64_t blocks):
     """Any point-to-point form. A count in it is that of one of the blocks."""
     cdef BufferArgument argument = split_argument(spec, False)
@@ -277,7 +287,7 @@ cdef BufferDescriptor parse_buffer(spec, bint writable, int64_t blocks):
     elif (count := integer_of(argument.count)) > 0 and argument.data is None:
         raise ValueError(f"message: buffer is None but count is {count}")
     else:
-        count *= blocks
+        count = checked_product(count, blocks)
     cdef BufferDescriptor desc = argument.place(offset, count, committed)
     if argument.needs_check(desc):
         argument.check_labels([desc])

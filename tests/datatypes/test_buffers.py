@@ -262,6 +262,8 @@ def test_collective_forms():
             vector_descs([data, [1, 1]], False, 3)
         with pytest.raises(ValueError, match="buffer that has 28"):
             vector_descs([data, 3], False, 3)
+        with pytest.raises(ValueError, match="is too large"):
+            vector_descs([data, 1, [0, 1, 2**62], MPI.INT], False, 3)
 
     data, odd = np.arange(7, dtype="i"), MPI.INT.Create_indexed_block(1, [1, 3]).Commit()
     assert integers(w_descs([data, [odd, MPI.INT]], False, 2)) == [[1, 3], [0]]
