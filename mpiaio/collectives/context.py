@@ -8,7 +8,7 @@ from mpiaio.collectives.membership import Membership, membership_of
 from mpiaio.engine.context_ids import derive_id
 
 _FORK = signatures.FORK.pack()
-# Two threads must not both make a `local_coll`: dropping the spare one would retire its context id.
+# Two threads must not both make a `local_coll`: each copy would number its collectives from 0.
 _making_local_coll = threading.RLock()
 
 

@@ -101,7 +101,8 @@ def finish_with(
 ) -> None:
     """Have the first reader of an operation turn its result into another, such as a communicator.
 
-    No other thread may know the operation yet.
+    No other thread may know the operation yet. Threads that read it at the same time may each run
+    `finish`. All get the result that was stored first, and the others are dropped.
     """
     read, was_interrupted = operation.decode, False
 

@@ -3,6 +3,7 @@
 import os
 from functools import lru_cache
 
+from mpiaio import errors
 from mpiaio._binding import Peer
 from mpiaio.collectives import selection
 from mpiaio.collectives.builder import ScheduleCache
@@ -33,6 +34,8 @@ class Membership:
 
     def __init__(self, local: Members, remote: Members | None, setting: str | None) -> None:
         own, size = process.own_peer(), len(local)
+        if own not in local:
+            raise errors.MPIError(errors.ERR_COMM, "it belongs to the process that forked this one")
         self.local, self.remote, self.rank = local, remote, local.index(own)
         self.everyone, self.size, self.ours = local, size, range(size)
         self.theirs: range | None = None
@@ -65,7 +68,7 @@ def _schedules_for(
 
 
 def membership_of(local: Members, remote: Members | None = None) -> Membership:
-    """This process must be in `local`."""
+    """This process must be in `local`. A forked child is in no group that it has inherited."""
     key = local, remote, os.environ.get(selection.SETTING)
     membership = _recent.get(key)
     if membership is None:

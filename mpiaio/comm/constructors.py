@@ -230,7 +230,7 @@ class CommConstructors(CommBase):
         return self._split_type(split_type, key, info).run()
 
     def Isplit_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Request[Comm]":
-        """The nonblocking `Split_type`."""
+        """The nonblocking `Split_type`. `info` gets its name when the result is first read."""
         return request_of(self._split_type(split_type, key, info).start())
 
 

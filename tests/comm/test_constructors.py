@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import resource
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -91,6 +92,46 @@ def test_a_split_can_be_used_before_a_peer_reads_it_and_after_its_parent_is_free
             comm.send("early", 0)
     world.Barrier()
     assert world.rank == 0 or request.wait().recv() == "early"
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_threads_that_finish_a_split_together_get_one_communicator_and_its_messages():
+    request = world.Isplit()
+    if world.rank == 0:
+        request.wait().send("early", 1)
+        world.Barrier()
+        return
+    request.Wait()
+    world.Barrier()
+    together, new_comm = threading.Barrier(2), constructors.new_comm
+
+    def in_step(*args):
+        comm = new_comm(*args)
+        together.wait()
+        return comm
+
+    with mock.patch.object(constructors, "new_comm", in_step), ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: request.result(), range(2))
+    assert first is second
+    assert first.recv() == "early"
+
+
+@pytest.mark.mpiaio(ranks=2)
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_is_told_that_an_inherited_communicator_is_its_parents():
+    cart, unread = world.Create_cart([2, 1]), world.Isplit()
+    unread.Wait()
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            for make in (lambda: cart.Sub([False, True]), unread.result):
+                with raises_class(MPI.ERR_COMM, "forked"):
+                    make()
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+    assert members(unread.result()) == [0, 1]
 
 
 @pytest.mark.mpiaio(ranks=1)
