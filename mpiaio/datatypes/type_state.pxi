@@ -143,9 +143,10 @@ cdef class BaseDatatype(BoundHandle):
             room = byte_slice(room, position, items.nbytes, byte_type)
         else:
             room = self._bytes_at(packed, not unpacking, position, items.nbytes)
-        if swap_width > 1:  # an array that is big-endian itself needs no swap
-            items = items.owner if type(items) is Swapped else Swapped(items, swap_width)
-        copy(room if unpacking else items, items if unpacking else room)
+        if swap_width > 1:
+            move_big_endian(items, room, unpacking, swap_width)
+        else:
+            copy(room if unpacking else items, items if unpacking else room)
         return position + items.nbytes
 
     @property
@@ -162,6 +163,20 @@ cdef class BaseDatatype(BoundHandle):
     def lb(self):
         """The lower bound: the displacement at which an item counts as starting."""
         return accessed_type(self).lb
+
+
+cdef move_big_endian(BufferDescriptor items, BufferDescriptor room, bint unpacking, int width):
+    """Pack or unpack items whose numbers, of this width, are big-endian in `room`."""
+    cdef BufferDescriptor native
+    if type(items) is not Swapped or (<Swapped>items).width == width:
+        items = items.owner if type(items) is Swapped else Swapped(items, width)
+        copy(room if unpacking else items, items if unpacking else room)
+    elif unpacking:  # the array is big-endian in another width, and a descriptor swaps only once
+        native = items.scratch(items.count)
+        copy(room, Swapped(native, width))
+        copy(native, items)
+    else:
+        copy(Swapped(items.snapshot(), width), room)
 
 
 cdef inline TypeState accessed_type(BaseDatatype datatype):

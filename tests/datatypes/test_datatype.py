@@ -199,6 +199,18 @@ def test_external32(datatype, values, external):
     np.testing.assert_array_equal(unpacked, values)
 
 
+@pytest.mark.parametrize("datatype", [MPI.SHORT, MPI.INT, MPI.DOUBLE])
+def test_external32_does_not_depend_on_the_byte_order_of_an_array(datatype):
+    native, big = np.arange(1, 4, dtype="i8"), np.arange(1, 4, dtype=">i8")
+    expected, external = bytearray(24), bytearray(24)
+    datatype.Pack_external("external32", native, expected, 0)
+    datatype.Pack_external("external32", big, external, 0)
+    assert external == expected
+    big[:] = 0
+    datatype.Unpack_external("external32", expected, 0, big)
+    assert big.tolist() == [1, 2, 3]
+
+
 def test_an_external_filetype_scales_with_its_elements():
     assert external32.external_type(MPI.LONG.Create_vector(3, 1, 2)).extent == 20
     assert external32.external_type(MPI.LONG.Create_hvector(3, 1, 16)).extent == 36
