@@ -57,8 +57,8 @@ static inline void store_bf2(char *p, float v) {
     store_u2(p, v != v ? 0x7fc0 : round_off(bits_of(v), 16));
 }
 
-/* The loader picks a clone. All clones must round alike. AVX-512 brings
- * fused multiply-add, so it is only for loops that never add to a product. */
+/* The loader picks a clone, and all clones must round alike. AVX-512 brings fused multiply-add, so
+ * it is only for loops that never add to a product. */
 #if defined(__x86_64__) && defined(__GLIBC__)
 #define CLONED __attribute__((target_clones("avx2", "default")))
 #define WIDELY_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
@@ -92,8 +92,8 @@ static inline void store_bf2(char *p, float v) {
 
 /* As in NumPy, a NaN wins. */
 #define ORDERED(X, T, SIZE) \
-    X(SCALAR, MAX, T, SIZE, (a > b) | (a != a) ? a : b) \
-    X(SCALAR, MIN, T, SIZE, (a < b) | (a != a) ? a : b)
+    X(SCALAR, MAX, T, SIZE, ((a > b) | (a != a)) ? a : b) \
+    X(SCALAR, MIN, T, SIZE, ((a < b) | (a != a)) ? a : b)
 
 /* Signed integers wrap around, by using the unsigned kernels for all but MAX and MIN. */
 #define INTEGER(X, SIZE) ORDERED(X, i##SIZE, SIZE) ORDERED(X, u##SIZE, SIZE) \
