@@ -10,6 +10,7 @@ enum {
      * into L2: at a wide stride the lines share a few sets, and would evict each other in L1. */
     BYTES_AHEAD = 2048,
     BLOCKS_AHEAD = 32,
+    COLUMNS_IN_TILE = 8,
 };
 
 /* `count` blocks, with their distances in memory and in the packed bytes. */
@@ -73,6 +74,26 @@ ALWAYS_INLINE void move_blocks(Blocks blocks, char *memory, char *packed, bool u
 static void move_strided(const Blocks *blocks, char *memory, char *packed, int64_t size) {
     if (blocks->unpack) WITH_WIDTH(size, move_blocks, *blocks, memory, packed, true);
     else WITH_WIDTH(size, move_blocks, *blocks, memory, packed, false);
+}
+
+/* `rows` are the blocks of the first column. `columns` has the distances to the next column. */
+ALWAYS_INLINE void move_rows(Blocks rows, Blocks columns, char *memory, char *packed, bool unpack,
+                             int64_t size, int width, int pieces) {
+    for (int64_t left = rows.count; left > 0; left--) {
+        __builtin_prefetch(memory + BLOCKS_AHEAD * rows.stride, 0, 2);
+#pragma GCC unroll 8
+        for (int column = 0; column < COLUMNS_IN_TILE; column++)
+            move_block(memory + column * columns.stride, packed + column * columns.packed_stride,
+                       unpack, size, width, pieces);
+        memory += rows.stride, packed += rows.packed_stride;
+    }
+}
+
+/* Move a tile of neighbouring columns, row by row. */
+static void move_columns(const Blocks *rows, const Blocks *columns, char *memory, char *packed,
+                         int64_t size) {
+    if (rows->unpack) WITH_WIDTH(size, move_rows, *rows, *columns, memory, packed, true);
+    else WITH_WIDTH(size, move_rows, *rows, *columns, memory, packed, false);
 }
 
 ALWAYS_INLINE void move_equal_runs(Listed runs, char *memory, char *packed, bool unpack,

@@ -7,7 +7,7 @@ const Typerep BYTE_TYPEREP = {.size = 1, .extent = 1, .high = 1};
 
 enum {
     TILE_BYTES = 4096, /* of the packed items that are moved together, field by field */
-    FEWEST_IN_TILE = 8,
+    FEWEST_IN_TILE = COLUMNS_IN_TILE,
 };
 
 /* Whether any number of items is one run. */
@@ -37,8 +37,7 @@ static int64_t entry_at(const Typerep *typerep, int64_t offset) {
     return first;
 }
 
-/* ---- Lists of entries. Two displacements differ by less than 2^63, as the caller has checked.
- * ---- */
+/* ---- Lists of entries. The caller has checked that their distances fit in 64 bits. ---- */
 
 int64_t common_entry_size(const int64_t *ends, int64_t count) {
     for (int64_t entry = 1; entry < count; entry++)
@@ -132,20 +131,22 @@ static void move_tile(const Blocks *tile, const Typerep *typerep, char *memory, 
 }
 
 /* How many of `count` whole items with children to move as a tile; 0 to move them one by one.
- * A tile changes the order of the writes, so its items must not overlap. */
+ * A tile is for small items with short loops of their own. It changes the order of the writes, so
+ * its items must not overlap. */
 static int64_t tile_length(const Typerep *typerep, int64_t count) {
+    if (llabs(typerep->extent) < typerep->high - typerep->low) return 0;
+    count = smaller(count, TILE_BYTES / typerep->size);
+    int64_t own_loop = typerep->entry_count ? 0 : typerep->size / typerep->children[0]->size;
+    return count >= FEWEST_IN_TILE && count > own_loop ? count : 0;
+}
+
+/* Whether these items with children are columns of a matrix that share their cache lines, and of
+ * which a tile does not overlap itself. */
+static bool are_neighbouring_columns(const Typerep *typerep) {
     const Typerep *child = typerep->children[0];
     int64_t distance = llabs(typerep->extent);
-    if (count < FEWEST_IN_TILE) return 0;
-    if (distance >= typerep->high - typerep->low) { /* small items, with short loops of their own */
-        count = smaller(count, TILE_BYTES / typerep->size);
-        int64_t own_loop = typerep->entry_count ? 0 : typerep->size / child->size;
-        return count >= FEWEST_IN_TILE && count > own_loop ? count : 0;
-    }
-    /* Neighbouring columns of a matrix, which share their cache lines. */
-    bool are_columns = !typerep->entry_count && !child->child_count && child->size <= distance &&
-                       distance < LINE && FEWEST_IN_TILE * distance <= llabs(child->extent);
-    return are_columns ? FEWEST_IN_TILE : 0;
+    return !typerep->entry_count && !child->child_count && child->size <= distance &&
+           distance < LINE && COLUMNS_IN_TILE * distance <= llabs(child->extent);
 }
 
 static void visit_items(Cursor *, const Typerep *, int64_t address, int64_t offset, int64_t size);
@@ -198,13 +199,21 @@ static void visit_whole_items(Cursor *cursor, const Typerep *typerep, int64_t ad
         visit_blocks(cursor, typerep, address, count);
         return;
     }
-    for (int64_t tiled; cursor->purpose != LIST_RUNS && (tiled = tile_length(typerep, count));) {
-        Blocks tile = {tiled, typerep->extent, typerep->size, cursor->purpose == UNPACK};
-        move_tile(&tile, typerep, (char *)address, cursor->packed);
-        cursor->packed += tiled * typerep->size, address += tiled * typerep->extent, count -= tiled;
-    }
     const Typerep *child = typerep->children[0];
     int64_t repeats = typerep->entry_count ? 0 : typerep->size / child->size;
+    while (cursor->purpose != LIST_RUNS && count >= FEWEST_IN_TILE) {
+        Blocks tile = {COLUMNS_IN_TILE, typerep->extent, typerep->size, cursor->purpose == UNPACK};
+        if (are_neighbouring_columns(typerep)) {
+            Blocks rows = {repeats, child->extent, child->size, tile.unpack};
+            move_columns(&rows, &tile, (char *)address + child->start, cursor->packed, child->size);
+        } else if ((tile.count = tile_length(typerep, count))) {
+            move_tile(&tile, typerep, (char *)address, cursor->packed);
+        } else {
+            break;
+        }
+        cursor->packed += tile.count * typerep->size;
+        address += tile.count * typerep->extent, count -= tile.count;
+    }
     for (; count > 0; count--, address += typerep->extent)
         if (repeats) visit_whole_items(cursor, child, address + child->start, repeats);
         else visit_entries(cursor, typerep, address, 0, typerep->size);

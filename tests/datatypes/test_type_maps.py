@@ -308,3 +308,21 @@ def test_every_packing_loop_copies_between_any_two_layouts():
         expected[targets[other : other + size]] = source[sources[first : first + size]]
         copy(source_desc.part(first, size), target_desc.part(other, size))
         np.testing.assert_array_equal(target, expected)
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 8, 12, 16, 24, 40])
+@pytest.mark.parametrize(("across", "down"), [(1, 1), (1, -1), (-1, 1), (-1, -1)])
+def test_columns_pack_in_any_direction(width, across, down):
+    rows, count, distance = 5, 19, width + width % 3
+    stride = down * (count + 1) * distance
+    cell = MPI.BYTE.Create_hindexed([width], [7])
+    column = cell.Create_hvector(rows, 1, stride).Create_resized(0, across * distance).Commit()
+    item = np.add.outer(np.arange(rows) * stride, 7 + np.arange(width))
+    places = np.add.outer(np.arange(count) * column.extent, item).ravel()
+    memory, places, desc = memory_for(places, column, count)
+    original = memory[places]
+    np.testing.assert_array_equal(packed(desc), original)
+    expected = np.invert(memory, out=memory).copy()
+    expected[places] = original
+    copy(bytes_desc(original), desc)
+    np.testing.assert_array_equal(memory, expected)
