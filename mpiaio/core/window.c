@@ -120,7 +120,7 @@ static void dispatch(Window *window, Message *message) {
         if (payload) take_lock_verdict(window, rank, argument, *(const Verdict *)payload);
         break;
     case WINDOW_POSTED: take_post(window, rank); break;
-    case WINDOW_RECALL: take_recall(window, argument); break;
+    case WINDOW_RECALL: take_recall(window, rank, argument); break;
     case WINDOW_WAKE: review_lock_waits(window); break;
     }
 }

@@ -60,9 +60,11 @@ static void watch(int proxy, void *argument) {
     if (proxy != window->rank) peer_want_link(window->context->peers[proxy]);
 }
 
-static void recall(int origin, void *argument) {
+/* A recall goes by way of the lock's rank, since only that one is sure of a link to the keeper. */
+static void recall(int keeper, void *argument) {
     Queue *queue = argument;
-    window_send(queue->window, origin, WINDOW_RECALL, queue->target, NULL, 0);
+    int next = queue->target == queue->window->rank ? keeper : queue->target;
+    window_send(queue->window, next, WINDOW_RECALL, keeper, NULL, 0);
 }
 
 /* If the request is blocking, LOCK_BUSY means that it waits, and `review_lock_waits` decides it. */
@@ -129,9 +131,13 @@ static void send_unlock(Window *window, int rank) {
 }
 
 /* It may be for an earlier lock than the one that is held, which then goes back needlessly. */
-void take_recall(Window *window, int rank) {
-    window->targets[rank].may_keep_lock = false;
-    if (window->targets[rank].standing == KEPT) send_unlock(window, rank);
+void take_recall(Window *window, int sender, int keeper) {
+    if (keeper != window->rank) {
+        recall(keeper, &(Queue){window, window->rank});
+        return;
+    }
+    window->targets[sender].may_keep_lock = false;
+    if (window->targets[sender].standing == KEPT) send_unlock(window, sender);
 }
 
 /* Whether this process may change its entry in the queue itself. While messages are on their way

@@ -19,8 +19,8 @@ typedef enum {
     WINDOW_REFUSAL,      /* in place of a reply: a Failure */
     WINDOW_LOCK_VERDICT, /* a Verdict, out of order; the argument is the request's serial number */
     WINDOW_POSTED,
-    /* To a rank that may keep a shared lock, from an exclusive request's proxy. */
-    WINDOW_RECALL, /* the argument is the lock's rank */
+    /* From an exclusive request's proxy to the lock's rank, and on to one that may keep it. */
+    WINDOW_RECALL, /* the argument is the keeper */
     /* Between processes that map one lock queue: it has changed in the receiver's favour. */
     WINDOW_WAKE,
 } WindowMessageKind;
@@ -225,7 +225,7 @@ void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_he
 void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *request);
 void serve_unlock(Window *window, int origin);
 void take_lock_verdict(Window *window, int target, uint64_t serial, Verdict verdict);
-void take_recall(Window *window, int target);
+void take_recall(Window *window, int sender, int keeper);
 void review_lock_waits(Window *window);
 void locks_note_end(Window *window, int rank);
 /* Fail the epochs that are opening, and forget the open ones. */

@@ -169,7 +169,10 @@ void serve_access(Window *window, int origin, Message *message) {
     /* This process's own get is always copied first, since its result may overlap the place. */
     if (!failure && description->kind == ACCESS_GET && description->nbytes > INLINE_LIMIT &&
         origin != window->rank) {
-        reply_from_place(&access);
+        /* An earlier unlock must not wait for this reply too. The origin could have all its
+         * replies and take the lock in the queue itself, and the unlock would then free that. */
+        hasten_unlock(window, origin);
+        if (!window->context->peers[origin]->gone) reply_from_place(&access);
         return;
     }
     if (!failure && fetches && !(access.fetched = storage_new(description->nbytes)))

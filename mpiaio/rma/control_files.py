@@ -2,7 +2,7 @@
 
 To make and map a file takes as long as all the rest of `Win.Create`, so one file serves many
 windows. A node's first rank hands out its room in order, and never twice, since another rank may
-still be closing the window that had it. The file goes with the last window that uses it.
+still be closing the window that had it. A full file goes with the last window that uses it.
 """
 
 import os

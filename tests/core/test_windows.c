@@ -535,3 +535,36 @@ CASE(an_origin_whose_reply_cannot_be_copied_is_left_with_no_lock, 20) {
     free_started(get);
     free_windows();
 }
+
+/* The origin changes its entry itself once all replies have come, so none may precede the unlock.
+ */
+CASE(a_get_after_an_unlock_does_not_make_that_free_the_next_lock, 100) {
+    do make_windows(3, 1, false);
+    while (parts_are_mapped && (free_windows(), true));
+    open_windows();
+    expect_success(lock(0, 1, true));
+    started[started_count++] = start(0, 1, ACCESS_GET, 280000, 0);
+    Request *unlock = window_unlock(windows[0], 1);
+    started[started_count++] = start(0, 1, ACCESS_GET, 280000, 0); /* as under MODE_NOCHECK */
+    expect_success(unlock);
+    finish_all(cause_of_loss);
+    expect_success(lock(0, 1, true));
+    world_quiesce();
+    Request *next = lock_and_wait_in_queue(2, 1, true);
+    expect_success(window_unlock(windows[0], 1));
+    expect_success(next);
+    free_windows();
+}
+
+CASE(a_kept_lock_is_recalled_for_a_rank_that_cannot_reach_its_keeper, 20) {
+    do make_windows(3, 2, false);
+    while ((!share_node(1, 2) || share_node(0, 2)) && (free_windows(), true));
+    open_windows();
+    locks_are_kept = true;
+    expect_success(lock(0, 2, false));
+    expect_success(window_unlock(windows[0], 2));
+    world_cut(0, 1);
+    peer_end(peer_of(1, 0), true);
+    expect_success(lock(1, 2, true));
+    free_windows();
+}
