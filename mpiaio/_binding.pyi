@@ -20,6 +20,7 @@ from mpiaio.engine.coroutines import *
 from mpiaio.engine.dispatch import *
 from mpiaio.engine.errors import *
 from mpiaio.engine.id_mixing import *
+from mpiaio.engine.messages import *
 from mpiaio.engine.native_thread import *
 from mpiaio.engine.one_sided import *
 from mpiaio.engine.operation import *

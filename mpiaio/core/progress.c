@@ -405,9 +405,11 @@ static void stand_back(Engine *engine, uint32_t *passes) {
     }
 }
 
-/* It never yields: the program's own thread would then keep the core for a whole time slice. */
+/* It never yields: the program's own thread would then keep the core for a whole time slice. It
+ * returns now and then even while frames keep coming, since `serve` makes the periodic check. */
 static void work_while_busy(Engine *engine, uint32_t passes) {
-    for (int64_t active_at = nanoseconds(); !program_is_driving(engine, &passes); cpu_relax()) {
+    int64_t active_at = nanoseconds(), deadline = active_at + POLLING_SLICE;
+    for (; active_at < deadline && !program_is_driving(engine, &passes); cpu_relax()) {
         if (load_acquire(&engine->thread_must_stop) || !mutex_try_unless_wanted(&engine->mutex))
             return;
         bool worked = thread_pass(engine);

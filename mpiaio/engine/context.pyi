@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any, final
 
 from mpiaio.datatypes.buffer_descriptor import Block, BufferDescriptor
+from mpiaio.engine.messages import MatchedMessage, Receive, Send
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.peer import Peer
 from mpiaio.requests.status import Status
@@ -12,30 +13,6 @@ SYNCHRONOUS: int
 
 # The tools that observed contexts call: see `MessageHook` in profiling/message_hooks.py.
 message_hooks: list[Any]
-
-@final
-class MatchedMessage:
-    """A message that a matched probe has taken out of matching."""
-
-@final
-class Send(Operation[None]):
-    context_id: int
-    peer: Peer | None  # until it is done
-    dest: int
-    send_tag: int
-
-@final
-class Receive(Operation[Any]):
-    """A receive or a probe."""
-
-    context: Context | None  # until its result is read
-    wanted_source: int
-    wanted_tag: int
-    is_posted: bool  # it has matched nothing yet
-    is_stranded: bool  # it is posted for ANY_SOURCE, and only this process is left to send
-
-    def fail_if_posted(self, error: BaseException) -> None:
-        """Fail it, if it is still posted."""
 
 @final
 class Context:
@@ -107,11 +84,6 @@ class Context:
 
     def discard_messages(self) -> None:
         """Drop its unexpected messages, and let their sends complete."""
-
-@final
-class Exchange(Operation[Any]):
-    receive: Operation[Any]
-    send: Operation[None]
 
 @final
 class PersistentMessage:
