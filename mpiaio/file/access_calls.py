@@ -23,8 +23,8 @@ _SHARED: Final = Pointer.SHARED
 
 
 def _complete(access: Operation[Any], status: Status | None) -> None:
-    """The blocking form of an access."""
-    drive(access)
+    """Wait for the access of a split collective."""
+    block(access)
     fill_status(status, access)
 
 
@@ -41,7 +41,8 @@ class _Accesses(FileBase):
     ) -> None:
         accesses = self._live().accesses
         if not access_briefly(accesses, where, buf, writing, collective, status):
-            _complete(accesses.start(where, buf, writing, collective, True), status)
+            access = drive(accesses.file, accesses.start, where, buf, writing, collective)
+            fill_status(status, access)
 
     def _start(
         self, where: int | Pointer, buf: object, writing: bool, collective: bool = False
@@ -217,7 +218,8 @@ class SharedPointerCalls(_Accesses):
 
     def Seek_shared(self, offset: int, whence: int = SEEK_SET) -> None:
         """Like `Seek`, for the shared pointer. All ranks call it, with the same arguments."""
-        drive(self._control().seek_shared(offset, whence, blocking=True))
+        control = self._control()
+        drive(control.file, control.seek_shared, offset, whence)
 
     def Iseek_shared(self, offset: int, whence: int = SEEK_SET) -> Request[None]:
         """The nonblocking `Seek_shared`."""
@@ -225,7 +227,8 @@ class SharedPointerCalls(_Accesses):
 
     def Get_position_shared(self) -> int:
         """Return the shared pointer, in etypes of the view."""
-        return drive(self._control().shared_position(blocking=True))
+        control = self._control()
+        return drive(control.file, control.shared_position).result()
 
     def Iget_position_shared(self) -> Request[int]:
         """The nonblocking `Get_position_shared`."""

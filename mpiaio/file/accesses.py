@@ -19,9 +19,10 @@ from mpiaio._binding import (
     poll,
     start,
 )
+from mpiaio.collectives import agreement
 from mpiaio.file import two_phase
 from mpiaio.file.constants import LARGEST_OFFSET, Pointer
-from mpiaio.file.open_file import CollectiveRequest, OpenFile, Steps, leave_running
+from mpiaio.file.open_file import CollectiveRequest, OpenFile, Steps, leave_running, private_context
 from mpiaio.file.order import (
     FAILURES,
     BriefAccess,
@@ -38,7 +39,7 @@ from mpiaio.file.workers import workers
 class Accesses:
     """The reads and writes of one file."""
 
-    # These two, `file` and `after_vote` are for `access_briefly`.
+    # These two, `file`, `after_vote` and `abort_after_vote` are for `access_briefly`.
     new_place = BriefAccess
     stored_bytes = staticmethod(stored_bytes)
 
@@ -76,6 +77,11 @@ class Accesses:
         """The rest of a collective access whose rank has moved `nbytes`, and then voted."""
         own = _CollectiveAccess(self.file, offset, writing)
         await own.resume(operation, place, vote, Payload(desc, view, writing), nbytes)
+
+    def abort_after_vote(self, number: int, error: BaseException) -> None:
+        """Tell the peers that `after_vote` has failed: an interrupt may precede its own `try`."""
+        if self.file.partly_closed is None:
+            agreement.abort(private_context(self.file.coll, number), error)
 
     def begin(self, call: str, where: int | Pointer, buf: object, writing: bool) -> None:
         """The first half of a split collective."""
@@ -321,9 +327,10 @@ class _CollectiveAccess(_Access):
             ).run()
 
         if (own_part := self._decide_own_part(None)) is not None:
-            nbytes = await own_part
+            await end_of(own_part)
             if aggregation is not None:  # it has no bytes left to move, but may be an aggregator
                 await aggregate(0)
+            nbytes = await own_part  # its error needs an agreement, and a round may begin without
         else:
             nbytes = await (self._alone() if aggregation is None else aggregate(payload.nbytes))
         await self.request.agree()

@@ -106,7 +106,7 @@ def access_briefly(accesses, where, buf, bint writing, bint collective, status):
         record = transfer_of(descriptor, view, offset * view.etype_size, desc, writing)
         if not transfer_is_brief(&record):
             return False
-        if collective and file.has_written_alone:
+        if collective and (file.has_written_alone or file.partly_closed is not None):
             return False
         if collective and transfer_has_gaps(&record) and (writing or file.always_aggregates):
             return False
@@ -130,6 +130,7 @@ def access_briefly(accesses, where, buf, bint writing, bint collective, status):
             pending.leave(place)
         else:  # also after an interrupt, since the peers may need this rank's further steps
             call = CallerDriven.__new__(CallerDriven)
+            call.file, number = file, file.voter.votes - 1
             call.steps = accesses.after_vote(
                 call, place, vote, view, offset, desc, writing, record.done
             )
@@ -138,6 +139,8 @@ def access_briefly(accesses, where, buf, bint writing, bint collective, status):
             finally:
                 if call.done:
                     pending.leave(place)
+                    if call.error is not None:
+                        accesses.abort_after_vote(number, call.error)
             record.done = call.nbytes
     if record.error and not collective:
         raise descriptor.error_of(writing, OSError(record.error, os.strerror(record.error)))

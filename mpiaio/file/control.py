@@ -44,15 +44,15 @@ def _extent_of_measuring() -> FileExtent:
 
 class FileControl:
     def __init__(self, file: OpenFile) -> None:
-        self._file = file
+        self.file = file
 
     def size_now(self) -> int:
         """The blocking `size`."""
-        file = self._file
-        return drive(self.size(True)) if file.pending else file.descriptor.size_here()
+        file = self.file
+        return drive(file, self.size).result() if file.pending else file.descriptor.size_here()
 
     def size(self, blocking: bool = False) -> Operation[int]:
-        file, request = self._file, PendingRequest()
+        file, request = self.file, PendingRequest()
 
         async def steps() -> int:
             if file.order.deferred:
@@ -65,7 +65,7 @@ class FileControl:
             return file.start_independent(request, steps, blocking)
 
     def resize(self, size: int, preallocate: bool, blocking: bool = False) -> Operation[None]:
-        file, name = self._file, "Preallocate" if preallocate else "Set_size"
+        file, name = self.file, "Preallocate" if preallocate else "Set_size"
         request = CollectiveRequest(file, name, is_write=True)
 
         async def steps() -> None:
@@ -92,7 +92,7 @@ class FileControl:
         return resizing
 
     def sync(self, blocking: bool = False) -> Operation[None]:
-        file, request = self._file, CollectiveRequest(self._file, "Sync", saves_data=True)
+        file, request = self.file, CollectiveRequest(self.file, "Sync", saves_data=True)
 
         async def steps() -> None:
             await file.descriptor.sync()
@@ -109,7 +109,7 @@ class FileControl:
         return request.start(lambda: steps, blocking)
 
     def set_atomicity(self, flag: bool, blocking: bool = False) -> Operation[None]:
-        file, before = self._file, self._file.atomic
+        file, before = self.file, self.file.atomic
         request = CollectiveRequest(file, "Set_atomicity")
 
         def prepare() -> Steps[None]:
@@ -127,8 +127,8 @@ class FileControl:
         return request.start(prepare, blocking)
 
     def add_hints(self, info: Info) -> None:
-        if added := usable_hints(info, self._file.members):
-            self._file.use_hints(self._file.hints | added)
+        if added := usable_hints(info, self.file.members):
+            self.file.use_hints(self.file.hints | added)
 
     def set_view(
         self,
@@ -139,7 +139,7 @@ class FileControl:
         info: Info,
         blocking: bool = False,
     ) -> Operation[None]:
-        file, request = self._file, CollectiveRequest(self._file, "Set_view")
+        file, request = self.file, CollectiveRequest(self.file, "Set_view")
 
         def prepare() -> Steps[None]:
             is_current = operator.index(disp) == constants.DISPLACEMENT_CURRENT
@@ -176,14 +176,14 @@ class FileControl:
         return request.start(prepare, blocking, moves_shared_pointer=True)
 
     def _rewind_shared(self, _: list[None]) -> int:
-        return self._file.shared.replace(0)
+        return self.file.shared.replace(0)
 
     def byte_offset(self, offset: int) -> int:
-        return self._file.view.byte_offset(checked_offset(offset, "offset"))
+        return self.file.view.byte_offset(checked_offset(offset, "offset"))
 
     def seek(self, offset: int, whence: int, blocking: bool = False) -> Operation[None] | None:
         """None if it is done."""
-        file, offset, whence = self._file, operator.index(offset), operator.index(whence)
+        file, offset, whence = self.file, operator.index(offset), operator.index(whence)
         if not file.can_seek:
             file.require_seekable()
         with file.calling:
@@ -203,7 +203,7 @@ class FileControl:
         return None
 
     def _seek_later(self, offset: int, whence: int) -> Operation[None]:
-        file, pointer = self._file, self._file.pointer
+        file, pointer = self.file, self.file.pointer
         current = finished(pointer) if isinstance(pointer, int) else pointer
 
         async def target_or_current() -> int:
@@ -220,14 +220,14 @@ class FileControl:
         return start(outcome())
 
     def shared_position(self, blocking: bool = False) -> Operation[int]:
-        file = self._file
+        file = self.file
         with file.calling:
             return file.start_independent(
                 PendingRequest(), lambda: advance_shared(file, 0), blocking
             )
 
     def seek_shared(self, offset: int, whence: int, blocking: bool = False) -> Operation[None]:
-        file, request = self._file, CollectiveRequest(self._file, "Seek_shared")
+        file, request = self.file, CollectiveRequest(self.file, "Seek_shared")
 
         def prepare() -> Steps[None]:
             file.require_seekable()

@@ -21,7 +21,8 @@ class ControlCalls(FileBase):
 
     def Set_size(self, size: int) -> None:
         """Cut the file, or extend it with zeros. All ranks call it, with the same size."""
-        drive(self._control().resize(size, preallocate=False, blocking=True))
+        control = self._control()
+        drive(control.file, control.resize, size, False)
 
     def Iset_size(self, size: int) -> Request[None]:
         """The nonblocking `Set_size`."""
@@ -32,7 +33,8 @@ class ControlCalls(FileBase):
 
         All ranks call it, with the same size.
         """
-        drive(self._control().resize(size, preallocate=True, blocking=True))
+        control = self._control()
+        drive(control.file, control.resize, size, True)
 
     def Ipreallocate(self, size: int) -> Request[None]:
         """The nonblocking `Preallocate`."""
@@ -44,7 +46,8 @@ class ControlCalls(FileBase):
         Raises:
             Exception: The error of a write whose request nobody has looked at.
         """
-        drive(self._control().sync(blocking=True))
+        control = self._control()
+        drive(control.file, control.sync)
 
     def Isync(self) -> Request[None]:
         """The nonblocking `Sync`."""
@@ -55,7 +58,8 @@ class ControlCalls(FileBase):
 
         All ranks call it, with the same flag.
         """
-        drive(self._control().set_atomicity(flag, blocking=True))
+        control = self._control()
+        drive(control.file, control.set_atomicity, flag)
 
     def Iset_atomicity(self, flag: bool) -> Request[None]:
         """The nonblocking `Set_atomicity`."""
@@ -86,7 +90,8 @@ class ControlCalls(FileBase):
             Exception: `ERR_TYPE` if the filetype is not made of etypes or has a negative
                 displacement. `ERR_UNSUPPORTED_DATAREP` for an unknown name.
         """
-        drive(self._control().set_view(disp, etype, filetype, datarep, info, blocking=True))
+        control = self._control()
+        drive(control.file, control.set_view, disp, etype, filetype, datarep, info)
 
     def Iset_view(
         self,
@@ -151,7 +156,8 @@ class ControlCalls(FileBase):
 
     @atomicity.setter
     def atomicity(self, flag: bool) -> None:
-        drive(self._control().set_atomicity(flag, blocking=True))
+        control = self._control()
+        drive(control.file, control.set_atomicity, flag)
 
     @property
     def amode(self) -> int:

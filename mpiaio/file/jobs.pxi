@@ -101,16 +101,18 @@ cdef class Transfer(FileJob):
 
 
 cdef CallerDriven main_threads_call = None  # the one that a signal handler would hold up
+cdef object main_threads_file = None  # while that thread is within a step of a call on it
 
 
 @cython.final
 cdef class CallerDriven(Operation):
     cdef object steps  # None once they have ended, or go on in the background
     cdef readonly Operation awaited
+    cdef object file
     cdef bint running
 
-    def __init__(self, steps):
-        self.steps = steps
+    def __init__(self, steps, file):
+        self.steps, self.file = steps, file
         self.step()
 
     cdef void expose(self, bint is_unfinished) noexcept:
@@ -119,7 +121,11 @@ cdef class CallerDriven(Operation):
             main_threads_call = self if is_unfinished else None
 
     cdef int step(self) except -1:
+        global main_threads_file
         cdef PyObject* sent = NULL
+        cdef bint is_main = PyThread_get_thread_ident() == main_thread
+        if is_main:
+            outer_file, main_threads_file = main_threads_file, self.file
         self.running = True
         try:
             returned = PyIter_Send(self.steps, None, &sent) == PYGEN_RETURN
@@ -137,6 +143,8 @@ cdef class CallerDriven(Operation):
                 self.finish(outcome)
         finally:
             self.running = False
+            if is_main:
+                main_threads_file = outer_file
             self.expose(self.steps is not None)
         return 0
 
@@ -183,11 +191,17 @@ cdef class CallerDriven(Operation):
         return self.result()
 
 
-def drive(Operation operation not None):
-    if isinstance(operation, CallerDriven):
-        return (<CallerDriven>operation).run()
-    wait_or_withdraw(operation)
-    return operation.result()
+def drive(file, begin, *arguments):
+    if file is not None and PyThread_get_thread_ident() == main_thread:
+        if file is main_threads_file:
+            raise file.error_of_reentry()
+    try:
+        call = <CallerDriven?>begin(*arguments, True)
+    except BaseException:  # a signal handler's may strike after the first step
+        detach_interrupted_call()
+        raise
+    call.run()
+    return call
 
 
 def detach_interrupted_call():
@@ -197,8 +211,8 @@ def detach_interrupted_call():
 
 
 def _forget_parents_call():
-    global main_threads_call
-    main_threads_call = None
+    global main_threads_call, main_threads_file
+    main_threads_call = main_threads_file = None
 
 
 os.register_at_fork(after_in_child=_forget_parents_call)

@@ -124,6 +124,14 @@ class OpenFile:
             detail = f"{self.path!r} is open with MODE_SEQUENTIAL: use the shared pointer"
             raise errors.MPIError(errors.ERR_UNSUPPORTED_OPERATION, detail)
 
+    def error_of_reentry(self) -> errors.MPIError:
+        """A call would wait for ever for one whose step cannot go on until this one returns."""
+        detail = (
+            f"a signal handler or a destructor has interrupted a call on {self.path!r}, and cannot "
+            "wait for it: set a flag, and make the call afterwards"
+        )
+        return errors.MPIError(errors.ERR_PENDING, detail)
+
     def settled_pointer(self) -> int | Operation[int]:
         """The individual pointer, as an integer if it is known. The caller holds `calling`."""
         pointer = self.pointer
@@ -139,7 +147,7 @@ class OpenFile:
         The caller holds `calling`.
         """
         request.places.append((self.pending, request))
-        request.operation = operation = launch(request.run(steps), blocking)
+        request.operation = operation = launch(request.run(steps), blocking, self)
         return operation
 
     async def delete_if_temporary(self) -> None:
@@ -193,7 +201,7 @@ class CollectiveRequest(PendingRequest):
         Args:
             prepare: Checks the arguments, does what takes effect at the call, and gives the steps.
                 If it raises, so does this, at once; and the other ranks' calls fail.
-            blocking: The caller will `drive` the operation.
+            blocking: The caller is `drive`.
             clean_up: Runs if the call fails, after the other ranks have been told.
             moves_shared_pointer: Later uses of the shared pointer wait for the call.
         """
@@ -246,7 +254,7 @@ class CollectiveRequest(PendingRequest):
         self.places.insert(0, (self._file.pending, self))
         coroutine: Any = self.run(partial(self._in_turn, steps, clean_up))
         try:
-            self.operation = operation = launch(coroutine, blocking)
+            self.operation = operation = launch(coroutine, blocking, self._file)
         except BaseException as error:
             # A signal handler's exception has struck before the call's turn, which is still owed.
             if self._number is None and not (coroutine.cr_suspended or coroutine.cr_running):

@@ -33,10 +33,10 @@ FAILURES: Final = Exception, KeyboardInterrupt, SystemExit
 _DONE: Final[Operation[None]] = finished(None)
 
 
-def launch(steps: Coroutine[Any, Any, T], blocking: bool) -> Operation[T]:
-    """Take a call's first step. The caller of a blocking call must then `drive` it."""
+def launch(steps: Coroutine[Any, Any, T], blocking: bool, file: object = None) -> Operation[T]:
+    """Take a call's first step. `drive` takes the others of a blocking call."""
     detach_interrupted_call()
-    return CallerDriven(steps) if blocking else start(steps)
+    return CallerDriven(steps, file) if blocking else start(steps)
 
 
 def end_of(operation: Operation[Any]) -> Operation[Any]:
@@ -80,7 +80,8 @@ class PendingRequest:
             self._leave()  # inside the `try`, so that an interrupt in it makes it run again
         except FAILURES as error:
             # An interrupt in the first step is raised by the call itself, so it is never unread.
-            if self.operation is not None or isinstance(error, Exception):
+            # One that comes after the last write has lost nothing.
+            if isinstance(error, Exception) or not (self.operation is None or self.is_written):
                 self.record(error)
             self._leave()
             raise

@@ -331,3 +331,35 @@ def test_a_file_stays_usable_wherever_an_interrupt_strikes_an_access(launch):
         file.Close()
     """
     launch(PRELUDE + script, 1, timeout=30).check()
+
+
+def test_a_part_that_fails_alone_fails_a_small_two_phase_write_on_all_ranks(launch):
+    script = """
+        import resource
+        file.Set_view(8 * comm.rank, MPI.DOUBLE, MPI.DOUBLE.Create_resized(0, 16).Commit())
+        if comm.rank == 1:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+            request = file.Iwrite_at_all(0, np.ones(1000))
+            file.Write_at(0, np.ones(1))
+        comm.Barrier()
+        try:
+            request.Wait() if comm.rank else file.Write_at_all(0, np.ones(1000))
+        except MPI.Exception as error:
+            print(error.Get_error_class() == MPI.ERR_NO_SPACE)
+        file.Close()
+    """
+    assert launch(PRELUDE + script, 2, timeout=30).lines == ["True", "True"]
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_collective_write_after_a_peers_close_writes_nothing(tmp_path):
+    file = MPI.File.Open(comm, tmp_path / "data", NEW)
+    with raises_class(MPI.ERR_NOT_SAME):
+        file.Sync() if comm.rank else file.Close()
+    if comm.rank:
+        with raises_class(MPI.ERR_NOT_SAME):
+            file.Write_all(b"x")
+        assert file.Get_size() == 0
+        with raises_class(MPI.ERR_NOT_SAME):
+            file.Close()
+    comm.Barrier()
