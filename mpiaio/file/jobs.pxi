@@ -108,7 +108,7 @@ cdef object main_threads_file = None  # while that thread is within a step of a 
 cdef class CallerDriven(Operation):
     cdef object steps  # None once they have ended, or go on in the background
     cdef readonly Operation awaited
-    cdef object file
+    cdef object file  # dropped with the steps, since a file refers to its last collective call
     cdef bint running
 
     def __init__(self, steps, file):
@@ -133,13 +133,13 @@ cdef class CallerDriven(Operation):
             Py_XDECREF(sent)
             self.awaited = None if returned else <Operation?>outcome
         except BaseException as error:
-            self.steps = self.awaited = None
+            self.steps = self.awaited = self.file = None
             self.fail(error)
             if not isinstance(error, Exception):
                 raise
         else:
             if returned:
-                self.steps = None
+                self.steps = self.file = None
                 self.finish(outcome)
         finally:
             self.running = False
@@ -150,7 +150,7 @@ cdef class CallerDriven(Operation):
 
     cdef int detach(self) except -1:
         if self.steps is not None and not self.running:
-            steps, self.steps = self.steps, None
+            steps, self.steps, self.file = self.steps, None, None
             self.expose(False)
             self.awaited = start(steps)
             self.awaited.report_to(self)
