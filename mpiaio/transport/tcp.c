@@ -15,7 +15,7 @@ enum {
     SMALL = 4096, /* below this, a copy is cheaper than a system call or a gathering write */
     SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
     EVENTS = 64,
-    LINKS_READ_BLINDLY = 2, /* up to here, asking epoll first costs more than it saves */
+    LINKS_READ_BLINDLY = 1, /* up to here, asking epoll first costs more than it saves */
 };
 
 typedef struct {
