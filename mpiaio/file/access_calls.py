@@ -41,7 +41,7 @@ class _Accesses(FileBase):
     ) -> None:
         accesses = self._live().accesses
         if not access_briefly(accesses, where, buf, writing, collective, status):
-            access = drive(accesses.file, accesses.start, where, buf, writing, collective)
+            access = drive(accesses.start, where, buf, writing, collective)
             fill_status(status, access)
 
     def _start(
@@ -218,8 +218,7 @@ class SharedPointerCalls(_Accesses):
 
     def Seek_shared(self, offset: int, whence: int = SEEK_SET) -> None:
         """Like `Seek`, for the shared pointer. All ranks call it, with the same arguments."""
-        control = self._control()
-        drive(control.file, control.seek_shared, offset, whence)
+        drive(self._control().seek_shared, offset, whence)
 
     def Iseek_shared(self, offset: int, whence: int = SEEK_SET) -> Request[None]:
         """The nonblocking `Seek_shared`."""
@@ -227,8 +226,7 @@ class SharedPointerCalls(_Accesses):
 
     def Get_position_shared(self) -> int:
         """Return the shared pointer, in etypes of the view."""
-        control = self._control()
-        return drive(control.file, control.shared_position).result()
+        return drive(self._control().shared_position).result()
 
     def Iget_position_shared(self) -> Request[int]:
         """The nonblocking `Get_position_shared`."""

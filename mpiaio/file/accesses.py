@@ -54,7 +54,7 @@ class Accesses:
         if blocking and file.rank == 0 and (file.atomic or where is Pointer.SHARED):
             poll()  # the peers need its pointer or its locks too, and the progress thread is slower
         with file.calling:
-            file.require_usable()
+            file.require_ready()
             own = (_CollectiveAccess if collective else _Access)(file, where, writing)
             operation = own.start(buf, blocking)
             operation.gives_status = True
@@ -93,7 +93,7 @@ class Accesses:
             raise errors.MPIError(errors.ERR_IO, detail)
 
         with file.calling:
-            file.require_usable()
+            file.require_ready()
             if file.split_access is not None:
                 CollectiveRequest(file, call).start(refuse, False)
             file.split_access = call, self.start(where, buf, writing, True, False)
@@ -102,7 +102,7 @@ class Accesses:
     def end(self, call: str) -> Operation[None]:
         file = self.file
         with file.calling:
-            file.require_usable()
+            file.require_ready()
             if file.split_access is None or file.split_access[0] != call:
                 raise errors.MPIError(errors.ERR_IO, f"{call}_end needs a {call}_begin before it")
             (_, operation), file.split_access = file.split_access, None

@@ -130,7 +130,7 @@ def access_briefly(accesses, where, buf, bint writing, bint collective, status):
             pending.leave(place)
         else:  # also after an interrupt, since the peers may need this rank's further steps
             call = CallerDriven.__new__(CallerDriven)
-            call.file, number = file, file.voter.votes - 1
+            number = file.voter.votes - 1
             call.steps = accesses.after_vote(
                 call, place, vote, view, offset, desc, writing, record.done
             )

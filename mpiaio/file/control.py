@@ -49,7 +49,7 @@ class FileControl:
     def size_now(self) -> int:
         """The blocking `size`."""
         file = self.file
-        return drive(file, self.size).result() if file.pending else file.descriptor.size_here()
+        return drive(self.size).result() if file.pending else file.descriptor.size_here()
 
     def size(self, blocking: bool = False) -> Operation[int]:
         file, request = self.file, PendingRequest()

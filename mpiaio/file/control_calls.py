@@ -21,8 +21,7 @@ class ControlCalls(FileBase):
 
     def Set_size(self, size: int) -> None:
         """Cut the file, or extend it with zeros. All ranks call it, with the same size."""
-        control = self._control()
-        drive(control.file, control.resize, size, False)
+        drive(self._control().resize, size, False)
 
     def Iset_size(self, size: int) -> Request[None]:
         """The nonblocking `Set_size`."""
@@ -33,8 +32,7 @@ class ControlCalls(FileBase):
 
         All ranks call it, with the same size.
         """
-        control = self._control()
-        drive(control.file, control.resize, size, True)
+        drive(self._control().resize, size, True)
 
     def Ipreallocate(self, size: int) -> Request[None]:
         """The nonblocking `Preallocate`."""
@@ -46,8 +44,7 @@ class ControlCalls(FileBase):
         Raises:
             Exception: The error of a write whose request nobody has looked at.
         """
-        control = self._control()
-        drive(control.file, control.sync)
+        drive(self._control().sync)
 
     def Isync(self) -> Request[None]:
         """The nonblocking `Sync`."""
@@ -58,8 +55,7 @@ class ControlCalls(FileBase):
 
         All ranks call it, with the same flag.
         """
-        control = self._control()
-        drive(control.file, control.set_atomicity, flag)
+        drive(self._control().set_atomicity, flag)
 
     def Iset_atomicity(self, flag: bool) -> Request[None]:
         """The nonblocking `Set_atomicity`."""
@@ -90,8 +86,7 @@ class ControlCalls(FileBase):
             Exception: `ERR_TYPE` if the filetype is not made of etypes or has a negative
                 displacement. `ERR_UNSUPPORTED_DATAREP` for an unknown name.
         """
-        control = self._control()
-        drive(control.file, control.set_view, disp, etype, filetype, datarep, info)
+        drive(self._control().set_view, disp, etype, filetype, datarep, info)
 
     def Iset_view(
         self,
@@ -156,8 +151,7 @@ class ControlCalls(FileBase):
 
     @atomicity.setter
     def atomicity(self, flag: bool) -> None:
-        control = self._control()
-        drive(control.file, control.set_atomicity, flag)
+        drive(self._control().set_atomicity, flag)
 
     @property
     def amode(self) -> int:

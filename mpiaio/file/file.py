@@ -81,7 +81,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
                 `ERR_BAD_FILE`, as the system says. `ERR_AMODE` for modes that conflict.
                 `ERR_NOT_SAME` if the ranks differ in the mode or the file.
         """
-        return drive(None, cls._open, comm, filename, amode, info).result()
+        return drive(cls._open, comm, filename, amode, info).result()
 
     @classmethod
     def Iopen(
@@ -111,7 +111,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         """
         handle = self._wrap(self._state)
         try:
-            drive(self._live().file, self._close)
+            drive(self._close)
         except errors.MPIError as error:
             error.handled = True  # by the file's handler, which this handle no longer leads to
             handle._run_errhandler(error)
@@ -137,7 +137,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         Raises:
             Exception: `ERR_NO_SUCH_FILE` if there is none.
         """
-        drive(None, cls._delete, filename)
+        drive(cls._delete, filename)
 
     @classmethod
     def Idelete(cls, filename: Name, info: Info = INFO_NULL) -> Request[None]:

@@ -30,10 +30,14 @@ def _drain() -> None:
     files = list(open_files)
     for file in files:
         file.unusable = file.unusable or "was open when MPI was finalized"
+    interrupted = [file for file in files if file.is_interrupted()]
+    files = [file for file in files if file not in interrupted]
     is_healthy = not (process.has_failed() or is_exiting_with_failure())
     try:
         request = _finish_with_peers(files) if is_healthy else None
         has_lost = sum(_finalize(file) for file in files) > 0
+        if interrupted:
+            raise interrupted[0].error_of_reentry()
     except BaseException:  # as from a signal handler: what became of the writes is unknown
         if is_healthy:
             fail_after_shutdown()

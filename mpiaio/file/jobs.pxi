@@ -101,18 +101,16 @@ cdef class Transfer(FileJob):
 
 
 cdef CallerDriven main_threads_call = None  # the one that a signal handler would hold up
-cdef object main_threads_file = None  # while that thread is within a step of a call on it
 
 
 @cython.final
 cdef class CallerDriven(Operation):
     cdef object steps  # None once they have ended, or go on in the background
     cdef readonly Operation awaited
-    cdef object file  # dropped with the steps, since a file refers to its last collective call
     cdef bint running
 
-    def __init__(self, steps, file):
-        self.steps, self.file = steps, file
+    def __init__(self, steps):
+        self.steps = steps
         self.step()
 
     cdef void expose(self, bint is_unfinished) noexcept:
@@ -121,11 +119,7 @@ cdef class CallerDriven(Operation):
             main_threads_call = self if is_unfinished else None
 
     cdef int step(self) except -1:
-        global main_threads_file
         cdef PyObject* sent = NULL
-        cdef bint is_main = PyThread_get_thread_ident() == main_thread
-        if is_main:
-            outer_file, main_threads_file = main_threads_file, self.file
         self.running = True
         try:
             returned = PyIter_Send(self.steps, None, &sent) == PYGEN_RETURN
@@ -133,24 +127,22 @@ cdef class CallerDriven(Operation):
             Py_XDECREF(sent)
             self.awaited = None if returned else <Operation?>outcome
         except BaseException as error:
-            self.steps = self.awaited = self.file = None
+            self.steps = self.awaited = None
             self.fail(error)
             if not isinstance(error, Exception):
                 raise
         else:
             if returned:
-                self.steps = self.file = None
+                self.steps = None
                 self.finish(outcome)
         finally:
             self.running = False
-            if is_main:
-                main_threads_file = outer_file
             self.expose(self.steps is not None)
         return 0
 
     cdef int detach(self) except -1:
         if self.steps is not None and not self.running:
-            steps, self.steps, self.file = self.steps, None, None
+            steps, self.steps = self.steps, None
             self.expose(False)
             self.awaited = start(steps)
             self.awaited.report_to(self)
@@ -191,10 +183,7 @@ cdef class CallerDriven(Operation):
         return self.result()
 
 
-def drive(file, begin, *arguments):
-    if file is not None and PyThread_get_thread_ident() == main_thread:
-        if file is main_threads_file:
-            raise file.error_of_reentry()
+def drive(begin, *arguments):
     try:
         call = <CallerDriven?>begin(*arguments, True)
     except BaseException:  # a signal handler's may strike after the first step
@@ -211,8 +200,8 @@ def detach_interrupted_call():
 
 
 def _forget_parents_call():
-    global main_threads_call, main_threads_file
-    main_threads_call = main_threads_file = None
+    global main_threads_call
+    main_threads_call = None
 
 
 os.register_at_fork(after_in_child=_forget_parents_call)

@@ -60,10 +60,10 @@ class Transfer(FileJob[int]):
 class CallerDriven(Operation[_T]):
     """The coroutine of a blocking call. This takes its first step, and `drive` takes the others."""
 
-    def __init__(self, steps: Coroutine[Any, Any, _T], file: object) -> None: ...
+    def __init__(self, steps: Coroutine[Any, Any, _T]) -> None: ...
 
-def drive(file: object, begin: Callable[..., Operation[_T]], *arguments: object) -> Operation[_T]:
-    """Make a blocking call on an `OpenFile`, or on None. Raises its error, or gives it when done.
+def drive(begin: Callable[..., Operation[_T]], *arguments: object) -> Operation[_T]:
+    """Make a blocking call. Raises its error, or gives it when done.
 
     `begin(*arguments, True)` gives a `CallerDriven`. This thread takes its steps, and performs its
     jobs. If a signal handler raises between two of them, the rest goes on as after `start`.

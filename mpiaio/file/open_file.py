@@ -28,11 +28,13 @@ from mpiaio.file.order import (
     PendingRequest,
     UnreadErrors,
     is_peer_failure,
+    is_within_step,
     launch,
 )
 from mpiaio.file.shared_state import SharedState
 from mpiaio.file.views import WHOLE_FILE
 from mpiaio.file.votes import flags_of, voter_on
+from mpiaio.file.workers import workers
 
 T = TypeVar("T")
 
@@ -124,8 +126,19 @@ class OpenFile:
             detail = f"{self.path!r} is open with MODE_SEQUENTIAL: use the shared pointer"
             raise errors.MPIError(errors.ERR_UNSUPPORTED_OPERATION, detail)
 
+    def require_ready(self) -> None:
+        """For a call that may have to wait for the earlier ones."""
+        if self.is_interrupted():
+            raise self.error_of_reentry()
+        if self.unusable:
+            self.require_usable()
+
+    def is_interrupted(self) -> bool:
+        """Whether a call on the file cannot go on until the code that asks has returned."""
+        may_wait = bool(self.pending) or workers.is_locked()
+        return may_wait and is_within_step(self.pending, self.order.running().queue)
+
     def error_of_reentry(self) -> errors.MPIError:
-        """A call would wait for ever for one whose step cannot go on until this one returns."""
         detail = (
             f"a signal handler or a destructor has interrupted a call on {self.path!r}, and cannot "
             "wait for it: set a flag, and make the call afterwards"
@@ -147,7 +160,7 @@ class OpenFile:
         The caller holds `calling`.
         """
         request.places.append((self.pending, request))
-        request.operation = operation = launch(request.run(steps), blocking, self)
+        request.operation = operation = launch(request.run(steps), blocking)
         return operation
 
     async def delete_if_temporary(self) -> None:
@@ -254,7 +267,7 @@ class CollectiveRequest(PendingRequest):
         self.places.insert(0, (self._file.pending, self))
         coroutine: Any = self.run(partial(self._in_turn, steps, clean_up))
         try:
-            self.operation = operation = launch(coroutine, blocking, self._file)
+            self.operation = operation = launch(coroutine, blocking)
         except BaseException as error:
             # A signal handler's exception has struck before the call's turn, which is still owed.
             if self._number is None and not (coroutine.cr_suspended or coroutine.cr_running):

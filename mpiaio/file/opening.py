@@ -256,7 +256,7 @@ def close(file: OpenFile, blocking: bool, skip_at_exit: bool = False) -> Operati
             file.shared.close()
 
     with file.calling:
-        file.require_usable()
+        file.require_ready()
         file.unusable = "was closed"
         return request.start(lambda: steps, blocking, clean_up)
 

@@ -5,9 +5,11 @@ docs/design/files.md lists the FIFOs of a file.
 """
 
 import itertools
+import sys
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
+from types import FrameType
 from typing import Any, Final, TypeVar
 
 from mpiaio import errors
@@ -22,6 +24,7 @@ from mpiaio._binding import (
 )
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.views import View
+from mpiaio.file.workers import SUBMITTING
 
 T = TypeVar("T")
 
@@ -33,10 +36,10 @@ FAILURES: Final = Exception, KeyboardInterrupt, SystemExit
 _DONE: Final[Operation[None]] = finished(None)
 
 
-def launch(steps: Coroutine[Any, Any, T], blocking: bool, file: object = None) -> Operation[T]:
+def launch(steps: Coroutine[Any, Any, T], blocking: bool) -> Operation[T]:
     """Take a call's first step. `drive` takes the others of a blocking call."""
     detach_interrupted_call()
-    return CallerDriven(steps, file) if blocking else start(steps)
+    return CallerDriven(steps) if blocking else start(steps)
 
 
 def end_of(operation: Operation[Any]) -> Operation[Any]:
@@ -109,6 +112,26 @@ class PendingRequest:
         """
         if self.operation is not None and self.nbytes:
             self.operation.nbytes = self.nbytes
+
+
+_RUN: Final = PendingRequest.run.__code__
+
+
+def is_within_step(*fifos: "Fifo[PendingRequest]") -> bool:
+    """Whether this thread is within a step of a request that has a place in one of the FIFOs.
+
+    Python may run a signal handler or a destructor there. That finds the step on its own stack.
+    A job that is on its way to a worker counts too, whichever request it belongs to.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        code = frame.f_code
+        if code is _RUN and any(fifo in fifos for fifo, _ in frame.f_locals["self"].places):
+            return True
+        if id(code) in SUBMITTING:
+            return True
+        frame = frame.f_back
+    return False
 
 
 class BriefAccess(PendingRequest):

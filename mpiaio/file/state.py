@@ -34,6 +34,5 @@ class FileBase(Errhandling[FileState], null=FileState(), error=errors.ERR_FILE):
 
     def _control(self) -> "FileControl":
         state = self._live()
-        if state.file.unusable:
-            state.file.require_usable()
+        state.file.require_ready()
         return state.control

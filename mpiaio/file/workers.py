@@ -65,6 +65,9 @@ class Workers(Executor):
                 self._grow()
         self._work.put(work)
 
+    def is_locked(self) -> bool:
+        return self._lock.locked()
+
     def _grow(self) -> None:
         # If the system has no thread to spare, those that exist share the work.
         with contextlib.suppress(*([RuntimeError] if self._threads else [])):
@@ -92,3 +95,7 @@ def through_aiofiles(job: FileJob[Any]) -> None:
             job.fail(error)
 
     private_loop.submit(run())
+
+
+# The functions that pass a job on, by identity: to hash a code object takes long.
+SUBMITTING = {id(Workers.add.__code__), id(through_aiofiles.__code__)}

@@ -1,5 +1,6 @@
-"""Signal handlers that run within a blocking call. A trace function stands in for the signal."""
+"""Signal handlers that run within a call on a file. A trace function stands in for the signal."""
 
+import pytest
 from file.scripts import PRELUDE
 
 TRACE = """
@@ -24,26 +25,44 @@ TRACE = """
 """
 
 
-def test_a_handlers_call_on_the_same_file_works_or_raises(launch):
-    script = """
+@pytest.mark.parametrize("outer", ["Write_shared(b'x')", "Iwrite_shared(b'x').Wait()"])
+@pytest.mark.parametrize("inner", ["Write_at(0, b'h')", "Iwrite_at(0, b'h').Wait()", "Sync()"])
+def test_a_handlers_call_on_the_same_file_works_or_raises(launch, outer, inner):
+    script = f"""
         outcomes = set()
         other = MPI.File.Open(comm, "other", file.amode)
 
         def handler():
-            other.Sync()
             try:
-                file.Write_at(0, b"h")
+                other.Isync().Wait()
+                file.{inner}
                 outcomes.add(MPI.SUCCESS)
             except MPI.Exception as error:
                 outcomes.add(error.Get_error_class())
 
-        for number in range(40):
+        for number in range(50):
             with handler_at(number, handler):
-                file.Write_shared(b"x")
-        assert outcomes == {MPI.SUCCESS, MPI.ERR_PENDING}
-        assert file.Get_size() == 40
+                file.{outer}
+        assert outcomes == {{MPI.SUCCESS, MPI.ERR_PENDING}}
+        assert file.Get_size() == 50
     """
     launch(PRELUDE + TRACE + script, 1, timeout=30).check()
+
+
+def test_a_handlers_finalize_within_a_step_raises_and_fails_the_rank(launch):
+    script = """
+        def trace(frame, event, argument):
+            if frame.f_code.co_name == "_alone":
+                with contextlib.suppress(MPI.Exception):
+                    MPI.Finalize()
+                    print("finalized")
+                sys.exit(0)
+
+        sys.settrace(trace)
+        file.Write_shared(b"x")
+    """
+    job = launch(PRELUDE + TRACE + script, 1, timeout=30)
+    assert (job.status, job.stdout) == (1, "")
 
 
 def test_an_interrupted_collective_call_leaves_no_peer_waiting(launch):
