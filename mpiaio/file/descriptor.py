@@ -68,11 +68,7 @@ def _is_below_nfs(path: str) -> bool:
     """Whether the nearest directory that exists is on NFS. One may be missing, or only seem so."""
     while path := path.rpartition("/")[0]:
         with contextlib.suppress(OSError):
-            fd = os.open(path, os.O_PATH)
-            try:
-                return is_on_nfs(fd)
-            finally:
-                os.close(fd)
+            return is_on_nfs(os.fsencode(path))
     return True  # the root may be, and looking up is harmless
 
 

@@ -12,16 +12,18 @@ cdef extern from "<sys/vfs.h>" nogil:
     struct FileSystem "statfs":
         long f_type
     int fstatfs(int fd, FileSystem* found)
+    int statfs(const char* path, FileSystem* found)
 
 cdef enum:
     NFS_SUPER_MAGIC = 0x6969
 
 
-def is_on_nfs(int fd):
+def is_on_nfs(file):
     cdef FileSystem found
-    cdef int failure
+    cdef const char* path = <const char*>file if type(file) is bytes else NULL
+    cdef int failure, fd = -1 if path else file
     with nogil:
-        failure = errno if fstatfs(fd, &found) else 0
+        failure = errno if (statfs(path, &found) if path else fstatfs(fd, &found)) else 0
     if failure:
         raise OSError(failure, os.strerror(failure))
     return found.f_type == NFS_SUPER_MAGIC

@@ -1,5 +1,5 @@
-def is_on_nfs(fd: int) -> bool:
-    """Whether a file or directory is reached through the NFS client."""
+def is_on_nfs(file: int | bytes) -> bool:
+    """Whether a descriptor's file, or a path's, is reached through the NFS client."""
 
 def touch_access_time(fd: int) -> None:
     """Set a file's access time, if this user owns it, and leave its modification time."""
