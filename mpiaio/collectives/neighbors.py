@@ -8,19 +8,21 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.constants import PROC_NULL
 
 
-def _call(name: str, layout: Layout, objects: bool = False) -> CollectiveCall:
+def _call(
+    name: str, layout: Layout, *, gathers: bool = False, objects: bool = False
+) -> CollectiveCall:
     call = CollectiveCall(name, lambda builder: None, layout=layout, objects=objects)
-    if "allgather" in name:
+    if gathers:  # every neighbour gets the same block
         call.send_layout = Layout.REPEATED
     return call
 
 
-ALLGATHER = _call("Neighbor_allgather", Layout.EQUAL)
-ALLGATHERV = _call("Neighbor_allgatherv", Layout.VECTOR)
+ALLGATHER = _call("Neighbor_allgather", Layout.EQUAL, gathers=True)
+ALLGATHERV = _call("Neighbor_allgatherv", Layout.VECTOR, gathers=True)
 ALLTOALL = _call("Neighbor_alltoall", Layout.EQUAL)
 ALLTOALLV = _call("Neighbor_alltoallv", Layout.VECTOR)
 ALLTOALLW = _call("Neighbor_alltoallw", Layout.TYPED)
-ALLGATHER_OBJECTS = _call("neighbor_allgather", Layout.EQUAL, objects=True)
+ALLGATHER_OBJECTS = _call("neighbor_allgather", Layout.EQUAL, gathers=True, objects=True)
 ALLTOALL_OBJECTS = _call("neighbor_alltoall", Layout.EQUAL, objects=True)
 
 

@@ -31,9 +31,8 @@ class _Part(NamedTuple):
     disp_unit: int
     elements: tuple[Any, ...] | None = None  # the Elements of its array, if more than bytes
     room: control_files.Room | None = None  # for the control blocks, from the node's first rank
-    maps: bool = (
-        False  # it shares an allocated window's file with the other ranks of its node that do
-    )
+    # It shares an allocated window's file with the other ranks of its node that do.
+    maps: bool = False
     contiguous: bool = True
     file: FileAddress | None = None  # that file, from the node's first rank
     pools: dict[str, int] | None = None
