@@ -1,10 +1,19 @@
-"""Builds the extension module, and installs daemon/ as mpiaiod. See also pyproject.toml."""
+"""Builds the extension module and libmpi, and installs daemon/ as mpiaiod. See also pyproject.toml."""
 
+import os
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+
+from mpiaio.libmpi.generate.build import build as build_libmpi
 
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O3", "-g0", "-fno-plt", "-fvisibility=hidden"]
 FLAGS += ["-ffp-contract=off"]  # a fused multiply-add would give Arm other bits than x86
@@ -12,7 +21,9 @@ LINK_TIME_OPTIMIZATION = ["-flto=auto"]  # the core's files call each other for 
 
 
 def files(pattern):
-    return sorted(str(path) for path in Path("mpiaio").rglob(pattern))
+    """Those of the extension module."""
+    paths = Path("mpiaio").rglob(pattern)
+    return sorted(str(path) for path in paths if {"library", "built"}.isdisjoint(path.parts))
 
 
 binding = Extension(
@@ -21,8 +32,20 @@ binding = Extension(
     include_dirs=[".", numpy.get_include()],
     extra_compile_args=FLAGS + LINK_TIME_OPTIMIZATION,
     extra_link_args=LINK_TIME_OPTIMIZATION,
+    libraries=["dl"],
     depends=files("*.h"),
 )
+
+
+class BuildWithLibmpi(build_ext):
+    def run(self):
+        built = Path(self.get_ext_fullpath(binding.name)).with_name("libmpi") / "built"
+        compiler = os.environ.get("CC") or sysconfig.get_config_var("CC")
+        with ThreadPoolExecutor() as pool:
+            libmpi = pool.submit(build_libmpi, compiler, built, Path(self.build_temp, "libmpi"))
+            super().run()
+            libmpi.result()
+
 
 setup(
     packages=[
@@ -31,7 +54,8 @@ setup(
         *(f"mpiaiod.{name}" for name in find_packages("daemon")),
     ],
     package_dir={"mpiaio": "mpiaio", "mpiaiod": "daemon"},
-    package_data={"": ["py.typed", "*.pyi"]},
+    package_data={"": ["py.typed", "*.pyi"], "mpiaio.libmpi": ["calls.txt"]},
+    cmdclass={"build_ext": BuildWithLibmpi},
     ext_modules=cythonize(
         [binding],
         build_dir="build",

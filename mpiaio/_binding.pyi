@@ -12,9 +12,11 @@ from mpiaio.datatypes.kernels import *
 from mpiaio.datatypes.parsing import *
 from mpiaio.datatypes.payloads import *
 from mpiaio.datatypes.pointers import *
+from mpiaio.datatypes.raw_buffers import *
 from mpiaio.datatypes.type_constructors import *
 from mpiaio.datatypes.type_state import *
 from mpiaio.datatypes.typerep import *
+from mpiaio.dropin.capsules import *
 from mpiaio.engine.context import *
 from mpiaio.engine.coroutines import *
 from mpiaio.engine.dispatch import *
@@ -32,6 +34,9 @@ from mpiaio.file.brief_access import *
 from mpiaio.file.fifo import *
 from mpiaio.file.jobs import *
 from mpiaio.file.syscalls import *
+from mpiaio.libmpi.direct import *
+from mpiaio.libmpi.entry import *
+from mpiaio.libmpi.words import *
 from mpiaio.objects.handle_table import *
 from mpiaio.objects.public_calls import *
 from mpiaio.requests.base_status import *

@@ -19,9 +19,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
-from cpython.tuple cimport PyTuple_GET_ITEM
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from cpython.unicode cimport PyUnicode_AsUTF8
 from cpython.version cimport PY_VERSION_HEX
 from libc.errno cimport EINTR, errno
@@ -39,9 +39,10 @@ from posix.types cimport pid_t
 from posix.unistd cimport close, getpid, read
 
 from mpiaio.core cimport api as core
+from mpiaio.libmpi cimport direct
 from mpiaio.core.api cimport (
-    FORTRAN_ORDER, ORDERS, Kernel, clash, contents_of, elements_clash, is_mislabelled, orders_clash,
-    with_order
+    FORTRAN_ORDER, FROM_COMPILED_CODE, ORDERS, Kernel, clash, contents_of, elements_clash,
+    is_mislabelled, orders_clash, with_order
 )
 
 import contextvars
@@ -90,6 +91,7 @@ include "datatypes/type_constructors.pxi"
 include "datatypes/buffer_descriptor.pxi"
 include "datatypes/pointers.pxi"
 include "datatypes/kernels.pxi"
+include "datatypes/raw_buffers.pxi"
 include "datatypes/parsing.pxi"
 include "datatypes/payloads.pxi"
 
@@ -140,3 +142,8 @@ include "rma/epochs.pxi"
 include "rma/origin.pxi"
 
 include "environment/clock.pxi"
+
+include "libmpi/words.pxi"
+include "libmpi/entry.pxi"
+include "libmpi/direct.pxi"
+include "dropin/capsules.pxi"

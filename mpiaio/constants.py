@@ -7,6 +7,10 @@ must also teach `mpiaio.pickle_formats` the value that it had.
 
 from typing import Final
 
+# The standard that mpiaio follows.
+VERSION: Final = 4
+SUBVERSION: Final = 1
+
 # Special ranks and tags.
 ANY_SOURCE: Final = -2
 ANY_TAG: Final = -1
@@ -87,6 +91,7 @@ ERR_LASTCODE: Final = 0x3FFFFFFF
 # The keys of the predefined attributes.
 KEYVAL_INVALID: Final = 0x24000000
 TAG_UB: Final = 0x64400001
+HOST: Final = 0x64400003
 IO: Final = 0x64400005
 WTIME_IS_GLOBAL: Final = 0x64400007
 UNIVERSE_SIZE: Final = 0x64400009
@@ -99,12 +104,18 @@ WIN_CREATE_FLAVOR: Final = 0x66000007
 WIN_FLAVOR: Final = WIN_CREATE_FLAVOR
 WIN_MODEL: Final = 0x66000009
 
+PREDEFINED_KEYS: Final = (
+    *(TAG_UB, HOST, IO, WTIME_IS_GLOBAL, UNIVERSE_SIZE, LASTUSEDCODE, APPNUM),
+    *(WIN_BASE, WIN_SIZE, WIN_DISP_UNIT, WIN_CREATE_FLAVOR, WIN_MODEL),
+)
+
 # Sizes for programs that allocate their own buffers.
 MAX_DATAREP_STRING: Final = 128
 MAX_OBJECT_NAME: Final = 128
 MAX_PROCESSOR_NAME: Final = 128
 MAX_INFO_KEY: Final = 255
 MAX_PORT_NAME: Final = 1024  # MPICH's is 256, but a name here holds a secret and many addresses
+COMPILED_MAX_PORT_NAME: Final = 256  # so C and Fortran get names with fewer addresses
 MAX_PSET_NAME_LEN: Final = 256
 MAX_STRINGTAG_LEN: Final = 256
 MAX_ERROR_STRING: Final = 512
@@ -146,10 +157,13 @@ COMBINER_NAMED: Final = 1
 COMBINER_DUP: Final = 2
 COMBINER_CONTIGUOUS: Final = 3
 COMBINER_VECTOR: Final = 4
+COMBINER_HVECTOR_INTEGER: Final = 5
 COMBINER_HVECTOR: Final = 6
 COMBINER_INDEXED: Final = 7
+COMBINER_HINDEXED_INTEGER: Final = 8
 COMBINER_HINDEXED: Final = 9
 COMBINER_INDEXED_BLOCK: Final = 10
+COMBINER_STRUCT_INTEGER: Final = 11
 COMBINER_STRUCT: Final = 12
 COMBINER_SUBARRAY: Final = 13
 COMBINER_DARRAY: Final = 14
@@ -323,6 +337,11 @@ PREDEFINED_HANDLES: Final = {
     "COMPLEX32": 0x4C00202C,
     "CXX_LONG_DOUBLE_COMPLEX": 0x4C002036,
     "C_LONG_DOUBLE_COMPLEX": 0x4C002042,
+    "LB": 0x4C000010,
+    "UB": 0x4C000011,
+    "2INTEGER": 0x4C000820,
+    "2REAL": 0x4C000821,
+    "2DOUBLE_PRECISION": 0x4C001023,
     "FLOAT_INT": 0x8C000000,
     "DOUBLE_INT": 0x8C000001,
     "LONG_INT": 0x8C000002,

@@ -178,6 +178,10 @@ class ContentsError(MPIValueError):
         super().__init__(code, detail)
 
 
+class CallbackFailed(MPIError):
+    """A callback in C or Fortran has returned this error code, so there is no traceback to show."""
+
+
 def null_communicator() -> MPIError:
     detail = "it is null or was freed, or MPI is not initialized or was finalized"
     return MPIError(ERR_COMM, detail)

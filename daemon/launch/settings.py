@@ -20,7 +20,7 @@ class Settings(NamedTuple):
 
 
 def start_up_hook() -> str | None:
-    """The directory whose sitecustomize keeps the real mpi4py from running as N worlds of one."""
+    """The directory whose sitecustomize installs the drop-in."""
     spec = find_spec("mpiaio")
     if spec is None or not spec.submodule_search_locations:
         return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mpiaiod import places
 from mpiaiod.context import JOIN_VARIABLE, ExecContext
+from mpiaiod.server import preloading
 from mpiaiod.server.input_pipe import InputPipe
 from mpiaiod.server.process import NOT_RUNNABLE, Process
 from mpiaiod.server.sigterm_observer import SPREAD_SECONDS
@@ -101,7 +102,9 @@ class LocalJob:
         program = self.programs[appnum]
         context: ExecContext = program["context"].copy()
         context["cpus"] = cpus or context["cpus"]
-        context["environment"] = context["environment"] | {
+        environment = context["environment"]
+        context["environment"] = environment | {
+            **preloading.variables_for(environment, context["python"]),
             JOIN_VARIABLE: f"{self.id}:{rank}:{daemon.place.socket}",
             "PMI_RANK": str(rank),
             "PMI_SIZE": str(len(self.facts["nodes"])),

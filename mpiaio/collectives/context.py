@@ -31,6 +31,10 @@ class CollectiveContext(CollectiveContextBase):
         """For a call that sends nothing here, but derives a context's id from the number."""
         return self.take_sequence_number(_FORK)
 
+    def await_everyone(self) -> None:
+        """Wait until all members have come to their `next_sequence_number`. Any may leave it out."""
+        self.await_members(_FORK)
+
     def fork(self) -> "CollectiveContext":
         """A private context of these members, which takes the next sequence number."""
         return CollectiveContext(derive_id(self.id, self.next_sequence_number()), self.membership)

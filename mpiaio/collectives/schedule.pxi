@@ -156,6 +156,32 @@ cdef class CollectiveContextBase:
         dispatch(False)
         return error
 
+    def await_members(self, uint64_t signature):
+        # A dissemination barrier. In each round a rank asks one member, and posts the receive that
+        # answers another. It never waits for that receive: the other may not be asking.
+        cdef Context context = self.context
+        cdef int distance = 1, asked
+        cdef Send send
+        cdef list receives = []
+        try:
+            while distance < context.size:
+                asked = (context.rank + distance) % context.size
+                context.connect(asked)
+                send = Send.__new__(Send)
+                send.context_id, send.peer, send.dest = context.id, context.peers[asked], asked
+                send.request = core.collective_ask(
+                    context.core_context, core.Call(signature, 0, False), asked
+                )
+                send.send_tag = send.request.header.tag
+                send.adopt(send.request)
+                asking = (context.rank + context.size - distance) % context.size
+                receives.append(context.recv(Block(0), asking, send.send_tag))
+                wait(send)  # it fails only if that member has gone, which later calls report
+                distance *= 2
+        finally:
+            for receive in receives:  # the message of another call is evidence of a mismatch
+                receive.withdraw()
+
     def take_sequence_number(self, uint64_t signature):
         cdef int64_t sequence
         error = take_error(

@@ -96,6 +96,10 @@ cdef class Slots:
         cdef BufferDescriptor whole
         cdef int64_t count
         cdef Py_ssize_t block
+        if layout in (VECTOR, TYPED) and type(spec) is RawBlocks:
+            for block in range(blocks):
+                self.add((<RawBlocks>spec).block(block))
+            return 0
         if layout == VECTOR:
             return self.add_vector(split_argument(spec, True), writable, blocks)
         if layout == TYPED:

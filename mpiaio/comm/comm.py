@@ -34,10 +34,12 @@ from mpiaio.constants import (
     CONGRUENT,
     DIST_GRAPH,
     GRAPH,
+    HOST,
     IDENT,
     IO,
     LARGEST_TAG,
     LASTUSEDCODE,
+    PROC_NULL,
     TAG_UB,
     UNDEFINED,
     UNEQUAL,
@@ -54,6 +56,7 @@ _Shape = TypeVar("_Shape", Grid, Graph, DistGraph)
 # The predefined attributes of every communicator. `open_predefined` adds those of the job.
 _job_attributes: dict[int, object] = {
     TAG_UB: LARGEST_TAG,
+    HOST: PROC_NULL,
     IO: ANY_SOURCE,
     WTIME_IS_GLOBAL: False,
     LASTUSEDCODE: last_used_class,
@@ -79,7 +82,7 @@ class Comm(
         self = super().__new__(cls, comm)
         if self._state.coll is not NULL_COLL:
             actual = _class_of(self._state)
-            wanted = next(base for base in cls.__mro__ if base.__module__.startswith("mpiaio."))
+            wanted = next(base for base in cls.__mro__ if base.__module__.endswith(".MPI"))
             if not issubclass(actual, wanted):
                 raise TypeError(f"expected MPI.{wanted.__name__}, got {actual.__name__}")
         return self
@@ -337,16 +340,16 @@ class Cartcomm(Topocomm):
         """
         return self._shape(Grid).shift(self._state.membership.rank, direction, disp)
 
-    def _sub(self, remain_dims: Sequence[bool]) -> "Operation[Cartcomm]":
+    def _sub(self, remain_dims: Sequence[bool], blocking: bool = False) -> "Operation[Cartcomm]":
         grid = self._shape(Grid)
         kept = flags(remain_dims, "flags", len(grid.dims))
         coll = self._state.coll
         part, ranks = grid.slice_through(coll.rank, kept)
-        return self._shaped_comm(part, tuple([coll.local[rank] for rank in ranks]))
+        return self._shaped_comm(part, tuple([coll.local[rank] for rank in ranks]), blocking)
 
     def Sub(self, remain_dims: Sequence[bool]) -> "Cartcomm":
         """Cut the grid into slices that keep the flagged dimensions, and return this rank's."""
-        return block(self._sub(remain_dims))
+        return block(self._sub(remain_dims, blocking=True))
 
     def Isub(self, remain_dims: Sequence[bool]) -> "Request[Cartcomm]":
         """The nonblocking `Sub`."""

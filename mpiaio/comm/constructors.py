@@ -18,6 +18,7 @@ from mpiaio._binding import (
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.inner import IntegerAllgather, Rows
+from mpiaio.collectives.membership import Members
 from mpiaio.comm import contexts, hardware
 from mpiaio.comm.contexts import COLOR, NO_COLOR, color_of
 from mpiaio.comm.group import Group
@@ -95,6 +96,18 @@ def _checked_key(key: int) -> int:
     return key
 
 
+def _parentless_coll(
+    base: int, tag: object, members: Members, repeats: contexts.Repeats, blocking: bool
+) -> CollectiveContext | None:
+    """For a constructor that only the members call. They synchronize on the new context."""
+    coll = contexts.tagged_coll(base, tag, members, repeats)
+    if coll is not None:
+        if blocking:
+            contexts.synchronize(coll)
+        coll.next_sequence_number()
+    return coll
+
+
 def _repeats(state: CommState) -> contexts.Repeats:
     return state.cached("repeats", dict)
 
@@ -116,9 +129,11 @@ class CommConstructors(CommBase):
         row = next_serial(), key, *colors
         return call.prepare(coll, row, lambda rows: new_comm(cls, split(coll, rows), state))
 
-    def _dup(self, info: Info | None) -> Self:
+    def _dup(self, info: Info | None, blocking: bool = True) -> Self:
         state = self._live()
         hints = None if info is None else hints_of(info)
+        if blocking:
+            contexts.synchronize(state.coll)
         duplicate = new_comm(type(self), state.coll.fork(), state)
         copy = duplicate._state
         copy.hints, copy.topology = hints, state.topology
@@ -128,13 +143,14 @@ class CommConstructors(CommBase):
         return duplicate
 
     def _idup(self, info: Info | None) -> tuple[Self, Request[Self]]:
-        duplicate = self._dup(info)
+        duplicate = self._dup(info, blocking=False)
         return duplicate, request_of(finished(duplicate))
 
     def Dup(self, info: Info | None = None) -> Self:
         """Return a communicator with the same ranks and topology, whose messages are its own.
 
-        Every rank must call it, but none waits. Attributes are copied as their keys say.
+        Every rank must call it, but none waits, except under the drop-in. Attributes are copied
+        as their keys say.
         """
         return self._dup(info)
 
@@ -154,10 +170,12 @@ class CommConstructors(CommBase):
         """The nonblocking `Dup_with_info`, with the results of `Idup`."""
         return self._idup(info)
 
-    def _create(self, group: Group) -> "Operation[Comm]":
+    def _create(self, group: Group, blocking: bool = False) -> "Operation[Comm]":
         state = self._live()
         members = subset_of(state.coll, group)
         if state.coll.remote is None:
+            if blocking:
+                contexts.synchronize(state.coll)
             coll = contexts.subgroup_coll(state.coll, members)
             return finished(new_comm(self._class_for(False), coll, state))
         rank = group.rank
@@ -171,7 +189,7 @@ class CommConstructors(CommBase):
         Raises:
             Exception: `ERR_GROUP` if the group is not part of the (local) group.
         """
-        return block(self._create(group))
+        return block(self._create(group, blocking=True))
 
     def Icreate(self, group: Group) -> "Request[Comm]":
         """The nonblocking `Create`."""
@@ -237,10 +255,11 @@ class CommConstructors(CommBase):
 class IntracommConstructors(CommBase):
     __slots__ = ()
 
-    def _create_group(self, group: Group, tag: int) -> "Operation[Intracomm]":
+    def _create_group(self, group: Group, tag: int, blocking: bool) -> "Operation[Intracomm]":
         state = self._live()
         members = subset_of(state.coll, group)
-        coll = contexts.tagged_coll(state.coll.id, _checked_tag(tag), members, _repeats(state))
+        tag = _checked_tag(tag)
+        coll = _parentless_coll(state.coll.id, tag, members, _repeats(state), blocking)
         return finished(new_comm(self._class_for(False), coll, state))
 
     def Create_group(self, group: Group, tag: int = 0) -> "Intracomm":
@@ -250,19 +269,19 @@ class IntracommConstructors(CommBase):
             group: Part of this communicator's group.
             tag: Tells apart calls that threads make at the same time.
         """
-        return block(self._create_group(group, tag))
+        return block(self._create_group(group, tag, True))
 
     def Icreate_group(self, group: Group, tag: int = 0) -> "Request[Intracomm]":
         """The nonblocking `Create_group`."""
-        return request_of(self._create_group(group, tag))
+        return request_of(self._create_group(group, tag, False))
 
     @classmethod
     def _create_from_group(
-        cls, group: Group, stringtag: str, info: Info, errhandler: Errhandler | None
+        cls, group: Group, stringtag: str, info: Info, errhandler: Errhandler | None, blocking: bool
     ) -> "Operation[Intracomm]":
         members, tag = Group._state_of(group).members, text_of(stringtag, "stringtag")
         hints, handler = hints_of(info), cls._handler_or_default(errhandler)
-        coll = contexts.tagged_coll(0, tag, members, _repeats_without_parent)
+        coll = _parentless_coll(0, tag, members, _repeats_without_parent, blocking)
         comm = new_comm(cls._class_for(False), coll)
         if comm:
             comm._state.hints, comm._state.errhandler = hints, handler
@@ -285,7 +304,7 @@ class IntracommConstructors(CommBase):
             info: The communicator's hints.
             errhandler: Its error handler.
         """
-        return block(cls._create_from_group(group, stringtag, info, errhandler))
+        return block(cls._create_from_group(group, stringtag, info, errhandler, True))
 
     @classmethod
     def Icreate_from_group(
@@ -296,7 +315,7 @@ class IntracommConstructors(CommBase):
         errhandler: Errhandler | None = None,
     ) -> "Request[Intracomm]":
         """The nonblocking `Create_from_group`."""
-        return request_of(cls._create_from_group(group, stringtag, info, errhandler))
+        return request_of(cls._create_from_group(group, stringtag, info, errhandler, False))
 
     def _create_intercomm(
         self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int

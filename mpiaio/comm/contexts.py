@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mpiaio import errors
-from mpiaio._binding import Peer
+from mpiaio._binding import Peer, is_in_compiled_call
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import from_root, run_collective
 from mpiaio.collectives.context import CollectiveContext
@@ -28,6 +28,19 @@ Repeats = dict[int, Iterator[int]]
 # The columns of the rows that the ranks of a split send. The key of a merge is its `high`.
 SERIAL, KEY, COLOR = range(3)
 NO_COLOR = 0  # of a rank that joins nobody
+
+
+synchronize_for_python = False  # the drop-in sets it
+
+
+def synchronize(parent: CollectiveContext) -> None:
+    """For a blocking constructor that sends nothing, before it takes the parent's sequence number.
+
+    MPICH's constructors communicate, and programs that were written for it count on that to keep
+    one phase's messages from the next. So for those programs, the call waits for all members.
+    """
+    if synchronize_for_python or is_in_compiled_call():
+        parent.await_everyone()
 
 
 def color_of(name: int | str | None) -> int:

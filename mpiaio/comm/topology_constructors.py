@@ -30,9 +30,11 @@ def _or_ones(weights: list[int] | None, degree: int) -> list[int]:
 class TopologyConstructors(CommBase):
     __slots__ = ()
 
-    def _shaped_comm(self, shape: Grid | Graph, members: Members) -> Operation[Any]:
+    def _shaped_comm(self, shape: Grid | Graph, members: Members, blocking: bool) -> Operation[Any]:
         """The communicator of a shape whose nodes are these members of this one."""
         parent = self._state
+        if blocking:
+            contexts.synchronize(parent.coll)
         coll = contexts.subgroup_coll(parent.coll, members)
         comm = new_comm(self._class_for(False, shape.kind), coll, parent)
         if coll is not None:
@@ -62,9 +64,9 @@ class TopologyConstructors(CommBase):
             raise errors.MPIError(errors.ERR_ARG, detail)
         return coll.rank if coll.rank < shape.size else UNDEFINED
 
-    def _arrange(self, shape: Grid | Graph) -> Operation[Any]:
+    def _arrange(self, shape: Grid | Graph, blocking: bool = False) -> Operation[Any]:
         self._map(shape)
-        return self._shaped_comm(shape, self._state.coll.local[: shape.size])
+        return self._shaped_comm(shape, self._state.coll.local[: shape.size], blocking)
 
     def Cart_map(self, dims: Sequence[int], periods: _Periods = None) -> int:
         """Return the rank that `Create_cart` would give this process, or `UNDEFINED`."""
@@ -87,7 +89,7 @@ class TopologyConstructors(CommBase):
         Raises:
             Exception: `ERR_DIMS` if a dimension is not positive, `ERR_ARG` if ranks are too few.
         """
-        comm: Cartcomm = block(self._arrange(grid_of(dims, periods)))
+        comm: Cartcomm = block(self._arrange(grid_of(dims, periods), blocking=True))
         return comm
 
     def Icreate_cart(
@@ -106,7 +108,7 @@ class TopologyConstructors(CommBase):
             edges: The neighbours of all nodes, one node after another.
             reorder: Has no effect.
         """
-        comm: Graphcomm = block(self._arrange(Graph(index, edges)))
+        comm: Graphcomm = block(self._arrange(Graph(index, edges), blocking=True))
         return comm
 
     def Icreate_graph(
@@ -120,6 +122,7 @@ class TopologyConstructors(CommBase):
         ends: tuple[Sequence[int], Sequence[int]],
         weights: tuple[Weights, Weights],
         info: Info,
+        blocking: bool = False,
     ) -> "Operation[Distgraphcomm]":
         state, hints = self._live(), hints_of(info)
         sources = ranks_of(ends[0], state.coll.size, "source")
@@ -129,6 +132,8 @@ class TopologyConstructors(CommBase):
         both = None
         if incoming is not None or outgoing is not None:
             both = _or_ones(incoming, len(sources)), _or_ones(outgoing, len(destinations))
+        if blocking:
+            contexts.synchronize(state.coll)
         coll = state.coll.fork()
         return finished(self._dist_graph_comm(state, coll, (sources, destinations), both, hints))
 
@@ -151,7 +156,8 @@ class TopologyConstructors(CommBase):
             info: The communicator's hints.
             reorder: Has no effect.
         """
-        return block(self._adjacent((sources, destinations), (sourceweights, destweights), info))
+        weights = sourceweights, destweights
+        return block(self._adjacent((sources, destinations), weights, info, blocking=True))
 
     def Icreate_dist_graph_adjacent(
         self,

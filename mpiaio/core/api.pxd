@@ -13,6 +13,7 @@ cdef extern from "mpiaio/core/system.h" nogil:
 cdef extern from "mpiaio/core/contents.h" nogil:
     enum:
         FORTRAN_ORDER
+        FROM_COMPILED_CODE
         ORDERS
 
     uint64_t contents_of(uint32_t held, uint32_t label)
@@ -69,6 +70,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         CAUSE_MISLABELLED
 
     ctypedef enum RequestKind:
+        SEND
         RECEIVE
         PROBE
         MATCHED_PROBE
@@ -114,6 +116,10 @@ cdef extern from "mpiaio/core/core.h" nogil:
         Failure* failure
         Message* message
         bint cancelled
+        RequestKind kind
+        bint detached
+        Header header
+        Buffer buffer
         ScheduleRun* run
 
     ctypedef struct PeerState:
@@ -187,6 +193,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
     bint request_is_posted(Request*)
 
     Failure* collective_skip(Context*, Call, int64_t* sequence)
+    Request* collective_ask(Context*, Call, int rank)
     void collective_abort(Context*, Failure*)
     Failure* engine_unread_failure(Engine*)
 

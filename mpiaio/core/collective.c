@@ -132,6 +132,21 @@ Failure *collective_skip(Context *context, Call call, int64_t *sequence) {
     return failure;
 }
 
+Request *collective_ask(Context *context, Call call, int rank) {
+    Engine *engine = context->engine;
+    engine_lock(engine);
+    Request *send = request_new(engine, SEND, context, context->peers[rank]);
+    send->header = (Header){.context = context->id,
+                            .signature = call.signature,
+                            .source = context->rank,
+                            .tag = context->collectives & TAG_MASK,
+                            .flags = SYNCHRONOUS};
+    send_submit(send);
+    flush_backlog(engine);
+    engine_unlock(engine);
+    return send;
+}
+
 void collective_abort(Context *context, Failure *failure) {
     engine_lock(context->engine);
     collective_end(context, context->collectives++ & TAG_MASK, failure);

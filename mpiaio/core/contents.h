@@ -5,6 +5,8 @@
  *   bits 16 to 17   the order, if the array has two axes or more and the datatype has no gaps
  *   bits 18 to 40   a hash of the array's shape
  *   bits 41 to 63   a hash of the shape of this rank's block of it, or 0 if that has under two axes
+ *
+ * A shape without an order marks the buffer of a C or Fortran program: see FROM_COMPILED_CODE.
  */
 #pragma once
 #include <stdbool.h>
@@ -25,6 +27,10 @@ enum {
     ARRAY_SHAPE_AT = 18,
     BLOCK_SHAPE_AT = 41,
     SHAPE_MASK = (1 << 23) - 1,
+
+    /* Such programs mix labels of one size freely, as other MPIs let them, and have no array that
+     * could show a mistake. So their labels are compared only with a Python array's elements. */
+    FROM_COMPILED_CODE = 1 << ARRAY_SHAPE_AT,
 };
 
 static inline uint64_t contents_of(uint32_t held, uint32_t label) {
@@ -70,10 +76,17 @@ static inline bool is_mislabelled(uint64_t contents) {
     return held > ELEMENT_UINT8 && held != (contents >> 8 & 0xFF);
 }
 
+static inline bool is_from_compiled_code(uint64_t contents) {
+    return (contents & (FROM_COMPILED_CODE | ORDERS)) == FROM_COMPILED_CODE;
+}
+
 static inline bool elements_clash(uint64_t one, uint64_t other) {
     uint32_t held = one & REAL_PART, label = one >> 8 & REAL_PART;
     uint32_t other_held = other & REAL_PART, other_label = other >> 8 & REAL_PART;
     if (!label || !other_label || (held && held == other_held)) return false;
+    if (held <= ELEMENT_UINT8 && other_held <= ELEMENT_UINT8 &&
+        (is_from_compiled_code(one) || is_from_compiled_code(other)))
+        return false;
     if (held > ELEMENT_UINT8 && other_held > ELEMENT_UINT8 &&
         (held < ELEMENT_FIRST_TIME) == (other_held < ELEMENT_FIRST_TIME))
         return true;

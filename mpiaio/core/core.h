@@ -348,6 +348,9 @@ void request_release(Request *request);
 /* Take the next sequence number, for a call that sends nothing on this context. Returns a failure
  * if a peer is known to have begun another call. */
 Failure *collective_skip(Context *context, Call call, int64_t *sequence);
+/* A send of no bytes, for the call that is to take the next sequence number. It is done once `rank`
+ * has received it, or has ended that call. So the peer need not know that anybody waits for it. */
+Request *collective_ask(Context *context, Call call, int rank);
 /* Take the next sequence number, and fail the peers that wait for this rank's part in it. */
 void collective_abort(Context *context, Failure *failure);
 /* A mismatch that was found after its call had returned, and that no later call reported. */

@@ -25,6 +25,13 @@ static inline void store_f16(char *p, f16_t v) {
     memcpy(p, &v, LDBL_MANT_DIG == 64 ? 10 : sizeof v);
 }
 
+/* IEEE's binary128, which Fortran calls REAL*16. */
+#if LDBL_MANT_DIG == 113
+PLAIN(q16, long double)
+#else
+PLAIN(q16, __float128)
+#endif
+
 static inline uint32_t bits_of(float v) { return load_u4((const char *)&v); }
 static inline float float_of(uint32_t bits) { return load_f4((const char *)&bits); }
 
@@ -81,14 +88,14 @@ static inline void store_bf2(char *p, float v) {
     T##_t b = load_##T(right + i); T##_t bi = load_##T(right + i + SIZE); \
     store_##T(out + i, REAL); store_##T(out + i + SIZE, IMAGINARY))
 
-#define LOCATION(OP, T, SIZE, BEATS) KERNEL(CLONED, OP##_##T, SIZE + 4, \
+#define LOCATION(OP, T, SIZE, INDEX, BEATS) KERNEL(CLONED, OP##_##T##_##INDEX, SIZE + sizeof(INDEX##_t), \
     T##_t a = load_##T(left + i); T##_t b = load_##T(right + i); \
-    int32_t at = load_i4(left + i + SIZE); int32_t bt = load_i4(right + i + SIZE); \
+    INDEX##_t at = load_##INDEX(left + i + SIZE); INDEX##_t bt = load_##INDEX(right + i + SIZE); \
     int left_wins = a BEATS b; \
     /* Ties and NaNs are rare, but pairs of 8 bytes vectorise only without that test. */ \
     if (SIZE == 4 || __builtin_expect(!left_wins & !(b BEATS a), 0)) \
         left_wins |= ((a == b) & (at <= bt)) | ((a != a) & ((b == b) | (at <= bt))); \
-    store_##T(out + i, left_wins ? a : b); store_i4(out + i + SIZE, left_wins ? at : bt))
+    store_##T(out + i, left_wins ? a : b); store_##INDEX(out + i + SIZE, left_wins ? at : bt))
 
 /* As in NumPy, a NaN wins. */
 #define ORDERED(X, T, SIZE) \
@@ -105,22 +112,23 @@ static inline void store_bf2(char *p, float v) {
     X(SCALAR, SUM, T, SIZE, a + b) X(SCALAR, PROD, T, SIZE, a * b) \
     X(COMPLEX, PROD, T, SIZE, a * b - ai * bi, a * bi + ai * b)
 
-#define PAIR(X, T, SIZE) X(LOCATION, MAXLOC, T, SIZE, >) X(LOCATION, MINLOC, T, SIZE, <)
+#define PAIR(X, T, SIZE, INDEX) X(LOCATION, MAXLOC, T, SIZE, INDEX, >) X(LOCATION, MINLOC, T, SIZE, INDEX, <)
 
 #define ALL_KERNELS(X) \
     INTEGER(X, 1) INTEGER(X, 2) INTEGER(X, 4) INTEGER(X, 8) INTEGER(X, 16) \
     FLOATING(X, f2, 2) FLOATING(X, bf2, 2) FLOATING(X, f4, 4) FLOATING(X, f8, 8) FLOATING(X, f16, 16) \
-    PAIR(X, i2, 2) PAIR(X, i4, 4) PAIR(X, i8, 8) PAIR(X, f4, 4) PAIR(X, f8, 8) PAIR(X, f16, 16) \
+    FLOATING(X, q16, 16) PAIR(X, i2, 2, i4) PAIR(X, i4, 4, i4) PAIR(X, i8, 8, i4) PAIR(X, f4, 4, i4) \
+    PAIR(X, f8, 8, i4) PAIR(X, f16, 16, i4) PAIR(X, f4, 4, f4) PAIR(X, f8, 8, f8) \
     X(SCALAR, BAND, u1, 1, a & b) X(SCALAR, BOR, u1, 1, a | b) X(SCALAR, BXOR, u1, 1, a ^ b) \
     X(SCALAR, REPLACE, u1, 1, ((void)a, b)) X(SCALAR, NO_OP, u1, 1, ((void)b, a))
 
 #define DEFINE(SHAPE, ...) SHAPE(__VA_ARGS__)
 ALL_KERNELS(DEFINE)
 
-#define SCALAR_ENTRY(OP, T) {#OP " " #T, OP##_##T},
-#define LOCATION_ENTRY SCALAR_ENTRY
-#define COMPLEX_ENTRY(OP, T) {#OP " complex " #T, OP##_complex_##T},
-#define ENTRY(SHAPE, OP, T, ...) SHAPE##_ENTRY(OP, T)
+#define SCALAR_ENTRY(OP, T, ...) {#OP " " #T, OP##_##T},
+#define LOCATION_ENTRY(OP, T, SIZE, INDEX, BEATS) {#OP " " #T " " #INDEX, OP##_##T##_##INDEX},
+#define COMPLEX_ENTRY(OP, T, ...) {#OP " complex " #T, OP##_complex_##T},
+#define ENTRY(SHAPE, ...) SHAPE##_ENTRY(__VA_ARGS__)
 
 /* clang-format on */
 static const struct {

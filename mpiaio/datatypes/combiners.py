@@ -12,17 +12,23 @@ from mpiaio._binding import (
     duplicate_type,
     hvector_type,
     indexed_type,
+    packed_int64s,
     resized_type,
     struct_type,
     subarray_type,
     vector_type,
 )
 from mpiaio.datatypes.darray import darray_type
-from mpiaio.datatypes.named import NAMED
+from mpiaio.datatypes.named import BINARY128, NAMED
 
-# Fortran's kinds by size: their decimal range and, for reals, their precision before it.
+# Fortran's kinds: the integers' decimal range by size, and the reals by precision and range.
 _INTEGER_KINDS: Final = {1: 2, 2: 4, 4: 9, 8: 18, 16: 38}
-_REAL_KINDS: Final = {4: (6, 37), 8: (15, 307), 16: (18, 4931)}
+_REAL_KINDS: Final = {
+    (6, 37): (NAMED["REAL4"], NAMED["COMPLEX8"]),
+    (15, 307): (NAMED["REAL8"], NAMED["COMPLEX16"]),
+    (18, 4931): (NAMED["REAL16"], NAMED["COMPLEX32"]),
+    (33, 4931): (BINARY128["REAL16"], BINARY128["COMPLEX32"]),
+}
 
 
 def _f90_integer(r: int) -> TypeState:
@@ -32,19 +38,36 @@ def _f90_integer(r: int) -> TypeState:
     raise errors.MPIError(errors.ERR_ARG, f"no integer has a range of {r} digits")
 
 
-def _real_size(p: int, r: int) -> int:
-    for size, (precision, exponent) in _REAL_KINDS.items():
+def _real_and_complex(p: int, r: int) -> tuple[TypeState, TypeState]:
+    for (precision, exponent), states in _REAL_KINDS.items():
         if p <= precision and r <= exponent:
-            return size
+            return states
     raise errors.MPIError(errors.ERR_ARG, f"no real has precision {p} and exponent range {r}")
 
 
 def _f90_real(p: int, r: int) -> TypeState:
-    return duplicate_type(NAMED[f"REAL{_real_size(p, r)}"])
+    return duplicate_type(_real_and_complex(p, r)[0])
 
 
 def _f90_complex(p: int, r: int) -> TypeState:
-    return duplicate_type(NAMED[f"COMPLEX{2 * _real_size(p, r)}"])
+    return duplicate_type(_real_and_complex(p, r)[1])
+
+
+_MARKERS: Final = frozenset((NAMED["LB"], NAMED["UB"]))
+
+
+def _struct(blocklengths: bytes, displacements: bytes, *olds: TypeState) -> TypeState:
+    """MPI-1 set a type's bounds with members of the types LB and UB, which hold no data."""
+    if _MARKERS.isdisjoint(olds):
+        return struct_type(blocklengths, displacements, *olds)
+    members = list(zip(_plain(blocklengths), _plain(displacements), olds, strict=True))
+    lengths = [0 if old in _MARKERS else length for length, _, old in members]
+    data = struct_type(packed_int64s(lengths), displacements, *olds)
+    lbs = [at for length, at, old in members if length and old is NAMED["LB"]]
+    ubs = [at for length, at, old in members if length and old is NAMED["UB"]]
+    lb = min(lbs or [data.lb] * bool(data.typerep.size) + ubs or [0])
+    ub = max(ubs or [data.lb + data.typerep.extent, lb])
+    return resized_type(lb, ub - lb, data)
 
 
 def _plain(argument: int | bytes) -> Any:
@@ -83,10 +106,10 @@ class Combiner:
         self.sequences = sum(1 << at for at, each in enumerate(self.parameters) if each[-1] == "s")
         if counts is None:
             counts = f"# {parameters}" if self.sequences else parameters
-        self.integers, self.counts = self._positions(integers), self._positions(counts)
+        self.integers, self.counts = self.positions(integers), self.positions(counts)
         self._shapes = self._shape(integers), self._shape(counts)
 
-    def _positions(self, names: str) -> list[int | None]:
+    def positions(self, names: str) -> list[int | None]:
         return [None if name == "#" else self.parameters.index(name) for name in names.split()]
 
     @staticmethod
@@ -120,7 +143,7 @@ INDEXED: Final = Combiner("INDEXED", indexed_type, "blocklengths displacements")
 HINDEXED: Final = Combiner("HINDEXED", struct_type, "blocklengths displacements")
 INDEXED_BLOCK: Final = Combiner("INDEXED_BLOCK", indexed_type, "blocklength displacements")
 HINDEXED_BLOCK: Final = Combiner("HINDEXED_BLOCK", struct_type, "blocklength displacements")
-STRUCT: Final = Combiner("STRUCT", struct_type, "blocklengths displacements")
+STRUCT: Final = Combiner("STRUCT", _struct, "blocklengths displacements")
 SUBARRAY: Final = Combiner(
     "SUBARRAY", subarray_type, "sizes subsizes starts order", "# order", "sizes subsizes starts"
 )

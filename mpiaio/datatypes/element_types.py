@@ -30,12 +30,14 @@ _SCALARS: Final = {
     "f16": ("MPI_LONG_DOUBLE", "longdouble"),
     "b1": ("MPI_C_BOOL", "bool"),
     "U1": ("MPI_WCHAR", "str"),
+    "q16": ("MPI_REAL16", "binary128"),
 }
 _COMPLEXES: Final = {
     "c4": ("f2", "MPI_COMPLEX4", "complex32"),
     "c8": ("f4", "MPI_C_FLOAT_COMPLEX", "complex64"),
     "c16": ("f8", "MPI_C_DOUBLE_COMPLEX", "complex128"),
     "c32": ("f16", "MPI_C_LONG_DOUBLE_COMPLEX", "clongdouble"),
+    "cq32": ("q16", "MPI_COMPLEX32", "complex binary128"),
 }
 _OTHER_UNIT: Final = "another unit"
 _TIMES: Final = {
@@ -68,7 +70,7 @@ def typestr_of(signature: int) -> str:
 def width_of(signature: int) -> int:
     """The bytes in an element. 0 for `OPAQUE`."""
     typestr = typestr_of(signature)
-    return 4 if typestr == "U1" else int(typestr.partition("[")[0].lstrip("iufbcSMm") or 0)
+    return 4 if typestr == "U1" else int(typestr.partition("[")[0].lstrip("iufqbcSMm") or 0)
 
 
 def real_part(signature: int) -> int:

@@ -51,10 +51,10 @@ PAIR_VALUES: Final = ("SHORT", "INT", "LONG", "FLOAT", "DOUBLE", "LONG_DOUBLE")
 def _scalar(name: str, kind: str, size: int, typechar: str, by_size: bool) -> TypeState:
     typestr = {"x": "u1", "U": "U1", "b": "b1" if size == 1 else f"i{size}"}.get(kind)
     typestr = typestr or f"{kind}{size}"
-    state = TypeState(typereps.run(size), alignment=size // 2 if kind == "c" else size)
+    state = TypeState(typereps.run(size), alignment=size // 2 if kind[0] == "c" else size)
     state.signature = 0 if kind == "x" else signature_of(typestr)
-    if kind == "bf":  # NumPy has no such type
-        state.scalar = Scalar(kind, typechar, "V2", "")
+    if kind in ("bf", "q", "cq"):  # NumPy has no such type
+        state.scalar = Scalar(kind, typechar, f"V{size}", "")
     else:
         state.scalar = Scalar(kind, typechar, typestr, typestr if by_size else typechar)
     state.element_count = 1
@@ -73,6 +73,10 @@ def _named_states() -> dict[str, TypeState]:
         value, index = states[name], states["INT"]
         offset = max(value.typerep.size, index.alignment)
         states[f"{name}_INT"] = struct_type(1, packed_int64s((0, offset)), value, index)
+    for name in ("INTEGER", "REAL", "DOUBLE_PRECISION"):  # Fortran's pairs
+        value = states[name]
+        states[f"2{name}"] = struct_type(1, packed_int64s((0, value.typerep.size)), value)
+    states["LB"], states["UB"] = TypeState(typereps.EMPTY), TypeState(typereps.EMPTY)
     for name, state in states.items():
         state.name, state.element = _STANDARD_NAMES.get(name, f"MPI_{name}"), state
     return states
@@ -80,6 +84,16 @@ def _named_states() -> dict[str, TypeState]:
 
 # By name in the MPI namespace.
 NAMED: Final = _named_states()
+
+
+def _binary128(name: str, kind: str) -> TypeState:
+    state = _scalar(name, kind, NAMED[name].typerep.size, "V", False)
+    state.name, state.element = NAMED[name].name, state
+    return state
+
+
+# What compiled code means by these two. In Python they are NumPy's long doubles, as in mpi4py.
+BINARY128: Final = {"REAL16": _binary128("REAL16", "q"), "COMPLEX32": _binary128("COMPLEX32", "cq")}
 
 
 def _codes(table: str) -> dict[str, TypeState]:

@@ -3,7 +3,7 @@
 from operator import index
 
 from mpiaio import errors
-from mpiaio._binding import BaseDatatype, BufferDescriptor, copy
+from mpiaio._binding import BaseDatatype, BufferDescriptor, RawBuffer, copy, desc_of
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.named import NAMED
@@ -34,6 +34,8 @@ class Packing(Attributes[TypeState], BaseDatatype):
 
     def _items_in(self, data: BufSpec, writable: bool) -> BufferDescriptor:
         """As many items as the buffer has whole extents."""
+        if isinstance(data, RawBuffer):
+            return desc_of(data, writable)
         committed, memory = self._live().committed_type(), expose(data, writable)
         extent = committed.typerep.extent
         if extent <= 0 and committed.typerep.size:

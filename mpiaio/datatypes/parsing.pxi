@@ -299,6 +299,8 @@ cdef inline BufferDescriptor any_buffer(spec, bint writable, int64_t blocks):
     if Py_TYPE(spec) != ndarray_type:
         if isinstance(spec, BufferDescriptor):
             return <BufferDescriptor>spec
+        if type(spec) is RawBuffer:
+            return (<RawBuffer>spec).in_blocks(blocks)
         if is_listed(spec):
             return parse_buffer(spec, writable, blocks)
     desc = whole_buffer(spec, writable)

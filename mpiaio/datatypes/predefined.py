@@ -1,7 +1,7 @@
 """The named datatypes."""
 
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.named import C_CODES, CODES, FORTRAN_CODES, NAMED, NULL_STATE
+from mpiaio.datatypes.named import BINARY128, C_CODES, CODES, FORTRAN_CODES, NAMED, NULL_STATE
 from mpiaio.datatypes.typemap import TypeState
 
 
@@ -86,6 +86,11 @@ LONG_INT = _named("LONG_INT")
 FLOAT_INT = _named("FLOAT_INT")
 DOUBLE_INT = _named("DOUBLE_INT")
 LONG_DOUBLE_INT = _named("LONG_DOUBLE_INT")
+
+for _name in ("2INTEGER", "2REAL", "2DOUBLE_PRECISION", "LB", "UB"):  # mpi4py has none of these
+    _named(_name)
+for _state in BINARY128.values():
+    _state.commit(Datatype._wrap(_state))
 
 FLOAT32_T = FLOAT
 FLOAT64_T = DOUBLE

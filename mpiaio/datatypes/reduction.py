@@ -24,8 +24,8 @@ from mpiaio.objects.handle import Handle
 # The kinds of value (see Scalar) that each predefined operation takes.
 _INTEGERS: Final = ("i", "u", "S")
 _KINDS: Final = {
-    **dict.fromkeys(("MAX", "MIN"), (*_INTEGERS, "f", "bf")),
-    **dict.fromkeys(("SUM", "PROD"), (*_INTEGERS, "f", "bf", "c")),
+    **dict.fromkeys(("MAX", "MIN"), (*_INTEGERS, "f", "bf", "q")),
+    **dict.fromkeys(("SUM", "PROD"), (*_INTEGERS, "f", "bf", "q", "c", "cq")),
     **dict.fromkeys(("LAND", "LOR", "LXOR"), (*_INTEGERS, "b")),
     **dict.fromkeys(("BAND", "BOR", "BXOR"), (*_INTEGERS, "x")),
 }
@@ -53,7 +53,8 @@ class OpState:
 class UserReduction(Reduction):
     """A program's function, which sees items laid out as their datatype says.
 
-    With a `swap_width`, it sees numbers of that width in the other byte order.
+    With a `swap_width`, it sees numbers of that width in the other byte order. A function in C or
+    Fortran has a method `on_items`, which takes addresses and a count.
     """
 
     __slots__ = ("_committed", "_datatype", "_function", "_is_packed", "_swap_width")
@@ -68,6 +69,11 @@ class UserReduction(Reduction):
         """Allocate `count` items. Also give an `MPI.buffer` from their displacement 0."""
         typerep = self._committed.typerep
         low, high = typerep.span(count)
+        if hasattr(self._function, "on_items"):  # its displacements may be absolute addresses
+            low -= low % 64  # which keeps their alignment
+            memory = buffer.allocate(high - low, clear=True)
+            origin = memory.address - low
+            return desc_at(origin, count, self._committed, memory), buffer.fromaddress(origin, 0)
         before = -min(low, 0)
         memory = buffer.allocate(before + max(high, count * typerep.extent, 0), clear=True)
         items = desc_at(memory.address + before, count, self._committed, memory)
@@ -88,7 +94,11 @@ class UserReduction(Reduction):
             result, inoutbuf = self._room(nbytes // self.unit)
         if result is not right:
             copy(right, result)
-        self._function(inbuf, inoutbuf, self._datatype)
+        if hasattr(self._function, "on_items"):
+            count = nbytes // self.unit
+            self._function.on_items(inbuf.address, inoutbuf.address, count, self._datatype)
+        else:
+            self._function(inbuf, inoutbuf, self._datatype)
         if result is not out:
             copy(result, out)
 
@@ -100,14 +110,16 @@ def _kernel_name(op: str, element: TypeState | None) -> str | None:
     if element is None:
         return None
     if element.scalar is None:
-        value = element.parts[0][1].scalar
-        return f"{op} {value.typestr}" if value and op.endswith("LOC") else None
+        value, index = element.parts[0][1].scalar, element.parts[-1][1].scalar
+        is_pair = value and index and op.endswith("LOC")
+        return f"{op} {value.typestr} {index.typestr}" if is_pair else None
     kind, size = element.scalar.kind, element.typerep.size
     if kind not in _KINDS.get(op, ()):
         return None
-    if kind == "c":
-        return f"SUM f{size // 2}" if op == "SUM" else f"PROD complex f{size // 2}"
-    if kind in ("f", "bf"):
+    if kind in ("c", "cq"):
+        real = f"{kind[1:] or 'f'}{size // 2}"
+        return f"SUM {real}" if op == "SUM" else f"PROD complex {real}"
+    if kind in ("f", "bf", "q"):
         return f"{op} {kind}{size}"
     if op.startswith("B"):
         return f"{op} u1"

@@ -45,9 +45,9 @@ cdef class TypeState:
     cdef public int64_t element_count, external_size
     cdef public uint32_t signature
     cdef readonly TypeContents contents
-    cdef public bint is_committed
+    cdef public bint is_committed, has_large_counts
     cdef CommittedType for_buffers
-    cdef Py_ssize_t extra_handles  # those that the program has to free, besides the first
+    cdef Py_ssize_t extra_handles  # that the program has to free, besides the first; -1 for none
 
     def __cinit__(self):
         self.flat_parts, self.name, self.alignment = [], "", 1
@@ -88,9 +88,10 @@ cdef class TypeState:
 
     def drop_handle(self):
         with cython.critical_section(self):
-            if self.extra_handles:
+            if self.extra_handles > 0:
                 self.extra_handles -= 1
                 return False
+            self.extra_handles = -1
             # Its private handle refers back to this state, which would then wait for a collection.
             _dropped, self.for_buffers = self.for_buffers, None
         return True

@@ -10,7 +10,8 @@ __all__ = ["Scalar", "TypeState"]
 class Scalar(NamedTuple):
     """The kind of value that an elementary type holds."""
 
-    # As in NumPy: i, u, f, c, b (logical), S or U. Also bf (bfloat) and x (uninterpreted bytes).
+    # As in NumPy: i, u, f, c, b (logical), S or U. Also bf (bfloat), q and cq (real and complex
+    # binary128), and x (uninterpreted bytes).
     kind: str
     typechar: str
     typestr: str

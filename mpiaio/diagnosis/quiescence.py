@@ -15,7 +15,6 @@ from mpiaio._binding import (
     Send,
     WaitSet,
     poll,
-    progress_thread_id,
     sleeping,
 )
 from mpiaio.engine import control_thread
@@ -30,8 +29,6 @@ _HARMLESS_SIGNALS = {
     *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE),
     *(signal.SIGWINCH, signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF),
 }
-_FUTEX_CALL = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
-_FUTEX_PRIVATE = 128  # no other process can wake it
 _MESSAGES = {Receive, Send}
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 
@@ -74,24 +71,6 @@ def _is_stuck(waited: Operation[Any]) -> bool:
     return (len(others) < len(pending) or bool(parts)) and all(map(_needs_message, parts))
 
 
-def _native_thread_is_parked(task: int) -> bool:
-    """Whether a thread waits on a private futex with no time limit, as an idle BLAS worker does.
-
-    A thread that sleeps or reads may wake by itself, and call back into Python.
-    """
-    try:
-        with open(f"/proc/self/task/{task}/syscall") as file:
-            number, *arguments = file.read().split()
-    except (OSError, ValueError):
-        return True  # the kernel does not tell, so only its processor time can
-    if _FUTEX_CALL is None:
-        return True
-    if number != _FUTEX_CALL:
-        return False
-    _, kind, _, timeout = (int(argument, 16) for argument in arguments[:4])
-    return bool(kind & _FUTEX_PRIVATE) and not timeout
-
-
 def _other_threads_times(waiting: Collection[int]) -> list[dict[int, int]] | None:
     """Processor times of the Python and C threads outside MPI, or None unless all are parked."""
     frames = local_quiescence.program_frames()
@@ -100,14 +79,8 @@ def _other_threads_times(waiting: Collection[int]) -> list[dict[int, int]] | Non
         return None
     if (times := local_quiescence.parked_times(parked)) is None:
         return None
-    known = map(local_quiescence.native_ids().get, {*frames, *local_quiescence.library_threads()})
-    try:
-        in_c = set(map(int, os.listdir("/proc/self/task"))) - {*known, progress_thread_id()}
-        if not all(map(_native_thread_is_parked, in_c)):
-            return None
-        return [times, {task: local_quiescence.processor_time(task) for task in in_c}]
-    except OSError:  # such as from a thread that has just ended
-        return None
+    in_c = local_quiescence.native_times(frames)
+    return None if in_c is None else [times, in_c]
 
 
 def _has_child() -> bool:

@@ -18,6 +18,8 @@ from mpiaio._binding import (
     Send,
     UnexpectedMessage,
     drivers,
+    has_compiled_callers,
+    pending_direct_messages,
     pending_operations,
     poll,
     sleeping,
@@ -44,10 +46,15 @@ _CONTEXTS_PER_COMM = 16
 def _stack(frames: Iterable[FrameType]) -> list[str]:
     """The program's frames, which are given innermost first, in the form of a traceback."""
     own = [frame for frame in frames if not sites.is_library(frame) and not _is_asyncio(frame)]
+    own = [frame for frame in own if not sites.is_compiled(frame) or sites.is_compiled_entry(frame)]
     lines = [f"... {len(own) - MOST_FRAMES} outer frames"] if len(own) > MOST_FRAMES else []
     for frame in reversed(own[:MOST_FRAMES]):
-        file, line = sites.site_of(frame)
-        lines.append(f'File "{file}", line {line}, in {frame.f_code.co_name}')
+        file, line = site = sites.site_of(frame).in_source()
+        if type(site) is not sites.Site:
+            lines.append(f"Compiled code at {site}")
+            continue
+        function = "" if sites.is_compiled(frame) else f", in {frame.f_code.co_name}"
+        lines.append(f'File "{file}", line {line}{function}')
         if text := linecache.getline(file, line or 0).strip():
             lines.append(f"  {text[:200]}")
     return lines
@@ -101,16 +108,19 @@ class _Report:
             return self._collective(operation)
         context = operation.context if isinstance(operation, Receive) else None
         if isinstance(operation, Receive) and context and self._is_programs(context.id):
-            rank, tag = operation.wanted_source, operation.wanted_tag
-            who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(context, rank)
-            which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
-            return f"receive from {who}, {which}, on {self._comm(context.id)}"
+            return self._transfer(False, context, operation.wanted_source, operation.wanted_tag)
         if isinstance(operation, Send) and (peer := operation.peer):
             if not self._is_programs(operation.context_id):
                 return None
             who = _process(operation.dest, peer.job, peer.rank)
             return f"send to {who}, tag {operation.send_tag}, on {self._comm(operation.context_id)}"
         return "generalized request" if isinstance(operation, UserOperation) else None
+
+    def _transfer(self, is_send: bool, context: Context, rank: int, tag: int) -> str:
+        who = "ANY_SOURCE" if rank == ANY_SOURCE else _peer(context, rank)
+        which = "ANY_TAG" if tag == ANY_TAG else f"tag {tag}"
+        what = "send to" if is_send else "receive from"
+        return f"{what} {who}, {which}, on {self._comm(context.id)}"
 
     def _collective(self, run: ScheduleRun[Any]) -> str | None:
         """Name a collective, with its root and operation: a hang may come from differing roots."""
@@ -141,18 +151,22 @@ class _Report:
                 self.stack.append(f"Thread {names.get(thread, 'without a name')}:")
             self.stack += _stack(sites.outwards(frames[thread]))
             call, caller = sites.current_call(frames[thread])
-            site, waited = sites.site_of(caller), sleeping.get(thread)
+            site, waited = sites.site_of(caller).in_source(), sleeping.get(thread)
             if call is not None:
                 name = call.f_code.co_name if caller else "the exit"
                 verb = "waits in" if waited else "is in"
                 self.facts.append(self._wait(verb, name, site, waited) + where)
             elif waited and (compiled := sleeping_calls.get(thread)):
                 self.facts.append(self._wait("waits in", compiled, site, waited) + where)
+            elif caller is not None and sites.is_compiled(caller):
+                self.facts.append(f"is in an MPI call at {site}{where}")
             elif _is_asyncio(frames[thread]):
                 self.facts.append(f"runs an event loop{where}")
             elif thread == main:
                 own = (f for f in sites.outwards(caller) if not _is_standard(f))
                 self.facts.append(f"is outside MPI at {sites.site_of(next(own, caller))}")
+        if main not in frames and has_compiled_callers():
+            self.facts.append("runs compiled code")
         if len(frames) > MOST_ITEMS:
             self.facts.append(f"has {len(frames) - MOST_ITEMS} more threads")
 
@@ -176,6 +190,11 @@ class _Report:
     def add_requests(self) -> None:
         pending = [each for each in pending_operations() if not isinstance(each, ScheduleRun)]
         texts = [self._operation(each) for each in pending if each not in self._told]
+        texts += [
+            self._transfer(is_send, self._comms[context_id].context, rank, tag)
+            for is_send, context_id, rank, tag in pending_direct_messages()
+            if self._is_programs(context_id)
+        ]
         self.facts += _some((f"has a pending {text}" for text in texts if text), "pending requests")
 
     def add_messages(self) -> None:

@@ -17,9 +17,31 @@ class Site(NamedTuple):
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
 
+    def in_source(self) -> "Site":
+        """For a report, which can afford to look a place in compiled code up."""
+        return self
+
 
 def site_of(frame: FrameType | None) -> Site:
-    return Site("<exit>", 0) if frame is None else Site(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None:
+        return Site("<exit>", 0)
+    if is_compiled(frame):
+        from mpiaio.diagnosis.compiled_sites import CompiledSite
+
+        entries = (each for each in outwards(frame) if is_compiled_entry(each))
+        if address := next((entry.f_locals["_site"] for entry in entries), 0):
+            return CompiledSite.of(address)
+    return Site(frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_compiled(frame: FrameType) -> bool:
+    """Whether a frame makes a call for a C or Fortran program, and so counts as that program's."""
+    return str(frame.f_globals.get("__name__")).startswith("mpiaio.libmpi.")
+
+
+def is_compiled_entry(frame: FrameType) -> bool:
+    """Whether it is the outermost of those, which knows where the program made the call."""
+    return is_compiled(frame) and frame.f_code.co_varnames[:1] == ("_site",)
 
 
 def package_of(frame: FrameType) -> str:
@@ -27,7 +49,7 @@ def package_of(frame: FrameType) -> str:
 
 
 def is_library(frame: FrameType) -> bool:
-    return package_of(frame) == "mpiaio"
+    return package_of(frame) == "mpiaio" and not is_compiled(frame)
 
 
 def outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -3,15 +3,15 @@
 import itertools
 from _thread import LockType, allocate_lock
 from collections.abc import Hashable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm import contexts
 from mpiaio.comm.comm import Comm, Intercomm, Intracomm
 from mpiaio.comm.constructors import new_comm
 from mpiaio.constants import LARGEST_TAG
-from mpiaio.dropin.linkage import NO_C_INTERFACE
 from mpiaio.engine.context_ids import derive_id
+from mpiaio.file.file import File
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.requests.status import Status
 from mpiaio.runtime import process
@@ -29,16 +29,9 @@ __all__ = [
 ]
 
 _HANDLE_SIZE = 4  # a C int
+_POINTER_SIZE = 8
 
-
-class _NoFunctions(dict[str, Any]):
-    """mpi4py's table of C functions. Compiled code raises ImportError on finding it empty."""
-
-    def __missing__(self, name: str) -> NoReturn:
-        raise ImportError(f"there is no C function {name}. {NO_C_INTERFACE}")
-
-
-__pyx_capi__: dict[str, Any] = _NoFunctions()
+__pyx_capi__: dict[str, object] = {}  # mpi4py's C functions, which `namespace.publish` adds
 
 
 def _set_abort_status(status: int) -> None:
@@ -88,6 +81,8 @@ def _sizeof(arg: Any) -> int:
     cls = arg if isinstance(arg, type) else type(arg)
     if issubclass(cls, Status):
         return Status().tomemory().nbytes
+    if issubclass(cls, File):
+        return _POINTER_SIZE  # the word after its handle is 0
     if issubclass(cls, IntegerHandles):
         return _HANDLE_SIZE
     raise TypeError(f"expected an MPI object or class, got {cls.__name__}")

@@ -50,6 +50,24 @@ def _end_job_if_a_thread_loses_a_peer() -> None:
     threading.excepthook = hook
 
 
+def _suit_extensions() -> None:
+    """What compiled code expects of mpi4py, and of the MPICH under it."""
+    import warnings
+
+    from mpiaio import MPI
+    from mpiaio.comm import contexts
+    from mpiaio.environment import lifecycle
+
+    contexts.synchronize_for_python = True
+    for value in vars(MPI).values():
+        if isinstance(value, type) and issubclass(value, MPI.Comm):
+            value.__module__ = "mpi4py.MPI"  # petsc4py knows a communicator by this
+    # The classes begin as mpi4py's do, and Cython warns of the fields that follow.
+    warnings.filterwarnings("ignore", r"mpi4py\.MPI\.\w+ size changed", RuntimeWarning)
+    if not MPI.Is_initialized():  # an extension may have had libmpi load the module
+        lifecycle.initialize_as_configured()
+
+
 class _Replacement:
     """Finds and loads `mpi4py.MPI`."""
 
@@ -67,11 +85,12 @@ class _Replacement:
         from mpiaio import MPI
 
         sys.modules["mpi4py.MPI"] = MPI
+        _suit_extensions()
         _end_job_if_a_thread_loses_a_peer()
 
 
 class _ExtensionCheck:
-    """Stands just before the finder of files, and refuses extensions that need a libmpi."""
+    """Stands just before the finder of files, and refuses extensions that need another MPI."""
 
     @staticmethod
     def find_spec(name: str, path: list[str] | None = None, target: None = None) -> object:
@@ -83,11 +102,11 @@ class _ExtensionCheck:
 
 class _CheckedLoader(ExtensionFileLoader):
     def create_module(self, spec: ModuleSpec):  # type: ignore[no-untyped-def]
-        library = linkage.mpi_library_of(self.path)
+        library = linkage.foreign_library_of(self.path)
         if library is not None:
             problem = f"{spec.name} is linked to {library}"
             raise ImportError(
-                f"{problem}. {linkage.NO_C_INTERFACE}", name=spec.name, path=self.path
+                f"{problem}. {linkage.ONLY_MPICH}", name=spec.name, path=self.path
             )
         return super().create_module(spec)
 
@@ -109,6 +128,7 @@ def install() -> None:
         return
     if sys.modules.get("mpi4py.MPI") is not None:
         raise RuntimeError("mpi4py.MPI is loaded already: call mpiaio.replace_mpi4py() earlier")
+    linkage.load_libmpi()
     finders.insert(finders.index(PathFinder), _ExtensionCheck)
     finders.insert(0, _Replacement)
     finders.append(_StandIn)

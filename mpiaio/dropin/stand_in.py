@@ -2,7 +2,6 @@
 
 import sys
 
-from mpiaio.dropin.linkage import NO_C_INTERFACE
 from mpiaio.options import rc
 
 __all__ = ["MPI"]  # noqa: F822 (the import hook supplies it)
@@ -12,10 +11,10 @@ sys.modules[f"{__name__}.rc"] = rc  # type: ignore[assignment]
 
 
 def get_config() -> dict[str, str]:
-    """Return the settings of the MPI compilers, of which there are none."""
+    """Return the settings of the MPI compilers, which mpi4py's wheels leave empty too."""
     return {}
 
 
 def get_include() -> str:
-    """Refuse: there are no headers to compile against."""
-    raise ImportError(NO_C_INTERFACE)
+    """Refuse: the headers are the real package's."""
+    raise ImportError("compiling against mpi4py needs its headers: install mpi4py")

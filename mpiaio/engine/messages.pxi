@@ -140,6 +140,7 @@ cdef class Receive(CoreOperation):
             context = self.context
         return (
             self.wanted_source == core.ANY_SOURCE
+            and context is not None
             and self.is_posted
             and core.context_is_stranded(context.core_context)
         )

@@ -66,6 +66,11 @@ cpdef bint yield_processor() noexcept:
     return yielded
 
 
+def yield_if_crowded():
+    if not spin_time:
+        yield_processor()
+
+
 cdef bint poll_briefly(Operation operation) except -1:
     """Drive the engine for a few microseconds, or until the operation is done.
 

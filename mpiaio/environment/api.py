@@ -5,14 +5,14 @@ from mpiaio.constants import (
     MAX_LIBRARY_VERSION_STRING,
     MAX_PROCESSOR_NAME,
     MAX_PSET_NAME_LEN,
+    SUBVERSION,
     THREAD_FUNNELED,
     THREAD_MULTIPLE,
     THREAD_SERIALIZED,
     THREAD_SINGLE,
+    VERSION,
 )
 from mpiaio.environment.inquiry import (
-    SUBVERSION,
-    VERSION,
     Get_abi_fortran_info,
     Get_abi_info,
     Get_abi_version,

@@ -6,10 +6,9 @@ from typing import Final
 
 from mpiaio import __version__, errors
 from mpiaio._binding import hooks
+from mpiaio.constants import SUBVERSION, VERSION
 from mpiaio.objects.info import INFO_NULL, Info
 
-VERSION: Final = 4
-SUBVERSION: Final = 1
 _HOST: Final = os.uname().nodename
 
 
@@ -30,17 +29,17 @@ def get_vendor() -> tuple[str, tuple[int, int, int]]:
 
 
 def Get_abi_version() -> tuple[int, int]:
-    """Return `(-1, -1)`, which says that there is no C interface."""
+    """Return `(-1, -1)`, which says that libmpi has MPICH's ABI, and not the standard one."""
     return -1, -1
 
 
 def Get_abi_info() -> Info:
-    """Return a null info object, since there is no C interface."""
+    """Return a null info object, since libmpi does not have the standard ABI."""
     return Info(INFO_NULL)
 
 
 def Get_abi_fortran_info() -> Info:
-    """Return a null info object, since there is no Fortran interface."""
+    """Return a null info object, as `Get_abi_info` does."""
     return Info(INFO_NULL)
 
 

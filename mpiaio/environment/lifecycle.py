@@ -58,6 +58,10 @@ def start_as_configured() -> None:
     """What importing `MPI` does."""
     errhandler.set_policy(str(_option("errors", (*errhandler.POLICIES,))))
     process.on_world(_enter_world)
+    initialize_as_configured()
+
+
+def initialize_as_configured() -> None:
     if _option("initialize", (True, False, "yes", "no")) in (True, "yes"):
         _initialize()
 

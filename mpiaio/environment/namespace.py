@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mpiaio._binding import define_public_calls
+from mpiaio._binding import define_public_calls, make_capsules
 from mpiaio.errors import MPIError
 
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE: a compiled class
@@ -17,3 +17,4 @@ def publish(namespace: dict[str, Any]) -> None:
         if is_mutable_class and value.__module__.startswith("mpiaio."):
             value.__module__ = namespace["__name__"]
     define_public_calls(namespace)
+    namespace["__pyx_capi__"].update(make_capsules(namespace))

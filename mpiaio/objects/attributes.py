@@ -41,6 +41,8 @@ S = TypeVar("S", bound=AttributeState)
 def _call_back(callback: _Callback, owner: object, keyval: int, value: object) -> Any:
     try:
         return callback(owner, keyval, value)
+    except errors.CallbackFailed:
+        raise
     except Exception as error:
         import traceback
 

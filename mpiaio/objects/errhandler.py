@@ -194,12 +194,12 @@ def _handle(error: errors.MPIError, arguments: tuple[Any, ...]) -> None:
     # A failed request raises the same error whenever it is read, but its handler runs once.
     if not error.handled:
         error.handled = True
-        owner = _owner(error, arguments)
+        owner = owner_of(error, arguments)
         if owner is not None:
             owner._run_errhandler(error)
 
 
-def _owner(error: errors.MPIError, arguments: tuple[Any, ...]) -> Any:
+def owner_of(error: errors.MPIError, arguments: tuple[Any, ...]) -> Any:
     """The object whose handler a failed call with these arguments belongs to, if any."""
     for argument in arguments:
         if isinstance(argument, Errhandling) and (argument or argument._null_has_errhandler):

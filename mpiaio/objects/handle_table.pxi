@@ -64,10 +64,7 @@ cdef class BoundHandle(HandleBase):
 
     @classmethod
     def _wrap(cls, state):
-        cdef BoundHandle handle = (<PyTypeObject*>BoundHandle).tp_new(cls, <PyObject*>NO_ARGS, NULL)
-        handle.table = <HandleTable?>cls._integers
-        bind_handle(handle, state)
-        return handle
+        return new_handle(cls, <HandleTable?>cls._integers, state)
 
     @classmethod
     def _checked(cls, argument):
@@ -105,6 +102,13 @@ cdef class BoundHandle(HandleBase):
 
 
 cdef tuple NO_ARGS = ()
+
+
+cdef inline BoundHandle new_handle(cls, HandleTable table, state):
+    cdef BoundHandle handle = (<PyTypeObject*>BoundHandle).tp_new(cls, <PyObject*>NO_ARGS, NULL)
+    handle.table = table
+    bind_handle(handle, state)
+    return handle
 
 
 cdef int define_state_member(BoundHandle sample) except -1:
@@ -184,14 +188,22 @@ cdef class HandleTable:
                     self.leave(lease)
 
     def state_of(self, handle):
-        cdef Lease* lease
         handle = operator.index(handle)
-        if -(2**31) <= handle < 2**32:
+        if -(2**63) <= handle < 2**63:
+            return self.find(handle)
+        raise self.unknown(handle)
+
+    cdef object find(self, int64_t handle):
+        cdef Lease* lease
+        if handle == <int32_t>handle or handle == <uint32_t>handle:
             with cython.critical_section(self):
-                lease = <Lease*>find_lease(&self.by_handle, <uint32_t><int64_t>handle, 0, 0)
+                lease = <Lease*>find_lease(&self.by_handle, <uint32_t>handle, 0, 0)
                 if lease != NULL and lease.state != NULL and not lease.is_freed:
                     return <object>lease.state
-        raise errors.MPIError(self.error_class, f"no object has handle {handle}")
+        raise self.unknown(handle)
+
+    cdef unknown(self, handle):
+        return errors.MPIError(self.error_class, f"no object has handle {handle}")
 
     cdef void add_vacant(self, uint32_t handle) noexcept:
         cdef Lease* lease = <Lease*>allocate_record(sizeof(Lease))

@@ -94,6 +94,7 @@ cdef class CallHooks:
 
     cdef update(self):
         cdef bint any_set = self.dispatch is not None or self.on_error is not None
+        direct.direct_pause(self.dispatch is not None)
         if any_set != self.any_set:
             self.any_set = any_set
             switch_plain_functions(any_set)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from mpiaio._binding import BufferDescriptor, desc_of, encode, is_in_place
+from mpiaio._binding import BufferDescriptor, RawBlocks, desc_of, encode, is_in_place
 from mpiaio.datatypes.buffers import is_bare
 from mpiaio.profiling.wrappers import Call
 
@@ -11,6 +11,8 @@ from mpiaio.profiling.wrappers import Call
 def desc_among(call: Call, parameter: str) -> BufferDescriptor | None:
     """A buffer argument, if the call has one of that name that can be read like `Send`'s."""
     spec = call.arguments.get(parameter)
+    if isinstance(spec, RawBlocks):
+        return None
     has_vectors = call.name.removesuffix("_init").endswith(("gatherv", "catterv", "allv", "allw"))
     if not is_in_place(spec) and (is_bare(spec) or not has_vectors):
         with suppress(Exception):  # the call itself refuses a bad buffer, or ignores it here
@@ -28,12 +30,23 @@ def payload_size(call: Call, result: object) -> int:
         if not is_in_place(spec):
             if (desc := desc_among(call, parameter)) is not None:
                 return desc.nbytes
+            if isinstance(spec, RawBlocks):
+                return _size_of_blocks(spec, call)
             with suppress(Exception):  # a vector call's `[array, counts]`: take the whole array
                 return desc_of(spec[0], False).nbytes  # type: ignore[index]
     if call.name.islower() and ("sendobj" in arguments or "obj" in arguments):
         given = arguments.get("sendobj", arguments.get("obj"))
         return _pickled_size(result if given is None and not call.started(result) else given)
     return 0
+
+
+def _size_of_blocks(blocks: RawBlocks, call: Call) -> int:
+    """Only a rank that uses the argument may read its arrays."""
+    comm, root = call.args[0], call.arguments.get("root")
+    if "eighbor" in call.name:
+        return blocks.nbytes(comm.outdegree if blocks is call.args[1] else comm.indegree)
+    coll = comm._state.coll
+    return blocks.nbytes(coll.partners) if root is None or coll.role(root)[0] else 0
 
 
 def _pickled_size(value: Any) -> int:

@@ -28,6 +28,7 @@ cdef class BaseStatus:
     # above the flag.
     cdef uint32_t _count_lo, _count_hi_and_cancelled
     cdef int32_t _source, _tag, _error
+    cdef void* padding  # extensions refuse a class that is smaller than mpi4py's
 
     def __cinit__(self, status=None):
         if status is None:

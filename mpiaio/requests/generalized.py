@@ -54,6 +54,8 @@ def _call(callback: Callback | None, *args: object) -> None:
         return
     try:
         callback(*args)
+    except errors.CallbackFailed:
+        raise
     except Exception as error:
         import traceback
 

@@ -20,9 +20,12 @@ from mpiaio._binding import (
     Operation,
     Receive,
     WaitSet,
+    compiled_threads,
     drivers,
     fail_stranded,
+    has_compiled_callers,
     largest_stranded_group,
+    progress_thread_id,
     sleeping,
 )
 from mpiaio.engine import control_thread
@@ -30,6 +33,9 @@ from mpiaio.engine.control_thread import THREAD_PREFIX
 
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
+
+_FUTEX_CALL = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
+_FUTEX_PRIVATE = 128  # no other process can wake it
 
 _parked_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
 
@@ -65,8 +71,9 @@ def processor_time(task: int) -> int:
 
 
 def native_ids() -> dict[int | None, int | None]:
-    """Of the threads that `threading` knows, by ident."""
-    tasks = {thread.ident: thread.native_id for thread in threading.enumerate()}
+    """Of the threads that `threading` knows, and those that have called libmpi, by ident."""
+    tasks: dict[int | None, int | None] = dict(compiled_threads.copy().items())
+    tasks |= {thread.ident: thread.native_id for thread in threading.enumerate()}
     return tasks | {threading.main_thread().ident: os.getpid()}  # a fork leaves its id stale
 
 
@@ -83,14 +90,45 @@ def parked_times(parked: Iterable[int]) -> dict[int, int] | None:
         return None
 
 
-def _stay_parked(parked: list[int]) -> bool:
+def _native_thread_is_parked(task: int) -> bool:
+    """Whether a thread waits on a private futex with no time limit, as an idle BLAS worker does.
+
+    A thread that sleeps or reads may wake by itself, and call back into Python.
+    """
+    try:
+        with open(f"/proc/self/task/{task}/syscall") as file:
+            number, *arguments = file.read().split()
+    except (OSError, ValueError):
+        return True  # the kernel does not tell, so only its processor time can
+    if _FUTEX_CALL is None:
+        return True
+    if number != _FUTEX_CALL:
+        return False
+    _, kind, _, timeout = (int(argument, 16) for argument in arguments[:4])
+    return bool(kind & _FUTEX_PRIVATE) and not timeout
+
+
+def native_times(in_python: Iterable[int]) -> dict[int, int] | None:
+    """The processor times of all other threads of the program. None unless they are all parked."""
+    known = map(native_ids().get, {*in_python, *library_threads()})
+    try:
+        in_c = set(map(int, os.listdir("/proc/self/task"))) - {*known, progress_thread_id()}
+        if not all(map(_native_thread_is_parked, in_c)):
+            return None
+        return {task: processor_time(task) for task in in_c}
+    except OSError:  # such as from a thread that has just ended
+        return None
+
+
+def _stay_parked(parked: list[int], in_c: dict[int, int]) -> bool:
     """Whether these threads have used no processor time for `LOOK_SECONDS`."""
     global _parked_seen
     if (times := parked_times(parked)) is None:
         return False
+    times |= in_c
     if times != _parked_seen[0]:
         _parked_seen = times, time.monotonic()
-    return not parked or time.monotonic() - _parked_seen[1] >= LOOK_SECONDS
+    return not times or time.monotonic() - _parked_seen[1] >= LOOK_SECONDS
 
 
 def _is_stranded(operation: Operation[Any]) -> bool:
@@ -166,7 +204,11 @@ def _nobody_can_send(alone: bool) -> bool:
     may be about to cancel it.
     """
     somebody_waits, parked = False, []
-    for thread, frame in program_frames().items():
+    frames = program_frames()
+    # A thread with no frame can send only through libmpi.
+    if (in_c := native_times(frames) if has_compiled_callers() else {}) is None:
+        return False
+    for thread, frame in frames.items():
         if operation := sleeping.get(thread):
             if not _is_stranded(operation):
                 return False
@@ -176,7 +218,7 @@ def _nobody_can_send(alone: bool) -> bool:
         elif alone or not _tasks_are_stranded(thread):
             return False
         somebody_waits = True
-    return somebody_waits and _stay_parked(parked)
+    return somebody_waits and _stay_parked(parked, in_c)
 
 
 def watch_stranded_receives() -> None:

@@ -4,7 +4,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 cdef RequestState NULL_REQUEST_STATE = RequestState()
 cdef object request_handles = HandleTable(
-    errors.ERR_REQUEST, is_spent=lambda state: state is not NULL_REQUEST_STATE and not state.alive
+    errors.ERR_REQUEST, is_spent=lambda state: state is not NULL_REQUEST_STATE and state.spent
 )
 request_handles.predefine(NULL_REQUEST_STATE, "REQUEST_NULL")
 cdef int NULL_REQUEST_HANDLE = request_handles.pin(NULL_REQUEST_STATE)
@@ -15,7 +15,7 @@ cdef class BaseRequest(HandleBase):
     """The fields and methods of `Request`."""
 
     cdef RequestState state  # it never changes once the request is handed out; see `used`
-    cdef object origin  # the object whose error handler sees this request's errors
+    cdef void* padding  # extensions refuse a class that is smaller than mpi4py's
     cdef bint is_untracked
     cdef object __weakref__
 
@@ -24,7 +24,7 @@ cdef class BaseRequest(HandleBase):
         if request is None:
             self.state = NULL_REQUEST_STATE
         else:
-            self.state, self.origin = state_of_request(request), request._origin
+            self.state = state_of_request(request)
 
     @classmethod
     def _wrap(cls, RequestState state not None):
@@ -38,17 +38,17 @@ cdef class BaseRequest(HandleBase):
 
     @property
     def _origin(self):
-        with cython.critical_section(self):
-            return self.origin
+        with cython.critical_section(self.state):
+            return self.state.origin
 
     @_origin.setter
     def _origin(self, origin):
-        used(self)
-        with cython.critical_section(self):
-            self.origin = origin
+        if used(self) is not NULL_REQUEST_STATE:
+            with cython.critical_section(self.state):
+                self.state.origin = origin
 
     def _another_handle(self):
-        return new_request(used(self), self._origin)
+        return new_request(used(self))
 
     def _identity(self):
         return used(self) if used(self).is_alive() else NULL_REQUEST_STATE
@@ -56,6 +56,10 @@ cdef class BaseRequest(HandleBase):
     @classmethod
     def _from_identity(cls, identity):
         return cls._wrap(identity)
+
+    @classmethod
+    def _from_integer(cls, handle):
+        return request_of_handle(cls, operator.index(handle), True)
 
     def _live(self):
         if not used(self).is_alive():
@@ -372,9 +376,9 @@ class Request(BaseRequest, IntegerHandles, Generic[T_co]):
 cdef type request_class = Request
 
 
-cdef inline BaseRequest new_request(RequestState state, origin):
+cdef inline BaseRequest new_request(RequestState state):
     cdef BaseRequest request = <BaseRequest>request_class.__new__(request_class)
-    request.state, request.origin = state, origin
+    request.state = state
     return request
 
 
@@ -393,7 +397,7 @@ def start_receive(Context context not None, buf, int64_t source, int64_t tag):
 cdef inline BaseRequest request_for(Operation operation):
     cdef RequestState state = RequestState.__new__(RequestState)
     state.operation, state.active = operation, True
-    request = new_request(state, None)
+    request = new_request(state)
     if operation is DONE or type(operation) is Receive or type(operation) is Send:
         request.is_untracked = True
         PyObject_GC_UnTrack(<void*>request)

@@ -12,6 +12,8 @@ cdef class RequestState:
     cdef readonly bint active  # started, and not yet waited for
     cdef public bint generalized  # the operation has `describe` and `release` methods
     cdef public object starter  # of a persistent request
+    cdef bint is_taken_over  # Python got it by the handle that a direct call gave to C
+    cdef object origin  # the object whose error handler sees its errors
 
     # The future's state. There are three ways to be cancelled.
     cdef public bint withdrawn  # for good: the operation was undone, and has consumed nothing
@@ -69,6 +71,11 @@ cdef class RequestState:
     @property
     def alive(self):
         return self.is_alive()
+
+    @property
+    def spent(self):
+        # A generalized request that was freed must still be completed, through its handle.
+        return not self.is_alive() and not (self.generalized and not self.current().done)
 
     @property
     def pending(self):

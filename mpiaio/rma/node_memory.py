@@ -8,6 +8,7 @@ descriptor is then passed over a socket in the runtime directory.
 import contextlib
 import os
 import socket
+import sys
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -70,7 +71,8 @@ def _check_user(connection: socket.socket) -> None:
 def send_descriptor(fd: int, path: str) -> None:
     with unix_sockets.connect(path) as connection:
         _check_user(connection)
-        socket.send_fds(connection, [b"w"], [fd])
+        rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, sys.byteorder)
+        connection.sendmsg([b"w"], [rights], socket.MSG_NOSIGNAL)  # `send_fds` drops its flags
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -27,6 +27,7 @@ _abort_status = 0
 _last_error: errors.MPIError | None = None
 _world_callbacks: list[Callable[[], object]] = []
 _finalize_callbacks: list[Callable[[], object]] = []
+_first_callbacks: list[Callable[[], object]] = []
 
 
 def is_initialized() -> bool:
@@ -80,6 +81,11 @@ def on_finalize(callback: Callable[[], object]) -> None:
     _finalize_callbacks.append(callback)
 
 
+def before_finalize(callback: Callable[[], object]) -> None:
+    """Like `on_finalize`, but ahead of all those, so the callback may make any MPI call."""
+    _first_callbacks.append(callback)
+
+
 def raise_once_finalized(error: errors.MPIError) -> None:
     """For a callback of `on_finalize`: at exit, this makes the status 1."""
     global _last_error
@@ -120,8 +126,12 @@ def finalize(at_exit: bool = False) -> None:
     if _finalized or _connections is None:
         return
     try:
-        while _finalize_callbacks:
-            _finalize_callbacks.pop()()
+        try:
+            while _first_callbacks:
+                _first_callbacks.pop()()
+        finally:
+            while _finalize_callbacks:
+                _finalize_callbacks.pop()()
     finally:
         _finalized = IntegerHandles._finalized = True
         if not _failed:

@@ -33,6 +33,12 @@ def make_parent_comm(intercomm: "type[Intercomm]") -> None:
         _parent._state.name = "MPI_COMM_PARENT"
 
 
+def parent_comm() -> "Intercomm":
+    if _parent._state.coll is NULL_COLL:  # another handle has freed it
+        _parent._make_null()
+    return _parent
+
+
 class CommDynamicProcesses(CommBase):
     __slots__ = ()
 
@@ -48,9 +54,7 @@ class CommDynamicProcesses(CommBase):
         It is null if nobody did, and once it has been freed or disconnected.
         """
         running_job()
-        if _parent._state.coll is NULL_COLL:  # another handle has freed it
-            _parent._make_null()
-        return _parent
+        return parent_comm()
 
     def _disconnect(self) -> Operation[None]:
         self._freeable()

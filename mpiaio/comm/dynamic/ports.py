@@ -34,7 +34,7 @@ _PREFIX = "mpiaio1:"
 _CHECKSUM_SIZE = 4
 _KEY_NAME = b"port"
 
-_open: dict[str, "Port"] = {}
+_open: dict[bytes, "Port"] = {}  # by secret, since C programs get shorter names
 
 
 class PortAddress(NamedTuple):
@@ -98,7 +98,7 @@ class Port:
         self._clients: OrderedDict[Stream, Client] = OrderedDict()
         self._accepts: OrderedDict[PendingAccept, None] = OrderedDict()
         self._closed = False
-        secret = os.urandom(32)
+        self.secret = secret = os.urandom(32)
         self._key = Key(secret, _KEY_NAME)
         self._path = daemon_client.port_path(running_job())
         unix = UnixListener(self._path, self._admit, HEADROOM)
@@ -181,15 +181,15 @@ def open_port(interface: str | None) -> str:
     except OSError as error:
         detail = f"cannot open a port: {descriptors.describe(error)}"
         raise errors.MPIError(errors.ERR_PORT, detail) from None
-    _open[port.name] = port
+    _open[port.secret] = port
     control_thread.pending_work.add(port)
     return port.name
 
 
 def find(name: str, and_forget: bool = False) -> Port:
-    if port := _open.pop(name, None) if and_forget else _open.get(name):
+    secret = address_of(name).secret
+    if port := _open.pop(secret, None) if and_forget else _open.get(secret):
         return port
-    address_of(name)
     raise errors.MPIError(errors.ERR_PORT, "the port is closed, or another process opened it")
 
 

@@ -1,14 +1,15 @@
 """Run by every Python under mpiaio-launch, which puts this directory on PYTHONPATH.
 
-With `--mpi4py` it installs the drop-in. Without, it stops a program that imports mpi4py, whose
-ranks would each be a world of one. That Python may not have mpiaio, and must start quickly.
+With `--mpi4py` it installs the drop-in. Without, the real mpi4py runs over mpiaio's libmpi. Where
+that is not installed, this stops a program that imports it, whose ranks might each go on alone.
+That Python may not have mpiaio, and must start quickly.
 """
 
 import os
 import sys
 
 _ADVICE = (
-    "this program imports mpi4py: add --mpi4py to mpiaio-launch, "
+    "this program imports mpi4py, which is not installed: add --mpi4py to mpiaio-launch, "
     "or call mpiaio.replace_mpi4py() first"
 )
 
@@ -36,19 +37,15 @@ class _Refusal:
         """Never reached, but a loader must have it."""
 
 
-def _refuse(reason: str) -> None:
-    sys.meta_path.insert(0, _Refusal("mpi4py.MPI", reason))  # type: ignore[arg-type]
-    sys.meta_path.append(_Refusal("mpi4py", reason))  # type: ignore[arg-type]
-
-
 def _handle_mpi4py() -> None:
     if os.environ.get("MPIAIO_MPI4PY") != "1":
-        _refuse(_ADVICE)
+        sys.meta_path.append(_Refusal("mpi4py", _ADVICE))  # type: ignore[arg-type]
         return
     try:
         from mpiaio.dropin import hook
     except ImportError:
-        _refuse("--mpi4py needs mpiaio to be installed for " + sys.executable)
+        reason = "--mpi4py needs mpiaio to be installed for " + sys.executable
+        sys.meta_path.insert(0, _Refusal("mpi4py", reason))  # type: ignore[arg-type]
     else:
         hook.install()
 

@@ -32,7 +32,7 @@ def _claim() -> Job | None:
     """Join the job that the environment names, and remove its variables, so children run alone."""
     join_address = os.environ.pop(JOIN_VARIABLE, None)
     descriptor = os.environ.pop("PMI_FD", None)
-    # The daemon passes on no PMI_FD: if there are both, that launcher is the nearer one.
+    # The daemon's PMI_FD is never open: if there are both, that launcher is the nearer one.
     job = _join_by_pmi(descriptor) if descriptor else None
     if job is None and join_address is None:
         other_launchers.refuse_if_one_of_several()
