@@ -31,6 +31,7 @@ def launch(options: argparse.Namespace, daemon: OwnDaemon) -> int:
         exports=exports,
         allocation=allocation,
         universe_size=options.universe_size or (total if named else len(os.sched_getaffinity(0))),
+        universe_is_stated=bool(options.universe_size or named),
         rsh=options.rsh,
         bind_to_core=options.bind_to == "core",
         tag_output=options.tag_output,

@@ -59,6 +59,7 @@ def orders_for(job: SupervisedJob, settings: Settings) -> dict[Node, Message]:
                 "secret": job.secret,
                 "nodes": identities,
                 "universe_size": settings.universe_size,
+                "universe_is_stated": settings.universe_is_stated,
                 "parent_data": job.parent_data,
                 "route": node.route,
             },

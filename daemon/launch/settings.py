@@ -13,6 +13,7 @@ class Settings(NamedTuple):
     exports: dict[str, str]
     allocation: Slots  # the nodes that srun reaches
     universe_size: int
+    universe_is_stated: bool = False  # by a flag or by hosts; otherwise it is the number of cores
     rsh: list[str] | None = None
     bind_to_core: bool = False
     tag_output: bool = False

@@ -60,9 +60,9 @@ class Session(
     def _members_of(self, pset_name: str) -> tuple[Peer, ...]:
         self._live()
         name = text_of(pset_name, "the name of a process set")
-        if name not in _PSETS:
+        if name.lower() not in map(str.lower, _PSETS):
             raise errors.MPIError(errors.ERR_ARG, f"process set {name!r} is not one of {_PSETS}")
-        return process.world_peers() if name == "mpi://WORLD" else (process.own_peer(),)
+        return process.world_peers() if name.lower() == "mpi://world" else (process.own_peer(),)
 
     def Get_info(self) -> Info:
         """Return a copy of the session's hints."""

@@ -17,6 +17,7 @@ from mpiaio._binding import (
     bytes_desc,
     copy,
     desc_at,
+    RawBuffer,
     desc_of,
 )
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
@@ -55,6 +56,8 @@ def _unit_of_conversion(desc: BufferDescriptor, view: View) -> TypeState:
 
 def stored_bytes(buf: object, desc: BufferDescriptor) -> BufferDescriptor:
     """The bytes that a native view stores, of a parsed argument that is not dense."""
+    if isinstance(buf, RawBuffer):
+        return desc
     data = buf[0] if isinstance(buf, list | tuple) else buf
     flags = getattr(data, "flags", None)
     is_plain = getattr(data, "ndim", 2) < 2 or getattr(flags, "c_contiguous", False)

@@ -13,6 +13,13 @@ def texts(address: int, count: int) -> list[str]:
     return [*map(load_text, load_array(address, 8, count))]
 
 
+def environment(argc: int, argv: int) -> MPI.Info:
+    """It is the same before `MPI_Init` and after, so it lacks the size of the job."""
+    info = MPI.Info.Create_env(texts(argv, argc) if argv else None)
+    info._state.pop("maxprocs", None)
+    return info
+
+
 def needed_and_text(text: str | None) -> tuple[int | None, str | None]:
     return None if text is None else len(os.fsencode(text)) + 1, text
 

@@ -3,12 +3,14 @@
 Fortran reads C's pointer as an integer. C reads Fortran's integer through a pointer to it.
 """
 
+from contextlib import suppress
 from typing import Any, Final, Self
 
 from mpiaio import MPI, errors
 from mpiaio._binding import call_function
 from mpiaio.constants import PREDEFINED_KEYS
 from mpiaio.libmpi.callbacks import Cells, call_subroutine, check
+from mpiaio.runtime import process
 
 # How a call or a callback takes values.
 POINTER: Final = "pointer"
@@ -18,6 +20,7 @@ INTEGER: Final = "integer"  # MPI-1's Fortran
 # The predefined values that C has been given a pointer to. Programs keep such a pointer, so each
 # key of each object has one place.
 _predefined: dict[tuple[int, int], Cells] = {}
+_keys: set[int] = set()  # all that were made here. None is ever made twice
 
 
 class Value(int):
@@ -44,6 +47,8 @@ def get(owner: Any, keyval: int, form: str) -> tuple[int | None, bool]:
         keyval -= 1
     if (value := owner.Get_attr(keyval)) is None:
         return None, False
+    if keyval == MPI.UNIVERSE_SIZE and not process.job().universe_is_stated:
+        return None, False  # as under Hydra: programs take a value for a limit on what they spawn
     if form == POINTER and keyval in PREDEFINED_KEYS and keyval != MPI.WIN_BASE:
         cells = _predefined.setdefault((owner._handle, keyval), Cells(value))
         cells.set(0, value)
@@ -72,4 +77,14 @@ def new_key(cls: Any, copy: int, delete: int, state: int, form: str) -> int:
             call_subroutine(delete, *cells.addresses)
 
     keyval: int = cls.Create_keyval(on_copy if copy else None, on_delete if delete else None)
+    _keys.add(keyval)
     return keyval
+
+
+def free_key(cls: Any, keyval: int) -> int:
+    """Libraries free a key from its delete callback and again afterwards, which MPICH allows."""
+    if keyval not in _keys:
+        cls._keyval(keyval)
+    with suppress(errors.MPIError):
+        cls.Free_keyval(keyval)
+    return MPI.KEYVAL_INVALID

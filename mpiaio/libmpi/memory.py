@@ -63,4 +63,4 @@ def detach(win: MPI.Win, address: int) -> None:
 
 
 def part(memory: MPI.buffer, disp_unit: int) -> tuple[int, int, int]:
-    return memory.nbytes, disp_unit, memory.address
+    return memory.nbytes, disp_unit, memory.address if memory.nbytes else 0

@@ -91,7 +91,11 @@ class Attributes(Handle[S]):
     def _delete_attribute(self, keyval: int) -> None:
         key, value = (self._state.attributes or {}).pop(keyval, (None, None))
         if key is not None and key.delete is not None:
-            _call_back(key.delete, self, keyval, value)
+            try:
+                _call_back(key.delete, self, keyval, value)
+            except errors.CallbackFailed:  # compiled code refuses the deletion in this way
+                self._store_attribute(keyval, key, value)
+                raise
 
     def _delete_attributes(self) -> None:
         """Run the delete callbacks for `Free`, newest first, while the object still works."""

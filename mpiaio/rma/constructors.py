@@ -23,6 +23,9 @@ from mpiaio.rma.state import WinBase, WinState
 if TYPE_CHECKING:
     from mpiaio.rma.window import Window
 
+# The standard has `Get_info` give these. No other value makes a window do less.
+_DEFAULT_HINTS = {"accumulate_ordering": "rar,raw,war,waw", "accumulate_ops": "same_op_no_op"}
+
 
 def _coll_for(comm: Intracomm) -> CollectiveContext:
     coll = Intracomm._state_of(comm).coll
@@ -45,7 +48,7 @@ class WinConstructors(WinBase):
     ) -> Operation[Self]:
         async def construct(private: CollectiveContext) -> Self:
             state = WinState(await steps(private))
-            state.errhandler, state.hints = first_handler(), hints
+            state.errhandler, state.hints = first_handler(), _DEFAULT_HINTS | hints
             return cls._wrap(state)
 
         return start_collective(_coll_for(comm), construct)

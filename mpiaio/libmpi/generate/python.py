@@ -9,6 +9,7 @@ from itertools import groupby
 from mpiaio.libmpi.table import Parameter, Signature, signatures
 
 _IMPORTS = """\
+from mpiaio.MPI import *  # first, since it has a `memory` too
 from mpiaio._binding import (
     load, load_array, load_status, load_statuses, load_text, object_of, raw_blocks, raw_buffer,
     request_of_handle, store, store_array, store_status, store_statuses, store_text,
@@ -18,7 +19,6 @@ from mpiaio.libmpi import (
     requests, spawning,
 )
 from mpiaio.libmpi.lifecycle import at_exit
-from mpiaio.MPI import *
 """
 
 _HAS_HANDLER = ("MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session", "MPI_Request")

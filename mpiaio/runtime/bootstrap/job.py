@@ -15,6 +15,7 @@ class Job(ABC):
     size: int
     appnum: int
     universe_size: int
+    universe_is_stated = False  # by the launcher's user; otherwise it is the number of cores
     local_size: int  # this job's ranks on this node
     parent_data: bytes | None  # how to reach the job that spawned this one, if any did
     launcher_route: str | None  # the local IP address that reached the launcher, if one did

@@ -37,6 +37,7 @@ class LaunchedJob(Job):
         self.size = len(self._nodes)
         self.appnum = welcome["appnum"]
         self.universe_size = welcome["universe_size"]
+        self.universe_is_stated = welcome["universe_is_stated"]
         self.local_size = self._nodes.count(self._nodes[rank])
         self.parent_data = welcome["parent_data"]
         self.launcher_route = welcome["route"]

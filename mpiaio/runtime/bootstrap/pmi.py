@@ -55,7 +55,7 @@ class PmiJob(UnmanagedJob):
         self._published: dict[str, bytes] = {}
         self.appnum = self._pmi.appnum()
         if (universe := self._pmi.universe_size()) > 0:
-            self.universe_size = universe
+            self.universe_size, self.universe_is_stated = universe, True
         self.id, self.secret, self._nodes = self._agree()
         self.local_size = self._nodes.count(self._nodes[rank])
         if address := os.environ.get("SLURM_LAUNCH_NODE_IPADDR"):
