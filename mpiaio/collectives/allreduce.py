@@ -19,7 +19,6 @@ def doubling(builder: ScheduleBuilder, members: Sequence[int], source: int, targ
     several, which is slow for a large p just above a power of two.
     """
     size, me = len(members), members.index(builder.rank)
-    incoming = builder.scratch(source)
     for width in doublings(size):
         start = me & -(2 * width)
         left, right = members[start : start + width], members[start + width : start + 2 * width]
@@ -29,15 +28,12 @@ def doubling(builder: ScheduleBuilder, members: Sequence[int], source: int, targ
         if me & width:
             for member in left[at :: len(right)]:
                 builder.send(source, member)
-            builder.receive(incoming, left[at])
-            operands = incoming, source
+            builder.receive_reduce(left[at], source, target, theirs_first=True)
         else:
             if at < len(right):
                 builder.send(source, right[at])
-            builder.receive(incoming, right[at % len(right)])
-            operands = source, incoming
+            builder.receive_reduce(right[at % len(right)], source, target, theirs_first=False)
         builder.wait()
-        builder.reduce(*operands, target)
         source = target
     builder.copy(source, target)
 

@@ -195,7 +195,7 @@ class ScheduleBuilder:
     def receive_reduce(self, peer: int, operand: int, out: int, *, theirs_first: bool) -> None:
         """Receive from a peer and reduce that with an operand, as it arrives if possible.
 
-        It waits for all receives, but not for sends. None of those may be reading `out`.
+        It waits for all receives, and for the sends that are reading `out`.
         """
         if not self.call.objects:
             self.steps.append(Step(Action.RECEIVE_REDUCE, out, peer, operand, theirs_first))

@@ -81,7 +81,7 @@ bool collective_keeps(Message *message) {
     Context *context = context_find(engine, header->context);
     if (context ? !has_begun(context, header->tag) : !context_is_closed(engine, header->context))
         return true;
-    Request *running = table_first(&engine->schedules, header->context, 0, header->tag);
+    Request *running = context ? schedule_running(context, header->tag) : NULL;
     RecentCall *recent = recent_call(engine, header->context, header->tag);
     Failure *failure = NULL;
     if (running) {

@@ -203,6 +203,7 @@ struct Context {
     uint64_t id;
     int32_t rank, size;
     int64_t collectives; /* how many have begun */
+    Request *newest_schedule; /* while it runs. Older ones are in `Engine.schedules` */
     FailureRecord failures;
     Entry entry;    /* in `Engine.contexts`, until it closes */
     Node in_engine; /* in `all_contexts`, until it is freed */

@@ -55,7 +55,7 @@ struct Engine {
     Request *in_transport;  /* the send that a transport is reading right now */
     Intervals reserved;     /* the buffers of receives that the program has not seen complete */
 
-    Table schedules; /* those that wait, by context and tag */
+    Table schedules; /* those that run, other than each context's newest, by context and tag */
     List runnable, postponed;
     List waiting_schedules; /* those that the periodic check has yet to announce */
     RecentCall recent_calls[RECENT_CALLS];
@@ -218,6 +218,7 @@ void handle_abort(Message *notice);
 void handle_announcement(Message *announcement);
 
 /* schedule.c */
+Request *schedule_running(Context *context, int32_t tag); /* or NULL */
 void schedule_fail(Request *request, Failure *failure);
 void schedule_give_up(Request *request);
 Call schedule_call(Request *request);

@@ -31,6 +31,12 @@ void schedule_run_free(ScheduleRun *run) {
     free(run);
 }
 
+Request *schedule_running(Context *context, int32_t tag) {
+    Request *newest = context->newest_schedule;
+    if (newest && newest->header.tag == tag) return newest;
+    return table_first(&context->engine->schedules, context->id, 0, tag);
+}
+
 Call schedule_call(Request *request) { return request->run->call; }
 
 /* Steps are never taken while a frame is being delivered, since they send frames themselves. */
@@ -134,20 +140,24 @@ static bool postpone(ScheduleRun *run) {
     return false;
 }
 
-/* Messages that find no receive look their collective up. Most runs that never wait get none. */
-static void make_findable(ScheduleRun *run) {
-    Request *request = run->request;
-    if (!request->entry.queue)
-        table_add(&request->engine->schedules, &request->entry, request, 0, request->context->id, 0,
-                  request->header.tag);
+static bool is_receive(const Step *step) {
+    return step->action == STEP_RECEIVE || step->action == STEP_RECEIVE_REDUCE;
+}
+
+static inline void wake_receiver(ScheduleRun *run) {
+    if (run->unwoken) run->unwoken->table->wake(run->unwoken), run->unwoken = NULL;
 }
 
 static bool send_slot(ScheduleRun *run, Slot *slot, int rank) {
     if (slot->deferred) return pause_for(run, NULL, NULL, slot);
     Context *context = run->request->context;
     Header envelope = envelope_from(run, context->rank);
-    if (send_inline(context->peers[rank], &envelope, &slot->buffer)) return true;
-    make_findable(run); /* the self transport delivers while it sends */
+    Link *link = context->peers[rank]->link;
+    if (link && link->table->wake && run->position + 1 < run->schedule->count)
+        link->defers_wake = is_receive(&run->schedule->steps[run->position + 1]);
+    bool is_sent = send_inline(context->peers[rank], &envelope, &slot->buffer);
+    if (link && link->defers_wake) link->defers_wake = false, run->unwoken = is_sent ? link : NULL;
+    if (is_sent) return true;
     send_submit(new_child(run, SEND, rank, slot));
     flush_backlog(context->engine);
     return true;
@@ -179,13 +189,20 @@ static bool make_scratch(ScheduleRun *run, Slot *slot, const Slot *like, int tim
     return true;
 }
 
+static bool is_being_sent(const ScheduleRun *run, const Slot *slot) {
+    if (run->pending == run->pending_receives) return false;
+    list_each(child, &run->children, Request, in_parent)
+        if (child->kind == SEND && buffers_may_overlap(&child->buffer, &slot->buffer)) return true;
+    return false;
+}
+
 static bool receive_and_reduce(ScheduleRun *run, const Step *step) {
     Slot *operand = &run->slots[step->operand], *out = &run->slots[step->slot];
     Slot *incoming = &run->incoming;
     if (!run->receiving) {
         run->receiving = true;
         if (run->kernel && PIECE_ALIGNMENT % run->unit == 0 && buffer_is_dense(&operand->buffer) &&
-            buffer_is_dense(&out->buffer) &&
+            buffer_is_dense(&out->buffer) && !is_being_sent(run, out) &&
             out->buffer.nbytes >= operand->buffer.nbytes) { /* reduce each piece as it comes */
             Request *receive = new_child(run, RECEIVE, step->peer, out);
             receive->buffer.nbytes = operand->buffer.nbytes;
@@ -197,9 +214,11 @@ static bool receive_and_reduce(ScheduleRun *run, const Step *step) {
             receive_into(run, incoming, step->peer);
         }
     }
+    wake_receiver(run);
     if (run->pending_receives || run->failure) return false;
     if (incoming->storage) {
-        if (!reduce(run, step->other ? incoming : operand, step->other ? operand : incoming, out))
+        if (is_being_sent(run, out) ||
+            !reduce(run, step->other ? incoming : operand, step->other ? operand : incoming, out))
             return false;
         set_slot(incoming, (Slot){0});
     }
@@ -244,7 +263,7 @@ static bool take_step(ScheduleRun *run, const Step *step) {
     Slot *slot = &run->slots[step->slot], *operand = &run->slots[step->operand];
     switch (step->action) {
     case STEP_SEND: return send_slot(run, slot, step->peer);
-    case STEP_RECEIVE: receive_into(run, slot, step->peer); break;
+    case STEP_RECEIVE: receive_into(run, slot, step->peer), wake_receiver(run); break;
     case STEP_RECEIVE_REDUCE: return receive_and_reduce(run, step);
     case STEP_WAIT: return !run->pending;
     case STEP_WAIT_FOR_RECEIVES: return !run->pending_receives;
@@ -277,9 +296,11 @@ static void drop_children(ScheduleRun *run) {
 
 static void finish(ScheduleRun *run) {
     Request *request = run->request;
+    wake_receiver(run); /* it has failed between a send and a receive */
     if (!run->ended) {
         run->ended = true;
-        table_remove(&request->engine->schedules, &request->entry);
+        if (request->context->newest_schedule == request) request->context->newest_schedule = NULL;
+        else table_remove(&request->engine->schedules, &request->entry);
         drop_children(run);
         collective_end(request->context, request->header.tag, run->failure);
     }
@@ -316,7 +337,6 @@ static void take_steps(ScheduleRun *run) {
     if (run->in_queue.list == &engine->runnable) list_remove(&run->in_queue);
     if (run->at_call) {
         run->at_call = false;
-        make_findable(run);
         list_append(&engine->waiting_schedules, &run->in_waiting);
         request_periodic_check(engine);
     }
@@ -376,6 +396,10 @@ Request *schedule_start(Context *context, ScheduleRun *run) {
     engine_lock(engine);
     Request *request = run->request = request_new(engine, SCHEDULE, context, NULL);
     request->run = run;
+    Request *older = context->newest_schedule;
+    if (older)
+        table_add(&engine->schedules, &older->entry, older, 0, context->id, 0, older->header.tag);
+    context->newest_schedule = request;
     run->failure = collective_begin(context, run->call, &request->header.tag);
     if (!has_memory) lacks_memory(run);
     take_steps(run);

@@ -72,6 +72,7 @@ typedef struct ScheduleRun {
     int checks; /* the periodic ones through which it has waited */
     Failure *failure;
     Slot incoming; /* what that step has yet to reduce */
+    Link *unwoken; /* of the last step's send, until the receive that follows it is posted */
     List children;
     Node in_queue, in_waiting;
     Slot all_slots[];

@@ -90,6 +90,9 @@ typedef struct TransportTable {
     /* Send `link->frame`. True if the transport has finished with it. Otherwise it goes on in
      * `progress` while `link->sending` is set, and reports the completion with `link_sent`. */
     bool (*send)(Link *);
+    /* Wake the peer for a frame that was sent under `link->defers_wake`. That takes a fence, which
+     * stalls until the frame's cache line has crossed, so the engine first does other work. */
+    void (*wake)(Link *);
     /* Deliver a bounded number of frames from each link, and go on with its send. A link whose
      * peer has closed it, and whose frames have all been delivered, goes to `link_ended`.
      * False if there was nothing to do. */
@@ -125,7 +128,7 @@ struct Link {
     Transport *transport; /* NULL unless it is attached to a peer */
     Node in_transport;
     Frame frame;
-    bool sending;
+    bool sending, defers_wake;
 
     /* The engine's own. */
     struct Peer *peer;

@@ -9,25 +9,20 @@ enum { /* MPICH's values, as in constants.py */
        IN_PLACE = -1,
        STATUS_IGNORE = 1,
        REQUEST_NULL = 0x2C000000,
+       BYTE = 0x4C00010D,
        FIRST_OP = 0x58000000,
 };
 
-enum { MOST_COMMS = 1 << 14, BUILT_IN_COMMS = 2, LOWEST_ADDRESS = 4096 };
+enum { LOWEST_ADDRESS = 4096, BUILT_IN_PLACES = 256, PLACES = 1 << 14 };
 
 typedef struct Status {
     uint32_t count_lo, count_hi_and_cancelled;
     int32_t source, tag, error;
 } Status;
 
-typedef struct NamedType {
-    int handle, size;
-    uint64_t contents;
-} NamedType;
-
 Upcalls upcalls;
 
-static DirectComm *comms[MOST_COMMS];
-static NamedType named_types[256]; /* by the low byte of the handle */
+static void *comms[PLACES], *types[PLACES]; /* an object beyond these takes the general path */
 static bool is_paused, is_forked;
 
 /* ---- Handing over to Python ---- */
@@ -60,16 +55,19 @@ static inline int succeed(Engine *engine) {
 
 /* ---- Communicators and datatypes ---- */
 
-static inline uint32_t place_of(int comm) {
-    return (comm & 0x03FFFFFF) + (comm < 0 ? BUILT_IN_COMMS : 0);
+static inline uint32_t place_of(int handle) {
+    return handle < 0 ? BUILT_IN_PLACES + (handle & 0x03FFFFFF) : handle & 0xFF;
 }
 
-bool direct_has_room(int comm) { return place_of(comm) < MOST_COMMS; }
+void direct_publish_comm(DirectComm *comm) { store_release(&comms[place_of(comm->handle)], comm); }
+void direct_publish_type(DirectType *type) { store_release(&types[place_of(type->handle)], type); }
 
-void direct_publish(DirectComm *comm) { store_release(&comms[place_of(comm->handle)], comm); }
-
-void direct_withdraw(DirectComm *comm) {
+void direct_withdraw_comm(DirectComm *comm) {
     __sync_bool_compare_and_swap(&comms[place_of(comm->handle)], comm, NULL);
+}
+
+void direct_withdraw_type(DirectType *type) {
+    __sync_bool_compare_and_swap(&types[place_of(type->handle)], type, NULL);
 }
 
 void direct_pause(bool paused) { store_release(&is_paused, paused || is_forked); }
@@ -81,40 +79,42 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-void direct_define_type(int handle, int size, uint64_t contents) {
-    named_types[handle & 0xFF] = (NamedType){handle, size, contents};
-}
-
-__attribute__((cold)) static DirectComm *open_comm(int handle) {
+__attribute__((cold)) static void have_published(void (*open)(int), int handle) {
     Entered entered;
-    if (!python_enter(&entered)) return NULL;
-    upcalls.open(handle);
+    if (!python_enter(&entered)) return;
+    open(handle);
     python_leave(&entered);
-    return load_acquire(&comms[place_of(handle)]);
 }
 
-static inline DirectComm *comm_of(int handle) {
-    if (load_acquire(&is_paused) || !direct_has_room(handle)) return NULL;
-    DirectComm *comm = load_acquire(&comms[place_of(handle)]);
-    if (!comm) comm = open_comm(handle);
-    return comm && comm->handle == handle ? comm : NULL;
+/* Both kinds of record begin with their handle. */
+static inline void *published(void **records, void (*open)(int), int handle) {
+    if (load_acquire(&is_paused) || place_of(handle) >= PLACES) return NULL;
+    void **place = &records[place_of(handle)];
+    if (!load_acquire(place)) have_published(open, handle);
+    int *record = load_acquire(place);
+    return record && *record == handle ? record : NULL;
 }
 
-static inline const NamedType *type_of(int handle) {
-    const NamedType *type = &named_types[handle & 0xFF];
-    return type->size && type->handle == handle ? type : NULL;
+static inline DirectComm *comm_of(int handle) { return published(comms, upcalls.open_comm, handle); }
+static inline DirectType *type_of(int handle) { return published(types, upcalls.open_type, handle); }
+
+static inline bool are_items(const DirectType *type, int64_t address, int64_t count) {
+    int64_t nbytes;
+    return type && count >= 0 && !__builtin_mul_overflow(count, type->typerep->size, &nbytes) &&
+           address != IN_PLACE && (!nbytes || address + type->typerep->low >= LOWEST_ADDRESS);
 }
 
-static inline bool describe(Buffer *buffer, const DirectComm *comm, int64_t address, int64_t count,
-                            int datatype) {
-    const NamedType *type = type_of(datatype);
-    if (!type || (uint64_t)count >> 56 || (count && address < LOWEST_ADDRESS)) return false;
-    *buffer = (Buffer){.base = (char *)address,
-                       .nbytes = count * type->size,
-                       .contents = type->contents,
-                       .exceeds_cache = count * type->size >= BEYOND_CACHE,
-                       .reinterprets = comm->reinterprets};
-    return true;
+/* As `laid_out` does in datatypes/buffer_descriptor.pxi. The other fields are zero already. */
+static inline void describe(Buffer *buffer, const DirectComm *comm, const DirectType *type,
+                            int64_t address, int64_t count) {
+    const Typerep *typerep = type->typerep;
+    bool is_dense = !count || (type->is_run && (typerep->size == typerep->extent || count == 1));
+    buffer->base = (char *)address + (is_dense ? typerep->start : 0);
+    buffer->nbytes = count * typerep->size;
+    buffer->contents = type->contents;
+    buffer->typerep = is_dense || !typerep->size ? NULL : typerep;
+    buffer->exceeds_cache = buffer->nbytes >= BEYOND_CACHE;
+    buffer->reinterprets = comm->reinterprets;
 }
 
 static int comm_rank(const CompiledCall *call) {
@@ -131,21 +131,26 @@ static int comm_size(const CompiledCall *call) {
     return 0;
 }
 
+/* 0 unless it is positive, and an int can hold it. */
+static inline int size_of_type(int handle) {
+    const DirectType *type = type_of(handle);
+    return type && type->typerep->size <= INT32_MAX ? type->typerep->size : 0;
+}
+
 static int type_size(const CompiledCall *call) {
-    const NamedType *type = type_of(call->words[0]);
-    if (!type || !call->words[1] || load_acquire(&is_paused)) return general(call);
-    *(int *)call->words[1] = type->size;
+    int size = size_of_type(call->words[0]);
+    if (!size || !call->words[1]) return general(call);
+    *(int *)call->words[1] = size;
     return 0;
 }
 
 static int get_count(const CompiledCall *call) {
     const Status *status = (Status *)call->words[0];
-    const NamedType *type = type_of(call->words[1]);
-    if (call->words[0] <= STATUS_IGNORE || !type || !call->words[2] || load_acquire(&is_paused) ||
+    int size = size_of_type(call->words[1]);
+    if (call->words[0] <= STATUS_IGNORE || !size || !call->words[2] ||
         status->count_hi_and_cancelled >> 1 || status->count_lo > INT32_MAX)
         return general(call);
-    *(int *)call->words[2] =
-        status->count_lo % type->size ? UNDEFINED : (int)status->count_lo / type->size;
+    *(int *)call->words[2] = status->count_lo % size ? UNDEFINED : (int)status->count_lo / size;
     return 0;
 }
 
@@ -154,6 +159,7 @@ static int get_count(const CompiledCall *call) {
 /* One side of a message, from the words `buffer, count, datatype, rank, tag`. */
 typedef struct Transfer {
     Buffer buffer;
+    DirectType *type;
     int rank, tag;
 } Transfer;
 
@@ -164,25 +170,31 @@ static inline bool is_envelope(const DirectComm *comm, int rank, int tag, bool r
 
 static inline bool parse(Transfer *transfer, const DirectComm *comm, const int64_t *words,
                          bool receiving) {
-    transfer->rank = words[3], transfer->tag = words[4];
-    return comm && is_envelope(comm, transfer->rank, transfer->tag, receiving) &&
-           describe(&transfer->buffer, comm, words[0], words[1], words[2]);
+    transfer->type = type_of(words[2]), transfer->rank = words[3], transfer->tag = words[4];
+    if (!comm || !is_envelope(comm, transfer->rank, transfer->tag, receiving) ||
+        !are_items(transfer->type, words[0], words[1]))
+        return false;
+    transfer->buffer = (Buffer){0};
+    describe(&transfer->buffer, comm, transfer->type, words[0], words[1]);
+    return true;
+}
+
+static inline Started started_as(Request *request, const DirectComm *comm, const Transfer *transfer) {
+    DirectType *type = request && transfer->buffer.typerep ? transfer->type : NULL;
+    if (type) add_atomically(&type->users, 1);
+    return (Started){request, comm->handle, transfer->rank, type, NULL};
 }
 
 /* For these two, the request is NULL if there is nothing to wait for. */
 static inline Started start_send(const DirectComm *comm, const Transfer *send, int flags) {
-    Request *request = send->rank == PROC_NULL ? NULL
-                                               : send_start(comm->messages, &send->buffer,
-                                                            send->rank, send->tag, flags);
-    return (Started){request, comm->handle, send->rank, NULL};
+    if (send->rank == PROC_NULL) return started_as(NULL, comm, send);
+    Request *request = send_start(comm->messages, &send->buffer, send->rank, send->tag, flags);
+    return started_as(request, comm, send);
 }
 
-static inline Started start_receive(const DirectComm *comm, const Transfer *receive) {
-    Request *request = receive->rank == PROC_NULL
-                           ? NULL
-                           : receive_start(comm->messages, RECEIVE, &receive->buffer,
-                                           receive->rank, receive->tag);
-    return (Started){request, comm->handle, receive->rank, NULL};
+static inline Started start_receive(const DirectComm *comm, const Transfer *in) {
+    if (in->rank == PROC_NULL) return started_as(NULL, comm, in);
+    return started_as(receive_start(comm->messages, RECEIVE, &in->buffer, in->rank, in->tag), comm, in);
 }
 
 /* ---- Ending requests ---- */
@@ -206,10 +218,12 @@ static inline void set_status(int64_t address, int source, int tag, int64_t nbyt
     status->source = source, status->tag = tag;
 }
 
-static inline void end_receive(Request *request, int64_t status) {
+static inline void end_started(const Started *started, int64_t status) {
+    Request *request = started->request;
     if (!request) return set_status(status, PROC_NULL, ANY_TAG, 0);
     set_status(status, request->source, request->tag, request->nbytes);
     request_release(request);
+    stop_using_type(started);
 }
 
 /* ---- Blocking calls ---- */
@@ -221,7 +235,7 @@ static inline int send_in_mode(const CompiledCall *call, int flags) {
     Engine *engine = comm->messages->engine;
     Started send = start_send(comm, &transfer, flags);
     if (!succeeds_soon(send.request, comm->spin_time)) return finish(call, &send, 1, STATUS_IGNORE);
-    if (send.request) request_release(send.request);
+    end_started(&send, STATUS_IGNORE);
     return succeed(engine);
 }
 
@@ -236,7 +250,7 @@ static int blocking_receive(const CompiledCall *call) {
     Engine *engine = comm->messages->engine;
     Started receive = start_receive(comm, &transfer);
     if (!succeeds_soon(receive.request, comm->spin_time)) return finish(call, &receive, 1, status);
-    end_receive(receive.request, status);
+    end_started(&receive, status);
     return succeed(engine);
 }
 
@@ -254,8 +268,8 @@ static int sendrecv(const CompiledCall *call) {
     both[0] = start_receive(comm, &in);
     if (!succeeds_soon(both[0].request, duration) || !succeeds_soon(both[1].request, duration))
         return finish(call, both, 2, status);
-    end_receive(both[0].request, status);
-    if (both[1].request) request_release(both[1].request);
+    end_started(&both[0], status);
+    end_started(&both[1], STATUS_IGNORE);
     return succeed(engine);
 }
 
@@ -313,8 +327,8 @@ static void end_request(int *handle, int64_t status, Engine **engine) {
     Request *request = request_of(*handle);
     if (request) {
         *engine = request->engine;
+        end_started(direct_request_at(*handle), status);
         direct_request_free(*handle);
-        end_receive(request, status);
     } else {
         set_status(status, *handle == RECEIVED_FROM_NOBODY ? PROC_NULL : ANY_SOURCE, ANY_TAG, 0);
         if (*handle == REQUEST_NULL && status != STATUS_IGNORE) ((Status *)status)->error = 0;
@@ -404,7 +418,7 @@ static int iprobe(const CompiledCall *call) {
         request_release(probe);
         return general(call);
     }
-    end_receive(probe, call->words[4]);
+    end_started(&(Started){.request = probe}, call->words[4]);
     *flag = true;
     return succeed(engine);
 }
@@ -419,8 +433,7 @@ typedef struct Arguments {
 
 static const Plan *plan_for(DirectComm *comm, const Arguments *given, int64_t nbytes) {
     int size_class = nbytes ? 64 - __builtin_clzll(nbytes) : 0;
-    uint64_t key = (uint64_t)(given->op & 0xFF) << 16 | (given->datatype & 0xFF) << 8 |
-                   given->collective;
+    uint64_t key = (uint64_t)given->datatype << 32 | (given->op & 0xFF) << 8 | given->collective;
     Plan *plan = table_first(&comm->plans, key, given->root, size_class);
     Entered entered;
     if (plan || !python_enter(&entered)) return plan;
@@ -432,23 +445,27 @@ static const Plan *plan_for(DirectComm *comm, const Arguments *given, int64_t nb
 }
 
 /* The slots are those of collectives/arguments.pxi and operands.pxi. */
-static inline int run_collective(const CompiledCall *call, DirectComm *comm, Arguments given) {
-    Buffer source = {0}, target = {0};
-    const Plan *plan;
-    if (!comm || comm->is_inter || (given.op & ~0xFF) != FIRST_OP ||
-        (given.collective != DIRECT_BARRIER &&
-         !(describe(&source, comm, given.source, given.count, given.datatype) &&
-           describe(&target, comm, given.target, given.count, given.datatype))) ||
-        !(plan = plan_for(comm, &given, source.nbytes)))
+static inline int run_collective(const CompiledCall *call, DirectComm *comm, const Arguments *given) {
+    /* A derived type's handle may come to mean another type, whose kernel differs. */
+    DirectType *type = type_of(given->datatype);
+    if (!comm || comm->is_inter || (given->op & ~0xFF) != FIRST_OP ||
+        !are_items(type, given->source, given->count) || !type->is_predefined ||
+        !are_items(type, given->target, given->count))
         return general(call);
+    const Plan *plan = plan_for(comm, given, given->count * type->typerep->size);
+    if (!plan) return general(call);
     ScheduleRun *run = schedule_run_new(plan->schedule, plan->kernel ? 2 : 1);
-    run->slots[0] = (Slot){.buffer = source, .count = given.count};
-    if (plan->kernel) {
-        run->slots[1] = (Slot){.buffer = target, .count = given.count};
-        run->kernel = plan->kernel, run->unit = plan->unit;
-        run->first_output = 1, run->outputs = given.source != given.target;
+    if (given->collective != DIRECT_BARRIER) {
+        describe(&run->slots[0].buffer, comm, type, given->source, given->count);
+        run->slots[0].count = given->count;
     }
-    Started started = {schedule_start(comm->collectives, run), comm->handle, 0, plan};
+    if (plan->kernel) {
+        describe(&run->slots[1].buffer, comm, type, given->target, given->count);
+        run->slots[1].count = given->count;
+        run->kernel = plan->kernel, run->unit = plan->unit;
+        run->first_output = 1, run->outputs = given->source != given->target;
+    }
+    Started started = {schedule_start(comm->collectives, run), comm->handle, 0, NULL, plan};
     if (!succeeds_soon(started.request, comm->spin_time))
         return finish(call, &started, 1, STATUS_IGNORE);
     request_release(started.request);
@@ -456,14 +473,14 @@ static inline int run_collective(const CompiledCall *call, DirectComm *comm, Arg
 }
 
 static int barrier(const CompiledCall *call) {
-    Arguments given = {.collective = DIRECT_BARRIER, .op = FIRST_OP};
-    return run_collective(call, comm_of(call->words[0]), given);
+    Arguments given = {.collective = DIRECT_BARRIER, .datatype = BYTE, .op = FIRST_OP};
+    return run_collective(call, comm_of(call->words[0]), &given);
 }
 
 static int bcast(const CompiledCall *call) {
     const int64_t *words = call->words;
     Arguments given = {DIRECT_BCAST, words[0], words[0], words[1], words[2], FIRST_OP, words[3]};
-    return run_collective(call, comm_of(words[4]), given);
+    return run_collective(call, comm_of(words[4]), &given);
 }
 
 static int reduce(const CompiledCall *call) {
@@ -472,14 +489,14 @@ static int reduce(const CompiledCall *call) {
     Arguments given = {DIRECT_REDUCE, words[0], words[1], words[2], words[3], words[4], words[5]};
     if (comm && comm->rank != given.root) given.target = given.source;
     else if (given.source == IN_PLACE) given.source = given.target;
-    return run_collective(call, comm, given);
+    return run_collective(call, comm, &given);
 }
 
 static int allreduce(const CompiledCall *call) {
     const int64_t *words = call->words;
     Arguments given = {DIRECT_ALLREDUCE, words[0], words[1], words[2], words[3], words[4], 0};
     if (given.source == IN_PLACE) given.source = given.target;
-    return run_collective(call, comm_of(words[5]), given);
+    return run_collective(call, comm_of(words[5]), &given);
 }
 
 /* ---- The table ---- */

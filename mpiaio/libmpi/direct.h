@@ -18,6 +18,16 @@ typedef struct DirectComm {
     void *owner;
 } DirectComm;
 
+/* Likewise, of a committed datatype. */
+typedef struct DirectType {
+    int handle;
+    int users; /* the direct requests that read its typerep. It must outlast them, even if freed */
+    bool is_predefined, is_run;
+    uint64_t contents;
+    const Typerep *typerep;
+    void *owner;
+} DirectType;
+
 typedef enum { DIRECT_BARRIER, DIRECT_BCAST, DIRECT_REDUCE, DIRECT_ALLREDUCE } Collective;
 
 /* What Python chose for a collective. It serves all calls that differ only in their addresses and
@@ -34,6 +44,7 @@ typedef struct Plan {
 typedef struct Started {
     Request *request;
     int comm, rank;
+    DirectType *type; /* if it counts among that one's users */
     const Plan *plan;
 } Started;
 
@@ -42,7 +53,8 @@ typedef struct Upcalls {
     CallHandler general;
     /* Wait for one request, or for a receive and a send. */
     int (*finish)(const CompiledCall *, const Started *, int count, int64_t status);
-    void (*open)(int comm);
+    void (*open_comm)(int handle);
+    void (*open_type)(int handle);
     /* NULL if the call is not for the direct path. */
     Plan *(*plan)(DirectComm *, Collective, int64_t count, int datatype, int op, int root);
     void (*dispatch)(void);
@@ -53,11 +65,14 @@ extern Upcalls upcalls;
 CallHandler direct_handler_for(const char *name);
 
 void direct_pause(bool paused); /* while tools have to see every call */
-bool direct_has_room(int comm);
-void direct_publish(DirectComm *comm);
-void direct_withdraw(DirectComm *comm);
-/* For a named type whose items are `size` bytes with no gaps. */
-void direct_define_type(int handle, int size, uint64_t contents);
+void direct_publish_comm(DirectComm *comm);
+void direct_withdraw_comm(DirectComm *comm);
+void direct_publish_type(DirectType *type);
+void direct_withdraw_type(DirectType *type);
+
+static inline void stop_using_type(const Started *started) {
+    if (started->type) add_atomically(&started->type->users, -1);
+}
 
 /* ---- The handles of requests that were started directly: direct_requests.c ---- */
 

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from mpiaio.core.api cimport Context, Entry, Kernel, Request, Schedule, Table
+from mpiaio.core.api cimport Context, Entry, Kernel, Request, Schedule, Table, Typerep
 
 
 cdef extern from "mpiaio/libmpi/direct.h" nogil:
@@ -25,6 +25,13 @@ cdef extern from "mpiaio/libmpi/direct.h" nogil:
         Table plans
         void* owner
 
+    ctypedef struct DirectType:
+        int handle, users
+        bint is_predefined, is_run
+        uint64_t contents
+        const Typerep* typerep
+        void* owner
+
     ctypedef enum Collective:
         DIRECT_BARRIER
         DIRECT_BCAST
@@ -41,6 +48,7 @@ cdef extern from "mpiaio/libmpi/direct.h" nogil:
     ctypedef struct Started:
         Request* request
         int comm, rank
+        DirectType* type
         const Plan* plan
 
     ctypedef struct PendingMessage:
@@ -54,10 +62,11 @@ cdef extern from "mpiaio/libmpi/direct.h" nogil:
 
     void* direct_handler_for(const char* name)
     void direct_pause(bint paused)
-    bint direct_has_room(int comm)
-    void direct_publish(DirectComm*)
-    void direct_withdraw(DirectComm*)
-    void direct_define_type(int handle, int size, uint64_t contents)
+    void direct_publish_comm(DirectComm*)
+    void direct_withdraw_comm(DirectComm*)
+    void direct_publish_type(DirectType*)
+    void direct_withdraw_type(DirectType*)
+    void stop_using_type(const Started*)
     bint is_direct_request(int64_t handle)
     bint direct_request_promote(int handle, Started*)
     void direct_request_free(int handle)
@@ -68,7 +77,8 @@ cdef extern from "mpiaio/libmpi/direct.h":
     ctypedef struct Upcalls:
         int (*general)(const CompiledCall*) noexcept
         int (*finish)(const CompiledCall*, const Started*, int, int64_t) noexcept
-        void (*open)(int) noexcept
+        void (*open_comm)(int) noexcept
+        void (*open_type)(int) noexcept
         Plan* (*plan)(DirectComm*, Collective, int64_t, int, int, int) noexcept
         void (*dispatch)() noexcept
 

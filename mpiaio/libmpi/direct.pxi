@@ -5,7 +5,7 @@ cdef enum:
     MOST_PENDING_DESCRIBED = 1000
 
 
-# ---- Communicators and collectives ----
+# ---- Communicators, datatypes and collectives ----
 
 @cython.final
 cdef class PlannedCall:
@@ -28,20 +28,54 @@ cdef class PublishedComm:
         self.record.messages = context.core_context
         self.record.collectives = coll.context.core_context
         self.record.spin_time, self.record.owner = spin_time, <void*>self
-        direct.direct_publish(&self.record)
+        direct.direct_publish_comm(&self.record)
 
     def __dealloc__(self):
-        direct.direct_withdraw(&self.record)
+        direct.direct_withdraw_comm(&self.record)
         for planned in self.plans or ():
             core.table_remove(&self.record.plans, &(<PlannedCall>planned).plan.entry)
         core.table_free(&self.record.plans)
 
 
-def define_direct_type(int handle, CommittedType committed not None):
-    direct.direct_define_type(handle, committed.typerep.size, committed.in_bytes | FROM_COMPILED_CODE)
+@cython.final
+cdef class PublishedType:
+    cdef direct.DirectType record
+    cdef CommittedType committed  # its handle keeps another type from getting the same integer
 
 
-# The next two leave their errors to the general call, which meets them again.
+cdef dict published_types = {}  # by state
+cdef list withdrawn_types = []  # freed, but perhaps still in use
+
+
+cdef int withdraw_type(TypeState state) except -1:
+    cdef PublishedType published = published_types.pop(state, None)
+    if published is not None:
+        direct.direct_withdraw_type(&published.record)
+        with cython.critical_section(withdrawn_types):
+            withdrawn_types[:] = [
+                each for each in [*withdrawn_types, published]
+                if core.load_acquire(&(<PublishedType>each).record.users)
+            ]
+    return 0
+
+
+# The next three leave their errors to the general call, which meets them again.
+
+cdef void open_direct_type(int handle) noexcept:
+    cdef PublishedType published = PublishedType.__new__(PublishedType)
+    cdef TypeState state
+    try:
+        state = type_with_handle(handle)
+        published.committed = state.committed_type()
+    except errors.MPIError:
+        return
+    published.record.handle, published.record.owner = handle, <void*>published
+    published.record.is_predefined = state.contents is None or state.element is state
+    published.record.is_run, published.record.typerep = state.typerep.is_run, &state.typerep.node
+    published.record.contents = published.committed.in_bytes | FROM_COMPILED_CODE
+    if published_types.setdefault(state, published) is published:
+        direct.direct_publish_type(&published.record)
+
 
 cdef void open_direct_comm(int handle) noexcept:
     try:
@@ -91,17 +125,21 @@ cdef Operation promoted_message(const direct.Started* started, comm):
     cdef Context context = None if comm is None else comm._state.context
     cdef Receive receive
     cdef Send send
+    cdef BufferDescriptor desc = desc_over(
+        &request.buffer, None if started.type == NULL else <object>started.type.owner
+    )
+    direct.stop_using_type(started)
     if request.kind == core.SEND:
         send = Send.__new__(Send)
         send.context_id, send.dest = request.header.context, started.rank
-        send.send_tag = request.header.tag
+        send.desc, send.send_tag = desc, request.header.tag
         send.peer = None if context is None else context.peers[started.rank]
         send.adopt(request)
         return send
     receive = Receive.__new__(Receive)
     receive.context, receive.kind, receive.gives_status = context, core.RECEIVE, True
     receive.wanted_source, receive.wanted_tag = started.rank, request.header.tag
-    receive.desc, receive.is_reserved = desc_over(&request.buffer, None), request.detached
+    receive.desc, receive.is_reserved = desc, request.detached
     return receive.follow(request)
 
 

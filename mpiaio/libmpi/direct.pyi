@@ -1,7 +1,6 @@
 from typing import Any, TypeVar, final
 
 from mpiaio.collectives.schedule import CollectiveContextBase
-from mpiaio.datatypes.buffer_descriptor import CommittedType
 from mpiaio.engine.context import Context
 from mpiaio.requests.request import Request
 from mpiaio.requests.state import RequestState
@@ -14,7 +13,6 @@ class PublishedComm:
 
     def __init__(self, handle: int, context: Context, coll: CollectiveContextBase) -> None: ...
 
-def define_direct_type(handle: int, committed: CommittedType) -> None: ...
 def request_of_handle(cls: type[_R], handle: int, for_python: bool = False) -> _R:
     """This promotes one that was started directly. With `for_python`, C may never release it."""
 

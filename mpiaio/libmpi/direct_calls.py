@@ -11,7 +11,6 @@ from mpiaio._binding import (
     PublishedComm,
     barrier,
     bcast,
-    define_direct_type,
     everywhere,
     load_status,
     message_hooks,
@@ -24,8 +23,6 @@ from mpiaio.collectives.allreduce import ALLREDUCE
 from mpiaio.collectives.barrier import BARRIER
 from mpiaio.collectives.bcast import BCAST
 from mpiaio.collectives.reduce import REDUCE
-from mpiaio.constants import PREDEFINED_HANDLES
-from mpiaio.datatypes.named import NAMED
 
 # In the order of `Collective`. Each takes a collective context, items, an operation and a root.
 PREPARERS: tuple[Callable[[Any, Any, int, int], PreparedCall[None]], ...] = (
@@ -34,15 +31,6 @@ PREPARERS: tuple[Callable[[Any, Any, int, int], PreparedCall[None]], ...] = (
     lambda coll, items, op, root: reduce(coll, REDUCE, items, items, object_of(MPI.Op, op), root),
     lambda coll, items, op, root: everywhere(coll, ALLREDUCE, items, items, object_of(MPI.Op, op)),
 )
-
-_BUILT_IN = 1  # the top bits of such a handle
-
-
-def prepare() -> None:
-    for name in NAMED:
-        if PREDEFINED_HANDLES[name] >> 30 == _BUILT_IN:  # the others have gaps
-            state = object_of(MPI.Datatype, PREDEFINED_HANDLES[name])._state
-            define_direct_type(PREDEFINED_HANDLES[name], state.committed_type())
 
 
 def publish(handle: int) -> None:

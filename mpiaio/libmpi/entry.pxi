@@ -49,7 +49,7 @@ cdef int call_generally(const direct.CompiledCall* call) noexcept:
 def serve_compiled_calls(dict calls not None):
     global generated_calls
     generated_calls = calls
-    direct.upcalls = direct.Upcalls(
-        call_generally, finish_direct_call, open_direct_comm, plan_collective, dispatch_for_direct
-    )
+    direct.upcalls.general, direct.upcalls.finish = call_generally, finish_direct_call
+    direct.upcalls.open_comm, direct.upcalls.open_type = open_direct_comm, open_direct_type
+    direct.upcalls.plan, direct.upcalls.dispatch = plan_collective, dispatch_for_direct
     return <intptr_t><void*>direct.direct_handler_for

@@ -5,14 +5,13 @@ import sys
 
 from mpiaio import MPI, errors
 from mpiaio.comm.dynamic import methods
-from mpiaio.libmpi import datatypes, direct_calls, failures
+from mpiaio.libmpi import datatypes, failures
 from mpiaio.runtime import process
 
 
 @functools.cache
 def prepare() -> None:
     datatypes.prepare()
-    direct_calls.prepare()
     process.before_finalize(_end_libraries)
     if not MPI.Is_initialized():
         _make_errors_fatal(MPI.COMM_WORLD, MPI.COMM_SELF)

@@ -285,9 +285,11 @@ static bool send_frame(Link *link) {
     }
     memcpy(&slot->header, &frame->header, offsetof(Header, stamp));
     store_release(&slot->header.stamp, ++ring->slots_used);
-    wake_peer(self, frame->header.flags & SOLICITED);
+    if (!link->defers_wake) wake_peer(self, frame->header.flags & SOLICITED);
     return true;
 }
+
+static void wake(Link *link) { wake_peer((SharedLink *)link, false); }
 
 /* ---- Reading ---- */
 
@@ -414,6 +416,7 @@ const TransportTable SHARED_MEMORY_TRANSPORT = {
     .remove_link = remove_link,
     .free_link = free_link,
     .send = send_frame,
+    .wake = wake,
     .progress = progress,
     .get = get,
     .arm = arm,

@@ -22,7 +22,9 @@ def _declaration(parameter: Parameter) -> str:
         return f"{kind.c} {name}"
     const = "const " if kind.is_const and not parameter.intent else ""
     is_list = parameter.kind.c.endswith("*") and parameter.kind_name != "main_argv"
-    text = f"{const}{kind.c} {name}[]" if parameter.is_array or is_list else f"{const}{kind.c} *{name}"
+    # Given an array's brackets, GCC would warn that MPI_STATUSES_IGNORE has no room.
+    is_list |= parameter.is_array and parameter.kind_name != "status"
+    text = f"{const}{kind.c} {name}[]" if is_list else f"{const}{kind.c} *{name}"
     return text.replace("* ", "*")
 
 
