@@ -55,8 +55,10 @@ def _suit_extensions() -> None:
     import warnings
 
     from mpiaio import MPI
+    from mpiaio._binding import has_compiled_callers
     from mpiaio.comm import contexts
     from mpiaio.environment import lifecycle
+    from mpiaio.objects.errhandler import first_handler
 
     contexts.synchronize_for_python = True
     for value in vars(MPI).values():
@@ -66,6 +68,8 @@ def _suit_extensions() -> None:
     warnings.filterwarnings("ignore", r"mpi4py\.MPI\.\w+ size changed", RuntimeWarning)
     if not MPI.Is_initialized():  # an extension may have had libmpi load the module
         lifecycle.initialize_as_configured()
+    elif has_compiled_callers():  # or even start MPI, which made errors fatal
+        MPI.COMM_WORLD._state.errhandler = MPI.COMM_SELF._state.errhandler = first_handler()
 
 
 class _Replacement:

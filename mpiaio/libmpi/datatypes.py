@@ -1,9 +1,11 @@
 """The handles of datatypes, and their contents in the two forms that C has."""
 
+import functools
 from typing import Final
 
 from mpiaio import MPI, errors
-from mpiaio._binding import TypeState, set_compiled_meanings
+from mpiaio._binding import TypeContents, set_compiled_meanings
+from mpiaio.datatypes.combiners import Combiner
 from mpiaio.datatypes.named import BINARY128, NAMED
 
 _Contents = tuple[list[int], list[int], list[int], list[MPI.Datatype]]
@@ -36,26 +38,27 @@ def handle_of(datatype: MPI.Datatype, has_large_counts: bool) -> int:
     return _NAMED_HANDLES.get(datatype._state) or datatype.handle
 
 
-def _small_numbers(state: TypeState) -> tuple[list[int], list[int]] | None:
-    """The integers and the addresses. None if only the large-count form can give them."""
-    assert state.contents is not None
-    combiner = state.contents.combiner
-    names, addresses = list(combiner.parameters), _ADDRESSES.get(combiner.name, "").split()
+@functools.cache
+def _small_positions(combiner: Combiner) -> tuple[list[int | None], list[int | None]]:
+    names, addresses = list(combiner.parameters), _ADDRESSES.get(combiner.name, "")
     if combiner.sequences:  # their length goes ahead of them, but behind a darray's size and rank
         names.insert(2 if combiner.name == "DARRAY" else 0, "#")
-    integers, others = (
-        state.contents.numbers(combiner.positions(" ".join(chosen)))
-        for chosen in ([name for name in names if name not in addresses], addresses)
-    )
-    fits = all(-(2**31) <= number < 2**31 for number in integers)
-    return (integers, others) if fits else None
+    integers = " ".join(name for name in names if name not in addresses.split())
+    return combiner.positions(integers), combiner.positions(addresses)
+
+
+def _small_numbers(contents: TypeContents) -> tuple[list[int], list[int]] | None:
+    """The integers and the addresses. None if only the large-count form can give them."""
+    integers, addresses = map(contents.numbers, _small_positions(contents.combiner))
+    fits = not integers or (-(2**31) <= min(integers) and max(integers) < 2**31)
+    return (integers, addresses) if fits else None
 
 
 def _numbers(datatype: MPI.Datatype, may_be_large: bool) -> tuple[list[int], list[int], list[int]]:
     state = datatype._live()
     if state.contents is None:
         return [], [], []
-    if not (may_be_large and state.has_large_counts) and (small := _small_numbers(state)):
+    if not (may_be_large and state.has_large_counts) and (small := _small_numbers(state.contents)):
         return *small, []
     if not may_be_large:
         raise errors.MPIError(errors.ERR_TYPE, "the type has large counts: use the _c form")
@@ -73,11 +76,11 @@ def small_envelope(datatype: MPI.Datatype) -> tuple[int, ...]:
 
 
 def contents(datatype: MPI.Datatype, *room: int, may_be_large: bool = True) -> _Contents:
-    needed = envelope(datatype, may_be_large)[:4]
-    if any(length > given for length, given in zip(needed, room, strict=True)):
-        detail = f"the arrays have room for {room}, but the type's envelope is {needed}"
+    found = *_numbers(datatype, may_be_large), datatype.Get_contents()[3]
+    if any(len(values) > length for values, length in zip(found, room, strict=True)):
+        detail = f"the arrays have room for {room}, but need {tuple(map(len, found))}"
         raise errors.MPIError(errors.ERR_ARG, detail)
-    return *_numbers(datatype, may_be_large), datatype.Get_contents()[3]
+    return found
 
 
 def small_contents(

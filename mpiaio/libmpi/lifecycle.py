@@ -1,12 +1,16 @@
 """The start and the end of MPI, for compiled callers."""
 
 import functools
+import gc
 import sys
+from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from mpiaio import MPI, errors
 from mpiaio.comm.dynamic import methods
 from mpiaio.libmpi import datatypes, failures
 from mpiaio.runtime import process
+
+_CODE = (ModuleType, type, FunctionType, BuiltinFunctionType)
 
 
 @functools.cache
@@ -28,14 +32,25 @@ def init(required: int = MPI.THREAD_SINGLE) -> int:
     return provided
 
 
-def _end_libraries() -> None:
-    """mpi4py finalizes MPI after the interpreter has ended, and libraries count on the order.
+def _drop_main_objects() -> None:
+    """The newest first, which is the same order on all ranks. Destructors keep their code."""
+    namespace = vars(sys.modules["__main__"])
+    for name in reversed([*namespace]):
+        if not (name.startswith("__") or isinstance(namespace.get(name), _CODE)):
+            namespace.pop(name, None)
+    gc.collect()
 
-    petsc4py ends PETSc at that time too, which is too late here. HDF5 closes its files when
-    `MPI_Finalize` deletes an attribute, and a Python program need not call that.
+
+def _end_libraries(at_exit: bool) -> None:
+    """Libraries count on mpi4py's order: destructors, their own ends, and then `MPI_Finalize`.
+
+    That is after the interpreter's end, whereas mpiaio needs the interpreter. So those steps are
+    taken here instead. HDF5 ends when `MPI_Finalize` deletes an attribute.
     """
     if process.has_failed():
         return
+    if at_exit:
+        _drop_main_objects()
     if (petsc := sys.modules.get("petsc4py.PETSc")) is not None:
         petsc._finalize()
     MPI.COMM_SELF._delete_attributes()

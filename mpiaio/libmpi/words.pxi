@@ -85,6 +85,8 @@ cpdef BaseStatus load_status(intptr_t address, bint may_be_ignored=False):
 
 cpdef store_status(intptr_t address, BaseStatus status, bint with_error=False):
     if status is not None:
+        # The calls that give one status leave its error field alone, except in an empty status.
+        with_error |= status._source == EMPTY_STATUS_SOURCE and status._error == 0
         size = STATUS_BYTES if with_error else STATUS_BYTES_BEFORE_ERROR
         memcpy(<void*>address, &status._count_lo, size)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mpiaio.manual import catalog, glossary
+from mpiaio.manual.bindings import forms_of
 from mpiaio.manual.docstrings import Docstring, Parameter, parse_docstring, parse_signature
 from mpiaio.manual.standard import REPLACED, standard_names
 
@@ -27,6 +28,7 @@ class Entry:
     result: str = ""
     errors: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)  # such as its I-form
+    bindings: dict[str, str] = field(default_factory=dict)  # its prototypes, by language
 
 
 @functools.cache
@@ -70,6 +72,8 @@ def _member(name: str) -> Entry:
     model = _model(name, docstring)
     found = Entry(name, paragraphs=[*docstring.paragraphs, *_borrowed_prose(name, model)])
     found.facts = _facts(name)
+    old_names = [old for old, (_, new) in REPLACED.items() if new == name]
+    found.bindings = forms_of([*standard_names(name), *old_names])
     if catalog.is_property(item):
         remark = "  # can be assigned" if signature.has_setter else ""
         found.synopsis = f"{name}: {returned}{remark}"

@@ -52,6 +52,7 @@ def _section(name: str, level: str) -> str:
         bullets("Attributes", (f"`{key}`: {prose(t)}" for key, t in found.attributes.items())),
         found.result and f"**Result:** {prose(found.result)}",
         bullets("Errors", map(prose, found.errors)),
+        *(f"```{language.lower()}\n{text}\n```" for language, text in found.bindings.items()),
         "<br>".join(f"**{label}:** {prose(text)}" for label, text in found.facts.items()),
     ]
     return "\n\n".join(filter(None, blocks))

@@ -37,6 +37,7 @@ def show(found: Entry) -> str:
         "MEMBERS": _fill(", ".join(members)),
         "RESULT": _fill(found.result),
         "ERRORS": _list(errors),
+        **{name.upper(): textwrap.indent(text, _INDENT) for name, text in found.bindings.items()},
     }
     heading = [found.name, *(_fill(f"{label}: {text}") for label, text in found.facts.items())]
     body = (f"{title}\n{text}" for title, text in sections.items() if text)

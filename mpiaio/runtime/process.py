@@ -27,7 +27,7 @@ _abort_status = 0
 _last_error: errors.MPIError | None = None
 _world_callbacks: list[Callable[[], object]] = []
 _finalize_callbacks: list[Callable[[], object]] = []
-_first_callbacks: list[Callable[[], object]] = []
+_first_callbacks: list[Callable[[bool], object]] = []
 
 
 def is_initialized() -> bool:
@@ -81,8 +81,8 @@ def on_finalize(callback: Callable[[], object]) -> None:
     _finalize_callbacks.append(callback)
 
 
-def before_finalize(callback: Callable[[], object]) -> None:
-    """Like `on_finalize`, but ahead of all those, so the callback may make any MPI call."""
+def before_finalize(callback: Callable[[bool], object]) -> None:
+    """Like `on_finalize`, but ahead of all those, so it may make any MPI call. It gets `at_exit`."""
     _first_callbacks.append(callback)
 
 
@@ -122,16 +122,22 @@ def _is_crowded(job: Job) -> bool:
 
 
 def finalize(at_exit: bool = False) -> None:
-    global _finalized
     if _finalized or _connections is None:
         return
     try:
-        try:
-            while _first_callbacks:
-                _first_callbacks.pop()()
-        finally:
-            while _finalize_callbacks:
-                _finalize_callbacks.pop()()
+        while _first_callbacks:
+            _first_callbacks.pop()(at_exit)
+    finally:
+        if not _finalized:  # a library that began MPI has ended it too
+            _leave_job(at_exit)
+
+
+def _leave_job(at_exit: bool) -> None:
+    global _finalized
+    assert _connections is not None
+    try:
+        while _finalize_callbacks:
+            _finalize_callbacks.pop()()
     finally:
         _finalized = IntegerHandles._finalized = True
         if not _failed:

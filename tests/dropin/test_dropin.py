@@ -41,13 +41,12 @@ def test_the_flag_gives_mpiaio_and_honours_rc(launch, prepared):
 
         assert MPI is mpi4py.MPI is mpiaio.MPI and not MPI.Is_initialized()
         MPI.Init()
-        assert "libmpi" not in open("/proc/self/maps").read()
         print(MPI.COMM_WORLD.allreduce(1), os.environ["PMI_RANK"], os.environ["PMI_SIZE"])
     """
     assert launch(prepared(program), options=FLAG).check().lines == ["2 0 2", "2 1 2"]
 
 
-def test_without_the_flag_a_program_is_told_and_never_runs_alone(launch, prepared):
+def test_without_the_flag_or_mpi4py_a_program_is_told_and_never_runs_alone(launch):
     program = """
         try:
             from mpi4py import MPI
@@ -55,10 +54,26 @@ def test_without_the_flag_a_program_is_told_and_never_runs_alone(launch, prepare
             pass
         print("running")
     """
-    result = launch(prepared(program))
+    result = launch(HIDE_MPI4PY + textwrap.dedent(program))
     assert result.status != 0
     assert "add --mpi4py" in result.stderr
     assert "running" not in result.stdout
+
+
+@needs_mpi4py
+@pytest.mark.parametrize("first", ["", "import mpiaio.MPI"])
+def test_without_the_flag_the_real_mpi4py_runs_on_libmpi(launch, first):
+    program = f"""
+        {first}
+        from mpi4py import MPI
+        import mpiaio.MPI
+
+        comm = MPI.COMM_WORLD.Dup()
+        ours = mpiaio.MPI.Comm.fromhandle(comm.handle)
+        print(MPI is mpiaio.MPI, comm.allgather(comm.rank), ours.iallreduce(1).wait())
+    """
+    result = launch(program).check()
+    assert (result.lines, result.stderr) == (["False [0, 1] 2"] * 2, "")
 
 
 def test_replace_mpi4py_needs_no_flag_and_reaches_children(launch, prepared):
@@ -85,7 +100,8 @@ def test_a_native_program_survives_an_optional_import(launch):
         except ImportError as error:
             print(error)
     """
-    assert "add --mpi4py" in launch(program, ranks=1).check().stdout
+    result = launch(HIDE_MPI4PY + textwrap.dedent(program), ranks=1)
+    assert "add --mpi4py" in result.check().stdout
 
 
 def test_replacing_too_late_is_an_error(launch):
@@ -146,7 +162,7 @@ def test_mpi4pys_own_python_parts_run(start, script):
 
 
 @pytest.mark.skipif(shutil.which("cc") is None, reason="needs a C compiler")
-def test_an_extension_that_is_linked_to_libmpi_is_refused(launch, tmp_path):
+def test_an_extension_that_is_linked_to_another_mpi_is_refused(launch, tmp_path):
     def compile_library(name, source, *more):
         command = ["cc", "-shared", "-fPIC", "-o", tmp_path / name, "-xc", "-", *more]
         subprocess.run(command, input=source, text=True, check=True, timeout=60)
