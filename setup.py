@@ -1,4 +1,4 @@
-"""Builds the extension module and libmpi, and installs daemon/ as mpiaiod. See also pyproject.toml."""
+"""Builds the extension module and libmpi, and installs daemon/ as mpiaiod."""
 
 import os
 import sys

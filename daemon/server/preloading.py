@@ -34,7 +34,9 @@ def variables_for(environment: dict[str, str], python: str) -> dict[str, str]:
     return {
         "LD_PRELOAD": " ".join(dict.fromkeys(preloaded + _libraries())),
         # Or a program that was built with -fsanitize=address would refuse any preloaded library.
-        "ASAN_OPTIONS": ":".join(dict.fromkeys(filter(None, ["verify_asan_link_order=0", *sanitizer]))),
+        "ASAN_OPTIONS": ":".join(
+            dict.fromkeys(filter(None, ["verify_asan_link_order=0", *sanitizer]))
+        ),
         "MPI4PY_MPIABI": "mpich",  # its wheels would look for an installed MPI
         "MPIAIO_PYTHON": python,
         "PMI_FD": _NO_DESCRIPTOR,

@@ -32,7 +32,7 @@ class CollectiveContext(CollectiveContextBase):
         return self.take_sequence_number(_FORK)
 
     def await_everyone(self) -> None:
-        """Wait until all members have come to their `next_sequence_number`. Any may leave it out."""
+        """Wait until all members have reached `next_sequence_number`. Any may leave this out."""
         self.await_members(_FORK)
 
     def fork(self) -> "CollectiveContext":

@@ -88,5 +88,8 @@ class CollectiveContextBase:
     def abort(self, error: BaseException) -> BaseException:
         """Take the next sequence number for a call that cannot begin, and fail its peers."""
 
+    def await_members(self, signature: int) -> None:
+        """Wait until each member has come to the next sequence number, or has gone past it."""
+
     def take_sequence_number(self, signature: int) -> int:
         """Take the next sequence number, for a call that sends nothing there."""

@@ -202,7 +202,7 @@ struct Context {
     int sends; /* how many of those are held by sends */
     uint64_t id;
     int32_t rank, size;
-    int64_t collectives; /* how many have begun */
+    int64_t collectives;      /* how many have begun */
     Request *newest_schedule; /* while it runs. Older ones are in `Engine.schedules` */
     FailureRecord failures;
     Entry entry;    /* in `Engine.contexts`, until it closes */

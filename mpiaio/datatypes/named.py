@@ -93,7 +93,10 @@ def _binary128(name: str, kind: str) -> TypeState:
 
 
 # What compiled code means by these two. In Python they are NumPy's long doubles, as in mpi4py.
-BINARY128: Final = {"REAL16": _binary128("REAL16", "q"), "COMPLEX32": _binary128("COMPLEX32", "cq")}
+BINARY128: Final[dict[str, TypeState]] = {
+    "REAL16": _binary128("REAL16", "q"),
+    "COMPLEX32": _binary128("COMPLEX32", "cq"),
+}
 
 
 def _codes(table: str) -> dict[str, TypeState]:

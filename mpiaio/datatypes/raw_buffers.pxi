@@ -40,9 +40,10 @@ cdef CommittedType raw_type(int64_t handle, int64_t count):
 
 
 cdef BufferDescriptor raw_items(intptr_t address, int64_t count, CommittedType committed):
-    cdef BufferDescriptor desc = laid_out(<char*>address, count, committed, None)
-    if desc.nbytes and <uintptr_t>(address + committed.typerep.low) < LOWEST_ADDRESS:
+    cdef int64_t nbytes = checked_product(count, committed.typerep.size)
+    if nbytes and <uintptr_t>(address + committed.typerep.low) < LOWEST_ADDRESS:
         raise errors.MPIError(errors.ERR_BUFFER, f"the buffer of {count} items is a null pointer")
+    cdef BufferDescriptor desc = laid_out(<char*>address, count, committed, None)
     desc.contents |= FROM_COMPILED_CODE
     return desc
 

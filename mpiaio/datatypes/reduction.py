@@ -111,8 +111,9 @@ def _kernel_name(op: str, element: TypeState | None) -> str | None:
         return None
     if element.scalar is None:
         value, index = element.parts[0][1].scalar, element.parts[-1][1].scalar
-        is_pair = value and index and op.endswith("LOC")
-        return f"{op} {value.typestr} {index.typestr}" if is_pair else None
+        if value and index and op.endswith("LOC"):
+            return f"{op} {value.typestr} {index.typestr}"
+        return None
     kind, size = element.scalar.kind, element.typerep.size
     if kind not in _KINDS.get(op, ()):
         return None

@@ -37,6 +37,7 @@ class TypeState:
     signature: int
     contents: TypeContents | None  # None for a named type
     is_committed: bool
+    has_large_counts: bool  # C made it with the large-count form of a constructor
     name: str
     attributes: AttributeTable | None
 

@@ -1,11 +1,16 @@
-"""Telling the program's frames from the library's."""
+"""Where the program made a call: telling its frames from the library's, and finding its line."""
 
+import functools
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from types import FrameType
 from typing import NamedTuple
 
+from mpiaio._binding import locate_code
+
 _WRAPPERS = "mpiaio.profiling.wrappers"
+_LOOK_UP_SECONDS = 2
 
 
 class Site(NamedTuple):
@@ -22,12 +27,40 @@ class Site(NamedTuple):
         return self
 
 
+class CompiledSite(Site):
+    """A program or a library, and an address in it, which takes the place of the line."""
+
+    @staticmethod
+    @functools.lru_cache(4096)
+    def of(return_address: int) -> "CompiledSite":
+        file, address = locate_code(return_address - 1)  # which lies within the call
+        return CompiledSite(file or os.path.realpath("/proc/self/exe"), address)
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}+{self.line:#x}"
+
+    def in_source(self) -> Site:
+        return _line_of(self)
+
+
+@functools.lru_cache(256)
+def _line_of(site: CompiledSite) -> Site:
+    """It takes binutils, code that was compiled with -g, and too long to do for each call."""
+    import subprocess
+
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        command = ["addr2line", "-e", site.file, f"{site.line:#x}"]
+        found = subprocess.run(command, capture_output=True, timeout=_LOOK_UP_SECONDS).stdout
+        file, _, line = os.fsdecode(found).partition(" (discriminator")[0].rpartition(":")
+        if int(line):
+            return Site(file, int(line))
+    return site
+
+
 def site_of(frame: FrameType | None) -> Site:
     if frame is None:
         return Site("<exit>", 0)
     if is_compiled(frame):
-        from mpiaio.diagnosis.compiled_sites import CompiledSite
-
         entries = (each for each in outwards(frame) if is_compiled_entry(each))
         if address := next((entry.f_locals["_site"] for entry in entries), 0):
             return CompiledSite.of(address)

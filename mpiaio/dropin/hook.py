@@ -109,9 +109,7 @@ class _CheckedLoader(ExtensionFileLoader):
         library = linkage.foreign_library_of(self.path)
         if library is not None:
             problem = f"{spec.name} is linked to {library}"
-            raise ImportError(
-                f"{problem}. {linkage.ONLY_MPICH}", name=spec.name, path=self.path
-            )
+            raise ImportError(f"{problem}. {linkage.ONLY_MPICH}", name=spec.name, path=self.path)
         return super().create_module(spec)
 
 

@@ -29,6 +29,9 @@ def poll() -> bool:
 def yield_processor() -> bool:
     """Yield the processor between polls. False if sleeping would be better."""
 
+def yield_if_crowded() -> None:
+    """Yield the processor if the node has more ranks than cores."""
+
 def descriptors() -> list[int]:
     """What a loop sleeps on while it listens."""
 

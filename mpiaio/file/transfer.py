@@ -13,11 +13,11 @@ from mpiaio._binding import (
     Block,
     BufferDescriptor,
     CommittedType,
+    RawBuffer,
     Typerep,
     bytes_desc,
     copy,
     desc_at,
-    RawBuffer,
     desc_of,
 )
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped

@@ -76,7 +76,9 @@ def error_handler(function: int) -> Callable[[Any, int], None]:
     return handle
 
 
-def start_request(query: int, free: int, cancel: int, state: int, in_fortran: bool) -> MPI.Grequest[Any]:
+def start_request(
+    query: int, free: int, cancel: int, state: int, in_fortran: bool
+) -> MPI.Grequest[Any]:
     def call(function: int, *arguments: int) -> None:
         if function and in_fortran:
             call_subroutine(function, state, *arguments)
@@ -96,7 +98,9 @@ def register_datarep(
     name: str, read: int, write: int, extent: int, state: int, in_fortran: bool
 ) -> None:
     def conversion(function: int) -> Callable[..., None] | None:
-        def convert(user: memoryview, datatype: MPI.Datatype, count: int, file: memoryview, position: int) -> None:
+        def convert(
+            user: memoryview, datatype: MPI.Datatype, count: int, file: memoryview, position: int
+        ) -> None:
             values = datatypes.borrowed_handle(datatype), count, position, state
             cells = Cells(*values)
             handle, number, at, extra = cells.addresses if in_fortran else values

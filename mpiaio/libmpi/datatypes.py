@@ -1,16 +1,19 @@
 """The handles of datatypes, and their contents in the two forms that C has."""
 
 import functools
+import operator
 from typing import Final
 
 from mpiaio import MPI, errors
-from mpiaio._binding import TypeContents, set_compiled_meanings
+from mpiaio._binding import TypeContents, TypeState, set_compiled_meanings
 from mpiaio.datatypes.combiners import Combiner
 from mpiaio.datatypes.named import BINARY128, NAMED
 
 _Contents = tuple[list[int], list[int], list[int], list[MPI.Datatype]]
 
-_NAMED_HANDLES: Final = {state: getattr(MPI, name).handle for name, state in BINARY128.items()}
+_NAMED_HANDLES: Final[dict[TypeState, int]] = {
+    state: getattr(MPI, name).handle for name, state in BINARY128.items()
+}
 
 # Which of a constructor's arguments are addresses, unless it was the large-count one. The other
 # numbers are integers.
@@ -50,7 +53,7 @@ def _small_positions(combiner: Combiner) -> tuple[list[int | None], list[int | N
 def _small_numbers(contents: TypeContents) -> tuple[list[int], list[int]] | None:
     """The integers and the addresses. None if only the large-count form can give them."""
     integers, addresses = map(contents.numbers, _small_positions(contents.combiner))
-    fits = not integers or (-(2**31) <= min(integers) and max(integers) < 2**31)
+    fits = not integers or (min(integers) >= -(2**31) and max(integers) < 2**31)
     return (integers, addresses) if fits else None
 
 
@@ -77,9 +80,9 @@ def small_envelope(datatype: MPI.Datatype) -> tuple[int, ...]:
 
 def contents(datatype: MPI.Datatype, *room: int, may_be_large: bool = True) -> _Contents:
     found = *_numbers(datatype, may_be_large), datatype.Get_contents()[3]
-    if any(len(values) > length for values, length in zip(found, room, strict=True)):
-        detail = f"the arrays have room for {room}, but need {tuple(map(len, found))}"
-        raise errors.MPIError(errors.ERR_ARG, detail)
+    needed = envelope(datatype, may_be_large)[:4]
+    if any(map(operator.gt, needed, room)):
+        raise errors.MPIError(errors.ERR_ARG, f"the arrays have room for {room}, but need {needed}")
     return found
 
 

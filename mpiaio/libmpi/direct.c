@@ -95,8 +95,12 @@ static inline void *published(void **records, void (*open)(int), int handle) {
     return record && *record == handle ? record : NULL;
 }
 
-static inline DirectComm *comm_of(int handle) { return published(comms, upcalls.open_comm, handle); }
-static inline DirectType *type_of(int handle) { return published(types, upcalls.open_type, handle); }
+static inline DirectComm *comm_of(int handle) {
+    return published(comms, upcalls.open_comm, handle);
+}
+static inline DirectType *type_of(int handle) {
+    return published(types, upcalls.open_type, handle);
+}
 
 static inline bool are_items(const DirectType *type, int64_t address, int64_t count) {
     int64_t nbytes;
@@ -179,7 +183,8 @@ static inline bool parse(Transfer *transfer, const DirectComm *comm, const int64
     return true;
 }
 
-static inline Started started_as(Request *request, const DirectComm *comm, const Transfer *transfer) {
+static inline Started started_as(Request *request, const DirectComm *comm,
+                                 const Transfer *transfer) {
     DirectType *type = request && transfer->buffer.typerep ? transfer->type : NULL;
     if (type) add_atomically(&type->users, 1);
     return (Started){request, comm->handle, transfer->rank, type, NULL};
@@ -194,7 +199,8 @@ static inline Started start_send(const DirectComm *comm, const Transfer *send, i
 
 static inline Started start_receive(const DirectComm *comm, const Transfer *in) {
     if (in->rank == PROC_NULL) return started_as(NULL, comm, in);
-    return started_as(receive_start(comm->messages, RECEIVE, &in->buffer, in->rank, in->tag), comm, in);
+    return started_as(receive_start(comm->messages, RECEIVE, &in->buffer, in->rank, in->tag), comm,
+                      in);
 }
 
 /* ---- Ending requests ---- */
@@ -280,7 +286,8 @@ static inline int start(const CompiledCall *call, bool receiving, int flags) {
     Transfer transfer;
     int *out = (int *)call->words[6], handle;
     if (!parse(&transfer, comm, call->words, receiving) || !out) return general(call);
-    Started started = receiving ? start_receive(comm, &transfer) : start_send(comm, &transfer, flags);
+    Started started =
+        receiving ? start_receive(comm, &transfer) : start_send(comm, &transfer, flags);
     if (!started.request) {
         *out = receiving ? RECEIVED_FROM_NOBODY : SENT_ALREADY;
     } else if ((*out = handle = direct_request_new())) {
@@ -380,7 +387,8 @@ static int wait_all(const CompiledCall *call) {
 
 static int test_one(const CompiledCall *call) {
     if (!call->words[1]) return general(call);
-    return complete_all(call, 1, (int *)call->words[0], (int *)call->words[1], call->words[2], false);
+    return complete_all(call, 1, (int *)call->words[0], (int *)call->words[1], call->words[2],
+                        false);
 }
 
 static int wait_any(const CompiledCall *call) {
@@ -393,7 +401,7 @@ static int wait_any(const CompiledCall *call) {
         for (int index = 0; index < count; index++) {
             Request *request = request_of(handles[index]);
             if (handles[index] != REQUEST_NULL && has_succeeded(request)) {
-                end_request(&handles[*found = index], call->words[3], &engine);
+                end_request(&handles[ *found = index], call->words[3], &engine);
                 unclaim_all(handles, count);
                 return engine ? succeed(engine) : 0;
             }
@@ -445,7 +453,8 @@ static const Plan *plan_for(DirectComm *comm, const Arguments *given, int64_t nb
 }
 
 /* The slots are those of collectives/arguments.pxi and operands.pxi. */
-static inline int run_collective(const CompiledCall *call, DirectComm *comm, const Arguments *given) {
+static inline int run_collective(const CompiledCall *call, DirectComm *comm,
+                                 const Arguments *given) {
     /* A derived type's handle may come to mean another type, whose kernel differs. */
     DirectType *type = type_of(given->datatype);
     if (!comm || comm->is_inter || (given->op & ~0xFF) != FIRST_OP ||

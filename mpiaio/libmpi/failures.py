@@ -46,7 +46,7 @@ def abort(code: int) -> NoReturn:
 
 
 def _end_job(name: str, site: int, cause: str, status: int) -> NoReturn:
-    from mpiaio.diagnosis.compiled_sites import CompiledSite
+    from mpiaio.diagnosis.sites import CompiledSite
 
     where = f" at {CompiledSite.of(site).in_source()}" if site else ""
     rank = f" on rank {process.job().rank}" if process.is_initialized() else ""

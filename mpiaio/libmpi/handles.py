@@ -41,7 +41,11 @@ def count_errhandler(errhandler: MPI.Errhandler) -> int:
 
 
 def free_errhandler(errhandler: MPI.Errhandler) -> None:
-    handle, state, is_predefined = errhandler._handle, errhandler._state, errhandler._is_predefined()
+    handle, state, is_predefined = (
+        errhandler._handle,
+        errhandler._state,
+        errhandler._is_predefined(),
+    )
     errhandler.Free()
     with _counting:
         _errhandlers[handle] -= 1

@@ -59,7 +59,9 @@ def spawn_multiple(
 
 
 def port_and_info(name: int, info: int, root: int, comm: MPI.Comm) -> tuple[str, MPI.Info]:
-    return (load_text(name), object_of(MPI.Info, info)) if comm.rank == root else ("", MPI.INFO_NULL)
+    return (
+        (load_text(name), object_of(MPI.Info, info)) if comm.rank == root else ("", MPI.INFO_NULL)
+    )
 
 
 def shortened(name: str) -> str:

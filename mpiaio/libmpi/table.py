@@ -93,8 +93,15 @@ _LARGE_FUNCTIONS = ("MPI_User_function", "MPI_Datarep_conversion_function")
 _KIND_BY_ENDING = {
     **{k: k for k in ("comm", "group", "type", "info", "errhandler", "session", "message")},
     **{k: k for k in ("request", "status", "count", "displs", "flag", "offset", "buffer", "file")},
-    **{"requests": "request", "statuses": "status", "types": "type", "counts": "count"},
-    **{"buf": "buffer", "_addr": "buffer", "fh": "file", "win": "win", "op": "op"},
+    "requests": "request",
+    "statuses": "status",
+    "types": "type",
+    "counts": "count",
+    "buf": "buffer",
+    "_addr": "buffer",
+    "fh": "file",
+    "win": "win",
+    "op": "op",
 }
 _CLASS_PREFIX = re.compile(
     r"((?:Comm|Intercomm|Group|Type|Op|Info|Win|File|Session|Request|Status)_)?(.*)"
@@ -125,7 +132,9 @@ class Parameter(NamedTuple):
     @property
     def width(self) -> int:
         """The bytes in one value."""
-        return 8 if self.kind.c in ("MPI_Aint", "MPI_Count", "MPI_Offset", "MPI_File", "void") else 4
+        return (
+            8 if self.kind.c in ("MPI_Aint", "MPI_Count", "MPI_Offset", "MPI_File", "void") else 4
+        )
 
 
 class Signature(NamedTuple):

@@ -35,7 +35,7 @@ def load(intptr_t address, int width):
 cpdef list load_array(intptr_t address, int width, Py_ssize_t count):
     cdef Py_ssize_t index
     if count < 0:
-        raise errors.MPIError(errors.ERR_ARG, f"the length {count} of an array is negative")
+        raise errors.MPIError(errors.ERR_COUNT, f"the length {count} of an array is negative")
     return [integer_at(address, width, index) for index in range(count)]
 
 

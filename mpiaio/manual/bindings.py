@@ -9,11 +9,10 @@ from mpiaio.libmpi.table import Signature, signatures
 _WIDTH = 76
 
 
-def _wrapped(text: str) -> str:
+def _wrapped(text: str, indent: str = "") -> str:
     """Lines end only between parameters."""
-    joined = text.replace(" ", "\0").replace(",\0", ", ")
-    lines = textwrap.wrap(joined, _WIDTH, subsequent_indent="    ", break_long_words=False)
-    return "\n".join(lines).replace("\0", " ")
+    wrapper = textwrap.TextWrapper(_WIDTH, indent, indent + "    ", break_long_words=False)
+    return wrapper.fill(text.replace(" ", "\0").replace(",\0", ", ")).replace("\0", " ")
 
 
 def _in_fortran(signature: Signature) -> str:
@@ -23,8 +22,8 @@ def _in_fortran(signature: Signature) -> str:
         names.setdefault(fortran_type, []).append(name)
     result = f"{signature.result.fortran} " if signature.result else ""
     heading = f"{result}{signature.name.upper()}({', '.join(fortran.argument_names(signature))})"
-    lines = [heading, *(f"    {kind} {', '.join(each)}" for kind, each in names.items())]
-    return "\n".join(map(_wrapped, lines))
+    lines = [_wrapped(f"{kind} {', '.join(each)}", "  ") for kind, each in names.items()]
+    return "\n".join([_wrapped(heading), *lines])
 
 
 def forms_of(standard_names: Iterable[str]) -> dict[str, str]:

@@ -17,6 +17,10 @@ class RequestState:
         """The latest, if it ever had one."""
 
     @property
+    def spent(self) -> bool:
+        """Whether C has no more use for its handle."""
+
+    @property
     def active(self) -> bool:
         """Started, and not yet waited for."""
 

@@ -82,7 +82,7 @@ def on_finalize(callback: Callable[[], object]) -> None:
 
 
 def before_finalize(callback: Callable[[bool], object]) -> None:
-    """Like `on_finalize`, but ahead of all those, so it may make any MPI call. It gets `at_exit`."""
+    """Like `on_finalize`, but ahead of those, so it may make any MPI call. It gets `at_exit`."""
     _first_callbacks.append(callback)
 
 

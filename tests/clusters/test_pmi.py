@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from compiling import compile_text, in_main
 from launching import CHECKPOINT, CLIENT, wait_until
 
 SRUN = ["srun", "--mpi=pmi2", "-N2", "-n4"]
@@ -166,3 +167,13 @@ def test_launcher_in_a_batch_job(slurm):
     options = ["--wait", "--output=out", "-N2", "--ntasks-per-node=2"]
     slurm.run("sbatch", *options, "--wrap", command).check()
     assert sorted((slurm.folder / "out").read_text().splitlines()) == ON_TWO_NODES
+
+
+def test_a_c_program(under_pmi):
+    body = """
+        int total;
+        MPI_Allreduce(&rank, &total, 1, MPI_INT, MPI_SUM, WORLD);
+        printf("%d of %d: %d\\n", rank, size, total);
+    """
+    result = under_pmi.run(*under_pmi.launcher, compile_text(under_pmi.folder, in_main(body)))
+    assert (result.check().lines, result.stderr) == ([f"{rank} of 4: 6" for rank in range(4)], "")

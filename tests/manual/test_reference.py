@@ -86,6 +86,15 @@ def test_an_entry_has_its_forms_and_what_its_model_says():
     assert "Standard name" not in entry("Comm.Isplit").facts
 
 
+def test_an_entry_has_its_c_and_fortran_forms():
+    shown = " ".join(terminal.show(entry("Comm.Recv")).split())
+    assert "int MPI_Recv(void *buf, int count, MPI_Datatype datatype, int source," in shown
+    assert "int MPI_Recv_c(void *buf, MPI_Count count," in shown
+    assert "MPI_RECV(BUF, COUNT, DATATYPE, SOURCE, TAG, COMM, STATUS, IERROR)" in shown
+    assert "STATUS(MPI_STATUS_SIZE)" in shown
+    assert entry("Comm.Isplit").bindings == {}
+
+
 @pytest.mark.parametrize(
     ("query", "names"),
     [

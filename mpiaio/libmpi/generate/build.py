@@ -64,9 +64,9 @@ def build(compiler: str, built: Path, scratch: Path) -> None:
         path.unlink(missing_ok=True)  # running programs have it mapped
         subprocess.run([*command, "-o", str(path), *map(str, inputs)], check=True)
 
-    sources = scratch / "entry_points.c", source / "runtime.c", source / "python.c"
+    sources = [scratch / "entry_points.c", source / "runtime.c", source / "python.c"]
     link(lib / LIBMPI, LIBMPI, "-O1", *python_flags(), *sources, "-ldl", "-lm", "-pthread")
-    sources = scratch / "fortran_entry_points.c", source / "fortran.c"
+    sources = [scratch / "fortran_entry_points.c", source / "fortran.c"]
     link(lib / LIBMPIFORT, LIBMPIFORT, "-Og", *sources, lib / LIBMPI)
     empty = scratch / "empty.c"
     empty.write_text("")

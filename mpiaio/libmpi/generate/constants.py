@@ -2,7 +2,9 @@
 
 from mpiaio import constants
 
-_ONLY_IN_PYTHON = "LARGEST_TAG HANDLE_INDEX_MASK WIN_FLAVOR ORDER_F DISP_CUR UNWEIGHTED WEIGHTS_EMPTY"
+_ONLY_IN_PYTHON = (
+    "LARGEST_TAG HANDLE_INDEX_MASK WIN_FLAVOR ORDER_F DISP_CUR UNWEIGHTED WEIGHTS_EMPTY"
+)
 _HANDLE_ALIASES = {"LONG_LONG_INT": "LONG_LONG", "C_FLOAT_COMPLEX": "C_COMPLEX", "2INT": "INT_INT"}
 # By bits 26 to 29 of a handle.
 _HANDLE_TYPES = {0: "File", 1: "Comm", 2: "Group", 3: "Datatype", 5: "Errhandler", 6: "Op"}
@@ -28,4 +30,6 @@ def handles() -> dict[str, int]:
 
 
 def c_type_of(name: str, handle: int) -> str:
-    return "MPI_Message" if name.startswith("MESSAGE") else f"MPI_{_HANDLE_TYPES[handle >> 26 & 15]}"
+    return (
+        "MPI_Message" if name.startswith("MESSAGE") else f"MPI_{_HANDLE_TYPES[handle >> 26 & 15]}"
+    )

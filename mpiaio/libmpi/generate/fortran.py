@@ -29,7 +29,11 @@ COMMON /MPIFCMBA/ MPI_BUFFER_AUTOMATIC"""
 
 # The specific procedures of MPI_SIZEOF: a type, and the bytes in one value.
 _SIZED_TYPES = {
-    **{f"{name}{size}": (f"{name}*{size}", size) for name in ("INTEGER", "LOGICAL") for size in (1, 2, 4, 8)},
+    **{
+        f"{name}{size}": (f"{name}*{size}", size)
+        for name in ("INTEGER", "LOGICAL")
+        for size in (1, 2, 4, 8)
+    },
     **{f"REAL{size}": (f"REAL*{size}", size) for size in (4, 8, 16)},
     **{f"COMPLEX{size}": (f"COMPLEX*{size}", size) for size in (8, 16, 32)},
     "CHARACTER": ("CHARACTER(LEN=*)", 1),
@@ -55,7 +59,9 @@ def _integers() -> dict[str, int]:
     values = {name: value for name, value in constants.integers().items() if name[:2] != "F_"}
     for name in values:  # a string has no terminator, and the predefined keys are C's plus one
         values[name] += (values[name] in PREDEFINED_KEYS) - name.startswith("MAX_")
-    values |= {name: (handle + 2**31) % 2**32 - 2**31 for name, handle in constants.handles().items()}
+    values |= {
+        name: (handle + 2**31) % 2**32 - 2**31 for name, handle in constants.handles().items()
+    }
     values |= {"SOURCE": F_SOURCE + 1, "TAG": F_TAG + 1, "ERROR": F_ERROR + 1}
     values |= {"STATUS_SIZE": F_STATUS_SIZE, "INTEGER_KIND": 4}
     return values | dict.fromkeys(("ADDRESS_KIND", "COUNT_KIND", "OFFSET_KIND"), 8)
@@ -102,7 +108,10 @@ def declarations(signature: Signature) -> list[str]:
 
 
 def _interface(signature: Signature, prefix: str) -> Iterator[str]:
-    name, procedure = prefix + signature.name.upper(), "FUNCTION" if signature.result else "SUBROUTINE"
+    name, procedure = (
+        prefix + signature.name.upper(),
+        "FUNCTION" if signature.result else "SUBROUTINE",
+    )
     yield f"{procedure} {name}( &\n    " + ", &\n    ".join(argument_names(signature)) + ")"
     yield "  IMPORT"
     for each in _passed(signature):
@@ -175,12 +184,16 @@ class _Wrapper:
             self.after += [f"*(int *){name} = (intptr_t){name}_in_c;"] * bool(parameter.intent)
             return f"{'&' * bool(parameter.intent)}{name}_in_c"
         if kind in ("limit", "capacity"):
-            text = next(each.name for each in self.signature.parameters if name in (each.length or ""))
+            text = next(
+                each.name for each in self.signature.parameters if name in (each.length or "")
+            )
             limit = f"({value} < {text}_length ? {value} : {text}_length)"
             if kind == "limit":
                 return limit
             self.before.append(f"int given = {value} > 0 ? {limit} + 1 : {value}, needed = given;")
-            self.after.append(f"if (needed != given || *(char *){text}_in_c != NOT_WRITTEN) {value} = needed - 1;")
+            self.after.append(
+                f"if (needed != given || *(char *){text}_in_c != NOT_WRITTEN) {value} = needed - 1;"
+            )
             return "&needed"
         if kind == "index":
             count = f"*(int *){parameter.length}" if parameter.is_array else "1"

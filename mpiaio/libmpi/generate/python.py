@@ -29,12 +29,16 @@ class _Function:
         self.signature = signature
         self.is_large = signature.name.endswith("_c")
         self.before: list[str] = []
-        self.always: list[str] = []  # also after an error, which may leave a status or end a request
+        self.always: list[
+            str
+        ] = []  # also after an error, which may leave a status or end a request
         self.results: list[Parameter] = []
         # Handles come first, since an array's length may depend on one.
         plain = [each for each in signature.parameters if not (each.group or each.is_raw)]
         self.owners = [e.name for e in plain if e.kind.c in _HAS_HANDLER and e.intent != ">"]
-        for parameter in sorted(plain, key=lambda each: (each.is_array, each.name not in self.owners)):
+        for parameter in sorted(
+            plain, key=lambda each: (each.is_array, each.name not in self.owners)
+        ):
             self._read(parameter)
         for name, members in groupby(signature.parameters, lambda each: each.group):
             if name:
@@ -84,7 +88,9 @@ class _Function:
         if cls == "Intracomm":
             self.before.append(f"handles.check_intra({name})")
         if parameter.intent and is_request:
-            self.always.append(f"requests.update(_{name}, {name if parameter.is_array else f'[{name}]'})")
+            self.always.append(
+                f"requests.update(_{name}, {name if parameter.is_array else f'[{name}]'})"
+            )
         elif parameter.intent:
             self.always.append(f"if not {name}: store(_{name}, {parameter.width}, {name}._handle)")
 

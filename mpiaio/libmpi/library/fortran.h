@@ -1,6 +1,7 @@
 /* What the generated Fortran bindings need: the special arguments, and strings.
  *
- * A Fortran string is its characters, padded with blanks. Its length follows all other arguments. */
+ * A Fortran string is its characters, padded with blanks. Its length follows all other arguments.
+ */
 #pragma once
 #include <stdlib.h>
 #include <string.h>
@@ -38,8 +39,9 @@ static inline MPI_Status *c_status(void *status) {
 }
 
 static inline int *c_weights(int *weights) {
-    return weights == &mpifcmb5_ ? MPI_UNWEIGHTED
-                                 : weights == &mpifcmb9_ ? MPI_WEIGHTS_EMPTY : weights;
+    return weights == &mpifcmb5_   ? MPI_UNWEIGHTED
+           : weights == &mpifcmb9_ ? MPI_WEIGHTS_EMPTY
+                                   : weights;
 }
 
 static inline int *c_errcodes(int *errcodes) {

@@ -72,13 +72,13 @@ static void initialize(const char *interpreter, char *root) {
     check(PY(PyConfig_SetBytesArgv)(&config, 1, &root));
     check(PY(Py_InitializeFromConfig)(&config));
     PY(PyConfig_Clear)(&config);
-    PY(PyRun_SimpleStringFlags)
-    ("import _signal, os, sys\n"
-     "sys.path += sys.argv[0], *filter(None, os.environ.get('PYTHONPATH', '').split(':'))\n"
-     /* Importing that module takes SIGINT, whatever the configuration says. */
-     "if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:\n"
-     "    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)\n",
-     NULL);
+    PY(PyRun_SimpleStringFlags)(
+        "import _signal, os, sys\n"
+        "sys.path += sys.argv[0], *filter(None, os.environ.get('PYTHONPATH', '').split(':'))\n"
+        /* Importing that module takes SIGINT, whatever the configuration says. */
+        "if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:\n"
+        "    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)\n",
+        NULL);
     PY(PyEval_SaveThread)();
 }
 

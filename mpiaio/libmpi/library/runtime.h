@@ -1,12 +1,14 @@
-/* libmpi's way to the runtime. The library has no Python symbol: it finds them when it needs them. */
+/* libmpi's way to the runtime. The library has no Python symbol: it finds them when it needs them.
+ */
 #pragma once
 #include "../call.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
 typedef struct ThreadState {
-    int depth;                /* of the calls that it is in */
-    const void *fortran_site; /* where libmpifort's caller is, since the return address is its own */
+    int depth; /* of the calls that it is in */
+    const void
+        *fortran_site; /* where libmpifort's caller is, since the return address is its own */
 } ThreadState;
 
 EXPORTED extern _Thread_local ThreadState mpiaio_thread_state;
@@ -15,7 +17,7 @@ EXPORTED extern _Thread_local ThreadState mpiaio_thread_state;
 typedef enum {
     NEEDS_RUNTIME,
     FREES, /* destructors do that late, so it succeeds after the end */
-    ASKS, /* MPI_Initialized and MPI_Finalized: false before the start, and true after the end */
+    ASKS,  /* MPI_Initialized and MPI_Finalized: false before the start, and true after the end */
 } Need;
 
 int enter(EntryPoint *entry, Need need, const int64_t *words, const void *site);
