@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, TypeVar, cast
 
 from mpiaio import errors
-from mpiaio._binding import NULL_CONTEXT, Context, message_hooks
+from mpiaio._binding import NULL_CONTEXT, Context, message_hooks, withdraw_from_direct_calls
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.membership import Membership
 from mpiaio.collectives.neighbors import Neighborhood
@@ -85,6 +85,7 @@ class CommState:
             self.job_reference = JobReference(coll.membership.foreign)
 
     def close(self) -> None:
+        withdraw_from_direct_calls(self)
         self.membership = _NULL_MEMBERSHIP
         self.coll, self.context, self.cache = NULL_COLL, NULL_CONTEXT, None
         self.neighborhood = None

@@ -18,7 +18,8 @@ def set_compiled_meanings(HandleTable table not None, dict meanings not None):
 
 
 cdef TypeState type_with_handle(int64_t handle):
-    state = type_handles.find(handle)
+    # A pending operation gives the handle to a callback, though the program may have freed it.
+    state = type_handles.find(handle, True)
     return <TypeState>compiled_meanings.get(state, state)
 
 

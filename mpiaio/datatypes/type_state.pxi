@@ -94,8 +94,8 @@ cdef class TypeState:
             self.extra_handles = -1
             # Its private handle refers back to this state, which would then wait for a collection.
             _dropped, self.for_buffers = self.for_buffers, None
-        if published_types:
-            withdraw_type(self)
+        if published_objects:
+            withdraw_from_direct_calls(self)
         return True
 
     @cython.overflowcheck(True)

@@ -9,11 +9,12 @@ enum { /* MPICH's values, as in constants.py */
        IN_PLACE = -1,
        STATUS_IGNORE = 1,
        REQUEST_NULL = 0x2C000000,
+       COMM_NULL = 0x04000000,
        BYTE = 0x4C00010D,
        FIRST_OP = 0x58000000,
 };
 
-enum { LOWEST_ADDRESS = 4096, BUILT_IN_PLACES = 256, PLACES = 1 << 14 };
+enum { KIND_BITS = 0x3C000000, LOWEST_ADDRESS = 4096, BUILT_IN_PLACES = 256, PLACES = 1 << 14 };
 
 typedef struct Status {
     uint32_t count_lo, count_hi_and_cancelled;
@@ -22,7 +23,7 @@ typedef struct Status {
 
 Upcalls upcalls;
 
-static void *comms[PLACES], *types[PLACES]; /* an object beyond these takes the general path */
+static Published *comms[PLACES], *types[PLACES]; /* an object past these takes the general path */
 static bool is_paused, is_forked;
 
 /* ---- Handing over to Python ---- */
@@ -59,16 +60,13 @@ static inline uint32_t place_of(int handle) {
     return handle < 0 ? BUILT_IN_PLACES + (handle & 0x03FFFFFF) : handle & 0xFF;
 }
 
-void direct_publish_comm(DirectComm *comm) { store_release(&comms[place_of(comm->handle)], comm); }
-void direct_publish_type(DirectType *type) { store_release(&types[place_of(type->handle)], type); }
-
-void direct_withdraw_comm(DirectComm *comm) {
-    __sync_bool_compare_and_swap(&comms[place_of(comm->handle)], comm, NULL);
+static Published **place_for(const Published *record) {
+    bool is_comm = (record->handle & KIND_BITS) == COMM_NULL;
+    return &(is_comm ? comms : types)[place_of(record->handle)];
 }
 
-void direct_withdraw_type(DirectType *type) {
-    __sync_bool_compare_and_swap(&types[place_of(type->handle)], type, NULL);
-}
+void direct_publish(Published *record) { store_release(place_for(record), record); }
+void direct_withdraw(Published *record) { store_release(place_for(record), NULL); }
 
 void direct_pause(bool paused) { store_release(&is_paused, paused || is_forked); }
 
@@ -86,13 +84,12 @@ __attribute__((cold)) static void have_published(void (*open)(int), int handle) 
     python_leave(&entered);
 }
 
-/* Both kinds of record begin with their handle. */
-static inline void *published(void **records, void (*open)(int), int handle) {
+static inline void *published(Published **records, void (*open)(int), int handle) {
     if (load_acquire(&is_paused) || place_of(handle) >= PLACES) return NULL;
-    void **place = &records[place_of(handle)];
+    Published **place = &records[place_of(handle)];
     if (!load_acquire(place)) have_published(open, handle);
-    int *record = load_acquire(place);
-    return record && *record == handle ? record : NULL;
+    Published *record = load_acquire(place);
+    return record && record->handle == handle ? record : NULL;
 }
 
 static inline DirectComm *comm_of(int handle) {
@@ -183,24 +180,27 @@ static inline bool parse(Transfer *transfer, const DirectComm *comm, const int64
     return true;
 }
 
-static inline Started started_as(Request *request, const DirectComm *comm,
-                                 const Transfer *transfer) {
-    DirectType *type = request && transfer->buffer.typerep ? transfer->type : NULL;
-    if (type) add_atomically(&type->users, 1);
-    return (Started){request, comm->handle, transfer->rank, type, NULL};
+/* Once the message has started, another thread may free its communicator and its datatype. */
+static inline Started begin(DirectComm *comm, const Transfer *transfer) {
+    Published *type = transfer->buffer.typerep ? &transfer->type->published : NULL;
+    Started started = {.comm = &comm->published, .type = type, .rank = transfer->rank};
+    count_user(&started, 1);
+    return started;
 }
 
 /* For these two, the request is NULL if there is nothing to wait for. */
-static inline Started start_send(const DirectComm *comm, const Transfer *send, int flags) {
-    if (send->rank == PROC_NULL) return started_as(NULL, comm, send);
-    Request *request = send_start(comm->messages, &send->buffer, send->rank, send->tag, flags);
-    return started_as(request, comm, send);
+static inline Started start_send(DirectComm *comm, const Transfer *out, int flags) {
+    Started send = begin(comm, out);
+    if (out->rank != PROC_NULL)
+        send.request = send_start(comm->messages, &out->buffer, out->rank, out->tag, flags);
+    return send;
 }
 
-static inline Started start_receive(const DirectComm *comm, const Transfer *in) {
-    if (in->rank == PROC_NULL) return started_as(NULL, comm, in);
-    return started_as(receive_start(comm->messages, RECEIVE, &in->buffer, in->rank, in->tag), comm,
-                      in);
+static inline Started start_receive(DirectComm *comm, const Transfer *in) {
+    Started receive = begin(comm, in);
+    if (in->rank != PROC_NULL)
+        receive.request = receive_start(comm->messages, RECEIVE, &in->buffer, in->rank, in->tag);
+    return receive;
 }
 
 /* ---- Ending requests ---- */
@@ -224,12 +224,15 @@ static inline void set_status(int64_t address, int source, int tag, int64_t nbyt
     status->source = source, status->tag = tag;
 }
 
-static inline void end_started(const Started *started, int64_t status) {
-    Request *request = started->request;
+static inline void end_core_request(Request *request, int64_t status) {
     if (!request) return set_status(status, PROC_NULL, ANY_TAG, 0);
     set_status(status, request->source, request->tag, request->nbytes);
     request_release(request);
-    stop_using_type(started);
+}
+
+static inline void end_started(const Started *started, int64_t status) {
+    end_core_request(started->request, status);
+    count_user(started, -1);
 }
 
 /* ---- Blocking calls ---- */
@@ -271,6 +274,9 @@ static int sendrecv(const CompiledCall *call) {
     int64_t duration = comm->spin_time;
     Started both[2];
     both[1] = start_send(comm, &out, 0); /* first, so that it travels while the receive is posted */
+    Request *sent = both[1].request;
+    if (sent && load_acquire(&sent->done) && sent->failure) /* then no reply will come */
+        return finish(call, &both[1], 1, STATUS_IGNORE);
     both[0] = start_receive(comm, &in);
     if (!succeeds_soon(both[0].request, duration) || !succeeds_soon(both[1].request, duration))
         return finish(call, both, 2, status);
@@ -286,10 +292,12 @@ static inline int start(const CompiledCall *call, bool receiving, int flags) {
     Transfer transfer;
     int *out = (int *)call->words[6], handle;
     if (!parse(&transfer, comm, call->words, receiving) || !out) return general(call);
+    Engine *engine = comm->messages->engine;
     Started started =
         receiving ? start_receive(comm, &transfer) : start_send(comm, &transfer, flags);
     if (!started.request) {
         *out = receiving ? RECEIVED_FROM_NOBODY : SENT_ALREADY;
+        count_user(&started, -1);
     } else if ((*out = handle = direct_request_new())) {
         request_detach(started.request);
         store_release(&spin_time, comm->spin_time);
@@ -299,7 +307,7 @@ static inline int start(const CompiledCall *call, bool receiving, int flags) {
         fputs("mpiaio: there are too many pending requests\n", stderr);
         abort();
     }
-    return succeed(comm->messages->engine);
+    return succeed(engine);
 }
 
 static int isend(const CompiledCall *call) { return start(call, false, 0); }
@@ -426,7 +434,7 @@ static int iprobe(const CompiledCall *call) {
         request_release(probe);
         return general(call);
     }
-    end_started(&(Started){.request = probe}, call->words[4]);
+    end_core_request(probe, call->words[4]);
     *flag = true;
     return succeed(engine);
 }
@@ -474,11 +482,14 @@ static inline int run_collective(const CompiledCall *call, DirectComm *comm,
         run->kernel = plan->kernel, run->unit = plan->unit;
         run->first_output = 1, run->outputs = given->source != given->target;
     }
-    Started started = {schedule_start(comm->collectives, run), comm->handle, 0, NULL, plan};
+    Engine *engine = comm->collectives->engine;
+    Started started = {.comm = &comm->published, .plan = plan};
+    count_user(&started, 1);
+    started.request = schedule_start(comm->collectives, run);
     if (!succeeds_soon(started.request, comm->spin_time))
         return finish(call, &started, 1, STATUS_IGNORE);
-    request_release(started.request);
-    return succeed(comm->collectives->engine);
+    end_started(&started, STATUS_IGNORE);
+    return succeed(engine);
 }
 
 static int barrier(const CompiledCall *call) {

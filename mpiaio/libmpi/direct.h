@@ -8,24 +8,28 @@
 #include "../core/schedule.h"
 #include "call.h"
 
-/* What a direct call needs of a communicator. Python fills it in, and keeps it all alive. */
+/* How the record of a communicator or a datatype begins. Python fills a record in, and keeps all
+ * that it points to alive. */
+typedef struct Published {
+    int handle;
+    int users; /* the direct requests that use the record. It outlasts them, even if freed */
+    void *owner;
+} Published;
+
 typedef struct DirectComm {
-    int handle, rank, size;
+    Published published;
+    int rank, size;
     bool is_inter, reinterprets;
     Context *messages, *collectives;
     int64_t spin_time;
     Table plans; /* it needs no lock: MPI lets one thread at a time call a collective here */
-    void *owner;
 } DirectComm;
 
-/* Likewise, of a committed datatype. */
 typedef struct DirectType {
-    int handle;
-    int users; /* the direct requests that read its typerep. It must outlast them, even if freed */
+    Published published;
     bool is_predefined, is_run;
     uint64_t contents;
     const Typerep *typerep;
-    void *owner;
 } DirectType;
 
 typedef enum { DIRECT_BARRIER, DIRECT_BCAST, DIRECT_REDUCE, DIRECT_ALLREDUCE } Collective;
@@ -43,8 +47,8 @@ typedef struct Plan {
 /* A core request, and what it takes to promote it. */
 typedef struct Started {
     Request *request;
-    int comm, rank;
-    DirectType *type; /* if it counts among that one's users */
+    Published *comm, *type; /* it is a user of these. Contiguous items need no type */
+    int rank;
     const Plan *plan;
 } Started;
 
@@ -65,13 +69,12 @@ extern Upcalls upcalls;
 CallHandler direct_handler_for(const char *name);
 
 void direct_pause(bool paused); /* while tools have to see every call */
-void direct_publish_comm(DirectComm *comm);
-void direct_withdraw_comm(DirectComm *comm);
-void direct_publish_type(DirectType *type);
-void direct_withdraw_type(DirectType *type);
+void direct_publish(Published *record);
+void direct_withdraw(Published *record);
 
-static inline void stop_using_type(const Started *started) {
-    if (started->type) add_atomically(&started->type->users, -1);
+static inline void count_user(const Started *started, int change) {
+    add_atomically(&started->comm->users, change);
+    if (started->type) add_atomically(&started->type->users, change);
 }
 
 /* ---- The handles of requests that were started directly: direct_requests.c ---- */

@@ -16,21 +16,24 @@ cdef extern from "mpiaio/libmpi/direct.h" nogil:
         const int64_t* words
         const void* site
 
+    ctypedef struct Published:
+        int handle, users
+        void* owner
+
     ctypedef struct DirectComm:
-        int handle, rank, size
+        Published published
+        int rank, size
         bint is_inter, reinterprets
         Context* messages
         Context* collectives
         int64_t spin_time
         Table plans
-        void* owner
 
     ctypedef struct DirectType:
-        int handle, users
+        Published published
         bint is_predefined, is_run
         uint64_t contents
         const Typerep* typerep
-        void* owner
 
     ctypedef enum Collective:
         DIRECT_BARRIER
@@ -47,8 +50,9 @@ cdef extern from "mpiaio/libmpi/direct.h" nogil:
 
     ctypedef struct Started:
         Request* request
-        int comm, rank
-        DirectType* type
+        Published* comm
+        Published* type
+        int rank
         const Plan* plan
 
     ctypedef struct PendingMessage:
@@ -62,11 +66,9 @@ cdef extern from "mpiaio/libmpi/direct.h" nogil:
 
     void* direct_handler_for(const char* name)
     void direct_pause(bint paused)
-    void direct_publish_comm(DirectComm*)
-    void direct_withdraw_comm(DirectComm*)
-    void direct_publish_type(DirectType*)
-    void direct_withdraw_type(DirectType*)
-    void stop_using_type(const Started*)
+    void direct_publish(Published*)
+    void direct_withdraw(Published*)
+    void count_user(const Started*, int change)
     bint is_direct_request(int64_t handle)
     bint direct_request_promote(int handle, Started*)
     void direct_request_free(int handle)

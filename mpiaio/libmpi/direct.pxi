@@ -13,50 +13,58 @@ cdef class PlannedCall:
     cdef PreparedCall prepared
 
 
+cdef class PublishedObject:
+    # It holds one of the object's handles, so no other object gets the same integer meanwhile.
+    cdef direct.Published* header
+
+
 @cython.final
 @cython.no_gc_clear
-cdef class PublishedComm:
+cdef class PublishedComm(PublishedObject):
     cdef direct.DirectComm record
+    cdef object comm
     cdef Context context
     cdef CollectiveContextBase coll
     cdef list plans
 
-    def __init__(self, int handle, Context context not None, CollectiveContextBase coll not None):
-        self.context, self.coll, self.plans = context, coll, []
-        self.record.handle, self.record.rank, self.record.size = handle, coll.rank, coll.size
-        self.record.is_inter, self.record.reinterprets = coll.remote is not None, checks_are_off()
-        self.record.messages = context.core_context
-        self.record.collectives = coll.context.core_context
-        self.record.spin_time, self.record.owner = spin_time, <void*>self
-        direct.direct_publish_comm(&self.record)
-
     def __dealloc__(self):
-        direct.direct_withdraw_comm(&self.record)
         for planned in self.plans or ():
             core.table_remove(&self.record.plans, &(<PlannedCall>planned).plan.entry)
         core.table_free(&self.record.plans)
 
 
 @cython.final
-cdef class PublishedType:
+cdef class PublishedType(PublishedObject):
     cdef direct.DirectType record
-    cdef CommittedType committed  # its handle keeps another type from getting the same integer
+    cdef CommittedType committed
 
 
-cdef dict published_types = {}  # by state
-cdef list withdrawn_types = []  # freed, but perhaps still in use
+cdef dict published_objects = {}  # by state
+cdef list withdrawn_objects = []  # freed, but perhaps still in use
+cdef Py_ssize_t withdrawn_sweep_at = 0
 
 
-cdef int withdraw_type(TypeState state) except -1:
-    cdef PublishedType published = published_types.pop(state, None)
-    if published is not None:
-        direct.direct_withdraw_type(&published.record)
-        with cython.critical_section(withdrawn_types):
-            withdrawn_types[:] = [
-                each for each in [*withdrawn_types, published]
-                if core.load_acquire(&(<PublishedType>each).record.users)
-            ]
+cdef int publish(PublishedObject published, direct.Published* header, int handle, state) except -1:
+    published.header, header.handle, header.owner = header, handle, <void*>published
+    if published_objects.setdefault(state, published) is published:
+        direct.direct_publish(header)
     return 0
+
+
+cpdef withdraw_from_direct_calls(state):
+    global withdrawn_sweep_at
+    cdef PublishedObject published = published_objects.pop(state, None)
+    if published is None:
+        return
+    direct.direct_withdraw(published.header)
+    with cython.critical_section(withdrawn_objects):
+        withdrawn_objects.append(published)
+        if len(withdrawn_objects) >= withdrawn_sweep_at:
+            withdrawn_objects[:] = [
+                each for each in withdrawn_objects
+                if core.load_acquire(&(<PublishedObject>each).header.users)
+            ]
+            withdrawn_sweep_at = 2 * len(withdrawn_objects)
 
 
 # The next three leave their errors to the general call, which meets them again.
@@ -66,30 +74,41 @@ cdef void open_direct_type(int handle) noexcept:
     cdef TypeState state
     try:
         state = type_with_handle(handle)
+        if state.extra_handles < 0:  # a callback uses it after its `Free`, so none would withdraw it
+            return
         published.committed = state.committed_type()
     except errors.MPIError:
         return
-    published.record.handle, published.record.owner = handle, <void*>published
     published.record.is_predefined = state.contents is None or state.element is state
     published.record.is_run, published.record.typerep = state.typerep.is_run, &state.typerep.node
     published.record.contents = published.committed.in_bytes | FROM_COMPILED_CODE
-    if published_types.setdefault(state, published) is published:
-        direct.direct_publish_type(&published.record)
+    publish(published, &published.record.published, handle, state)
 
 
 cdef void open_direct_comm(int handle) noexcept:
+    cdef PublishedComm published = PublishedComm.__new__(PublishedComm)
+    cdef direct.DirectComm* record = &published.record
+    if message_hooks:
+        return
     try:
         note_compiled_thread()
-        generated_calls["direct_calls"].publish(handle)
+        published.comm = object_of(generated_calls["Comm"], handle)
+        state = published.comm._live()
     except errors.MPIError:
-        pass
+        return
+    published.context, published.coll, published.plans = state.context, state.coll, []
+    record.rank, record.size = published.coll.rank, published.coll.size
+    record.is_inter, record.reinterprets = published.coll.remote is not None, checks_are_off()
+    record.messages = published.context.core_context
+    record.collectives, record.spin_time = published.coll.context.core_context, spin_time
+    publish(published, &record.published, handle, state)
 
 
 cdef direct.Plan* plan_collective(
     direct.DirectComm* comm, direct.Collective collective, int64_t count, int datatype, int op,
     int root,
 ) noexcept:
-    cdef PublishedComm published = <PublishedComm>comm.owner
+    cdef PublishedComm published = <PublishedComm>comm.published.owner
     cdef PlannedCall planned = PlannedCall.__new__(PlannedCall)
     cdef PreparedCall prepared
     items = raw_buffer(LOWEST_ADDRESS, count, datatype)  # never read
@@ -115,25 +134,19 @@ cdef void dispatch_for_direct() noexcept:
 
 # ---- Promotion ----
 
-cdef object comm_that_started(const direct.Started* started, uint64_t context_id):
-    """None if it has been freed since."""
-    return generated_calls["direct_calls"].comm_with_context(started.comm, context_id)
-
-
-cdef Operation promoted_message(const direct.Started* started, comm):
+cdef Operation promoted_message(const direct.Started* started):
     cdef core.Request* request = started.request
-    cdef Context context = None if comm is None else comm._state.context
+    cdef Context context = (<PublishedComm>started.comm.owner).context
     cdef Receive receive
     cdef Send send
     cdef BufferDescriptor desc = desc_over(
         &request.buffer, None if started.type == NULL else <object>started.type.owner
     )
-    direct.stop_using_type(started)
     if request.kind == core.SEND:
         send = Send.__new__(Send)
         send.context_id, send.dest = request.header.context, started.rank
         send.desc, send.send_tag = desc, request.header.tag
-        send.peer = None if context is None else context.peers[started.rank]
+        send.peer = context.peers[started.rank]
         send.adopt(request)
         return send
     receive = Receive.__new__(Receive)
@@ -143,31 +156,34 @@ cdef Operation promoted_message(const direct.Started* started, comm):
     return receive.follow(request)
 
 
-cdef Operation promoted_call(const direct.Started* started, int count, comm):
+cdef Operation promoted_call(const direct.Started* started, int count):
     cdef PreparedCall prepared
     if started.plan != NULL:
         prepared = <PreparedCall>started.plan.owner
         return prepared.follow(prepared.coll, started.request)
     cdef Operation first = (
-        from_nobody(True) if started.request == NULL else promoted_message(started, comm)
+        from_nobody(True) if started.request == NULL else promoted_message(started)
     )
     if count == 1 or started[1].request == NULL:
         return first
-    return with_send(first, promoted_message(&started[1], comm))
+    return with_send(first, promoted_message(&started[1]))
 
 
 cdef int finish_direct_call(
     const direct.CompiledCall* call, const direct.Started* started, int count, int64_t status
 ) noexcept:
-    name, site, comm = call.entry.name.decode(), <intptr_t>call.site, None
+    cdef int index
+    cdef PublishedComm published = <PublishedComm>started.comm.owner
+    name, site = call.entry.name.decode(), <intptr_t>call.site
     try:
         note_compiled_thread()
-        comm = generated_calls["direct_calls"].comm_of(started.comm)
-        operation = promoted_call(started, count, comm)
+        operation = promoted_call(started, count)
+        for index in range(count):
+            direct.count_user(&started[index], -1)
         name_waiting_call(call.entry.name + len("MPI_"))
         return generated_calls["direct_calls"].finish(site, operation, status)
     except BaseException as error:
-        return generated_calls["failures"].code_for(error, name, site, (comm,))
+        return generated_calls["failures"].code_for(error, name, site, (published.comm,))
 
 
 cdef dict promoted_requests = {}  # their states, by handle
@@ -194,9 +210,9 @@ cdef RequestState promoted_state(int handle):
                 raise errors.MPIError(errors.ERR_REQUEST, f"no object has handle {handle}")
             return state
         sweep_promoted()
-        comm = comm_that_started(&started, started.request.header.context)
-        state = used(request_for(promoted_message(&started, comm)))
-        state.origin, promoted_requests[handle] = comm, state
+        state = used(request_for(promoted_message(&started)))
+        state.origin, promoted_requests[handle] = (<PublishedComm>started.comm.owner).comm, state
+        direct.count_user(&started, -1)
         return state
 
 
@@ -223,8 +239,11 @@ cpdef release_request_handle(int handle, RequestState state):
     if not direct.is_direct_request(handle):
         if state is not NULL_REQUEST_STATE:
             (<HandleTable>request_handles).forget(state)
-    elif promoted_requests.pop(handle, None) is not None:
-        direct.direct_request_free(handle)
+        return
+    with cython.critical_section(promoted_requests):
+        if promoted_requests.get(handle) is state:  # or another thread has released it
+            del promoted_requests[handle]
+            direct.direct_request_free(handle)
 
 
 def pending_direct_messages():

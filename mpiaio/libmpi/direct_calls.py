@@ -1,19 +1,16 @@
 """What the direct calls (direct.h) ask of Python."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from mpiaio import MPI, errors
+from mpiaio import MPI
 from mpiaio._binding import (
     Operation,
     PreparedCall,
-    PublishedComm,
     barrier,
     bcast,
     everywhere,
     load_status,
-    message_hooks,
     object_of,
     receive_blocking,
     reduce,
@@ -31,27 +28,6 @@ PREPARERS: tuple[Callable[[Any, Any, int, int], PreparedCall[None]], ...] = (
     lambda coll, items, op, root: reduce(coll, REDUCE, items, items, object_of(MPI.Op, op), root),
     lambda coll, items, op, root: everywhere(coll, ALLREDUCE, items, items, object_of(MPI.Op, op)),
 )
-
-
-def publish(handle: int) -> None:
-    """The communicator's cache holds the record, and `Free` drops that."""
-    comm = object_of(MPI.Comm, handle)
-    state = comm._live()
-    if not message_hooks:
-        # Asking for the handle pins it, so it cannot come to mean another while this one lives.
-        state.cached("published", lambda: PublishedComm(comm.handle, state.context, state.coll))
-
-
-def comm_of(handle: int) -> MPI.Comm | None:
-    with suppress(errors.MPIError):
-        return object_of(MPI.Comm, handle)
-    return None
-
-
-def comm_with_context(handle: int, context_id: int) -> MPI.Comm | None:
-    """The communicator of a request. It may have been freed, and its handle used again."""
-    comm = comm_of(handle)
-    return comm if comm is not None and comm._state.context.id == context_id else None
 
 
 def finish(_site: int, operation: Operation[Any], address: int) -> int:

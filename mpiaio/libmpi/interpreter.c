@@ -10,15 +10,26 @@ static _Thread_local struct {
 
 static pthread_key_t kept_state;
 
-static void delete_thread_state(void *state) {
-    if (!Py_IsInitialized()) return;
+static void *delete_thread_state(void *state) {
+    if (!Py_IsInitialized()) return NULL;
     PyEval_RestoreThread(state);
     PyThreadState_Clear(state);
     PyThreadState_DeleteCurrent();
+    return NULL;
+}
+
+/* A thread that is ending must not wait for the GIL, since whoever joins it may hold that. */
+static void on_thread_exit(void *state) {
+#ifdef Py_GIL_DISABLED
+    delete_thread_state(state);
+#else
+    pthread_t deleter;
+    if (!pthread_create(&deleter, NULL, delete_thread_state, state)) pthread_detach(deleter);
+#endif
 }
 
 __attribute__((constructor)) static void make_key(void) {
-    pthread_key_create(&kept_state, delete_thread_state);
+    pthread_key_create(&kept_state, on_thread_exit);
 }
 
 bool python_enter(Entered *entered) {

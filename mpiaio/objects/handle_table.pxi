@@ -193,12 +193,12 @@ cdef class HandleTable:
             return self.find(handle)
         raise self.unknown(handle)
 
-    cdef object find(self, int64_t handle):
+    cdef object find(self, int64_t handle, bint even_if_freed=False):
         cdef Lease* lease
         if handle == <int32_t>handle or handle == <uint32_t>handle:
             with cython.critical_section(self):
                 lease = <Lease*>find_lease(&self.by_handle, <uint32_t>handle, 0, 0)
-                if lease != NULL and lease.state != NULL and not lease.is_freed:
+                if lease != NULL and lease.state != NULL and (even_if_freed or not lease.is_freed):
                     return <object>lease.state
         raise self.unknown(handle)
 

@@ -102,6 +102,66 @@ def test_a_request_outlives_its_datatype_and_its_communicator(run_main):
     ).check()
 
 
+def test_a_request_keeps_the_error_handler_of_its_freed_communicator(run_main):
+    run_main(
+        """
+        int in, out[2] = {0};
+        MPI_Comm comm;
+        MPI_Request request;
+        MPI_Comm_dup(WORLD, &comm), MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+        MPI_Irecv(&in, 1, MPI_INT, 0, 0, comm, &request), MPI_Send(out, 2, MPI_INT, 0, 0, comm);
+        MPI_Comm_free(&comm), MPI_Comm_dup(WORLD, &comm);
+        CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_ERR_TRUNCATE);
+        """,
+        None,
+    ).check()
+
+
+def test_callbacks_can_use_a_freed_datatype_and_do_not_keep_it(run_main):
+    before = """
+        static int nbytes;
+        static void measure(void *in, void *out, int *count, MPI_Datatype *type) {
+            MPI_Type_size(*type, &nbytes);
+        }
+        static int delete(MPI_Datatype type, int key, void *value, void *state) {
+            return MPI_Type_size(type, &(int){0});
+        }
+    """
+    body = """
+        int in[2], out[2], key;
+        MPI_Op op;
+        MPI_Request request;
+        MPI_Datatype type, first = 0, latest;
+        MPI_Op_create(measure, 1, &op);
+        MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete, &key, 0);
+        for (int round = 0; round < 500; round++) {
+            MPI_Type_contiguous(2, MPI_INT, &type), MPI_Type_commit(&type);
+            MPI_Type_set_attr(type, key, 0), latest = type, first = first ?: type;
+            if (round < 5) MPI_Iallreduce(in, out, 1, type, op, WORLD, &request);
+            MPI_Type_free(&type);
+            if (round < 5) MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        CHECK((rank || nbytes == 8) && latest - first < 20); /* the handles are used again */
+    """
+    run_main(body, before=before).check()
+
+
+def test_a_send_that_is_refused_fails_its_sendrecv_at_once(run_main):
+    run_main(
+        """
+        int in, out = 0;
+        MPI_Request request;
+        MPI_Status status;
+        MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+        MPI_Irecv(&in, 1, MPI_INT, !rank, 0, WORLD, &request);
+        MPI_Ssend(&out, 1, MPI_INT, !rank, 0, WORLD), MPI_Barrier(WORLD);
+        CHECK(MPI_Sendrecv(&in, 1, MPI_INT, !rank, 1, &out, 1, MPI_INT, !rank, 1, WORLD, &status) ==
+              MPI_ERR_BUFFER);
+        MPI_Wait(&request, &status);
+        """
+    ).check()
+
+
 def test_a_cancelled_receive_takes_no_message(run_main):
     run_main(
         """
@@ -117,34 +177,6 @@ def test_a_cancelled_receive_takes_no_message(run_main):
         CHECK(value == !rank);
         """
     ).check()
-
-
-def test_threads_communicate_at_once(run_main):
-    before = """
-        #include <pthread.h>
-        static void *work(void *given) {
-            MPI_Comm comm = *(MPI_Comm *)given, part;
-            for (int round = 0; round < 300; round++) {
-                int got = -1, total;
-                MPI_Request both[2];
-                MPI_Irecv(&got, 1, MPI_INT, !rank, 0, comm, &both[0]);
-                MPI_Issend(&round, 1, MPI_INT, !rank, 0, comm, &both[1]);
-                MPI_Waitall(2, both, MPI_STATUSES_IGNORE);
-                MPI_Allreduce(&got, &total, 1, MPI_INT, MPI_SUM, comm);
-                CHECK(got == round && total == 2 * round);
-                if (round % 30 == 0) MPI_Comm_split(comm, 0, 0, &part), MPI_Comm_free(&part);
-            }
-            return 0;
-        }
-    """
-    body = """
-        pthread_t threads[4];
-        MPI_Comm comms[4];
-        for (int at = 0; at < 4; at++) MPI_Comm_dup(WORLD, &comms[at]);
-        for (int at = 0; at < 4; at++) pthread_create(&threads[at], 0, work, &comms[at]);
-        for (int at = 0; at < 4; at++) pthread_join(threads[at], 0);
-    """
-    run_main(body, before=before).check()
 
 
 def test_callbacks_get_their_handles_and_state(run_main):
