@@ -25,6 +25,7 @@ nav:
       - one-sided.md
       - files.md
       - services.md
+      - compiled.md
   - Running:
       - launching.md
       - clusters.md
@@ -45,5 +46,6 @@ nav:
       - design/datatypes.md
       - design/handles.md
       - design/public-calls.md
+      - design/libmpi.md
       - design/daemon.md
       - design/engine-tests.md

@@ -24,8 +24,8 @@ static int rank, size;
 def need(program):
     """Skip the test without it. CI has them all."""
     if not shutil.which(program):
-        required = os.environ.get("MPIAIO_REQUIRE_CLUSTERS") == "1"
-        (pytest.fail if required else pytest.skip)(f"it needs {program}: see .ci/install-clusters")
+        required = os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1"
+        (pytest.fail if required else pytest.skip)(f"it needs {program}: see .ci/install-packages")
 
 
 def in_main(body, before=""):

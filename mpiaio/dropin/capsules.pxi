@@ -31,11 +31,11 @@ cdef extern from *:
     static PyObject* (*mpiaio_from_c_handle)(PyObject* name, int64_t handle);
     static int* (*mpiaio_c_handle_in)(PyObject* name, PyObject* argument);
 
-    #define MPIAIO_CAPSULE_CLASSES(X) \\
+    #define CAPSULE_CLASSES(X) \\
         X(Datatype, int) X(Request, int) X(Prequest, int) X(Grequest, int) X(Message, int) \\
         X(Op, int) X(Group, int) X(Info, int) X(Errhandler, int) X(Session, int) X(Comm, int) \\
         X(Win, int) X(File, intptr_t)
-    #define MPIAIO_CAPSULE_FUNCTIONS(Class, Handle) \\
+    #define CAPSULE_FUNCTIONS(Class, Handle) \\
         static PyObject* mpiaio_name_of_##Class; \\
         static PyObject* mpiaio_new_##Class(Handle handle) { \\
             return mpiaio_from_c_handle(mpiaio_name_of_##Class, handle); \\
@@ -43,12 +43,12 @@ cdef extern from *:
         static int* mpiaio_get_##Class(PyObject* argument) { \\
             return mpiaio_c_handle_in(mpiaio_name_of_##Class, argument); \\
         }
-    #define MPIAIO_CAPSULE_ROW(Class, Handle) \\
+    #define CAPSULE_ROW(Class, Handle) \\
         {#Class, &mpiaio_name_of_##Class, mpiaio_new_##Class, mpiaio_get_##Class},
 
-    MPIAIO_CAPSULE_CLASSES(MPIAIO_CAPSULE_FUNCTIONS)
+    CAPSULE_CLASSES(CAPSULE_FUNCTIONS)
     static struct MpiaioCapsuleRow { const char* name; PyObject** kept_name; void *make, *get; }
-        mpiaio_capsule_rows[] = {MPIAIO_CAPSULE_CLASSES(MPIAIO_CAPSULE_ROW) {0}};
+        mpiaio_capsule_rows[] = {CAPSULE_CLASSES(CAPSULE_ROW) {0}};
     """
     struct CapsuleRow "MpiaioCapsuleRow":
         const char* name

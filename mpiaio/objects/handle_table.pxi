@@ -189,8 +189,8 @@ cdef class HandleTable:
 
     def state_of(self, handle):
         handle = operator.index(handle)
-        if -(2**63) <= handle < 2**63:
-            return self.find(handle)
+        if -(2**63) <= handle < 2**64:  # the real mpi4py gives a negative one as unsigned
+            return self.find(handle if handle < 2**63 else handle - 2**64)
         raise self.unknown(handle)
 
     cdef object find(self, int64_t handle, bint even_if_freed=False):

@@ -17,8 +17,8 @@ INSTALLATION = sorted({str(HERE.parents[1]), sys.prefix, sys.base_prefix})  # it
 
 
 def unavailable(reason):
-    if os.environ.get("MPIAIO_REQUIRE_CLUSTERS") == "1":
-        pytest.fail(f"{reason}, and MPIAIO_REQUIRE_CLUSTERS is set")
+    if os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1":
+        pytest.fail(f"{reason}, and MPIAIO_REQUIRE_PACKAGES is set")
     pytest.skip(reason)
 
 
@@ -64,7 +64,7 @@ def bring_up(script, programs):
     if os.geteuid() != 0:
         unavailable("the test clusters need root")
     if missing := [name for name in programs if not shutil.which(name, path=PATH)]:
-        unavailable(f"{', '.join(missing)} not installed: see .ci/install-clusters")
+        unavailable(f"{', '.join(missing)} not installed: see .ci/install-packages")
     if subprocess.run(["unshare", "--net", "--pid", "--mount", "--fork", "true"]).returncode:
         unavailable("namespaces cannot be made here")
     # Not pytest's directory: munged wants one that everybody can traverse.
@@ -108,7 +108,7 @@ def hydra(tmp_path, runtime_dir):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = f"{PATH}:{cache}/mpiaio/hydra/bin"
     if not shutil.which("mpiexec.hydra", path=path):
-        unavailable("mpiexec.hydra is not installed: see .ci/install-clusters")
+        unavailable("mpiexec.hydra is not installed: see .ci/install-packages")
     cluster = Cluster(tmp_path, PATH=path)
     yield cluster
     cluster.close()

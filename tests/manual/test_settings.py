@@ -16,6 +16,7 @@ def test_the_page_has_exactly_the_variables_of_the_source():
         for folder in ("mpiaio", "daemon")
         for pattern in ("*.py", "*.pxi")
         for path in (ROOT / folder).rglob(pattern)
+        if path.parent.name != "generate"  # its names are C's and Fortran's
     ]
     assert set(VARIABLE.findall(PAGE)) == set(VARIABLE.findall("\n".join(sources)))
 
