@@ -106,6 +106,29 @@ def test_sizeof_is_generic(build, run):
     assert run(build(text, name="sizes.f90"), None).check().lines == ["82"]
 
 
+def test_memory_comes_as_a_c_pointer(build, run):
+    text = """
+        use mpi
+        use iso_c_binding
+        type(c_ptr) :: base, found
+        integer, pointer :: value
+        integer :: window, unit, error
+        integer(mpi_address_kind) :: nbytes = 4
+        call mpi_init(error)
+        call mpi_win_allocate_shared(nbytes, 4, mpi_info_null, mpi_comm_world, base, window, error)
+        call mpi_win_shared_query_cptr(window, 0, nbytes, unit, found, error)
+        call c_f_pointer(found, value)
+        if (c_associated(base, found)) value = 7
+        call mpi_win_fence(0, window, error)
+        call mpi_f_sync_reg(value)
+        print '(i1)', value
+        call mpi_win_free(window, error)
+        call mpi_finalize(error)
+        end
+    """
+    assert run(build(text, name="shared.f90")).check().lines == ["7", "7"]
+
+
 def test_handles_and_statuses_pass_between_the_languages(build, run):
     in_c = """
         #include <mpi.h>

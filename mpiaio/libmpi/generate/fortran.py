@@ -1,6 +1,8 @@
 """mpif.h, the source of the module `mpi`, and the entry points of libmpifort."""
 
 from collections.abc import Iterator
+from itertools import product, starmap
+from string import ascii_lowercase
 
 from mpiaio.constants import F_ERROR, F_SOURCE, F_STATUS_SIZE, F_TAG, PREDEFINED_KEYS
 from mpiaio.libmpi.generate import c, constants
@@ -38,6 +40,8 @@ _SIZED_TYPES = {
     **{f"COMPLEX{size}": (f"COMPLEX*{size}", size) for size in (8, 16, 32)},
     "CHARACTER": ("CHARACTER(LEN=*)", 1),
 }
+# Those of MPICH's module, which a prebuilt program calls.
+_MPICH_SIZED_TYPES = ("i1", "i2", "i4", "i8", "l4", "r4", "r8", "cx8", "cx16", "ch1")
 
 
 def fortran_signatures() -> list[Signature]:
@@ -201,7 +205,7 @@ class _Wrapper:
             self.after.append(f"count_from_one({name}, {count});")
         return name if parameter.is_address else value
 
-    def definition(self, prefix: str) -> str:
+    def definition(self, prefix: str, suffix: str) -> str:
         signature = self.signature
         is_in_c = signature.language != "fortran"
         call = f"{prefix * is_in_c}{signature.symbol}({', '.join(self.arguments)})"
@@ -213,7 +217,7 @@ class _Wrapper:
             if "local" not in signature.flags:
                 statements.insert(-1, f"{site}__builtin_return_address(0);")
             statements += self.after
-        name = (prefix + signature.name).lower()
+        name = (prefix + signature.name + suffix).lower()
         head = f"{signature.result.c if signature.result else 'void'} {name}_"
         return (
             f"EXPORTED __attribute__((weak)) {head}({', '.join(self.formals) or 'void'}) {{\n"
@@ -228,8 +232,13 @@ def entry_points() -> str:
     for signature in fortran_signatures():
         if signature.language == "fortran":
             parts.append(f"EXPORTED {c.prototype(signature)};")
-        parts += map(_Wrapper(signature).definition, ("", "P"))
-    for name, (_, size) in _SIZED_TYPES.items():
-        head = f"void mpiaio_sizeof_{name.lower()}_(void *x, int *size, int *ierror)"
+        # The standard names a second procedure, for a `baseptr` of TYPE(C_PTR).
+        suffixes = [""] + ["_cptr" for each in signature.parameters if each.name == "baseptr"]
+        parts += starmap(_Wrapper(signature).definition, product(("", "P"), suffixes))
+    sizes = {f"mpiaio_sizeof_{name.lower()}_": size for name, (_, size) in _SIZED_TYPES.items()}
+    for name, shape in product(_MPICH_SIZED_TYPES, ("", "v")):
+        sizes[f"__mpi_sizeofs_MOD_mpi_sizeof_{name}{shape}"] = int(name.lstrip(ascii_lowercase))
+    for name, size in sizes.items():
+        head = f"void {name}(void *x, int *size, int *ierror)"
         parts.append(f"EXPORTED {head} {{ (void)x, *size = {size}, *ierror = MPI_SUCCESS; }}")
     return "\n\n".join(parts) + "\n"

@@ -132,3 +132,7 @@ ATTRIBUTE_FUNCTIONS(mpi_win_, "MPI_WIN_", MPI_Aint);
 
 void mpi_conversion_fn_null_(void) {} /* only its address is used */
 MANGLINGS(mpi_conversion_fn_null, "MPI_CONVERSION_FN_NULL");
+
+/* A call that the compiler cannot see into makes it store its argument, and load it again. */
+EXPORTED void mpi_f_sync_reg_(void *buffer) { (void)buffer; }
+MANGLINGS(mpi_f_sync_reg, "MPI_F_SYNC_REG");
