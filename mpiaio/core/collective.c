@@ -98,7 +98,7 @@ bool collective_keeps(Message *message) {
 
 /* ---- A call's beginning and end ---- */
 
-Failure *collective_begin(Context *context, Call call, int32_t *tag) {
+inline Failure *collective_begin(Context *context, Call call, int32_t *tag) {
     Engine *engine = context->engine;
     *tag = context->collectives++ & TAG_MASK;
     *place_of(engine, context->id, *tag) =
@@ -111,7 +111,7 @@ Failure *collective_begin(Context *context, Call call, int32_t *tag) {
     return failure;
 }
 
-void collective_end(Context *context, int32_t tag, Failure *failure) {
+inline void collective_end(Context *context, int32_t tag, Failure *failure) {
     Engine *engine = context->engine;
     for (Message *message;
          (message = table_first(&engine->unexpected, context->id, ANY_SOURCE, tag));)

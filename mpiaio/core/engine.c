@@ -211,7 +211,7 @@ int engine_event_descriptor(Engine *engine) { return engine->event_descriptor; }
 
 /* ---- Requests ---- */
 
-Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *peer) {
+inline Request *request_new(Engine *engine, RequestKind kind, Context *context, Peer *peer) {
     Request *request = pool_take(&engine->requests, sizeof(Request));
     request->engine = engine, request->kind = kind;
     request->source = ANY_SOURCE, request->tag = ANY_TAG;
@@ -229,7 +229,7 @@ void request_need_async_progress(Request *request) {
     request->engine->async_requests++;
 }
 
-void request_complete(Request *request) {
+inline void request_complete(Request *request) {
     Engine *engine = request->engine;
     if (request->kind == SEND) send_cleanup(request);
     engine->async_requests -= request->needs_async_progress;

@@ -65,8 +65,8 @@ static void close_queue(Table *table, Queue *queue) {
         resize(table, table->size / 4);
 }
 
-void table_add(Table *table, Entry *entry, void *owner, uint64_t order, uint64_t context,
-               int32_t source, int32_t tag) {
+inline void table_add(Table *table, Entry *entry, void *owner, uint64_t order, uint64_t context,
+                      int32_t source, int32_t tag) {
     Queue *queue = open_queue(table, context, source, tag);
     Entry *successor = NULL;
     if (queue->last && queue->last->order > order) {
@@ -83,7 +83,7 @@ void table_add(Table *table, Entry *entry, void *owner, uint64_t order, uint64_t
     *(successor ? &successor->previous : &queue->last) = entry;
 }
 
-bool table_remove(Table *table, Entry *entry) {
+inline bool table_remove(Table *table, Entry *entry) {
     Queue *queue = entry->queue;
     if (!queue) return false;
     *(entry->previous ? &entry->previous->next : &queue->first) = entry->next;
@@ -105,7 +105,7 @@ void *table_first(Table *table, uint64_t context, int32_t source, int32_t tag) {
     return entry ? entry->owner : NULL;
 }
 
-void *table_first_accepting(Table *table, uint64_t context, int32_t source, int32_t tag) {
+inline void *table_first_accepting(Table *table, uint64_t context, int32_t source, int32_t tag) {
     Entry *best = table_queue(table, context, source, tag);
     for (int wild = 1; table->wildcard_queues && wild < PATTERNS; wild++) {
         Entry *entry = table_queue(table, context, wild & WILD_SOURCE ? ANY_SOURCE : source,

@@ -8,7 +8,7 @@ enum {
 
 /* ---- Messages ---- */
 
-Message *message_new(Peer *peer, const Header *header) {
+inline Message *message_new(Peer *peer, const Header *header) {
     Engine *engine = peer->engine;
     Message *message = pool_take(&engine->messages, sizeof(Message));
     message->header = *header, message->peer = peer, message->arrival = ++engine->counter;
@@ -83,7 +83,7 @@ char *message_destination(Message *message) {
     return receive->buffer.base + message->received;
 }
 
-void message_end(Message *message, Failure *failure) {
+inline void message_end(Message *message, Failure *failure) {
     Engine *engine = message->peer->engine;
     message->complete = true;
     if (message->failure) failure_release(failure);
@@ -130,7 +130,7 @@ void message_discard(Message *message, bool completing) {
     }
 }
 
-bool message_match(Message *message) {
+inline bool message_match(Message *message) {
     Engine *engine = message->peer->engine;
     const Header *header = &message->header;
     Request *receive =

@@ -52,7 +52,7 @@ void engine_configure(Engine *engine, int64_t poll_time, int64_t spin_time) {
 
 /* ---- Passes ---- */
 
-bool run_ready_work(Engine *engine) {
+inline bool run_ready_work(Engine *engine) {
     bool worked = false;
     while (!engine->inherited && (engine->runnable.first || engine->must_flush)) {
         worked |= run_schedules(engine);

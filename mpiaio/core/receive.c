@@ -2,7 +2,7 @@
 #include "engine.h"
 
 /* Its message is here whole, or never will be. */
-void receive_finish(Request *receive) {
+inline void receive_finish(Request *receive) {
     Message *message = receive->message;
     const Header *theirs = &message->header;
     const Buffer *buffer = &receive->buffer;
@@ -30,7 +30,7 @@ void receive_finish(Request *receive) {
     request_fail(receive, failure);
 }
 
-void receive_take(Request *receive, Message *message) {
+inline void receive_take(Request *receive, Message *message) {
     Engine *engine = receive->engine;
     const Header *theirs = &message->header;
     uint64_t signature = receive->header.signature;
@@ -69,7 +69,7 @@ static Table *table_for(Request *receive) {
     return receive->kind == PROBE ? &receive->engine->probes : &receive->engine->posted;
 }
 
-void receive_post(Request *receive) {
+inline void receive_post(Request *receive) {
     Engine *engine = receive->engine;
     const Header *wanted = &receive->header;
     /* What a forked child finds in the queue is its parent's. */

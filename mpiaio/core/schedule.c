@@ -21,7 +21,7 @@ static void set_slot(Slot *slot, Slot content) {
     *slot = content;
 }
 
-static void release_slots(Slot *first, Slot *end) {
+static inline void release_slots(Slot *first, Slot *end) {
     for (Slot *slot = first; slot < end; slot++)
         if (slot->storage) set_slot(slot, (Slot){0});
 }
@@ -104,7 +104,7 @@ static Header envelope_from(const ScheduleRun *run, int source) {
     return envelope;
 }
 
-static Request *new_child(ScheduleRun *run, RequestKind kind, int rank, const Slot *slot) {
+static inline Request *new_child(ScheduleRun *run, RequestKind kind, int rank, const Slot *slot) {
     Request *parent = run->request;
     Context *context = parent->context;
     Request *child = request_new(parent->engine, kind, context, context->peers[rank]);

@@ -38,7 +38,7 @@ static bool may_go_eagerly(const Peer *peer, const Header *header, int64_t size)
            size + ENVELOPE_COST <= peer->credit;
 }
 
-bool send_inline(Peer *peer, const Header *envelope, const Buffer *buffer) {
+inline bool send_inline(Peer *peer, const Header *envelope, const Buffer *buffer) {
     Link *link = peer->link;
     int64_t size = buffer->nbytes;
     /* A message to this process may be received into its own buffer: see `protect_sends`. */
@@ -188,7 +188,7 @@ bool send_leave_buffer(Request *send) {
 
 /* MPI forbids `Isend(a); Recv(a)`, but it works while a message is small enough to go eagerly.
  * Without this, it would send the received values once the message is large. */
-bool protect_sends(Engine *engine, const Buffer *target) {
+inline bool protect_sends(Engine *engine, const Buffer *target) {
     Request *own = engine->in_transport; /* the self transport delivers while it sends */
     if (own && buffers_may_overlap(&own->buffer, target) && !send_leave_buffer(own)) return false;
     if (!intervals_any(&engine->send_buffers)) return true;

@@ -91,6 +91,7 @@ int enter(EntryPoint *entry, Need need, const int64_t *words, const void *site) 
     CallHandler handler = __atomic_load_n(&entry->handler, __ATOMIC_ACQUIRE);
     if (!handler && !(handler = first_call(entry, need))) return without_runtime(need, words);
     ThreadState *thread = &mpiaio_thread_state;
+    __asm__("" : "+r"(thread)); /* or GCC would look the address up again for each use */
     CompiledCall call = {entry, words, thread->fortran_site ?: site};
     thread->fortran_site = NULL;
     thread->depth++;
