@@ -74,7 +74,7 @@ cdef void open_direct_type(int handle) noexcept:
     cdef TypeState state
     try:
         state = type_with_handle(handle)
-        if state.extra_handles < 0:  # a callback uses it after its `Free`, so none would withdraw it
+        if state.extra_handles < 0:  # it is freed already, so nothing would withdraw it
             return
         published.committed = state.committed_type()
     except errors.MPIError:
