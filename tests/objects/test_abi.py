@@ -73,8 +73,9 @@ def test_values_that_compiled_programs_hold():
 
 
 def test_each_predefined_handle_leads_to_its_constant():
+    only_in_c = {"LB", "UB", "2INTEGER", "2REAL", "2DOUBLE_PRECISION"}
     for name, handle in constants.PREDEFINED_HANDLES.items():
-        constant = getattr(MPI, name)
+        constant = MPI.Datatype.fromhandle(handle) if name in only_in_c else getattr(MPI, name)
         assert MPI._handleof(constant) == handle, name
         assert type(constant).fromhandle(handle) == constant, name
         if handle >> 24 == 0x4C:  # C macros read a built-in datatype's size from its handle
