@@ -17,6 +17,7 @@ cdef class RequestState:
 
     # The future's state. There are three ways to be cancelled.
     cdef public bint withdrawn  # for good: the operation was undone, and has consumed nothing
+    cdef bint is_withdrawing  # `withdrawn` is up, but `cancel` has yet to undo the operation
     cdef bint wait_cancelled  # until somebody awaits it again: the operation runs on
     cdef bint delivering_cancel  # for the done-callback that is running
     cdef readonly object cancel_message
@@ -144,6 +145,11 @@ cdef class RequestState:
     cdef bint is_cancelled(self) noexcept:
         return self.withdrawn or self.wait_cancelled or self.delivering_cancel
 
+    cdef bint is_undone(self) noexcept:
+        """Until then, ending the request would consume the message that `cancel` is giving back."""
+        with cython.critical_section(self):
+            return self.withdrawn and not self.is_withdrawing
+
     cdef cancelled_error(self):
         with cython.critical_section(self):
             message = self.cancel_message
@@ -218,12 +224,13 @@ cdef class RequestState:
                 return False
             # Undoing the operation completes it, and another thread's loop may then deliver a
             # callback at once. That must find the request cancelled, so the flag goes up first.
-            self.withdrawn = True
+            self.withdrawn = self.is_withdrawing = True
             self.cancel_message = message
         try:
             undone = operation.withdraw()
         finally:
-            self.withdrawn = undone
+            with cython.critical_section(self):
+                self.withdrawn, self.is_withdrawing = undone, False
         if not undone:
             if operation.done:
                 return False

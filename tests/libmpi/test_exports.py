@@ -66,7 +66,7 @@ from mpiaio.libmpi.built import calls
 
 source = open({f"{BUILT}/calls.py"!r}).read()
 for function in symtable.symtable(source, "calls", "exec").get_children():
-    for name in function.get_globals():
+    for name in (each.get_name() for each in function.get_symbols() if each.is_global()):
         assert hasattr(calls, name) or hasattr(builtins, name), (function.get_name(), name)
 for node in ast.walk(ast.parse(source)):
     if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):

@@ -186,6 +186,31 @@ async def test_an_await_does_not_spin_while_another_task_could_run(loop_kind, ot
         waiting.cancel()
 
 
+def test_reading_a_request_while_another_thread_cancels_it_loses_no_message():
+    current, stop = [MPI.REQUEST_NULL], threading.Event()
+
+    def cancel():
+        while not stop.is_set():
+            current[0].cancel()
+
+    thread = threading.Thread(target=cancel)
+    thread.start()
+    try:
+        for number in range(100_000):
+            alone.send(number, 0)
+            current[0] = request = alone.irecv()
+            try:
+                assert request.result() == number
+            except asyncio.CancelledError:
+                deadline = time.monotonic() + 10
+                while not alone.iprobe():  # the other thread may not have given it back yet
+                    assert time.monotonic() < deadline
+                assert alone.recv() == number
+    finally:
+        stop.set()
+        thread.join()
+
+
 @on_each_loop
 def test_threads_race_to_complete_cancel_and_await(new_loop):
     """Each message reaches exactly one reader, whichever of them wins."""
