@@ -141,7 +141,7 @@ cdef bint future_done(RequestState state) except -1:
 
 cdef check_future_done(RequestState state):
     if state.is_cancelled():
-        if state.is_undone() and not state.is_pending():
+        if state.withdrawn and not state.is_pending():
             state.collect(None)
         raise state.cancelled_error()
     cdef Operation operation = state.current()

@@ -17,7 +17,7 @@ cdef class RequestState:
 
     # The future's state. There are three ways to be cancelled.
     cdef public bint withdrawn  # for good: the operation was undone, and has consumed nothing
-    cdef bint is_withdrawing  # `withdrawn` is up, but `cancel` has yet to undo the operation
+    cdef unsigned long cancelling_thread  # from raising `withdrawn` until it knows the outcome
     cdef bint wait_cancelled  # until somebody awaits it again: the operation runs on
     cdef bint delivering_cancel  # for the done-callback that is running
     cdef readonly object cancel_message
@@ -143,12 +143,15 @@ cdef class RequestState:
     # The future's side.
 
     cdef bint is_cancelled(self) noexcept:
-        return self.withdrawn or self.wait_cancelled or self.delivering_cancel
-
-    cdef bint is_undone(self) noexcept:
-        """Until then, ending the request would consume the message that `cancel` is giving back."""
-        with cython.critical_section(self):
-            return self.withdrawn and not self.is_withdrawing
+        # This waits for another thread's `cancel`. That may yet come too late, and until it has
+        # given the message back, a new receive would take a later one.
+        while True:
+            with cython.critical_section(self):
+                if not self.cancelling_thread or (
+                    self.cancelling_thread == PyThread_get_thread_ident()
+                ):
+                    return self.withdrawn or self.wait_cancelled or self.delivering_cancel
+            yield_processor()
 
     cdef cancelled_error(self):
         with cython.critical_section(self):
@@ -224,13 +227,13 @@ cdef class RequestState:
                 return False
             # Undoing the operation completes it, and another thread's loop may then deliver a
             # callback at once. That must find the request cancelled, so the flag goes up first.
-            self.withdrawn = self.is_withdrawing = True
+            self.withdrawn, self.cancelling_thread = True, PyThread_get_thread_ident()
             self.cancel_message = message
         try:
             undone = operation.withdraw()
         finally:
             with cython.critical_section(self):
-                self.withdrawn, self.is_withdrawing = undone, False
+                self.withdrawn, self.cancelling_thread = undone, 0
         if not undone:
             if operation.done:
                 return False
