@@ -234,9 +234,6 @@ class Launcher:
     def _note_output_error(self, error: OSError) -> None:
         """From the terminal's thread. A job whose output is lost should not run on, or succeed."""
         self._set_status(128 + signal.SIGPIPE if error.errno == errno.EPIPE else 1)
-        if error.errno != errno.EPIPE:
-            text = f"cannot write the job's output: {error.strerror}"
-            self.reactor.call_soon(lambda: self.terminal.say(text))
         self.reactor.call_soon(self._end_all)
 
     def _suspend(self) -> None:

@@ -4,6 +4,8 @@ Other processes share their descriptors, so these must stay blocking. A thread d
 that a slow reader does not hold up the launcher's loop.
 """
 
+import contextlib
+import errno
 import os
 import queue
 import select
@@ -44,7 +46,7 @@ class Terminal:
 
     def say(self, text: str) -> None:
         """Print a message of the launcher's own."""
-        self.write(2, self, b"", os.fsencode(f"mpiaio-launch: {text}\n"))
+        self.write(2, self, b"", _own_line(text))
 
     def note_echoed_line(self) -> None:
         """The user pressed Enter, which ended the prompt's line."""
@@ -62,15 +64,33 @@ class Terminal:
 
     def _write_all(self) -> None:
         failed: set[int] = set()
+        last_byte = {1: b"\n", 2: b"\n"}
         while item := self._queue.get():
             if callable(item):
                 self._reactor.call_soon(item)
-            elif item[0] not in failed:
-                try:
-                    _write_fully(*item)
-                except OSError as error:
-                    failed.add(item[0])
-                    self._on_error(error)
+                continue
+            fd, data = item
+            if fd in failed:
+                continue
+            try:
+                _write_fully(fd, data)
+                last_byte[self._screen[fd]] = data[-1:]
+            except OSError as error:
+                failed.add(fd)
+                self._on_error(error)
+                if error.errno != errno.EPIPE:
+                    _report_lost_output(error, last_byte[self._screen[2]] != b"\n")
+
+
+def _own_line(text: str) -> bytes:
+    return os.fsencode(f"mpiaio-launch: {text}\n")
+
+
+def _report_lost_output(error: OSError, in_mid_line: bool) -> None:
+    """Bypass the queue and the loop: both may have ended before the last write fails."""
+    line = _own_line(f"cannot write the job's output: {error.strerror}")
+    with contextlib.suppress(OSError):
+        _write_fully(2, b"\n" * in_mid_line + line)
 
 
 def _write_fully(fd: int, data: bytes) -> None:

@@ -172,6 +172,21 @@ def test_output_that_cannot_be_written_is_a_failure(start):
     assert "No space left" in result.stderr
 
 
+def test_a_write_that_fails_after_the_launchers_loop_has_stopped_is_reported(start):
+    text = """if True:
+        from mpiaiod.launch.terminal import Terminal
+        from mpiaiod.reactor import Reactor
+        terminal = Terminal(Reactor(), lambda error: None)
+        terminal.write(2, "rank", b"", b"unfinished")
+        terminal.write(1, "rank", b"", b"lost")
+        terminal.close(None)
+    """
+    with open("/dev/full", "w") as full:
+        result = start(sys.executable, "-c", text, stdout=full).finish()
+    cause = "cannot write the job's output: No space left on device"
+    assert result.stderr == f"unfinished\nmpiaio-launch: {cause}\n"
+
+
 def test_closed_standard_streams_do_no_harm(start):
     start("sh", "-c", '"$@" <&- >&-', "sh", *LAUNCHER, "-n", 2, "echo", "x").finish().check()
 
