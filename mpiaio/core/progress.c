@@ -459,6 +459,10 @@ static void *run_progress_thread(void *argument) {
 }
 
 int engine_start(Engine *engine) {
+    /* A first sleep in a shortage would take the descriptor that a listener has just set free. */
+    Sleeper *first = new_sleeper(engine, NULL);
+    list_remove(&first->node);
+    list_append(&engine->idle_sleepers, &first->node);
     /* The thread inherits this mask. Signals must go to the program, to interrupt its waits. */
     sigset_t blocked, before;
     sigfillset(&blocked);

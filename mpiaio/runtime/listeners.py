@@ -86,6 +86,8 @@ class Listener(ABC):
             await self._handler(stream)
         except OSError:
             stream.close()
+        if stream.shortage:  # it has had the spare, which the program must not get now
+            descriptors.reserve_spare()
 
     @abstractmethod
     def _prepare(self, sock: socket.socket) -> None:

@@ -161,6 +161,26 @@ def test_a_port_refuses_clients_with_the_cause_and_recovers(transport, free):
     alone.Accept(port).Disconnect()
 
 
+@on_both_transports
+def test_a_program_that_takes_every_descriptor_leaves_a_port_the_one_to_refuse_with(transport):
+    if world.rank == 1:
+        name = world.sendrecv(None, 0)
+        for _ in range(2):
+            world.Barrier()
+            with raises_class(MPI.ERR_PORT, CAUSE):
+                alone.Connect(name, info(interface="lo", timeout=20))
+            world.Barrier()
+        return
+    world.sendrecv(open_port(transport)[1], 1)
+    time.sleep(0.2)  # for a second link, if both ranks have dialled
+    with contextlib.ExitStack() as shortages:
+        for _ in range(2):
+            shortages.enter_context(short())
+            world.Barrier()
+            world.Barrier()
+            wait_until(lambda: descriptors._spare is not None)
+
+
 @pytest.mark.mpiaio(ranks=1)
 @pytest.mark.parametrize("transport", ["auto", "tcp"])
 def test_calls_that_cannot_open_a_socket_say_why(transport):
