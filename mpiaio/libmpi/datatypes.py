@@ -79,8 +79,8 @@ def small_envelope(datatype: MPI.Datatype) -> tuple[int, ...]:
 
 
 def contents(datatype: MPI.Datatype, *room: int, may_be_large: bool = True) -> _Contents:
-    found = *_numbers(datatype, may_be_large), datatype.Get_contents()[3]
-    needed = envelope(datatype, may_be_large)[:4]
+    found: _Contents = *_numbers(datatype, may_be_large), datatype.Get_contents()[3]
+    needed = tuple(len(each) for each in found)
     if any(map(operator.gt, needed, room)):
         raise errors.MPIError(errors.ERR_ARG, f"the arrays have room for {room}, but need {needed}")
     return found

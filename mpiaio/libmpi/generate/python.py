@@ -29,9 +29,8 @@ class _Function:
         self.signature = signature
         self.is_large = signature.name.endswith("_c")
         self.before: list[str] = []
-        self.always: list[
-            str
-        ] = []  # also after an error, which may leave a status or end a request
+        # These run after an error too, which may leave a status or end a request.
+        self.always: list[str] = []
         self.results: list[Parameter] = []
         # Handles come first, since an array's length may depend on one.
         plain = [each for each in signature.parameters if not (each.group or each.is_raw)]

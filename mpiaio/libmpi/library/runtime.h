@@ -7,8 +7,8 @@
 
 typedef struct ThreadState {
     int depth; /* of the calls that it is in */
-    const void
-        *fortran_site; /* where libmpifort's caller is, since the return address is its own */
+    /* Where libmpifort's caller is, since the return address is libmpifort's own. */
+    const void *fortran_site;
 } ThreadState;
 
 EXPORTED extern _Thread_local ThreadState mpiaio_thread_state;
