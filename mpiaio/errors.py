@@ -3,7 +3,7 @@
 # ruff: noqa: F403, F405
 
 import operator
-from typing import Any, Final
+from typing import Any, Final, Self
 
 from mpiaio import pickle_formats
 from mpiaio.constants import *  # the rest of the package names the classes as `errors.ERR_RANK`
@@ -91,6 +91,13 @@ class MPIError(RuntimeError):
 
     handled = False  # whether an error handler has had its turn
 
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        # As with OSError, the code chooses the subclass.
+        if cls is MPIError:
+            code = arguments[0] if arguments else keywords.get("code", SUCCESS)
+            cls = _SUBCLASSES.get(operator.index(code), cls)
+        return super().__new__(cls, *arguments, **keywords)
+
     def __init__(self, code: int = SUCCESS, detail: str = "") -> None:
         code = operator.index(code)
         super().__init__(code if code >= SUCCESS else ERR_UNKNOWN)
@@ -103,6 +110,8 @@ class MPIError(RuntimeError):
         fields, is_old = pickle_formats.unstamped(state or {})
         if is_old:
             self.args = (pickle_formats.upgraded_error(self.args[0]), *self.args[1:])
+            if type(self) in (MPIError, *_SUBCLASSES.values()):
+                self.__class__ = _SUBCLASSES.get(self.args[0], MPIError)
         super().__setstate__(fields)
 
     def __int__(self) -> int:
@@ -133,7 +142,8 @@ class MPIError(RuntimeError):
 
     def __repr__(self) -> str:
         detail = f", {self.detail!r}" if self.detail else ""
-        return f"MPI.Exception({int(self)}{detail})"
+        name = type(self).__name__ if type(self) in _SUBCLASSES.values() else "Exception"
+        return f"MPI.{name}({int(self)}{detail})"
 
     def __str__(self) -> str:
         return self.error_string
@@ -165,6 +175,46 @@ class MPIError(RuntimeError):
         """The code's description, followed by what went wrong."""
         string = string_of_code.get(int(self)) or f"error code {int(self)}"
         return f"{string}: {self.detail}" if self.detail else string
+
+
+class ProcessFailed(MPIError):
+    """A call needs a process that has died or finished.
+
+    Its class is `ERR_PROC_FAILED`, or `ERR_PROC_FAILED_PENDING` if the request is still active.
+
+    Attributes:
+        ranks: Those of the call's possible peers that are known to be gone, as the call numbers
+            them. `Comm.Get_failed` also has the ones that this call did not need.
+    """
+
+    ranks: tuple[int, ...] = ()
+
+    def __init__(self, code: int = ERR_PROC_FAILED, detail: str = "") -> None:
+        super().__init__(code, detail)
+
+
+class Revoked(MPIError):
+    """Some rank has revoked the communicator. Its class is `ERR_REVOKED`."""
+
+    def __init__(self, code: int = ERR_REVOKED, detail: str = "") -> None:
+        super().__init__(code, detail)
+
+
+_SUBCLASSES: Final[dict[int, Any]] = {
+    ERR_PROC_FAILED: ProcessFailed,
+    ERR_PROC_FAILED_PENDING: ProcessFailed,
+    ERR_REVOKED: Revoked,
+}
+
+
+def processes_named(detail: str) -> set[tuple[str, int]]:
+    """The job and rank of each process whose end an error tells of.
+
+    Only the text has them, once another rank has passed the error on.
+    """
+    import re
+
+    return {(job, int(rank)) for rank, job in re.findall(r"rank (\d+) of job (\w{12})\b", detail)}
 
 
 class MPIValueError(MPIError, ValueError):

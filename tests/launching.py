@@ -35,9 +35,12 @@ def error_of(steps):
         [name] = [name for name in names if getattr(MPI, name) == error.Get_error_class()]
         return f"{name} {ascii(str(error))}"
 
+def spawning(programs, *terms):
+    return client.spawn(job, programs, b"", client.SpawnTerms(*terms), [(job.id, job.rank)])
+
 def spawn(text, ranks=1, **more):
     command = [sys.executable, "-c", "import os, time; from mpiaio import MPI\\n" + text]
-    return run(client.spawn(job, [client.SpawnCommand(command, ranks, **more)], b""))
+    return run(spawning([client.SpawnCommand(command, ranks, **more)]))
 """
 
 # A program that waits for SIGTERM, and then needs MPI and time. Format it with two statements.

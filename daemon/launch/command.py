@@ -8,7 +8,7 @@ from mpiaiod.launch import hosts
 from mpiaiod.launch.job import AppContext, SupervisedJob
 from mpiaiod.launch.launcher import Launcher
 from mpiaiod.launch.node import HomeNode
-from mpiaiod.launch.settings import Settings
+from mpiaiod.launch.settings import Settings, configured_policy
 from mpiaiod.link import ControlLink
 from mpiaiod.own_daemon import OwnDaemon
 from mpiaiod.reactor import Reactor
@@ -30,12 +30,14 @@ def launch(options: argparse.Namespace, daemon: OwnDaemon) -> int:
     settings = Settings(
         exports=exports,
         allocation=allocation,
+        slots=slots if named else {},
         universe_size=options.universe_size or (total if named else len(os.sched_getaffinity(0))),
         universe_is_stated=bool(options.universe_size or named),
         rsh=options.rsh,
         bind_to_core=options.bind_to == "core",
         tag_output=options.tag_output,
         grace=options.grace,
+        continues=(options.on_failure or configured_policy(os.environ | exports)) == "continue",
     )
 
     reactor = Reactor()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mpiaiod.launch.job import Rank
+from mpiaiod.launch.rank import Rank
 from mpiaiod.launch.terminal import PROMPT_HOLD_SECONDS
 from mpiaiod.wire import Message
 

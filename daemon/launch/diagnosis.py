@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from mpiaiod import deadlock, states
 from mpiaiod.launch.debugging import Debuggers
 from mpiaiod.launch.inspection import DeadlockWatch, survey
-from mpiaiod.launch.job import Rank, SupervisedJob
+from mpiaiod.launch.job import SupervisedJob
 from mpiaiod.launch.node import Node
+from mpiaiod.launch.rank import Rank
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from mpiaiod import deadlock, states
-from mpiaiod.launch.job import JobFailure, Rank, SupervisedJob
+from mpiaiod.launch.job import JobFailure, SupervisedJob
+from mpiaiod.launch.rank import Rank
 from mpiaiod.wire import Message
 
 ANSWER_SECONDS = 2.0

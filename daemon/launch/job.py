@@ -5,19 +5,17 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from mpiaiod.context import ExecContext
 from mpiaiod.launch.node import Node
-from mpiaiod.launch.terminal import HOLD_SECONDS, PROMPT_HOLD_SECONDS, Lines
+from mpiaiod.launch.rank import Rank
 from mpiaiod.reactor import Callback
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaiod.launch.launcher import Launcher
 
-ERROR_TAIL = 2000
 # When a rank's MPI process has gone but a wrapper, such as a shell script, still runs, the wrapper
 # has this long to exit with a failure. After that, the rank counts as having ended well.
 WRAPPER_SECONDS = 1.0
@@ -38,93 +36,23 @@ class JobFailure(NamedTuple):
     status: int
     text: str
     rank: Rank | None = None
-
-
-class Rank:
-    """One process of a job."""
-
-    def __init__(self, job: SupervisedJob, number: int, appnum: int, node: Node) -> None:
-        self.job = job
-        self.number = number
-        self.appnum = appnum
-        self.node = node
-        self.pid: int | None = None
-        self.card: bytes | None = None
-        self.exited = False
-        self.ended_well = False
-        self.disconnected = False  # from the job that spawned it
-        self.error_tail = b""
-        self._waiting: list[Callback] = []
-        launcher = job.launcher
-        name = number if job.parent is None else f"{job.id}:{number}"
-        tag = f"[{name}] ".encode() if launcher.settings.tag_output else b""
-        prompts = job.parent is None and number == 0 and launcher.interactive
-        self._lines = {
-            fd: Lines(
-                launcher.reactor,
-                partial(launcher.terminal.write, fd, self, tag),
-                PROMPT_HOLD_SECONDS if prompts else HOLD_SECONDS,
-                self._catch_up,
-            )
-            for fd in (1, 2)
-        }
-
-    def __str__(self) -> str:
-        whose = "" if self.job.parent is None else f" of spawned job {self.job.id}"
-        return f"rank {self.number}{whose} on {self.node.name}"
-
-    def output(self, fd: int, data: bytes) -> None:
-        self._lines[fd].feed(data)
-        if fd == 2:
-            self.error_tail = (self.error_tail + data)[-ERROR_TAIL:]
-
-    def flush(self) -> None:
-        for lines in self._lines.values():
-            lines.flush()
-
-    def _catch_up(self, done: Callback) -> None:
-        """Call back once all that the rank has written so far has arrived."""
-        fields = {"job": self.job.id, "rank": self.number}
-        self.job.launcher.terminal.when_written(
-            lambda: self.node.link.ask("drain", lambda answer: done(), **fields)
-        )
-
-    def when_ended_well(self, callback: Callback) -> None:
-        """Call back once this rank has ended without failing.
-
-        If it fails, the peers that asked are ended with no answer. An answer would make them raise
-        errors of their own, which would hide the first cause.
-        """
-        if self.ended_well:
-            callback()
-        else:
-            self._waiting.append(callback)
-
-    def end_well(self) -> None:
-        if self.job.failure is None:
-            self.ended_well = True
-            while self._waiting:
-                self._waiting.pop()()
-
-    def describe(self) -> Message:
-        facts = {"rank": self.number, "host": self.node.name, "pid": self.pid}
-        facts["state"] = "exited" if self.exited else "running"
-        if self.appnum:
-            return facts | {"command": self.job.programs[self.appnum].command}
-        return facts
+    signal: int = 0  # that killed it
 
 
 def _failure_of(rank: Rank, code: int) -> JobFailure:
     if code >= 0:
         return JobFailure(code, f"{rank} exited with status {code}", rank)
     names = {number.value: number.name for number in signal.Signals}
-    return JobFailure(
-        128 - code, f"{rank} was killed by {names.get(-code, f'signal {-code}')}", rank
-    )
+    name = names.get(-code, f"signal {-code}")
+    return JobFailure(128 - code, f"{rank} was killed by {name}", rank, -code)
+
+
+def _raised(rank: Rank) -> JobFailure:
+    return JobFailure(1, f"{rank} raised an exception", rank)
 
 
 class SupervisedJob:
-    """Ranks that share a COMM_WORLD. The first failure ends them all."""
+    """Ranks that share a COMM_WORLD. A failure ends them all, unless the job `continues`."""
 
     def __init__(self, launcher: Launcher, programs: list[AppContext], parent: str | None) -> None:
         self.launcher = launcher
@@ -133,9 +61,12 @@ class SupervisedJob:
         self.id = os.urandom(6).hex()
         self.secret = os.urandom(32)
         self.parent_data: bytes | None = None  # how its ranks reach the job that spawned it
+        self.continues = launcher.settings.continues
         self.started = False
         self.joined = False
         self.failure: JobFailure | None = None
+        self.is_stopping = False  # its parent has sent it a signal to end
+        self.failure_after_signal: JobFailure | None = None  # the first; it ends no other rank
         self.acknowledged = False  # a call has told its parent that it is gone
         self.on_joined: Callback = lambda: None
         self.on_over: Callable[[], bool] = lambda: False  # True if it has reported the failure
@@ -147,11 +78,19 @@ class SupervisedJob:
         self.nodes = list(dict.fromkeys(rank.node for rank in self.ranks))
         self._unheard = len(self.ranks)  # ranks that have neither joined nor exited
         self._running = len(self.ranks)
-        self._raised: Rank | None = None
+        self._deaths: list[JobFailure] = []  # that it has outlived
 
     def is_connected(self) -> bool:
         """Whether some rank still shares a communicator with the parent."""
-        return not all(rank.disconnected or rank.ended_well for rank in self.ranks)
+        return not all(rank.disconnected or rank.ended_well or rank.has_died for rank in self.ranks)
+
+    def returncode(self) -> int:
+        """Once it is over. As in `subprocess`, it is negative for a signal."""
+        failure = self.failure or self.failure_after_signal
+        return 0 if failure is None else -failure.signal or failure.status
+
+    def _is_signalled(self) -> bool:
+        return self.is_stopping or self.launcher.signalled
 
     def tell_daemons(self, op: str, **fields: object) -> None:
         for node in self.nodes if self.started and self._running else ():
@@ -163,10 +102,14 @@ class SupervisedJob:
             self._note_heard()
 
     def rank_raised(self, rank: Rank) -> None:
-        """A rank has printed a traceback. End the others, and let it exit with its own status."""
-        if self.failure is None and not self.launcher.signalled:
-            self._raised = rank
-            self.fail(JobFailure(1, f"{rank} raised an exception", rank), spare=rank.number)
+        """A rank has printed a traceback. It may exit with its own status."""
+        if self.failure is not None or self._is_signalled():
+            return
+        rank.has_raised = True
+        if self.continues:
+            rank.node.link.send("end_rank", job=self.id, rank=rank.number)
+        else:
+            self.fail(_raised(rank), spare=rank.number)
 
     def rank_aborted(self, rank: Rank, code: int) -> None:
         status = code % 256 or 1
@@ -183,27 +126,61 @@ class SupervisedJob:
         if exec_error:
             program = self.programs[rank.appnum].command[0]
             self.fail(JobFailure(code, f"cannot run {program} on {rank.node.name}: {exec_error}"))
-        elif rank is self._raised:
-            if code not in (0, 1, -signal.SIGKILL):
+        elif rank.has_raised:
+            has_own_status = code not in (0, 1, -signal.SIGKILL)
+            if self.continues:
+                self._outlive(rank, _failure_of(rank, code) if has_own_status else _raised(rank))
+            elif has_own_status:
                 self.failure = _failure_of(rank, code)
         elif self.parent and rank.card is None:
             text = f"{_failure_of(rank, code).text} before it started MPI"
             self.fail(JobFailure(1, text, rank))
-        elif code and not self.launcher.signalled:
-            self.fail(_failure_of(rank, code))
-        else:
+        elif not code or self._is_signalled():
             if code and self.failure is None:
-                self.launcher.note_failure_in_grace(_failure_of(rank, code))
+                self.failure_after_signal = self.failure_after_signal or _failure_of(rank, code)
             rank.end_well()
+        elif self.continues:
+            self._outlive(rank, _failure_of(rank, code))
+        else:
+            self.fail(_failure_of(rank, code))
         if rank.card is None:
             self._note_heard()
         self._running -= 1
         if not self._running:
             self._drop()
 
+    def _outlive(self, rank: Rank, death: JobFailure) -> None:
+        """A rank has failed, in a job that continues."""
+        if self.failure is not None:
+            return
+        self._deaths.append(death)
+        if rank.ended_well:  # it had left MPI, so its peers have nothing to learn
+            return
+        if self.joined:
+            self.tell_daemons("died", rank=rank.number)
+        rank.die()
+        self.launcher.spawned.note_death(rank)
+        self.launcher.terminal.say(death.text)
+
+    def _judge_deaths(self) -> None:
+        """The status is the survivors'. A rank that fails by itself, and that nobody misses, counts
+        as one of those: its failure is no part of any recovery.
+        """
+        for death in self._deaths:
+            assert death.rank is not None
+            if death.rank.ended_well:
+                self.fail(death)
+            elif not (death.signal or death.rank.was_missed):
+                self.fail(death._replace(text=f"no call reported the failure of {death.rank}"))
+        if all(rank.has_died for rank in self.ranks):
+            whose = "" if self.parent is None else f" of spawned job {self.id}"
+            self.fail(self._deaths[-1]._replace(text=f"no rank{whose} has survived"))
+
     def node_lost(self, node: Node, text: str) -> None:
         stranded = [rank for rank in self.ranks if rank.node is node and not rank.exited]
-        if stranded:
+        if stranded and self.continues and self.joined and node is not self.launcher.nodes.home:
+            self.launcher.terminal.say(text)
+        elif stranded:
             self.fail(JobFailure(1, text))
         for rank in stranded if self.started else ():
             self.rank_exited(rank, -signal.SIGKILL)
@@ -213,7 +190,7 @@ class SupervisedJob:
         if self.failure is not None:
             return
         self.failure = failure
-        self.launcher.end_children_of(self.id)
+        self.launcher.spawned.end_children_of(self.id)
         self.tell_daemons("end", spare=spare)
         if not self.started:
             self.launcher.job_over(self)
@@ -232,6 +209,9 @@ class SupervisedJob:
         if not self._unheard and self.failure is None:
             self.joined = True
             self.tell_daemons("cards", cards=[rank.card for rank in self.ranks])
+            for rank in self.ranks:
+                if rank.has_died:  # only now, since a rank takes no notice before its cards
+                    self.tell_daemons("died", rank=rank.number)
             self.on_joined()
 
     def _drop(self) -> None:
@@ -244,6 +224,7 @@ class SupervisedJob:
             if not unanswered:
                 for rank in self.ranks:
                     rank.flush()
+                self._judge_deaths()
                 self.launcher.job_over(self)
 
         for node in self.nodes:

@@ -14,6 +14,7 @@ from mpiaiod.launch.node import HomeNode, Node
 from mpiaiod.launch.nodes import Nodes
 from mpiaiod.launch.orders import orders_for
 from mpiaiod.launch.settings import Settings
+from mpiaiod.launch.spawned_jobs import SpawnedJobs
 from mpiaiod.launch.standard_input import StandardInput
 from mpiaiod.launch.terminal import Terminal
 from mpiaiod.reactor import Reactor, Timer
@@ -32,6 +33,7 @@ class Launcher:
         self.terminal = Terminal(reactor, self._note_output_error)
         self.interactive = os.isatty(0) and os.isatty(1)
         self.diagnosis = Diagnosis(self)
+        self.spawned = SpawnedJobs(self)
         self.nodes = Nodes(self, home)
         self.jobs: dict[str, SupervisedJob] = {}
         self.input: StandardInput | None = None  # a singleton launcher has none
@@ -39,10 +41,8 @@ class Launcher:
         self.on_unmanaged_finalized: Callable[[str], object] = lambda job: None
         self.on_job_over: Callable[[], object] = lambda: None
         self._status: int | None = None
-        self._unacknowledged: dict[str, tuple[str, int]] = {}  # failed jobs' parents and statuses
         self._interrupted = False
         self._grace: Timer | None = None  # from a SIGTERM on: when the ranks are killed
-        self._failure_in_grace: JobFailure | None = None
 
     @property
     def signalled(self) -> bool:
@@ -84,12 +84,9 @@ class Launcher:
 
     def report_status(self) -> int:
         """Return the status so far, and print its cause if that has not been printed."""
-        if self._status is None and self._failure_in_grace:
-            self._status = self._failure_in_grace.status
-            self.terminal.say(self._failure_in_grace.text)
-        if self._status is None and self._unacknowledged:
-            job, (_, self._status) = next(iter(self._unacknowledged.items()))
-            self.terminal.say(f"spawned job {job} failed, and no call reported that to its parent")
+        if self._status is None and (failure := self.spawned.first_unacknowledged()):
+            self._status = failure.status
+            self.terminal.say(failure.text)
         return self._status or 0
 
     def submit(self, job: SupervisedJob) -> None:
@@ -120,30 +117,27 @@ class Launcher:
         explained = job.on_over()
         if job.failure and job.parent is None:
             self._set_status(job.failure.status)
-        if job.failure and job.failure.text:  # no text: another job's failure ended it
+        unreported = job.failure_after_signal if self._grace and not job.failure else None
+        if job.failure and job.failure.text:  # no text: it was ended for another job's sake
             if not explained:
                 self.terminal.say(job.failure.text)
-            if job.parent is not None and not job.acknowledged:
-                self._unacknowledged[job.id] = job.parent, job.failure.status
+            if job.parent is not None:
+                text = f"spawned job {job.id} failed, and no call reported that to its parent"
+                unreported = job.failure._replace(text=text)
+        if job.parent is not None:
+            self.spawned.job_over(job, unreported)
+        elif unreported and self._status is None:
+            self._status = unreported.status
+            self.terminal.say(unreported.text)
+        self.spawned.parent_gone(job.id)
         self.on_job_over()
         self._stop_if_done()
-
-    def acknowledge(self, parent: str, child: str) -> None:
-        """The parent was told of the child's failure, which then no longer sets the status."""
-        if (job := self.jobs.get(child)) and job.parent == parent:
-            job.acknowledged = True
-        elif child in self._unacknowledged and self._unacknowledged[child][0] == parent:
-            del self._unacknowledged[child]
-
-    def end_children_of(self, parent: str) -> None:
-        for job in list(self.jobs.values()):
-            if job.parent == parent and job.is_connected():
-                job.fail(JobFailure(1, ""))
 
     def unmanaged_ended(self, job: str, failed: bool) -> None:
         self.serves_unmanaged = False
         if failed and not self._grace:
-            self.end_children_of(job)
+            self.spawned.end_children_of(job)
+        self.spawned.parent_gone(job)
         self._stop_if_done()
 
     def node_lost(self, node: Node, text: str) -> None:
@@ -166,10 +160,6 @@ class Launcher:
                 job.tell_daemons("terminate")
             else:
                 job.fail(JobFailure(128 + signal.SIGTERM, "the job got SIGTERM before it started"))
-
-    def note_failure_in_grace(self, failure: JobFailure) -> None:
-        if self._grace:
-            self._failure_in_grace = self._failure_in_grace or failure
 
     def give_up(self, status: int, text: str) -> None:
         """Say why, and end every job."""

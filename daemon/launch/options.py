@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from mpiaiod.launch import hosts
-from mpiaiod.launch.settings import GRACE_SECONDS
+from mpiaiod.launch.settings import FAILURE_POLICIES, GRACE_SECONDS
 from mpiaiod.wire import Refusal
 
 _T = TypeVar("_T")
@@ -55,6 +55,12 @@ def _read_grace(text: str) -> float:
         if 0 <= float(text) < float("inf"):
             return float(text)
     raise Refusal(f"{text!r} is not a number of seconds from 0 up")
+
+
+def _read_open_mpi_policy(text: str) -> str:
+    if text not in ("ulfm", "mpi"):
+        raise Refusal(f"{text!r} is not ulfm or mpi")
+    return "continue"
 
 
 def _read_command(text: str) -> list[str]:
@@ -137,6 +143,18 @@ def _parser(with_job_options: bool) -> _Parser:
         type=_checked(_read_grace),
         default=GRACE_SECONDS,
         help=f"how long ranks have to end after a SIGTERM (default: {GRACE_SECONDS:g})",
+    )
+    add(
+        "--on-failure",
+        choices=FAILURE_POLICIES,
+        help="when a rank dies, end the job or let the others go on (default: abort)",
+    )
+    add(
+        "--with-ft",
+        dest="on_failure",
+        metavar="ulfm",
+        type=_checked(_read_open_mpi_policy),
+        help="Open MPI's name for --on-failure continue",
     )
     add("--strict", action="store_true", help="for testing: make doubtful uses of MPI errors")
     add(

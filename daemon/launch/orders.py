@@ -62,6 +62,8 @@ def orders_for(job: SupervisedJob, settings: Settings) -> dict[Node, Message]:
                 "universe_is_stated": settings.universe_is_stated,
                 "parent_data": job.parent_data,
                 "route": node.route,
+                "continues": job.continues,
+                "slots": settings.slots,
             },
             "programs": [
                 {

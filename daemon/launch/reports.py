@@ -6,8 +6,9 @@ import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from mpiaiod.launch.job import JobFailure, Rank
+from mpiaiod.launch.job import JobFailure
 from mpiaiod.launch.node import Node
+from mpiaiod.launch.rank import Rank
 from mpiaiod.launch.spawning import spawn
 from mpiaiod.link import Handler
 from mpiaiod.wire import NAME_OPS, Message
@@ -44,7 +45,10 @@ class Reports:
                 message["job"], message["failed"]
             ),
             "unmanaged_finalized": lambda message: launcher.on_unmanaged_finalized(message["job"]),
-            "acknowledged": lambda message: launcher.acknowledge(message["job"], message["child"]),
+            "acknowledged": launcher.spawned.acknowledge,
+            "signal_job": launcher.spawned.signal,
+            "wait_job": lambda request: launcher.spawned.wait(node, request),
+            "abandon": launcher.spawned.abandon,
             "describe": self._describe,
             "kill": self._kill,
             "sigterm": lambda message: launcher.terminate(),
@@ -74,7 +78,8 @@ class Reports:
             self._launcher.terminal.when_written(lambda: self._node.link.send("written", size=size))
 
     def _confirm(self, asker: Rank, request: Message) -> None:
-        asker.job.ranks[request["peer"]].when_ended_well(lambda: self._node.link.reply(request))
+        peer = asker.job.ranks[request["peer"]]
+        peer.when_ended(lambda: self._node.link.reply(request, finished=peer.ended_well))
 
     def _note_finalized(self, rank: Rank, message: Message) -> None:
         rank.end_well()

@@ -1,23 +1,37 @@
 """What holds for every job of one launch."""
 
 import os
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from mpiaiod.launch.hosts import Slots
+from mpiaiod.wire import Refusal
 
 GRACE_SECONDS = 30.0
+FAILURE_POLICIES = ("abort", "continue")
+POLICY_VARIABLE = "MPIAIO_ON_FAILURE"
 
 
 class Settings(NamedTuple):
     exports: dict[str, str]
     allocation: Slots  # the nodes that srun reaches
+    slots: Slots  # the hosts that were named or allocated, if any were
     universe_size: int
     universe_is_stated: bool = False  # by a flag or by hosts; otherwise it is the number of cores
     rsh: list[str] | None = None
     bind_to_core: bool = False
     tag_output: bool = False
     grace: float = GRACE_SECONDS  # from a SIGTERM until the ranks are killed
+    continues: bool = False  # a job outlives the death of a rank
+
+
+def configured_policy(environment: Mapping[str, str]) -> str:
+    """What follows a rank's death, unless a flag or an Info key says."""
+    policy = environment.get(POLICY_VARIABLE) or "abort"
+    if policy not in FAILURE_POLICIES:
+        raise Refusal(f"{POLICY_VARIABLE} is {policy!r}; it must be abort or continue")
+    return policy
 
 
 def start_up_hook() -> str | None:

@@ -87,7 +87,8 @@ def main() -> None:
     fill_standard_streams()
     reactor = Reactor()
     home = HomeNode(ControlLink(reactor, dial.FIRST_PASSED_FD), Place(sys.argv[1]))
-    settings = Settings({}, hosts.slurm_slots(os.environ) or {}, len(os.sched_getaffinity(0)))
+    allocation = hosts.slurm_slots(os.environ) or {}
+    settings = Settings({}, allocation, allocation, len(os.sched_getaffinity(0)))
     launcher = Launcher(reactor, home, settings)
     launcher.serves_unmanaged = True
     status = ExitStatus(launcher, dial.FIRST_PASSED_FD + 1, "--wait-for-all" in sys.argv[2:])

@@ -40,6 +40,9 @@ def spawn(launcher: Launcher, origin: Node, request: Message) -> None:
     programs = [_program(origin, request, wanted) for wanted in request["programs"]]
     job = SupervisedJob(launcher, programs, request["job"])
     job.parent_data = request["parent_data"]
+    if request["continues"] is not None:
+        job.continues = request["continues"]
+    launcher.spawned.add(job, request)
 
     def too_late() -> None:
         # Every rank may have sent its card: a job that failed meanwhile never counts as joined.
@@ -56,6 +59,8 @@ def spawn(launcher: Launcher, origin: Node, request: Message) -> None:
             secret=job.secret,
             cards=[rank.card for rank in job.ranks],
             nodes=[rank.node.identity for rank in job.ranks],
+            pids=[rank.pid for rank in job.ranks],
+            hosts=[rank.node.name for rank in job.ranks],
         )
 
     def over() -> bool:

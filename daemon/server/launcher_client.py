@@ -38,6 +38,8 @@ class LauncherClient:
             "signal": lambda message: self.local_jobs[message["job"]].signal(message["number"]),
             "end": lambda message: self.local_jobs[message["job"]].end(message["spare"]),
             "terminate": lambda message: self.local_jobs[message["job"]].terminate(),
+            "end_rank": lambda message: self.local_jobs[message["job"]].end_rank(message["rank"]),
+            "died": lambda message: self.local_jobs[message["job"]].note_death(message["rank"]),
             "drain": self._drain,
             "drop": self._drop,
             "suspended": self._note_suspension,

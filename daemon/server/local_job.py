@@ -159,6 +159,21 @@ class LocalJob:
         reactor.call_later(TERMINATE_AFTER, lambda: self.signal(signal.SIGTERM, spare))
         reactor.call_later(KILL_AFTER, lambda: self.signal(signal.SIGKILL))
 
+    def end_rank(self, rank: int) -> None:
+        """It has raised an exception. Its exit may wait for threads that wait for its peers."""
+        if local_rank := self.ranks.get(rank):
+            self.launcher.daemon.reactor.call_later(
+                KILL_AFTER, lambda: local_rank.signal(signal.SIGKILL)
+            )
+
+    def note_death(self, rank: int) -> None:
+        """Tell the survivors. If only the rank's wrapper has died, its MPI process must follow."""
+        if dead := self.ranks.get(rank):
+            dead.signal(signal.SIGKILL)
+        for local_rank in self.ranks.values():
+            if local_rank.client:
+                local_rank.client.link.send("died", rank=rank)
+
     def close(self) -> None:
         """Leave nothing behind."""
         self.signal(signal.SIGKILL)

@@ -72,21 +72,41 @@ class ErrorRecord(NamedTuple):
 _Verdict = tuple[Any, ErrorRecord | None, list[str] | None]
 
 
-def _write_vote(builder: ScheduleBuilder) -> None:
+def write_vote(builder: ScheduleBuilder) -> None:
     """Two allreduces in a row, so that the survivors of a death get one verdict.
 
     A rank can pass on its vote and then die while it waits for a late rank, which fails an
     allreduce on some ranks only. But no rank begins the second allreduce before all have voted,
-    and none can finish it without the dead rank.
+    and none can finish it without the dead rank. core/agreement.c deals with later deaths.
     """
     allreduce.write(builder)
     builder.wait()
+    builder.propose()
     allreduce.write(builder, TARGET, TARGET)
 
 
-_VOTE = CollectiveCall(inner.LABEL.format("agreement"), _write_vote, sized=True, exact=True)
+_VOTE = CollectiveCall(inner.LABEL.format("agreement"), write_vote, sized=True, exact=True)
 _OR: Final = reduction_for(BOR, UINT64_T)
 _WORD: Final = scratch_desc(1, UINT64_T)
+
+
+async def vote_among_survivors(
+    coll: CollectiveContext, call: CollectiveCall, bits: int, width: int
+) -> int:
+    """OR the ranks' `width` bits. All survivors get one result, whoever dies meanwhile.
+
+    It has the bits of every survivor, so it waits for them all. That is why `agree` does not use
+    it: a constructor must fail even if a survivor has gone to recover, and will never call it.
+
+    Args:
+        call: Its schedules must be those of `write_vote`.
+    """
+    own, result = (_WORD.scratch(-(-width // 64)) for _ in range(2))
+    memoryview(own).cast("B")[:] = bits.to_bytes(own.nbytes)
+    vote = coll.prepare_reduction(call, own, result, _OR)
+    vote.survives = True
+    await vote.start()
+    return int.from_bytes(result)
 
 
 async def agree(
@@ -131,7 +151,7 @@ async def agree(
     words = memoryview(vote).cast("Q")
     words[0], words[1] = digest | flags, digest ^ _HASH_MASK
     try:
-        await coll.prepare_in_place(_VOTE, vote, _OR).start()
+        await coll.prepare_reduction(_VOTE, vote, vote, _OR).start()
         flags = words[0] | (_HAS_FAILED if words[0] & words[1] else 0)
         if not flags & (_WANTS_DECISION | _HAS_FAILED):
             return None
@@ -217,13 +237,15 @@ async def from_root(coll: CollectiveContext, root: int, steps: Callable[[], Awai
 
 
 def start_collective(
-    coll: CollectiveContext, steps: Callable[[CollectiveContext], Awaitable[T]]
+    coll: CollectiveContext,
+    steps: Callable[[CollectiveContext], Awaitable[T]],
+    withdraw: Callable[[], bool] | None = None,
 ) -> Operation[T]:
     """Take a context's next sequence number, and run `steps` on a private context."""
     private = coll.fork()
     coroutine: Any = run_collective(private, steps)
     try:
-        return start(coroutine)
+        return start(coroutine, withdraw)
     except BaseException as error:
         # A signal handler's exception may have struck before the coroutine's own `try`.
         if not (coroutine.cr_suspended or coroutine.cr_running):
@@ -252,3 +274,9 @@ def abort(private: CollectiveContext, error: BaseException) -> None:
     for coll in (private,) if private.remote is None else (private, private.local_coll):
         for _ in range(_ABORTED_COLLECTIVES):
             coll.abort(error)
+
+
+def is_known_broken(coll: CollectiveContext) -> bool:
+    """Whether it is revoked, or a call has told the program of a member's death."""
+    members = coll.membership.everyone
+    return coll.context.is_revoked or any(peer.end_was_reported and peer.died for peer in members)

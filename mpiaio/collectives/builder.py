@@ -205,6 +205,10 @@ class ScheduleBuilder:
         self.wait_for_receives()
         self.reduce(*((incoming, operand) if theirs_first else (operand, incoming)), out)
 
+    def propose(self) -> None:
+        """In an agreement: the target has its result, which other ranks may still lack."""
+        self.steps.append(Step(Action.PROPOSE))
+
     def scratch(self, like: int, times: int = 1) -> int:
         """New memory, for the items of a slot."""
         return self._temporary(Action.SCRATCH, like, range(0), times)

@@ -17,14 +17,18 @@ class CollectiveContext(CollectiveContextBase):
 
     Its messages go through `context`, a matching context of their own that spans both groups. Their
     tag is the collective's sequence number, so they never match those of another call.
+
+    Args:
+        communicator: That of the context which it is revoked with. By default it is a new one's.
     """
 
-    __slots__ = ("_local_coll", "id", "membership")
+    __slots__ = ("_local_coll", "communicator", "id", "membership")
 
-    def __init__(self, id: int, membership: Membership) -> None:
+    def __init__(self, id: int, membership: Membership, communicator: int = 0) -> None:
         self.id, self.membership, self.schedules = id, membership, membership.schedules
+        self.communicator = communicator = communicator or id + 1
         self._local_coll: CollectiveContext | None = None
-        context = Context(id + 1, membership.place, membership.everyone)
+        context = Context(id + 1, membership.place, membership.everyone, communicator)
         super().__init__(context, membership.rank, membership.local, membership.remote)
 
     def next_sequence_number(self) -> int:
@@ -37,7 +41,16 @@ class CollectiveContext(CollectiveContextBase):
 
     def fork(self) -> "CollectiveContext":
         """A private context of these members, which takes the next sequence number."""
+        id = derive_id(self.id, self.next_sequence_number())
+        return CollectiveContext(id, self.membership, self.communicator)
+
+    def duplicate(self) -> "CollectiveContext":
+        """Like `fork`, for a new communicator, which is not revoked with this one."""
         return CollectiveContext(derive_id(self.id, self.next_sequence_number()), self.membership)
+
+    def derived(self, *name: object) -> "CollectiveContext":
+        """Like `fork`, but it takes no sequence number, so each rank makes it only if needed."""
+        return CollectiveContext(derive_id(self.id, *name), self.membership, self.communicator)
 
     @property
     def local_coll(self) -> "CollectiveContext":
@@ -48,5 +61,7 @@ class CollectiveContext(CollectiveContextBase):
             with _making_local_coll:
                 if self._local_coll is None:
                     id = derive_id(self.id, "local", self.membership.ours.start)
-                    self._local_coll = CollectiveContext(id, membership_of(self.local))
+                    self._local_coll = CollectiveContext(
+                        id, membership_of(self.local), self.communicator
+                    )
         return self._local_coll

@@ -16,6 +16,7 @@ cdef class PreparedCall(Slots):
     cdef object reduction
     cdef public object decode
     cdef Py_ssize_t first_output, outputs
+    cdef public bint survives
 
     def __init__(
         self, CollectiveContextBase coll not None, Schedule schedule not None, slots, reduction=None
@@ -85,6 +86,7 @@ cdef class PreparedCall(Slots):
             run.slots[index].buffer.reinterprets = reinterprets
         if not schedule.objects:
             run.first_output, run.outputs = self.first_output, self.outputs
+            run.survives = self.survives
             if self.reduction is not None:
                 run.kernel = (<Reduction>self.reduction).kernel
                 run.unit = (<Reduction>self.reduction).unit
@@ -205,6 +207,9 @@ cdef class ScheduleRun(CoreOperation):
 
     cdef object final_value(self, core.Request* request):
         return None if request.failure != NULL else self.call.outputs_of(self.core_run)
+
+    cdef tuple failed_ranks(self, error):
+        return () if self.coll is None else ranks_gone(self.coll.remote or self.coll.local, error)
 
     cdef bint set_done(self, value, error) except -1:
         if self.own_error is not None:

@@ -18,6 +18,7 @@ class PreparedCall(Slots, Generic[_T]):
     """
 
     decode: Callable[[Any], _T] | None  # turns that value into the result
+    survives: bool  # it is an agreement that outlives deaths: see core/agreement.c
 
     def __init__(
         self,

@@ -22,6 +22,7 @@ cpdef enum Action:
     ITEMS = core.STEP_ITEMS
     BYTES = core.STEP_BYTES
     RELEASE = core.STEP_RELEASE
+    PROPOSE = core.STEP_PROPOSE
 
 
 cdef object call_numbers = itertools.count()
@@ -146,8 +147,11 @@ cdef class CollectiveContextBase:
         cdef Role role = self.role_for(integer_of(root))
         return role.is_root, role.is_served
 
-    def prepare_in_place(self, call, BufferDescriptor values not None, Reduction reduction):
-        return with_operands(self, values, values).reducing(call, NO_ROOT, reduction)
+    def prepare_reduction(
+        self, call, BufferDescriptor source not None, BufferDescriptor target not None,
+        Reduction reduction,
+    ):
+        return with_operands(self, source, target).reducing(call, NO_ROOT, reduction)
 
     def abort(self, error):
         cdef core.Failure* failure = failure_of(error)

@@ -28,6 +28,7 @@ class Action(IntEnum):
     ITEMS = 8
     BYTES = 9
     RELEASE = 10
+    PROPOSE = 11
 
 class CollectiveCallBase:
     """The fields of a `CollectiveCall` that the compiled calls read."""
@@ -80,8 +81,12 @@ class CollectiveContextBase:
     def role(self, root: int) -> tuple[bool, bool]:
         """Check a root. Is this rank the root, and is it among those that the root serves?"""
 
-    def prepare_in_place(
-        self, call: CollectiveCall, values: BufferDescriptor, reduction: Reduction
+    def prepare_reduction(
+        self,
+        call: CollectiveCall,
+        source: BufferDescriptor,
+        target: BufferDescriptor,
+        reduction: Reduction,
     ) -> PreparedCall[None]:
         """A reduction with no root, for the library's own use."""
 

@@ -13,6 +13,7 @@ from mpiaio.comm.comm import (
     Topocomm,
 )
 from mpiaio.comm.dims import Compute_dims
+from mpiaio.comm.dynamic.spawned_job import SpawnedJob
 from mpiaio.comm.group import GROUP_EMPTY, GROUP_NULL, Group
 from mpiaio.comm.hardware import Get_hw_resource_info
 from mpiaio.comm.probes import MESSAGE_NO_PROC, MESSAGE_NULL, Message
@@ -93,6 +94,7 @@ __all__ = [
     "Intracomm",
     "Message",
     "Pickle",
+    "SpawnedJob",
     "Topocomm",
     "pickle",
 ]

@@ -22,6 +22,8 @@ from mpiaio.comm.dynamic.methods import (
     IntracommDynamicProcesses,
     make_parent_comm,
 )
+from mpiaio.comm.dynamic.spawned_job import SpawnedJob
+from mpiaio.comm.fault_tolerance import FaultTolerance
 from mpiaio.comm.group import Group
 from mpiaio.comm.messages import PointToPoint
 from mpiaio.comm.state import NULL_COLL, CommState
@@ -70,6 +72,7 @@ class Comm(
     ObjectCollectives,
     CommConstructors,
     CommDynamicProcesses,
+    FaultTolerance,
 ):
     """A group of ranks, and a space for their messages. A `with` block frees it.
 
@@ -213,7 +216,15 @@ class Intracomm(
 class Intercomm(Comm, IntercommConstructors):
     """A communicator between two groups. Ranks in its calls are those of the remote group."""
 
-    __slots__ = ()
+    __slots__ = ("_job",)  # in the handle, since the job is still wanted after `Disconnect`
+    _job: SpawnedJob
+
+    @property
+    def job(self) -> SpawnedJob:
+        """The children, if `Spawn` returned this object. It stays valid after `Disconnect`."""
+        if not hasattr(self, "_job"):
+            raise errors.MPIError(errors.ERR_COMM, "only what Spawn has returned has a job")
+        return self._job
 
     @property
     def remote_group(self) -> Group:

@@ -134,23 +134,25 @@ class CommConstructors(CommBase):
         hints = None if info is None else hints_of(info)
         if blocking:
             contexts.synchronize(state.coll)
-        duplicate = new_comm(type(self), state.coll.fork(), state)
+        duplicate = new_comm(type(self), state.coll.duplicate(), state)
         copy = duplicate._state
         copy.hints, copy.topology = hints, state.topology
         copy.sources, copy.destinations = state.sources, state.destinations
         if state.attributes:
             self._copy_attributes(duplicate)
+        if blocking and state.coll.context.is_fault_tolerant:
+            block(contexts.confirmed(state.coll, None))
         return duplicate
 
     def _idup(self, info: Info | None) -> tuple[Self, Request[Self]]:
         duplicate = self._dup(info, blocking=False)
-        return duplicate, request_of(finished(duplicate))
+        return duplicate, request_of(contexts.confirmed(self._state.coll, duplicate))
 
     def Dup(self, info: Info | None = None) -> Self:
         """Return a communicator with the same ranks and topology, whose messages are its own.
 
-        Every rank must call it, but none waits, except under the drop-in. Attributes are copied
-        as their keys say.
+        Every rank must call it, but none waits, except under the drop-in and in a job that outlives
+        its ranks. Attributes are copied as their keys say.
         """
         return self._dup(info)
 
@@ -177,7 +179,7 @@ class CommConstructors(CommBase):
             if blocking:
                 contexts.synchronize(state.coll)
             coll = contexts.subgroup_coll(state.coll, members)
-            return finished(new_comm(self._class_for(False), coll, state))
+            return contexts.confirmed(state.coll, new_comm(self._class_for(False), coll, state))
         rank = group.rank
         return self._part(_CREATE, rank, (color_of(None if rank == UNDEFINED else 0),)).start()
 
@@ -259,8 +261,16 @@ class IntracommConstructors(CommBase):
         state = self._live()
         members = subset_of(state.coll, group)
         tag = _checked_tag(tag)
+        if state.context.is_revoked:
+            raise errors.Revoked()
         coll = _parentless_coll(state.coll.id, tag, members, _repeats(state), blocking)
-        return finished(new_comm(self._class_for(False), coll, state))
+        comm = new_comm(self._class_for(False), coll, state)
+        if coll is None or not coll.context.is_fault_tolerant:
+            return finished(comm)
+        id = derive_id(coll.id, "confirm")  # on a context that the parent's revocation reaches
+        return contexts.confirmed(
+            CollectiveContext(id, coll.membership, state.coll.communicator), comm
+        )
 
     def Create_group(self, group: Group, tag: int = 0) -> "Intracomm":
         """Like `Create`, but only the group's members need to call it.
@@ -327,7 +337,9 @@ class IntracommConstructors(CommBase):
             peer = self._state_of(peer_comm)
             candidates = peer.coll.remote or peer.coll.local
             other = candidates[checked_rank(remote_leader, len(candidates), "remote leader")]
-            return contexts.leaders_coll(peer.coll.id, _checked_tag(tag), other, _repeats(peer))
+            return contexts.leaders_coll(
+                peer.coll.id, _checked_tag(tag), other, _repeats(peer), peer.coll.communicator
+            )
 
         return start_comm(self._class_for(True), state, contexts.join, leader, find_leaders)
 

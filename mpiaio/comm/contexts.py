@@ -10,10 +10,10 @@ from a serial number that the parent's first rank has sent.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Peer, is_in_compiled_call
+from mpiaio._binding import Operation, Peer, finished, is_in_compiled_call
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import from_root, run_collective
 from mpiaio.collectives.context import CollectiveContext
@@ -21,6 +21,8 @@ from mpiaio.collectives.inner import Rows
 from mpiaio.collectives.membership import Members, membership_of
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.runtime import peers, process
+
+T = TypeVar("T")
 
 # How often each id was asked for, among calls that have no parent to order them.
 Repeats = dict[int, Iterator[int]]
@@ -43,6 +45,19 @@ def synchronize(parent: CollectiveContext) -> None:
         parent.await_everyone()
 
 
+def confirmed(coll: CollectiveContext, made: T) -> Operation[T]:
+    """The end of a constructor that sends nothing. In a fault-tolerant context it is a barrier.
+
+    Otherwise a rank could go on to wait, on the new communicator, for one that has seen a death and
+    so never makes it. That one could revoke only the parent.
+    """
+    if not coll.context.is_fault_tolerant:
+        return finished(made)
+    barrier: Operation[Any] = inner.barrier(coll)
+    inner.finish_with(barrier, lambda _: made)
+    return barrier
+
+
 def color_of(name: int | str | None) -> int:
     """The 64-bit color for a number or a name of any length."""
     return NO_COLOR if name is None else derive_id(0, name)
@@ -51,7 +66,7 @@ def color_of(name: int | str | None) -> int:
 def subgroup_coll(parent: CollectiveContext, members: Members) -> CollectiveContext | None:
     """Collective over the parent, whose ranks may name different, disjoint subsets."""
     if members == parent.local:
-        return parent.fork()
+        return parent.duplicate()
     sequence = parent.next_sequence_number()
     if parent.local[parent.rank] not in members:
         return None
@@ -68,14 +83,14 @@ def introduced_context(
 
 
 def tagged_coll(
-    base: int, tag: object, members: Members, repeats: Repeats
+    base: int, tag: object, members: Members, repeats: Repeats, communicator: int = 0
 ) -> CollectiveContext | None:
     """Collective over the members alone, who make calls with equal arguments in the same order."""
     if process.own_peer() not in members:
         return None
     call = derive_id(base, "tagged", tag, members)
     repeat = next(repeats.get(call) or repeats.setdefault(call, itertools.count()))
-    return CollectiveContext(derive_id(call, repeat), membership_of(members))
+    return CollectiveContext(derive_id(call, repeat), membership_of(members), communicator)
 
 
 def is_first_side(coll: CollectiveContext) -> bool:
@@ -115,13 +130,15 @@ def merge(parent: CollectiveContext, rows: Rows) -> CollectiveContext:
     return CollectiveContext(derive_id(parent.id, "merge", rows[0][SERIAL]), membership_of(members))
 
 
-def leaders_coll(base: int, tag: int | str, other: Peer, repeats: Repeats) -> CollectiveContext:
+def leaders_coll(
+    base: int, tag: int | str, other: Peer, repeats: Repeats, communicator: int = 0
+) -> CollectiveContext:
     """The context of this process and the other group's leader."""
     own = process.own_peer()
     if other is own:
         raise errors.MPIError(errors.ERR_RANK, "the remote leader is the local leader")
     pair = (own, other) if (own.job, own.rank) < (other.job, other.rank) else (other, own)
-    coll = tagged_coll(base, ("leaders", tag), pair, repeats)
+    coll = tagged_coll(base, ("leaders", tag), pair, repeats, communicator)
     assert coll is not None
     return coll
 

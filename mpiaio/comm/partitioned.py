@@ -39,9 +39,8 @@ def _next_context(parent: Context, peer: int, tag: int, receiving: bool) -> Cont
     own, other = process.own_peer(), parent.peers[peer]
     # Ranks would not tell the two directions of an intercommunicator apart.
     ends = [f"{end.job} {end.rank}" for end in ((other, own) if receiving else (own, other))]
-    context = Context(
-        derive_id(parent.id, "partitioned", *ends, tag, number), parent.rank, parent.peers
-    )
+    id = derive_id(parent.id, "partitioned", *ends, tag, number)
+    context = Context(id, parent.rank, parent.peers, parent.communicator)
     if other is own and _unpaired.setdefault(context.id, context) is not context:
         return _unpaired.pop(context.id)
     return context

@@ -80,7 +80,8 @@ class CommState:
 
     def open(self, coll: CollectiveContext) -> None:
         self.coll, self.membership = coll, coll.membership
-        self.context = Context(coll.id, coll.rank, coll.remote or coll.local, bool(message_hooks))
+        peers = coll.remote or coll.local
+        self.context = Context(coll.id, coll.rank, peers, coll.communicator, bool(message_hooks))
         if coll.membership.foreign:
             self.job_reference = JobReference(coll.membership.foreign)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
-from mpiaio._binding import Grid, Operation, Request, block, checked_rank, finished, request_of
+from mpiaio._binding import Grid, Operation, Request, block, checked_rank, request_of
 from mpiaio.collectives import inner
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.membership import Members
@@ -41,7 +41,7 @@ class TopologyConstructors(CommBase):
             state = comm._state
             state.topology = shape
             state.sources = state.destinations = shape.neighbors_of(coll.rank)
-        return finished(comm)
+        return contexts.confirmed(parent.coll, comm)
 
     def _dist_graph_comm(
         self,
@@ -134,8 +134,9 @@ class TopologyConstructors(CommBase):
             both = _or_ones(incoming, len(sources)), _or_ones(outgoing, len(destinations))
         if blocking:
             contexts.synchronize(state.coll)
-        coll = state.coll.fork()
-        return finished(self._dist_graph_comm(state, coll, (sources, destinations), both, hints))
+        coll = state.coll.duplicate()
+        comm = self._dist_graph_comm(state, coll, (sources, destinations), both, hints)
+        return contexts.confirmed(state.coll, comm)
 
     def Create_dist_graph_adjacent(
         self,

@@ -42,7 +42,6 @@ cdef extern from "mpiaio/core/matching.h" nogil:
 
 cdef extern from "mpiaio/core/core.h" nogil:
     ctypedef struct Engine
-    ctypedef struct Context
     ctypedef struct ScheduleRun
 
     enum:
@@ -54,6 +53,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         LINK_WANTED
         LINK_ENDED
         RECEIVES_STRANDED
+        RECEIVES_STALLED
 
     ctypedef enum Cause:
         CAUSE_DESCRIBED
@@ -62,6 +62,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         CAUSE_TRUNCATED
         CAUSE_OVERWRITTEN
         CAUSE_STOPPED
+        CAUSE_REVOKED
         CAUSE_CONTENTS_CLASH
         CAUSE_CALLS_DIFFER
         CAUSE_NOT_ATTACHED
@@ -102,6 +103,11 @@ cdef extern from "mpiaio/core/core.h" nogil:
         Engine* engine
         int32_t rank
         char[65] job
+
+    ctypedef struct Context:
+        uint64_t communicator
+        int is_revoked
+        bint is_fault_tolerant
 
     ctypedef struct Message:
         Header header
@@ -160,6 +166,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
     void peer_detach(Peer*)
     void peer_hold_links(Peer*, bint holding)
     void peer_set_trouble(Peer*, const char* text)
+    void peer_set_job_continues(Peer*)
     void peer_end(Peer*, bint died)
     void peer_push_payloads(Peer*)
     void peer_say_goodbye(Peer*)
@@ -167,8 +174,10 @@ cdef extern from "mpiaio/core/core.h" nogil:
     PeerState peer_state(Peer*)
     int64_t link_unacknowledged(Engine*, Link*)
 
-    Context* context_new(Engine*, uint64_t id, int rank, int size, Peer** peers)
+    Context* context_new(Engine*, uint64_t id, uint64_t communicator, int rank, int size, Peer**)
     void context_release(Context*)
+    void context_revoke(Context*)
+    void context_acknowledge(Context*, int rank)
     void context_introduce(Context*)
     void context_discard_messages(Context*)
     bint context_is_stranded(Context*)
@@ -177,6 +186,8 @@ cdef extern from "mpiaio/core/core.h" nogil:
 
     Request* send_start(Context*, const Buffer*, int rank, int tag, int flags)
     Request* receive_start(Context*, RequestKind, const Buffer*, int rank, int tag)
+    Failure* receive_stall(Request*)
+    void receive_forbid_stall(Request*)
     Request* receive_matched(Request* probe, const Buffer*)
     Request* probe_now(Context*, RequestKind, int rank, int tag)
     bint receive_start_adopted(
@@ -227,6 +238,7 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         STEP_ITEMS
         STEP_BYTES
         STEP_RELEASE
+        STEP_PROPOSE
 
     ctypedef struct Step:
         StepAction action
@@ -252,6 +264,7 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         int64_t unit
         Slot* slots
         int first_output, outputs
+        bint survives
         Slot* left "task.left"
         Slot* right "task.right"
         Slot* out "task.out"

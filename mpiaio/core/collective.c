@@ -29,6 +29,11 @@ static bool has_begun(const Context *context, int32_t tag) {
     return ((context->collectives - 1 - tag) & TAG_MASK) <= TAG_MASK / 2; /* tags wrap */
 }
 
+bool collective_has_begun(Engine *engine, uint64_t id, int32_t tag) {
+    Context *context = context_find(engine, id);
+    return context ? has_begun(context, tag) : context_is_closed(engine, id);
+}
+
 /* ---- Mismatches ---- */
 
 Failure *calls_differ(Engine *engine, int32_t rank, Call ours, const Message *message) {
@@ -78,9 +83,8 @@ static void keep_unread(Engine *engine, Context *context, RecentCall *call, Fail
 bool collective_keeps(Message *message) {
     Engine *engine = message->peer->engine;
     const Header *header = &message->header;
+    if (!collective_has_begun(engine, header->context, header->tag)) return true;
     Context *context = context_find(engine, header->context);
-    if (context ? !has_begun(context, header->tag) : !context_is_closed(engine, header->context))
-        return true;
     Request *running = context ? schedule_running(context, header->tag) : NULL;
     RecentCall *recent = recent_call(engine, header->context, header->tag);
     Failure *failure = NULL;
@@ -103,6 +107,7 @@ inline Failure *collective_begin(Context *context, Call call, int32_t *tag) {
     *tag = context->collectives++ & TAG_MASK;
     *place_of(engine, context->id, *tag) =
         (RecentCall){context->id, *tag, context->rank, call, false};
+    if (context->is_revoked) return revoked_failure();
     Failure *failure = context->failures.unread;
     context->failures.unread = NULL;
     for (Entry *early = table_queue(&engine->unexpected, context->id, ANY_SOURCE, *tag);
@@ -119,7 +124,7 @@ inline void collective_end(Context *context, int32_t tag, Failure *failure) {
     if (!failure) return;
     RecentCall *recent = recent_call(engine, context->id, tag);
     if (recent) recent->call.signature = 0;
-    send_notices(context, tag, failure);
+    if (!context->is_revoked) send_notices(context, tag, failure);
 }
 
 Failure *collective_skip(Context *context, Call call, int64_t *sequence) {
@@ -141,7 +146,8 @@ Request *collective_ask(Context *context, Call call, int rank) {
                             .source = context->rank,
                             .tag = context->collectives & TAG_MASK,
                             .flags = SYNCHRONOUS};
-    send_submit(send);
+    if (context->is_revoked) request_fail(send, revoked_failure());
+    else send_submit(send);
     flush_backlog(engine);
     engine_unlock(engine);
     return send;

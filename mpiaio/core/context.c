@@ -12,17 +12,19 @@ enum {
     IDS_PER_GENERATION = 1 << 15,
 };
 
-/* ---- The ids of released contexts: open addressing, with 0 for an empty slot ---- */
+/* ---- Sets of ids: open addressing, with 0 for an empty slot ---- */
 
-static uint64_t *slot_of(const ClosedIds *ids, uint64_t id) {
+typedef struct Generation Generation;
+
+static uint64_t *slot_of(const Generation *ids, uint64_t id) {
     size_t index = id * 0x9E3779B97F4A7C15u >> 32;
     while (ids->slots[index %= ids->size] && ids->slots[index] != id) index++;
     return &ids->slots[index];
 }
 
-static void add_id(ClosedIds *ids, uint64_t id) {
+static void add_id(Generation *ids, uint64_t id) {
     if (2 * ids->count >= ids->size) {
-        ClosedIds old = *ids;
+        Generation old = *ids;
         ids->size = old.size ? 2 * old.size : 64;
         ids->slots = allocate_record(ids->size * sizeof(uint64_t));
         for (size_t index = 0; index < old.size; index++)
@@ -34,19 +36,22 @@ static void add_id(ClosedIds *ids, uint64_t id) {
 }
 
 /* Two generations bound the memory. A message that is later than both waits until the end. */
-static void remember_closed(Engine *engine, uint64_t id) {
-    if (engine->closed[0].count == IDS_PER_GENERATION) {
-        free(engine->closed[1].slots);
-        engine->closed[1] = engine->closed[0];
-        engine->closed[0] = (ClosedIds){0};
+void recent_ids_add(RecentIds *ids, uint64_t id) {
+    if (ids->newer.count == IDS_PER_GENERATION) {
+        free(ids->older.slots);
+        *ids = (RecentIds){.older = ids->newer};
     }
-    add_id(&engine->closed[0], id);
+    add_id(&ids->newer, id);
 }
 
-bool context_is_closed(Engine *engine, uint64_t id) {
-    for (const ClosedIds *ids = engine->closed; ids < engine->closed + 2 && ids->count; ids++)
-        if (*slot_of(ids, id)) return !context_find(engine, id);
-    return false;
+inline bool recent_ids_have(const RecentIds *ids, uint64_t id) {
+    return ids->newer.count &&
+           (*slot_of(&ids->newer, id) || (ids->older.count && *slot_of(&ids->older, id)));
+}
+
+void recent_ids_free(RecentIds *ids) {
+    free(ids->newer.slots);
+    free(ids->older.slots);
 }
 
 /* ---- A context's life ---- */
@@ -55,22 +60,36 @@ Context *context_find(Engine *engine, uint64_t id) {
     return table_first(&engine->contexts, id, 0, 0);
 }
 
-Context *context_new(Engine *engine, uint64_t id, int rank, int size, Peer *const *peers) {
+bool context_is_closed(Engine *engine, uint64_t id) {
+    return recent_ids_have(&engine->closed, id) && !context_find(engine, id);
+}
+
+bool context_refuses(Engine *engine, uint64_t id) {
+    Context *context = engine->revoked.newer.count ? context_find(engine, id) : NULL;
+    return context ? context->is_revoked : context_is_closed(engine, id);
+}
+
+Context *context_new(Engine *engine, uint64_t id, uint64_t communicator, int rank, int size,
+                     Peer *const *peers) {
     Context *context = allocate_record(sizeof(Context) + size * sizeof(Peer *));
     context->engine = engine, context->references = 1;
-    context->id = id, context->rank = rank, context->size = size;
+    context->id = id, context->communicator = communicator;
+    context->rank = rank, context->size = size;
     engine_lock(engine);
+    context->is_fault_tolerant = engine->self && engine->self->job_continues;
     for (int index = 0; index < size; index++) {
         context->peers[index] = peers[index];
         peers[index]->references++, peers[index]->contexts++;
+        context->is_fault_tolerant |= peers[index]->job_continues;
     }
     table_add(&engine->contexts, &context->entry, context, 0, id, 0, 0);
     list_append(&engine->all_contexts, &context->in_engine);
+    if (recent_ids_have(&engine->revoked, communicator)) revoke_context(context);
     engine_unlock(engine);
     return context;
 }
 
-static void discard_messages(Context *context, bool completing) {
+void discard_unexpected(Context *context, bool completing) {
     Table *unexpected = &context->engine->unexpected;
     for (Message *message; (message = table_first(unexpected, context->id, ANY_SOURCE, ANY_TAG));)
         message_discard(message, completing || message->header.signature);
@@ -78,7 +97,7 @@ static void discard_messages(Context *context, bool completing) {
 
 void context_discard_messages(Context *context) {
     engine_lock(context->engine);
-    discard_messages(context, true);
+    discard_unexpected(context, true);
     engine_unlock(context->engine);
 }
 
@@ -88,8 +107,9 @@ void context_unreference(Context *context) {
     if (--context->references > context->sends) return;
     Engine *engine = context->engine;
     if (table_remove(&engine->contexts, &context->entry) && !context_find(engine, context->id)) {
-        discard_messages(context, false);
-        remember_closed(engine, context->id);
+        discard_unexpected(context, false);
+        recent_ids_add(&engine->closed, context->id);
+        if (engine->early_for_agreements.first) review_agreements(engine);
     }
     if (context->references) return;
     list_remove(&context->in_engine);
@@ -99,6 +119,7 @@ void context_unreference(Context *context) {
         peer_leave_context(context->peers[index]);
         peer_unreference(context->peers[index]);
     }
+    free(context->failures.acknowledged);
     free(context);
 }
 
@@ -111,15 +132,28 @@ void context_release(Context *context) {
 
 /* ---- Peers that have gone ---- */
 
-Peer *context_dead_member(Context *context) {
+static void update_record(Context *context) {
     FailureRecord *record = &context->failures;
-    if (record->ends_seen != context->engine->peer_ends) {
-        record->ends_seen = context->engine->peer_ends;
-        record->watched = false;
-        for (int index = 0; index < context->size && !record->dead; index++)
-            if (context->peers[index]->died) record->dead = context->peers[index];
-    }
-    return record->dead;
+    record->ends_seen = context->engine->peer_ends;
+    record->watched = false;
+    for (int index = 0; index < context->size && !record->dead; index++)
+        if (context->peers[index]->died && !(record->acknowledged && record->acknowledged[index]))
+            record->dead = context->peers[index];
+}
+
+Peer *context_dead_member(Context *context) {
+    if (context->failures.ends_seen != context->engine->peer_ends) update_record(context);
+    return context->failures.dead;
+}
+
+void context_acknowledge(Context *context, int rank) {
+    FailureRecord *record = &context->failures;
+    engine_lock(context->engine);
+    if (!record->acknowledged) record->acknowledged = allocate_record(context->size);
+    record->acknowledged[rank] = true, record->dead = NULL;
+    update_record(context);
+    if (context->wildcards.first) request_periodic_check(context->engine);
+    engine_unlock(context->engine);
 }
 
 static Peer *living_other_member(Context *context) {
@@ -146,30 +180,55 @@ bool context_is_stranded(Context *context) {
 }
 
 /* Takes over the reference to the failure. It may free the context. */
-static void fail_wildcards(Context *context, Failure *failure) {
+static void fail_wildcards(Context *context, Failure *failure, bool may_stall) {
     context->references++;
-    for (Request *receive; (receive = list_first(&context->wildcards, Request, in_queue));) {
-        receive_unpost(receive);
-        request_fail(receive, failure_retain(failure));
+    list_each(receive, &context->wildcards, Request, in_queue) {
+        if (may_stall && receive->may_stall) {
+            event_post(context->engine, &context->engine->stalled, true);
+        } else {
+            receive_unpost(receive);
+            request_fail(receive, failure_retain(failure));
+        }
     }
     failure_release(failure);
     context_unreference(context);
 }
 
-/* A member that died may have been the one to send, so it fails every receive from ANY_SOURCE. */
+/* A member that died may have been the one to send, so it concerns every receive from ANY_SOURCE.
+ */
 static bool fail_wildcards_if_broken(Context *context) {
     Peer *dead = context_dead_member(context);
-    if (dead) fail_wildcards(context, peer_gone_failure(dead));
-    else if (context->engine->stopped) fail_wildcards(context, stopped_failure());
+    Engine *engine = context->engine;
+    if (engine->stopped) fail_wildcards(context, stopped_failure(), false);
+    else if (dead) fail_wildcards(context, peer_gone_failure(dead), !engine->inherited);
     else return false;
     return true;
+}
+
+Failure *receive_stall(Request *receive) {
+    engine_lock(receive->engine);
+    bool may_stall = receive->may_stall && receive->entry.queue;
+    Peer *dead = may_stall ? context_dead_member(receive->context) : NULL;
+    Failure *failure = dead ? peer_gone_failure(dead) : NULL;
+    engine_unlock(receive->engine);
+    return failure;
+}
+
+void receive_forbid_stall(Request *receive) {
+    engine_lock(receive->engine);
+    receive->may_stall = false;
+    fail_wildcards_if_broken(receive->context);
+    engine_unlock(receive->engine);
 }
 
 void watch_receive(Request *receive) {
     Engine *engine = receive->engine;
     Context *context = receive->context;
     Peer *peer = receive->peer;
-    if (!peer) {
+    if (context->is_revoked) {
+        receive_unpost(receive);
+        request_fail(receive, revoked_failure());
+    } else if (!peer) {
         list_append(&context->wildcards, &receive->in_queue);
         list_include(&engine->wildcard_contexts, &context->in_wildcard_contexts);
         if (!fail_wildcards_if_broken(context) && !context->failures.watched)
@@ -191,6 +250,8 @@ void note_peer_end(Engine *engine, bool died) {
         list_each(context, &engine->wildcard_contexts, Context, in_wildcard_contexts)
             fail_wildcards_if_broken(context);
     if (engine->wildcard_contexts.first) request_periodic_check(engine);
+    if (died) schedules_note_death(engine);
+    review_agreements(engine);
 }
 
 static void watch_wildcards(Context *context) {
@@ -203,8 +264,9 @@ static void watch_wildcards(Context *context) {
     } else if (includes_self(context)) {
         event_post(engine, &engine->stranded, true);
     } else {
-        fail_wildcards(context, failure_new(CAUSE_PEER_GONE, "waiting for ANY_SOURCE: %s",
-                                            "every possible sender has finished"));
+        Failure *failure = failure_new(CAUSE_PEER_GONE, "waiting for ANY_SOURCE: %s",
+                                       "every possible sender has finished");
+        fail_wildcards(context, failure, false);
     }
 }
 
@@ -220,7 +282,7 @@ int engine_stranded(Engine *engine) {
 void engine_fail_stranded(Engine *engine, Failure *failure) {
     engine_lock(engine);
     list_each(context, &engine->wildcard_contexts, Context, in_wildcard_contexts)
-        if (is_stranded(context)) fail_wildcards(context, failure_retain(failure));
+        if (is_stranded(context)) fail_wildcards(context, failure_retain(failure), false);
     engine_unlock(engine);
 }
 

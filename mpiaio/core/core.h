@@ -28,6 +28,7 @@ typedef enum {
     CAUSE_TRUNCATED,
     CAUSE_OVERWRITTEN, /* a send's buffer was, by a receive that the program has not seen end */
     CAUSE_STOPPED,
+    CAUSE_REVOKED, /* no text */
     /* These two have no text. The caller words them from `ours` and `theirs`. */
     CAUSE_CONTENTS_CLASH,
     CAUSE_CALLS_DIFFER,
@@ -73,6 +74,7 @@ struct Request {
     RequestKind kind;
     bool allocates; /* a receive that keeps its payload in `message->storage` */
     bool detached;  /* the program is away while it is pending */
+    bool may_stall; /* see `receive_stall` */
     bool continued; /* the owner has a step to take at its end, even while the program is away */
     bool needs_async_progress; /* it counts in `Engine.async_requests` */
     Engine *engine;
@@ -154,8 +156,9 @@ struct Peer {
     char job[65];
     char *trouble; /* why it could not be reached, or NULL */
     bool gone, died, said_goodbye;
-    bool severed;  /* the link that was written to has ended, so frames may have been lost */
-    bool released; /* by its owner */
+    bool severed;       /* the link that was written to has ended, so frames may have been lost */
+    bool released;      /* by its owner */
+    bool job_continues; /* the other ranks of its job outlive its death */
     Node in_engine;
     Event link_wanted;
 
@@ -190,7 +193,8 @@ struct Peer {
 /* What has gone wrong on a communicator. */
 typedef struct FailureRecord {
     uint64_t ends_seen; /* `Engine.peer_ends` when `dead` was worked out */
-    Peer *dead;         /* a member that died, or NULL */
+    Peer *dead;         /* a member that died and is not acknowledged, or NULL */
+    bool *acknowledged; /* for each member; NULL until one is */
     bool watched;       /* a living member has a link, so the end of the last one will show */
     Failure *unread;    /* a mismatch found after its collective had returned */
 } FailureRecord;
@@ -201,7 +205,10 @@ struct Context {
     int references;
     int sends; /* how many of those are held by sends */
     uint64_t id;
+    uint64_t communicator; /* see `context_new` */
     int32_t rank, size;
+    int is_revoked;           /* it may be read without the mutex */
+    bool is_fault_tolerant;   /* a member's job, or this process's, outlives its ranks */
     int64_t collectives;      /* how many have begun */
     Request *newest_schedule; /* while it runs. Older ones are in `Engine.schedules` */
     FailureRecord failures;
@@ -249,7 +256,8 @@ bool engine_has_events(Engine *engine); /* needs no lock */
  *   REQUEST_READY      `Request.event`: it is done, or is a schedule that needs its owner
  *   LINK_WANTED        `Peer.link_wanted`: connect to it, and then call `peer_drop_event`
  *   LINK_ENDED         `Link.ended`: free it, and find out whether its peer has gone
- *   RECEIVES_STRANDED  see `engine_stranded` */
+ *   RECEIVES_STRANDED  see `engine_stranded`
+ *   RECEIVES_STALLED   see `receive_stall` */
 Event *engine_next_event(Engine *engine);
 static inline Peer *event_peer(Event *event) { return container_of(event, Peer, link_wanted); }
 static inline void *event_owner(Event *event) {
@@ -272,6 +280,8 @@ void peer_detach(Peer *peer); /* end its links from this side */
  * close that is under way, and no link can be attached until that is over. */
 void peer_hold_links(Peer *peer, bool holding);
 void peer_set_trouble(Peer *peer, const char *text);
+/* The other ranks of its job outlive its death. Say so before it is in a context. */
+void peer_set_job_continues(Peer *peer);
 /* It has finished or died. Fails whatever waits for it. */
 void peer_end(Peer *peer, bool died);
 /* For a process that is about to end: send the payloads of rendezvous without being asked. */
@@ -294,9 +304,15 @@ int64_t link_unacknowledged(Engine *engine, Link *link);
 /* ---- Contexts ---- */
 
 /* Once it has been released, and its requests other than sends too, messages with its id are
- * dropped. */
-Context *context_new(Engine *engine, uint64_t id, int rank, int size, Peer *const *peers);
+ * dropped. Contexts with one `communicator` are revoked together. That is the id of one of them,
+ * which has all of the members; or 0, for a context that is never revoked. */
+Context *context_new(Engine *engine, uint64_t id, uint64_t communicator, int rank, int size,
+                     Peer *const *peers);
 void context_release(Context *context);
+/* Fail what is pending on its communicator and all that is started later, on every member. */
+void context_revoke(Context *context);
+/* This member's death no longer concerns receives from ANY_SOURCE. */
+void context_acknowledge(Context *context, int rank);
 /* Its members have just learnt of each other, and all of them call this. The links to such a member
  * close when neither side has a context with the other any more. */
 void context_introduce(Context *context);
@@ -322,6 +338,12 @@ Request *receive_start(Context *context, RequestKind kind, const Buffer *buffer,
  * `*started` is set before any thread can take the owner's event. */
 bool receive_start_adopted(Context *context, const Buffer *buffer, int rank, int tag, bool detached,
                            void *owner, Request **started);
+/* A death fails the receives from ANY_SOURCE. But in a fault-tolerant context, one that was started
+ * `detached` stays posted, and is *stalled* until the death is acknowledged. This gives the death's
+ * failure while it is stalled, and otherwise NULL. */
+Failure *receive_stall(Request *request);
+/* From now on a death fails it, and so does one that has stalled it. */
+void receive_forbid_stall(Request *request);
 /* Receive the message of a matched probe. NULL if it has none any more. */
 Request *receive_matched(Request *probe, const Buffer *buffer);
 /* A probe that is done, or else NULL if nothing matches and no possible sender has died. */

@@ -18,6 +18,8 @@ const Handler ACTIVE_HANDLERS[HANDLERS] = {
     [HANDLE_ABORT] = {.end = handle_abort},
     [HANDLE_ANNOUNCEMENT] = {.end = handle_announcement},
     [HANDLE_WINDOW] = {.begin = begin_window_message, .end = end_window_message},
+    [HANDLE_REVOCATION] = {.end = handle_revocation},
+    [HANDLE_AGREEMENT] = {.end = handle_agreement},
 };
 
 /* ---- Failures ---- */
@@ -86,7 +88,7 @@ static void close_descriptors(Engine *engine) {
 
 Engine *engine_new(const TransportTable *const *tables, int count) {
     Engine *engine = allocate_record(sizeof(Engine));
-    engine->stranded.kind = RECEIVES_STRANDED;
+    engine->stranded.kind = RECEIVES_STRANDED, engine->stalled.kind = RECEIVES_STALLED;
     int error = 0;
     int *eventfds[] = {&engine->kicks[0], &engine->kicks[1], &engine->event_descriptor};
     for (size_t index = 0; index < sizeof eventfds / sizeof *eventfds; index++)
@@ -132,8 +134,8 @@ void engine_free(Engine *engine) {
                        &engine->schedules,  &engine->windows};
     for (size_t index = 0; index < sizeof tables / sizeof *tables; index++)
         table_free(tables[index]);
-    free(engine->closed[0].slots);
-    free(engine->closed[1].slots);
+    recent_ids_free(&engine->closed);
+    recent_ids_free(&engine->revoked);
     empty_pool(&engine->requests);
     empty_pool(&engine->messages);
     failure_release(engine->unread_failure);

@@ -15,12 +15,13 @@ typedef struct Pool {
     int count;
 } Pool;
 
-/* The ids of the contexts that were released last. Ids are hashes, so nothing else tells a freed
- * context from one that this process has yet to make. */
-typedef struct ClosedIds {
-    uint64_t *slots;
-    size_t size, count;
-} ClosedIds;
+/* The ids that were added last. */
+typedef struct RecentIds {
+    struct Generation {
+        uint64_t *slots;
+        size_t size, count;
+    } newer, older;
+} RecentIds;
 
 typedef struct RecentCall {
     uint64_t context;
@@ -38,9 +39,11 @@ struct Engine {
     List peers;
     Peer *self;
     uint64_t peer_ends;
-    Table contexts;      /* the open ones */
-    List all_contexts;   /* also those that are closed, and have sends pending */
-    ClosedIds closed[2]; /* the newer generation, and the older */
+    Table contexts;    /* the open ones */
+    List all_contexts; /* also those that are closed, and have sends pending */
+    /* Ids are hashes, so only these tell a freed context from one that is yet to be made. */
+    RecentIds closed;
+    RecentIds revoked; /* communicators */
     Pool requests, messages;
 
     Table posted, probes, unexpected;
@@ -60,6 +63,7 @@ struct Engine {
     List waiting_schedules; /* those that the periodic check has yet to announce */
     RecentCall recent_calls[RECENT_CALLS];
     Failure *unread_failure; /* of a context that has been released */
+    List agreements, early_for_agreements;
 
     Table windows; /* those that are open, by context */
     List open_windows;
@@ -74,7 +78,7 @@ struct Engine {
     List unwatched;         /* peers that receives wait for, and that have no link */
     List wildcard_contexts; /* those with receives from ANY_SOURCE */
     List starving;          /* peers with starved messages */
-    Event stranded;
+    Event stranded, stalled;
     uint32_t passes_at_check;
 
     /* Who drives and who sleeps: see progress.c. */
@@ -179,7 +183,14 @@ Failure *check_unreserved(Engine *engine, const Buffer *source);
 
 /* Active messages. A handler runs on whichever thread drives the engine, in the order in which its
  * peer sent envelopes, and after the whole payload of each earlier active message. */
-typedef enum { HANDLE_ABORT, HANDLE_ANNOUNCEMENT, HANDLE_WINDOW, HANDLERS } HandlerId;
+typedef enum {
+    HANDLE_ABORT,
+    HANDLE_ANNOUNCEMENT,
+    HANDLE_WINDOW,
+    HANDLE_REVOCATION,
+    HANDLE_AGREEMENT,
+    HANDLERS,
+} HandlerId;
 
 typedef struct Handler {
     /* Optional. It may give a receive, with `on_done` set, whose buffer takes the payload. */
@@ -195,10 +206,17 @@ extern const Handler ACTIVE_HANDLERS[HANDLERS];
 void send_active(Peer *peer, HandlerId handler, Header header, const void *payload, size_t size);
 
 /* context.c */
+void recent_ids_add(RecentIds *ids, uint64_t id);
+bool recent_ids_have(const RecentIds *ids, uint64_t id);
+void recent_ids_free(RecentIds *ids);
 Context *context_find(Engine *engine, uint64_t id);
 bool context_is_closed(Engine *engine, uint64_t id);
+/* Whether nothing will ever receive a message with this id: its context is closed or revoked. */
+bool context_refuses(Engine *engine, uint64_t id);
 void context_unreference(Context *context);
-/* A member that has died, or NULL. */
+/* A synchronous send completes only if `completing`. */
+void discard_unexpected(Context *context, bool completing);
+/* A member that has died and is not acknowledged, or NULL. */
 Peer *context_dead_member(Context *context);
 /* A receive has been posted: fail it if nobody can send, and see that it fails once nobody can. */
 void watch_receive(Request *receive);
@@ -206,7 +224,14 @@ void note_peer_end(Engine *engine, bool died);
 void request_periodic_check(Engine *engine);
 void periodic_check(Engine *engine);
 
+/* revocation.c */
+Failure *revoked_failure(void);
+void revoke_context(Context *context);
+void handle_revocation(Message *notice);
+
 /* collective.c */
+/* It may have ended too, and its context may have closed. */
+bool collective_has_begun(Engine *engine, uint64_t context, int32_t tag);
 Failure *collective_begin(Context *context, Call call, int32_t *tag);
 /* With a failure, the peers are told. */
 void collective_end(Context *context, int32_t tag, Failure *failure);
@@ -228,11 +253,22 @@ void schedule_run_free(struct ScheduleRun *run);
 bool run_schedules(Engine *engine);
 void resume_postponed(Engine *engine);
 void check_waiting_schedules(Engine *engine);
+void schedules_note_death(Engine *engine);
+void schedules_revoke(Context *context);
+
+/* agreement.c */
+void agreement_begin(struct ScheduleRun *run);
+/* Its schedule has ended. True if it recovers: it then ends the run later, with `schedule_fail`. */
+bool agreement_goes_on(struct ScheduleRun *run);
+/* Call this when a peer has ended, or a context has closed. */
+void review_agreements(Engine *engine);
+void handle_agreement(Message *message);
 
 /* window*.c */
 Request *begin_window_message(Message *message);
 void end_window_message(Message *message);
 void windows_note_end(Peer *peer);
+void window_revoke(Context *context);   /* the window on it, if there is one */
 void windows_send_held(Engine *engine); /* the accesses that wait for a flush to travel with */
 /* Let a pending request stop using the program's buffers. */
 void drop_one_sided(Request *request);

@@ -141,7 +141,7 @@ inline bool message_match(Message *message) {
         return true;
     }
     if (header->signature && !collective_keeps(message)) return false;
-    if (!header->signature && context_is_closed(engine, header->context)) {
+    if (context_refuses(engine, header->context)) {
         message_discard(message, false);
         return false;
     }

@@ -160,6 +160,12 @@ void peer_set_trouble(Peer *peer, const char *text) {
     engine_unlock(peer->engine);
 }
 
+void peer_set_job_continues(Peer *peer) {
+    engine_lock(peer->engine);
+    peer->job_continues = true;
+    engine_unlock(peer->engine);
+}
+
 Failure *peer_gone_failure(Peer *peer) {
     if (peer->engine->stopped) return stopped_failure();
     return failure_new(CAUSE_PEER_GONE, "rank %d of job %s %s%s%s", peer->rank, peer->job,

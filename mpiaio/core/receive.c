@@ -122,6 +122,7 @@ bool receive_start_adopted(Context *context, const Buffer *buffer, int rank, int
                            void *owner, Request **started) {
     engine_lock(context->engine);
     Request *receive = *started = new_receive(context, RECEIVE, buffer, rank, tag);
+    receive->may_stall = detached && rank == ANY_SOURCE && context->is_fault_tolerant;
     receive_post(receive);
     if (detached) receive_reserve(receive);
     bool pending = request_adopt_locked(receive, owner);
@@ -149,7 +150,7 @@ Request *probe_now(Context *context, RequestKind kind, int rank, int tag) {
     program_pass(engine);
     bool has_died =
         rank == ANY_SOURCE ? context_dead_member(context) != NULL : context->peers[rank]->died;
-    if (has_died || table_first(&engine->unexpected, context->id, rank, tag))
+    if (has_died || context->is_revoked || table_first(&engine->unexpected, context->id, rank, tag))
         receive_post(probe = new_receive(context, kind, NULL, rank, tag));
     engine_unlock(engine);
     return probe;

@@ -274,6 +274,7 @@ static bool take_step(ScheduleRun *run, const Step *step) {
     case STEP_ITEMS:
     case STEP_BYTES: cut_piece(step, operand, slot); break;
     case STEP_RELEASE: set_slot(slot, (Slot){0}); break;
+    case STEP_PROPOSE: run->has_proposal = true; break;
     }
     return true;
 }
@@ -307,6 +308,7 @@ static void finish(ScheduleRun *run) {
     if (run->pending) return;
     list_remove(&run->in_queue);
     list_remove(&run->in_waiting);
+    if (run->survives && agreement_goes_on(run)) return;
     release_slots(&run->incoming, &run->incoming + 1);
     release_slots(run->all_slots, run->slots);
     request_fail(request, run->failure);
@@ -402,6 +404,7 @@ Request *schedule_start(Context *context, ScheduleRun *run) {
     context->newest_schedule = request;
     run->failure = collective_begin(context, run->call, &request->header.tag);
     if (!has_memory) lacks_memory(run);
+    if (run->survives) agreement_begin(run);
     take_steps(run);
     engine_unlock(engine);
     return request;
@@ -417,12 +420,45 @@ void schedule_resume(Request *request, Failure *failure) {
     engine_unlock(engine);
 }
 
-/* One that is still waiting at the third check may be in a call that does not match its peers'. */
+/* ---- Deaths, revocations and long waits ---- */
+
+static void revoke_if_on(Entry *entry, void *context) {
+    Request *request = entry->owner;
+    if (request->context == context) schedule_fail(request, revoked_failure());
+}
+
+void schedules_revoke(Context *context) {
+    if (context->newest_schedule) schedule_fail(context->newest_schedule, revoked_failure());
+    table_visit(&context->engine->schedules, revoke_if_on, context);
+}
+
+static void check_anew(Request *request) {
+    if (!request || !request->context->is_fault_tolerant) return;
+    request->run->checks = 0;
+    list_include(&request->engine->waiting_schedules, &request->run->in_waiting);
+    request_periodic_check(request->engine);
+}
+
+static void check_entry_anew(Entry *entry, void *unused) { (void)unused, check_anew(entry->owner); }
+
+void schedules_note_death(Engine *engine) {
+    list_each(context, &engine->all_contexts, Context, in_engine)
+        check_anew(context->newest_schedule);
+    table_visit(&engine->schedules, check_entry_anew, NULL);
+}
+
+/* One that is still waiting at the third check may be in a call that does not match its peers'.
+ *
+ * In a fault-tolerant context with a dead member, it then fails. Survivors learn of a death in
+ * different calls, and so may skip different ones: a living partner may never come to this one. */
 void check_waiting_schedules(Engine *engine) {
     bool has_waited_long = false;
     list_each(run, &engine->waiting_schedules, ScheduleRun, in_waiting) {
         if (++run->checks < 3) continue;
-        has_waited_long = true;
+        Context *context = run->request->context;
+        Peer *dead = context->is_fault_tolerant ? context_dead_member(context) : NULL;
+        if (dead) schedule_fail(run->request, peer_gone_failure(dead));
+        else has_waited_long = true;
         list_remove(&run->in_waiting);
     }
     if (has_waited_long) announce_recent_calls(engine);

@@ -15,6 +15,7 @@ typedef enum {
     STEP_ITEMS,   /* `slot` is pieces `start` to `stop` of `operand`, cut between items */
     STEP_BYTES,   /* likewise, cut between bytes */
     STEP_RELEASE,
+    STEP_PROPOSE, /* the result is an agreement's proposal now: see agreement.c */
 } StepAction;
 
 typedef struct Step {
@@ -52,6 +53,9 @@ typedef struct ScheduleRun {
     int64_t unit;
     Slot *slots;               /* the given ones from 0 up, and the temporaries from -1 down */
     int first_output, outputs; /* an input that shares memory with these is copied at the start */
+    /* It is an agreement, which outlives deaths. Its two slots are dense, and its kernel gives the
+     * same result in any order, and if an operand is repeated. */
+    bool survives;
 
     /* While it is paused, the owner must reduce `left` with `right` into `out`; or if `left` is
      * NULL, fill the deferred slot `out`. Until `schedule_resume`, the engine leaves those alone.
@@ -71,6 +75,8 @@ typedef struct ScheduleRun {
     bool ended; /* it takes no more steps */
     int checks; /* the periodic ones through which it has waited */
     Failure *failure;
+    struct Agreement *agreement;
+    bool has_proposal;
     Slot incoming; /* what that step has yet to reduce */
     Link *unwoken; /* of the last step's send, until the receive that follows it is posted */
     List children;

@@ -92,7 +92,7 @@ Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, i
     engine_lock(engine);
     if (peer->credit < EAGER_LIMIT + ENVELOPE_COST)
         run_pass(engine); /* a process that only sends has not read its credits yet */
-    Failure *failure = check_unreserved(engine, buffer);
+    Failure *failure = context->is_revoked ? revoked_failure() : check_unreserved(engine, buffer);
     if (!failure && send_inline(peer, &envelope, buffer)) {
         engine_unlock(engine);
         return NULL;
@@ -152,7 +152,9 @@ void send_answered(Peer *peer, const Header *answer) {
         enqueue(&peer->payloads, send);
         return;
     }
-    send->cancelled = answer->kind == FRAME_CANCELLED;
+    /* After a revocation, a FIN may be for a message that the receiver has dropped. */
+    if (send->context && send->context->is_revoked) send->failure = revoked_failure();
+    else send->cancelled = answer->kind == FRAME_CANCELLED;
     request_complete(send);
 }
 

@@ -71,7 +71,7 @@ typedef enum { PROGRAM_SIDE, THREAD_SIDE, SIDES } Side;
 /* Something for the engine's owner to act on: see `engine_next_event`. */
 typedef struct Event {
     struct Event *next;
-    enum { REQUEST_READY, LINK_WANTED, LINK_ENDED, RECEIVES_STRANDED } kind;
+    enum { REQUEST_READY, LINK_WANTED, LINK_ENDED, RECEIVES_STRANDED, RECEIVES_STALLED } kind;
     bool queued;
 } Event;
 

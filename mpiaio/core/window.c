@@ -34,6 +34,7 @@ Failure *window_unusable(Window *window) {
     if (engine->stopped) return stopped_failure();
     if (engine->inherited)
         return failure_new(CAUSE_PEER_GONE, "the window belongs to the parent of this process");
+    if (window->context->is_revoked) return revoked_failure();
     return window->is_open ? NULL : failure_new(CAUSE_STOPPED, "the window was freed");
 }
 
@@ -140,7 +141,7 @@ void end_window_message(Message *message) {
     message_match(early);
 }
 
-/* ---- The end of a rank ---- */
+/* ---- The end of a rank, and revocation ---- */
 
 static void note_end(Window *window, int rank) {
     stop_serving(window, rank, ALL_MEMORY);
@@ -153,6 +154,21 @@ void windows_note_end(Peer *peer) {
     list_each(window, &peer->engine->open_windows, Window, in_engine)
         for (int rank = 0; rank < window->size; rank++)
             if (window->context->peers[rank] == peer) note_end(window, rank);
+}
+
+/* Those that are pending. */
+static void fail_requests(Window *window, int rank) {
+    if (window->targets[rank].transactions.first)
+        fail_transactions(window, rank, window_unusable(window));
+    if (window->start.request || window->exposure.request)
+        fail_group_waits(window, rank, window_unusable(window));
+}
+
+void window_revoke(Context *context) {
+    Window *window = table_first(&context->engine->windows, context->id, 0, 0);
+    if (!window) return;
+    fail_epochs(window, false);
+    for (int rank = 0; rank < window->size; rank++) fail_requests(window, rank);
 }
 
 /* ---- A window's life ---- */
@@ -218,13 +234,10 @@ void window_close(Window *window) {
         send_all_held(window);
         table_remove(&engine->windows, &window->entry);
         list_remove(&window->in_engine);
-        locks_close(window);
+        fail_epochs(window, true);
         for (int rank = 0; rank < window->size; rank++) {
             stop_serving(window, rank, ALL_MEMORY);
-            if (window->targets[rank].transactions.first)
-                fail_transactions(window, rank, window_unusable(window));
-            if (window->start.request || window->exposure.request)
-                fail_group_waits(window, rank, window_unusable(window));
+            fail_requests(window, rank);
         }
     }
     engine_unlock(engine);

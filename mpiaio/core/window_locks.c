@@ -146,6 +146,13 @@ static bool may_use_queue(Target *target) {
     return target->is_direct || (shares_queue(target) && is_flushed(target));
 }
 
+/* A mapped part outlasts its owner. But a program that recovers from deaths must learn of one. */
+static bool is_lost(Window *window, int rank) {
+    Peer *peer = window->context->peers[rank];
+    bool is_mapped = window->targets[rank].is_direct;
+    return is_mapped ? peer->died && window->context->is_fault_tolerant : peer->gone;
+}
+
 /* False if the verdict comes later, to `give_verdict`. */
 static bool ask(Window *window, int rank, bool blocking, Verdict *verdict) {
     Target *target = &window->targets[rank];
@@ -155,7 +162,7 @@ static bool ask(Window *window, int rank, bool blocking, Verdict *verdict) {
     request.low = terms->low, request.high = terms->high;
     request.exclusive = terms->exclusive, request.blocking = blocking;
     request.may_be_kept = terms->may_be_kept && !target->control;
-    if (!target->is_direct && window->context->peers[rank]->gone) {
+    if (is_lost(window, rank)) {
         *verdict = ~rank;
         return true;
     }
@@ -224,8 +231,7 @@ static void end_epoch(Window *window, Epoch *epoch, Request *flush, Failure *fai
 }
 
 static Failure *refusal_of(Window *window, int rank, Verdict verdict) {
-    Peer *peer = window->context->peers[rank];
-    if (!window->targets[rank].is_direct && peer->gone) return peer_gone_failure(peer);
+    if (is_lost(window, rank)) return peer_gone_failure(window->context->peers[rank]);
     if (verdict == LOCK_DROPPED)
         return failure_new(CAUSE_PEER_GONE,
                            "a rank lost its link to the one that waited for the lock on rank %d",
@@ -286,8 +292,7 @@ void take_lock_verdict(Window *window, int target, uint64_t serial, Verdict verd
     if (serial == window->targets[target].awaited_serial) give_verdict(window, target, verdict);
 }
 
-/* Fail the epochs that are opening. The others end too if `all`. */
-static void fail_epochs(Window *window, bool all) {
+void fail_epochs(Window *window, bool all) {
     for (Node *node; (node = window->lock_waits.first);) list_remove(node);
     for (int rank = 0; rank < window->size && window->epochs; rank++) {
         Epoch *epoch = window->targets[rank].epoch;
@@ -295,8 +300,6 @@ static void fail_epochs(Window *window, bool all) {
             end_epoch(window, epoch, NULL, window_unusable(window));
     }
 }
-
-void locks_close(Window *window) { fail_epochs(window, true); }
 
 void locks_note_end(Window *window, int rank) {
     if (!may_change_queues(window)) {

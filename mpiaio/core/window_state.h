@@ -228,8 +228,8 @@ void take_lock_verdict(Window *window, int target, uint64_t serial, Verdict verd
 void take_recall(Window *window, int sender, int keeper);
 void review_lock_waits(Window *window);
 void locks_note_end(Window *window, int rank);
-/* Fail the epochs that are opening, and forget the open ones. */
-void locks_close(Window *window);
+/* Fail the epochs that are opening. The others end too if `all`. */
+void fail_epochs(Window *window, bool all);
 
 /* window_memory.c */
 /* Find an access's place in the attached memory, and check it. `place` has its address and typerep,

@@ -50,12 +50,12 @@ cdef class Encoder:
     cdef Output output
     cdef object pickler, dump, clear_memo
 
-    def __init__(self):
+    def __init__(self, pickler_class):
         self.output = Output()
-        self.pickler = Pickler(self.output, 5, buffer_callback=self.output)
+        self.pickler = pickler_class(self.output, 5, buffer_callback=self.output)
         self.dump, self.clear_memo = self.pickler.dump, self.pickler.clear_memo
 
-    cdef BufferDescriptor encode(self, obj, bint snapshot):
+    cpdef BufferDescriptor encode(self, obj, bint snapshot):
         cdef Output output = self.output
         self.dump(obj)
         data = output.take()
@@ -65,7 +65,7 @@ cdef class Encoder:
             self.pickler.memo = {}
         if output.saw_read_only:
             output.large = None
-            data = serializer.dumps_as_writable(obj, output)
+            data = serializer.dumps_as_writable(type(self.pickler), obj, output)
             output.saw_read_only = False
         if output.large is None:
             return bytes_desc(data)
@@ -90,7 +90,7 @@ cpdef BufferDescriptor encode(obj, bint snapshot):
     with cython.critical_section(idle_encoders):
         encoder = idle_encoders.pop() if idle_encoders else None
     if encoder is None:
-        encoder = Encoder()
+        encoder = Encoder(Pickler)
     payload = encoder.encode(obj, snapshot)
     idle_encoders.append(encoder)
     return payload

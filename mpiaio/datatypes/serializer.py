@@ -8,6 +8,7 @@ they are copied once, and the received arrays lie in the message's own memory:
 The numbers take 8 bytes, and each part starts at a multiple of 64.
 """
 
+import functools
 import io
 import os
 import struct
@@ -109,19 +110,25 @@ class Pickle:
 pickle = Pickle()
 
 
-class _WritableArrayPickler(Pickler):
+@functools.cache
+def _with_writable_arrays(base: type) -> type[Pickler]:
     """Pickle would make the receiver's copy of a read-only array read-only too."""
+    inherited = getattr(base, "reducer_override", lambda pickler, obj: NotImplemented)
 
-    def reducer_override(self, obj: Any) -> Any:
+    def reducer_override(pickler: Pickler, obj: Any) -> Any:
         numpy = sys.modules.get("numpy")
         if numpy and type(obj) is numpy.ndarray and not obj.flags.writeable:
             return obj.copy("K").__reduce_ex__(5)
-        return NotImplemented
+        return inherited(pickler, obj)
+
+    return type("WritableArrayPickler", (base,), {"reducer_override": reducer_override})
 
 
-def dumps_as_writable(obj: object, buffer_callback: Callable[[PickleBuffer], bool]) -> bytes:
+def dumps_as_writable(
+    pickler_class: type, obj: object, buffer_callback: Callable[[PickleBuffer], bool]
+) -> bytes:
     stream = io.BytesIO()
-    _WritableArrayPickler(stream, 5, buffer_callback=buffer_callback).dump(obj)
+    _with_writable_arrays(pickler_class)(stream, 5, buffer_callback=buffer_callback).dump(obj)
     return stream.getvalue()
 
 

@@ -10,7 +10,6 @@ from mpiaio.comm import contexts
 from mpiaio.comm.comm import Comm, Intercomm, Intracomm
 from mpiaio.comm.constructors import new_comm
 from mpiaio.constants import LARGEST_TAG
-from mpiaio.engine.context_ids import derive_id
 from mpiaio.file.file import File
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.requests.status import Status
@@ -54,9 +53,7 @@ def _shadow(comm: Comm) -> tuple[CollectiveContext, int]:
     state = Comm._state_of(comm)
     coll = state.coll
     tags: Iterator[int] = state.cached("shadow tags", itertools.count)
-    shadow = state.cached(
-        "shadow", lambda: CollectiveContext(derive_id(coll.id, "shadow"), coll.membership)
-    )
+    shadow = state.cached("shadow", lambda: coll.derived("shadow"))
     return shadow, next(tags) % LARGEST_TAG
 
 

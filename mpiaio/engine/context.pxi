@@ -38,7 +38,7 @@ cdef class Context:
     cdef bint observed
     cdef object __weakref__
 
-    def __init__(self, uint64_t id, int rank, peers, bint observed=False):
+    def __init__(self, uint64_t id, int rank, peers, uint64_t communicator=0, bint observed=False):
         self.id, self.rank, self.peers, self.observed = id, rank, tuple(peers), observed
         cdef Py_ssize_t index, size = len(self.peers)
         self.size = size
@@ -50,10 +50,11 @@ cdef class Context:
                 members[index] = (<Peer?>self.peers[index]).core_peer
             # The peers of a communicator that a fork inherited are those of the parent's engine.
             self.core_context = core.context_new(
-                members[0].engine if size else engine, id, rank, size, members
+                members[0].engine if size else engine, id, communicator, rank, size, members
             )
         finally:
             PyMem_Free(members)
+        dispatch_later()  # a context that is revoked already tells its members
 
     def __dealloc__(self):
         if self.core_context != NULL:
@@ -77,6 +78,35 @@ cdef class Context:
     def introduce(self):
         core.context_introduce(self.core_context)
 
+    @property
+    def communicator(self):
+        return self.core_context.communicator
+
+    @property
+    def is_fault_tolerant(self):
+        return self.core_context.is_fault_tolerant
+
+    @property
+    def is_revoked(self):
+        return core.load_acquire(&self.core_context.is_revoked) != 0
+
+    def revoke(self):
+        core.context_revoke(self.core_context)
+        dispatch(False)
+
+    def acknowledge(self, ranks):
+        for rank in ranks:
+            self.check(rank, 0, False)
+            core.context_acknowledge(self.core_context, rank)
+        review_stalls(self.core_context)
+
+    cdef Operation with_nobody(self, bint gives_status):
+        """A call whose peer is `PROC_NULL`."""
+        cdef Operation operation = from_nobody(gives_status)
+        if core.load_acquire(&self.core_context.is_revoked):
+            operation.error = errors.MPIError(errors.ERR_REVOKED)
+        return operation
+
     def validate(self, int64_t rank, int64_t tag, bint receiving):
         self.check(rank, tag, receiving)
 
@@ -90,7 +120,8 @@ cdef class Context:
     cpdef Operation send(self, buf, int64_t dest, int64_t tag, int mode=0):
         self.check(dest, tag, False)
         if dest == PROC_NULL:
-            return DONE
+            is_revoked = core.load_acquire(&self.core_context.is_revoked)
+            return self.with_nobody(False) if is_revoked else DONE
         cdef BufferDescriptor desc = desc_of(buf, False)
         cdef core.Buffer buffer = core_buffer_of(desc)
         cdef Operation operation = DONE
@@ -169,13 +200,13 @@ cdef class Context:
     cdef inline Operation into_buffer(self, buf, int64_t source, int64_t tag, Caller caller):
         self.check(source, tag, True)
         if source == PROC_NULL:
-            return from_nobody(True)
+            return self.with_nobody(True)
         return self.receive(desc_of(buf, True), source, tag, None, caller)
 
     cdef Operation into_new_memory(self, int64_t source, int64_t tag, decode, Caller caller):
         self.check(source, tag, True)
         if source == PROC_NULL:
-            return from_nobody(False)
+            return self.with_nobody(False)
         cdef Operation receive = self.receive(None, source, tag, None, caller)
         receive.decode = decode
         return receive
@@ -190,7 +221,7 @@ cdef class Context:
         return self.into_new_memory(source, tag, None, STAYS_IN_LIBRARY)
 
     def recv_object(self, int64_t source, int64_t tag):
-        return self.into_new_memory(source, tag, decode_function, STAYS_IN_LIBRARY)
+        return self.into_new_memory(source, tag, decode_function, RETURNS_TO_PROGRAM)
 
     def recv_object_blocking(self, int64_t source, int64_t tag, BaseStatus status):
         return block_for_receive(self.into_new_memory(source, tag, decode_function, BLOCKS), status)
@@ -246,7 +277,7 @@ cdef class Context:
     cdef Operation start_probe(self, int64_t source, int64_t tag, bint matched, bint blocking):
         self.check(source, tag, True)
         if source == PROC_NULL:
-            return from_nobody(not matched)
+            return self.with_nobody(not matched)
         cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
         cdef Receive probe = self.new_receive(kind, None, source, tag)
         cdef core.Request* request = core.receive_start(self.core_context, kind, NULL, source, tag)
@@ -261,7 +292,7 @@ cdef class Context:
     def probe_now(self, int64_t source, int64_t tag, bint matched):
         self.check(source, tag, True)
         if source == PROC_NULL:
-            return from_nobody(not matched)
+            return self.with_nobody(not matched)
         cdef core.RequestKind kind = core.MATCHED_PROBE if matched else core.PROBE
         cdef core.Request* request = core.probe_now(self.core_context, kind, source, tag)
         if request == NULL:

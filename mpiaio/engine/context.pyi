@@ -29,8 +29,27 @@ class Context:
     observed: bool
 
     def __init__(
-        self, id: int, rank: int, peers: Sequence[Peer], observed: bool = False
+        self,
+        id: int,
+        rank: int,
+        peers: Sequence[Peer],
+        communicator: int = 0,
+        observed: bool = False,
     ) -> None: ...
+    @property
+    def communicator(self) -> int:
+        """Contexts that share it are revoked together. With 0, this one never is."""
+
+    @property
+    def is_fault_tolerant(self) -> bool:
+        """Whether the job of a peer, or this process's, outlives its ranks."""
+
+    @property
+    def is_revoked(self) -> bool: ...
+    def revoke(self) -> None: ...
+    def acknowledge(self, ranks: Sequence[int]) -> None:
+        """The deaths of these peers no longer concern receives from `ANY_SOURCE`."""
+
     def send(self, buf: object, dest: int, tag: int, mode: int = ...) -> Operation[None]: ...
     def send_blocking(self, buf: object, dest: int, tag: int, mode: int) -> None: ...
     def send_object(self, obj: object, dest: int, tag: int, mode: int) -> Operation[None]:

@@ -138,6 +138,10 @@ def _judge_stranded(_):
     callbacks.receives_stranded()
 
 
+def _review_stalls(_):
+    review_stalls(NULL)
+
+
 cdef int dispatch_event(core.Event* event) except -1:
     cdef core.Peer* peer
     cdef Operation owner
@@ -149,6 +153,8 @@ cdef int dispatch_event(core.Event* event) except -1:
             core.peer_drop_event(peer)
     if event.kind == core.RECEIVES_STRANDED:
         return hand_over(_judge_stranded, None)
+    if event.kind == core.RECEIVES_STALLED:
+        return hand_over(_review_stalls, None)
     owner = <Operation>core.event_owner(event)
     return owner.handle_event()
 

@@ -8,6 +8,7 @@ cdef dict CLASS_OF_CAUSE = {
     core.CAUSE_TRUNCATED: errors.ERR_TRUNCATE,
     core.CAUSE_OVERWRITTEN: errors.ERR_BUFFER,
     core.CAUSE_STOPPED: errors.ERR_OTHER,
+    core.CAUSE_REVOKED: errors.ERR_REVOKED,
     core.CAUSE_NOT_ATTACHED: errors.ERR_RMA_RANGE,
     core.CAUSE_BYTE_ORDERS_DIFFER: errors.ERR_TYPE,
 }
@@ -47,6 +48,15 @@ cdef object take_error(core.Failure* failure):
         return None if failure == NULL else error_of(failure)
     finally:
         core.failure_release(failure)
+
+
+cdef tuple ranks_gone(tuple peers, error):
+    """Those that are known to have died, and those whose end the error tells of."""
+    cdef Peer peer
+    named = errors.processes_named(error.detail)
+    return tuple(
+        [rank for rank, peer in enumerate(peers) if peer.died or (peer.job, peer.rank) in named]
+    )
 
 
 cdef core.Failure* failure_of(error) except NULL:

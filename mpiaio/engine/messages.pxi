@@ -18,6 +18,9 @@ cdef class Send(CoreOperation):
             with cython.critical_section(self):
                 _peer, self.peer, self.desc = self.peer, None, None
 
+    cdef tuple failed_ranks(self, error):
+        return (self.dest,)
+
     cpdef cancel(self):
         with cython.critical_section(self):
             if self.adopted:
@@ -45,6 +48,10 @@ cdef class Receive(CoreOperation):
     cdef core.RequestKind kind
     cdef bint is_reserved
     cdef MatchedMessage matched  # which has taken over the request of a matched probe
+    # A stalled receive (see `receive_stall` in core.h) is done with `stall` as its error, which
+    # ends a wait for it. But it is still posted, and is no longer done once the stall is over.
+    cdef bint may_stall
+    cdef object stall  # the last such error
 
     cdef Operation follow(self, core.Request* request, bint blocking=False):
         try:
@@ -56,7 +63,12 @@ cdef class Receive(CoreOperation):
         return self
 
     cdef int start_adopted(self, const core.Buffer* into, bint detached) except -1:
-        self.is_reserved = detached
+        self.is_reserved = detached and into != NULL
+        self.may_stall = (
+            detached
+            and self.wanted_source == core.ANY_SOURCE
+            and self.context.core_context.is_fault_tolerant
+        )
         cdef bint is_pending = core.receive_start_adopted(
             self.context.core_context, into, self.wanted_source, self.wanted_tag, detached,
             self.give_to_engine(), &self.request
@@ -80,6 +92,65 @@ cdef class Receive(CoreOperation):
         matched = MatchedMessage.__new__(MatchedMessage)
         matched.probe, self.request, self.matched = request, NULL, matched
         return matched
+
+    cdef tuple failed_ranks(self, error):
+        if self.wanted_source != core.ANY_SOURCE:
+            return (self.wanted_source,)
+        with cython.critical_section(self):
+            context = self.context
+        return () if context is None else ranks_gone(context.peers, error)
+
+    cdef int handle_event(self) except -1:
+        if self.may_stall:
+            self.end_stall(True)
+        return CoreOperation.handle_event(self)
+
+    cdef inline bint is_stalled(self) noexcept:
+        return self.stall is not None and self.error is self.stall
+
+    cdef void end_stall(self, bint for_good) noexcept:
+        with cython.critical_section(self):
+            self.may_stall &= not for_good
+            if self.is_stalled():
+                self.done, self.error = False, None
+
+    cdef core.Failure* cause_of_stall(self) noexcept:
+        with cython.critical_section(self):
+            return core.receive_stall(self.request) if self.may_stall and self.adopted else NULL
+
+    cdef int review_stall(self) except -1:
+        cdef core.Failure* cause = self.cause_of_stall()
+        cdef bint was_pending = False
+        if cause == NULL:
+            self.end_stall(False)
+            return 0
+        death = self.error_for(cause)
+        stall = errors.MPIError(errors.ERR_PROC_FAILED_PENDING, death.detail)
+        stall.ranks = death.ranks
+        with cython.critical_section(self):  # wording the error has let other threads run
+            if not self.done and (cause := self.cause_of_stall()) != NULL:
+                core.failure_release(cause)
+                last_stall, self.stall = self.stall, stall
+                was_pending = self.set_done(None, stall)
+        return self.announce() if was_pending else 0
+
+    cdef object current_stall(self):
+        """For a call that has found it done: the error to raise, if it has not ended after all."""
+        poll()
+        with cython.critical_section(self):
+            if self.done and not self.is_stalled():
+                return None
+            stall = self.stall
+        stall.handled = False  # each call that it interrupts is an error for the handler
+        return stall.with_traceback(None)
+
+    cdef void forbid_stall(self) noexcept:
+        """A future ends once, and its request is often dropped then. So a death must fail it."""
+        with cython.critical_section(self):
+            self.end_stall(True)
+            if self.adopted:
+                core.receive_forbid_stall(self.request)
+        dispatch_later()
 
     cdef int reserve_buffer(self) except -1:
         with cython.critical_section(self):
@@ -111,6 +182,7 @@ cdef class Receive(CoreOperation):
             request = self.request if self.matched is None else self.matched.probe
             if self.cancelled or self.consumed or request == NULL:
                 return self.cancelled
+            self.end_stall(True)
             core.receive_give_back(request)
             last_error, last_value = self.error, self.value  # so that no finalizer runs in here
             self.cancelled, self.error, self.value = True, None, None
@@ -152,6 +224,19 @@ cdef class Receive(CoreOperation):
                 core.receive_fail(self.request, failure)
         core.failure_release(failure)
         dispatch(False)
+
+
+cdef int review_stalls(core.Context* context) except -1:
+    """In one context, or with NULL in all."""
+    for operation in pending_in(context):
+        if type(operation) is Receive:
+            (<Receive>operation).review_stall()
+    return 0
+
+
+cdef inline bint has_stalled(Operation operation) noexcept:
+    """Whether it is a receive that is stalled, or has ever been."""
+    return type(operation) is Receive and (<Receive>operation).stall is not None
 
 
 @cython.final

@@ -25,6 +25,11 @@ cdef class WindowOperation(CoreOperation):
         finally:
             self.buffers = None
 
+    cdef tuple failed_ranks(self, error):
+        with cython.critical_section(self):
+            window = self.window
+        return () if window is None else ranks_gone(window.context.peers, error)
+
     cdef int consume(self) except -1:
         with cython.critical_section(self):
             window, self.window, self.consumed = self.window, None, True

@@ -170,7 +170,7 @@ cdef class Operation:
 
     cdef int apply_decode(self) except -1:
         with cython.critical_section(self):
-            decode, value = self.decode, self.value
+            decode, value = self.decode if self.done else None, self.value
         if decode is None or self.error is not None or self.cancelled:
             return 0
         try:
@@ -283,8 +283,19 @@ cdef class CoreOperation(Operation):
             self.nbytes, self.cancelled = self.request.nbytes, self.request.cancelled
             failure = core.failure_retain(self.request.failure)
             value = self.final_value(self.request)
-        self.set_done(value, None if failure == NULL else take_error(failure))
+        self.set_done(value, None if failure == NULL else self.error_for(failure))
         return 0
+
+    @cython.final
+    cdef object error_for(self, core.Failure* failure):
+        """Takes over the reference to the failure."""
+        error = take_error(failure)
+        if isinstance(error, errors.ProcessFailed):
+            error.ranks = self.failed_ranks(error)
+        return error
+
+    cdef tuple failed_ranks(self, error):
+        return ()
 
     cdef object final_value(self, core.Request* request):
         """Its value. This runs no Python code, and runs again if `collect` is interrupted."""

@@ -26,6 +26,7 @@ cdef class Peer:
     cdef readonly int rank
     cdef public str node
     cdef public object card
+    cdef public bint end_was_reported
     cdef str last_trouble
     cdef readonly list links
     cdef object __weakref__
@@ -91,6 +92,9 @@ cdef class Peer:
         self.last_trouble = text
         cdef bytes encoded = (text or "").encode("utf-8", "replace")
         core.peer_set_trouble(self.core_peer, <const char*>encoded if encoded else NULL)
+
+    def set_job_continues(self):
+        core.peer_set_job_continues(self.core_peer)
 
     def gone_error(self):
         return take_error(core.peer_failure(self.core_peer))

@@ -15,6 +15,7 @@ class Peer:
     trouble: str | None  # why it could not be reached
     gone: bool  # it finished or died, and all that it sent has arrived
     died: bool
+    end_was_reported: bool  # a call has told the program that it is gone
     said_goodbye: bool
     links: list[Link]
     frames_received: int
@@ -36,6 +37,9 @@ class Peer:
 
     def hold_links(self, holding: bool) -> None:
         """Take or release a hold, which keeps a close of its links from beginning."""
+
+    def set_job_continues(self) -> None:
+        """Its job outlives its ranks, which makes the contexts that it joins fault-tolerant."""
 
     def gone_error(self) -> MPIError:
         """The error for whatever waited for it, once it is gone."""

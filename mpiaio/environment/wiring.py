@@ -5,7 +5,7 @@ from mpiaio.collectives import signatures
 from mpiaio.comm.comm import COMM_SELF
 from mpiaio.datatypes import buffers, memory, predefined, reduction, sentinels, type_checks
 from mpiaio.requests import local_quiescence, status
-from mpiaio.runtime import process
+from mpiaio.runtime import process, reported_ends
 
 
 def fill_callbacks() -> None:
@@ -24,7 +24,7 @@ def fill_callbacks() -> None:
     callbacks.check_copy = type_checks.check_copy
     callbacks.check_fortran_blocks = type_checks.check_fortran_blocks
     callbacks.describe_contents = type_checks.describe
-    callbacks.deliver_error = process.deliver_error
+    callbacks.deliver_error = reported_ends.deliver_error
     callbacks.comm_self = COMM_SELF
     callbacks.abort = process.abort
     callbacks.find_peer = lambda job, rank: process.connections().address_vector.find(job, rank)

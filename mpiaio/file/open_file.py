@@ -372,10 +372,8 @@ class CollectiveRequest(PendingRequest):
 
 
 def private_context(coll: CollectiveContext, number: int) -> CollectiveContext:
-    """Like `coll.fork()`, but it takes no sequence number, so each rank makes it only if needed."""
-    private = CollectiveContext(derive_id(coll.id, "call", number), coll.membership)
-    private.schedules = coll.schedules
-    return private
+    """The context of what follows a file's vote."""
+    return coll.derived("call", number)
 
 
 def leave_running(operation: Operation[Any]) -> None:

@@ -11,7 +11,14 @@ from typing import Any, TypeVar
 
 from mpiaio import constants, errors
 from mpiaio._binding import VOTE_IN_FULL, Operation, Voter, start
-from mpiaio.collectives.agreement import ErrorRecord, abort, agree, run_collective, start_collective
+from mpiaio.collectives.agreement import (
+    ErrorRecord,
+    abort,
+    agree,
+    is_known_broken,
+    run_collective,
+    start_collective,
+)
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.engine import control_thread
 from mpiaio.file import descriptor, finalize
@@ -230,16 +237,23 @@ def close(file: OpenFile, blocking: bool, skip_at_exit: bool = False) -> Operati
     """The file is closed whether or not that succeeds."""
     request = CollectiveRequest(file, CLOSE, saves_data=True)
     request.skip_at_exit = skip_at_exit
+    is_broken = is_known_broken(file.coll)  # then the program needs no second error
 
     async def steps() -> None:
         await file.descriptor.close()
         file.unread.raise_first()
         request.unread = None  # nothing that fails from here on has lost this rank's data
-        await request.agree()
-        if file.amode & constants.MODE_DELETE_ON_CLOSE:
-            await file.delete_if_temporary()
+        try:
             await request.agree()
-        release(all_are_here=True)
+            if file.amode & constants.MODE_DELETE_ON_CLOSE:
+                await file.delete_if_temporary()
+                await request.agree()
+        except (errors.ProcessFailed, errors.Revoked) as error:
+            if not is_broken:
+                raise
+            await clean_up(error)
+        else:
+            release(all_are_here=True)
 
     async def clean_up(error: BaseException) -> None:
         await _quietly(file.delete_if_temporary())

@@ -141,7 +141,7 @@ class BriefAccess(PendingRequest):
 
 
 def is_peer_failure(error: BaseException | None) -> bool:
-    return isinstance(error, errors.MPIError) and error.error_class == errors.ERR_PROC_FAILED
+    return isinstance(error, errors.ProcessFailed | errors.Revoked)
 
 
 class UnreadErrors:

@@ -13,6 +13,12 @@ def texts(address: int, count: int) -> list[str]:
     return [*map(load_text, load_array(address, 8, count))]
 
 
+def integer_at(address: int) -> MPI.buffer:
+    if not address:
+        raise errors.MPIError(errors.ERR_ARG, "flag is a null pointer")
+    return MPI.buffer.fromaddress(address, 4)
+
+
 def environment(argc: int, argv: int) -> MPI.Info:
     """It is the same before `MPI_Init` and after, so it lacks the size of the job."""
     info = MPI.Info.Create_env(texts(argv, argc) if argv else None)

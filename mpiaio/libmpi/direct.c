@@ -166,7 +166,8 @@ typedef struct Transfer {
 
 static inline bool is_envelope(const DirectComm *comm, int rank, int tag, bool receiving) {
     int lowest_rank = receiving ? ANY_SOURCE : PROC_NULL, lowest_tag = receiving ? ANY_TAG : 0;
-    return rank >= lowest_rank && rank < comm->messages->size && tag >= lowest_tag;
+    return rank >= lowest_rank && rank < comm->messages->size && tag >= lowest_tag &&
+           !load_acquire(&comm->messages->is_revoked);
 }
 
 static inline bool parse(Transfer *transfer, const DirectComm *comm, const int64_t *words,
@@ -292,6 +293,8 @@ static inline int start(const CompiledCall *call, bool receiving, int flags) {
     Transfer transfer;
     int *out = (int *)call->words[6], handle;
     if (!parse(&transfer, comm, call->words, receiving) || !out) return general(call);
+    if (transfer.rank == ANY_SOURCE && comm->messages->is_fault_tolerant)
+        return general(call); /* only an adopted receive can stall */
     Engine *engine = comm->messages->engine;
     Started started =
         receiving ? start_receive(comm, &transfer) : start_send(comm, &transfer, flags);

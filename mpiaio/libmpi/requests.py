@@ -63,7 +63,7 @@ def some_of(
     try:
         found = call(requests, statuses)
     except errors.MPIError:
-        found = _ended(requests, active)
+        found = sorted({*_ended(requests, active), *_complete_now(requests)})
         raise
     finally:
         store(outcount, 4, MPI.UNDEFINED if found is None else len(found))

@@ -11,7 +11,8 @@ _LONGEST_NAME = 100  # comparing takes quadratic time
 
 def _standard_spelling(query: str) -> str:
     """Profiling and large-count names stand for the plain one."""
-    return "MPI_" + re.sub(r"^p?mpi_|_[cx]$", "", query.lower()).capitalize()
+    prefix = "MPIX_" if re.match("p?mpix_", query.lower()) else "MPI_"
+    return prefix + re.sub(r"^p?mpix?_|_[cx]$", "", query.lower()).capitalize()
 
 
 def _bare(query: str) -> str:

@@ -25,6 +25,9 @@ _CONVERSIONS = {"py2f": "c2f", "f2py": "f2c", "toint": "toint", "fromint": "from
 # The standard's I-forms, beside those of messages and collectives. The others are mpiaio's.
 _STANDARD_I_FORM = re.compile(r"i(dup.*|flush_buffer|(read|write)(_at)?(_all|_shared)?)")
 
+# The calls of ULFM, which is not in the standard yet. Their names begin with "MPIX_".
+_EXTENSIONS = "Ack_failed Agree Get_failed Iagree Is_revoked Ishrink Revoke Shrink"
+
 # Without "MPI_". Some calls stand for several of the standard's, and some for none.
 _IRREGULAR = {
     "Attach_buffer": "Buffer_attach",
@@ -129,6 +132,9 @@ def _by_rule(name: str) -> str:
 
 def standard_names(name: str) -> list[str]:
     """Those of one item of the catalog: usually one, and none for what mpi4py or mpiaio added."""
+    owner, member = catalog.split(name)
+    if owner == "Comm" and member in _EXTENSIONS.split():
+        return [f"MPIX_Comm_{member.lower()}"]
     words = _IRREGULAR[name] if name in _IRREGULAR else _by_rule(name)
     return [f"MPI_{word}" for word in words.split()]
 

@@ -79,7 +79,7 @@ from mpiaio.constants import (
     SUCCESS,
     UNDEFINED,
 )
-from mpiaio.errors import MPIError
+from mpiaio.errors import MPIError, ProcessFailed, Revoked
 from mpiaio.objects.errhandler import (
     ERRHANDLER_NULL,
     ERRORS_ABORT,
@@ -191,9 +191,11 @@ __all__ = [
     "Get_error_class",
     "Get_error_string",
     "Info",
+    "ProcessFailed",
     "Remove_error_class",
     "Remove_error_code",
     "Remove_error_string",
+    "Revoked",
 ]
 
 Exception = MPIError

@@ -33,10 +33,10 @@ cdef enum AwaitStep:
 
 cdef await_request(request, RequestState state):
     """`request.__await__()`. It spins briefly for a message if no other task could run."""
+    state.begin_wait()
     cdef Operation operation = state.current()
     cdef bint done = operation is None or operation.done
     cdef int64_t since_yield = loop_clock() - last_yield  # the spin is too brief to count
-    state.begin_wait()
     if operation is not DONE and (caller := asyncio_caller()) is not None:
         if (relayed := await_through_relay(request, state, caller)) is not None:
             return relayed

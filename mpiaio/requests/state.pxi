@@ -93,6 +93,8 @@ cdef class RequestState:
         a request together, only one finds it active.
         """
         cdef Operation operation = None
+        if has_stalled(self.current_if_active()):
+            self.raise_if_stalled(status)
         with cython.critical_section(self):
             if self.active:
                 operation, self.active = self.operation, False
@@ -112,6 +114,15 @@ cdef class RequestState:
         if operation.error is not None:
             raise callbacks.deliver_error(operation.error)
         return operation
+
+    cdef int raise_if_stalled(self, BaseStatus status) except -1:
+        """The request then stays active."""
+        if (stall := (<Receive>self.current()).current_stall()) is None:
+            return 0
+        if status is not None:
+            fill_status(status, None)
+            status._error = errors.ERR_PROC_FAILED_PENDING
+        raise callbacks.deliver_error(stall)
 
     cdef collect_object(self, BaseStatus status):
         """Like `collect`, but return the operation's object."""
@@ -168,7 +179,10 @@ cdef class RequestState:
 
     cdef void begin_wait(self) noexcept:
         """Somebody awaits the request anew, so an earlier wait's cancellation no longer shows."""
+        cdef Operation operation = self.current()
         self.wait_cancelled = self.delivering_cancel = False
+        if type(operation) is Receive and (<Receive>operation).may_stall:
+            (<Receive>operation).forbid_stall()
 
     cdef prepare_status(self):
         """Allocate what `status` will give. Before the message has come, that adds no latency."""

@@ -197,20 +197,23 @@ cdef end_complete(list states, statuses):
     cdef RequestState state
     cdef BaseStatus status = None
     cdef Py_ssize_t index
-    failure = None
+    failure = stall = None
     for index, state in enumerate(states):
         if slots is not None:
             status = <BaseStatus>slots[index]
         try:
             if not state.is_pending():
                 state.collect(status)
-            elif status is not None:
+                continue
+            if has_stalled(state.current()):  # another thread may have ended the stall just now
+                stall = (<Receive>state.current()).stall
+            if status is not None:
                 fill_status(status, None)
                 status._error = errors.ERR_PENDING
         except Exception as error:
             if failure is None:
                 failure = error
-    return failure
+    return stall if failure is None else failure
 
 
 cdef raise_for_several(failure, bint has_statuses):

@@ -66,7 +66,8 @@ cdef class Epochs(CoreWindow):
     cdef bint wait_was_called
 
     def __init__(self, coll, fence_call, checks):
-        CoreWindow.__init__(self, Context(coll.id, coll.rank, coll.local), False)
+        context = Context(coll.id, coll.rank, coll.local, coll.communicator)
+        CoreWindow.__init__(self, context, False)
         self.coll, self.fence_call, self.checks = coll, fence_call, checks
         self.ranks = {peer: rank for rank, peer in enumerate(self.context.peers)}
 

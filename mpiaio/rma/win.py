@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import constants, errors
 from mpiaio._binding import Exporter, Operation, Request, block, request_of, start
+from mpiaio.collectives.agreement import is_known_broken
 from mpiaio.comm.group import Group
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.exposure import expose
@@ -43,13 +44,17 @@ class Win(
 
     def _free(self) -> Operation[None]:
         window = self._freeable().window
-        window.check_freeable()
+        if not is_known_broken(window.coll):
+            window.check_freeable()
         self._delete_attributes()
         self._release().window = NO_WINDOW
         return start(window.free())
 
     def Free(self) -> None:
         """With all ranks: end the window. Views of its memory stay valid for as long as they last.
+
+        A window that is revoked, or of whose dead member the program has been told, is freed
+        without an error, in any epoch.
 
         Raises:
             Exception: `ERR_RMA_SYNC` if an epoch is open, other than an unused one of `Fence`.

@@ -27,6 +27,7 @@ class Card(TypedDict):
     path: NotRequired[str]  # of its Unix socket
     alias: NotRequired[str]  # see `streams.UnixAddress`
     tcp: NotRequired[list[tuple[str, int]]]  # addresses and ports, the best first
+    continues: NotRequired[bool]  # its job outlives its ranks
 
 
 def unpack_card(packed: bytes, secret: bytes) -> Card:
@@ -61,6 +62,10 @@ class AddressVector:
         )
         self.own = self.world[job.rank]
         self.own.card = Card(secret=job.secret)
+        if job.continues:
+            self.own.card["continues"] = True
+            for peer in self.world:
+                peer.set_job_continues()
         self.parents = ParentData(*msgpack.unpackb(job.parent_data)) if job.parent_data else None
         self._foreign: WeakValueDictionary[tuple[str, int], Peer] = WeakValueDictionary()
         # A child can finish before Spawn has returned in its parent. If its `Peer` were dropped,

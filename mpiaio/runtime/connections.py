@@ -20,6 +20,7 @@ from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
 
 VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
+LAST_FRAMES_SECONDS = 1  # for the links of a rank that has died to end by themselves
 TURN_SECONDS = 1
 DRAIN_PAUSE_SECONDS = 0.0005
 
@@ -59,6 +60,8 @@ class Connections:
         self._tcp: dict[str, TcpListener] = {}  # by the address that each is bound to
         self._dialing: set[Peer] = set()
         self._awaiting_verdict: set[Peer] = set()
+        self._dead: set[Peer] = set()  # as the launcher says
+        self._job.on_death = self._note_death
         self._stopping = False
         self._turn_taken: threading.Event | None = None
         self._own.attach(SelfLink(), Operation())
@@ -231,6 +234,8 @@ class Connections:
         if peer.has_links:
             if peer.severed:
                 control_thread.call_later(VERDICT_SECONDS, partial(self._end_if_half_open, peer))
+        elif peer in self._dead:
+            self.address_vector.mark_gone(peer, died=True)
         elif peer.job != self._job.id:
             if said_goodbye is None and not peer.said_goodbye:
                 peer.trouble = doubt
@@ -243,6 +248,14 @@ class Connections:
                     VERDICT_SECONDS, partial(self._overdue, peer, doubt)
                 )
             self._job.confirm_end(peer.rank, said_goodbye, partial(self._finished, peer, timer))
+
+    def _note_death(self, rank: int) -> None:
+        """Its links end once its last messages have been read, unless its node was lost."""
+        peer = self.address_vector.world[rank]
+        self._dead.add(peer)
+        self._awaiting_verdict.discard(peer)
+        _run(self._lost, peer, None, None)
+        control_thread.call_later(LAST_FRAMES_SECONDS, partial(self._give_up_on, peer, None))
 
     def _finished(self, peer: Peer, timer: control_thread.Timer | None) -> None:
         if timer is not None:
@@ -263,7 +276,7 @@ class Connections:
         if peer.severed and peer.has_links and not peer.said_goodbye:
             self._give_up_on(peer, "one of its two links has ended")
 
-    def _give_up_on(self, peer: Peer, cause: str) -> None:
+    def _give_up_on(self, peer: Peer, cause: str | None) -> None:
         """Treat a peer that may be alive as dead. Its links end, so that it does not wait."""
         if not peer.gone:
             peer.trouble = cause

@@ -36,6 +36,8 @@ def import_peers(exported: Iterable[Any]) -> list[Peer]:
         peers.append(peer)
         if peer is not address_vector.own and card is not None:
             peer.node = node
+            if card.get("continues"):
+                peer.set_job_continues()
             # A card only grows, so the one with more places to connect to is the later one.
             if peer.card is None or len(card.get("tcp", ())) > len(peer.card.get("tcp", ())):
                 peer.card = card

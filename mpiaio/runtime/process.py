@@ -154,19 +154,6 @@ def _leave_job(at_exit: bool) -> None:
         raise _last_error
 
 
-def deliver_error(error: BaseException) -> BaseException:
-    """A spawned job's failure counts for the status, unless its parent's program has been told."""
-    classes = errors.ERR_PROC_FAILED, errors.ERR_SPAWN
-    is_running = is_initialized() and not _finalized
-    if isinstance(error, errors.MPIError) and error.error_class in classes and is_running:
-        import re
-
-        # Only the text says which job it was, once another rank has passed the error on.
-        for other in set(re.findall(r"job ([0-9a-f]{12})\b", error.detail)) - {job().id}:
-            job().acknowledge_failure(other)
-    return error
-
-
 def set_abort_status(status: int) -> None:
     """Abort the job with this status at exit, unless it is 0."""
     global _abort_status

@@ -57,7 +57,7 @@ def test_names_and_spawn_across_hosts(ssh_hosts):
         if world.rank == 2:
             spawn("print(os.uname().nodename, MPI.COMM_WORLD.allreduce(1))", 2, host="hostA,hostB")
             lost = client.SpawnCommand(["true"], 1, host="nowhere")
-            assert "nowhere" in error_of(client.spawn(job, [lost], b""))
+            assert "nowhere" in error_of(spawning([lost]))
             while not error_of(client.lookup(job, "name")):  # until its owner has finished
                 time.sleep(0.05)
     """

@@ -80,7 +80,7 @@ static bool run_program(Process *self) {
     if (!self->context) {
         /* Accept and Connect wait for each other, so neither side gets far ahead. */
         if (round > self->other->round + 1) return true;
-        self->context = context_new(self->engine, 100 + round, 0, 1, &self->peer);
+        self->context = context_new(self->engine, 100 + round, 0, 0, 1, &self->peer);
         context_introduce(self->context);
         self->wants_link = true, self->received = 0;
         for (int index = 0; index < message_counts[round]; index++) {

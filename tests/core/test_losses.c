@@ -82,7 +82,8 @@ CASE(a_wildcard_receive_is_stranded_once_all_others_have_finished, 30) {
 
 CASE(a_wildcard_receive_from_a_remote_group_fails_once_that_has_gone, 30) {
     world_begin(3);
-    Context *remote = context_new(engine_of(0), 5, 0, 2, (Peer *[]){peer_of(0, 1), peer_of(0, 2)});
+    Context *remote =
+        context_new(engine_of(0), 5, 0, 0, 2, (Peer *[]){peer_of(0, 1), peer_of(0, 2)});
     Request *receive = receive_start(remote, RECEIVE, NULL, ANY_SOURCE, 0);
     context_release(remote);
     world_finish(1);
@@ -120,7 +121,7 @@ CASE(a_released_peer_is_freed_with_its_last_link, 100) {
         engines[side] = engine_new(&table, 1);
         peers[side] = peer_new(engines[side], "other", 0, BUDGET);
         CHECK(!peer_attach(peers[side], links[side], NULL, false));
-        Context *context = context_new(engines[side], 5 + side, 0, 1, &peers[side]);
+        Context *context = context_new(engines[side], 5 + side, 0, 0, 1, &peers[side]);
         for (int count = 0; count < 4; count++) send_and_forget(context, 0, 0, 1, random_size());
         context_release(context);
     }

@@ -95,7 +95,8 @@ void job_begin(int size, Medium medium) {
 }
 
 Context *job_context(int rank, uint64_t id) {
-    return context_new(job.processes[rank].engine, id, rank, job.size, job.processes[rank].peers);
+    return context_new(job.processes[rank].engine, id, id, rank, job.size,
+                       job.processes[rank].peers);
 }
 
 void job_kill(int rank) {

@@ -10,7 +10,7 @@ struct World world;
 Context *world_context(int rank, uint64_t id) {
     Peer *peers[MOST_RANKS];
     each_rank(other) peers[other] = peer_of(rank, other);
-    return context_new(engine_of(rank), id, rank, world.size, peers);
+    return context_new(engine_of(rank), id, id, rank, world.size, peers);
 }
 
 void world_begin(int size) {
@@ -83,6 +83,8 @@ void world_take_events(int rank) {
             contact->links[link == contact->links[1]] = NULL;
             link->table->free_link(link);
             end_if_unlinked(contact);
+        } else if (event->kind == RECEIVES_STALLED) {
+            self->stalled_events++;
         } else {
             self->stranded_events++;
         }
@@ -198,6 +200,7 @@ static void check_nothing_is_left(int rank) {
     CHECK(!engine->posted.queues && !engine->probes.queues && !engine->unexpected.queues);
     CHECK(!engine->pending_rts.queues && !engine->rendezvous.queues);
     CHECK(!intervals_any(&engine->send_buffers) && !intervals_any(&engine->reserved));
+    CHECK(!engine->agreements.first && !engine->early_for_agreements.first);
     CHECK(!engine->exposed && !engine->async_requests);
     CHECK(!engine->wildcard_contexts.first && !engine->waiting_schedules.first);
     each_rank(other) {

@@ -22,7 +22,7 @@ typedef struct Rank {
     Contact contacts[MOST_RANKS];
     int sloth; /* it takes one in so many of its turns */
     bool has_stopped, has_died;
-    int stranded_events;
+    int stranded_events, stalled_events;
 } Rank;
 
 /* For `request_adopt`. */

@@ -36,7 +36,7 @@ def test_children_get_what_was_asked_for(start_client, script, tmp_path, ranks):
         os.environ["A"] = "inherited"
         first = client.SpawnCommand(["child.py", "x"], 1, "work", ["bin"], {"A": "given"})
         second = client.SpawnCommand([sys.executable, "bin/child.py"], 2)
-        spawned = run(client.spawn(job, [first, second], b""))
+        spawned = run(spawning([first, second]))
         assert len(set(spawned.cards)) == 3
     """
     assert start_client(text, ranks).finish().check().lines == [
@@ -51,7 +51,7 @@ def test_failed_spawn_is_explained_and_the_parent_goes_on(start_client, ranks):
     text = """
         def attempt(*command, timeout=30, **more):
             program = client.SpawnCommand(command, 2, **more)
-            print(error_of(client.spawn(job, [program], b"", timeout)))
+            print(error_of(spawning([program], timeout)))
 
         attempt("no-such-program")
         attempt("true", directory="nowhere")

@@ -11,10 +11,6 @@ import pytest
 
 from mpiaio import MPI
 
-FAULT_TOLERANCE = {
-    f"Comm.{name}"
-    for name in "Revoke Is_revoked Get_failed Ack_failed Agree Iagree Shrink Ishrink".split()  # noqa: SIM905
-}
 # In MPI, "I" before a probe means "look now".
 IRREGULAR_I_FORMS = {
     "Probe": "Iprobe_wait",
@@ -130,7 +126,7 @@ def mpi4py_declarations():
     if spec is None:
         pytest.skip("mpi4py is not installed")
     stub = ast.parse(Path(spec.origin).with_name("MPI.pyi").read_text())
-    return [found for found in declarations(stub.body, MPI) if found[0] not in FAULT_TOLERANCE]
+    return list(declarations(stub.body, MPI))
 
 
 def test_we_have_every_name_of_mpi4py(mpi4py_declarations):

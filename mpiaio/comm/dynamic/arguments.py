@@ -23,15 +23,15 @@ def port_of(port_name: object) -> str:
     return text_of(port_name, "a port name").lstrip("\ufeff").strip()
 
 
-def timeout_of(hints: dict[str, str]) -> float | None:
-    if "timeout" not in hints:
+def timeout_of(hints: dict[str, str], key: str = "timeout") -> float | None:
+    if key not in hints:
         return None
     try:
-        if (seconds := float(hints["timeout"])) >= 0:
+        if (seconds := float(hints[key])) >= 0:
             return min(seconds, LONGEST_TIMEOUT)
     except ValueError:
         pass
-    detail = f"timeout is {hints['timeout']!r}, not a number of seconds from 0 up"
+    detail = f"{key} is {hints[key]!r}, not a number of seconds from 0 up"
     raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
 
 

@@ -182,7 +182,7 @@ class AttemptQueue:
         self._intercomm = intercomm  # the class of the results
         self._membership, self._root, self._steps = coll.membership, root, steps
         self._has_other_ranks = coll.size > 1
-        self._id = derive_id(coll.id, steps.__name__, root)
+        self._id, self._communicator = derive_id(coll.id, steps.__name__, root), coll.communicator
         self._numbers = itertools.count()
         self._next_turn: Operation[None] = finished(None)
         self._waiting: OrderedDict[PortCall, None] = OrderedDict()  # the oldest first
@@ -218,7 +218,7 @@ class AttemptQueue:
             if idle := self._idle.pop(heapq.heappop(self._idle_numbers), None):
                 return idle.assign(call)
         number = next(self._numbers)
-        coll = CollectiveContext(derive_id(self._id, number), self._membership)
+        coll = CollectiveContext(derive_id(self._id, number), self._membership, self._communicator)
         begun = Attempt(
             coll, self._root, number, self._steps, call, self._intercomm, self._next_turn
         )

@@ -40,18 +40,21 @@ class JobReference:
 
 
 async def disconnect(
-    private: CollectiveContext, context: Context, reference: JobReference | None
+    private: CollectiveContext | None, context: Context, reference: JobReference | None
 ) -> None:
-    """For a communicator that has just been freed."""
+    """For a communicator that has just been freed. A revoked one has no `private` context."""
+    if reference and reference.has_parent_job and not _to_parent_job:
+        # The launcher must hear this first: the parent may fail as soon as its own call returns.
+        await daemon_client.release(process.job())
+    if private is None:
+        raise errors.Revoked()
     # A client may be a rank of its server's own job.
     foreign = reference.foreign if reference else frozenset(private.remote or ())
     if not foreign:
         await inner.barrier(private)
         return
-    if reference and reference.has_parent_job and not _to_parent_job:
-        # The launcher must hear this first: the parent may fail as soon as its own call returns.
-        await daemon_client.release(process.job())
-    death = await _exchange_disconnects(Context(private.id, context.rank, context.peers), foreign)
+    notices = Context(private.id, context.rank, context.peers, private.communicator)
+    death = await _exchange_disconnects(notices, foreign)
     await _drain(context, foreign)  # also after a death: the living peers' sends wait for it
     if death is not None:
         raise death

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from mpiaio import errors
 from mpiaio._binding import Operation, Request, block, request_of, start
-from mpiaio.comm.constructors import awaited_comm, new_comm, start_comm
+from mpiaio.comm.constructors import awaited_comm, new_comm
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
@@ -59,7 +60,11 @@ class CommDynamicProcesses(CommBase):
     def _disconnect(self) -> Operation[None]:
         self._freeable()
         state = self._live()
-        parts = state.coll.fork(), state.context, state.job_reference
+        try:
+            private = state.coll.fork()
+        except errors.Revoked:
+            private = None
+        parts = private, state.context, state.job_reference
         self._free()
         return start(disconnecting.disconnect(*parts))
 
@@ -71,8 +76,8 @@ class CommDynamicProcesses(CommBase):
         it outlives that parent's failure.
 
         Raises:
-            Exception: `ERR_PROC_FAILED` if a process of the other job has died. The communicator
-                is freed all the same.
+            Exception: `ERR_PROC_FAILED` if a process of the other job has died, and
+                `ERR_REVOKED`. The communicator is freed all the same.
         """
         block(self._disconnect())
 
@@ -125,9 +130,7 @@ class IntracommDynamicProcesses(CommBase):
 
         state = self._live()
         state.coll.role(root)
-        return start_comm(
-            self._class_for(True), state, spawning.spawn, int(root), arguments, report
-        )
+        return spawning.start_spawn(self._class_for(True), state, int(root), arguments, report)
 
     def _spawn(
         self, arguments: tuple[Any, ...], root: int, errcodes: list[int] | None
@@ -155,6 +158,8 @@ class IntracommDynamicProcesses(CommBase):
             info: "wdir" is their directory. "path" lists directories to look for the program in.
                 "env" has lines NAME=VALUE to add to the root's environment. "host" is as for
                 `mpiaio-launch --hosts`. "timeout" is how many seconds they have to start MPI: 60.
+                With "on_failure" set to "continue", the job outlives the death of a rank. "grace"
+                is how many seconds it may stay connected once its parent is gone.
             root: The rank whose arguments count.
             errcodes: A list that is filled with an error code for each child.
 
@@ -188,7 +193,8 @@ class IntracommDynamicProcesses(CommBase):
         """Like `Spawn`, for several programs that share one world. `APPNUM` tells them apart.
 
         Each argument but `root` has an item for each program, and so will `errcodes`. A single
-        `Info` holds for all of them, and so does the longest "timeout".
+        `Info` holds for all of them, and so do the longest "timeout" and "grace", and any
+        "on_failure" of "continue".
         """
         return block(self._spawn_job((command, args, maxprocs, info), root, errcodes, list))
 

@@ -3,22 +3,30 @@
 import operator
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpiaio import errors
-from mpiaio.collectives.agreement import from_root
+from mpiaio._binding import Operation
+from mpiaio.collectives.agreement import from_root, start_collective
 from mpiaio.collectives.context import CollectiveContext
+from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic.arguments import export_group, timeout_of
+from mpiaio.comm.dynamic.spawned_job import SpawnedJob
+from mpiaio.comm.state import CommState
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info, hints_of
 from mpiaio.runtime import peers, process
 from mpiaio.runtime.address_vector import ParentData, unpack_card
 from mpiaio.runtime.bootstrap import daemon_client
-from mpiaio.runtime.bootstrap.daemon_client import SpawnCommand, Spawned
+from mpiaio.runtime.bootstrap.daemon_client import SpawnCommand, Spawned, SpawnTerms
 from mpiaiod import places
 from mpiaiod.launch import hosts
+from mpiaiod.launch.settings import FAILURE_POLICIES
 from mpiaiod.wire import Refusal
+
+if TYPE_CHECKING:
+    from mpiaio.comm.comm import Intercomm
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -27,7 +35,7 @@ class SpawnRequest(NamedTuple):
     """The root's arguments."""
 
     programs: list[SpawnCommand]
-    timeout: float
+    terms: SpawnTerms
     elsewhere: bool  # some child may run on another node than the root
 
 
@@ -86,6 +94,25 @@ def _for_each(count: int, argument: Any, is_single: bool) -> list[Any]:
     return values
 
 
+def _terms_of(hints: list[dict[str, str]]) -> SpawnTerms:
+    """What holds for the whole job, from the hints of all its programs."""
+
+    def longest(key: str) -> float | None:
+        given = [timeout_of(each, key) for each in hints]
+        return max((seconds for seconds in given if seconds is not None), default=None)
+
+    policies = {each["on_failure"].strip() for each in hints if "on_failure" in each}
+    if unknown := policies.difference(FAILURE_POLICIES):
+        detail = f"on_failure is {min(unknown)!r}, not {' or '.join(FAILURE_POLICIES)}"
+        raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
+    timeout = longest("timeout")
+    return SpawnTerms(
+        daemon_client.SPAWN_SECONDS if timeout is None else timeout,
+        longest("grace"),
+        "continue" in policies if policies else None,
+    )
+
+
 def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) -> SpawnRequest:
     """Read the arguments of `Spawn_multiple`, of which a single one holds for every command."""
     if _is_text(commands):
@@ -99,22 +126,19 @@ def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) ->
     if (total := sum(program.ranks for program in programs)) > hosts.MAX_RANKS:
         detail = f"{total} processes are over the limit of {hosts.MAX_RANKS}"
         raise errors.MPIError(errors.ERR_SPAWN, detail)
-    timeouts = [seconds for seconds in map(timeout_of, hints) if seconds is not None]
     elsewhere = [_is_elsewhere(program.host) for program in programs if program.host]
-    return SpawnRequest(
-        programs, max(timeouts, default=daemon_client.SPAWN_SECONDS), any(elsewhere)
-    )
+    return SpawnRequest(programs, _terms_of(hints), any(elsewhere))
 
 
-async def spawn(
+async def _spawn(
     coll: CollectiveContext,
     root: int,
     arguments: tuple[Any, Any, Any, Any],
     report: Callable[[list[list[int]]], object],
-) -> CollectiveContext:
-    """The context of parents and children. `report` gets each program's error codes, either way."""
+) -> tuple[CollectiveContext, SpawnedJob]:
     job, context_id = process.job(), derive_id(coll.id, "children")
     request: SpawnRequest
+    started: Spawned | None = None  # at the root
 
     async def outline() -> tuple[list[int], bool]:
         nonlocal request
@@ -122,8 +146,11 @@ async def spawn(
         return [program.ranks for program in request.programs], request.elsewhere
 
     async def start_children() -> Spawned:
-        parents = ParentData(context_id, root, members)
-        return await daemon_client.spawn(job, request.programs, parents.pack(), request.timeout)
+        nonlocal started
+        data = ParentData(context_id, root, members).pack()
+        parents = [(parent.job, parent.rank) for parent in coll.local]
+        started = await daemon_client.spawn(job, request.programs, data, request.terms, parents)
+        return started
 
     counts, elsewhere = await from_root(coll, root, outline)
     spread = elsewhere or len({member.node for member in coll.local}) > 1
@@ -132,10 +159,59 @@ async def spawn(
         members = await export_group(coll, root, spread)
         spawned = await from_root(coll, root, start_children)
         code = errors.SUCCESS
+    except Exception:
+        if started is not None:  # a parent has died meanwhile, or has revoked the communicator
+            SpawnedJob(started, coll.local[root]).kill()
+        raise
     finally:
         report([[code] * count for count in counts])
     children = peers.import_peers(
         (spawned.id, rank, node, unpack_card(card, spawned.secret))
         for rank, (card, node) in enumerate(zip(spawned.cards, spawned.nodes, strict=True))
     )
-    return introduced_context(context_id, coll.local, children)
+    both = introduced_context(context_id, coll.local, children)
+    return both, SpawnedJob(spawned, coll.local[root])
+
+
+class _Outcome:
+    """What became of a call of Spawn. Its operation alone refers to it.
+
+    So it is destroyed when nobody can read the result any more. If the call was cancelled, and
+    nobody did read it, the children would wait for their parents for ever.
+    """
+
+    job: SpawnedJob | None = None
+    was_cancelled = was_read = False
+
+    def note_cancel(self) -> bool:
+        self.was_cancelled = True
+        return False  # the call runs on, and can be awaited again
+
+    def read(self, comm: "Intercomm") -> "Intercomm":
+        self.was_read = True
+        return comm
+
+    def __del__(self) -> None:
+        if self.job is not None and self.was_cancelled and not self.was_read:
+            self.job._abandon()
+
+
+def start_spawn(
+    intercomm: "type[Intercomm]",
+    parent: CommState,
+    root: int,
+    arguments: tuple[Any, Any, Any, Any],
+    report: Callable[[list[list[int]]], object],
+) -> "Operation[Intercomm]":
+    """`report` gets each program's error codes, whether or not the call succeeds."""
+    outcome = _Outcome()
+
+    async def steps(private: CollectiveContext) -> "Intercomm":
+        coll, outcome.job = await _spawn(private, root, arguments, report)
+        comm = new_comm(intercomm, coll, parent)
+        comm._job = outcome.job
+        return comm
+
+    operation = start_collective(parent.coll, steps, outcome.note_cancel)
+    operation.decode = outcome.read
+    return operation

@@ -39,7 +39,7 @@ def _constants() -> Iterator[str]:
     yield f'#define MPIAIO_VERSION "{__version__}"'
     for name, value in constants.integers().items():
         yield f"#define MPI_{name} {value if value >= 0 else f'({value})'}"
-    for name in ("ERR_PROC_FAILED", "ERR_PROC_FAILED_PENDING", "ERR_REVOKED"):
+    for name in constants.EXTENSIONS:
         yield f"#define MPIX_{name} MPI_{name}"
     for name, handle in constants.handles().items():
         yield f"#define MPI_{name} (({constants.c_type_of(name, handle)}){handle:#010x})"

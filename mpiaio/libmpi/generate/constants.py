@@ -33,3 +33,7 @@ def c_type_of(name: str, handle: int) -> str:
     return (
         "MPI_Message" if name.startswith("MESSAGE") else f"MPI_{_HANDLE_TYPES[handle >> 26 & 15]}"
     )
+
+
+# These have an MPIX_ name too.
+EXTENSIONS = ("ERR_PROC_FAILED", "ERR_PROC_FAILED_PENDING", "ERR_REVOKED")

@@ -75,6 +75,9 @@ def _constants() -> Iterator[str]:
     for name, value in _integers().items():
         yield f"INTEGER{'(KIND=8)' * (name == 'DISPLACEMENT_CURRENT')} MPI_{name}"
         yield f"PARAMETER (MPI_{name}={value})"
+    for name in constants.EXTENSIONS:
+        yield f"INTEGER MPIX_{name}"
+        yield f"PARAMETER (MPIX_{name}={constants.integers()[name]})"
     for name in ("SUBARRAYS_SUPPORTED", "ASYNC_PROTECTS_NONBLOCKING"):
         yield f"LOGICAL MPI_{name}"
         yield f"PARAMETER (MPI_{name}=.FALSE.)"

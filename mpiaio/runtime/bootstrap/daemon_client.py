@@ -36,6 +36,14 @@ class SpawnCommand(NamedTuple):
     host: str = ""  # as for --hosts; by default this process's
 
 
+class SpawnTerms(NamedTuple):
+    """What holds for the whole of a spawned job."""
+
+    timeout: float = SPAWN_SECONDS  # for its ranks to start MPI
+    grace: float | None = None  # once its parent is gone; by default the launcher's
+    continues: bool | None = None  # it outlives its ranks; by default as the launcher says
+
+
 class Spawned(NamedTuple):
     """A job whose ranks have all started MPI."""
 
@@ -43,6 +51,8 @@ class Spawned(NamedTuple):
     secret: bytes
     cards: list[bytes]
     nodes: list[str]
+    pids: list[int]
+    hosts: list[str]
 
 
 def ask(
@@ -73,7 +83,11 @@ def port_path(job: Job) -> str:
 
 
 async def spawn(
-    job: Job, programs: Sequence[SpawnCommand], parent_data: bytes, timeout: float = SPAWN_SECONDS
+    job: Job,
+    programs: Sequence[SpawnCommand],
+    parent_data: bytes,
+    terms: SpawnTerms,
+    parents: Sequence[tuple[str, int]],
 ) -> Spawned:
     """Start a job, whose ranks find `parent_data` in their `Job`. Raises ERR_SPAWN."""
     try:
@@ -93,9 +107,9 @@ async def spawn(
         }
         for program in programs
     ]
-    fields = {"programs": wanted, "context": own, "parent_data": parent_data, "timeout": timeout}
-    answer = await ask(job.launcher, errors.ERR_SPAWN, "spawn", **fields)
-    return Spawned(answer["job"], answer["secret"], answer["cards"], answer["nodes"])
+    fields = {"programs": wanted, "context": own, "parent_data": parent_data, "parents": parents}
+    answer = await ask(job.launcher, errors.ERR_SPAWN, "spawn", **fields, **terms._asdict())
+    return Spawned(answer["job"], *(answer[name] for name in Spawned._fields[1:]))
 
 
 async def release(job: Job) -> None:

@@ -35,6 +35,7 @@ class DaemonLink:
     def __init__(self, sock: socket.socket, prefix: str, on_loss: Callable[[], object]) -> None:
         self.prefix = prefix  # files whose paths begin so are removed when this process ends
         self.lost = False
+        self.on_notice: dict[str, Callable[[Message], object]] = {}  # by op; they need no answer
         self._socket = sock
         self._on_loss = on_loss
         self._sending = threading.RLock()
@@ -83,6 +84,8 @@ class DaemonLink:
         while message := self._decoder.take():
             if message["op"] == "reply":
                 self._asked.pop(message["id"])(message)
+            elif "id" not in message:
+                self.on_notice[message["op"]](message)
             else:
                 self.send("reply", id=message["id"], **answer_to(message["op"]))
         if not data:

@@ -20,6 +20,8 @@ class Job(ABC):
     parent_data: bytes | None  # how to reach the job that spawned this one, if any did
     launcher_route: str | None  # the local IP address that reached the launcher, if one did
     supervised: bool  # whether something else ends the job when a rank dies
+    continues = False  # or else tells the other ranks, which go on
+    on_death: Callable[[int], object]  # is told of such a rank, on the control thread
 
     @abstractmethod
     def daemon(self) -> DaemonLink:
@@ -28,6 +30,10 @@ class Job(ABC):
     @abstractmethod
     def launcher(self) -> DaemonLink:
         """This node's daemon, with a launcher connected to it that can start jobs."""
+
+    @abstractmethod
+    def slots(self) -> dict[str, int]:
+        """The hosts that were named or allocated for this launch, if any were, with their slots."""
 
     @abstractmethod
     def socket_path(self) -> str:
@@ -51,6 +57,8 @@ class Job(ABC):
     ) -> None:
         """A rank of this job is gone: call back if it ended well, else see that the job ends.
 
+        In a job that continues, `on_death` is called instead.
+
         `said_goodbye` is None if there never was a link to say it on.
         """
 
@@ -62,8 +70,8 @@ class Job(ABC):
         """This rank has printed an uncaught exception: the job must end."""
 
     @abstractmethod
-    def acknowledge_failure(self, job: str) -> None:
-        """A call has told the program that this other job is gone, or could not be started."""
+    def acknowledge_failure(self, job: str, rank: int | None = None) -> None:
+        """A call has told the program that a job or one rank is gone, or could not be started."""
 
     @abstractmethod
     def abort(self, code: int) -> None:

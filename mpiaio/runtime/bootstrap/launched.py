@@ -41,6 +41,9 @@ class LaunchedJob(Job):
         self.local_size = self._nodes.count(self._nodes[rank])
         self.parent_data = welcome["parent_data"]
         self.launcher_route = welcome["route"]
+        self.continues = welcome["continues"]
+        self._slots: dict[str, int] = welcome["slots"]
+        self._link.on_notice["died"] = lambda notice: self.on_death(notice["rank"])
 
     @classmethod
     def claim(cls, join_address: str) -> "LaunchedJob | None":
@@ -61,6 +64,9 @@ class LaunchedJob(Job):
     def launcher(self) -> DaemonLink:
         return self._link
 
+    def slots(self) -> dict[str, int]:
+        return self._slots
+
     def socket_path(self) -> str:
         return self._path
 
@@ -80,14 +86,14 @@ class LaunchedJob(Job):
     def confirm_end(
         self, rank: int, said_goodbye: bool | None, confirmed: Callable[[], object]
     ) -> None:
-        self._link.ask("confirm", lambda answer: "error" in answer or confirmed(), peer=rank)
+        self._link.ask("confirm", lambda answer: answer.get("finished") and confirmed(), peer=rank)
 
     def report_failure(self) -> None:
         exits.flush_output()
         self._link.send("failed")
 
-    def acknowledge_failure(self, job: str) -> None:
-        self._link.send("acknowledged", child=job)
+    def acknowledge_failure(self, job: str, rank: int | None = None) -> None:
+        self._link.send("acknowledged", child=job, peer=rank)
 
     def abort(self, code: int) -> NoReturn:
         exits.flush_output()

@@ -16,6 +16,7 @@ from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.pmi_client import PmiClient
 from mpiaio.runtime.bootstrap.unmanaged import UnmanagedJob
 from mpiaiod import places
+from mpiaiod.launch import settings
 from mpiaiod.wire import Refusal
 
 JOIN_SECONDS = 300.0
@@ -50,6 +51,11 @@ class PmiJob(UnmanagedJob):
         self.rank = rank
         self.size = size
         self._join_timeout = _join_seconds()
+        if settings.configured_policy(os.environ) == "continue":
+            raise Refusal(
+                f"{settings.POLICY_VARIABLE}=continue needs mpiaio-launch: srun and mpiexec do not "
+                "tell the survivors of a death. mpiaio-launch works inside an allocation too"
+            )
         self._pmi = PmiClient(sock)
         self._finalized = False
         self._published: dict[str, bytes] = {}

@@ -70,6 +70,11 @@ class UnmanagedJob(Job):
             self._status_socket.close()
             self._status_socket = None
 
+    def slots(self) -> dict[str, int]:
+        from mpiaiod.launch import hosts
+
+        return hosts.slurm_slots(os.environ) or {}
+
     def socket_path(self) -> str:
         with self._dialing:
             self._path = self._path or self.daemon().new_socket_path()
@@ -80,9 +85,9 @@ class UnmanagedJob(Job):
         if self._link:
             self._link.send("failed")
 
-    def acknowledge_failure(self, job: str) -> None:
+    def acknowledge_failure(self, job: str, rank: int | None = None) -> None:
         if self._link and self._link is self._link_with_launcher:
-            self._link.send("acknowledged", child=job)
+            self._link.send("acknowledged", child=job, peer=rank)
 
     def finalize(self, at_exit: bool) -> None:
         if self._status_socket:

@@ -1,0 +1,393 @@
+"""A pool's thread: it starts and replaces the workers, hands out tasks, and takes their answers.
+
+Other threads only add to `_queue` and `_inbox`. So nothing else needs a lock, and no signal handler
+can interrupt a step, since those run in the main thread.
+"""
+
+import concurrent.futures
+import contextlib
+import signal
+import sys
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+from mpiaio import MPI
+from mpiaio._binding import BufferDescriptor, Context, Operation, WaitSet
+from mpiaio.engine import control_thread
+from mpiaio.futures import protocol
+from mpiaio.futures.future import Future, WorkerDied
+from mpiaio.futures.placement import Placement
+from mpiaio.futures.protocol import ANSWER, CANCEL, RAISED, RETURNED, STARTED, STOPPED, TASK
+from mpiaio.runtime import process, reported_ends
+from mpiaiod import dial
+
+STOP_SECONDS: Final = 1.0  # for a cancelled task to end, before its worker is killed
+EXIT_SECONDS: Final = 5.0  # likewise, for a worker that was told to leave
+MOST_FAILED_STARTS: Final = 3  # in a row on one host, before it gets no more workers
+RETRY_SECONDS: Final = 10.0  # for so long
+
+
+class Task:
+    __slots__ = ("deaths", "future", "misses", "payload", "worker")
+
+    def __init__(self, payload: BufferDescriptor, future: "Future[Any] | None") -> None:
+        self.payload, self.future = payload, future  # a worker's preparation has no future
+        self.worker: _Worker | None = None
+        self.deaths = 0  # of workers that had started it
+        self.misses = 0  # and of those that had not
+
+
+class Spawning(NamedTuple):
+    """How a pool gets new workers."""
+
+    placement: Placement
+    info: dict[str, str]
+
+
+class _Worker:
+    def __init__(self, context: Context, rank: int, comm: MPI.Intercomm | None = None) -> None:
+        self.context, self.rank = context, rank
+        self.comm = comm  # None for a rank that was not spawned, and so cannot be replaced
+        self.slot, self.host = -1, ""
+        self.task: Task | None = None
+        self.tasks_sent = 0
+        self.preparation: deque[BufferDescriptor] = deque()  # the tasks that it has yet to run
+        self.is_ready = False
+        self.is_doomed = False  # it has been killed, so it gets no further task
+        self.answer: Operation[Any] | None = None  # always posted, so that its death shows
+
+    def __str__(self) -> str:
+        if self.comm is None:
+            return f"rank {self.rank}"
+        return f"process {self.comm.job.pids[0]} on {self.comm.job.hosts[0]}"
+
+
+class Manager:
+    def __init__(self, size: int, retries: int, preparation: list[BufferDescriptor]) -> None:
+        self.size = size  # any thread may set it, and then calls `wake`
+        self.broken: BaseException | None = None
+        self.finished: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self.finished.set_running_or_notify_cancel()
+        self.thread = threading.Thread(target=self._run, name="mpiaio.futures", daemon=True)
+        self._retries, self._preparation = retries, preparation
+        self._spawning: Spawning | None = None
+        self._queue: deque[Task] = deque()
+        self._inbox: deque[Callable[[], object]] = deque()
+        self._wakeup: Operation[None] = Operation()
+        self._awaited: dict[Operation[Any], Callable[[Any], object]] = {}
+        self._workers: list[_Worker] = []
+        self._idle: list[_Worker] = []
+        self._starting: set[int] = set()  # the slots of those that are being spawned
+        self._leaving = 0  # spawned workers that have yet to exit
+        self._failed_starts: Counter[str] = Counter()  # by host
+        self._last_failure: BaseException | None = None
+        self._is_closing = self._has_ended = False
+
+    # ---- For other threads ----
+
+    def start_spawning(self, spawning: Spawning) -> None:
+        self._spawning = spawning
+        # Its own communicator, since the program may use COMM_SELF's order of calls meanwhile.
+        self._self = MPI.Intracomm.Create_from_group(MPI.COMM_SELF.group, "mpiaio.futures")
+        self._self.Set_errhandler(MPI.ERRORS_RETURN)
+        self.thread.start()
+
+    def start_over(self, context: Context) -> None:
+        """The context's other ranks are the workers."""
+        for rank in range(len(context.peers)):
+            if rank != context.rank:
+                self._inbox.append(partial(self._add, _Worker(context, rank)))
+        self.thread.start()
+
+    def wake(self) -> None:
+        self._wakeup.finish()
+
+    def submit(self, task: Task) -> None:
+        self._queue.append(task)
+        # The thread lists a worker as idle and then reads the queue, so one of the two sees both.
+        if self._idle or self.broken is not None:
+            self._wakeup.finish()
+        if self._has_ended:
+            self._settle(task, RAISED, self._refusal())
+
+    def cancel(self, task: Task) -> None:
+        """Its future is cancelled already."""
+        self._post(partial(self._stop, task))
+
+    def close(self, cancel_queued: bool, cancel_running: bool = False) -> None:
+        """No task will be submitted any more."""
+        self._post(partial(self._close, cancel_queued, cancel_running))
+
+    def pids(self) -> list[int]:
+        ready = [worker.comm for worker in self._workers[:] if worker.is_ready]
+        return [comm.job.pids[0] for comm in ready if comm is not None]
+
+    def _post(self, step: Callable[[], object]) -> None:
+        self._inbox.append(step)
+        self._wakeup.finish()
+
+    # ---- The loop ----
+
+    def _run(self) -> None:
+        try:
+            self._serve()
+        except BaseException as error:  # MPI was finalized, say: nobody may be left waiting
+            self._break("the pool's thread has failed", error)
+            for worker in self._workers:
+                self._settle(worker.task, RAISED, self.broken)
+                with contextlib.suppress(MPI.Exception):
+                    worker.context.send(b"", worker.rank, TASK)
+        finally:
+            self._has_ended = True
+            self._fail_queue()
+            self._awaited.clear()
+            self.finished.set_result(None)
+
+    def _serve(self) -> None:
+        awaited, inbox = self._awaited, self._inbox
+        while True:
+            if self._wakeup.done:  # first, so that whatever is added from now on wakes it again
+                self._wakeup = Operation()
+            while inbox:
+                inbox.popleft()()
+            self._take_steps()
+            self._hand_out()
+            if len(self._workers) != self.size or self._is_closing or self.broken is not None:
+                self._adjust()
+                if self._is_over():
+                    return
+            WaitSet([self._wakeup, *awaited], False).wait()
+
+    def _take_steps(self) -> None:
+        for operation in [each for each in self._awaited if each.done]:
+            if (step := self._awaited.pop(operation, None)) is not None:
+                step(operation)
+
+    def _await(self, request: MPI.Request[Any], step: Callable[[Any], object]) -> None:
+        assert request._state.operation is not None
+        self._awaited[request._state.operation] = step
+
+    def _is_over(self) -> bool:
+        is_empty = not (self._workers or self._starting or self._leaving or self._queue)
+        return is_empty and self._is_closing
+
+    def _after(self, seconds: float, step: Callable[[], object]) -> control_thread.Timer:
+        return control_thread.call_later(seconds, partial(self._post, step))
+
+    # ---- Tasks ----
+
+    def _hand_out(self) -> None:
+        while self._idle and self._queue and len(self._workers) <= self.size and not self.broken:
+            task = self._queue.popleft()
+            if task.future is not None and not task.future.cancelled():
+                task.future._is_running = True
+                self._send(self._idle.pop(), task)
+
+    def _send(self, worker: _Worker, task: Task) -> None:
+        worker.task, task.worker = task, worker
+        worker.tasks_sent += 1
+        worker.context.send(task.payload, worker.rank, TASK)  # the answer fails if this does
+
+    def _listen(self, worker: _Worker) -> None:
+        worker.answer = worker.context.recv_payload(worker.rank, ANSWER)
+        self._awaited[worker.answer] = partial(self._take_answer, worker)
+
+    def _take_answer(self, worker: _Worker, answer: Operation[Any]) -> None:
+        task, worker.task = worker.task, None
+        if task is not None:
+            task.worker = None
+        if isinstance(answer.error, MPI.ProcessFailed):
+            return self._lose(worker, task)
+        if isinstance(answer.error, MPI.Revoked) or process.is_finalized():
+            worker.task = task
+            raise answer.error or MPI.Exception(MPI.ERR_OTHER, "MPI was finalized")
+        worker.context.recv_payload(worker.rank, STARTED)
+        self._listen(worker)
+        try:
+            outcome, value = protocol.decode(answer.result())
+            if outcome == RAISED:
+                value = protocol.error_from(*value)
+        except BaseException as error:  # the result's, as it was unpickled
+            outcome, value = RAISED, error
+        if outcome == RAISED and not worker.is_ready:
+            self._break("a worker's initializer has failed", value)
+        if worker.is_doomed:
+            pass
+        elif outcome == STOPPED and value and worker.comm is not None:
+            self._dismiss(worker)  # the interrupt may have left a lock held, or data half changed
+        else:
+            self._make_idle(worker)
+            self._hand_out()  # before the future's callbacks run
+        self._settle(task, outcome, value)
+
+    def _make_idle(self, worker: _Worker) -> None:
+        if worker.preparation and self.broken is None:
+            return self._send(worker, Task(worker.preparation.popleft(), None))
+        if not worker.is_ready:
+            worker.is_ready, self._failed_starts[worker.host] = True, 0
+        self._idle.append(worker)
+
+    @staticmethod
+    def _settle(task: Task | None, outcome: int, value: Any) -> None:
+        if task is None or (future := task.future) is None or outcome == STOPPED:
+            return
+        try:
+            (future.set_result if outcome == RETURNED else future.set_exception)(value)
+        except concurrent.futures.InvalidStateError:  # it was cancelled just now
+            return
+        future._on_cancel = None  # which refers to the task's arguments
+
+    def _stop(self, task: Task) -> None:
+        if (worker := task.worker) is None:
+            return
+        worker.context.send(protocol.encode(worker.tasks_sent, True), worker.rank, CANCEL)
+
+        def kill_if_running() -> None:
+            if task.worker is worker and worker.comm is not None:
+                worker.is_doomed = True
+                worker.comm.job.kill()
+
+        self._after(STOP_SECONDS, kill_if_running)
+
+    def _close(self, cancel_queued: bool, cancel_running: bool) -> None:
+        self._is_closing = True
+        tasks = list(self._queue) if cancel_queued else []
+        tasks += [worker.task for worker in self._workers if worker.task and cancel_running]
+        for task in tasks:
+            if task.future is not None:
+                task.future.cancel()
+        if cancel_queued:
+            self._queue.clear()
+
+    def _break(self, why: str, cause: BaseException | None) -> None:
+        if self.broken is None:
+            error = concurrent.futures.BrokenExecutor(why if cause is None else f"{why}: {cause}")
+            error.__cause__ = cause
+            self.broken = error
+
+    def _fail_queue(self) -> None:
+        while self._queue:
+            self._settle(self._queue.popleft(), RAISED, self._refusal())
+
+    def _refusal(self) -> BaseException:
+        return self.broken or RuntimeError("the pool is shut down")
+
+    # ---- Workers ----
+
+    def _adjust(self) -> None:
+        """Start or dismiss workers, until there are as many as are wanted."""
+        while self._queue and (future := self._queue[0].future) is not None and future.cancelled():
+            self._queue.popleft()
+        wanted = 0 if self.broken is not None else self.size
+        if self._is_closing:
+            busy = sum(worker.is_ready and worker.task is not None for worker in self._workers)
+            wanted = min(wanted, busy + len(self._queue))
+        while self._idle and len(self._workers) > wanted:
+            if self._queue and len(self._workers) <= self.size and self.broken is None:
+                break
+            self._dismiss(self._idle.pop(0))
+        while len(self._workers) + len(self._starting) < wanted and self._spawn():
+            pass
+        if wanted and not (self._workers or self._starting or self._leaving):
+            self._break("the pool has no worker left", self._last_failure)
+        if self.broken is not None:
+            self._fail_queue()
+        self._hand_out()
+
+    def _spawn(self) -> bool:
+        """Each worker is a job of its own, so that it can die, or be killed, alone."""
+        if self._spawning is None:
+            return False
+        placement, info = self._spawning
+        avoided = {host for host, n in self._failed_starts.items() if n >= MOST_FAILED_STARTS}
+        if avoided >= placement.hosts():
+            return False
+        slot, host = placement.choose({*self._starting, *(w.slot for w in self._workers)}, avoided)
+        self._starting.add(slot)
+        _, *arguments = dial.python_running("mpiaio.futures.worker")
+        with MPI.Info.Create(info | {"host": host, "on_failure": "abort"}) as hints:
+            request = self._self.Ispawn(sys.executable, arguments, 1, hints)
+        self._await(request, partial(self._spawned, slot, host))
+        return True
+
+    def _spawned(self, slot: int, host: str, spawn: Operation[MPI.Intercomm]) -> None:
+        self._starting.remove(slot)
+        try:
+            comm = spawn.result()
+        except (MPI.Exception, ValueError) as error:
+            self._last_failure = error
+            return self._note_failed_start(host)
+        worker = _Worker(comm._state.context, 0, comm)
+        worker.slot, worker.host = slot, host
+        self._add(worker)
+
+    def _note_failed_start(self, host: str) -> None:
+        self._failed_starts[host] += 1
+        if self._failed_starts[host] == MOST_FAILED_STARTS:
+            self._after(RETRY_SECONDS, partial(self._failed_starts.pop, host, 0))
+
+    def _add(self, worker: _Worker) -> None:
+        self._workers.append(worker)
+        worker.preparation.extend(self._preparation)
+        self._listen(worker)
+        self._make_idle(worker)
+
+    def _dismiss(self, worker: _Worker) -> None:
+        assert worker.answer is not None
+        del self._awaited[worker.answer]
+        worker.answer.withdraw()
+        worker.context.send(b"", worker.rank, TASK)
+        self._remove(worker, EXIT_SECONDS, lambda status: None)
+
+    def _remove(
+        self, worker: _Worker, seconds: float, then: Callable[[int | None], object]
+    ) -> None:
+        """Kill a spawned worker unless it exits in time, and call back with its status."""
+        self._workers.remove(worker)
+        if (comm := worker.comm) is None:
+            then(None)
+            return
+
+        def exited(wait: Operation[int]) -> None:
+            timer.cancel()
+            self._leaving -= 1
+            comm.Free()
+            then(None if wait.error else wait.result())
+
+        self._leaving += 1
+        timer = self._after(seconds, comm.job.kill)
+        self._await(comm.job.wait(), exited)
+
+    def _lose(self, worker: _Worker, task: Task | None) -> None:
+        """It has died, or cannot be reached."""
+        if worker in self._idle:
+            self._idle.remove(worker)
+        reported_ends.report([worker.context.peers[worker.rank]])
+        has_started = worker.context.recv_payload(worker.rank, STARTED).error is None
+        if task is not None and task.future is not None:
+            task.future._is_running = False
+            task.deaths += has_started
+            task.misses += not has_started
+            # Any worker may have died while it was idle. More misses than that are the task's.
+            if task.deaths <= self._retries and task.misses <= self.size + 1:
+                self._queue.appendleft(task)
+                task = None
+        if not worker.is_ready:  # now, since its replacement starts before its status is known
+            self._note_failed_start(worker.host)
+
+        def report(status: int | None) -> None:
+            self._last_failure = death = WorkerDied(f"the worker, {worker}, {_describe(status)}")
+            self._settle(task, RAISED, death)
+
+        self._remove(worker, STOP_SECONDS, report)
+
+
+def _describe(status: int | None) -> str:
+    if status is None:
+        return "has died"
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
