@@ -15,6 +15,8 @@ from typing import Any, Final, NamedTuple
 
 import cloudpickle
 
+from mpiaio.futures import protocol
+
 _MOST_KEPT: Final = 256
 _LARGEST_KEPT: Final = 1 << 16
 _CONSTANT_TYPES: Final = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -82,7 +84,7 @@ def packed(function: Callable[..., Any]) -> Callable[..., Any] | bytes:
         return kept.pickled
     if not all(map(_is_constant, values[1:])):
         return function
-    pickled: bytes = cloudpickle.dumps(function)
+    pickled = protocol.dumps(function)
     if len(_kept) >= _MOST_KEPT:
         _kept.clear()
     if len(pickled) <= _LARGEST_KEPT:
@@ -96,7 +98,6 @@ _loads_once = functools.lru_cache(_MOST_KEPT)(pickle.loads)
 def unpacked(function: Callable[..., Any] | bytes) -> Callable[..., Any]:
     if not isinstance(function, bytes):
         return function
-    loaded: Callable[..., Any] = (_loads_once if len(function) <= _LARGEST_KEPT else pickle.loads)(
-        function
-    )
+    loads = _loads_once if len(function) <= _LARGEST_KEPT else pickle.loads
+    loaded: Callable[..., Any] = loads(function)
     return loaded
