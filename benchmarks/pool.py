@@ -66,7 +66,7 @@ def measure(kind: str, workers: int) -> dict[str, float]:
 
 
 def main() -> None:
-    import libraries
+    import libraries  # which the peers' ranks cannot: it needs mpiaio
 
     parser = argparse.ArgumentParser(description=__doc__)
     libraries.add_options(parser)

@@ -77,7 +77,8 @@ class DeadlockWatch:
         job = self._job
         if job.failure or job.id not in job.launcher.jobs:
             return
-        if not job.joined:
+        # The death of a rank that has raised an exception is about to move the others.
+        if not job.joined or any(rank.has_raised and not rank.exited for rank in job.ranks):
             self._wait()
         elif self._active.exited:
             self._ask_all()

@@ -105,6 +105,7 @@ class SpawnedJobs:
             if (rank.job.id, rank.number) in child.parents:
                 child.parents.remove((rank.job.id, rank.number))
                 if not child.parents:
+                    child.job.acknowledged = True  # the status is the survivors'
                     self._begin_grace(child)
 
     def _begin_grace(self, child: _Child) -> None:

@@ -32,7 +32,7 @@ STOPPED: Final = 2  # by a cancellation; the value tells whether that interrupte
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """cloudpickle leaves out a function's file name, which a traceback needs."""
 
-    dispatch_table = ChainMap(
+    dispatch_table: Final = ChainMap(
         {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))},
         cloudpickle.Pickler.dispatch_table,
     )

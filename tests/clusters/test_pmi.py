@@ -1,6 +1,7 @@
 """Jobs under srun and Hydra, and mpiaio-launch inside an allocation."""
 
 import re
+import sys
 import textwrap
 from pathlib import Path
 
@@ -177,3 +178,10 @@ def test_a_c_program(under_pmi):
     """
     result = under_pmi.run(*under_pmi.launcher, compile_text(under_pmi.folder, in_main(body)))
     assert (result.check().lines, result.stderr) == ([f"{rank} of 4: 6" for rank in range(4)], "")
+
+
+def test_surviving_a_death_is_refused(hydra):
+    command = ["env", "MPIAIO_ON_FAILURE=continue", "mpiexec.hydra", "-n", 2, sys.executable]
+    result = hydra.run(*command, "-c", "from mpiaio import MPI")
+    assert result.status != 0
+    assert "MPIAIO_ON_FAILURE=continue needs mpiaio-launch" in result.stderr

@@ -108,7 +108,49 @@ def test_hosts_that_cannot_be_used_are_named(ssh_hosts):
         assert result.seconds < 15
 
 
+SHRINKER = """
+    import os, sys, time
+    from mpiaio import MPI
+    comm = MPI.COMM_WORLD
+    comm.alltoall([None] * 3)
+    print("up")
+    if comm.rank == 2:
+        time.sleep(float(sys.argv[1]))
+        os.kill(os.getpid(), 9)
+    try:
+        comm.recv(source=2)
+    except MPI.ProcessFailed as error:
+        print(error.ranks, comm.Shrink().allgather(os.uname().nodename))
+"""
+SURVIVORS = ["(2,) ['hostA', 'hostB']"] * 2
+
+
+def test_survivors_on_other_hosts_go_on(ssh_hosts):
+    result = ssh_hosts.run(*LAUNCH, "--on-failure", "continue", ssh_hosts.script(SHRINKER), 0.3)
+    assert result.check().lines == SURVIVORS + ["up"] * 3
+    assert result.stderr == "mpiaio-launch: rank 2 on hostC was killed by SIGKILL\n"
+
+
+def test_a_pool_uses_the_hosts_of_its_launch(ssh_hosts):
+    script = ssh_hosts.script("""
+        import os, time
+        from mpiaio.futures import Pool, WorkerDied
+        def where(_):
+            time.sleep(0.05)
+            return os.uname().nodename
+        with Pool() as pool:
+            for _ in range(2):
+                while len(pool.pids) < pool.size:
+                    time.sleep(0.01)
+                print(sorted(set(pool.map(where, range(6)))))
+                assert isinstance(pool.submit(os._exit, 1).exception(), WorkerDied)
+    """)
+    assert ssh_hosts.run(*LAUNCH, "-n", 1, script).check().lines == ["['hostB', 'hostC']"] * 2
+
+
 def test_cut_off_host_ends_its_job_but_a_busy_one_does_not(ssh_hosts):
+    survivor = ssh_hosts.start(*LAUNCH, "--with-ft", "ulfm", ssh_hosts.script(SHRINKER), 600)
+    assert [survivor.line() for _ in range(3)] == ["up"] * 3
     holds_the_gil = (
         "import ctypes; from mpiaio import MPI; print('up'); ctypes.PyDLL(None).sleep(22)"
     )
@@ -123,3 +165,4 @@ def test_cut_off_host_ends_its_job_but_a_busy_one_does_not(ssh_hosts):
     assert "lost hostC" in result.stderr
     wait_until(lambda: not ssh_hosts.is_running(script), deadline - time.monotonic())
     busy.finish().check()
+    assert survivor.finish().check().lines == SURVIVORS

@@ -568,3 +568,16 @@ CASE(a_kept_lock_is_recalled_for_a_rank_that_cannot_reach_its_keeper, 20) {
     expect_success(lock(1, 2, true));
     free_windows();
 }
+
+CASE(a_revocation_ends_a_window_s_waits_and_refuses_new_ones, 40) {
+    make_windows(3, random_below(3), false);
+    open_windows();
+    expect_success(lock(0, 2, true));
+    Request *waits[] = {lock(1, 2, true), window_start(windows[2], (int[]){0}, 1),
+                        window_post(windows[2], (int[]){1}, 1)};
+    world_stir();
+    context_revoke(context_of(0));
+    for (int index = 0; index < LENGTH(waits); index++) expect_failure(waits[index], CAUSE_REVOKED);
+    expect_failure(lock(1, 0, false), CAUSE_REVOKED);
+    free_windows();
+}

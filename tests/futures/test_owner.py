@@ -1,0 +1,93 @@
+"""What becomes of the workers when their owner is signalled, fails or just ends."""
+
+import os
+import signal
+
+import pytest
+from launching import descendants, is_alive, signal_each, wait_until
+
+START = """
+import os, signal, sys, time
+from mpiaio.futures import Pool, WorkerDied
+
+def slow(seconds):
+    print(os.getppid(), os.getpid(), flush=True)
+    time.sleep(seconds)
+    return "finished"
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("everyone", [False, True])
+def test_workers_wait_for_an_owner_that_handles_a_signal(start_job, number, everyone):
+    text = f"""{START}
+signal.signal({number}, lambda *_: None)
+with Pool(1) as pool:
+    print(pool.submit(slow, 1).result(), pool.submit(str, "too").result())
+"""
+    job = start_job(text, 1)
+    _, worker = job.line().split()
+    family = descendants(job.pid) if number == signal.SIGTERM else [job.pid, int(worker)]
+    signal_each(family if everyone else [job.pid], number)
+    result = job.finish()
+    assert (result.status, result.stdout) == (130 * (number == signal.SIGINT), "finished too\n")
+
+
+@pytest.mark.parametrize("ranks", [None, 1])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_busy_worker_ends_with_its_owner(start_job, ranks, number):
+    text = f"""{START}
+print(os.getpid(), flush=True)
+with Pool(1) as pool:
+    pool.submit(slow, 600).result()
+"""
+    job = start_job(text, ranks)
+    owner, worker = job.line(), job.line().split()[1]
+    os.kill(int(owner), number)
+    wait_until(lambda: not is_alive(worker))
+    assert job.finish().status != 0
+
+
+@pytest.mark.parametrize("ranks", [None, 1])
+def test_the_exit_waits_for_tasks_and_a_dead_worker_is_no_failure(launch, script, ranks):
+    script("def greet(): print('imported')", "beside.py")
+    text = f"""{START}
+import beside
+pool = Pool(1)
+pool.submit(os.abort)
+pool.submit(beside.greet)
+"""
+    assert launch(text, ranks, cwd="/").check().stdout == "imported\n"
+
+
+def test_a_pool_that_is_dropped_or_inherited_leaves_nothing_waiting(launch):
+    text = f"""{START}
+pool = Pool(1)
+pid = pool.submit(os.getpid).result()
+if not os.fork():
+    try:
+        pool.submit(int)
+    except RuntimeError as error:
+        print(error, flush=True)
+    pool.shutdown()
+    os._exit(0)
+os.wait()
+del pool
+while os.path.exists(f"/proc/{{pid}}"):
+    time.sleep(0.01)
+"""
+    assert "parent of this process" in launch(text, 1).check().stdout
+
+
+def test_a_pool_over_ranks_goes_on_with_the_survivors(launch):
+    text = f"""{START}
+from concurrent.futures import BrokenExecutor
+from mpiaio import MPI
+with Pool.over(MPI.COMM_WORLD) as pool:
+    assert isinstance(pool.submit(os._exit, 1).exception(), WorkerDied)
+    print(list(pool.map(abs, [-1, -2])))
+    last, never = pool.submit(os._exit, 1), pool.submit(int)
+    print(type(last.exception()).__name__, type(never.exception()).__name__)
+"""
+    result = launch(text, 3, options=["--on-failure", "continue"])
+    assert result.check().stdout == "[1, 2]\nWorkerDied BrokenExecutor\n"
