@@ -25,6 +25,8 @@ nav:
       - one-sided.md
       - files.md
       - services.md
+      - pool.md
+      - fault-tolerance.md
       - compiled.md
   - Running:
       - launching.md
@@ -41,6 +43,7 @@ nav:
       - design/requests.md
       - design/collectives.md
       - design/communicators.md
+      - design/fault-tolerance.md
       - design/rma.md
       - design/files.md
       - design/datatypes.md

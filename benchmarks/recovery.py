@@ -78,9 +78,8 @@ def main() -> None:
         for number in range(options.rounds)
     ]
     for library, times in zip((ours, openmpi), zip(*rounds, strict=True), strict=True):
-        print(
-            f"{library.name}: {statistics.median(times):.1f} ms ({min(times):.1f} to {max(times):.1f})"
-        )
+        spread = f"{min(times):.1f} to {max(times):.1f}"
+        print(f"{library.name}: {statistics.median(times):.1f} ms ({spread})")
     print(f"ratio: {statistics.median(one / other for one, other in rounds):.2f}")
 
 

@@ -48,7 +48,7 @@ class _Failures:
 
     def __init__(self, coll: CollectiveContext) -> None:
         self._members = members = coll.membership.everyone
-        self._coll = CollectiveContext(derive_id(coll.id, "survivors"), membership_of(members))
+        self._coll = CollectiveContext(coll.id + 2, membership_of(members))  # past the other two
         # Each group has its own flag, and an intercommunicator's ranks get the other group's.
         self._own_flag = 0 if is_first_side(coll) else _FLAG_BITS
         self._wanted_flag = self._own_flag if coll.remote is None else _FLAG_BITS - self._own_flag
