@@ -62,12 +62,12 @@ class SupervisedJob:
         self.secret = os.urandom(32)
         self.parent_data: bytes | None = None  # how its ranks reach the job that spawned it
         self.continues = launcher.settings.continues
+        self.gets_signals = True  # those that the launcher passes on
         self.started = False
         self.joined = False
         self.failure: JobFailure | None = None
         self.is_stopping = False  # its parent has sent it a signal to end
         self.failure_after_signal: JobFailure | None = None  # the first; it ends no other rank
-        self.acknowledged = False  # a call has told its parent that it is gone
         self.on_joined: Callback = lambda: None
         self.on_over: Callable[[], bool] = lambda: False  # True if it has reported the failure
         placed = [(app, host) for app, program in enumerate(programs) for host in program.hosts]
@@ -103,7 +103,7 @@ class SupervisedJob:
 
     def rank_raised(self, rank: Rank) -> None:
         """A rank has printed a traceback. It may exit with its own status."""
-        if self.failure is not None or self._is_signalled():
+        if self.failure is not None or (self._is_signalled() and not self.continues):
             return
         rank.has_raised = True
         if self.continues:
@@ -116,7 +116,16 @@ class SupervisedJob:
         self.fail(JobFailure(status, f"{rank} called Abort with code {code}", rank))
 
     def rank_left(self, rank: Rank) -> None:
-        self.launcher.reactor.call_later(WRAPPER_SECONDS, rank.end_well)
+        self.launcher.reactor.call_later(WRAPPER_SECONDS, lambda: self._end_without_status(rank))
+
+    def _end_without_status(self, rank: Rank) -> None:
+        has_vanished = rank.card is not None and not (
+            rank.is_leaving or rank.ended_well or rank.has_raised
+        )
+        if self.continues and has_vanished:
+            self._outlive(rank, JobFailure(1, f"{rank} ended without finalizing", rank))
+        else:
+            rank.end_well()
 
     def rank_exited(self, rank: Rank, code: int, exec_error: str | None = None) -> None:
         if rank.exited:
@@ -135,12 +144,14 @@ class SupervisedJob:
         elif self.parent and rank.card is None:
             text = f"{_failure_of(rank, code).text} before it started MPI"
             self.fail(JobFailure(1, text, rank))
-        elif not code or self._is_signalled():
-            if code and self.failure is None:
-                self.failure_after_signal = self.failure_after_signal or _failure_of(rank, code)
-            rank.end_well()
+        elif not code:
+            self._end_without_status(rank)
         elif self.continues:
             self._outlive(rank, _failure_of(rank, code))
+        elif self._is_signalled():
+            if self.failure is None:
+                self.failure_after_signal = self.failure_after_signal or _failure_of(rank, code)
+            rank.end_well()
         else:
             self.fail(_failure_of(rank, code))
         if rank.card is None:
@@ -151,7 +162,7 @@ class SupervisedJob:
 
     def _outlive(self, rank: Rank, death: JobFailure) -> None:
         """A rank has failed, in a job that continues."""
-        if self.failure is not None:
+        if self.failure is not None or rank.has_died:
             return
         self._deaths.append(death)
         if rank.ended_well:  # it had left MPI, so its peers have nothing to learn
@@ -160,7 +171,8 @@ class SupervisedJob:
             self.tell_daemons("died", rank=rank.number)
         rank.die()
         self.launcher.spawned.note_death(rank)
-        self.launcher.terminal.say(death.text)
+        if not self.is_stopping:
+            self.launcher.terminal.say(death.text)
 
     def _judge_deaths(self) -> None:
         """The status is the survivors'. A rank that fails by itself, and that nobody misses, counts
@@ -174,7 +186,7 @@ class SupervisedJob:
                 self.fail(death._replace(text=f"no call reported the failure of {death.rank}"))
         if all(rank.has_died for rank in self.ranks):
             whose = "" if self.parent is None else f" of spawned job {self.id}"
-            self.fail(self._deaths[-1]._replace(text=f"no rank{whose} has survived"))
+            self.fail(self._deaths[-1]._replace(text=f"no rank{whose} has survived", rank=None))
 
     def node_lost(self, node: Node, text: str) -> None:
         stranded = [rank for rank in self.ranks if rank.node is node and not rank.exited]

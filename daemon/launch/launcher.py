@@ -84,7 +84,7 @@ class Launcher:
 
     def report_status(self) -> int:
         """Return the status so far, and print its cause if that has not been printed."""
-        if self._status is None and (failure := self.spawned.first_unacknowledged()):
+        if self._status is None and (failure := self.spawned.first_unreported()):
             self._status = failure.status
             self.terminal.say(failure.text)
         return self._status or 0
@@ -156,6 +156,8 @@ class Launcher:
             return
         self._grace = self.reactor.call_later(self.settings.grace, self._end_grace)
         for job in list(self.jobs.values()):
+            if not job.gets_signals:
+                continue
             if job.started:
                 job.tell_daemons("terminate")
             else:
@@ -181,7 +183,8 @@ class Launcher:
 
     def _signal_all(self, number: int) -> None:
         for job in self.jobs.values():
-            job.tell_daemons("signal", number=number)
+            if job.gets_signals or number in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
+                job.tell_daemons("signal", number=number)
 
     def _end_all(self) -> None:
         self.serves_unmanaged = False
@@ -202,7 +205,7 @@ class Launcher:
             self._set_status(128 + signal.SIGINT)
         self._signal_all(signal.SIGINT)
         for job in list(self.jobs.values()):
-            if not job.started:
+            if job.gets_signals and not job.started:
                 job.fail(JobFailure(128 + signal.SIGINT, "interrupted"))
 
     def _end_grace(self) -> None:

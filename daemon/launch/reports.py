@@ -37,6 +37,7 @@ class Reports:
             "failed": about(lambda rank, message: rank.job.rank_raised(rank)),
             "abort": about(lambda rank, message: rank.job.rank_aborted(rank, message["code"])),
             "finalized": about(self._note_finalized),
+            "leaving": about(lambda rank, message: setattr(rank, "is_leaving", True)),
             "confirm": about(self._confirm),
             "left": self._note_departure,
             "spawn": lambda request: spawn(launcher, node, request),

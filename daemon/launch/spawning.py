@@ -42,6 +42,7 @@ def spawn(launcher: Launcher, origin: Node, request: Message) -> None:
     job.parent_data = request["parent_data"]
     if request["continues"] is not None:
         job.continues = request["continues"]
+    job.gets_signals = request["forwards_signals"]
     launcher.spawned.add(job, request)
 
     def too_late() -> None:

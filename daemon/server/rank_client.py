@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # The ops that the launcher handles. They are forwarded with the sender's job and rank added.
 FOR_LAUNCHER = (
     *("confirm", "failed", "abort", "spawn", "release", "acknowledged"),
-    *("signal_job", "wait_job", "abandon", "recorded", "debugger"),
+    *("signal_job", "wait_job", "abandon", "leaving", "recorded", "debugger"),
 )
 
 

@@ -129,7 +129,7 @@ class CommConstructors(CommBase):
         row = next_serial(), key, *colors
         return call.prepare(coll, row, lambda rows: new_comm(cls, split(coll, rows), state))
 
-    def _dup(self, info: Info | None, blocking: bool = True) -> Self:
+    def _duplicate(self, info: Info | None, blocking: bool) -> Self:
         state = self._live()
         hints = None if info is None else hints_of(info)
         if blocking:
@@ -140,12 +140,14 @@ class CommConstructors(CommBase):
         copy.sources, copy.destinations = state.sources, state.destinations
         if state.attributes:
             self._copy_attributes(duplicate)
-        if blocking and state.coll.context.is_fault_tolerant:
-            block(contexts.confirmed(state.coll, None))
         return duplicate
 
+    def _dup(self, info: Info | None) -> Self:
+        coll = self._state.coll
+        return block(contexts.confirmed(coll, self._duplicate(info, blocking=True)))
+
     def _idup(self, info: Info | None) -> tuple[Self, Request[Self]]:
-        duplicate = self._dup(info, blocking=False)
+        duplicate = self._duplicate(info, blocking=False)
         return duplicate, request_of(contexts.confirmed(self._state.coll, duplicate))
 
     def Dup(self, info: Info | None = None) -> Self:

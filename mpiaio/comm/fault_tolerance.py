@@ -111,7 +111,7 @@ class FaultTolerance(CommBase):
         and its files' collective calls, but no communicator that was made from it. Its local calls
         still work, and so do `Agree` and `Shrink`.
         """
-        self._live().context.revoke()
+        self._live().coll.context.revoke()
 
     def Is_revoked(self) -> bool:
         """Return whether this rank has heard that the communicator is revoked."""

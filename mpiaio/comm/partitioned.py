@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from mpiaio import errors
 from mpiaio._binding import Block, BufferDescriptor, Context, Operation, start, whole_blocks
-from mpiaio.constants import ANY_TAG, PROC_NULL
+from mpiaio.constants import ANY_TAG, LARGEST_TAG, PROC_NULL
 from mpiaio.datatypes import type_checks
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.requests.persistent import Partitioned, Prequest, prequest_of
@@ -74,6 +74,13 @@ class _SendRound(Partitioned):
         self._pairing = pairing
         self._ready: set[int] = set()
         self._sent: list[Operation[None]] = []
+        # Until a partition is ready, only a receive that nothing matches shows a revocation.
+        self._revocation = pairing.context.recv_payload(pairing.peer, LARGEST_TAG)
+        self._revocation.notify(self._end_if_revoked)
+
+    def _end_if_revoked(self, revocation: Operation[Any]) -> None:
+        if isinstance(revocation.error, errors.Revoked):
+            self.fail(revocation.error)
 
     def mark_ready(self, partitions: Sequence[int]) -> None:
         pairing = self._pairing
@@ -90,6 +97,7 @@ class _SendRound(Partitioned):
             self.fail(send.error)
         self._sent.append(send)
         if len(self._sent) == self._pairing.partitions:
+            self._revocation.cancel()
             self.finish()
 
 

@@ -84,7 +84,7 @@ Context *context_new(Engine *engine, uint64_t id, uint64_t communicator, int ran
     }
     table_add(&engine->contexts, &context->entry, context, 0, id, 0, 0);
     list_append(&engine->all_contexts, &context->in_engine);
-    if (recent_ids_have(&engine->revoked, communicator)) revoke_context(context);
+    revoke_if_late(context);
     engine_unlock(engine);
     return context;
 }

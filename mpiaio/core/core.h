@@ -304,12 +304,13 @@ int64_t link_unacknowledged(Engine *engine, Link *link);
 /* ---- Contexts ---- */
 
 /* Once it has been released, and its requests other than sends too, messages with its id are
- * dropped. Contexts with one `communicator` are revoked together. That is the id of one of them,
- * which has all of the members; or 0, for a context that is never revoked. */
+ * dropped. It is revoked with the context whose id is `communicator`, if that is not 0. */
 Context *context_new(Engine *engine, uint64_t id, uint64_t communicator, int rank, int size,
                      Peer *const *peers);
 void context_release(Context *context);
-/* Fail what is pending on its communicator and all that is started later, on every member. */
+/* On every member: fail what is pending, and all that is started later. That holds for this
+ * context, for those that name it as their `communicator`, and for the one of point-to-point or
+ * window messages that goes with a collective context, whose id lacks the lowest bit. */
 void context_revoke(Context *context);
 /* This member's death no longer concerns receives from ANY_SOURCE. */
 void context_acknowledge(Context *context, int rank);

@@ -226,7 +226,7 @@ void periodic_check(Engine *engine);
 
 /* revocation.c */
 Failure *revoked_failure(void);
-void revoke_context(Context *context);
+void revoke_if_late(Context *context); /* for a new one, whose notice may have come already */
 void handle_revocation(Message *notice);
 
 /* collective.c */

@@ -205,11 +205,14 @@ static void begin_message(Link *link, const Header *header) {
 static void answer_cancel(Peer *peer, uint32_t id) {
     /* Without a message, it was discarded; or it was received, and the sender has heard of that. */
     Message *message = find_rendezvous(peer, id);
-    if (message && (message->accepted || !message_unqueue(message))) return;
+    if (message && message->accepted) return;
+    /* A matched probe keeps its message, unless the program may never receive it any more. */
+    bool is_probed = message && !message_unqueue(message);
+    if (is_probed && !context_refuses(peer->engine, message->header.context)) return;
     send_control(peer, FRAME_CANCELLED, id, 0);
     if (message) {
-        message->discarded = true;
-        message_end(message, NULL);
+        message->discarded = !is_probed;
+        message_end(message, is_probed ? revoked_failure() : NULL);
     }
 }
 

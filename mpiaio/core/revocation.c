@@ -8,7 +8,7 @@
 Failure *revoked_failure(void) { return failure_new(CAUSE_REVOKED, "%s", ""); }
 
 static void tell_members(Context *context) {
-    Header notice = {.context = context->communicator};
+    Header notice = {.context = context->id};
     for (int rank = 0; rank < context->size; rank++)
         if (rank != context->rank)
             send_active(context->peers[rank], HANDLE_REVOCATION, notice, NULL, 0);
@@ -29,11 +29,9 @@ static void fail_receives(Context *context, List *queue) {
     }
 }
 
-void revoke_context(Context *context) {
+static void revoke_context(Context *context) {
     context->references++;
     store_release(&context->is_revoked, true);
-    /* First, so that a sender has the notice before the FIN for a message that is dropped here. */
-    if (context->id == context->communicator) tell_members(context);
     schedules_revoke(context);
     window_revoke(context);
     fail_receives(context, &context->wildcards);
@@ -47,27 +45,43 @@ void revoke_context(Context *context) {
     context_unreference(context);
 }
 
-static void revoke_contexts(Engine *engine, uint64_t communicator, bool spans_all) {
+static bool belongs_to(const Context *context, uint64_t id) {
+    return context->communicator == id || (context->id | 1) == id;
+}
+
+/* The context with that very id has all of the members. */
+static void revoke_all(Engine *engine, uint64_t id) {
+    Context *spanning = context_find(engine, id);
+    /* First, so that a sender has the notice before the FIN for a message that is dropped here. */
+    if (spanning && !spanning->is_revoked) tell_members(spanning);
     list_each(context, &engine->all_contexts, Context, in_engine)
-        if (context->communicator == communicator && !context->is_revoked &&
-            (context->id == communicator) == spans_all)
-            revoke_context(context);
+        if (belongs_to(context, id) && !context->is_revoked) revoke_context(context);
 }
 
 /* The id is remembered for the contexts that this process has yet to make. */
-static void revoke_communicator(Engine *engine, uint64_t communicator) {
-    if (recent_ids_have(&engine->revoked, communicator)) return;
-    recent_ids_add(&engine->revoked, communicator);
-    revoke_contexts(engine, communicator, true);
-    revoke_contexts(engine, communicator, false);
+static void note_revocation(Engine *engine, uint64_t id) {
+    if (recent_ids_have(&engine->revoked, id)) return;
+    recent_ids_add(&engine->revoked, id);
+    revoke_all(engine, id);
+}
+
+void revoke_if_late(Context *context) {
+    Engine *engine = context->engine;
+    uint64_t ids[] = {context->communicator, context->id | 1};
+    for (int index = 0; index < 2; index++) {
+        if (!recent_ids_have(&engine->revoked, ids[index])) continue;
+        if (context->id == ids[index] && !context->is_revoked) tell_members(context);
+        context->is_revoked = true;
+        discard_unexpected(context, false);
+    }
 }
 
 void handle_revocation(Message *notice) {
-    revoke_communicator(notice->peer->engine, notice->header.context);
+    note_revocation(notice->peer->engine, notice->header.context);
 }
 
 void context_revoke(Context *context) {
     engine_lock(context->engine);
-    revoke_communicator(context->engine, context->communicator);
+    note_revocation(context->engine, context->id);
     engine_unlock(context->engine);
 }

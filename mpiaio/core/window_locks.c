@@ -146,8 +146,7 @@ static bool may_use_queue(Target *target) {
     return target->is_direct || (shares_queue(target) && is_flushed(target));
 }
 
-/* A mapped part outlasts its owner. But a program that recovers from deaths must learn of one. */
-static bool is_lost(Window *window, int rank) {
+bool is_lost(Window *window, int rank) {
     Peer *peer = window->context->peers[rank];
     bool is_mapped = window->targets[rank].is_direct;
     return is_mapped ? peer->died && window->context->is_fault_tolerant : peer->gone;

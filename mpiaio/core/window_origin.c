@@ -309,8 +309,15 @@ static bool get_by_cma(Window *window, int rank, const Access *access) {
     return copied;
 }
 
+/* A loop that polls a mapped part waits in no request, so the calls themselves must fail. */
+static Request *refuse_as_revoked(Window *window) {
+    engine_lock(window->engine);
+    return window_return(window_request(window), revoked_failure());
+}
+
 Request *window_access(Window *window, int rank, const Access *access) {
     Target *target = &window->targets[rank];
+    if (load_acquire(&window->context->is_revoked)) return refuse_as_revoked(window);
     if (target->is_direct && access_directly(target->control, access)) return NULL;
     if (!target->is_direct && get_by_cma(window, rank, access)) return NULL;
     Storage *payload = target->is_direct ? NULL : describe(access);
@@ -377,10 +384,15 @@ void add_flush(Request *request, Window *window, int rank, int flags) {
 
 Request *window_flush(Window *window, int first, int end, bool is_local) {
     full_fence();
-    while (first < end && window->targets[first].is_direct) first++;
+    if (load_acquire(&window->context->is_revoked)) return refuse_as_revoked(window);
+    bool looks_for_death =
+        window->context->is_fault_tolerant && end - first == 1 && window->targets[first].is_direct;
+    while (!looks_for_death && first < end && window->targets[first].is_direct) first++;
     if (first == end) return NULL;
     engine_lock(window->engine);
     Request *request = window_request(window);
+    if (looks_for_death && is_lost(window, first))
+        return window_return(request, peer_gone_failure(window->context->peers[first]));
     for (int rank = first; rank < end; rank++)
         add_flush(request, window, rank,
                   window->targets[rank].unconfirmed && !is_local ? REPLY_WANTED : 0);

@@ -222,6 +222,9 @@ void lock_note_end(ControlBlock *control, int ended, int observer, bool frees_he
                    ProxyVisitor visitor, void *argument);
 
 /* window_locks.c */
+/* Whether calls on this target fail because it has ended. A mapped part outlasts its owner, but a
+ * program that recovers from deaths must learn of one. */
+bool is_lost(Window *window, int rank);
 void serve_lock(Window *window, int origin, uint64_t serial, const LockRequest *request);
 void serve_unlock(Window *window, int origin);
 void take_lock_verdict(Window *window, int target, uint64_t serial, Verdict verdict);

@@ -38,7 +38,7 @@ class Context:
     ) -> None: ...
     @property
     def communicator(self) -> int:
-        """Contexts that share it are revoked together. With 0, this one never is."""
+        """The id of the context that it is revoked with, or 0."""
 
     @property
     def is_fault_tolerant(self) -> bool:
@@ -46,7 +46,9 @@ class Context:
 
     @property
     def is_revoked(self) -> bool: ...
-    def revoke(self) -> None: ...
+    def revoke(self) -> None:
+        """For a collective context: see `context_revoke` in core/core.h."""
+
     def acknowledge(self, ranks: Sequence[int]) -> None:
         """The deaths of these peers no longer concern receives from `ANY_SOURCE`."""
 

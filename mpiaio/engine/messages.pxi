@@ -1,6 +1,9 @@
 """The operations that stand for a send, a receive or probe, and both at once."""
 
 
+cdef bint some_receive_has_stalled = False  # until then, no wait has to look for one
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Send(CoreOperation):
@@ -119,6 +122,7 @@ cdef class Receive(CoreOperation):
             return core.receive_stall(self.request) if self.may_stall and self.adopted else NULL
 
     cdef int review_stall(self) except -1:
+        global some_receive_has_stalled
         cdef core.Failure* cause = self.cause_of_stall()
         cdef bint was_pending = False
         if cause == NULL:
@@ -126,7 +130,7 @@ cdef class Receive(CoreOperation):
             return 0
         death = self.error_for(cause)
         stall = errors.MPIError(errors.ERR_PROC_FAILED_PENDING, death.detail)
-        stall.ranks = death.ranks
+        stall.ranks, some_receive_has_stalled = death.ranks, True
         with cython.critical_section(self):  # wording the error has let other threads run
             if not self.done and (cause := self.cause_of_stall()) != NULL:
                 core.failure_release(cause)
@@ -140,6 +144,10 @@ cdef class Receive(CoreOperation):
         with cython.critical_section(self):
             if self.done and not self.is_stalled():
                 return None
+            return self.last_stall()
+
+    cdef object last_stall(self):
+        with cython.critical_section(self):
             stall = self.stall
         stall.handled = False  # each call that it interrupts is an error for the handler
         return stall.with_traceback(None)

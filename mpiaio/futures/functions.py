@@ -15,11 +15,10 @@ from typing import Any, Final, NamedTuple
 
 import cloudpickle
 
-from mpiaio.futures import protocol
+from mpiaio.futures import pickling
 
 _MOST_KEPT: Final = 256
 _LARGEST_KEPT: Final = 1 << 16
-_CONSTANT_TYPES: Final = frozenset({type(None), bool, int, float, complex, str, bytes})
 _ASSIGNMENTS: Final = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", "DELETE_DEREF"})
 _BUILTIN: Final = object()  # in place of a name that the function's globals lack
 
@@ -71,7 +70,7 @@ def _is_constant(value: object) -> bool:
     if type(value) is ModuleType:  # one that can be imported is pickled by its name
         is_imported = sys.modules.get(value.__name__) is value
         return is_imported and not cloudpickle.list_registry_pickle_by_value()
-    return type(value) in _CONSTANT_TYPES or value is _BUILTIN
+    return type(value) in pickling.CONSTANT_TYPES or value is _BUILTIN
 
 
 def packed(function: Callable[..., Any]) -> Callable[..., Any] | bytes:
@@ -84,7 +83,7 @@ def packed(function: Callable[..., Any]) -> Callable[..., Any] | bytes:
         return kept.pickled
     if not all(map(_is_constant, values[1:])):
         return function
-    pickled = protocol.dumps(function)
+    pickled = pickling.dumps(function)
     if len(_kept) >= _MOST_KEPT:
         _kept.clear()
     if len(pickled) <= _LARGEST_KEPT:

@@ -22,12 +22,14 @@ from mpiaio.futures.future import Future, WorkerDied
 from mpiaio.futures.placement import Placement
 from mpiaio.futures.protocol import ANSWER, CANCEL, RAISED, RETURNED, STARTED, STOPPED, TASK
 from mpiaio.runtime import process, reported_ends
-from mpiaiod import dial
 
 STOP_SECONDS: Final = 1.0  # for a cancelled task to end, before its worker is killed
 EXIT_SECONDS: Final = 5.0  # likewise, for a worker that was told to leave
-MOST_FAILED_STARTS: Final = 3  # in a row on one host, before it gets no more workers
+MOST_FAILED_STARTS: Final = 3  # in a row in one slot, before its host gets no more workers
 RETRY_SECONDS: Final = 10.0  # for so long
+
+_ARGUMENTS: Final = ["-P", "-c", "from mpiaio.futures.worker import main; main()"]
+_HINTS: Final = {"on_failure": "abort", "forward_signals": "false"}
 
 
 class Task:
@@ -45,6 +47,7 @@ class Spawning(NamedTuple):
 
     placement: Placement
     info: dict[str, str]
+    is_lazy: bool  # not before its first task
 
 
 class _Worker:
@@ -82,14 +85,15 @@ class Manager:
         self._idle: list[_Worker] = []
         self._starting: set[int] = set()  # the slots of those that are being spawned
         self._leaving = 0  # spawned workers that have yet to exit
-        self._failed_starts: Counter[str] = Counter()  # by host
+        self._failed_starts: Counter[tuple[int, str]] = Counter()  # by slot and host
         self._last_failure: BaseException | None = None
-        self._is_closing = self._has_ended = False
+        self._is_closing = self._has_ended = self._has_had_worker = False
+        self._is_dormant = False  # it spawns nothing before its first task
 
     # ---- For other threads ----
 
     def start_spawning(self, spawning: Spawning) -> None:
-        self._spawning = spawning
+        self._spawning, self._is_dormant = spawning, spawning.is_lazy
         # Its own communicator, since the program may use COMM_SELF's order of calls meanwhile.
         self._self = MPI.Intracomm.Create_from_group(MPI.COMM_SELF.group, "mpiaio.futures")
         self._self.Set_errhandler(MPI.ERRORS_RETURN)
@@ -108,7 +112,7 @@ class Manager:
     def submit(self, task: Task) -> None:
         self._queue.append(task)
         # The thread lists a worker as idle and then reads the queue, so one of the two sees both.
-        if self._idle or self.broken is not None:
+        if self._idle or self._is_dormant or self.broken is not None:
             self._wakeup.finish()
         if self._has_ended:
             self._settle(task, RAISED, self._refusal())
@@ -212,10 +216,14 @@ class Manager:
                 value = protocol.error_from(*value)
         except BaseException as error:  # the result's, as it was unpickled
             outcome, value = RAISED, error
-        if outcome == RAISED and not worker.is_ready:
-            self._break("a worker's initializer has failed", value)
         if worker.is_doomed:
             pass
+        elif outcome == RAISED and not worker.is_ready:
+            self._last_failure = value
+            self._note_failed_start(worker.slot, worker.host)
+            self._dismiss(worker)
+            if not self._has_had_worker:
+                self._break("a worker's initializer has failed", value)
         elif outcome == STOPPED and value and worker.comm is not None:
             self._dismiss(worker)  # the interrupt may have left a lock held, or data half changed
         else:
@@ -227,7 +235,8 @@ class Manager:
         if worker.preparation and self.broken is None:
             return self._send(worker, Task(worker.preparation.popleft(), None))
         if not worker.is_ready:
-            worker.is_ready, self._failed_starts[worker.host] = True, 0
+            worker.is_ready = self._has_had_worker = True
+            del self._failed_starts[worker.slot, worker.host]
         self._idle.append(worker)
 
     @staticmethod
@@ -259,8 +268,13 @@ class Manager:
         for task in tasks:
             if task.future is not None:
                 task.future.cancel()
+            else:
+                self._stop(task)
         if cancel_queued:
             self._queue.clear()
+        if cancel_running:  # no task will need an initializer any more
+            for preparation in self._preparation, *(each.preparation for each in self._workers):
+                preparation.clear()
 
     def _break(self, why: str, cause: BaseException | None) -> None:
         if self.broken is None:
@@ -281,7 +295,8 @@ class Manager:
         """Start or dismiss workers, until there are as many as are wanted."""
         while self._queue and (future := self._queue[0].future) is not None and future.cancelled():
             self._queue.popleft()
-        wanted = 0 if self.broken is not None else self.size
+        self._is_dormant &= not self._queue
+        wanted = 0 if self.broken is not None or self._is_dormant else self.size
         if self._is_closing:
             busy = sum(worker.is_ready and worker.task is not None for worker in self._workers)
             wanted = min(wanted, busy + len(self._queue))
@@ -301,15 +316,14 @@ class Manager:
         """Each worker is a job of its own, so that it can die, or be killed, alone."""
         if self._spawning is None:
             return False
-        placement, info = self._spawning
-        avoided = {host for host, n in self._failed_starts.items() if n >= MOST_FAILED_STARTS}
+        placement, info, _ = self._spawning
+        avoided = {host for (_, host), n in self._failed_starts.items() if n >= MOST_FAILED_STARTS}
         if avoided >= placement.hosts():
             return False
         slot, host = placement.choose({*self._starting, *(w.slot for w in self._workers)}, avoided)
         self._starting.add(slot)
-        _, *arguments = dial.python_running("mpiaio.futures.worker")
-        with MPI.Info.Create(info | {"host": host, "on_failure": "abort"}) as hints:
-            request = self._self.Ispawn(sys.executable, arguments, 1, hints)
+        with MPI.Info.Create(info | _HINTS | {"host": host}) as hints:
+            request = self._self.Ispawn(sys.executable, _ARGUMENTS, 1, hints)
         self._await(request, partial(self._spawned, slot, host))
         return True
 
@@ -319,15 +333,20 @@ class Manager:
             comm = spawn.result()
         except (MPI.Exception, ValueError) as error:
             self._last_failure = error
-            return self._note_failed_start(host)
+            return self._note_failed_start(slot, host)
         worker = _Worker(comm._state.context, 0, comm)
         worker.slot, worker.host = slot, host
         self._add(worker)
 
-    def _note_failed_start(self, host: str) -> None:
-        self._failed_starts[host] += 1
-        if self._failed_starts[host] == MOST_FAILED_STARTS:
-            self._after(RETRY_SECONDS, partial(self._failed_starts.pop, host, 0))
+    def _note_failed_start(self, slot: int, host: str) -> None:
+        def try_again() -> None:
+            del self._failed_starts[slot, host]
+            if self._has_had_worker:  # so the cause may have passed
+                self.broken = None
+
+        self._failed_starts[slot, host] += 1
+        if self._failed_starts[slot, host] == MOST_FAILED_STARTS:
+            self._after(RETRY_SECONDS, try_again)
 
     def _add(self, worker: _Worker) -> None:
         self._workers.append(worker)
@@ -376,7 +395,7 @@ class Manager:
                 self._queue.appendleft(task)
                 task = None
         if not worker.is_ready:  # now, since its replacement starts before its status is known
-            self._note_failed_start(worker.host)
+            self._note_failed_start(worker.slot, worker.host)
 
         def report(status: int | None) -> None:
             self._last_failure = death = WorkerDied(f"the worker, {worker}, {_describe(status)}")

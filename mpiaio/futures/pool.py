@@ -21,7 +21,7 @@ from typing import Any, ParamSpec, Self, TypeVar, overload
 
 from mpiaio import MPI
 from mpiaio._binding import BufferDescriptor, Context
-from mpiaio.futures import functions, protocol
+from mpiaio.futures import functions, pickling, protocol, worker
 from mpiaio.futures.future import Future
 from mpiaio.futures.manager import Manager, Spawning, Task
 from mpiaio.futures.placement import Placement
@@ -51,16 +51,6 @@ def _extend_path(entries: list[str]) -> None:
     sys.path[:] = dict.fromkeys([*entries, *sys.path])
 
 
-def _initialize(initializer: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """Its result stays in the worker, since it need not be fit to pickle."""
-    result = initializer(*args)
-    return _discarding(result) if isinstance(result, Awaitable) else None
-
-
-async def _discarding(awaitable: Awaitable[object]) -> None:
-    await awaitable
-
-
 class Pool(concurrent.futures.Executor):
     """An executor over spawned workers. It replaces one that dies, and can stop a running task.
 
@@ -71,7 +61,7 @@ class Pool(concurrent.futures.Executor):
         max_workers: By default the launch's free slots, or else the number of cores.
         retries: How often a task runs again after its worker has died.
         hosts: As for `mpiaio-launch --hosts`. By default the launch's hosts, or else this node.
-        initializer: Each worker calls it with `initargs` first. If it raises, all tasks fail.
+        initializer: Each worker calls it with `initargs` first. Tasks see the globals that it uses.
         initargs: Its arguments.
         info: Keys for `Spawn`, such as "env" and "wdir".
     """
@@ -91,7 +81,9 @@ class Pool(concurrent.futures.Executor):
         path = _payload(_extend_path, [[*map(os.path.abspath, sys.path)]], {})
         self._prepare(_checked(size, "max_workers", 1), retries, [path], initializer, initargs)
         hints = {key: str(value) for key, value in (info or {}).items()}
-        self._start(self._manager.start_spawning, Spawning(placement, hints))
+        hints["wdir"] = os.path.abspath(hints.get("wdir", ""))  # for replacements too
+        # Every worker may import a module that makes a pool, and would start one of its own.
+        self._start(self._manager.start_spawning, Spawning(placement, hints, worker.is_spawned))
 
     def _prepare(
         self,
@@ -102,7 +94,9 @@ class Pool(concurrent.futures.Executor):
         initargs: Iterable[Any],
     ) -> None:
         if initializer is not None:
-            first_tasks.append(_payload(_initialize, (initializer, tuple(initargs)), {}))
+            first_tasks.append(
+                _payload(pickling.initialize, [pickling.dumps((initializer, [*initargs]))], {})
+            )
         self._manager = Manager(size, _checked(retries, "retries", 0), first_tasks)
         self._is_spawned = True
         self._is_shut_down = False
@@ -183,8 +177,8 @@ class Pool(concurrent.futures.Executor):
         task = Task(_payload(fn, args, kwargs), future)
         future._on_cancel = partial(manager.cancel, task)
         with self._submitting:
-            if manager.broken is not None:
-                raise type(manager.broken)(*manager.broken.args) from manager.broken.__cause__
+            if (broken := manager.broken) is not None:
+                raise type(broken)(*broken.args) from broken.__cause__
             if self._is_shut_down or manager not in _managers:
                 raise RuntimeError(
                     "the pool is shut down, or belongs to the parent of this process"
@@ -291,13 +285,12 @@ class _Role:
         self._pool, self._context, self._root = pool, context, root
 
     def _serve(self) -> None:
-        from mpiaio.futures.worker import Worker
-
-        Worker(self._context, self._root, on_owner_lost=lambda: None).serve()
+        worker.Worker(self._context, self._root, on_owner_lost=lambda: None).serve()
 
     def __enter__(self) -> Pool | None:
         if self._pool is None:
-            self._serve()
+            with worker.signals_left_to_owner():
+                self._serve()
         return self._pool
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -308,7 +301,8 @@ class _Role:
         import asyncio
 
         if self._pool is None:
-            await asyncio.to_thread(self._serve)
+            with worker.signals_left_to_owner():
+                await asyncio.to_thread(self._serve)
         return self._pool
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -4,18 +4,13 @@ A worker has one task at a time, and gets the next only when its answer has come
 needs no id, and cannot reach another task's future.
 """
 
-import io
-import marshal
 import pickle
 import traceback
-from collections import ChainMap
-from types import CodeType
 from typing import Any, Final
-
-import cloudpickle
 
 from mpiaio._binding import BufferDescriptor, Encoder
 from mpiaio.datatypes import serializer
+from mpiaio.futures import pickling
 
 # The tags, and what their messages hold. From the owner:
 TASK: Final = 0  # a function, its arguments and its keywords; or nothing, for the worker to leave
@@ -28,22 +23,6 @@ RETURNED: Final = 0
 RAISED: Final = 1  # see `describe_error`
 STOPPED: Final = 2  # by a cancellation; the value tells whether that interrupted a function
 
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """cloudpickle leaves out a function's file name, which a traceback needs."""
-
-    dispatch_table: Final = ChainMap(
-        {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))},
-        cloudpickle.Pickler.dispatch_table,
-    )
-
-
-def dumps(obj: object) -> bytes:
-    stream = io.BytesIO()
-    _Pickler(stream, 5).dump(obj)
-    return stream.getvalue()
-
-
 _idle_encoders: list[Encoder] = []
 
 
@@ -52,7 +31,7 @@ def encode(message: object, snapshot: bool) -> BufferDescriptor:
     try:
         encoder = _idle_encoders.pop()
     except IndexError:
-        encoder = Encoder(_Pickler)
+        encoder = Encoder(pickling.Pickler)
     payload = encoder.encode(message, snapshot)
     _idle_encoders.append(encoder)
     return payload
@@ -71,7 +50,7 @@ def describe_error(error: BaseException) -> tuple[bytes | None, str]:
     """Its own pickle, so that the traceback arrives even if the exception cannot."""
     text = "".join(traceback.format_exception(error))
     try:
-        return dumps(error), text
+        return pickling.dumps(error), text
     except Exception:
         return None, text
 

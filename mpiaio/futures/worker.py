@@ -1,4 +1,4 @@
-"""A pool's worker: it runs one task at a time. A spawned one runs this module."""
+"""A pool's worker: it runs one task at a time. A spawned one calls `main`."""
 
 import contextlib
 import os
@@ -18,6 +18,37 @@ if TYPE_CHECKING:
     import asyncio
 
 _INTERRUPT = signal.SIGRTMIN + 1
+
+is_spawned = False  # this process is a spawned worker
+_replaced_handlers: dict[int, Any] = {}
+
+
+def _ignore_signals() -> None:
+    """With a handler that does nothing, since a program that a task runs would inherit SIG_IGN."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        handler = signal.signal(number, lambda *_: None)
+        _replaced_handlers.setdefault(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _restore_signals() -> None:
+    while _replaced_handlers:
+        signal.signal(*_replaced_handlers.popitem())
+
+
+os.register_at_fork(after_in_child=_restore_signals)  # multiprocessing ends its children by SIGTERM
+
+
+@contextlib.contextmanager
+def signals_left_to_owner() -> Iterator[None]:
+    """The owner decides what follows Ctrl-C or SIGTERM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    _ignore_signals()
+    try:
+        yield
+    finally:
+        _restore_signals()
 
 
 class _Interrupted(BaseException):
@@ -43,33 +74,18 @@ class Worker:
     def serve(self) -> None:
         """Until the owner says to leave. Raises MPI.ProcessFailed if it has gone without."""
         context, owner = self._context, self._owner
-        with self._signals_handled():
-            self._listen()
-            try:
-                while answer := self._answer(block(context.recv_payload(owner, TASK))):
-                    block(context.send(answer, owner, ANSWER))
-                    del answer  # which may hold large arrays
-            finally:
-                self._on_owner_lost = lambda: None
-                self._cancellation.cancel()
-                if self._loop is not None:
-                    self._loop.close()
-
-    @contextlib.contextmanager
-    def _signals_handled(self) -> Iterator[None]:
-        """The owner decides what follows Ctrl-C or SIGTERM.
-
-        They get a handler that does nothing, since a task's own children would inherit SIG_IGN.
-        """
-        numbers = (signal.SIGINT, signal.SIGTERM, _INTERRUPT) if self._can_interrupt else ()
-        before = {number: signal.signal(number, self._take_signal) for number in numbers}
+        if self._can_interrupt:  # for good: the last interrupt may come late, and would be fatal
+            signal.signal(_INTERRUPT, self._take_interrupt)
+        self._listen()
         try:
-            yield
+            while answer := self._answer(block(context.recv_payload(owner, TASK))):
+                block(context.send(answer, owner, ANSWER))
+                del answer  # which may hold large arrays
         finally:
-            for number, handler in before.items():
-                # The last interrupt may still be on its way, and by default it is fatal.
-                if number != _INTERRUPT or callable(handler):
-                    signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            self._on_owner_lost = lambda: None
+            self._cancellation.cancel()
+            if self._loop is not None:
+                self._loop.close()
 
     # ---- Cancellation ----
 
@@ -94,8 +110,8 @@ class Worker:
         if self._awaited is not None and self._cancelled == self._number:
             self._awaited.cancel()
 
-    def _take_signal(self, number: int, _: object) -> None:
-        if number == _INTERRUPT and self._in_function and self._cancelled == self._number:
+    def _take_interrupt(self, *_: object) -> None:
+        if self._in_function and self._cancelled == self._number:
             self._in_function = False
             raise _Interrupted
 
@@ -152,14 +168,10 @@ def _exit_at_once() -> None:
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # also after the last task
-        signal.signal(number, lambda *_: None)
-    owner = MPI.Comm.Get_parent()
+    global is_spawned
+    is_spawned = True
+    _ignore_signals()
     try:
-        Worker(owner._state.context, 0, _exit_at_once).serve()
+        Worker(MPI.Comm.Get_parent()._state.context, 0, _exit_at_once).serve()
     except MPI.ProcessFailed:
         _exit_at_once()
-
-
-if __name__ == "__main__":
-    main()

@@ -84,6 +84,7 @@ cdef class RequestState:
 
     cdef describe(self, BaseStatus status):
         """Fill in the status of a request that is not pending, and leave the request as it is."""
+        self.raise_if_stalled(status)
         describe_operation(self.current_if_active(), self.generalized, status)
 
     cdef Operation collect(self, BaseStatus status):
@@ -93,8 +94,7 @@ cdef class RequestState:
         a request together, only one finds it active.
         """
         cdef Operation operation = None
-        if has_stalled(self.current_if_active()):
-            self.raise_if_stalled(status)
+        self.raise_if_stalled(status)
         with cython.critical_section(self):
             if self.active:
                 operation, self.active = self.operation, False
@@ -115,9 +115,11 @@ cdef class RequestState:
             raise callbacks.deliver_error(operation.error)
         return operation
 
-    cdef int raise_if_stalled(self, BaseStatus status) except -1:
+    cdef inline int raise_if_stalled(self, BaseStatus status) except -1:
         """The request then stays active."""
-        if (stall := (<Receive>self.current()).current_stall()) is None:
+        if not some_receive_has_stalled or not has_stalled(operation := self.current_if_active()):
+            return 0
+        if (stall := (<Receive>operation).current_stall()) is None:
             return 0
         if status is not None:
             fill_status(status, None)

@@ -191,29 +191,61 @@ cdef describe_all(list states, statuses):
         (<RequestState>states[index]).describe(None if slots is None else slots[index])
 
 
+cdef object stall_among(list states, list slots):
+    """The error of a stalled receive, if that is why a wait for all of these has returned early.
+
+    The stall may be over by now. No request is ended then, so the call can simply be made again.
+    """
+    cdef RequestState state
+    cdef Operation operation
+    cdef BaseStatus status
+    cdef list codes = []
+    cdef bint is_incomplete = False
+    stall = None
+    for state in states:
+        codes.append(errors.ERR_PENDING if state.active else errors.SUCCESS)
+        if (operation := state.current_if_active()) is None:
+            continue
+        if has_stalled(operation):
+            stall = (<Receive>operation).last_stall()
+            if (<Receive>operation).current_stall() is not None:
+                codes[len(codes) - 1], is_incomplete = errors.ERR_PROC_FAILED_PENDING, True
+                continue
+        if not operation.done:
+            is_incomplete = True
+        elif operation.error is not None:
+            return None
+    if stall is None or not is_incomplete:
+        return None
+    for status, code in zip(slots or (), codes):
+        if status is not None:
+            fill_status(status, None)
+            status._error = code
+    return stall
+
+
 cdef end_complete(list states, statuses):
     """End every complete request, and return the first error, or None."""
     cdef list slots = status_slots(statuses, len(states))
     cdef RequestState state
     cdef BaseStatus status = None
     cdef Py_ssize_t index
-    failure = stall = None
+    if some_receive_has_stalled and (stall := stall_among(states, slots)) is not None:
+        return callbacks.deliver_error(stall)
+    failure = None
     for index, state in enumerate(states):
         if slots is not None:
             status = <BaseStatus>slots[index]
         try:
             if not state.is_pending():
                 state.collect(status)
-                continue
-            if has_stalled(state.current()):  # another thread may have ended the stall just now
-                stall = (<Receive>state.current()).stall
-            if status is not None:
+            elif status is not None:
                 fill_status(status, None)
                 status._error = errors.ERR_PENDING
         except Exception as error:
-            if failure is None:
+            if failure is None or failure == errors.ERR_PROC_FAILED_PENDING:
                 failure = error
-    return stall if failure is None else failure
+    return failure
 
 
 cdef raise_for_several(failure, bint has_statuses):

@@ -54,7 +54,7 @@ class Win(
         """With all ranks: end the window. Views of its memory stay valid for as long as they last.
 
         A window that is revoked, or of whose dead member the program has been told, is freed
-        without an error, in any epoch.
+        without an error, in any epoch. That revokes it for the other ranks.
 
         Raises:
             Exception: `ERR_RMA_SYNC` if an epoch is open, other than an unused one of `Fence`.

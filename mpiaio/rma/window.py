@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Final
 
 from mpiaio import errors
-from mpiaio._binding import Origin, Target, start
+from mpiaio._binding import Origin, Target
 from mpiaio.collectives import barrier, inner
-from mpiaio.collectives.agreement import is_known_broken, vote_among_survivors, write_vote
+from mpiaio.collectives.agreement import is_known_broken
 from mpiaio.collectives.builder import CollectiveCall
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.datatypes.exposure import Elements
@@ -16,7 +16,6 @@ from mpiaio.rma import checks
 
 _MOST_LINKS_IN_ADVANCE: Final = 64
 _FENCE: Final = CollectiveCall(inner.LABEL.format("barrier"), barrier.write)
-_LEAVE: Final = CollectiveCall("Win.Free", write_vote, sized=True, exact=True)
 
 
 class Window(Origin):
@@ -53,24 +52,23 @@ class Window(Origin):
 
     async def free(self) -> None:
         is_broken = is_known_broken(self.coll)
-        for rank in range(self.size) if is_broken else ():
-            self.withdraw(rank)  # another survivor may be waiting for the lock
         # An Iunlock or an Icomplete may be under way. Its own request tells how it ends.
         with contextlib.suppress(errors.MPIError):
             await self.flush_ranks(0, self.size, False)
+        if is_broken:
+            return self._close_early()
         try:
             await inner.barrier(self.coll)
         except errors.Revoked:
             pass  # no rank can access this one any more
         except errors.ProcessFailed:
-            start(self._close_after_survivors())
-            if is_broken:
-                return
+            # Other ranks may still be accessing this one, so by default it goes on serving.
+            if self.context.is_fault_tolerant:
+                self._close_early()
             raise
         self.close()
 
-    async def _close_after_survivors(self) -> None:
-        """They may still be accessing this rank, so it serves until each has freed the window."""
-        with contextlib.suppress(errors.MPIError):
-            await vote_among_survivors(self.coll.derived("free"), _LEAVE, 0, 1)
+    def _close_early(self) -> None:
+        """Survivors may never come to their `Free`, and their accesses must not wait in vain."""
+        self.coll.context.revoke()
         self.close()

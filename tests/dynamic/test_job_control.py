@@ -130,3 +130,17 @@ def test_the_child_of_a_rank_that_died_is_ended_while_the_job_goes_on(start_job)
     os.kill(int(pid), signal.SIGKILL)
     wait_until(lambda: not is_alive(child))
     job.finish("\n").check()
+
+
+@pytest.mark.parametrize("ranks", [None, 1])
+def test_a_cancelled_spawn_does_not_hold_up_the_exit_or_set_the_status(launch, ranks):
+    text = """
+        late = MPI.COMM_SELF.Ispawn("sleep", ["600"], 1, MPI.Info.Create({"timeout": "0.1"}))
+        late.cancel()
+        while late.status is None:
+            time.sleep(0.01)
+        del late
+        kept = MPI.COMM_SELF.Ispawn("sleep", ["600"])
+        kept.cancel()
+    """
+    launch(parent(text), ranks).check()

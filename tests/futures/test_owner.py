@@ -91,3 +91,72 @@ with Pool.over(MPI.COMM_WORLD) as pool:
 """
     result = launch(text, 3, options=["--on-failure", "continue"])
     assert result.check().stdout == "[1, 2]\nWorkerDied BrokenExecutor\n"
+
+
+def test_a_script_s_globals_and_classes_behave_as_in_other_pools(launch):
+    text = f"""{START}
+import multiprocessing
+OFFSET, CACHE, SCALE = 0, {{}}, 1
+
+def initialize(offset):
+    global OFFSET
+    OFFSET, CACHE["key"] = offset * SCALE, "kept"
+
+class Result:
+    made = 0
+    def scale(self): return SCALE
+
+def forks():
+    with multiprocessing.get_context("fork").Pool(2) as inner:
+        return inner.map(abs, [-1])
+
+with Pool(1, initializer=initialize, initargs=[100]) as pool:
+    SCALE = 2
+    assert pool.submit(lambda: (OFFSET, CACHE, SCALE)).result() == (100, {{"key": "kept"}}, 2)
+    future = pool.submit(Result)
+    Result.made, SCALE = 5, 3
+    assert type(future.result()) is Result and (Result.made, Result().scale()) == (5, 3)
+    assert pool.submit(lambda: Result.made).result() == 5
+    assert pool.submit(forks).result() == [1]
+"""
+    launch(text, None).check()
+
+
+def test_a_module_s_pool_starts_nothing_in_the_workers_that_import_it(launch, script):
+    module = f"""{START}
+pool = Pool(1)
+def workers():
+    time.sleep(1)
+    return pool.pids, pool.submit(abs, -1).result()
+"""
+    script(module, "app.py")
+    assert launch("import app; print(app.pool.submit(app.workers).result())", 1).check().lines == [
+        "([], 1)"
+    ]
+
+
+def test_ctrl_c_does_not_wait_for_an_initializer(start_job):
+    job = start_job(f"{START}\nwith Pool(1, initializer=slow, initargs=[600]): time.sleep(600)", 1)
+    job.line()
+    job.signal(signal.SIGINT)
+    assert job.finish().status == 130
+
+
+def test_a_drain_reaches_neither_a_task_s_children_nor_the_ranks_of_a_pool(start_job):
+    text = f"""{START}
+import asyncio, subprocess
+from mpiaio import MPI
+async def main():
+    async with Pool.over(MPI.COMM_WORLD) as ranks:
+        if ranks is not None:
+            signal.signal(signal.SIGTERM, lambda *_: None)
+            await ranks.submit(int)
+            async with Pool(1) as pool:
+                print(await pool.submit(subprocess.call, ["sh", "-c", "echo began; sleep 1"]))
+            print(await ranks.submit(str, "alive"))
+asyncio.run(main())
+"""
+    job = start_job(text, 2)
+    assert job.line() == "began"
+    job.signal(signal.SIGTERM)
+    assert job.finish().check().lines == ["0", "alive"]

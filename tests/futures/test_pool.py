@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures as cf
+import contextlib
 import itertools
 import os
 import signal
@@ -259,3 +260,19 @@ async def test_the_other_ranks_can_be_the_workers():
             with pytest.raises(RuntimeError, match="resized"):
                 pool.resize(1)
     assert world.allreduce(1) == 3
+
+
+def test_workers_that_fail_to_start_now_and_then_are_replaced(tmp_path):
+    def initialize():
+        for number in itertools.count():
+            with contextlib.suppress(FileExistsError):
+                (tmp_path / str(number)).touch(exist_ok=False)
+                break
+        if number < 3:
+            die()
+        assert number != 6
+
+    with Pool(3, initializer=initialize) as pool:
+        assert isinstance(ready(pool).submit(die).exception(), WorkerDied)
+        wait_until((tmp_path / "7").exists)
+        assert ready(pool).submit(int).result() == 0

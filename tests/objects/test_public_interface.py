@@ -72,6 +72,7 @@ def needs_no_i_form(owner, name):
         issubclass(owner if inspect.isclass(owner) else object, MPI.Request)  # awaited instead
         or name.lower() == "iprobe"  # only looks
         or name == "free"  # calls Free, Close or Finalize
+        or name == "Clone"  # is Dup
         or name.endswith("_end")  # finishes what `_begin` started
     )
 

@@ -4,6 +4,7 @@ import pytest
 
 PRELUDE = """
 import asyncio, os, sys, time
+from contextlib import suppress
 import numpy as np
 from pytest import raises
 import mpiaio

@@ -229,3 +229,47 @@ def test_a_connected_client_s_death_is_survived(start_job):
     server = start_job(text, args=["server"])
     client = start_job(text, args=["client"], options=["--on-failure", "continue"])
     assert server.finish().check().lines + client.finish().check().lines == ["[0, 1, 3]"] * 3
+
+
+def test_a_stall_that_is_over_does_not_complete_the_other_requests(survive):
+    text = """
+        if world.rank == 0:
+            first, second = world.irecv(tag=1), world.irecv(source=1, tag=2)
+        kill(2)
+        if world.rank == 0:
+            for call in first.wait, first.Get_status:
+                with raises(MPI.ProcessFailed):
+                    call()
+            world.send(None, 1)
+            time.sleep(0.3)  # the answer comes while this rank is outside MPI
+            with suppress(MPI.ProcessFailed):
+                assert not MPI.Request.Testall([first, second])
+            world.Ack_failed()
+            world.send(None, 1)
+            assert MPI.Request.waitall([first, second]) == [1, 2]
+        else:
+            for tag in 1, 2:
+                world.recv(source=0)
+                world.send(tag, 0, tag)
+    """
+    survive(text, 3, 2)
+
+
+def test_a_window_that_one_survivor_has_freed_refuses_the_others(survive):
+    text = """
+        memory = np.zeros(1)
+        window, mapped = MPI.Win.Create(memory, comm=world), MPI.Win.Allocate(8, comm=world)
+        mapped.Lock_all()
+        kill(2)
+        with raises(MPI.ProcessFailed):
+            while True:
+                mapped.Flush(2)
+        if world.rank == 0:
+            window.Free()
+        smaller = world.Shrink()
+        if world.rank == 1:
+            with raises(MPI.Revoked):
+                window.Lock(0), window.Put(np.ones(1), 0), window.Unlock(0)
+        assert smaller.allreduce(memory[0]) == 0 and not world.Is_revoked()
+    """
+    survive(text, 3, 2)

@@ -1,6 +1,10 @@
 """The launcher's part: who is told of a death, and what the job's status is."""
 
+import signal
+import sys
+
 import pytest
+from launching import CHECKPOINT, LAUNCHER
 
 CONTINUE = ["--on-failure", "continue"]
 JOB = """
@@ -60,3 +64,40 @@ def test_the_flag_wins_and_bad_policies_are_refused(launch):
         assert result.status == 2 and "retry" in result.stderr
     result = launch(job, env={"MPIAIO_ON_FAILURE": "retry"})
     assert result.status == 1 and "must be abort or continue" in result.stderr
+
+
+def test_a_death_behind_a_wrapper_is_survived(start, script):
+    job = script(
+        JOB.format(victim=KILL, others="while not world.Get_failed().size: time.sleep(0.01)")
+    )
+    wrapper = ["sh", "-c", '"$@"; true', "sh", sys.executable, job]
+    assert (
+        "without finalizing"
+        in start(*LAUNCHER, *CONTINUE, "-n", 2, *wrapper).finish().check().stderr
+    )
+
+
+def test_a_death_after_sigterm_is_survived(start_job):
+    after = f"world.Agree(1); world.rank or {KILL}\n"
+    after += "while not world.Get_failed().size: pass\nworld = world.Shrink()"
+    job = start_job(CHECKPOINT.format(before="import os", after=after), options=CONTINUE)
+    assert [job.line(), job.line()] == ["ready"] * 2
+    job.signal(signal.SIGTERM)
+    assert job.finish().check().lines == ["saved after 1 signal"]
+
+
+def test_a_child_s_reported_death_does_not_excuse_another(launch):
+    text = f"""
+        import os, sys
+        from mpiaio import MPI
+        if parent := MPI.Comm.Get_parent():
+            parent.rank and {KILL}
+            parent.recv(source=0)
+            sys.exit(3)
+        children = MPI.COMM_SELF.Spawn(sys.executable, [__file__], 2)
+        try:
+            children.recv(source=1)
+        except MPI.ProcessFailed:
+            children.send(None, 0)
+    """
+    assert launch(text, 1, options=CONTINUE).status == 3

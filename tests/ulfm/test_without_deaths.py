@@ -79,8 +79,9 @@ async def test_a_revocation_ends_every_kind_of_wait():
     persistent = comm.Barrier_init()
     window = MPI.Win.Allocate(8, comm=comm)
     parts = comm.Precv_init(np.zeros(2), 2, 0, 3)
+    unready, port = comm.Psend_init(np.zeros(2), 2, 0, 4), MPI.Open_port()
     if world.rank:
-        persistent.Start(), parts.Start()
+        persistent.Start(), parts.Start(), unready.Start()
         waits = [
             comm.irecv(source=0),
             comm.Irecv(np.zeros(1), MPI.ANY_SOURCE, 1),
@@ -93,13 +94,19 @@ async def test_a_revocation_ends_every_kind_of_wait():
             window.Ifence(),
             persistent,
             parts,
+            unready,
+            comm.Iaccept(port, root=1),
+            comm.Isend(data, 0, 8),
         ]
+    else:
+        probed = [comm.Mprobe(source, 8) for source in (1, 2)]
     world.Barrier()
     if world.rank:
         for error in await asyncio.gather(*waits, return_exceptions=True):
             assert type(error) is MPI.Revoked
     else:
         comm.Revoke()
+    world.Barrier()
     assert comm.Is_revoked() and not (world.Is_revoked() or child.Is_revoked())
     for call in (
         lambda: comm.send(1, 0),
@@ -109,6 +116,7 @@ async def test_a_revocation_ends_every_kind_of_wait():
         lambda: comm.allreduce(1),
         lambda: comm.Create_group(comm.group),
         lambda: window.Lock(0),
+        lambda: comm.Recv(data) if world.rank else probed[0].Recv(data),
         comm.Dup,
     ):
         with pytest.raises(MPI.Revoked):
@@ -133,3 +141,31 @@ def test_a_file_of_a_revoked_communicator_keeps_what_each_rank_writes(tmp_path):
     file.Close()
     world.Barrier()
     assert path.read_bytes()[:2] == b"ab"
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_revocation_ends_a_loop_that_polls_a_window():
+    comm = world.Dup()
+    windows = MPI.Win.Allocate(8, comm=comm), MPI.Win.Create(np.zeros(1), comm=comm)
+    for window in windows:
+        window.Lock_all()
+    world.Barrier()
+    if world.rank:
+        comm.Revoke()
+    for window in windows:
+        with pytest.raises(MPI.Revoked):
+            while True:
+                window.Get(np.zeros(1), 1 - world.rank)
+                window.Flush(1 - world.rank)
+        window.Free()
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_revoking_one_communicator_of_a_process_leaves_the_others_their_ports():
+    comm, port = MPI.COMM_SELF.Dup(), MPI.Open_port()
+    request = comm.Iaccept(port)
+    comm.Revoke()
+    with pytest.raises(MPI.Revoked):
+        request.Wait()
+    with raises_class(MPI.ERR_PORT, "no client came"):
+        MPI.COMM_SELF.Accept(port, MPI.Info.Create({"timeout": "0.05"}))

@@ -22,16 +22,17 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, finished, start
+from mpiaio._binding import Context, Operation, finished, start
 from mpiaio.collectives import agreement
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.dynamic.arguments import port_of, timeout_of
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.engine import control_thread
-from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.context_ids import derive_id, next_serial
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.info import Info, hints_of
+from mpiaio.runtime import process
 from mpiaio.runtime.streams import Deadline
 
 T = TypeVar("T")
@@ -63,6 +64,25 @@ class PortCall(Operation[Any]):
         self.deadline = Deadline(self.arguments.timeout)
         self.attempt: Attempt | None = None
         control_thread.call_soon(partial(queue.add, self))
+        # The root waits at a port, where a revocation does not show. It fails this receive.
+        watch = Context(
+            derive_id(0, "port call", next_serial()),
+            0,
+            [process.own_peer()],
+            comm.coll.communicator,
+        )
+        revocation = watch.recv_payload(0, 0)
+        revocation.then(self._end_if_revoked)
+        self.then(lambda _: revocation.cancel())
+
+    def _end_if_revoked(self, revocation: Operation[Any]) -> None:
+        if isinstance(revocation.error, errors.Revoked):
+            control_thread.call_soon(partial(self._leave_queue, revocation.error))
+
+    def _leave_queue(self, error: Exception) -> None:
+        if not self.done:
+            self.fail(error)
+            self._queue.withdraw(self)
 
     def withdraw(self) -> bool:
         if not (self.cancelled or self.consumed):
@@ -182,7 +202,7 @@ class AttemptQueue:
         self._intercomm = intercomm  # the class of the results
         self._membership, self._root, self._steps = coll.membership, root, steps
         self._has_other_ranks = coll.size > 1
-        self._id, self._communicator = derive_id(coll.id, steps.__name__, root), coll.communicator
+        self._id = derive_id(coll.id, steps.__name__, root)
         self._numbers = itertools.count()
         self._next_turn: Operation[None] = finished(None)
         self._waiting: OrderedDict[PortCall, None] = OrderedDict()  # the oldest first
@@ -218,7 +238,7 @@ class AttemptQueue:
             if idle := self._idle.pop(heapq.heappop(self._idle_numbers), None):
                 return idle.assign(call)
         number = next(self._numbers)
-        coll = CollectiveContext(derive_id(self._id, number), self._membership, self._communicator)
+        coll = CollectiveContext(derive_id(self._id, number), self._membership)
         begun = Attempt(
             coll, self._root, number, self._steps, call, self._intercomm, self._next_turn
         )

@@ -159,7 +159,8 @@ class IntracommDynamicProcesses(CommBase):
                 "env" has lines NAME=VALUE to add to the root's environment. "host" is as for
                 `mpiaio-launch --hosts`. "timeout" is how many seconds they have to start MPI: 60.
                 With "on_failure" set to "continue", the job outlives the death of a rank. "grace"
-                is how many seconds it may stay connected once its parent is gone.
+                is how many seconds it may stay connected once its parent is gone. With
+                "forward_signals" set to "false", the launcher's SIGTERM and Ctrl-C pass it by.
             root: The rank whose arguments count.
             errcodes: A list that is filled with an error code for each child.
 

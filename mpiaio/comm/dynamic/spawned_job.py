@@ -2,19 +2,23 @@
 
 import operator
 import signal
-from functools import partial
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
 from mpiaio._binding import Peer, Request, request_of
 from mpiaio.comm.dynamic.arguments import running_job
-from mpiaio.engine import control_thread
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaio.runtime.bootstrap.daemon_client import Spawned
+
+
+def shares_launcher(root: Peer) -> bool:
+    """Whether this process has the launcher of a Spawn's root. Under PMI, each rank has its own."""
+    job = process.job()
+    return root.job == job.id and (root.rank == job.rank or job.supervised)
 
 
 class SpawnedJob:
@@ -26,9 +30,7 @@ class SpawnedJob:
 
     def __init__(self, spawned: "Spawned", root: Peer) -> None:
         self._id, self._pids, self._hosts = spawned.id, spawned.pids, spawned.hosts
-        job = process.job()
-        self._parent = job.id  # a forked child has another
-        self._shares_launcher = root.job == job.id and (root.rank == job.rank or job.supervised)
+        self._root = root
 
     def __repr__(self) -> str:
         return f"<MPI.SpawnedJob {self._id} with pids {self._pids}>"
@@ -43,12 +45,9 @@ class SpawnedJob:
         """Each rank's host."""
         return list(self._hosts)
 
-    def _is_in_control(self) -> bool:
-        return self._shares_launcher and process.job().id == self._parent
-
     def _launcher(self) -> DaemonLink:
         job = running_job()
-        if not self._is_in_control():
+        if not shares_launcher(self._root):
             detail = f"job {self._id} belongs to another launcher: ask the root of Spawn"
             raise errors.MPIError(errors.ERR_UNSUPPORTED_OPERATION, detail)
         return job.launcher()
@@ -56,12 +55,15 @@ class SpawnedJob:
     def send_signal(self, sig: int) -> None:
         """Send a signal to each rank that still runs, and to its process group.
 
-        After `SIGINT`, `SIGTERM` or `SIGKILL`, the job's status does not count for the launch's.
+        After `SIGTERM` or `SIGKILL`, the job's status does not count for the launch's.
+
+        Args:
+            sig: Such as `signal.SIGUSR1`.
         """
         number = operator.index(sig)
         if number not in signal.valid_signals():
             raise ValueError(f"{sig} is not a signal")
-        if number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        if number in (signal.SIGTERM, signal.SIGKILL):
             self._launcher().send("acknowledged", child=self._id, peer=None)
         self._launcher().send("signal_job", child=self._id, number=int(number))
 
@@ -89,11 +91,3 @@ class SpawnedJob:
         asked = daemon_client.ask(self._launcher, errors.ERR_OTHER, "wait_job", child=self._id)
         asked.decode = status_in  # type: ignore[assignment]
         return request_of(asked)  # type: ignore[arg-type]
-
-    def _abandon(self) -> None:
-        """This rank will never use the job. It is ended once all its parents have said so."""
-        if not process.is_finalized() and self._is_in_control():
-            # The caller is a destructor, which may have interrupted another message to the daemon.
-            control_thread.call_soon(
-                partial(process.job().daemon().send, "abandon", child=self._id)
-            )

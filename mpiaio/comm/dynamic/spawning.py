@@ -3,7 +3,9 @@
 import operator
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
 from mpiaio import errors
 from mpiaio._binding import Operation
@@ -12,8 +14,9 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import new_comm
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic.arguments import export_group, timeout_of
-from mpiaio.comm.dynamic.spawned_job import SpawnedJob
+from mpiaio.comm.dynamic.spawned_job import SpawnedJob, shares_launcher
 from mpiaio.comm.state import CommState
+from mpiaio.engine import control_thread
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.info import Info, hints_of
 from mpiaio.runtime import peers, process
@@ -101,15 +104,19 @@ def _terms_of(hints: list[dict[str, str]]) -> SpawnTerms:
         given = [timeout_of(each, key) for each in hints]
         return max((seconds for seconds in given if seconds is not None), default=None)
 
-    policies = {each["on_failure"].strip() for each in hints if "on_failure" in each}
-    if unknown := policies.difference(FAILURE_POLICIES):
-        detail = f"on_failure is {min(unknown)!r}, not {' or '.join(FAILURE_POLICIES)}"
-        raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
-    timeout = longest("timeout")
+    def chosen(key: str, choices: tuple[str, str]) -> set[str]:
+        values = {each[key].strip().lower() for each in hints if key in each}
+        if unknown := values.difference(choices):
+            detail = f"{key} is {min(unknown)!r}, not {' or '.join(choices)}"
+            raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
+        return values
+
+    timeout, policies = longest("timeout"), chosen("on_failure", FAILURE_POLICIES)
     return SpawnTerms(
         daemon_client.SPAWN_SECONDS if timeout is None else timeout,
         longest("grace"),
         "continue" in policies if policies else None,
+        "false" not in chosen("forward_signals", ("true", "false")),
     )
 
 
@@ -130,11 +137,59 @@ def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) ->
     return SpawnRequest(programs, _terms_of(hints), any(elsewhere))
 
 
+class _Outcome:
+    """What became of a call of Spawn. Its operation alone refers to it.
+
+    So it is destroyed when nobody can read the result any more. If the call was cancelled, and
+    nobody did read it, the children would wait for their parents for ever.
+    """
+
+    ticket = 0  # from the request to this process's launcher, until the result is read
+    was_cancelled = False
+
+    def note_cancel(self) -> bool:
+        self.was_cancelled = True
+        _cancelled.add(self)
+        return False  # the call runs on, and can be awaited again
+
+    def read(self, comm: "Intercomm") -> "Intercomm":
+        self.ticket = 0
+        return comm
+
+    def __del__(self) -> None:
+        if self.was_cancelled and self.ticket and not process.is_finalized():
+            # Not from here: a destructor may have interrupted another message to the daemon.
+            control_thread.call_soon(partial(_abandon, self.ticket))
+
+
+def _abandon(ticket: int) -> None:
+    """The launcher ends the children once all their parents have said so."""
+    process.job().launcher().send("abandon", ticket=ticket)
+
+
+def _abandon_cancelled() -> None:
+    for outcome in list(_cancelled):
+        if outcome.ticket:
+            _abandon(outcome.ticket)
+
+
+def _disown_cancelled() -> None:
+    """In a forked child."""
+    for outcome in list(_cancelled):
+        outcome.ticket = 0
+
+
+_cancelled: WeakSet[_Outcome] = WeakSet()
+process.on_finalize(_abandon_cancelled)
+process.on_world(_disown_cancelled)
+
+
 async def _spawn(
     coll: CollectiveContext,
     root: int,
     arguments: tuple[Any, Any, Any, Any],
     report: Callable[[list[list[int]]], object],
+    outcome: _Outcome,
 ) -> tuple[CollectiveContext, SpawnedJob]:
     job, context_id = process.job(), derive_id(coll.id, "children")
     request: SpawnRequest
@@ -149,7 +204,8 @@ async def _spawn(
         nonlocal started
         data = ParentData(context_id, root, members).pack()
         parents = [(parent.job, parent.rank) for parent in coll.local]
-        started = await daemon_client.spawn(job, request.programs, data, request.terms, parents)
+        terms = request.terms._replace(ticket=context_id)
+        started = await daemon_client.spawn(job, request.programs, data, terms, parents)
         return started
 
     counts, elsewhere = await from_root(coll, root, outline)
@@ -157,6 +213,8 @@ async def _spawn(
     code = errors.ERR_SPAWN
     try:
         members = await export_group(coll, root, spread)
+        if shares_launcher(coll.local[root]):
+            outcome.ticket = context_id
         spawned = await from_root(coll, root, start_children)
         code = errors.SUCCESS
     except Exception:
@@ -173,29 +231,6 @@ async def _spawn(
     return both, SpawnedJob(spawned, coll.local[root])
 
 
-class _Outcome:
-    """What became of a call of Spawn. Its operation alone refers to it.
-
-    So it is destroyed when nobody can read the result any more. If the call was cancelled, and
-    nobody did read it, the children would wait for their parents for ever.
-    """
-
-    job: SpawnedJob | None = None
-    was_cancelled = was_read = False
-
-    def note_cancel(self) -> bool:
-        self.was_cancelled = True
-        return False  # the call runs on, and can be awaited again
-
-    def read(self, comm: "Intercomm") -> "Intercomm":
-        self.was_read = True
-        return comm
-
-    def __del__(self) -> None:
-        if self.job is not None and self.was_cancelled and not self.was_read:
-            self.job._abandon()
-
-
 def start_spawn(
     intercomm: "type[Intercomm]",
     parent: CommState,
@@ -207,9 +242,9 @@ def start_spawn(
     outcome = _Outcome()
 
     async def steps(private: CollectiveContext) -> "Intercomm":
-        coll, outcome.job = await _spawn(private, root, arguments, report)
+        coll, job = await _spawn(private, root, arguments, report, outcome)
         comm = new_comm(intercomm, coll, parent)
-        comm._job = outcome.job
+        comm._job = job
         return comm
 
     operation = start_collective(parent.coll, steps, outcome.note_cancel)

@@ -42,6 +42,8 @@ class SpawnTerms(NamedTuple):
     timeout: float = SPAWN_SECONDS  # for its ranks to start MPI
     grace: float | None = None  # once its parent is gone; by default the launcher's
     continues: bool | None = None  # it outlives its ranks; by default as the launcher says
+    forwards_signals: bool = True  # it gets the launcher's SIGINT, SIGTERM, SIGUSR1 and SIGUSR2
+    ticket: int = 0  # by which its parents name it before they know its id
 
 
 class Spawned(NamedTuple):

@@ -88,6 +88,10 @@ class LaunchedJob(Job):
     ) -> None:
         self._link.ask("confirm", lambda answer: answer.get("finished") and confirmed(), peer=rank)
 
+    def announce_end(self) -> None:
+        if self.continues:  # a wrapper's status does not tell whether its MPI process was killed
+            self._link.send("leaving")
+
     def report_failure(self) -> None:
         exits.flush_output()
         self._link.send("failed")
