@@ -3,10 +3,13 @@
 # ruff: noqa: F403, F405
 
 import operator
+from itertools import pairwise
 from typing import Any, Final, Self
 
 from mpiaio import pickle_formats
 from mpiaio.constants import *  # the rest of the package names the classes as `errors.ERR_RANK`
+
+_JOB_ID_LENGTH: Final = 12
 
 # Every known code, with those that the program adds.
 string_of_code: Final[dict[int, str]] = {
@@ -212,9 +215,11 @@ def processes_named(detail: str) -> set[tuple[str, int]]:
 
     Only the text has them, once another rank has passed the error on.
     """
-    import re
-
-    return {(job, int(rank)) for rank, job in re.findall(r"rank (\d+) of job (\w{12})\b", detail)}
+    named = set()
+    for before, after in pairwise(detail.split(" of job ")):
+        if (rank := before.rpartition("rank ")[2]).isdecimal():
+            named.add((after[:_JOB_ID_LENGTH], int(rank)))
+    return named
 
 
 class MPIValueError(MPIError, ValueError):

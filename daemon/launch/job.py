@@ -78,7 +78,8 @@ class SupervisedJob:
         self.nodes = list(dict.fromkeys(rank.node for rank in self.ranks))
         self._unheard = len(self.ranks)  # ranks that have neither joined nor exited
         self._running = len(self.ranks)
-        self._deaths: list[JobFailure] = []  # that it has outlived
+        self.missed: set[int] = set()  # the ranks whose end a call has told some program of
+        self._deaths: dict[Rank, JobFailure] = {}  # that it has outlived
 
     def is_connected(self) -> bool:
         """Whether some rank still shares a communicator with the parent."""
@@ -118,11 +119,17 @@ class SupervisedJob:
     def rank_left(self, rank: Rank) -> None:
         self.launcher.reactor.call_later(WRAPPER_SECONDS, lambda: self._end_without_status(rank))
 
+    def rank_vanishing(self, rank: Rank) -> None:
+        """Its threads have begun to end. Its status comes later."""
+        if self._has_vanished(rank):
+            self._announce_death(rank)
+
+    def _has_vanished(self, rank: Rank) -> bool:
+        has_said_why = rank.is_leaving or rank.ended_well or rank.has_raised
+        return self.continues and rank.card is not None and not has_said_why
+
     def _end_without_status(self, rank: Rank) -> None:
-        has_vanished = rank.card is not None and not (
-            rank.is_leaving or rank.ended_well or rank.has_raised
-        )
-        if self.continues and has_vanished:
+        if self._has_vanished(rank):
             self._outlive(rank, JobFailure(1, f"{rank} ended without finalizing", rank))
         else:
             rank.end_well()
@@ -162,31 +169,33 @@ class SupervisedJob:
 
     def _outlive(self, rank: Rank, death: JobFailure) -> None:
         """A rank has failed, in a job that continues."""
-        if self.failure is not None or rank.has_died:
+        if self.failure is not None or rank in self._deaths:
             return
-        self._deaths.append(death)
-        if rank.ended_well:  # it had left MPI, so its peers have nothing to learn
-            return
-        if self.joined:
-            self.tell_daemons("died", rank=rank.number)
-        rank.die()
-        self.launcher.spawned.note_death(rank)
-        if not self.is_stopping:
-            self.launcher.terminal.say(death.text)
+        self._deaths[rank] = death
+        if not rank.ended_well:  # else it had left MPI, and its peers have nothing to learn
+            self._announce_death(rank)
+            if not self.is_stopping:
+                self.launcher.terminal.say(death.text)
+
+    def _announce_death(self, rank: Rank) -> None:
+        if self.failure is None and not rank.has_died:
+            if self.joined:
+                self.tell_daemons("died", rank=rank.number)
+            rank.die()
+            self.launcher.spawned.note_death(rank)
 
     def _judge_deaths(self) -> None:
         """The status is the survivors'. A rank that fails by itself, and that nobody misses, counts
         as one of those: its failure is no part of any recovery.
         """
-        for death in self._deaths:
-            assert death.rank is not None
-            if death.rank.ended_well:
+        for rank, death in self._deaths.items():
+            if rank.ended_well:
                 self.fail(death)
-            elif not (death.signal or death.rank.was_missed):
-                self.fail(death._replace(text=f"no call reported the failure of {death.rank}"))
-        if all(rank.has_died for rank in self.ranks):
+            elif not (death.signal or rank.number in self.missed):
+                self.fail(death._replace(text=f"no call reported the failure of {rank}"))
+        if self._deaths and all(rank.has_died for rank in self.ranks):
             whose = "" if self.parent is None else f" of spawned job {self.id}"
-            self.fail(self._deaths[-1]._replace(text=f"no rank{whose} has survived", rank=None))
+            self.fail(death._replace(text=f"no rank{whose} has survived", rank=None))
 
     def node_lost(self, node: Node, text: str) -> None:
         stranded = [rank for rank in self.ranks if rank.node is node and not rank.exited]

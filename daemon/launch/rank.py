@@ -29,7 +29,6 @@ class Rank:
         self.is_leaving = False  # it has begun to finalize, which only a job that continues hears
         self.has_raised = False  # it has printed a traceback, and is about to exit
         self.has_died = False  # in a job that goes on without it
-        self.was_missed = False  # a call has told some program that it is gone
         self.disconnected = False  # from the job that spawned it
         self.error_tail = b""
         self._waiting: list[Callback] = []

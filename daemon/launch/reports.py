@@ -34,10 +34,11 @@ class Reports:
             "output": self._write_output,
             "exited": about(lambda r, m: r.job.rank_exited(r, m["code"], m["exec_error"])),
             "card": about(lambda rank, message: rank.job.take_card(rank, message["card"])),
-            "failed": about(lambda rank, message: rank.job.rank_raised(rank)),
+            "failed": about(self._note_exception),
             "abort": about(lambda rank, message: rank.job.rank_aborted(rank, message["code"])),
             "finalized": about(self._note_finalized),
-            "leaving": about(lambda rank, message: setattr(rank, "is_leaving", True)),
+            "leaving": about(self._note_leaving),
+            "vanishing": about(lambda rank, message: rank.job.rank_vanishing(rank)),
             "confirm": about(self._confirm),
             "left": self._note_departure,
             "spawn": lambda request: spawn(launcher, node, request),
@@ -81,6 +82,14 @@ class Reports:
     def _confirm(self, asker: Rank, request: Message) -> None:
         peer = asker.job.ranks[request["peer"]]
         peer.when_ended(lambda: self._node.link.reply(request, finished=peer.ended_well))
+
+    def _note_leaving(self, rank: Rank, message: Message) -> None:
+        rank.is_leaving = True
+        rank.job.missed.update(message["missed"])
+
+    def _note_exception(self, rank: Rank, message: Message) -> None:
+        rank.job.missed.update(message["missed"])
+        rank.job.rank_raised(rank)
 
     def _note_finalized(self, rank: Rank, message: Message) -> None:
         rank.end_well()

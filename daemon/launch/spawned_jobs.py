@@ -75,8 +75,8 @@ class SpawnedJobs:
     def acknowledge(self, message: Message) -> None:
         """Its program has been told that a job is gone, or that job's rank "peer"."""
         asker, id, rank = message["job"], message["child"], message["peer"]
-        if (job := self._launcher.jobs.get(id)) and rank in range(len(job.ranks)):
-            job.ranks[rank].was_missed = True
+        if (job := self._launcher.jobs.get(id)) and rank is not None:
+            job.missed.add(rank)
         if (child := self._running.get(id)) and child.job.parent == asker:
             child.reported.add(rank)
         entry = self._unreported.get(id)

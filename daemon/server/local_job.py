@@ -168,10 +168,10 @@ class LocalJob:
 
     def note_death(self, rank: int) -> None:
         """Tell the survivors. If only the rank's wrapper has died, its MPI process must follow."""
-        if dead := self.ranks.get(rank):
+        if (dead := self.ranks.get(rank)) and not dead.process.running:
             dead.signal(signal.SIGKILL)
         for local_rank in self.ranks.values():
-            if local_rank.client:
+            if local_rank.client and local_rank is not dead:
                 local_rank.client.link.send("died", rank=rank)
 
     def close(self) -> None:

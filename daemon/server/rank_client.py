@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from mpiaiod import places
 from mpiaiod.link import ControlLink, Handler
+from mpiaiod.server import pidfds
 from mpiaiod.server.name_files import Owner
 from mpiaiod.wire import NAME_OPS, Message, Refusal
 
@@ -39,9 +41,11 @@ class RankClient:
         self.prefix = prefix
         self.launcher = launcher
         self._exchange: Message | None = None
+        self._threads: list[int] = []  # pidfds
         self.handlers: dict[str, Handler] = {
             "card": self._take_card,
             "finalized": self._note_finalized,
+            "threads": self._watch_threads,
             **dict.fromkeys(FOR_LAUNCHER, self._forward),
             **dict.fromkeys(NAME_OPS, self._serve_names),
         }
@@ -53,6 +57,7 @@ class RankClient:
             self._exchange = None
 
     def closed(self) -> None:
+        self._unwatch_threads()
         places.remove_starting_with(self.prefix)
         self.daemon.names.forget(self.owner)
         self.tell_launcher("left")
@@ -64,6 +69,29 @@ class RankClient:
     def _take_card(self, request: Message) -> None:
         self._exchange = request
         self.tell_launcher("card", card=request["card"])
+
+    def _watch_threads(self, message: Message) -> None:
+        """Linux reports a process's end, and closes its sockets, only once its memory is freed.
+
+        That takes milliseconds, or seconds for a large process. But only its last thread waits for
+        it, so of two threads one ends at once.
+        """
+        if message["pid"] == self.pid:  # else its ids are those of another namespace
+            opened = (pidfds.open_pidfd(thread, pidfds.THREAD) for thread in message["threads"])
+            self._threads = [pidfd for pidfd in opened if pidfd is not None]
+        for pidfd in self._threads:
+            self.daemon.reactor.on_readable(pidfd, self._note_thread_end)
+
+    def _note_thread_end(self) -> None:
+        self._unwatch_threads()
+        while self.link.receive():  # it may have said that it is leaving
+            pass
+        self.tell_launcher("vanishing")
+
+    def _unwatch_threads(self) -> None:
+        while self._threads:
+            self.daemon.reactor.on_readable(pidfd := self._threads.pop(), None)
+            os.close(pidfd)
 
     def _note_finalized(self, message: Message) -> None:
         self.daemon.names.forget(self.owner)

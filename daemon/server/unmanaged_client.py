@@ -3,49 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import signal
-import struct
 from typing import TYPE_CHECKING
 
 from mpiaiod import places
 from mpiaiod.link import ControlLink
+from mpiaiod.server import pidfds
 from mpiaiod.server.local_job import KILL_AFTER
 from mpiaiod.server.rank_client import RankClient
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaiod.server.daemon import Daemon
-
-_SYS_PIDFD_OPEN = 434  # on x86-64 and Arm alike
-
-# From <linux/pidfd.h>, since Linux 6.15.
-_PIDFD_GET_INFO = 0xC040FF0B
-_PIDFD_INFO_EXIT = 1 << 3
-_PIDFD_INFO = struct.Struct("Q52xi")  # the mask, and the wait status
-
-
-def _open_pidfd(pid: int) -> int | None:
-    """None if it is gone, or before Linux 5.3. conda-forge's Python has no `os.pidfd_open`."""
-    if hasattr(os, "pidfd_open"):
-        with contextlib.suppress(OSError):
-            return os.pidfd_open(pid)
-        return None
-    import ctypes  # which some other builds lack
-
-    pidfd = int(ctypes.CDLL(None).syscall(_SYS_PIDFD_OPEN, pid, 0))
-    return pidfd if pidfd >= 0 else None
-
-
-def _wait_status(pid: int, pidfd: int) -> int:
-    """The status of an ended process that is not our child. 0 if the kernel no longer has it."""
-    with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as zombie:
-        return int(zombie.read().split()[-1])
-    with contextlib.suppress(OSError):
-        info = fcntl.ioctl(pidfd, _PIDFD_GET_INFO, _PIDFD_INFO.pack(_PIDFD_INFO_EXIT, 0))
-        return int(_PIDFD_INFO.unpack(info)[1])
-    return 0
 
 
 class UnmanagedClient(RankClient):
@@ -59,7 +29,7 @@ class UnmanagedClient(RankClient):
         super().__init__(daemon, link, pid, owner, prefix, None)
         self._said_goodbye = False
         self._failed = False
-        self._pidfd = _open_pidfd(pid)
+        self._pidfd = pidfds.open_pidfd(pid)
         self.handlers.update(goodbye=self._note_goodbye, failed=self._note_failure)
 
     def end(self) -> None:
@@ -88,7 +58,7 @@ class UnmanagedClient(RankClient):
 
         def exited() -> None:
             self.daemon.reactor.on_readable(pidfd, None)
-            self._report_end(_wait_status(self.pid, pidfd))
+            self._report_end(pidfds.wait_status(self.pid, pidfd))
             os.close(pidfd)
 
         self.daemon.reactor.on_readable(pidfd, exited)

@@ -5,6 +5,7 @@ A call supplies the slots from 0 up. Temporaries count down from -1. Ranks are t
 messages have one tag, so two ranks must list the messages between them in the same order.
 """
 
+import functools
 import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from mpiaio.constants import PROC_NULL, ROOT
 # The first two slots of a reduction. They are one buffer for IN_PLACE, so an algorithm must be
 # done with a piece of the source before it writes that piece of the target.
 SOURCE, TARGET = 0, 1
+
+_processors = functools.cache(os.cpu_count)  # which reads a file
 
 
 class CollectiveCall(CollectiveCallBase):
@@ -143,7 +146,7 @@ class ScheduleBuilder:
             commutative=self.commutative,
             repeatable=not self.call.objects or self._op != USER_OP,
             # Not the affinity mask, which may differ from rank to rank.
-            crowded=nodes == 1 and ranks > (os.cpu_count() or ranks),
+            crowded=nodes == 1 and ranks > (_processors() or ranks),
             clustered=1 < nodes < ranks,
         )
         algorithm = selection.choose(collective, case)

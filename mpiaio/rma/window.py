@@ -13,8 +13,8 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.datatypes.exposure import Elements
 from mpiaio.datatypes.memory import buffer
 from mpiaio.rma import checks
+from mpiaio.runtime.process import MOST_LINKS_IN_ADVANCE
 
-_MOST_LINKS_IN_ADVANCE: Final = 64
 _FENCE: Final = CollectiveCall(inner.LABEL.format("barrier"), barrier.write)
 
 
@@ -35,7 +35,7 @@ class Window(Origin):
         # are here: also to those that map this part, which a served unlock may have to wake.
         # A rank that has ended already fails only the calls that need it.
         if self.serves:
-            is_small = self.size - 1 <= _MOST_LINKS_IN_ADVANCE
+            is_small = self.size - 1 <= MOST_LINKS_IN_ADVANCE
             with contextlib.suppress(errors.MPIError):
                 await (self.connect() if is_small else inner.barrier(self.coll))
 

@@ -131,7 +131,7 @@ class Connections:
 
     def dial(self, peer: Peer) -> None:
         """Open a link, unless there is one or that is under way. From any thread."""
-        if peer in self._dialing or peer in self._awaiting_verdict:
+        if peer in self._dialing or peer in self._awaiting_verdict or peer in self._dead:
             return
         _run(self._dial, peer)
         in_library = threading.current_thread().name.startswith(control_thread.THREAD_PREFIX)
@@ -250,12 +250,22 @@ class Connections:
             self._job.confirm_end(peer.rank, said_goodbye, partial(self._finished, peer, timer))
 
     def _note_death(self, rank: int) -> None:
-        """Its links end once its last messages have been read, unless its node was lost."""
         peer = self.address_vector.world[rank]
         self._dead.add(peer)
         self._awaiting_verdict.discard(peer)
-        _run(self._lost, peer, None, None)
-        control_thread.call_later(LAST_FRAMES_SECONDS, partial(self._give_up_on, peer, None))
+        _run(self._read_last_frames, peer)
+
+    async def _read_last_frames(self, peer: Peer) -> None:
+        """A dead rank's links end only once its memory is freed, and never if its node was lost."""
+        if self._unix is not None:
+            await self._unix.drain()
+        if peer.has_links and (peer.node != self._own.node or self._tcp_forced):
+            await sleep(LAST_FRAMES_SECONDS)  # they may be in flight; `_lost` is mostly sooner
+            return self._give_up_on(peer, None)
+        frames = None
+        while frames != (frames := peer.frames_received):
+            poll()
+        self.address_vector.mark_gone(peer, died=True)
 
     def _finished(self, peer: Peer, timer: control_thread.Timer | None) -> None:
         if timer is not None:

@@ -2,12 +2,21 @@
 
 import os
 import sys
+from _thread import get_native_id
 from collections.abc import Callable
 from types import TracebackType
 from typing import NoReturn
 
 from mpiaio import errors
-from mpiaio._binding import Peer, hooks, poll, start_engine, stop_engine, unread_mismatch
+from mpiaio._binding import (
+    Peer,
+    hooks,
+    poll,
+    progress_thread_id,
+    start_engine,
+    stop_engine,
+    unread_mismatch,
+)
 from mpiaio.engine import control_thread
 from mpiaio.objects.integers import IntegerHandles
 from mpiaio.runtime import exit_order, settings
@@ -19,6 +28,7 @@ from mpiaio.runtime.bootstrap.unmanaged import SingletonJob
 from mpiaio.runtime.connections import Connections
 
 SPIN_SECONDS = 10e-6
+MOST_LINKS_IN_ADVANCE = 64
 
 _connections: Connections | None = None
 _finalized = False
@@ -109,10 +119,21 @@ def _join(job: Job) -> None:
         _connections.listen()
     job.exchange(address_vector.packed_own_card())
     control_thread.start()
+    if job.continues:
+        control_thread.call_soon(_prepare_for_deaths)
     if not job.supervised:
         watch_peer(address_vector.world[(job.rank + 1) % job.size])
     for callback in _world_callbacks:
         callback()
+
+
+def _prepare_for_deaths() -> None:
+    """On the control thread."""
+    job().name_threads([get_native_id(), progress_thread_id()])
+    # Each survivor sends notices to all others, and a new link needs the GIL of both its ends.
+    if job().size <= MOST_LINKS_IN_ADVANCE:
+        for peer in world_peers()[job().rank + 1 :]:
+            watch_peer(peer)
 
 
 def _is_crowded(job: Job) -> bool:

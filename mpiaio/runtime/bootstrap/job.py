@@ -62,6 +62,9 @@ class Job(ABC):
         `said_goodbye` is None if there never was a link to say it on.
         """
 
+    def name_threads(self, threads: list[int]) -> None:  # noqa: B027
+        """These two of the library's threads, by the kernel's ids, last until it finalizes."""
+
     def announce_end(self) -> None:  # noqa: B027
         """This rank is about to stop listening, and not because it has failed."""
 

@@ -30,6 +30,9 @@ class LaunchedJob(Job):
         self._link = DaemonLink(sock, welcome["prefix"], _die)
         self._path = self._link.new_socket_path()
         self._nodes: list[str] = welcome["nodes"]
+        # The ranks whose end the program has been told of. Only the status depends on those, so
+        # the launcher hears of them at this rank's end, and not in the middle of a recovery.
+        self._missed: list[int] = []
         self._cards: list[bytes | None] = []
         self.id = welcome["job"]
         self.secret = welcome["secret"]
@@ -88,16 +91,22 @@ class LaunchedJob(Job):
     ) -> None:
         self._link.ask("confirm", lambda answer: answer.get("finished") and confirmed(), peer=rank)
 
+    def name_threads(self, threads: list[int]) -> None:
+        self._link.send("threads", pid=os.getpid(), threads=threads)
+
     def announce_end(self) -> None:
         if self.continues:  # a wrapper's status does not tell whether its MPI process was killed
-            self._link.send("leaving")
+            self._link.send("leaving", missed=self._missed)
 
     def report_failure(self) -> None:
         exits.flush_output()
-        self._link.send("failed")
+        self._link.send("failed", missed=self._missed)
 
     def acknowledge_failure(self, job: str, rank: int | None = None) -> None:
-        self._link.send("acknowledged", child=job, peer=rank)
+        if job != self.id:
+            self._link.send("acknowledged", child=job, peer=rank)
+        elif rank is not None:
+            self._missed.append(rank)
 
     def abort(self, code: int) -> NoReturn:
         exits.flush_output()
