@@ -7,29 +7,24 @@ can interrupt a step, since those run in the main thread.
 import concurrent.futures
 import contextlib
 import signal
-import sys
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from mpiaio import MPI
 from mpiaio._binding import BufferDescriptor, Context, Operation, WaitSet
 from mpiaio.engine import control_thread
 from mpiaio.futures import protocol
 from mpiaio.futures.future import Future, WorkerDied
-from mpiaio.futures.placement import Placement
 from mpiaio.futures.protocol import ANSWER, CANCEL, RAISED, RETURNED, STARTED, STOPPED, TASK
+from mpiaio.futures.spawner import Spawner
 from mpiaio.runtime import process, reported_ends
 
 STOP_SECONDS: Final = 1.0  # for a cancelled task to end, before its worker is killed
 EXIT_SECONDS: Final = 5.0  # likewise, for a worker that was told to leave
-MOST_FAILED_STARTS: Final = 3  # in a row in one slot, before its host gets no more workers
-RETRY_SECONDS: Final = 10.0  # for so long
-
-_ARGUMENTS: Final = ["-P", "-c", "from mpiaio.futures.worker import main; main()"]
-_HINTS: Final = {"on_failure": "abort", "forward_signals": "false"}
+RETRY_SECONDS: Final = 10.0  # for which a host is avoided, once workers fail to start there
 
 
 class Task:
@@ -42,19 +37,12 @@ class Task:
         self.misses = 0  # and of those that had not
 
 
-class Spawning(NamedTuple):
-    """How a pool gets new workers."""
-
-    placement: Placement
-    info: dict[str, str]
-    is_lazy: bool  # not before its first task
-
-
 class _Worker:
-    def __init__(self, context: Context, rank: int, comm: MPI.Intercomm | None = None) -> None:
-        self.context, self.rank = context, rank
+    def __init__(
+        self, context: Context, rank: int, comm: MPI.Intercomm | None = None, slot: int = -1
+    ) -> None:
+        self.context, self.rank, self.slot = context, rank, slot
         self.comm = comm  # None for a rank that was not spawned, and so cannot be replaced
-        self.slot, self.host = -1, ""
         self.task: Task | None = None
         self.tasks_sent = 0
         self.preparation: deque[BufferDescriptor] = deque()  # the tasks that it has yet to run
@@ -76,7 +64,7 @@ class Manager:
         self.finished.set_running_or_notify_cancel()
         self.thread = threading.Thread(target=self._run, name="mpiaio.futures", daemon=True)
         self._retries, self._preparation = retries, preparation
-        self._spawning: Spawning | None = None
+        self._spawner: Spawner | None = None
         self._queue: deque[Task] = deque()
         self._inbox: deque[Callable[[], object]] = deque()
         self._wakeup: Operation[None] = Operation()
@@ -85,18 +73,14 @@ class Manager:
         self._idle: list[_Worker] = []
         self._starting: set[int] = set()  # the slots of those that are being spawned
         self._leaving = 0  # spawned workers that have yet to exit
-        self._failed_starts: Counter[tuple[int, str]] = Counter()  # by slot and host
         self._last_failure: BaseException | None = None
         self._is_closing = self._has_ended = self._has_had_worker = False
         self._is_dormant = False  # it spawns nothing before its first task
 
     # ---- For other threads ----
 
-    def start_spawning(self, spawning: Spawning) -> None:
-        self._spawning, self._is_dormant = spawning, spawning.is_lazy
-        # Its own communicator, since the program may use COMM_SELF's order of calls meanwhile.
-        self._self = MPI.Intracomm.Create_from_group(MPI.COMM_SELF.group, "mpiaio.futures")
-        self._self.Set_errhandler(MPI.ERRORS_RETURN)
+    def start_spawning(self, spawner: Spawner, is_lazy: bool) -> None:
+        self._spawner, self._is_dormant = spawner, is_lazy
         self.thread.start()
 
     def start_over(self, context: Context) -> None:
@@ -208,7 +192,7 @@ class Manager:
         if isinstance(answer.error, MPI.Revoked) or process.is_finalized():
             worker.task = task
             raise answer.error or MPI.Exception(MPI.ERR_OTHER, "MPI was finalized")
-        worker.context.recv_payload(worker.rank, STARTED)
+        worker.context.recv_payload(worker.rank, STARTED)  # it came first, and is of no more use
         self._listen(worker)
         try:
             outcome, value = protocol.decode(answer.result())
@@ -217,10 +201,10 @@ class Manager:
         except BaseException as error:  # the result's, as it was unpickled
             outcome, value = RAISED, error
         if worker.is_doomed:
-            pass
+            pass  # its death is about to show
         elif outcome == RAISED and not worker.is_ready:
             self._last_failure = value
-            self._note_failed_start(worker.slot, worker.host)
+            self._note_failed_start(worker.slot)
             self._dismiss(worker)
             if not self._has_had_worker:
                 self._break("a worker's initializer has failed", value)
@@ -234,9 +218,10 @@ class Manager:
     def _make_idle(self, worker: _Worker) -> None:
         if worker.preparation and self.broken is None:
             return self._send(worker, Task(worker.preparation.popleft(), None))
-        if not worker.is_ready:
+        if not (worker.is_ready or worker.preparation):  # a broken pool only dismisses it
             worker.is_ready = self._has_had_worker = True
-            del self._failed_starts[worker.slot, worker.host]
+            if self._spawner is not None:
+                self._spawner.forget_failures(worker.slot)
         self._idle.append(worker)
 
     @staticmethod
@@ -313,40 +298,30 @@ class Manager:
         self._hand_out()
 
     def _spawn(self) -> bool:
-        """Each worker is a job of its own, so that it can die, or be killed, alone."""
-        if self._spawning is None:
+        taken = {*self._starting, *(worker.slot for worker in self._workers)}
+        if self._spawner is None or (slot := self._spawner.next_slot(taken)) is None:
             return False
-        placement, info, _ = self._spawning
-        avoided = {host for (_, host), n in self._failed_starts.items() if n >= MOST_FAILED_STARTS}
-        if avoided >= placement.hosts():
-            return False
-        slot, host = placement.choose({*self._starting, *(w.slot for w in self._workers)}, avoided)
         self._starting.add(slot)
-        with MPI.Info.Create(info | _HINTS | {"host": host}) as hints:
-            request = self._self.Ispawn(sys.executable, _ARGUMENTS, 1, hints)
-        self._await(request, partial(self._spawned, slot, host))
+        self._await(self._spawner.start(slot), partial(self._spawned, slot))
         return True
 
-    def _spawned(self, slot: int, host: str, spawn: Operation[MPI.Intercomm]) -> None:
+    def _spawned(self, slot: int, spawn: Operation[MPI.Intercomm]) -> None:
         self._starting.remove(slot)
         try:
             comm = spawn.result()
         except (MPI.Exception, ValueError) as error:
             self._last_failure = error
-            return self._note_failed_start(slot, host)
-        worker = _Worker(comm._state.context, 0, comm)
-        worker.slot, worker.host = slot, host
-        self._add(worker)
+            return self._note_failed_start(slot)
+        self._add(_Worker(comm._state.context, 0, comm, slot))
 
-    def _note_failed_start(self, slot: int, host: str) -> None:
-        def try_again() -> None:
-            del self._failed_starts[slot, host]
+    def _note_failed_start(self, slot: int) -> None:
+        def try_again(spawner: Spawner) -> None:
+            spawner.forget_failures(slot)
             if self._has_had_worker:  # so the cause may have passed
                 self.broken = None
 
-        self._failed_starts[slot, host] += 1
-        if self._failed_starts[slot, host] == MOST_FAILED_STARTS:
-            self._after(RETRY_SECONDS, try_again)
+        if self._spawner is not None and self._spawner.note_failure(slot):
+            self._after(RETRY_SECONDS, partial(try_again, self._spawner))
 
     def _add(self, worker: _Worker) -> None:
         self._workers.append(worker)
@@ -395,7 +370,7 @@ class Manager:
                 self._queue.appendleft(task)
                 task = None
         if not worker.is_ready:  # now, since its replacement starts before its status is known
-            self._note_failed_start(worker.slot, worker.host)
+            self._note_failed_start(worker.slot)
 
         def report(status: int | None) -> None:
             self._last_failure = death = WorkerDied(f"the worker, {worker}, {_describe(status)}")

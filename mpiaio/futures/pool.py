@@ -23,8 +23,8 @@ from mpiaio import MPI
 from mpiaio._binding import BufferDescriptor, Context
 from mpiaio.futures import functions, pickling, protocol, worker
 from mpiaio.futures.future import Future
-from mpiaio.futures.manager import Manager, Spawning, Task
-from mpiaio.futures.placement import Placement
+from mpiaio.futures.manager import Manager, Task
+from mpiaio.futures.spawner import Spawner
 from mpiaio.runtime import process
 from mpiaiod.launch.hosts import MAX_RANKS
 
@@ -76,14 +76,12 @@ class Pool(concurrent.futures.Executor):
         initargs: Iterable[Any] = (),
         info: Mapping[str, object] | None = None,
     ) -> None:
-        placement = Placement(hosts)
-        size = max(placement.free_slots, 1) if max_workers is None else max_workers
+        spawner = Spawner(hosts, info or {})
+        size = max(spawner.free_slots, 1) if max_workers is None else max_workers
         path = _payload(_extend_path, [[*map(os.path.abspath, sys.path)]], {})
         self._prepare(_checked(size, "max_workers", 1), retries, [path], initializer, initargs)
-        hints = {key: str(value) for key, value in (info or {}).items()}
-        hints["wdir"] = os.path.abspath(hints.get("wdir", ""))  # for replacements too
         # Every worker may import a module that makes a pool, and would start one of its own.
-        self._start(self._manager.start_spawning, Spawning(placement, hints, worker.is_spawned))
+        self._manager.start_spawning(spawner, is_lazy=worker.is_spawned)
 
     def _prepare(
         self,
@@ -97,14 +95,10 @@ class Pool(concurrent.futures.Executor):
             first_tasks.append(
                 _payload(pickling.initialize, [pickling.dumps((initializer, [*initargs]))], {})
             )
-        self._manager = Manager(size, _checked(retries, "retries", 0), first_tasks)
+        self._manager = manager = Manager(size, _checked(retries, "retries", 0), first_tasks)
         self._is_spawned = True
         self._is_shut_down = False
         self._submitting = threading.RLock()  # no task may follow the close
-
-    def _start(self, start: Callable[[T], object], argument: T) -> None:
-        manager = self._manager
-        start(argument)
         _managers.add(manager)
         manager.finished.add_done_callback(lambda _: _managers.discard(manager))
         weakref.finalize(self, manager.close, False).atexit = False
@@ -140,7 +134,7 @@ class Pool(concurrent.futures.Executor):
                 context.send(b"", rank, protocol.TASK)
             raise
         pool._is_spawned = False
-        pool._start(pool._manager.start_over, context)
+        pool._manager.start_over(context)
         return _Role(pool, context, root)
 
     @property
