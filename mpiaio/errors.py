@@ -145,8 +145,7 @@ class MPIError(RuntimeError):
 
     def __repr__(self) -> str:
         detail = f", {self.detail!r}" if self.detail else ""
-        name = type(self).__name__ if type(self) in _SUBCLASSES.values() else "Exception"
-        return f"MPI.{name}({int(self)}{detail})"
+        return f"MPI.Exception({int(self)}{detail})"  # which makes the subclass for its code
 
     def __str__(self) -> str:
         return self.error_string

@@ -195,7 +195,8 @@ class SupervisedJob:
                 self.fail(death._replace(text=f"no call reported the failure of {rank}"))
         if self._deaths and all(rank.has_died for rank in self.ranks):
             whose = "" if self.parent is None else f" of spawned job {self.id}"
-            self.fail(death._replace(text=f"no rank{whose} has survived", rank=None))
+            last = next(reversed(self._deaths.values()))
+            self.fail(last._replace(text=f"no rank{whose} has survived", rank=None))
 
     def node_lost(self, node: Node, text: str) -> None:
         stranded = [rank for rank in self.ranks if rank.node is node and not rank.exited]

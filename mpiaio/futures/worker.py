@@ -21,6 +21,7 @@ _INTERRUPT = signal.SIGRTMIN + 1
 
 is_spawned = False  # this process is a spawned worker
 _replaced_handlers: dict[int, Any] = {}
+_forking = threading.local()  # `held` has the signals that the thread has blocked for its fork
 
 
 def _ignore_signals() -> None:
@@ -35,7 +36,20 @@ def _restore_signals() -> None:
         signal.signal(*_replaced_handlers.popitem())
 
 
-os.register_at_fork(after_in_child=_restore_signals)  # multiprocessing ends its children by SIGTERM
+def _before_fork() -> None:
+    """multiprocessing ends its children by SIGTERM, which may come before a child has got its
+    handlers back. A blocked signal waits for that.
+    """
+    ignored = set(_replaced_handlers)
+    _forking.held = ignored - signal.pthread_sigmask(signal.SIG_BLOCK, ignored)
+
+
+def _after_fork() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _forking.held)
+
+
+os.register_at_fork(after_in_child=_restore_signals)
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 @contextlib.contextmanager

@@ -27,7 +27,6 @@ def family(start_job, ranks):
         ("child.Disconnect()", "sys.exit(4)", 4),
         ("child.Disconnect()", "parent.Disconnect(); die()", 137),
         ("r = child.irecv(source=0)\nwhile not r.done(): time.sleep(0.01)", "die()", 137),
-        ("world.Ispawn('false').cancel(); child.Disconnect()", "pass", 1),
     ],
 )
 def test_unreported_failure_is_the_status(family, parent, child, status):
@@ -62,6 +61,10 @@ def test_unreported_failure_is_the_status(family, parent, child, status):
 )
 def test_reported_failure_is_the_parents_to_judge(family, parent):
     assert "killed by SIGKILL" in family(parent, "die()").finish().check().stderr
+
+
+def test_failure_of_an_abandoned_spawn_does_not_count(family):
+    family("world.Ispawn('false').cancel(); child.Disconnect()", "pass").finish().check()
 
 
 def test_report_of_one_child_does_not_cover_another(family):

@@ -122,6 +122,21 @@ with Pool(1, initializer=initialize, initargs=[100]) as pool:
     launch(text, None).check()
 
 
+def test_a_task_s_child_can_be_terminated_right_after_its_fork(launch):
+    text = f"""{START}
+def forks():
+    for _ in range(50):
+        if not (pid := os.fork()):
+            time.sleep(600)
+        os.kill(pid, signal.SIGTERM)
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGTERM
+
+with Pool(1) as pool:
+    pool.submit(forks).result()
+"""
+    launch(text, None).check()
+
+
 def test_a_module_s_pool_starts_nothing_in_the_workers_that_import_it(launch, script):
     module = f"""{START}
 pool = Pool(1)
