@@ -32,6 +32,7 @@ nav:
       - launching.md
       - clusters.md
       - debugging.md
+      - profiling.md
       - testing.md
       - settings.md
       - performance.md
