@@ -64,3 +64,11 @@ def describe_deadlock(reports: Mapping[int, Message]) -> str:
     if any(report.get("strict") for report in reports.values()):
         heading += "\n(with strict checks, every send waits until it is received)"
     return f"{heading}\n\n{describe(reports, len(reports) <= RANK_BY_RANK)}"
+
+
+def describe_stall(reports: Mapping[int, Message], seconds: float) -> str:
+    heading = (
+        f"possible deadlock: every rank has only waited for {seconds:g} s, and nothing is on its "
+        "way. The job goes on, since something other than MPI could still wake a rank"
+    )
+    return f"{heading}\n\n{describe(reports, len(reports) <= RANK_BY_RANK)}"

@@ -122,6 +122,7 @@ include "requests/relays.pxi"
 include "requests/future.pxi"
 include "requests/request.pxi"
 
+include "collectives/caller.pxi"
 include "collectives/slots.pxi"
 include "collectives/schedule.pxi"
 include "collectives/run.pxi"

@@ -29,7 +29,8 @@ class Diagnosis:
     def __init__(self, launcher: Launcher) -> None:
         self.debuggers = Debuggers(launcher)
         self._launcher = launcher
-        self._deadlock_seconds = deadlock.DEFAULT_SECONDS
+        self._limits = deadlock.Limits()
+        self._watches: dict[str, DeadlockWatch] = {}
         self._recording: Recording | None = None
         self._first_pids: dict[str, int] = {}  # in the trace; a spawned job's follow the others
         self._pids_taken = 0
@@ -37,7 +38,7 @@ class Diagnosis:
     def configure(self, options: argparse.Namespace, exports: dict[str, str]) -> None:
         """Act on the options, and add to `exports` what the ranks must know of them."""
         environment = {**os.environ, **exports}
-        self._deadlock_seconds = deadlock.configured_seconds(environment)
+        self._limits = deadlock.configured_limits(environment)
         if options.strict:
             exports["MPIAIO_STRICT"] = "1"
         if options.wrappers:
@@ -58,8 +59,8 @@ class Diagnosis:
             )
 
     def watch(self, job: SupervisedJob) -> None:
-        if self._deadlock_seconds:
-            DeadlockWatch(job, self._deadlock_seconds)
+        if self._limits.deadlock:
+            DeadlockWatch(job, self._limits, self._watches)
         if self._recording:
             self._first_pids[job.id] = self._pids_taken
             self._pids_taken += len(job.ranks)

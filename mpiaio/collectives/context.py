@@ -42,11 +42,12 @@ class CollectiveContext(CollectiveContextBase):
     def fork(self) -> "CollectiveContext":
         """A private context of these members, which takes the next sequence number."""
         id = derive_id(self.id, self.next_sequence_number())
-        return CollectiveContext(id, self.membership, self.communicator)
+        return CollectiveContext(id, self.membership, self.communicator).made_from(self)
 
     def duplicate(self) -> "CollectiveContext":
         """Like `fork`, for a new communicator, which is not revoked with this one."""
-        return CollectiveContext(derive_id(self.id, self.next_sequence_number()), self.membership)
+        id = derive_id(self.id, self.next_sequence_number())
+        return CollectiveContext(id, self.membership).made_from(self)
 
     def derived(self, *name: object) -> "CollectiveContext":
         """Like `fork`, but it takes no sequence number, so each rank makes it only if needed."""

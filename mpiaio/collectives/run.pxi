@@ -52,13 +52,13 @@ cdef class PreparedCall(Slots):
         return self
 
     def start(self):
-        return self.follow(self.coll, self.begin(self.coll))
+        return self.follow(self.coll, self.begin(self.coll, True))
 
     def repeat(self, CollectiveContextBase coll not None):
-        return self.follow(coll, self.begin(coll))
+        return self.follow(coll, self.begin(coll, False))
 
     def run(self):
-        cdef core.Request* request = self.begin(self.coll)
+        cdef core.Request* request = self.begin(self.coll, True)
         # Most blocking calls end within their first spin, and so need no operation. One that
         # reduces in Python pauses until it has one, and would spin in vain.
         cdef bint may_pause = self.reduction is not None and request.run.kernel == NULL
@@ -75,12 +75,22 @@ cdef class PreparedCall(Slots):
         dispatch(False)
         return outputs if self.decode is None else self.decode(outputs)
 
-    cdef core.Request* begin(self, CollectiveContextBase coll) except NULL:
+    cdef core.Request* begin(self, CollectiveContextBase coll, bint may_cross) except NULL:
+        """A persistent call has a context to itself, and so cannot cross another."""
         cdef const core.Schedule* schedule = &self.schedule.core_schedule
         cdef Py_ssize_t index
         cdef bint reinterprets = checks_are_off()
         self.schedule.connect(coll.context)
+        cdef core.Caller caller
+        # A step that follows a completion is not the work of the task that happens to run it.
+        task = None if dispatching or self.survives or not may_cross else running_task()
+        if task is not None:
+            memset(&caller, 0, sizeof(caller))
+            describe_caller(&caller, task)
+            caller.parent = coll.parent_id if caller.task == coll.maker else 0
         cdef core.ScheduleRun* run = core.schedule_run_new(schedule, self.count)
+        if task is not None:
+            run.caller = caller
         for index in range(self.count):
             run.slots[index] = self.slots[index]
             run.slots[index].buffer.reinterprets = reinterprets

@@ -130,6 +130,7 @@ cdef class CollectiveContextBase:
     cdef public ScheduleCacheBase schedules
     cdef readonly int rank, size, partners
     cdef readonly tuple local, remote
+    cdef uint64_t parent_id, maker  # the context in whose order it was made, and by which task
 
     def __init__(self, Context context not None, int rank, tuple local not None, tuple remote):
         self.context, self.rank, self.local, self.remote = context, rank, local, remote
@@ -142,6 +143,10 @@ cdef class CollectiveContextBase:
         if self.remote is not None and (root == ROOT or root == PROC_NULL):
             return Role(root == ROOT, False)
         raise errors.bad_root(root, self.partners, self.remote is not None)
+
+    def made_from(self, CollectiveContextBase parent not None):
+        self.parent_id, self.maker = parent.context.id, calling_task()
+        return self
 
     def role(self, root):
         cdef Role role = self.role_for(integer_of(root))

@@ -78,6 +78,9 @@ class CollectiveContextBase:
     def __init__(
         self, context: Context, rank: int, local: tuple[Peer, ...], remote: tuple[Peer, ...] | None
     ) -> None: ...
+    def made_from(self, parent: CollectiveContextBase) -> Self:
+        """Note that the running task has made it, in the order of the parent's collectives."""
+
     def role(self, root: int) -> tuple[bool, bool]:
         """Check a root. Is this rank the root, and is it among those that the root serves?"""
 

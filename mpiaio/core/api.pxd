@@ -62,6 +62,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         CAUSE_TRUNCATED
         CAUSE_OVERWRITTEN
         CAUSE_STOPPED
+        CAUSE_CROSSED
         CAUSE_REVOKED
         CAUSE_CONTENTS_CLASH
         CAUSE_CALLS_DIFFER
@@ -79,6 +80,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
     ctypedef struct Party:
         int32_t rank, world_rank
         uint64_t signature, contents
+        bint is_task
 
     ctypedef struct Failure:
         int32_t cause, error_class, reporter
@@ -259,7 +261,21 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         void* content "object"
         bint deferred
 
+    enum: GIVEN_NAME
+
+    ctypedef struct CallerLabel:
+        uint32_t name
+        unsigned short lines
+
+    ctypedef struct Caller:
+        CallerLabel label
+        uint64_t task, parent
+        int line
+        char[36] file
+        char[32] name
+
     ctypedef struct ScheduleRun:
+        Caller caller
         Kernel kernel
         int64_t unit
         Slot* slots

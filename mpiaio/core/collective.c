@@ -40,9 +40,10 @@ Failure *calls_differ(Engine *engine, int32_t rank, Call ours, const Message *me
     const Header *theirs = &message->header;
     int32_t source = theirs->source == NO_SOURCE ? (int32_t)theirs->id : theirs->source;
     Failure *failure = failure_new(CAUSE_CALLS_DIFFER, "%s", "");
-    failure->ours =
-        (Party){rank, engine->self ? engine->self->rank : rank, ours.signature, ours.contents};
-    failure->theirs = (Party){source, message->peer->rank, theirs->signature, theirs->contents};
+    failure->ours = (Party){rank, engine->self ? engine->self->rank : rank, ours.signature,
+                            ours.contents, false};
+    failure->theirs = (Party){source, message->peer->rank, theirs->signature, theirs->contents,
+                              theirs->kind != FRAME_ACTIVE && theirs->lines};
     return failure;
 }
 

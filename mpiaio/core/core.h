@@ -28,6 +28,7 @@ typedef enum {
     CAUSE_TRUNCATED,
     CAUSE_OVERWRITTEN, /* a send's buffer was, by a receive that the program has not seen end */
     CAUSE_STOPPED,
+    CAUSE_CROSSED, /* see crossing.c */
     CAUSE_REVOKED, /* no text */
     /* These two have no text. The caller words them from `ours` and `theirs`. */
     CAUSE_CONTENTS_CLASH,
@@ -42,6 +43,7 @@ typedef enum {
 typedef struct Party {
     int32_t rank, world_rank;
     uint64_t signature, contents;
+    bool is_task; /* an asyncio task is known to have made its call */
 } Party;
 
 /* Why an operation failed. It never changes, and is also the form in which errors travel. */
@@ -98,7 +100,8 @@ struct Request {
     union {
         struct { /* SEND */
             int64_t sent;
-            uint64_t token; /* of its RemoteBuffer, or 0 */
+            uint64_t token;     /* of its RemoteBuffer, or 0 */
+            uint32_t task_name; /* for its RtsPayload */
         };
         struct { /* RECEIVE. With a kernel, the payload is reduced with `operand` into `buffer`. */
             Kernel kernel;
@@ -132,7 +135,7 @@ struct Message {
     Entry by_id;                /* in `rendezvous` */
     Node in_peer;               /* in `incomplete` or `starved` */
     Node in_gets;
-    RemoteBuffer remote;
+    RtsPayload rts;
 };
 
 /* How far the two sides have got with closing their links: see closing.c. */

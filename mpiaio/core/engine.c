@@ -139,6 +139,7 @@ void engine_free(Engine *engine) {
     empty_pool(&engine->requests);
     empty_pool(&engine->messages);
     failure_release(engine->unread_failure);
+    free(engine->differences);
     free(engine);
 }
 

@@ -23,6 +23,8 @@ typedef struct RecentIds {
     } newer, older;
 } RecentIds;
 
+typedef struct Differences Differences;
+
 typedef struct RecentCall {
     uint64_t context;
     int32_t tag, rank;
@@ -62,7 +64,8 @@ struct Engine {
     List runnable, postponed;
     List waiting_schedules; /* those that the periodic check has yet to announce */
     RecentCall recent_calls[RECENT_CALLS];
-    Failure *unread_failure; /* of a context that has been released */
+    Differences *differences; /* see crossing.c; NULL until there is one */
+    Failure *unread_failure;  /* of a context that has been released */
     List agreements, early_for_agreements;
 
     Table windows; /* those that are open, by context */
@@ -99,6 +102,10 @@ struct Engine {
     int64_t wake_time, wake_time_expires;
     int64_t no_yield_until, yield_backoff;
 };
+
+/* crossing.c */
+/* For a schedule's receive and its message, both of a task: the failure if they show a crossing. */
+Failure *crossing_in(Request *receive, const Message *message);
 
 /* engine.c */
 Failure *stopped_failure(void);

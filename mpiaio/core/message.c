@@ -250,7 +250,7 @@ void link_take(Link *link, const char *data, int64_t size) {
     if (!message) return;
     if (link->in_rts) {
         link->arriving = NULL, link->in_rts = false;
-        memcpy(&message->remote, data, sizeof(RemoteBuffer));
+        memcpy(&message->rts, data, sizeof(RtsPayload));
         message_match(message);
         return;
     }
@@ -293,8 +293,9 @@ bool answer_one_rendezvous(Engine *engine) {
     Link *link = peer->delivering;
     char *into = message_destination(message);
     message->get_was_tried = into && link && link->can_get;
-    bool got = message->get_was_tried && link->table->get(link, &message->header, &message->remote,
-                                                          into, engine->exposed > 0);
+    bool got =
+        message->get_was_tried &&
+        link->table->get(link, &message->header, &message->rts.remote, into, engine->exposed > 0);
     send_control(peer, got ? FRAME_FIN : FRAME_CTS, message->header.id, 0);
     if (got) {
         message->received = message->header.size;

@@ -30,13 +30,22 @@ inline void receive_finish(Request *receive) {
     request_fail(receive, failure);
 }
 
+/* For the receive of a collective. */
+static inline Failure *mismatch_in(Request *receive, const Message *message) {
+    const Header *ours = &receive->header, *theirs = &message->header;
+    if (theirs->kind == FRAME_ACTIVE) return NULL;
+    if (theirs->signature != ours->signature) {
+        Call call = {ours->signature, receive->buffer.contents, false};
+        return calls_differ(receive->engine, receive->context->rank, call, message);
+    }
+    return ours->lines && theirs->lines ? crossing_in(receive, message) : NULL;
+}
+
 inline void receive_take(Request *receive, Message *message) {
     Engine *engine = receive->engine;
     const Header *theirs = &message->header;
-    uint64_t signature = receive->header.signature;
-    if (signature && theirs->signature != signature && theirs->kind != FRAME_ACTIVE) {
-        Call ours = {signature, receive->buffer.contents, false};
-        Failure *failure = calls_differ(engine, receive->context->rank, ours, message);
+    Failure *failure = receive->header.signature ? mismatch_in(receive, message) : NULL;
+    if (failure) {
         message_discard(message, true);
         request_fail(receive, failure);
         return;
@@ -59,7 +68,7 @@ inline void receive_take(Request *receive, Message *message) {
         receive_finish(receive);
     } else if (!message->accepted) {
         message_accept(message);
-        if (message->remote.token && message_destination(message))
+        if (message->rts.remote.token && message_destination(message))
             list_append(&engine->gets, &message->in_gets);
         else send_control(message->peer, FRAME_CTS, theirs->id, 0);
     }

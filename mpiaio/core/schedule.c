@@ -101,6 +101,7 @@ static void child_done(Request *child) {
 static Header envelope_from(const ScheduleRun *run, int source) {
     Header envelope = run->request->header;
     envelope.source = source, envelope.signature = run->call.signature;
+    envelope.id = run->caller.label.name, envelope.lines = run->caller.label.lines;
     return envelope;
 }
 

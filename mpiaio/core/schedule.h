@@ -46,6 +46,24 @@ typedef struct Slot {
     bool deferred;    /* only the owner has the content, and must put it here before it is sent */
 } Slot;
 
+/* What a peer is told of the asyncio task that began a collective. Both are hashes. */
+typedef struct CallerLabel {
+    uint32_t name;
+    uint16_t lines; /* those on the task's stack; 0 if no task made the call */
+} CallerLabel;
+
+enum { GIVEN_NAME = 1 }; /* in a label's name: the program chose it, and asyncio did not */
+
+typedef struct Caller {
+    CallerLabel label;
+    uint64_t task; /* tells this process's tasks apart */
+    /* If the task made this context, its parent's id. Two tasks that each make a communicator can
+     * cross in that, which shows only in their calls on the new ones. */
+    uint64_t parent;
+    int line; /* this and the two texts are for the error message */
+    char file[36], name[32];
+} Caller;
+
 /* One run of a schedule. The caller fills in the first fields and the given slots, and starts it.
  */
 typedef struct ScheduleRun {
@@ -56,6 +74,7 @@ typedef struct ScheduleRun {
     /* It is an agreement, which outlives deaths. Its two slots are dense, and its kernel gives the
      * same result in any order, and if an operand is repeated. */
     bool survives;
+    Caller caller;
 
     /* While it is paused, the owner must reduce `left` with `right` into `out`; or if `left` is
      * NULL, fill the deferred slot `out`. Until `schedule_resume`, the engine leaves those alone.
@@ -72,8 +91,9 @@ typedef struct ScheduleRun {
     bool at_call;   /* it has not waited yet */
     bool receiving; /* the current STEP_RECEIVE_REDUCE has posted its receive */
     bool paused, task_is_done;
-    bool ended; /* it takes no more steps */
-    int checks; /* the periodic ones through which it has waited */
+    bool ended;      /* it takes no more steps */
+    int checks;      /* the periodic ones through which it has waited */
+    int differences; /* how many messages have come from other callers */
     Failure *failure;
     struct Agreement *agreement;
     bool has_proposal;

@@ -73,6 +73,7 @@ void send_submit(Request *send) {
         return;
     }
     if (header->kind == FRAME_RTS) {
+        send->task_name = header->id;
         do header->id = ++peer->last_id;
         while (find_pending_rts(peer, header->id)); /* ids wrap */
         header->flags |= SOLICITED;
@@ -118,7 +119,7 @@ Request *send_start(Context *context, const Buffer *buffer, int rank, int tag, i
 void send_control(Peer *peer, FrameKind kind, uint32_t id, int64_t size) {
     if (peer->severed || (peer->released && !peer->link)) return;
     Request *send = request_new(peer->engine, SEND, NULL, peer);
-    uint16_t flags = kind == FRAME_CREDIT ? 0 : SOLICITED;
+    uint8_t flags = kind == FRAME_CREDIT ? 0 : SOLICITED;
     send->header = (Header){.kind = kind, .id = id, .size = size, .flags = flags};
     send->on_done = request_free;
     enqueue(&peer->envelopes, send);
@@ -221,7 +222,7 @@ static int64_t fragment_for(const Link *link, int64_t size) {
     return larger(link->fragment, smaller(size / 16 & -PAGE_BYTES, link->largest_fragment));
 }
 
-/* Say in an RTS where the payload is, if the peer could copy it from there. */
+/* Give the send a token, if the peer could copy the payload from where it is. */
 static void expose_buffer(Link *link, Request *send) {
     int64_t size = send->header.size;
     if (!link->can_get || !buffer_is_dense(&send->buffer) || size <= EAGER_LIMIT ||
@@ -229,11 +230,18 @@ static void expose_buffer(Link *link, Request *send) {
         return;
     send->engine->exposed++;
     send->token = nanoseconds();
-    link->remote =
-        (RemoteBuffer){(uintptr_t)send->buffer.base, (uintptr_t)&send->token, send->token};
-    link->remote_bytes = buffer_over((char *)&link->remote, sizeof(RemoteBuffer));
-    link->frame.payload = &link->remote_bytes;
-    link->frame.header.length = sizeof(RemoteBuffer);
+}
+
+static void add_rts_payload(Link *link, Request *send) {
+    expose_buffer(link, send);
+    if (!send->token && !send->header.lines) return;
+    link->rts = (RtsPayload){.task_name = send->task_name};
+    if (send->token)
+        link->rts.remote =
+            (RemoteBuffer){(uintptr_t)send->buffer.base, (uintptr_t)&send->token, send->token};
+    link->rts_bytes = buffer_over((char *)&link->rts, sizeof(RtsPayload));
+    link->frame.payload = &link->rts_bytes;
+    link->frame.header.length = sizeof(RtsPayload);
 }
 
 /* Put the next frame of a send into the link. A send with a payload stays first in its queue until
@@ -250,7 +258,7 @@ static void prepare_frame(Link *link, Request *send) {
         if (send->sent && kind != FRAME_DATA) frame->header.kind = FRAME_MORE;
         link->sender = send;
     } else if (kind == FRAME_RTS) {
-        expose_buffer(link, send);
+        add_rts_payload(link, send);
         list_remove(&send->in_queue);
         list_append(&send->peer->awaiting_cts, &send->in_queue);
     } else {

@@ -13,7 +13,7 @@ typedef enum {
     FRAME_EAGER = 1, /* an envelope, and the start of its payload */
     FRAME_ACTIVE,    /* likewise, for a handler instead of a receive */
     FRAME_MORE,      /* more of the payload of the frame before */
-    FRAME_RTS,       /* rendezvous: an envelope, and perhaps a RemoteBuffer */
+    FRAME_RTS,       /* rendezvous: an envelope, and perhaps an RtsPayload */
     FRAME_CTS,       /* a receive has matched: send the payload */
     FRAME_DATA,      /* part of that payload */
     FRAME_FIN,       /* in place of CTS: the receiver has got the payload itself, or wants none */
@@ -37,11 +37,14 @@ typedef struct Header {
     int64_t size;       /* of the whole message */
     uint64_t signature; /* the collective call, or 0 */
     uint64_t contents;  /* of the sender's buffer: see contents.h */
-    uint32_t id;        /* the sender's number for a rendezvous */
+    uint32_t id;        /* the sender's number for a rendezvous; or if eager, its task's name */
     int32_t source, tag;
     uint32_t length; /* of this frame's payload */
-    uint8_t kind, handler;
-    uint16_t flags;
+    uint8_t kind, flags;
+    union {
+        uint16_t handler; /* of an active message */
+        uint16_t lines;   /* of the task that began a collective, or 0: see CallerLabel */
+    };
     uint32_t stamp; /* the transport's own; it comes last, so that it can be written last */
 } Header;
 
@@ -49,6 +52,12 @@ typedef struct Header {
 typedef struct RemoteBuffer {
     uint64_t address, token_address, token;
 } RemoteBuffer;
+
+/* What an RTS has to say beyond its header. If that is nothing, it has no payload. */
+typedef struct RtsPayload {
+    RemoteBuffer remote; /* its token is 0 unless the peer may copy from there */
+    uint64_t task_name;  /* for which an RTS has no room in `id` */
+} RtsPayload;
 
 /* The frame that a link is sending: `header.length` bytes of `payload`, from `offset`. A transport
  * must follow `payload` anew at each call, since the engine may move the bytes to a copy. */
@@ -135,10 +144,10 @@ struct Link {
     Node in_peer;
     struct Request *sender; /* whose payload `frame` reads, or NULL */
     bool lacks_sender;      /* see `send_inline` */
-    RemoteBuffer remote;    /* the payload of an RTS */
-    Buffer remote_bytes;
+    RtsPayload rts;
+    Buffer rts_bytes;
     struct Message *arriving; /* whose payload is being delivered, or NULL to drop it */
-    bool in_rts;              /* that payload is a RemoteBuffer */
+    bool in_rts;              /* that payload is an RtsPayload */
     bool has_matched;         /* the last eager message had a receive posted */
     Event ended;
     void *owner;

@@ -31,21 +31,23 @@ from mpiaio.collectives.signatures import CallSignature
 from mpiaio.comm.comm import COMM_SELF, COMM_WORLD
 from mpiaio.comm.state import CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
-from mpiaio.diagnosis import sites
+from mpiaio.diagnosis import loops, sites
 from mpiaio.diagnosis.quiescence import parts_of
-from mpiaio.requests import local_quiescence
+from mpiaio.requests import local_quiescence, tasks
 from mpiaio.requests.generalized import UserOperation
 from mpiaio.runtime import process
 from mpiaiod.wire import Message
 
 MOST_FRAMES = 25
 MOST_ITEMS = 12  # of each kind: threads, tasks, requests, messages
+MOST_NAMES = 4  # of tasks that are told together
 _CONTEXTS_PER_COMM = 16
+_TEST_RUNNER = ("_pytest", "pytest", "pytest_asyncio", "pytest_timeout", "pluggy", "runpy")
 
 
 def _stack(frames: Iterable[FrameType]) -> list[str]:
     """The program's frames, which are given innermost first, in the form of a traceback."""
-    own = [frame for frame in frames if not sites.is_library(frame) and not _is_asyncio(frame)]
+    own = [frame for frame in frames if _is_programs(frame)]
     own = [frame for frame in own if not sites.is_compiled(frame) or sites.is_compiled_entry(frame)]
     lines = [f"... {len(own) - MOST_FRAMES} outer frames"] if len(own) > MOST_FRAMES else []
     for frame in reversed(own[:MOST_FRAMES]):
@@ -84,6 +86,7 @@ class _Report:
         self.stack: list[str] = []
         self.facts: list[str] = []
         self._told: set[Operation[Any]] = set()
+        self._loops = {loop for loop in list(drivers) if loop.is_running()}
 
     @cached_property
     def _comms(self) -> dict[int, CommState]:
@@ -132,8 +135,7 @@ class _Report:
         name = schedule.name if has_no_rank else CallSignature.unpack(schedule.signature)
         return f"{name} on {self._comm(coll.context.id)}"
 
-    def _wait(self, verb: str, name: str, site: sites.Site, waited: Operation[Any] | None) -> str:
-        parts = parts_of(waited) if waited else []
+    def _wait(self, verb: str, name: str, site: sites.Site, parts: list[Operation[Any]]) -> str:
         details = list(dict.fromkeys(filter(None, map(self._operation, parts))))
         if len(details) == 1 and details[0].startswith((f"{name} on ", f"{name}(")):
             return f"{verb} {details[0]} at {site}"
@@ -152,12 +154,15 @@ class _Report:
             self.stack += _stack(sites.outwards(frames[thread]))
             call, caller = sites.current_call(frames[thread])
             site, waited = sites.site_of(caller).in_source(), sleeping.get(thread)
+            parts = parts_of(waited) if waited else []
+            if (loop := loops.loop_of(thread, frames[thread])) is not None:
+                self._loops.add(loop)
             if call is not None:
                 name = call.f_code.co_name if caller else "the exit"
                 verb = "waits in" if waited else "is in"
-                self.facts.append(self._wait(verb, name, site, waited) + where)
+                self.facts.append(self._wait(verb, name, site, parts) + where)
             elif waited and (compiled := sleeping_calls.get(thread)):
-                self.facts.append(self._wait("waits in", compiled, site, waited) + where)
+                self.facts.append(self._wait("waits in", compiled, site, parts) + where)
             elif caller is not None and sites.is_compiled(caller):
                 self.facts.append(f"is in an MPI call at {site}{where}")
             elif _is_asyncio(frames[thread]):
@@ -171,24 +176,28 @@ class _Report:
             self.facts.append(f"has {len(frames) - MOST_ITEMS} more threads")
 
     def add_tasks(self) -> None:
-        loops = [loop for loop in list(drivers) if loop.is_running()]
-        tasks = [task for loop in loops for task in sys.modules["asyncio"].all_tasks(loop)]
-        stacks: Counter[tuple[str, ...]] = Counter()
-        waits = []
-        for task in tasks:
-            frames = [f for f in _task_frames(task) if not _is_asyncio(f)][::-1]
-            if frames and (awaited := task._fut_waiter) is not None:
-                stacks[tuple(_stack(frames))] += 1
-                for operation in _awaited_operations(awaited):
-                    waits.append(
-                        self._wait("waits in", "await", sites.site_of(frames[0]), operation)
-                    )
-        for stack, count in sorted(stacks.items())[:MOST_ITEMS]:
-            self.stack += ["Task:" if count == 1 else f"{count} tasks:", *stack]
-        self.facts += _some(sorted(waits), "awaits")
+        """Tasks that are in the same lines, and wait for the same, are told together."""
+        stacks: dict[tuple[str, ...], list[str]] = {}
+        waits: dict[str, list[str]] = {}
+        every = [task for loop in self._loops for task in sys.modules["asyncio"].all_tasks(loop)]
+        for task in sorted(every, key=lambda task: _in_natural_order(task.get_name())):
+            frames = [frame for frame in tasks.frames_of(task) if _is_programs(frame)][::-1]
+            if not frames or task._fut_waiter is None:  # its thread's stack shows a running one
+                continue
+            stacks.setdefault(tuple(_stack(frames)), []).append(task.get_name())
+            parts = [part for each in _awaited_operations(task) for part in parts_of(each)]
+            if parts:
+                wait = self._wait("waits in", "await", sites.site_of(frames[0]), parts)
+                waits.setdefault(wait, []).append(task.get_name())
+        for stack, names in list(stacks.items())[:MOST_ITEMS]:
+            self.stack += [f"{_name_tasks(names, 'T')}:", *stack]
+        facts = (f"{wait} ({_name_tasks(names, 't')})" for wait, names in waits.items())
+        self.facts += _some(facts, "awaits")
 
     def add_requests(self) -> None:
         pending = [each for each in pending_operations() if not isinstance(each, ScheduleRun)]
+        awaited = [each for loop in self._loops for each in loops.awaited_on(loop)]
+        pending += [part for each in awaited for part in parts_of(each)]
         texts = [self._operation(each) for each in pending if each not in self._told]
         texts += [
             self._transfer(is_send, self._comms[context_id].context, rank, tag)
@@ -212,11 +221,19 @@ class _Report:
         )
 
 
-def _task_frames(task: Any) -> Iterator[FrameType]:
-    coroutine = task.get_coro()
-    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
-        yield frame
-        coroutine = coroutine.cr_await
+def _in_natural_order(name: str) -> tuple[str, int, str]:
+    stem = name.rstrip("0123456789")
+    return stem, len(name), name
+
+
+def _name_tasks(names: list[str], initial: str) -> str:
+    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+    return f"{initial}ask{'s' * (len(names) > 1)} {', '.join(names[:MOST_NAMES])}{more}"
+
+
+def _is_programs(frame: FrameType) -> bool:
+    is_runner = sites.package_of(frame) in _TEST_RUNNER
+    return not (is_runner or sites.is_library(frame) or _is_asyncio(frame))
 
 
 def _is_asyncio(frame: FrameType) -> bool:
@@ -227,10 +244,13 @@ def _is_standard(frame: FrameType) -> bool:
     return sites.package_of(frame) in sys.stdlib_module_names
 
 
-def _awaited_operations(future: Any) -> list[Operation[Any]]:
-    futures = getattr(future, "_children", [future])  # a gather has children
-    operations = map(local_quiescence.operation_of, futures)
-    return [operation for operation in operations if operation and not operation.done]
+def _awaited_operations(task: Any) -> Iterator[Operation[Any]]:
+    """With those of the tasks that it awaits, if they have no line of the program to show."""
+    for future in tasks.awaited_by(task):
+        if (operation := tasks.operation_of(future)) is not None:
+            yield operation
+        elif hasattr(future, "get_coro") and not any(map(_is_programs, tasks.frames_of(future))):
+            yield from _awaited_operations(future)
 
 
 def report() -> Message:

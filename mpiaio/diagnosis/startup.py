@@ -1,12 +1,15 @@
 """Switching on what the environment asks for. Whatever is not in use is not even imported."""
 
+import contextlib
 import os
 import sys
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from mpiaio import errors
 from mpiaio._binding import sleeping
 from mpiaio.engine import control_thread
+from mpiaio.late_import import after_import
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaio.runtime.bootstrap.launched import LaunchedJob
@@ -23,7 +26,7 @@ def _is_on(variable: str) -> bool:
 
 def prepare() -> None:
     """Install the tools. It runs before MPI starts, since they must see the first communicator."""
-    daemon_link.answerers.update(report=_report, mark=lambda: {"mark": _progress_counter()})
+    daemon_link.answerers.update(report=_report, mark=_mark)
     process.on_world(_enter_world)
     if _is_on("MPIAIO_STRICT"):
         from mpiaio.diagnosis.strict import Strict
@@ -64,28 +67,20 @@ def _record(recorder: "Recorder") -> None:
 def _enter_world() -> None:
     job = process.job()
     if isinstance(job, LaunchedJob):
-        if sys.breakpointhook is sys.__breakpointhook__:
-            sys.breakpointhook = _breakpoint
+        after_import("pdb", _adapt_pdb)
     elif job.size == 1:
         try:
-            seconds = deadlock.configured_seconds(os.environ)
+            limits = deadlock.configured_limits(os.environ)
         except Refusal as refusal:
             raise errors.MPIError(errors.ERR_ARG, str(refusal)) from None
-        if seconds:
-            _OwnWatch(seconds)
+        if limits.deadlock:
+            _OwnWatch(limits)
 
 
-def _breakpoint(*args: object, **kwargs: str | None) -> object:
-    is_launched = isinstance(process.job(), LaunchedJob) and not process.is_finalized()
-    choice = os.environ.get("PYTHONBREAKPOINT") or "pdb.set_trace"
-    if choice == "0":
-        return None
-    if choice != "pdb.set_trace":
-        return sys.__breakpointhook__(*args, **kwargs)
-    from mpiaio.diagnosis.debugger import debugger_for
+def _adapt_pdb(pdb: ModuleType) -> None:
+    from mpiaio.diagnosis.debugger import adapt
 
-    debugger_for(is_launched, *args, **kwargs).set_trace(sys._getframe(1))
-    return None
+    adapt(pdb.Pdb)
 
 
 def _report() -> Message:
@@ -94,28 +89,39 @@ def _report() -> Message:
     return report() | {"strict": _is_on("MPIAIO_STRICT")}
 
 
-def _progress_counter() -> list[int] | None:
-    if not sleeping:
-        return None
-    from mpiaio.diagnosis.quiescence import progress_counter
+def _mark() -> Message:
+    if not sleeping and "asyncio" not in sys.modules:
+        return {}
+    from mpiaio.diagnosis.quiescence import mark
 
-    return progress_counter()
+    return {"mark": mark()}
 
 
 class _OwnWatch:
     """Deadlock detection for a world of one, which has no launcher to do it."""
 
-    def __init__(self, seconds: float) -> None:
-        self._evidence = deadlock.QuiescenceDetector(seconds)
-        control_thread.call_later(self._evidence.interval, self._look, routine=True)
+    def __init__(self, limits: deadlock.Limits) -> None:
+        self._limits, self._detector = limits, deadlock.QuiescenceDetector(limits)
+        control_thread.call_later(self._detector.interval, self._look, routine=True)
 
     def _look(self) -> None:
-        at_prompt = hasattr(sys, "ps1") or sys.flags.inspect  # a person can press Ctrl-C
-        counter = None if at_prompt else daemon_link.answer_to("mark").get("mark")
-        if self._evidence.proves_deadlock(counter):
+        detector = self._detector
+        # A person can press Ctrl-C there.
+        at_prompt = hasattr(sys, "ps1") or sys.flags.inspect or "ipykernel" in sys.modules
+        mark = None if at_prompt else deadlock.mark_in(daemon_link.answer_to("mark"))
+        detector.take_round([mark] if mark and not mark.other_jobs else [])
+        if detector.proves_deadlock():
             from mpiaiod.states import describe_deadlock
 
-            text = f"mpiaio: {describe_deadlock({0: _report()})}\n"
-            os.write(2, text.encode(errors="backslashreplace"))
+            _say(describe_deadlock({0: _report()}))
             process.abort(deadlock.STATUS)
-        control_thread.call_later(self._evidence.interval, self._look, routine=True)
+        if detector.claim_stall() and detector.is_new_place(reports := {0: _report()}):
+            from mpiaiod.states import describe_stall
+
+            _say(describe_stall(reports, self._limits.stall))
+        control_thread.call_later(detector.interval, self._look, routine=True)
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):  # the program may have closed it
+        os.write(2, f"mpiaio: {text}\n".encode(errors="backslashreplace"))

@@ -1,6 +1,7 @@
 """The core's failures as exceptions, and exceptions as failures."""
 
 RELAYED = "the collective failed on"
+cdef str CURE_FOR_TASKS = ". Give each task a communicator of its own, with Dup(key=...)"
 
 cdef dict CLASS_OF_CAUSE = {
     core.CAUSE_PEER_GONE: errors.ERR_PROC_FAILED,
@@ -21,6 +22,11 @@ cdef tuple party_of(core.Party party):
 cdef object error_of(const core.Failure* failure):
     if failure.cause == core.CAUSE_CALLS_DIFFER:
         error = callbacks.calls_differ(party_of(failure.ours), party_of(failure.theirs))
+        if failure.theirs.is_task:
+            error = errors.MPIError(error.error_class, error.detail + CURE_FOR_TASKS)
+    elif failure.cause == core.CAUSE_CROSSED:
+        text = failure.text.decode("utf-8", "replace")
+        error = errors.MPIError(errors.ERR_NOT_SAME, text + CURE_FOR_TASKS)
     elif failure.cause == core.CAUSE_CONTENTS_CLASH:
         error = callbacks.contents_differ(
             f"sending rank {failure.theirs.rank}", failure.theirs.contents,

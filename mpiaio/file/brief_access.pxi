@@ -50,7 +50,7 @@ cdef class Voter:
         cdef PreparedCall call = with_operands(self.coll, vote.words, vote.words)
         call.reducing(self.allreduce, NO_ROOT, self.reduction)
         self.votes += 1
-        vote.run = call.follow(self.coll, call.begin(self.coll), blocking)
+        vote.run = call.follow(self.coll, call.begin(self.coll, True), blocking)
         return vote
 
     def abort(self, error):

@@ -30,11 +30,12 @@ from mpiaio._binding import (
 )
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import THREAD_PREFIX
+from mpiaio.requests import tasks
 
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
 
-_FUTEX_CALL = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
+_FUTEX_CALL = {"x86_64": 202, "aarch64": 98}.get(os.uname().machine)
 _FUTEX_PRIVATE = 128  # no other process can wake it
 
 _parked_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
@@ -72,9 +73,9 @@ def processor_time(task: int) -> int:
 
 def native_ids() -> dict[int | None, int | None]:
     """Of the threads that `threading` knows, and those that have called libmpi, by ident."""
-    tasks: dict[int | None, int | None] = dict(compiled_threads.copy().items())
-    tasks |= {thread.ident: thread.native_id for thread in threading.enumerate()}
-    return tasks | {threading.main_thread().ident: os.getpid()}  # a fork leaves its id stale
+    ids: dict[int | None, int | None] = dict(compiled_threads.copy().items())
+    ids |= {thread.ident: thread.native_id for thread in threading.enumerate()}
+    return ids | {threading.main_thread().ident: os.getpid()}  # a fork leaves its id stale
 
 
 def parked_times(parked: Iterable[int]) -> dict[int, int] | None:
@@ -83,11 +84,21 @@ def parked_times(parked: Iterable[int]) -> dict[int, int] | None:
     Their frames alone prove nothing: a woken thread seems to wait until it has the GIL again. Only
     times that stay the same show that they are parked.
     """
-    tasks = native_ids()
+    ids = native_ids()
     try:
-        return {each: processor_time(task) if (task := tasks.get(each)) else -1 for each in parked}
+        return {each: processor_time(task) if (task := ids.get(each)) else -1 for each in parked}
     except OSError:
         return None
+
+
+def system_call_of(task: int) -> list[int]:
+    """The number and arguments of the call in which a thread sleeps. Empty if it is running.
+
+    Raises OSError if the kernel does not tell.
+    """
+    with open(f"/proc/self/task/{task}/syscall") as file:
+        words = file.read().split()
+    return [] if words == ["running"] else [int(word, 0) for word in words]
 
 
 def _native_thread_is_parked(task: int) -> bool:
@@ -96,16 +107,12 @@ def _native_thread_is_parked(task: int) -> bool:
     A thread that sleeps or reads may wake by itself, and call back into Python.
     """
     try:
-        with open(f"/proc/self/task/{task}/syscall") as file:
-            number, *arguments = file.read().split()
-    except (OSError, ValueError):
-        return True  # the kernel does not tell, so only its processor time can
+        call = system_call_of(task)
+    except OSError:
+        return True  # only its processor time can tell
     if _FUTEX_CALL is None:
         return True
-    if number != _FUTEX_CALL:
-        return False
-    _, kind, _, timeout = (int(argument, 16) for argument in arguments[:4])
-    return bool(kind & _FUTEX_PRIVATE) and not timeout
+    return call[:1] == [_FUTEX_CALL] and bool(call[2] & _FUTEX_PRIVATE) and not call[4]
 
 
 def native_times(in_python: Iterable[int]) -> dict[int, int] | None:
@@ -146,55 +153,18 @@ def _is_stranded(operation: Operation[Any]) -> bool:
 def _tasks_are_stranded(thread: int) -> bool:
     for loop, driver in list(drivers.items()):
         if driver.thread == thread and loop.is_running():
-            tasks = sys.modules["asyncio"].all_tasks(loop)
-            verdicts = [_task_verdict(task) for task in tasks]
+            verdicts = list(map(_task_verdict, sys.modules["asyncio"].all_tasks(loop)))
             return True in verdicts and False not in verdicts
     return False
 
 
 def _task_verdict(task: Any) -> bool | None:
     """True if it is stranded, False if it may act, None if that depends on the other tasks."""
-    awaited = task._fut_waiter
-    frame = _innermost_frame(task.get_coro())
-    if frame is not None and frame.f_globals.get("__name__", "").startswith("asyncio."):
-        match frame.f_code.co_name:  # these wait on a plain future, on behalf of others
-            case "wait_for":
-                return _futures_verdict([frame.f_locals.get("fut")])
-            case "_wait":
-                return _futures_verdict(list(frame.f_locals.get("fs", ())))
-            case "__aexit__" | "_aexit":
-                return None
-    return _futures_verdict([awaited])
-
-
-def _futures_verdict(futures: list[Any]) -> bool | None:
-    verdict = None
-    for future in futures:
-        if hasattr(future, "_children"):  # from gather
-            found = _futures_verdict([f for f in future._children if not _is_done(f)])
-        elif operation := operation_of(future):
-            found = _is_stranded(operation)
-        else:
-            found = None if hasattr(future, "get_coro") and not future.done() else False
-        if found is False:
-            return False
-        verdict = verdict or found
-    return verdict if futures else False
-
-
-def operation_of(future: Any) -> Operation[Any] | None:
-    return getattr(getattr(future, "_state", None), "operation", None)
-
-
-def _is_done(future: Any) -> bool:
-    operation = operation_of(future)
-    return bool(operation.done if operation else future.done())
-
-
-def _innermost_frame(coroutine: Any) -> FrameType | None:
-    while hasattr(getattr(coroutine, "cr_await", None), "cr_frame"):
-        coroutine = coroutine.cr_await
-    return getattr(coroutine, "cr_frame", None)
+    futures = tasks.awaited_by(task)
+    operations = [tasks.operation_of(each) for each in futures if not hasattr(each, "get_coro")]
+    if futures and all(each is not None and _is_stranded(each) for each in operations):
+        return bool(operations) or None
+    return False
 
 
 def _nobody_can_send(alone: bool) -> bool:

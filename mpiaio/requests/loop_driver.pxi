@@ -34,7 +34,6 @@ cdef class LoopWaiter(Operation):
     """Something to do on a loop once an operation, which reports to this one, is done."""
 
     cdef LoopDriver driver  # None if the operation was done from the start
-    cdef bint waiting  # neither queued for delivery nor removed; guarded by the driver
 
     cdef int resume(self, Operation child) except -1:
         # The engine calls this on whichever thread finds the completion, so it runs no Python code.
@@ -49,11 +48,12 @@ cdef class LoopDriver:
     cdef readonly object loop
     cdef readonly unsigned long thread  # that last added a waiter
     cdef object loop_queue  # the loop's own queue of callbacks that are ready to run
-    cdef int wake_fd
+    cdef readonly int wake_fd
 
     # Any thread changes these, in a critical section on the driver.
     cdef object completed  # a deque of the waiters to deliver
     cdef Py_ssize_t waiters  # added, and neither delivered nor removed yet
+    cdef set pending  # those of them that are not queued for delivery
     cdef bint awake  # `wake_fd` is readable
     cdef bint has_news  # a waiter was added or removed since this turn began
 
@@ -67,7 +67,7 @@ cdef class LoopDriver:
         if self.wake_fd < 0:
             PyErr_SetFromErrno(OSError)
         self.loop, self.loop_queue = loop, ready_queue_of(loop)
-        self.completed, self.deferred = deque(), set()
+        self.completed, self.deferred, self.pending = deque(), set(), set()
 
     def __dealloc__(self):
         if self.wake_fd >= 0:
@@ -76,7 +76,8 @@ cdef class LoopDriver:
     cdef int add(self, LoopWaiter waiter) except -1:
         with cython.critical_section(self):
             self.thread = <unsigned long>PyThread_get_thread_ident()
-            waiter.driver, waiter.waiting = self, True
+            waiter.driver = self
+            self.pending.add(waiter)
             self.waiters += 1
             self.has_news = True
             self.wake()
@@ -85,9 +86,9 @@ cdef class LoopDriver:
     cdef bint remove(self, LoopWaiter waiter) except -1:
         """False if it is too late, because the waiter has been queued for delivery."""
         with cython.critical_section(self):
-            if not waiter.waiting:
+            if waiter not in self.pending:
                 return False
-            waiter.waiting = False
+            self.pending.discard(waiter)
             self.waiters -= 1
             if not self.waiters:  # the next turn stops listening
                 self.has_news = True
@@ -97,9 +98,9 @@ cdef class LoopDriver:
     cdef int enqueue(self, LoopWaiter waiter) except -1:
         """Have the waiter delivered. Of several calls for one waiter, only the first counts."""
         with cython.critical_section(self):
-            if waiter.waiting:
+            if waiter in self.pending:
                 deque_append(self.completed, waiter)
-                waiter.waiting = False
+                self.pending.discard(waiter)
                 self.wake()
         return 0
 
@@ -107,6 +108,12 @@ cdef class LoopDriver:
         if not self.awake:
             self.awake = True
             eventfd_write(self.wake_fd, 1)
+
+    def awaited(self):
+        """The operations for which callbacks wait on this loop. Any thread may ask."""
+        with cython.critical_section(self):
+            waiters = list(self.pending)
+        return [(<DoneCallback?>waiter).operation for waiter in waiters]
 
     cdef bint has_other_work(self) except -1:
         return self.waiters > 0 or len(self.loop_queue) > 0

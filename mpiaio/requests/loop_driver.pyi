@@ -1,5 +1,7 @@
 import asyncio
-from typing import final
+from typing import Any, final
+
+from mpiaio.engine.operation import Operation
 
 @final
 class LoopDriver:
@@ -7,5 +9,8 @@ class LoopDriver:
     def loop(self) -> asyncio.AbstractEventLoop: ...
     @property
     def thread(self) -> int: ...
+    @property
+    def wake_fd(self) -> int: ...
+    def awaited(self) -> list[Operation[Any]]: ...
 
 drivers: dict[asyncio.AbstractEventLoop, LoopDriver]

@@ -1,6 +1,8 @@
-"""`breakpoint()` on any rank."""
+"""pdb on any rank."""
 
 import time
+
+import pytest
 
 PROGRAM = """\
 from mpiaio import MPI
@@ -31,3 +33,18 @@ def test_end_of_input_quits_and_the_variable_is_heeded(launch):
     result = launch(text, 1)
     assert result.status == 1 and "BdbQuit" in result.stderr
     assert launch(text, 1, env={"PYTHONBREAKPOINT": "0"}).check().stdout == "went on\n"
+
+
+@pytest.mark.parametrize("first", ["", "from pdb import post_mortem, set_trace\n"])
+def test_the_functions_of_pdb_work_too(launch, first):
+    text = """if comm.rank == 1:
+    from pdb import post_mortem, set_trace
+    set_trace()
+    try:
+        (lambda divisor: 1 / divisor)(0)
+    except ZeroDivisionError:
+        post_mortem()
+"""
+    result = launch(first + PROGRAM + text, input="p secret\nc\np divisor - 55\nc\n").check()
+    assert "101" in result.stdout and "-55" in result.stdout
+    assert result.stdout.count("[rank 1] (Pdb) ") == 4

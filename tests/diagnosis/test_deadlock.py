@@ -3,29 +3,10 @@
 import os
 import re
 import signal
-import textwrap
 import time
 
 import pytest
-
-QUICK = {"MPIAIO_DEADLOCK_SECONDS": "0.5"}  # found within about a second
-START = """\
-import asyncio, os, signal, subprocess, sys, threading, time
-import numpy as np
-from mpiaio import MPI
-comm = MPI.COMM_WORLD
-rank, other = comm.rank, comm.rank ^ 1
-SLOW = 1.3
-"""
-
-
-def program(text):
-    return START + textwrap.dedent(text)
-
-
-def line_of(text, words):
-    (number,) = [n for n, line in enumerate(text.splitlines(), 1) if words in line]
-    return number
+from diagnosis.stuck_jobs import QUICK, line_of, program
 
 
 def test_default_ends_a_deadlock_within_ten_seconds(start_job):

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 from launching import BIN, wait_until
 
 from mpiaiod.states import describe, name_ranks
@@ -42,7 +43,8 @@ def test_inspect_shows_every_rank(start, start_job):
         "ranks 1-2:\n",
         "ranks 1-2 wait in recv at script0.py:16: receive from rank 0, tag 8, on MPI_COMM_WORLD",
         "rank 1 has an unmatched message from rank 0, tag 5,",
-        "rank 3 waits in await at script0.py:5: receive from rank 0, tag 9, on MPI_COMM_WORLD",
+        "rank 3 waits in await at script0.py:5: receive from rank 0, tag 9, on MPI_COMM_WORLD "
+        "(task Task-1)",
     ):
         assert expected in text
 
@@ -51,6 +53,29 @@ def test_inspect_shows_every_rank(start, start_job):
     assert f"rank 0 does not answer (process {pid}" in text and "ranks 1-2 wait in recv" in text
     result = inspect("nonesuch")
     assert result.status == 1 and "there is no job 'nonesuch'" in result.stderr
+
+
+@pytest.mark.parametrize("ranks", [1, None])
+def test_inspect_takes_a_job_with_those_that_it_has_spawned(start, start_job, ranks):
+    text = """
+        import sys
+        from mpiaio import MPI
+        depth = int(sys.argv[1])
+        if depth < 2:
+            child = MPI.COMM_SELF.Spawn(sys.executable, [__file__, str(depth + 1)])
+            print("spawned", flush=True)
+        (child if depth < 2 else MPI.Comm.Get_parent()).recv(tag=40 + depth)
+    """
+    job = start_job(text, ranks, args=["0"])
+    job.line(), job.line()
+
+    def when_all_wait():
+        output = start(BIN / "mpiaio", "inspect").finish().check().stdout
+        return output * (output.count("waits in recv") == 3)
+
+    text = wait_until(when_all_wait, 30)
+    assert text.count(", spawned by job ") == 2
+    assert text.index("tag 40") < text.index("tag 41") < text.index("tag 42")
 
 
 def test_timeout_shows_the_ranks_and_ends_the_job(launch):
