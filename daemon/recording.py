@@ -84,15 +84,15 @@ class Recording:
             return
         batch["ended"] = True
         since = 0 if batch["last"] else time.monotonic() - heard
-        totals: dict[str, list[float]] = {}
         for call in batch["unfinished"]:
-            seconds = call["seconds"] + since
-            fields = {key: call[key] for key in ("name", "cat", "tid", "ts")}
-            details = {"line": call["line"], "unfinished": True}
-            self._write(pid, [_inside(ph="X", **fields, dur=round(seconds * 1e6, 3), args=details)])
-            count, earlier, _ = totals.get(call["label"], (0, 0, 0))
-            totals[call["label"]] = [count + 1, earlier + seconds, 0]
+            end = round(call["now"] + since * 1e6, 3)
+            start = end if call["is_empty"] else call["ts"]
+            fields = {key: call[key] for key in ("name", "cat", "tid")}
+            fields |= {"ts": start, "dur": round(end - start, 3)}
+            details = f'"args":{{{call["places"]},"unfinished":true}}'
+            self._write(pid, [f"{_inside(ph='X', **fields)},{details}"])
         if self._profile:
+            totals = {label: [0, since * part, 0] for label, part in batch["fractions"].items()}
             inside = batch["inside"] + (since if totals else 0)
             self._profile.add(pid, totals, batch["elapsed"] + since, inside)
 

@@ -17,21 +17,55 @@ from mpiaiod.wire import Refusal
 NAMED_CALLS = 7
 MOST_LINES = 400  # more messages than this would hide the calls
 MOST_LABELLED_RANKS = 8
+MOST_LANES = 6  # into which a rank's bar is split, for threads and tasks that are in MPI at once
 _COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2")
 _OTHER, _OUTSIDE, _IN_FLIGHT = "#7f7f7f", "#ececec", "#9edae5"
 _BYTES = EngFormatter(unit="B", places=0)
 
 
-def _bars(axes: Axes, spans: list[TraceSpan], top: float, bottom: float, color: str) -> None:
+def lanes_of(calls: list[TraceSpan]) -> dict[TraceSpan, tuple[int, int]]:
+    """For each call, its lane in its rank's bar, and how many lanes that bar has.
+
+    Calls of different tracks that overlap get different lanes, as far as there are any. A call
+    that lies within an await of its own track is drawn on top of that.
+    """
+    chosen: dict[TraceSpan, int] = {}
+    latest: dict[int, list[TraceSpan]] = defaultdict(list)  # by rank: each lane's last to end
+    for call in sorted(calls, key=lambda call: (call.start, -call.end)):
+        lanes = latest[call.rank]
+        own = (i for i, last in enumerate(lanes) if last.track == call.track)
+        free = (i for i, last in enumerate(lanes) if last.end <= call.start)
+        chosen[call] = lane = next(own, next(free, min(len(lanes), MOST_LANES - 1)))
+        if lane == len(lanes):
+            lanes.append(call)
+        elif call.end > lanes[lane].end:
+            lanes[lane] = call
+    return {call: (lane, len(latest[call.rank])) for call, lane in chosen.items()}
+
+
+def _bars(
+    axes: Axes,
+    spans: list[TraceSpan],
+    top: float,
+    bottom: float,
+    color: str,
+    lanes: dict[TraceSpan, tuple[int, int]] | None = None,
+) -> None:
     """They have no outline, so that many short calls do not look like one long one."""
-    corners = [
-        [(start, rank + top), (end, rank + top), (end, rank + bottom), (start, rank + bottom)]
-        for rank, _, start, end in spans
-    ]
+    corners = []
+    for span in spans:
+        lane, count = lanes[span] if lanes else (0, 1)
+        height = (bottom - top) / count
+        upper = span.rank + top + lane * height
+        lower = upper + height
+        corners.append(
+            [(span.start, upper), (span.end, upper), (span.end, lower), (span.start, lower)]
+        )
     axes.add_collection(PolyCollection(corners, facecolors=color, linewidths=0, rasterized=True))
 
 
 def _timeline(axes: Axes, trace: Trace, start: float, end: float) -> None:
+    lanes = lanes_of(trace.calls)
     by_name: dict[str, list[TraceSpan]] = defaultdict(list)
     for call in trace.calls:
         by_name[call.name].append(call)
@@ -39,10 +73,10 @@ def _timeline(axes: Axes, trace: Trace, start: float, end: float) -> None:
     _bars(axes, [TraceSpan(rank, "", start, end) for rank in trace.ranks], -0.35, 0.15, _OUTSIDE)
     legend: list[Patch | Line2D] = [Patch(color=_OUTSIDE, label="outside MPI")]
     for name, color in zip(names[:NAMED_CALLS], _COLORS, strict=False):
-        _bars(axes, by_name[name], -0.35, 0.15, color)
+        _bars(axes, by_name[name], -0.35, 0.15, color, lanes)
         legend.append(Patch(color=color, label=name))
     if others := [call for name in names[NAMED_CALLS:] for call in by_name[name]]:
-        _bars(axes, others, -0.35, 0.15, _OTHER)
+        _bars(axes, others, -0.35, 0.15, _OTHER, lanes)
         legend.append(Patch(color=_OTHER, label="other calls"))
     if trace.requests:
         _bars(axes, trace.requests, 0.19, 0.33, _IN_FLIGHT)

@@ -13,6 +13,7 @@ class TraceSpan(NamedTuple):
     name: str
     start: float
     end: float
+    track: int = 0  # of a call: its thread's or task's
 
 
 class Transfer(NamedTuple):
@@ -60,7 +61,8 @@ def read_traces(paths: Sequence[str]) -> Trace:
                 time = origin - earliest + event.get("ts", 0) / 1e6
                 ranks.add(rank)
                 if phase == "X" and event["cat"] != "message":
-                    calls.append(TraceSpan(rank, event["name"], time, time + event["dur"] / 1e6))
+                    end = time + event["dur"] / 1e6
+                    calls.append(TraceSpan(rank, event["name"], time, end, int(event["tid"])))
                 elif phase == "b":
                     begun[rank, event["id2"]["local"]] = time
                 elif phase == "e":

@@ -1,17 +1,13 @@
 """A rank's events in Chrome's trace format, without the pid, which the file's writer adds."""
 
-import heapq
 import itertools
 import json
-import threading
 import zlib
 from array import array
 from collections import deque
 
 from mpiaio._binding import Peer
 
-ARRIVALS = 1000  # the track for messages that arrive outside any call
-FIRST_AWAIT_TRACK = 1001
 _COUNTERS = 1 << 14
 
 
@@ -45,33 +41,7 @@ class Events:
     def __init__(self, origin: float) -> None:
         self.lines: deque[str] = deque()
         self._origin = origin
-        self._thread = threading.local()
-        self._thread_tracks = itertools.count()
-        self._await_tracks = itertools.count(FIRST_AWAIT_TRACK)
-        self._free_await_tracks: list[int] = []
         self._request_ids = itertools.count(1)
-        self._name_track(ARRIVALS, "arrivals")
-
-    def thread_track(self) -> int:
-        if not hasattr(self._thread, "track"):
-            number = next(self._thread_tracks)
-            self._thread.track = number if number < ARRIVALS else number + (1 << 20)
-            self._name_track(self._thread.track, threading.current_thread().name)
-        return int(self._thread.track)
-
-    def take_await_track(self) -> int:
-        """A track for one await. The format requires that a track's slices nest, which the awaits
-        of several tasks on one thread do not.
-        """
-        try:
-            return heapq.heappop(self._free_await_tracks)
-        except IndexError:
-            track = next(self._await_tracks)
-            self._name_track(track, f"await {track - ARRIVALS}")
-            return track
-
-    def return_await_track(self, track: int) -> None:
-        heapq.heappush(self._free_await_tracks, track)
 
     def microseconds(self, moment: float) -> float:
         return round((moment - self._origin) * 1e6, 3)
@@ -100,7 +70,7 @@ class Events:
             f'"ts":{self.microseconds(moment)},"args":{{"bytes":{nbytes}}}'
         )
 
-    def _name_track(self, track: int, name: str) -> None:
+    def name_track(self, track: int, name: str) -> None:
         self.lines.append(
             f'"ph":"M","name":"thread_name","tid":{track},"ts":0,'
             f'"args":{{"name":{json.dumps(name)}}}'

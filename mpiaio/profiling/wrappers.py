@@ -4,11 +4,14 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Generator
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, signature
 from types import FrameType
 from typing import Any
 
 from mpiaio._binding import PublicCall, Request, hooks
-from mpiaio.diagnosis.sites import Site, is_library, outwards, site_of
+from mpiaio.diagnosis.sites import Site, is_library, outwards, package_of, site_of
+from mpiaio.profiling import origins
+from mpiaio.profiling.origins import Origin
 
 Wrapper = Callable[["Call"], Any]
 Implementation = Callable[..., Any]
@@ -17,6 +20,8 @@ Implementation = Callable[..., Any]
 _FUTURE_METHODS = frozenset(
     {"cancel", "cancelled", "done", "exception", "get_loop", "remove_done_callback", "result"}
 )
+_HANDLE_CONVERSIONS = ("fromint", "fromhandle", "f2py")
+_ASYNC_PROTOCOL = ("__aenter__", "__aexit__", "__anext__")
 
 
 class _ThreadState(threading.local):
@@ -52,6 +57,8 @@ class Call:
         start: When it was made, on the clock of `MPI.Wtime`.
         end: When it completed, and None before.
         error: The exception that it completed with, if any.
+        awaited: For an await, the `owner`, `name` and `site` of the call that returned the request.
+            None for other calls, and if no wrapper saw that call.
     """
 
     __slots__ = (
@@ -60,6 +67,7 @@ class Call:
         "_layers",
         "_real",
         "args",
+        "awaited",
         "end",
         "error",
         "kwargs",
@@ -82,6 +90,7 @@ class Call:
         self.start = time.monotonic()
         self.end: float | None = None
         self.error: BaseException | None = None
+        self.awaited: Origin | None = None
         self._real = real
         self._layers: tuple[Wrapper, ...] = ()
         self._depth = 0
@@ -127,11 +136,15 @@ class Call:
         """The requests that this call has set going, given its result."""
         if self.owner == "Prequest" and self.name in ("Start", "Startall"):
             return list(self.arguments["requests"]) if self.name == "Startall" else [self.args[0]]
+        request = self._returned_request(result)
+        return [request] if request is not None and request._state.active else []
+
+    def _returned_request(self, result: object) -> Request[Any] | None:
         if self.name in ("Idup", "Idup_with_info") and isinstance(result, tuple):
             result = result[-1]
-        if isinstance(result, Request) and self.name not in ("fromint", "fromhandle", "f2py"):
-            return [result] if result._state.active else []
-        return []
+        return (
+            result if isinstance(result, Request) and self.name not in _HANDLE_CONVERSIONS else None
+        )
 
     def _run(self, layers: tuple[Wrapper, ...]) -> Any:
         self._layers, self._depth = layers, len(layers)
@@ -145,6 +158,8 @@ class Call:
             _thread.in_wrapper = False
         if self.name == "await":  # `add_done_callback` gives None: its callback completes it
             return result and self._awaiting(result)
+        if (request := self._returned_request(result)) is not None:
+            origins.note(request, Origin(self.owner, self.name, self.site))
         requests = self.started(result)
         self._complete_after([r._state.operation for r in requests if r._state.operation])
         return result
@@ -210,9 +225,7 @@ future_hooks["remove_done_callback"] = _remove_callback
 
 @functools.cache
 def _parameters(function: Implementation) -> tuple[list[str], dict[str, Any]]:
-    import inspect
-
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature(function).parameters.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return names, {p.name: p.default for p in parameters if p.default is not p.empty}
 
@@ -222,17 +235,47 @@ def current_call() -> Call | None:
     return _thread.call
 
 
-def _awaiting_frame(caller: FrameType | None) -> FrameType | None:
-    """The program's frame, if `gather`, `wait` or the like is about to await a request for it.
+def _is_in_asyncio_tasks(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "asyncio.tasks"
+
+
+def _awaits_by_callback(caller: FrameType | None, args: tuple[Any, ...]) -> bool:
+    """Whether `gather`, `wait` or the like is calling `add_done_callback` to await a request.
 
     A task that awaits a request adds a callback too, but the wrappers have then seen `__await__`.
     """
-    if caller is None or caller.f_globals.get("__name__") != "asyncio.tasks":
-        return None
-    if caller.f_code.co_name.startswith("__step"):
-        return None
-    outer = (f for f in outwards(caller) if f.f_globals.get("__name__") != "asyncio.tasks")
-    return next(outer, None)
+    if caller is None or not _is_in_asyncio_tasks(caller):
+        return False
+    return not hasattr(getattr(args[1], "__self__", None), "get_coro")
+
+
+def _past_asyncio(caller: FrameType | None) -> FrameType | None:
+    """The frame for which `gather`, `wait_for` or the like awaits a request."""
+    return next((frame for frame in outwards(caller) if not _is_in_asyncio_tasks(frame)), None)
+
+
+def _served_frame(caller: FrameType) -> FrameType | None:
+    """The program's frame, if a frame of the library is a step of its `async with` or `async for`.
+
+    Those statements are no MPI calls themselves, so their steps count as the program's calls. A
+    coroutine that the library runs for itself is awaited by none of the program's.
+    """
+    is_step = False
+    for frame in outwards(caller):
+        code = frame.f_code
+        if is_library(frame):
+            is_step = code.co_name in _ASYNC_PROTOCOL or bool(code.co_flags & CO_ASYNC_GENERATOR)
+            if not (is_step or code.co_flags & CO_COROUTINE):
+                break
+        elif not _is_in_asyncio_tasks(frame):
+            return frame if is_step or code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR) else None
+    return None
+
+
+def _site_of_await(caller: FrameType | None, awaited: Origin | None) -> Site:
+    """A task such as `create_task(wait_for(request))` has no line of the program but the call's."""
+    has_no_line = caller is None or package_of(caller) == "asyncio"
+    return awaited.site if awaited and has_no_line else site_of(caller)
 
 
 def dispatch(
@@ -245,18 +288,28 @@ def dispatch(
         return real(*args, **kwargs) if hook is None else hook(real, *args, **kwargs)
     layers = _Layers.while_paused if hooks.paused else _Layers.running
     by_callback = name == "add_done_callback"
-    if by_callback and (caller := _awaiting_frame(caller)) is None:
+    if _thread.in_wrapper or not layers or (by_callback and not _awaits_by_callback(caller, args)):
         return real(*args, **kwargs)
-    inner = _thread.in_wrapper or (caller is not None and is_library(caller))
-    is_switch = name == "Pcontrol" and 2 not in (*args, *kwargs.values())
-    if inner or is_switch or not layers:
+    if is_await := by_callback or name == "__await__":
+        caller = _past_asyncio(caller)
+    if caller is not None and is_library(caller) and (caller := _served_frame(caller)) is None:
         return real(*args, **kwargs)
-    if by_callback or name == "__await__":
-        name = "await"
-    call = Call(owner, name, real, args, kwargs, site_of(caller))
-    if by_callback:
-        call.args = args[0], _AwaitCallback(call, args[1])
-    return call._run(layers)
+    if name == "Pcontrol" and 2 not in (*args, *kwargs.values()):
+        return real(*args, **kwargs)
+    if not is_await:
+        return Call(owner, name, real, args, kwargs, site_of(caller))._run(layers)
+    awaited = origins.origin_of(args[0])
+    call = Call(owner, "await", real, args, kwargs, _site_of_await(caller, awaited))
+    call.awaited = awaited
+    if not by_callback:
+        return call._run(layers)
+    call.args = args[0], _AwaitCallback(call, args[1])
+    try:
+        return call._run(layers)
+    finally:
+        # A gather that fails cancels the receives whose handles the program has not kept, or they
+        # would take messages that nobody can read. So the call must not keep that handle.
+        call.args = args[0]._another_handle(), args[1]
 
 
 def _set_layers(installed: tuple[tuple[Wrapper, bool], ...]) -> None:

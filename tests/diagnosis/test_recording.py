@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from launching import BIN
 
+from mpiaio.cli.drawing import draw
 from mpiaio.cli.traces import read_traces
 
 SAMPLE = Path(__file__).with_name("trace-format-1.json")
@@ -153,6 +154,8 @@ def test_first_format_is_still_read():
     assert Counter(call.name for call in trace.calls)["Send"] == 4
     assert [t.nbytes for t in trace.transfers if t.sender == 0][:3] == [800] * 3
     assert trace.requests
+    legend = draw(trace, None, None).axes[0].get_legend()
+    assert {"await", "Send", "message"} <= {text.get_text() for text in legend.get_texts()}
 
 
 def test_plot_refuses_other_files(start, tmp_path):

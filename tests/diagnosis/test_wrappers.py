@@ -147,3 +147,27 @@ def test_launcher_installs_named_wrappers(launch, script):
     assert result.stdout.splitlines() == ["0 Set_errhandler", "0 Dup", "0 free"]
     result = launch("from mpiaio import MPI", None, env={"MPIAIO_WRAP": "tools:nothing"})
     assert result.status == 1 and "cannot install the wrapper 'tools:nothing'" in result.stderr
+
+
+async def test_await_names_the_call_that_made_the_request(install):
+    comm, seen = MPI.COMM_SELF, []
+    earlier = comm.ibarrier()
+    install(lambda call: seen.append((call.name, call.awaited)) or call.proceed())
+    request = comm.Ibarrier()
+    await MPI.Request(request)
+    await comm.Idup()[1]
+    await earlier
+    origins = [awaited and awaited[:2] for name, awaited in seen if name == "await"]
+    assert origins == [("Comm", "Ibarrier"), ("Comm", "Idup"), None]
+    assert all(awaited is None for name, awaited in seen if name != "await")
+
+
+async def test_failed_gather_loses_no_message_under_a_wrapper(calls):
+    async def fail():
+        raise KeyError
+
+    comm = MPI.COMM_SELF
+    with pytest.raises(KeyError):
+        await asyncio.gather(comm.irecv(source=0, tag=5), fail())
+    comm.send("kept", 0, 5)
+    assert comm.iprobe(0, 5) and comm.recv(source=0, tag=5) == "kept"
