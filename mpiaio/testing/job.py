@@ -2,30 +2,28 @@
 
 import contextlib
 import json
+import math
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from mpiaio.testing import marker
+from mpiaio.testing import hangs, marker
 from mpiaio.testing.marker import MarkerSettings
 
 ASSIGNMENT_VARIABLE = "MPIAIO_TEST"
+_REPORT_SECONDS = 15  # how long after its own time limit the launcher has to report and exit
 
 
 def _wait(launcher: subprocess.Popen[bytes], timeout: float) -> int | None:
-    """Its status, or None if it was late, in which case the ranks have printed their stacks."""
+    """Its status, or None if it has not kept to its time limit."""
     try:
-        return launcher.wait(timeout)
+        return launcher.wait(timeout + _REPORT_SECONDS)
     except subprocess.TimeoutExpired:
-        launcher.send_signal(signal.SIGUSR1)
-        time.sleep(0.5)
         return None
     finally:
         launcher.terminate()
@@ -39,12 +37,13 @@ class JobItem(pytest.Item):
     """Passes if the test passes on every rank, and the job then ends well."""
 
     _test: pytest.Function
+    fixturenames: list[str]  # pytest-asyncio before 1.2 adds to this list for any marked item
 
     @classmethod
     def in_place_of(cls, test: pytest.Function) -> "JobItem":
         assert test.parent is not None
         item = cls.from_parent(test.parent, name=test.name, nodeid=test.nodeid)
-        item._test = test
+        item._test, item.fixturenames = test, []
         item.own_markers.extend(test.own_markers)
         item.keywords.update(test.keywords)
         with contextlib.suppress(ValueError):  # reported when it runs
@@ -62,10 +61,17 @@ class JobItem(pytest.Item):
         with tempfile.TemporaryDirectory(prefix="mpiaio-test-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
             status = self._launch(settings, folder)
-            output = (folder / "output").read_text(errors="replace")
+            written = (folder / "output").read_bytes()  # as text, a "\r" would start a line
+            output, report = hangs.split_output(written.decode(errors="replace"))
+            sys.stdout.write(output)
             verdicts = [json.loads(path.read_text()) for path in folder.glob("verdict-*.json")]
-        sys.stdout.write(output)
-        self._judge(settings, status, output, sorted(verdicts, key=lambda v: v["time"]))
+            verdicts.sort(key=lambda verdict: verdict["time"])
+            # This comes first: ranks may fail because the launcher is ending their peers.
+            if status is None or (status and hangs.kind_of_hang(report)):
+                pytest.fail(self._describe_hang(settings, report, folder, verdicts), pytrace=False)
+        if report:
+            print(report)
+        self._judge(settings, status, report or output, verdicts)
 
     def _launch(self, settings: MarkerSettings, folder: Path) -> int | None:
         (folder / "shared").mkdir()
@@ -84,6 +90,8 @@ class JobItem(pytest.Item):
         # Naming the host keeps the ranks here inside a Slurm allocation too.
         options = ["--tag-output", "--hosts", "localhost", "-n", str(settings.ranks)]
         options += ["--universe-size", str(len(os.sched_getaffinity(0))), "--grace", "1"]
+        if settings.timeout < math.inf:
+            options += ["--timeout", str(settings.timeout)]
         invocation = self.config.invocation_params
         program = ["-m", "pytest", *map(str, invocation.args)]
         with open(folder / "output", "wb") as output:
@@ -97,10 +105,24 @@ class JobItem(pytest.Item):
             )
         return _wait(launcher, settings.timeout)
 
+    @staticmethod
+    def _describe_hang(
+        settings: MarkerSettings, report: str, folder: Path, verdicts: list[dict[str, Any]]
+    ) -> str:
+        finished = {verdict["rank"] for verdict in verdicts if verdict["outcome"] != "failed"}
+        late = [rank for rank in range(settings.ranks) if rank not in finished]
+        who = f"rank {', '.join(map(str, late))}" if late else "the job"
+        if hangs.kind_of_hang(report) == "deadlock":
+            heading = f"deadlock: {who} cannot finish"
+        else:
+            heading = f"timed out: {who} did not finish in {settings.timeout:g} s"
+        stacks = hangs.missing_stacks(report, folder, late or list(range(settings.ranks)))
+        return "\n\n".join(filter(None, [heading, report, *stacks]))
+
     def _judge(
         self,
         settings: MarkerSettings,
-        status: int | None,
+        status: int,
         output: str,
         verdicts: list[dict[str, Any]],
     ) -> None:
@@ -114,9 +136,6 @@ class JobItem(pytest.Item):
                 text += f"\n\nRanks that failed after it: {', '.join(map(str, others))}"
             pytest.fail(text, pytrace=False)
         late = sorted(set(range(settings.ranks)) - {verdict["rank"] for verdict in verdicts})
-        if status is None:
-            who = f"rank {', '.join(map(str, late))}" if late else "the job"
-            pytest.fail(f"timed out: {who} did not finish in {settings.timeout:g} s", pytrace=False)
         if status:
             last_line = output.strip().rpartition("\n")[2]
             pytest.fail(f"the job ended with status {status}: {last_line}", pytrace=False)

@@ -10,6 +10,7 @@ from collections.abc import Generator
 import pytest
 
 from mpiaio.testing import marker
+from mpiaio.testing.event_loop import EventLoopPlugin
 from mpiaio.testing.job import ASSIGNMENT_VARIABLE, JobItem
 from mpiaio.testing.rank import RankPlugin
 
@@ -19,6 +20,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
     # Taken out of the environment, as the test may run pytest itself.
     if assignment := os.environ.pop(ASSIGNMENT_VARIABLE, None):
         config.pluginmanager.register(RankPlugin(config, assignment), "mpiaio-rank")
+        config.pluginmanager.register(EventLoopPlugin(), "mpiaio-event-loop")
     return (yield)
 
 

@@ -2,21 +2,18 @@
 
 import faulthandler
 import gc
-import inspect
 import io
 import json
 import os
-import signal
 import sys
 import time
-import warnings
 from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 import pytest
 
-from mpiaio.testing import marker
+from mpiaio.testing import hangs
 
 # What the user asked of their own pytest, and must not happen once more on every rank.
 _NEUTRAL_OPTIONS = {
@@ -71,7 +68,7 @@ class RankPlugin:
             capture.stop_global_capturing()
             capture._method = "no"
             capture.start_global_capturing()
-        faulthandler.register(signal.SIGUSR1, file=2)
+        hangs.dump_stack_when_ended(self._folder, self._rank)
 
     @pytest.fixture
     def tmp_path(self) -> Path:
@@ -97,33 +94,20 @@ class RankPlugin:
         items[:] = [item for item in items if item.name == self._name][:1]
         if not items:
             self._fail(f"{self._name} was not collected here: are its parameters' ids stable?")
-        settings = marker.settings_of(items[0])
-        marker.outlast_job(items[0], settings)
-        if settings.loop == "uvloop" and inspect.iscoroutinefunction(getattr(items[0], "obj", 0)):
-            import asyncio
-
-            import uvloop
-
-            # Python 3.14 deprecates policies, but pytest-asyncio and anyio take their loop from it.
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()
         gc.enable()
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        """Run an async test that no other plugin has taken on."""
-        if not inspect.iscoroutinefunction(pyfuncitem.obj) or pyfuncitem.get_closest_marker(
-            "anyio"
-        ):
-            return None
-        import asyncio
-
-        names = pyfuncitem._fixtureinfo.argnames
-        asyncio.run(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}))
+    # The launcher keeps the time. A timer on a rank would count as something that may yet wake it,
+    # so no deadlock would be found. These two hooks stop pytest-timeout's, and pytest's own.
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
         return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        faulthandler.cancel_dump_traceback_later()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_makereport(

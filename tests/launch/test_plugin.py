@@ -1,6 +1,5 @@
 """The pytest plugin, as a user meets it."""
 
-import asyncio
 import os
 import sys
 import xml.etree.ElementTree as ElementTree
@@ -9,7 +8,7 @@ import pytest
 from launching import wait_until
 
 CASES = """
-import os, signal, time
+import ctypes, os, signal, time
 import pytest
 
 on_two = pytest.mark.mpiaio(ranks=2)
@@ -25,10 +24,17 @@ def test_fails(waits_in_teardown):
     print("said before failing")
     assert rank() * 7 == 0
 
-@pytest.mark.mpiaio(ranks=2, timeout=8)
-def test_hangs():
+@pytest.mark.mpiaio(ranks=2, timeout=10)
+async def test_hangs():
+    from mpiaio import MPI
     if rank() == 1:
-        time.sleep(600)
+        ctypes.PyDLL(None).sleep(600)  # with the GIL
+    await MPI.COMM_WORLD.irecv(source=1, tag=7)
+
+@pytest.mark.mpiaio(ranks=2, env={"MPIAIO_DEADLOCK_SECONDS": 0.6})
+async def test_deadlocks():
+    from mpiaio import MPI
+    MPI.COMM_WORLD.recv(source=1 - rank(), tag=7)
 
 @on_two
 def test_crashes():
@@ -63,14 +69,19 @@ class TestGroup:
 
 def test_outcomes_name_the_rank_and_the_cause(start, script, tmp_path):
     script(CASES, "test_cases.py")
-    result = start(sys.executable, "-m", "pytest", "--junitxml=report.xml").finish(timeout=150)
+    timers = ["--timeout=140", "-o", "faulthandler_timeout=140"]  # neither may hide the deadlock
+    pytest_run = start(sys.executable, "-m", "pytest", "--junitxml=report.xml", *timers)
+    result = pytest_run.finish(timeout=150)
     outcomes = {
         case.get("name"): " ".join(f"{part.tag} {part.get('message')} {part.text}" for part in case)
         for case in ElementTree.parse(tmp_path / "report.xml").iter("testcase")
     }
+    receive = "receive from rank 1, tag 7"
+    awaiting, in_c = ["test_cases.py:23", receive], 'test_cases.py", line 22, in test_hangs'
     expected = {
         "test_fails": ["failure", "rank 1 of 2 failed", "assert (1 * 7) == 0"],
-        "test_hangs": ["failure", "timed out: rank", "1 did not finish in 8 s"],
+        "test_hangs": ["failure", "timed out: rank 0, 1 did not finish in 10 s", *awaiting, in_c],
+        "test_deadlocks": ["failure", "deadlock: rank 0, 1", "test_cases.py:28", receive],
         "test_crashes": ["failure", "rank 1 on", "killed by SIGKILL"],
         "test_leaves": ["failure", "rank 0 exited without finishing"],
         "test_skips": ["skipped", "not today"],
@@ -82,18 +93,7 @@ def test_outcomes_name_the_rank_and_the_cause(start, script, tmp_path):
         assert all(word in outcomes[name] for word in words), outcomes[name]
     assert outcomes["test_async[a b::c[d]]"] == ""
     assert "[1] said before failing" in result.stdout
-    assert "in test_hangs" in result.stdout
-
-
-@pytest.fixture
-async def fixture_loop():
-    return asyncio.get_running_loop()
-
-
-@pytest.mark.mpiaio(ranks=1, loop=["uvloop", "asyncio"])
-async def test_async_test_and_its_fixtures_share_the_chosen_loop(fixture_loop, request):
-    assert fixture_loop is asyncio.get_running_loop()
-    assert f"[{type(fixture_loop).__module__.split('.')[0]}]" in request.node.name
+    assert "rank 0, when it was ended" not in outcomes["test_hangs"]
 
 
 @pytest.mark.mpiaio(ranks=[1, 3], env={"GREETING": "hello"})
