@@ -17,12 +17,16 @@ cdef extern from "Python.h":
     const char* raw_utf8 "PyUnicode_AsUTF8" (object)
     void PyErr_Clear()
 
+cdef extern from "<stdint.h>":
+    const uint32_t UINT32_MAX
+
 cdef extern from "<string.h>":
     const char* strrchr(const char*, int)
     size_t strnlen(const char*, size_t)
 
 cdef enum:
     MOST_CALLER_FRAMES = 8
+    TASKS_PER_CALLER = 32  # that `newest_task` looks at, on average
     TEXT_HASH_START = 0x11C9DC5
 
 
@@ -61,27 +65,55 @@ cdef sole_callback(task):
     return callbacks[0][0] if callbacks and len(callbacks) == 1 else None
 
 
+cdef inline uint32_t label_of_name(const char* name) noexcept:
+    if strncmp(name, "Task-", 5) == 0 and b"0" <= name[5] <= b"9":
+        return <uint32_t>atoi(name + 5) << 1
+    return hash_text(TEXT_HASH_START, name) | core.GIVEN_NAME
+
+
 cdef identify_task(core.Caller* caller, task):
     """Fill in the name and the identity, and return the task that they are of.
 
     Python 3.11's `wait_for` runs a coroutine in a new task, on behalf of the one that waits.
     """
-    callback = sole_callback(task)
-    while type(callback) is partial and role_of(callback) == WAIT_FOR_CALLBACK:
-        if not callback.args[0]._callbacks or (waiting := task_reading(callback, task)) is None:
+    while PY_VERSION_HEX < 0x030C0000 and type(callback := sole_callback(task)) is partial:
+        if role_of(callback) != WAIT_FOR_CALLBACK or not callback.args[0]._callbacks:
             break
-        task, callback = waiting, sole_callback(waiting)
+        if (waiting := task_reading(callback, task)) is None:
+            break
+        task = waiting
     name = task.get_name()
     cdef const char* text = printable(name)
     copy_text(caller.name, sizeof(caller.name), text)
-    caller.label.name = hash_text(TEXT_HASH_START, text) & ~core.GIVEN_NAME
-    if strncmp(text, "Task-", 5) != 0:
-        caller.label.name |= core.GIVEN_NAME
-    if "run_until_complete" in str(getattr(callback, "__qualname__", "")):
-        caller.task = PyThread_get_thread_ident()  # its main tasks run one after another
-    else:  # a later task may have the same address, but has another name
-        caller.task = <uintptr_t><void*>task ^ <uint64_t>caller.label.name << 32
+    caller.label.name = label_of_name(text)
+    # A later task may have the same address, but has another name.
+    caller.task = <uintptr_t><void*>task ^ <uint64_t>caller.label.name << 32
     return task
+
+
+cdef uint32_t newest_task_seen = 0
+cdef Py_ssize_t looks_to_skip = 0
+
+
+cdef uint32_t newest_task(uint32_t own) except? 0:
+    """The label of the newest task that has asyncio's own name, as far as that is known.
+
+    That takes a look at all tasks. So only a caller that is newer than the last look makes one,
+    and among many tasks only a few of those do.
+    """
+    global newest_task_seen, looks_to_skip
+    cdef uint32_t label
+    if own > newest_task_seen:
+        if looks_to_skip > 0:
+            looks_to_skip -= 1
+            return own
+        tasks = asyncio_module().all_tasks()
+        looks_to_skip = len(tasks) // TASKS_PER_CALLER
+        for task in tasks:
+            name = task.get_name()
+            if not (label := label_of_name(printable(name))) & core.GIVEN_NAME:
+                newest_task_seen = max(newest_task_seen, label)
+    return newest_task_seen
 
 
 cdef uint64_t calling_task() except? 0:
@@ -122,5 +154,7 @@ cdef int describe_caller(core.Caller* caller, running) except -1:
     task = identify_task(caller, running)
     if task is not running and (frame := getattr(task.get_coro(), "cr_frame", None)) is not None:
         lines = hash_frame(lines, frame, line_of_frame(frame))
+    is_given = caller.label.name & core.GIVEN_NAME
+    caller.newest_task = UINT32_MAX if is_given else newest_task(caller.label.name)
     caller.label.lines = 1 + lines % 0xFFFF
     return 0

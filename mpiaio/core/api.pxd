@@ -270,6 +270,7 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
     ctypedef struct Caller:
         CallerLabel label
         uint64_t task, parent
+        uint32_t newest_task
         int line
         char[36] file
         char[32] name

@@ -3,13 +3,17 @@
  * Such calls match, and mix their data. Each message of a task's collective therefore says who made
  * the call: the task's name, and its lines. A peer may rightly use other tasks and lines for every
  * call, so a difference alone proves nothing, and is only remembered. The calls have crossed when
- * differences form a cycle: our A met the peer's B, and then our B meets the peer's A. */
+ * differences form a cycle: our A met the peer's B, and then our B meets the peer's A.
+ *
+ * Tasks that run the same lines under asyncio's own names may be numbered differently on each rank.
+ * Their calls have crossed when the older task came first here, and the newer one on the peer. */
 #include "engine.h"
 #include "schedule.h"
 
 enum {
     DIFFERENCES = 64,
     LONGEST_CYCLE = 8,
+    LAST_CALLS = 7,
     DIFFERENCES_PER_CALL = 8, /* or one call among many ranks would displace all the others */
 };
 
@@ -23,6 +27,7 @@ typedef struct Difference {
 struct Differences {
     uint64_t count;
     Difference ring[DIFFERENCES];
+    Difference last_calls[LAST_CALLS]; /* by source, whether or not they differed */
 };
 
 typedef enum { BY_NAME, BY_LINES } Evidence;
@@ -44,9 +49,13 @@ static bool could_cross(const Difference *one, const Difference *other) {
            one->ours.task != other->ours.task;
 }
 
-/* Whether the other kind of evidence shows that a call has met its true partner. */
+/* Whether something else shows that a call has met its true partner. */
 static bool is_vouched_for(const Difference *each, const Difference *latest, Evidence evidence) {
-    if (evidence == BY_LINES) return agrees(each, BY_NAME) && each->ours.label.name & GIVEN_NAME;
+    if (evidence == BY_LINES) {
+        uint32_t later = latest->ours.label.name;
+        bool was_made_later = !(later & GIVEN_NAME) && later > each->ours.newest_task;
+        return was_made_later || (agrees(each, BY_NAME) && each->ours.label.name & GIVEN_NAME);
+    }
     return agrees(each, BY_LINES) && agrees(latest, BY_LINES) &&
            each->ours.label.lines != latest->ours.label.lines;
 }
@@ -72,21 +81,29 @@ static const Difference *find_cycle(const Differences *known, const Difference *
     return NULL;
 }
 
+static bool numbers_are_inverted(const Difference *last, const Difference *latest) {
+    CallerLabel labels[] = {last->ours.label, latest->ours.label, last->theirs, latest->theirs};
+    for (int index = 0; index < 4; index++)
+        if (labels[index].name & GIVEN_NAME || labels[index].lines != labels[0].lines) return false;
+    return could_cross(last, latest) && labels[2].name != labels[3].name &&
+           (labels[0].name < labels[1].name) != (labels[2].name < labels[3].name);
+}
+
 Failure *crossing_in(Request *receive, const Message *message) {
     ScheduleRun *run = receive->parent;
     const Header *header = &message->header;
-    CallerLabel ours = run->caller.label;
-    CallerLabel theirs = {header->kind == FRAME_EAGER ? header->id : message->rts.task_name,
-                          header->lines};
-    if ((ours.name == theirs.name && ours.lines == theirs.lines) ||
-        ++run->differences > DIFFERENCES_PER_CALL)
-        return NULL;
     Engine *engine = receive->engine;
     if (!engine->differences) engine->differences = allocate_record(sizeof(Differences));
     Differences *known = engine->differences;
-    Difference latest = {header->context, header->signature, header->source, run->caller, theirs};
-    const Difference *earlier = find_cycle(known, &latest, BY_NAME);
-    if (!earlier) earlier = find_cycle(known, &latest, BY_LINES);
+    uint32_t name = header->kind == FRAME_EAGER ? header->id : message->rts.task_name;
+    Difference latest = {header->context, header->signature, header->source, run->caller,
+                         (CallerLabel){name, header->lines}};
+    Difference *last = &known->last_calls[header->source % LAST_CALLS];
+    const Difference *earlier = numbers_are_inverted(last, &latest) ? last : NULL;
+    bool differs = !(agrees(&latest, BY_NAME) && agrees(&latest, BY_LINES)) &&
+                   ++run->differences <= DIFFERENCES_PER_CALL;
+    if (differs && !earlier) earlier = find_cycle(known, &latest, BY_NAME);
+    if (differs && !earlier) earlier = find_cycle(known, &latest, BY_LINES);
     Failure *failure = NULL;
     if (earlier) {
         const Caller *first = &earlier->ours, *second = &latest.ours;
@@ -98,6 +115,7 @@ Failure *crossing_in(Request *receive, const Message *message) {
             receive->context->rank, run->schedule->name, first->name, first->file, first->line,
             second->name, second->file, second->line, header->source);
     }
-    known->ring[known->count++ % DIFFERENCES] = latest;
+    if (differs) known->ring[known->count++ % DIFFERENCES] = latest;
+    *last = latest;
     return failure;
 }

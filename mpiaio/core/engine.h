@@ -64,7 +64,7 @@ struct Engine {
     List runnable, postponed;
     List waiting_schedules; /* those that the periodic check has yet to announce */
     RecentCall recent_calls[RECENT_CALLS];
-    Differences *differences; /* see crossing.c; NULL until there is one */
+    Differences *differences; /* see crossing.c; NULL until a task makes a call */
     Failure *unread_failure;  /* of a context that has been released */
     List agreements, early_for_agreements;
 

@@ -46,13 +46,13 @@ typedef struct Slot {
     bool deferred;    /* only the owner has the content, and must put it here before it is sent */
 } Slot;
 
-/* What a peer is told of the asyncio task that began a collective. Both are hashes. */
+/* What a peer is told of the asyncio task that began a collective. */
 typedef struct CallerLabel {
-    uint32_t name;
-    uint16_t lines; /* those on the task's stack; 0 if no task made the call */
+    uint32_t name;  /* a hash with GIVEN_NAME set; or for asyncio's own "Task-N", twice N */
+    uint16_t lines; /* a hash of those on the task's stack; 0 if no task made the call */
 } CallerLabel;
 
-enum { GIVEN_NAME = 1 }; /* in a label's name: the program chose it, and asyncio did not */
+enum { GIVEN_NAME = 1 };
 
 typedef struct Caller {
     CallerLabel label;
@@ -60,7 +60,8 @@ typedef struct Caller {
     /* If the task made this context, its parent's id. Two tasks that each make a communicator can
      * cross in that, which shows only in their calls on the new ones. */
     uint64_t parent;
-    int line; /* this and the two texts are for the error message */
+    uint32_t newest_task; /* the label of the newest "Task-N" that was known at the call */
+    int line;             /* this and the two texts are for the error message */
     char file[36], name[32];
 } Caller;
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import queue
 import sys
 import threading
@@ -26,33 +27,48 @@ def _has_launcher() -> bool:
     return not process.is_finalized() and isinstance(process.job(), LaunchedJob)
 
 
-class _Keyboard:
-    def readline(self) -> str:
+class _Keyboard(io.TextIOBase):
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
         if not _has_launcher():
-            return sys.stdin.readline()
+            return sys.__stdin__.readline() if sys.__stdin__ else ""
         line: bytes = _ask_launcher("read").get("line", b"")
         return line.decode(errors="replace")
 
 
 @contextlib.contextmanager
-def _at_terminal(debugger: Any) -> Iterator[None]:
+def _turn() -> Iterator[None]:
     """A rank has the terminal from each stop until its program goes on, so ranks take turns."""
+    with _one_thread:
+        if isinstance(stdin := sys.stdin, _Keyboard):  # a command at the prompt has stopped again
+            yield
+            return
+        try:
+            _ask_launcher("take")
+            sys.stdin = _Keyboard()  # `interact`, for one, reads from there
+            yield
+        finally:
+            sys.stdin = stdin
+            process.job().daemon().send("debugger", action="give")
+
+
+@contextlib.contextmanager
+def _at_terminal(debugger: Any) -> Iterator[None]:
     settings = {
         "stdin": _Keyboard(),
+        # Programs often silence all ranks but one.
+        "stdout": sys.__stdout__ if debugger.stdout is sys.stdout else debugger.stdout,
         "use_rawinput": False,
         "nosigint": True,  # Ctrl-C reaches every rank, and is to end the job
         "prompt": f"[rank {process.job().rank}] {debugger.prompt}",
     }
     earlier = {name: getattr(debugger, name) for name in settings}
-    with _one_thread:
+    with _turn():
         try:
-            _ask_launcher("take")
             vars(debugger).update(settings)
             yield
         finally:
-            vars(debugger).update(earlier)
             debugger.stdout.flush()
-            process.job().daemon().send("debugger", action="give")
+            vars(debugger).update(earlier)
 
 
 def adapt(pdb_class: Any) -> None:
@@ -60,10 +76,11 @@ def adapt(pdb_class: Any) -> None:
     interaction = pdb_class.interaction
 
     @functools.wraps(interaction)
-    def interact(debugger: Any, *arguments: Any) -> None:
-        # One that has an input of its own, such as a socket, keeps it.
-        is_ours = debugger.stdin is sys.stdin and _has_launcher()
+    def interact(debugger: Any, *arguments: Any, **keywords: Any) -> None:
+        # One that has an input of its own, such as a socket or IPython's prompt, keeps it.
+        reads_stdin = debugger.stdin is sys.stdin or debugger.stdin is sys.__stdin__
+        is_ours = reads_stdin and type(debugger).cmdloop is pdb_class.cmdloop and _has_launcher()
         with _at_terminal(debugger) if is_ours else contextlib.nullcontext():
-            interaction(debugger, *arguments)
+            interaction(debugger, *arguments, **keywords)
 
     pdb_class.interaction = interact

@@ -7,31 +7,38 @@ thread must sleep in epoll with no time limit, on only the loop's descriptors an
 import gc
 import os
 import socket
+import sys
 from collections import Counter
 from types import FrameType
 from typing import Any
 
 from mpiaio._binding import Operation, descriptors, drivers
-from mpiaio.diagnosis import sites
 from mpiaio.requests import local_quiescence
 
 # epoll_wait and epoll_pwait, whose first argument is the set and whose fourth is the time limit.
 _EPOLL_CALLS = {"x86_64": (232, 281), "aarch64": (22,)}.get(os.uname().machine, ())
 _NO_TIME_LIMIT = 0xFFFFFFFF
+_HAS_GIL = "t" not in sys.abiflags
 # libuv does not tell its own: one to wake it, a pipe for signals, and a ring for file calls.
 _OF_LIBUV = Counter(["anon_inode:[eventfd]", "pipe", "anon_inode:[io_uring]"])
 
 
 def loop_of(thread: int, innermost: FrameType) -> Any:
-    """The loop that a thread is running, or None if there is none or it cannot be found."""
-    for frame in sites.outwards(innermost):
-        match frame.f_globals.get("__name__"), frame.f_code.co_qualname:
-            case "asyncio.base_events", "BaseEventLoop.run_forever":
-                return frame.f_locals.get("self")
-            case "asyncio.runners", "Runner.run":  # uvloop has no frame of its own
-                return getattr(frame.f_locals.get("self"), "_loop", None)
-    running = (loop for loop, each in list(drivers.items()) if each.thread == thread)
-    return next((loop for loop in running if loop.is_running()), None)
+    """The loop that a thread is running. None if there is none, or if it cannot be found.
+
+    One that has never awaited a request is found only while it sleeps. Without the GIL, following
+    `f_back` in a thread that wakes meanwhile could crash.
+    """
+    for loop, driver in list(drivers.items()):
+        if driver.thread == thread and loop.is_running():
+            return loop
+    match innermost.f_globals.get("__name__"), innermost.f_code.co_qualname:
+        case "asyncio.runners", "Runner.run":  # uvloop has no frame of its own
+            return getattr(innermost.f_locals.get("self"), "_loop", None)
+        case "selectors", _ if _HAS_GIL and (caller := innermost.f_back) is not None:
+            if caller.f_code.co_qualname == "BaseEventLoop._run_once":
+                return caller.f_locals.get("self")
+    return None
 
 
 def awaited_on(loop: Any) -> list[Operation[Any]]:
@@ -39,16 +46,31 @@ def awaited_on(loop: Any) -> list[Operation[Any]]:
     return driver.awaited() if driver else []
 
 
-def only_messages_wake(thread: int, loop: Any) -> bool:
-    """Signals, child processes and other threads are left to the caller."""
+def _epoll_call_of(thread: int) -> list[int]:
+    """Empty unless the thread sleeps in epoll."""
     try:
         call = local_quiescence.system_call_of(local_quiescence.native_ids().get(thread) or 0)
-        if not call or call[0] not in _EPOLL_CALLS or call[4] & _NO_TIME_LIMIT != _NO_TIME_LIMIT:
-            return False
-        others = _watched_by(call[1]) - _own_descriptors(loop)
-        kinds = Counter(map(_kind_of, others))
+    except OSError:
+        return []
+    return call if call and call[0] in _EPOLL_CALLS else []
+
+
+def sleeps_in_epoll(thread: int) -> bool:
+    return bool(_epoll_call_of(thread))
+
+
+def only_messages_wake(thread: int, loop: Any) -> bool:
+    """Signals, child processes and other threads are left to the caller."""
+    call = _epoll_call_of(thread)
+    if not call or call[4] & _NO_TIME_LIMIT != _NO_TIME_LIMIT:
+        return False
+    try:
+        watched = _watched_by(call[1])
+        kinds = Counter(map(_kind_of, watched - _own_descriptors(loop)))
     except OSError:  # the kernel does not tell, or a descriptor has just been closed
         return False
+    if (driver := drivers.get(loop)) and driver.wake_fd not in watched:
+        return False  # a task waits in a selector of its own
     return kinds <= _OF_LIBUV if _is_uvloop(loop) else not kinds
 
 

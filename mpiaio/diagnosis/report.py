@@ -165,7 +165,7 @@ class _Report:
                 self.facts.append(self._wait("waits in", compiled, site, parts) + where)
             elif caller is not None and sites.is_compiled(caller):
                 self.facts.append(f"is in an MPI call at {site}{where}")
-            elif _is_asyncio(frames[thread]):
+            elif _is_asyncio(frames[thread]) or (loop and loops.sleeps_in_epoll(thread)):
                 self.facts.append(f"runs an event loop{where}")
             elif thread == main:
                 own = (f for f in sites.outwards(caller) if not _is_standard(f))

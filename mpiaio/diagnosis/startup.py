@@ -92,9 +92,12 @@ def _report() -> Message:
 def _mark() -> Message:
     if not sleeping and "asyncio" not in sys.modules:
         return {}
-    from mpiaio.diagnosis.quiescence import mark
+    try:
+        from mpiaio.diagnosis.quiescence import mark
 
-    return {"mark": mark()}
+        return {"mark": mark()}
+    except Exception:  # looking must never end a job, whose tests may have replaced even `open`
+        return {}
 
 
 class _OwnWatch:

@@ -36,6 +36,7 @@ LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
 
 _FUTEX_CALL = {"x86_64": 202, "aarch64": 98}.get(os.uname().machine)
+_SYSTEM_CALL_WORDS = 9  # its number, six arguments, and two registers
 _FUTEX_PRIVATE = 128  # no other process can wake it
 
 _parked_seen: tuple[dict[int, int], float] = {}, 0.0  # their processor times, and since when
@@ -92,13 +93,13 @@ def parked_times(parked: Iterable[int]) -> dict[int, int] | None:
 
 
 def system_call_of(task: int) -> list[int]:
-    """The number and arguments of the call in which a thread sleeps. Empty if it is running.
+    """The number and arguments of the call in which a thread sleeps. Empty if it is in none.
 
     Raises OSError if the kernel does not tell.
     """
     with open(f"/proc/self/task/{task}/syscall") as file:
         words = file.read().split()
-    return [] if words == ["running"] else [int(word, 0) for word in words]
+    return [int(word, 0) for word in words] if len(words) == _SYSTEM_CALL_WORDS else []
 
 
 def _native_thread_is_parked(task: int) -> bool:

@@ -39,7 +39,7 @@ def awaited_by(task: Any) -> list[Any]:
 
     It is empty for a task that is running, or is about to.
     """
-    if (awaited := task._fut_waiter) is None:
+    if (awaited := task._fut_waiter) is None or _is_done(awaited):
         return []
     futures = [awaited]
     frames = list(frames_of(task))
@@ -50,17 +50,31 @@ def awaited_by(task: Any) -> list[Any]:
                 futures = [variables["fut"]]
             case "_wait":
                 futures = list(variables.get("fs", ()))
+                if variables.get("return_when") != "ALL_COMPLETED" and any(map(_is_done, futures)):
+                    return []
             case "__aexit__" | "_aexit" if hasattr(variables.get("self"), "_tasks"):
                 futures = list(variables["self"]._tasks)
     return [leaf for future in futures for leaf in _pending_in(future)]
 
 
+def _is_done(future: Any) -> bool:
+    """A request's own `done` would drive the engine."""
+    operation = operation_of(future)
+    return bool(operation.done if operation else future.done())
+
+
 def _pending_in(future: Any) -> Iterator[Any]:
-    if (operation := operation_of(future)) is not None:
-        if not operation.done:  # the request's own `done` would drive the engine
+    if not _is_done(future):
+        if not (children := getattr(future, "_children", None) or _shielded_by(future)):
             yield future
-    elif hasattr(future, "_children"):  # from gather
-        for child in future._children:
+        for child in children:  # of gather or shield
             yield from _pending_in(child)
-    elif not future.done():
-        yield future
+
+
+def _shielded_by(future: Any) -> list[Any]:
+    for callback, _ in getattr(future, "_callbacks", None) or ():
+        if getattr(callback, "__qualname__", "") == "shield.<locals>._outer_done_callback":
+            return [
+                callback.__closure__[callback.__code__.co_freevars.index("inner")].cell_contents
+            ]
+    return []

@@ -15,7 +15,7 @@ TASKS = """
     async def several():
         await asyncio.gather(comm.irecv(source=other, tag=1), asyncio.gather(comm.issend(0, other)))
     async def first_of():
-        await asyncio.wait([comm.irecv(source=other, tag=3)])
+        await asyncio.wait([asyncio.shield(comm.irecv(source=other, tag=3))])
     async def generate():
         yield await comm.irecv(source=other, tag=4)
     async def iterate():
@@ -117,6 +117,18 @@ SOURCES = """
         theirs.close()
         await readable(ours.fileno())
 
+    async def selector():
+        import selectors
+        os.mkfifo(name := f"fifo{os.getpid()}")
+        later(f"echo >{name}")
+        with selectors.DefaultSelector() as own:
+            own.register(os.open(name, os.O_RDWR), selectors.EVENT_READ)
+            own.select()
+    async def mocked():
+        from unittest import mock
+        with mock.patch("builtins.open", mock.mock_open(read_data="a b c d e f g h i")):
+            await timer()
+
     async def main(source):
         reply = comm.irecv(source=other)
         reply.add_done_callback(id)
@@ -128,7 +140,7 @@ SOURCES = """
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_job_that_could_be_woken_is_left_alone(start_job, runner):
-    names = "timer", "executor", "child", "handler", "pipe", "connection"
+    names = "timer", "executor", "child", "handler", "pipe", "connection", "selector", "mocked"
     texts = [program(SOURCES) + f"{runner}(main({name}))" for name in names]
     for job in [start_job(text, env=QUICK) for text in texts]:
         assert job.finish().check().stderr == ""
@@ -151,25 +163,24 @@ def read_until(job, words):
 @pytest.mark.parametrize("ranks", [2, None])
 def test_stall_is_reported_once_for_each_place_and_the_job_goes_on(start_job, ranks):
     text = program("""
-        peer = (rank + 1) % comm.size
-        signal.signal(signal.SIGUSR1, lambda *_: comm.send(0, peer))
+        for number in signal.SIGUSR1, signal.SIGALRM:
+            signal.signal(number, lambda *_: [comm.send(0, each) for each in range(comm.size)])
         async def main():
             async with asyncio.timeout(3600):
-                await comm.irecv(source=peer)
-        print(os.getpid(), flush=True)
-        comm.recv(source=peer)
+                await comm.irecv(source=0)
+        if rank == 0:
+            print(os.getpid(), flush=True)
+        comm.recv(source=0)
         for seconds in 0, SLOW:
-            signal.signal(signal.SIGALRM, signal.getsignal(signal.SIGUSR1))
-            signal.setitimer(signal.ITIMER_REAL, seconds)
+            signal.setitimer(signal.ITIMER_REAL, 0 if rank else seconds)
             mpiaio.run(main())
     """)
     job = start_job(text, ranks, env=STALLING, stderr=subprocess.STDOUT)
-    pids = [int(job.line()) for _ in range(ranks or 1)]
+    pid, last = int(job.line()), (ranks or 1) - 1
     for wait in "recv", "await":
         assert "every rank has only waited for 0.6 s" in read_until(job, "possible deadlock")
-        assert "receive from rank 0" in read_until(job, f"rank {len(pids) - 1} waits in {wait}")
-        for pid in pids:
-            os.kill(pid, signal.SIGUSR1)
+        assert "receive from rank 0" in read_until(job, f"rank {last} waits in {wait}")
+        os.kill(pid, signal.SIGUSR1)
     assert "possible" not in job.finish().check().stdout
 
 
@@ -199,3 +210,17 @@ def test_no_stall_while_a_thread_computes_or_a_port_is_open(start_job):
     texts = [program(text) + "comm.recv(source=0)" for text in (computing, serving)]
     for job in [start_job(text, 1, env=STALLING) for text in texts]:
         assert job.finish().check().stderr == ""
+
+
+def test_task_whose_wait_is_over_can_still_send_to_its_own_rank(launch):
+    """All other ranks have finished, and the loop has yet to tell the task of its first message."""
+    text = """
+        async def main():
+            first, own = comm.irecv(source=1, tag=1), comm.irecv(tag=2)
+            asyncio.get_running_loop().call_soon(lambda: (comm.send(0, 1), time.sleep(SLOW)))
+            await asyncio.wait([first, own], return_when=asyncio.FIRST_COMPLETED)
+            comm.send(0, 0, tag=2)
+            await own
+        comm.send(comm.recv(source=0), 0, tag=1) if rank else asyncio.run(main())
+    """
+    launch(program(text)).check()

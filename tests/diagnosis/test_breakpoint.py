@@ -48,3 +48,17 @@ def test_the_functions_of_pdb_work_too(launch, first):
     result = launch(first + PROGRAM + text, input="p secret\nc\np divisor - 55\nc\n").check()
     assert "101" in result.stdout and "-55" in result.stdout
     assert result.stdout.count("[rank 1] (Pdb) ") == 4
+
+
+def test_a_silenced_rank_can_stop_again_and_interact(launch):
+    text = """import io, sys
+def again():
+    breakpoint()
+    return 0
+if comm.rank == 1:
+    sys.stdout = io.StringIO()
+    breakpoint()
+"""
+    commands = "debug again()\nc\np secret + 1\nc\ninteract\nprint(-secret, file=sys.stderr)\n"
+    result = launch(PROGRAM + text, input=commands)
+    assert "102" in result.stdout and "-101" in result.stderr

@@ -52,6 +52,12 @@ async def by_default_name(comm, call=total):
     return await asyncio.gather(work(0), work(1))
 
 
+async def by_shifted_numbers(comm):
+    for _ in range(comm.rank):
+        await asyncio.create_task(asyncio.sleep(0))
+    await by_default_name(comm)
+
+
 async def by_rendezvous(comm):
     await by_default_name(comm, lambda comm, _: comm.Iallreduce(MPI.IN_PLACE, np.ones(1 << 17)))
 
@@ -78,7 +84,7 @@ async def by_their_own_dups(comm):
 
 
 CROSSED = [by_function, by_given_name, by_three_names, by_default_name, by_rendezvous]
-CROSSED += [by_blocking_call, under_wait_for, by_their_own_dups]
+CROSSED += [by_blocking_call, under_wait_for, by_their_own_dups, by_shifted_numbers]
 
 
 async def check_crossings():
@@ -125,11 +131,12 @@ async def test_correct_programs_are_left_alone():
     names = [f"part {rank + index}" for index in range(200)]
     await asyncio.gather(*(asyncio.create_task(total(comm, 1), name=name) for name in names))
 
-    # The lines change places: with the root, in one task, and in tasks that have the same names.
+    # The lines change places: with the root, one after another, and under the same names.
     assert await asyncio.gather(*(share(comm, root) for root in range(size))) == [0, 1, 2]
     for owner in [*range(size)] * 2:
         assert await from_either_line(comm, owner) == 1
         assert await asyncio.wait_for(from_either_line(comm, owner), 60) == 1
+        assert await asyncio.create_task(from_either_line(comm, owner)) == 1
     named = [asyncio.create_task(from_either_line(comm, n), name=f"{n}") for n in range(size)]
     assert await asyncio.gather(*named) == [1] * size
 

@@ -34,7 +34,7 @@ async def test_hangs():
 @pytest.mark.mpiaio(ranks=2, env={"MPIAIO_DEADLOCK_SECONDS": 0.6})
 async def test_deadlocks():
     from mpiaio import MPI
-    MPI.COMM_WORLD.recv(source=1 - rank(), tag=7)
+    await MPI.COMM_WORLD.irecv(source=1 - rank(), tag=7)
 
 @on_two
 def test_crashes():
