@@ -15,10 +15,27 @@ cpdef check_alike(CollectiveContextBase coll, BufferDescriptor source, BufferDes
     check_contents(coll, source.contents, target.contents)
 
 
+cdef bint are_one_element(BufferDescriptor one, BufferDescriptor other) noexcept:
+    """Whether two arrays each have the datatype of their own elements, and those are alike.
+
+    An int64 is LONG in NumPy, INT64_T in PyTorch and LONG_LONG in JAX.
+    """
+    cdef Typerep ours = (<CommittedType>one.committed).typerep
+    cdef Typerep theirs = (<CommittedType>other.committed).typerep
+    return (
+        one.signature != 0
+        and one.signature == other.signature == one.contents & 0xFF == other.contents & 0xFF
+        and ours.is_run and theirs.is_run
+        and ours.size == ours.extent == theirs.size == theirs.extent
+    )
+
+
 cdef inline int check_datatypes(
     CollectiveContextBase coll, BufferDescriptor source, BufferDescriptor target
 ) except -1:
-    if source.committed is not target.committed and source.datatype != target.datatype:
+    if source.committed is target.committed or are_one_element(source, target):
+        return 0
+    if source.datatype != target.datatype:
         raise errors.MPIValueError(
             errors.ERR_TYPE,
             f"the send and receive buffers of a reduction on rank {coll.rank} have different "

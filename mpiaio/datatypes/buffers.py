@@ -4,6 +4,7 @@ from typing import Final
 
 from mpiaio import errors
 from mpiaio._binding import (
+    NARROW_FLOAT,
     Block,
     BufferDescriptor,
     CommittedType,
@@ -14,7 +15,6 @@ from mpiaio._binding import (
 from mpiaio.datatypes import predefined, type_checks
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.exposure import UNTYPED, Exposed, expose
-from mpiaio.datatypes.foreign import NARROW_FLOAT
 from mpiaio.datatypes.sentinels import BOTTOM, IN_PLACE
 
 # Plain bytes reduce as numbers, but match any sender's type.
@@ -51,6 +51,11 @@ def expose_argument(data: object, writable: bool) -> Exposed:
     return expose(BOTTOM if data is None else data, writable)
 
 
+def _datatype_of_memory(code: str) -> Datatype:
+    """mpi4py has no type code for bfloat16, so a program cannot give that one."""
+    return predefined.BFLOAT16_T if code == "bf2" else as_datatype(code)
+
+
 def type_for(memory: Exposed, datatype: object, needs_extent: bool) -> CommittedType:
     """The type of an argument's items. Without a datatype, it is that of the memory."""
     if datatype is None and memory.code in ("M", "m"):
@@ -64,7 +69,7 @@ def type_for(memory: Exposed, datatype: object, needs_extent: bool) -> Committed
     if datatype is None and memory.code in (UNTYPED, NARROW_FLOAT):
         return _UNTYPED_BYTES
     if datatype is None:
-        datatype = predefined.BFLOAT16_T if memory.code == "bf2" else memory.code
+        datatype = _datatype_of_memory(memory.code)
     datatype = as_datatype(datatype)
     if needs_extent and (not datatype or datatype.extent <= 0):
         reason = f"its extent is {datatype.extent}" if datatype else "it is null"
@@ -102,6 +107,7 @@ def unswapped(parsed: BufferDescriptor) -> BufferDescriptor:
 
 
 def buffer_formats() -> tuple[CommittedType, dict[str, CommittedType]]:
-    """The types that `desc_of` gives to plain bytes, and to the one-letter buffer formats."""
-    codes = "?bhilqBHILQefdgFDG"
-    return _UNTYPED_BYTES, {code: committed_type_of(predefined._typedict[code]) for code in codes}
+    """The types that `desc_of` gives to plain bytes, and to the type codes of numbers."""
+    codes = [*"?bhilqBHILQefdgFDG", "Zf", "Zd", "b1", "bf2", "f2", "f4", "f8", "c4", "c8", "c16"]
+    codes += [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)]
+    return _UNTYPED_BYTES, {code: committed_type_of(_datatype_of_memory(code)) for code in codes}

@@ -1,16 +1,24 @@
 """The memory behind an object that a program passes as a buffer, and items placed in it."""
 
 import sys
-from collections.abc import Sequence
-from itertools import pairwise
 from types import FrameType
 from typing import Any, Final, NamedTuple
 
 from mpiaio import errors
-from mpiaio._binding import BufferDescriptor, CommittedType, Span, Swapped, address_of, desc_at
+from mpiaio._binding import (
+    NARROW_FLOAT,
+    BufferDescriptor,
+    CommittedType,
+    DLPackArray,
+    Span,
+    Swapped,
+    address_of,
+    arrangement_of,
+    desc_at,
+)
 from mpiaio.datatypes import typereps
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, signature_of
-from mpiaio.datatypes.foreign import NARROW_FLOAT, foreign_array, is_reachable
+from mpiaio.datatypes.foreign import foreign_array, is_reachable
 from mpiaio.datatypes.named import CODES, NAMED
 
 _OTHER_ORDER: Final = (">", "!") if sys.byteorder == "little" else ("<",)
@@ -49,7 +57,8 @@ class Exposed:
     """An object's memory."""
 
     __slots__ = (
-        "address", "code", "elements", "nbytes", "on_device", "owner", "readonly", "stream",
+        "address", "code", "elements", "nbytes", "on_device", "overlaps_itself", "owner",
+        "readonly", "stream",
     )  # fmt: skip
 
     def __init__(self, address: int, nbytes: int, readonly: bool, code: str, owner: object) -> None:
@@ -58,15 +67,15 @@ class Exposed:
         self.readonly = readonly
         self.code = code  # the type code of its elements
         self.owner = owner
-        self.on_device = False
+        self.on_device = self.overlaps_itself = False
         self.elements = Elements()
         # Its elements in their order, if it is not contiguous.
         self.stream: BufferDescriptor | None = None
 
-    def _describe(self, array: Any, signature: int, swap_width: int, contiguous: bool) -> None:
-        """Take the elements and their places from an ndarray or a memoryview."""
+    def _describe(self, array: Any, signature: int, swap_width: int) -> None:
+        """Take the elements and their places from an ndarray, a memoryview or a foreign array."""
         shape, strides = array.shape, array.strides
-        fortran = _is_in_fortran_order(shape, strides)
+        fortran, contiguous, self.overlaps_itself = arrangement_of(shape, strides, array.itemsize)
         self.elements = Elements(signature, array.itemsize, swap_width, shape, fortran, self.nbytes)
         if not contiguous:
             axes = slice(None, None, -1 if fortran else 1)
@@ -114,15 +123,6 @@ class Exposed:
             )
 
 
-def _is_in_fortran_order(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """Whether an array is Fortran-contiguous or a slice of such a one, as `empty_like` sees it.
-
-    A broadcast axis has a stride of 0, which says nothing of the order.
-    """
-    steps = [abs(stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
-    return len(steps) > 1 and all(a < b for a, b in pairwise([0, *steps]))
-
-
 def _signature_of_code(code: str) -> int:
     """Characters count as bytes, since programs use arrays of them as raw storage."""
     state = NAMED["BFLOAT16_T"] if code == "bf2" else CODES.get(code)
@@ -162,13 +162,13 @@ def _object_array_error() -> TypeError:
 
 def _expose_ndarray(array: Any) -> Exposed:
     # The buffer protocol has no format for some types, such as dates, so read the dtype.
-    dtype, flags = array.dtype, array.flags
+    dtype = array.dtype
     if dtype.hasobject:
         raise _object_array_error()
     code = dtype.str[1:] if dtype.kind in "SUV" else dtype.char
     if dtype.isbuiltin == 2:  # from another package, such as ml_dtypes
-        code = dtype.name
-        signature = signature_of("bf2") if code == "bfloat16" else OPAQUE
+        code = "bf2" if dtype.type.__name__ == "bfloat16" else dtype.name
+        signature = signature_of(code) if code == "bf2" else OPAQUE
     elif dtype.kind in "Mm":
         signature = signature_of(dtype.str[1:])
     elif dtype.kind == "V" and not dtype.isnative:  # records, whose fields are not converted
@@ -176,8 +176,8 @@ def _expose_ndarray(array: Any) -> Exposed:
     else:
         signature = _signature_of_code(code)
     swap_width = 0 if dtype.isnative or signature == OPAQUE else dtype.alignment
-    memory = Exposed(address_of(array), array.nbytes, not flags.writeable, code, array)
-    memory._describe(array, signature, swap_width, flags.forc)
+    memory = Exposed(address_of(array), array.nbytes, not array.flags.writeable, code, array)
+    memory._describe(array, signature, swap_width)
     return memory
 
 
@@ -193,7 +193,7 @@ def _expose_view(view: memoryview) -> Exposed:
     memory = Exposed(address_of(view), view.nbytes, view.readonly, code, owner)
     swapped = view.format.startswith(_OTHER_ORDER) and code in CODES
     swap_width = CODES[code].alignment if swapped else 0
-    memory._describe(view, _signature_of_code(code), swap_width, view.contiguous)
+    memory._describe(view, _signature_of_code(code), swap_width)
     return memory
 
 
@@ -206,12 +206,32 @@ def _expose_foreign(data: object) -> Exposed:
         code, signature = typestr, _signature_of_code(typestr)
     else:
         code, signature = NARROW_FLOAT if array.kind == NARROW_FLOAT else UNTYPED, OPAQUE
-    memory = Exposed(array.address, array.nbytes, array.readonly, code, array.owner)
-    memory.elements = Elements(
-        signature, array.itemsize, 0, array.shape, array.fortran, array.nbytes
-    )
+    memory = Exposed(array.address, array.nbytes, array.readonly, code, array)
+    memory._describe(array, signature, 0)
     memory.on_device = array.on_device
     return memory
+
+
+def _has_no_format(dtype: Any) -> bool:
+    """Whether the buffer protocol cannot describe a type: a time, or one of another package."""
+    return bool(dtype.kind in "Mm" or dtype.isbuiltin == 2)
+
+
+def read_only_error(data: object, owner: object) -> BufferError:
+    """For a call that would write to `data`. `owner` is that of its memory."""
+    if isinstance(owner, DLPackArray):
+        if owner.in_autograd_graph:
+            return BufferError(
+                "this call writes to a tensor that has a grad_fn, and backward() would not know "
+                "of it: pass tensor.detach()"
+            )
+        data = owner.array
+    advice = ""
+    if type(data).__module__.startswith("jax"):
+        advice = ". JAX's arrays are immutable: use a NumPy array, and then jnp.asarray"
+    return BufferError(
+        f"the {type(data).__name__} is read-only, and this call writes to it{advice}"
+    )
 
 
 def expose(data: Any, writable: bool) -> Exposed:
@@ -219,7 +239,7 @@ def expose(data: Any, writable: bool) -> Exposed:
     numpy = sys.modules.get("numpy")  # if it was never imported, this is not one of its arrays
     if isinstance(data, getattr(numpy, "ndarray", ())):
         memory = _expose_ndarray(data)
-    elif numpy and isinstance(data, (numpy.datetime64, numpy.timedelta64)):  # these export bytes
+    elif numpy and isinstance(data, numpy.generic) and _has_no_format(data.dtype):
         memory = _expose_ndarray(numpy.array(data))
         memory.readonly = True
     else:
@@ -231,5 +251,10 @@ def expose(data: Any, writable: bool) -> Exposed:
         if isinstance(data, Span):
             memory.on_device = data._on_device
     if writable and memory.readonly:
-        raise BufferError(f"the {type(data).__name__} is read-only, and this call writes to it")
+        raise read_only_error(data, memory.owner)
+    if writable and memory.overlaps_itself:
+        raise BufferError(
+            "this call writes to an array whose elements share memory, as after expand() or "
+            "broadcasting: pass a copy"
+        )
     return memory

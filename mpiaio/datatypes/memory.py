@@ -5,8 +5,8 @@ from operator import index
 from typing import Any, Final, final, overload
 
 from mpiaio import errors
-from mpiaio._binding import Block, Span, address_of
-from mpiaio.datatypes.exposure import expose
+from mpiaio._binding import Block, DLPackArray, Span, address_of
+from mpiaio.datatypes.exposure import expose, read_only_error
 from mpiaio.datatypes.foreign import foreign_array
 from mpiaio.datatypes.specs import Bottom, Buffer
 from mpiaio.objects.info import INFO_NULL, Info, hints_of
@@ -43,7 +43,7 @@ class buffer(Span):
         """View an object's bytes. Unless `readonly` is set, they must be writable."""
         whole = buffer(obj)
         if whole.readonly and not readonly:
-            raise BufferError(f"the {type(obj).__name__} is read-only")
+            raise read_only_error(obj, whole._owner)
         return whole.toreadonly() if readonly else whole
 
     @staticmethod
@@ -184,7 +184,11 @@ def Get_address(location: Buffer | Bottom) -> int:
     numpy = sys.modules.get("numpy")
     if numpy is not None and isinstance(location, numpy.ndarray) and not location.dtype.hasobject:
         return address_of(location)
-    return 0 if location is None else expose(location, False).address
+    if location is None:
+        return 0
+    memory = expose(location, False)
+    # As in mpi4py, DLPack gives the address of a contiguous array only.
+    return (memory.contiguous() if isinstance(memory.owner, DLPackArray) else memory).address
 
 
 def Aint_add(base: int, disp: int) -> int:

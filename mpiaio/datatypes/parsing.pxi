@@ -4,10 +4,13 @@ Plain memory is contiguous, and holds native numbers, records or bytes. Python d
 memory (exposure.py), places the items that may not lie within it, and words the errors of types.
 """
 
+include "dlpack.pxi"
+
 
 # These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
 cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArray_Descr:
+        PyTypeObject* typeobj
         char code "type"
         char byteorder
         int type_num
@@ -35,6 +38,7 @@ cdef extern from "Python.h":
 
 cdef CommittedType untyped_bytes = None  # None until `load_buffer_formats` has run
 cdef list type_of_code = [None] * 256
+cdef dict type_of_name = {}  # for the codes of several letters
 cdef PyTypeObject* ndarray_type = NULL
 
 
@@ -43,7 +47,10 @@ cdef int load_buffer_formats() except -1:
     global untyped_bytes
     untyped, items = callbacks.buffer_formats()
     for code, committed in items.items():
-        type_of_code[ord(code)] = <CommittedType?>committed
+        if len(code) == 1:
+            type_of_code[ord(code)] = <CommittedType?>committed
+        else:
+            type_of_name[code] = <CommittedType?>committed
     untyped_bytes = untyped
     return 0
 
@@ -89,13 +96,17 @@ cdef BufferDescriptor whole_array(object data, bint writable):
     cdef int64_t count = 1
     cdef int axis
     if (
-        array.descr.type_num >= NPY_USERDEF  # another package's type may reuse a letter
-        or array.descr.byteorder == NPY_OPPBYTE
+        array.descr.byteorder == NPY_OPPBYTE
         or not array.flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS)
         or (writable and not array.flags & NPY_ARRAY_WRITEABLE)
     ):
         return None
-    committed = type_of_code[<unsigned char>array.descr.code]
+    if array.descr.type_num < NPY_USERDEF:
+        committed = type_of_code[<unsigned char>array.descr.code]
+    elif (<object>array.descr.typeobj).__name__ == "bfloat16":
+        committed = type_of_name["bf2"]
+    else:  # another package's type, which may reuse a letter
+        return None
     if committed is None:
         if not holds_plain_records(data):
             return None
@@ -113,7 +124,9 @@ cdef BufferDescriptor whole_view(object data, bint writable):
     try:
         owner = PyMemoryView_FromObject(data)
     except Exception:
-        return None
+        owner = None
+    if owner is None:  # no format describes its type, as for JAX's bfloat16
+        return whole_tensor(dlpack_array(data), writable)
     cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
     cdef const char* code = view.format
     if code[0] in b"@=" or (PY_LITTLE_ENDIAN and code[0] == b"<"):
@@ -122,14 +135,33 @@ cdef BufferDescriptor whole_view(object data, bint writable):
     if view.format[0] == b"B":
         # NumPy's dates and durations export themselves as bytes.
         committed = None if strncmp(Py_TYPE(data).tp_name, "numpy.", 6) == 0 else untyped_bytes
-    if committed is None or code[1] or committed.typerep.size != view.itemsize or view.len == 0:
+    if code[0] and code[1]:
+        committed = <CommittedType>type_of_name.get(code.decode()) if code[0] == b"Z" else None
+    if committed is None or committed.typerep.size != view.itemsize or view.len == 0:
         return None
-    if (writable and view.readonly) or view.ndim > 1 or not PyBuffer_IsContiguous(view, b"A"):
+    if (writable and view.readonly) or not PyBuffer_IsContiguous(view, b"A"):
         return None
     cdef BufferDescriptor desc = laid_out(
         <char*>view.buf, view.len // view.itemsize, committed, owner
     )
     desc.contents = committed.in_own_array
+    if view.ndim > 1:
+        mark_order(desc, owner.shape, not PyBuffer_IsContiguous(view, b"C"), desc.nbytes)
+    return desc
+
+
+cdef BufferDescriptor whole_tensor(DLPackArray array, bint writable):
+    if array is None or array.on_device or (writable and array.readonly):
+        return None
+    cdef CommittedType committed = <CommittedType>type_of_name.get(f"{array.kind}{array.itemsize}")
+    fortran, contiguous, _ = arrangement_of(array.shape, array.strides, array.itemsize)
+    if committed is None or not contiguous:
+        return None
+    cdef BufferDescriptor desc = laid_out(
+        <char*>array.address, array.nbytes // array.itemsize, committed, array
+    )
+    desc.contents = committed.in_own_array
+    mark_order(desc, array.shape, fortran, array.nbytes)
     return desc
 
 
@@ -141,6 +173,8 @@ cdef inline BufferDescriptor whole_buffer(object data, bint writable):
         return whole_array(data, writable)
     if type(data) is bytes and not writable:
         return laid_out(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), untyped_bytes, data)
+    if type(data) is DLPackArray:
+        return whole_tensor(<DLPackArray>data, writable)
     return whole_view(data, writable) if PyObject_CheckBuffer(data) else None
 
 
@@ -159,6 +193,7 @@ cdef class BufferArgument:
     cdef object exposed  # an `Exposed`, once Python has been asked
 
     cdef int find_memory(self, bint writable) except -1:
+        self.data = exported_once(self.data)
         self.writable, self.whole = writable, whole_buffer(self.data, writable)
         self.nbytes = self.in_python().nbytes if self.whole is None else self.whole.nbytes
         return 0
@@ -303,6 +338,7 @@ cdef inline BufferDescriptor any_buffer(spec, bint writable, int64_t blocks):
             return (<RawBuffer>spec).in_blocks(blocks)
         if is_listed(spec):
             return parse_buffer(spec, writable, blocks)
+        spec = exported_once(spec)
     desc = whole_buffer(spec, writable)
     if desc is None or desc.committed is byte_type:
         return parse_buffer(spec, writable, blocks)

@@ -3,7 +3,7 @@
 
 cdef inline BufferDescriptor plain_memory_of(data, bint writable):
     """All of a contiguous buffer of a common kind. None for anything else."""
-    cdef BufferDescriptor whole = whole_buffer(data, writable)
+    cdef BufferDescriptor whole = whole_buffer(exported_once(data), writable)
     return whole if whole is not None and whole.dense else None
 
 
@@ -70,7 +70,8 @@ def address_of(exporter):
     return address
 
 
-def refuses_writing(exporter):
+cdef bint refuses_writing(exporter) except -1:
+    """Whether an object has the buffer protocol, but exports no writable bytes of any format."""
     cdef Py_buffer view
     if not PyObject_CheckBuffer(exporter):
         return False
@@ -82,7 +83,45 @@ def refuses_writing(exporter):
     return False
 
 
-def capsule_address(capsule, bytes name not None):
-    if not PyCapsule_IsValid(capsule, name):
-        return 0
-    return <intptr_t>PyCapsule_GetPointer(capsule, name)
+cdef void* capsule_pointer(capsule, const char* name) except? NULL:
+    """The pointer in a capsule of this name, or NULL for any other object."""
+    return PyCapsule_GetPointer(capsule, name) if PyCapsule_IsValid(capsule, name) else NULL
+
+
+cpdef tuple arrangement_of(tuple shape, tuple strides, int64_t itemsize):
+    cdef int64_t[64] lengths, steps  # of the axes that are longer than 1
+    cdef int axes = 0, axis
+    for axis in range(len(shape)):
+        if <int64_t>shape[axis] == 0:
+            return False, True, False
+        if <int64_t>shape[axis] > 1 and axes < 64:
+            lengths[axes], steps[axes] = shape[axis], strides[axis]
+            axes += 1
+    # A broadcast axis has a stride of 0, which says nothing of the order.
+    cdef bint fortran = axes > 1 and steps[0] != 0
+    for axis in range(1, axes):
+        fortran &= abs(steps[axis - 1]) < abs(steps[axis])
+    cdef int64_t dense = itemsize
+    cdef int position
+    for position in range(axes):
+        axis = position if fortran else axes - 1 - position
+        if steps[axis] != dense:
+            return fortran, False, elements_overlap(lengths, steps, axes)
+        dense *= lengths[axis]
+    return fortran, True, False
+
+
+cdef bint elements_overlap(const int64_t* lengths, const int64_t* steps, int axes) noexcept:
+    """True if the axes up to some stride have more elements than there are places to start one."""
+    cdef int64_t elements, reach, unit, step
+    cdef int outer, axis
+    for outer in range(axes):
+        elements, reach, unit = 1, 0, 0  # `unit` is the greatest common divisor of the strides
+        for axis in range(axes):
+            if (step := abs(steps[axis])) <= abs(steps[outer]):
+                elements, reach = elements * lengths[axis], reach + (lengths[axis] - 1) * step
+                while step:
+                    unit, step = step, unit % step
+        if unit == 0 or elements > reach // unit + 1:
+            return True
+    return False

@@ -31,8 +31,10 @@ class Span:
 def address_of(exporter: object) -> int:
     """Where a buffer's first element lies."""
 
-def refuses_writing(exporter: object) -> bool:
-    """Whether an object has the buffer protocol, but exports no writable bytes of any format."""
+def arrangement_of(
+    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
+) -> tuple[bool, bool, bool]:
+    """Whether an array is in Fortran order, is contiguous, and surely has elements that overlap.
 
-def capsule_address(capsule: object, name: bytes) -> int:
-    """The pointer in a capsule of this name, or 0 for any other object."""
+    A slice of a Fortran-contiguous array is in Fortran order too, as `np.empty_like` sees it.
+    """

@@ -49,8 +49,8 @@ def clash_error(source: str, sent: int, target: str, wanted: int) -> ContentsErr
     ours, theirs = ("Fortran", "C") if decode_contents(sent)[2] else ("C", "Fortran")
     return ContentsError(
         detail=f"order mismatch: {source} has an array in {ours} order, but {target} has one of "
-        f"that shape in {theirs} order. Give both one order, as np.ascontiguousarray does. "
-        f"{_IN_MEMORY_ORDER}"
+        f"that shape in {theirs} order. Give both one order, as np.ascontiguousarray and "
+        f"tensor.contiguous() do. {_IN_MEMORY_ORDER}"
     )
 
 

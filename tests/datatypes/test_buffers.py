@@ -4,6 +4,7 @@ import mmap
 import random
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -179,7 +180,7 @@ vector_descs, w_descs = partial(block_descs, Layout.VECTOR), partial(block_descs
 
 
 def test_blocks_of_plain_memory_are_those_that_python_places():
-    """A view with two axes is not plain, so exposure.py places each of its blocks."""
+    """A CUDA array is not plain, so exposure.py places each of its blocks."""
 
     def outcome(data, *layout):
         try:
@@ -197,8 +198,10 @@ def test_blocks_of_plain_memory_are_those_that_python_places():
 
     for _ in range(3000):
         part = data[: draw.choice([0, 7, 24])]
+        device = CudaStyle(MPI.Get_address(data), len(part))
+        device.base = data
         layout = numbers(), numbers(), draw.choice(datatypes)
-        assert outcome(part, *layout) == outcome(memoryview(part[None]), *layout), (part, layout)
+        assert outcome(part, *layout) == outcome(device, *layout), (part, layout)
 
 
 def test_plain_memory_gives_what_python_would_place():
@@ -230,6 +233,9 @@ def test_plain_memory_gives_what_python_would_place():
     memories += [numbers.view("S8"), numbers.view("S1"), numbers.view("f8,f8"), numbers.view("u1")]
     memories += [numbers.tobytes(), array.array("d", numbers), (ctypes.c_double * 12)(*numbers)]
     memories += [(ctypes.c_ubyte * 9)(), (ctypes.c_long * 9)(), memoryview(numbers), numbers[:0]]
+    for each in (numbers.reshape(3, 4), numbers.reshape(3, 4).T, numbers.view("c16")):
+        memories += [memoryview(each), DLPackOnly(each)]
+    memories += [DLPackOnly(numbers[:0]), numbers.view(ml_dtypes.bfloat16).reshape(6, 8)]
     datatypes = [None, "d", MPI.DOUBLE, MPI.BYTE, MPI.CHAR, MPI.INT]
     datatypes += [
         MPI.DOUBLE.Create_vector(2, 1, 2).Commit(),

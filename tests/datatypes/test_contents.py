@@ -5,6 +5,7 @@ import itertools
 import random
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 import pytest
 from mpi_checks import raises_class
@@ -227,14 +228,10 @@ def test_without_dlpack_flags_the_buffer_protocol_says_what_is_read_only():
         assert foreign_array(type("Array", (base,), methods)()).readonly is readonly
 
 
-def test_jax_arrays_are_never_written():
-    jnp = pytest.importorskip("jax.numpy")
-    for dtype in (jnp.float32, jnp.bfloat16, jnp.float8_e4m3fn):
-        with pytest.raises(BufferError, match="read-only"):
-            move(bytes(4), [jnp.ones(4, dtype), MPI.BYTE])
-    for name in ("float8_e4m3b11fnuz", "float8_e4m3fnuz", "float8_e5m2"):  # as NumPy's arrays
+def test_another_package_may_reuse_the_letter_of_a_numpy_type():
+    for name in ("float8_e4m3b11fnuz", "float8_e4m3fnuz", "float8_e5m2"):
         with pytest.raises(KeyError, match=name):
-            move(np.ones(4, getattr(jnp, name)), bytearray(64))
+            move(np.ones(4, getattr(ml_dtypes, name)), bytearray(64))
 
 
 def test_a_random_view_arrives_in_its_empty_like_and_in_no_other_order():
