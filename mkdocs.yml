@@ -21,6 +21,7 @@ nav:
       - async.md
       - compatibility.md
       - datatypes.md
+      - tensors.md
       - collectives.md
       - one-sided.md
       - files.md

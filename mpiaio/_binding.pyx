@@ -92,6 +92,7 @@ include "datatypes/buffer_descriptor.pxi"
 include "datatypes/pointers.pxi"
 include "datatypes/kernels.pxi"
 include "datatypes/raw_buffers.pxi"
+include "datatypes/dlpack.pxi"
 include "datatypes/parsing.pxi"
 include "datatypes/payloads.pxi"
 

@@ -4,7 +4,6 @@ Plain memory is contiguous, and holds native numbers, records or bytes. Python d
 memory (exposure.py), places the items that may not lie within it, and words the errors of types.
 """
 
-include "dlpack.pxi"
 
 
 # These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
