@@ -22,6 +22,7 @@ from mpiaio.collectives import allreduce, reduce, scan
 from mpiaio.collectives.builder import TARGET, CollectiveCall
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.datatypes.op import Op
+from mpiaio.datatypes.serializer import note_origin
 
 Operator = Op | Callable[[Any, Any], Any]
 
@@ -42,7 +43,11 @@ class _Fold:
     def value(self, slot: Any) -> Any:
         if type(slot) is tuple:
             return self._op(self.value(slot[0]), self.value(slot[1]))
-        return decode(slot)
+        try:
+            return decode(slot)
+        except Exception as error:  # a slot may hold what several ranks' objects came to
+            note_origin(error, "an operand of a reduction, which any of its ranks may have sent")
+            raise
 
     def pickled(self, slot: Any) -> BufferDescriptor:
         return encode(self.value(slot), True)

@@ -25,16 +25,16 @@ from mpiaio.collectives.reduce_scatter import Uncounted
 from mpiaio.collectives.scatter import SCATTER, SCATTERV
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW, InPlace
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, InfoLike, hints_of
 from mpiaio.requests.persistent import Prequest, prequest_of
 
 
 def persistent(
-    coll: CollectiveContext, call: PreparedCall[None] | Uncounted, info: Info
+    coll: CollectiveContext, call: PreparedCall[None] | Uncounted, info: InfoLike, **shown: int
 ) -> Prequest[None]:
     """An `_init` call's request. It has its own context, so ranks may start theirs in any order."""
     hints_of(info)  # no hint applies, but this checks the argument
-    return prequest_of(partial(call.repeat, coll.fork()))
+    return prequest_of(partial(call.repeat, coll.fork()), **shown)
 
 
 class MovementCollectives(CommBase):
@@ -50,7 +50,7 @@ class MovementCollectives(CommBase):
         """Start `Barrier`."""
         return request_of(barrier(self._state.coll, BARRIER).start())
 
-    def Barrier_init(self, info: Info = INFO_NULL) -> Prequest[None]:
+    def Barrier_init(self, info: InfoLike = INFO_NULL) -> Prequest[None]:
         """Make a persistent `Barrier`."""
         return persistent(self._state.coll, barrier(self._state.coll, BARRIER), info)
 
@@ -71,9 +71,10 @@ class MovementCollectives(CommBase):
         """Start `Bcast`."""
         return request_of(bcast(self._state.coll, BCAST, buf, root).start())
 
-    def Bcast_init(self, buf: BufSpec, root: int = 0, info: Info = INFO_NULL) -> Prequest[None]:
+    def Bcast_init(self, buf: BufSpec, root: int = 0, info: InfoLike = INFO_NULL) -> Prequest[None]:
         """Make a persistent `Bcast`."""
-        return persistent(self._state.coll, bcast(self._state.coll, BCAST, buf, root), info)
+        call = bcast(self._state.coll, BCAST, buf, root)
+        return persistent(self._state.coll, call, info, root=root)
 
     def Gather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB | None, root: int = 0) -> None:
         """Collect a block of one size from every rank at the root, in rank order.
@@ -101,12 +102,11 @@ class MovementCollectives(CommBase):
         sendbuf: BufSpec | InPlace,
         recvbuf: BufSpecB | None,
         root: int = 0,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Gather`."""
-        return persistent(
-            self._state.coll, gather(self._state.coll, GATHER, sendbuf, recvbuf, root), info
-        )
+        call = gather(self._state.coll, GATHER, sendbuf, recvbuf, root)
+        return persistent(self._state.coll, call, info, root=root)
 
     def Gatherv(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV | None, root: int = 0) -> None:
         """As `Gather`, with a count and a place for each rank's block.
@@ -128,12 +128,11 @@ class MovementCollectives(CommBase):
         sendbuf: BufSpec | InPlace,
         recvbuf: BufSpecV | None,
         root: int = 0,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Gatherv`."""
-        return persistent(
-            self._state.coll, gather(self._state.coll, GATHERV, sendbuf, recvbuf, root), info
-        )
+        call = gather(self._state.coll, GATHERV, sendbuf, recvbuf, root)
+        return persistent(self._state.coll, call, info, root=root)
 
     def Scatter(self, sendbuf: BufSpecB | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
         """Deal the root's buffer out in blocks of one size, in rank order.
@@ -161,12 +160,11 @@ class MovementCollectives(CommBase):
         sendbuf: BufSpecB | None,
         recvbuf: BufSpec | InPlace,
         root: int = 0,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Scatter`."""
-        return persistent(
-            self._state.coll, scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root), info
-        )
+        call = scatter(self._state.coll, SCATTER, sendbuf, recvbuf, root)
+        return persistent(self._state.coll, call, info, root=root)
 
     def Scatterv(self, sendbuf: BufSpecV | None, recvbuf: BufSpec | InPlace, root: int = 0) -> None:
         """As `Scatter`, with a count and a place for each rank's block, given as for `Gatherv`."""
@@ -183,12 +181,11 @@ class MovementCollectives(CommBase):
         sendbuf: BufSpecV | None,
         recvbuf: BufSpec | InPlace,
         root: int = 0,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Scatterv`."""
-        return persistent(
-            self._state.coll, scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root), info
-        )
+        call = scatter(self._state.coll, SCATTERV, sendbuf, recvbuf, root)
+        return persistent(self._state.coll, call, info, root=root)
 
     def Allgather(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB) -> None:
         """Collect a block of one size from every rank on every rank, in rank order.
@@ -206,7 +203,7 @@ class MovementCollectives(CommBase):
         return request_of(allgather(self._state.coll, ALLGATHER, sendbuf, recvbuf).start())
 
     def Allgather_init(
-        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB, info: Info = INFO_NULL
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecB, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Allgather`."""
         return persistent(
@@ -222,7 +219,7 @@ class MovementCollectives(CommBase):
         return request_of(allgather(self._state.coll, ALLGATHERV, sendbuf, recvbuf).start())
 
     def Allgatherv_init(
-        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV, info: Info = INFO_NULL
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpecV, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Allgatherv`."""
         return persistent(
@@ -242,7 +239,7 @@ class MovementCollectives(CommBase):
         return request_of(alltoall(self._state.coll, ALLTOALL, sendbuf, recvbuf).start())
 
     def Alltoall_init(
-        self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB, info: Info = INFO_NULL
+        self, sendbuf: BufSpecB | InPlace, recvbuf: BufSpecB, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Alltoall`."""
         return persistent(
@@ -258,7 +255,7 @@ class MovementCollectives(CommBase):
         return request_of(alltoall(self._state.coll, ALLTOALLV, sendbuf, recvbuf).start())
 
     def Alltoallv_init(
-        self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV, info: Info = INFO_NULL
+        self, sendbuf: BufSpecV | InPlace, recvbuf: BufSpecV, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Alltoallv`."""
         return persistent(
@@ -279,7 +276,7 @@ class MovementCollectives(CommBase):
         return request_of(alltoall(self._state.coll, ALLTOALLW, sendbuf, recvbuf).start())
 
     def Alltoallw_init(
-        self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW, info: Info = INFO_NULL
+        self, sendbuf: BufSpecW | InPlace, recvbuf: BufSpecW, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Alltoallw`."""
         return persistent(

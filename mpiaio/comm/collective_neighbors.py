@@ -12,7 +12,7 @@ from mpiaio.comm.collective_movement import persistent
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import CART
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, BufSpecV, BufSpecW
-from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.info import INFO_NULL, InfoLike
 from mpiaio.requests.persistent import Prequest
 
 
@@ -34,7 +34,7 @@ class NeighborCollectives(CommBase):
         return request_of(self._around().prepare(neighbors.ALLGATHER, sendbuf, recvbuf).start())
 
     def Neighbor_allgather_init(
-        self, sendbuf: BufSpec, recvbuf: BufSpecB, info: Info = INFO_NULL
+        self, sendbuf: BufSpec, recvbuf: BufSpecB, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_allgather`."""
         return persistent(
@@ -52,7 +52,7 @@ class NeighborCollectives(CommBase):
         return request_of(self._around().prepare(neighbors.ALLGATHERV, sendbuf, recvbuf).start())
 
     def Neighbor_allgatherv_init(
-        self, sendbuf: BufSpec, recvbuf: BufSpecV, info: Info = INFO_NULL
+        self, sendbuf: BufSpec, recvbuf: BufSpecV, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_allgatherv`."""
         return persistent(
@@ -70,7 +70,7 @@ class NeighborCollectives(CommBase):
         return request_of(self._around().prepare(neighbors.ALLTOALL, sendbuf, recvbuf).start())
 
     def Neighbor_alltoall_init(
-        self, sendbuf: BufSpecB, recvbuf: BufSpecB, info: Info = INFO_NULL
+        self, sendbuf: BufSpecB, recvbuf: BufSpecB, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_alltoall`."""
         return persistent(
@@ -88,7 +88,7 @@ class NeighborCollectives(CommBase):
         return request_of(self._around().prepare(neighbors.ALLTOALLV, sendbuf, recvbuf).start())
 
     def Neighbor_alltoallv_init(
-        self, sendbuf: BufSpecV, recvbuf: BufSpecV, info: Info = INFO_NULL
+        self, sendbuf: BufSpecV, recvbuf: BufSpecV, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_alltoallv`."""
         return persistent(
@@ -106,7 +106,7 @@ class NeighborCollectives(CommBase):
         return request_of(self._around().prepare(neighbors.ALLTOALLW, sendbuf, recvbuf).start())
 
     def Neighbor_alltoallw_init(
-        self, sendbuf: BufSpecW, recvbuf: BufSpecW, info: Info = INFO_NULL
+        self, sendbuf: BufSpecW, recvbuf: BufSpecW, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Neighbor_alltoallw`."""
         return persistent(

@@ -16,7 +16,7 @@ from mpiaio.comm.collective_movement import persistent
 from mpiaio.comm.state import CommBase
 from mpiaio.datatypes.op import SUM, Op
 from mpiaio.datatypes.specs import BufSpec, BufSpecB, InPlace
-from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.info import INFO_NULL, InfoLike
 from mpiaio.requests.persistent import Prequest
 
 
@@ -56,12 +56,11 @@ class ReductionCollectives(CommBase):
         recvbuf: BufSpec | None,
         op: Op = SUM,
         root: int = 0,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Reduce`."""
-        return persistent(
-            self._state.coll, reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root), info
-        )
+        call = reduce(self._state.coll, REDUCE, sendbuf, recvbuf, op, root)
+        return persistent(self._state.coll, call, info, root=root)
 
     def Allreduce(self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM) -> None:
         """As `Reduce`, with the result on every rank, and the same to the last bit.
@@ -80,7 +79,7 @@ class ReductionCollectives(CommBase):
         return request_of(everywhere(self._state.coll, ALLREDUCE, sendbuf, recvbuf, op).start())
 
     def Allreduce_init(
-        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Allreduce`."""
         return persistent(
@@ -113,7 +112,7 @@ class ReductionCollectives(CommBase):
         sendbuf: BufSpecB | InPlace,
         recvbuf: BufSpec | BufSpecB,
         op: Op = SUM,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Reduce_scatter_block`."""
         return persistent(
@@ -156,7 +155,7 @@ class ReductionCollectives(CommBase):
         recvbuf: BufSpec,
         recvcounts: Sequence[int] | None = None,
         op: Op = SUM,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[None]:
         """Make a persistent `Reduce_scatter`."""
         return persistent(
@@ -184,7 +183,7 @@ class ScanCollectives(CommBase):
         return request_of(everywhere(self._state.coll, SCAN, sendbuf, recvbuf, op).start())
 
     def Scan_init(
-        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Scan`."""
         return persistent(
@@ -200,7 +199,7 @@ class ScanCollectives(CommBase):
         return request_of(everywhere(self._state.coll, EXSCAN, sendbuf, recvbuf, op).start())
 
     def Exscan_init(
-        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: Info = INFO_NULL
+        self, sendbuf: BufSpec | InPlace, recvbuf: BufSpec, op: Op = SUM, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Make a persistent `Exscan`."""
         return persistent(

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, NoReturn, Self, TypeVar, cast
 
 from mpiaio import errors
-from mpiaio._binding import Grid, GroupState, Operation, Request, block, compare_members, request_of
+from mpiaio._binding import Grid, GroupState, Operation, block, compare_members
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.membership import membership_of
 from mpiaio.comm.collective_movement import MovementCollectives
@@ -51,6 +51,7 @@ from mpiaio.constants import (
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.errhandler import first_handler
 from mpiaio.objects.error_codes import last_used_class
+from mpiaio.requests.handle_request import HandleRequest
 from mpiaio.runtime import process
 
 _Shape = TypeVar("_Shape", Grid, Graph, DistGraph)
@@ -74,8 +75,9 @@ class Comm(
     CommDynamicProcesses,
     FaultTolerance,
 ):
-    """A group of ranks, and a space for their messages. A `with` block frees it.
+    """A group of ranks, and a space for their messages. `with` and `async with` free it.
 
+    `async with` disconnects one that is from `Spawn`, `Get_parent`, `Accept`, `Connect` or `Join`.
     `Comm(comm)` is another handle for the same communicator, which is how a subclass adopts one.
     """
 
@@ -362,9 +364,9 @@ class Cartcomm(Topocomm):
         """Cut the grid into slices that keep the flagged dimensions, and return this rank's."""
         return block(self._sub(remain_dims, blocking=True))
 
-    def Isub(self, remain_dims: Sequence[bool]) -> "Request[Cartcomm]":
+    def Isub(self, remain_dims: Sequence[bool]) -> "HandleRequest[Cartcomm]":
         """The nonblocking `Sub`."""
-        return request_of(self._sub(remain_dims))
+        return HandleRequest._of(self._sub(remain_dims))
 
 
 class Graphcomm(Topocomm):

@@ -2,18 +2,16 @@
 
 from collections.abc import Awaitable, Callable
 from operator import index
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from mpiaio import errors
 from mpiaio._binding import (
     Operation,
     Peer,
     PreparedCall,
-    Request,
     block,
     checked_rank,
     finished,
-    request_of,
 )
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.context import CollectiveContext
@@ -22,12 +20,15 @@ from mpiaio.collectives.membership import Members
 from mpiaio.comm import contexts, hardware
 from mpiaio.comm.contexts import COLOR, NO_COLOR, color_of
 from mpiaio.comm.group import Group
+from mpiaio.comm.keyed_duplicates import Key, keyed_coll
+from mpiaio.comm.pending_comm import PendingComm
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import COMM_TYPE_HW_UNGUIDED, LARGEST_TAG, UNDEFINED
 from mpiaio.engine.context_ids import derive_id, next_serial
 from mpiaio.objects.errhandler import Errhandler, first_handler
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, Info, InfoLike, hints_of
 from mpiaio.objects.text import text_of
+from mpiaio.requests.handle_request import HandleRequest
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Comm, Intercomm, Intracomm
@@ -57,6 +58,16 @@ def new_comm(cls: type[C], coll: CollectiveContext | None, parent: CommState | N
     else:
         state.errhandler, state.session = first_handler(parent.errhandler), parent.session
     return cls._wrap(state)
+
+
+def connected_comm(
+    cls: type[C], coll: CollectiveContext | None, parent: CommState | None = None
+) -> C:
+    """Like `new_comm`, for a communicator that `async with` ends by `Disconnect`."""
+    comm = new_comm(cls, coll, parent)
+    if coll is not None:
+        comm._state.is_connection = True
+    return comm
 
 
 async def awaited_comm(
@@ -129,48 +140,64 @@ class CommConstructors(CommBase):
         row = next_serial(), key, *colors
         return call.prepare(coll, row, lambda rows: new_comm(cls, split(coll, rows), state))
 
-    def _duplicate(self, info: Info | None, blocking: bool) -> Self:
+    def _duplicate(
+        self, info: InfoLike | None, key: Key | None, blocking: bool
+    ) -> tuple[Self, Operation[Self]]:
         state = self._live()
         hints = None if info is None else hints_of(info)
-        if blocking:
+        if blocking and key is None:
             contexts.synchronize(state.coll)
-        duplicate = new_comm(type(self), state.coll.duplicate(), state)
+        coll = state.coll.duplicate() if key is None else keyed_coll(state, key)
+        duplicate = new_comm(type(self), coll, state)
         copy = duplicate._state
         copy.hints, copy.topology = hints, state.topology
         copy.sources, copy.destinations = state.sources, state.destinations
         if state.attributes:
             self._copy_attributes(duplicate)
-        return duplicate
+        if key is not None:
+            return duplicate, finished(duplicate)
+        return duplicate, contexts.confirmed(state.coll, duplicate)
 
-    def _dup(self, info: Info | None) -> Self:
-        coll = self._state.coll
-        return block(contexts.confirmed(coll, self._duplicate(info, blocking=True)))
+    def _dup(self, info: InfoLike | None, key: Key | None = None) -> Self:
+        return block(self._duplicate(info, key, blocking=True)[1])
 
-    def _idup(self, info: Info | None) -> tuple[Self, Request[Self]]:
-        duplicate = self._duplicate(info, blocking=False)
-        return duplicate, request_of(contexts.confirmed(self._state.coll, duplicate))
+    def _idup(self, info: InfoLike | None, key: Key | None = None) -> PendingComm[Self]:
+        duplicate, operation = self._duplicate(info, key, blocking=False)
+        return PendingComm(duplicate, HandleRequest._of(operation))
 
-    def Dup(self, info: Info | None = None) -> Self:
+    def Dup(self, info: InfoLike | None = None, *, key: Key | None = None) -> Self:
         """Return a communicator with the same ranks and topology, whose messages are its own.
 
         Every rank must call it, but none waits, except under the drop-in and in a job that outlives
         its ranks. Attributes are copied as their keys say.
+
+        Args:
+            key: A string, bytes, an integer or a tuple of these. Calls with equal keys match, in
+                whatever order the ranks make them, so each task or thread can get a communicator
+                of its own. If a key is used again, each rank's n-th call with it matches. Such a
+                call never waits, and is outside the order of this communicator's collectives. Its
+                result is revoked with this communicator, until that is freed.
         """
-        return self._dup(info)
+        return self._dup(info, key)
 
     def Clone(self) -> Self:
         """The same as `Dup`."""
         return self._dup(None)
 
-    def Dup_with_info(self, info: Info) -> Self:
+    def Dup_with_info(self, info: InfoLike) -> Self:
         """The same as `Dup`."""
         return self._dup(info)
 
-    def Idup(self, info: Info | None = None) -> tuple[Self, Request[Self]]:
-        """The nonblocking `Dup`: it returns the duplicate, and a request that gives it too."""
-        return self._idup(info)
+    def Idup(self, info: InfoLike | None = None, *, key: Key | None = None) -> PendingComm[Self]:
+        """The nonblocking `Dup`.
 
-    def Idup_with_info(self, info: Info) -> tuple[Self, Request[Self]]:
+        Returns:
+            A pair of the duplicate, and a request that gives it too. `await` and `async with` take
+            the pair as they take that request.
+        """
+        return self._idup(info, key)
+
+    def Idup_with_info(self, info: InfoLike) -> PendingComm[Self]:
         """The nonblocking `Dup_with_info`, with the results of `Idup`."""
         return self._idup(info)
 
@@ -195,9 +222,9 @@ class CommConstructors(CommBase):
         """
         return block(self._create(group, blocking=True))
 
-    def Icreate(self, group: Group) -> "Request[Comm]":
+    def Icreate(self, group: Group) -> "HandleRequest[Comm]":
         """The nonblocking `Create`."""
-        return request_of(self._create(group))
+        return HandleRequest._of(self._create(group))
 
     def _split(self, color: int, key: int) -> "PreparedCall[Comm]":
         self._live()
@@ -215,11 +242,11 @@ class CommConstructors(CommBase):
         """
         return self._split(color, key).run()
 
-    def Isplit(self, color: int = 0, key: int = 0) -> "Request[Comm]":
+    def Isplit(self, color: int = 0, key: int = 0) -> "HandleRequest[Comm]":
         """The nonblocking `Split`."""
-        return request_of(self._split(color, key).start())
+        return HandleRequest._of(self._split(color, key).start())
 
-    def _split_type(self, split_type: int, key: int, info: Info) -> "PreparedCall[Comm]":
+    def _split_type(self, split_type: int, key: int, info: InfoLike) -> "PreparedCall[Comm]":
         self._live()
         key, hints = _checked_key(key), hints_of(info)
         if split_type != COMM_TYPE_HW_UNGUIDED:
@@ -230,14 +257,15 @@ class CommConstructors(CommBase):
             kind = hardware.largest_divider([row[COLOR:] for row in rows])
             if kind is None:
                 return None
-            if info and colors[kind] != NO_COLOR:
-                info._state[hardware.RESOURCE_KEY] = hardware.KINDS[kind]
+            is_writable = bool(info) if isinstance(info, Info) else isinstance(info, dict)
+            if is_writable and colors[kind] != NO_COLOR:
+                cast(Info, info)[hardware.RESOURCE_KEY] = hardware.KINDS[kind]
             return contexts.split(parent, rows, COLOR + kind)
 
         colors = tuple(map(color_of, map(hardware.resources().get, hardware.KINDS)))
         return self._part(_SPLIT_TYPE, key, colors, split)
 
-    def Split_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Comm":
+    def Split_type(self, split_type: int, key: int = 0, info: InfoLike = INFO_NULL) -> "Comm":
         """Return a communicator of the ranks that share a resource, or a null one.
 
         Args:
@@ -251,9 +279,11 @@ class CommConstructors(CommBase):
         """
         return self._split_type(split_type, key, info).run()
 
-    def Isplit_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> "Request[Comm]":
+    def Isplit_type(
+        self, split_type: int, key: int = 0, info: InfoLike = INFO_NULL
+    ) -> "HandleRequest[Comm]":
         """The nonblocking `Split_type`. `info` gets its name when the result is first read."""
-        return request_of(self._split_type(split_type, key, info).start())
+        return HandleRequest._of(self._split_type(split_type, key, info).start())
 
 
 class IntracommConstructors(CommBase):
@@ -283,13 +313,18 @@ class IntracommConstructors(CommBase):
         """
         return block(self._create_group(group, tag, True))
 
-    def Icreate_group(self, group: Group, tag: int = 0) -> "Request[Intracomm]":
+    def Icreate_group(self, group: Group, tag: int = 0) -> "HandleRequest[Intracomm]":
         """The nonblocking `Create_group`."""
-        return request_of(self._create_group(group, tag, False))
+        return HandleRequest._of(self._create_group(group, tag, False))
 
     @classmethod
     def _create_from_group(
-        cls, group: Group, stringtag: str, info: Info, errhandler: Errhandler | None, blocking: bool
+        cls,
+        group: Group,
+        stringtag: str,
+        info: InfoLike,
+        errhandler: Errhandler | None,
+        blocking: bool,
     ) -> "Operation[Intracomm]":
         members, tag = Group._state_of(group).members, text_of(stringtag, "stringtag")
         hints, handler = hints_of(info), cls._handler_or_default(errhandler)
@@ -305,7 +340,7 @@ class IntracommConstructors(CommBase):
         cls,
         group: Group,
         stringtag: str = "org.mpi4py",
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         errhandler: Errhandler | None = None,
     ) -> "Intracomm":
         """Return a communicator for a group, with no parent. Every member must call it.
@@ -323,11 +358,11 @@ class IntracommConstructors(CommBase):
         cls,
         group: Group,
         stringtag: str = "org.mpi4py",
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         errhandler: Errhandler | None = None,
-    ) -> "Request[Intracomm]":
+    ) -> "HandleRequest[Intracomm]":
         """The nonblocking `Create_from_group`."""
-        return request_of(cls._create_from_group(group, stringtag, info, errhandler, False))
+        return HandleRequest._of(cls._create_from_group(group, stringtag, info, errhandler, False))
 
     def _create_intercomm(
         self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int
@@ -363,9 +398,11 @@ class IntracommConstructors(CommBase):
 
     def Icreate_intercomm(
         self, local_leader: int, peer_comm: "Intracomm", remote_leader: int, tag: int = 0
-    ) -> "Request[Intercomm]":
+    ) -> "HandleRequest[Intercomm]":
         """The nonblocking `Create_intercomm`."""
-        return request_of(self._create_intercomm(local_leader, peer_comm, remote_leader, tag))
+        return HandleRequest._of(
+            self._create_intercomm(local_leader, peer_comm, remote_leader, tag)
+        )
 
 
 class IntercommConstructors(CommBase):
@@ -390,9 +427,9 @@ class IntercommConstructors(CommBase):
         """Return a communicator of both groups. The side that says `high` gets the higher ranks."""
         return self._merge(high).run()
 
-    def Imerge(self, high: bool = False) -> "Request[Intracomm]":
+    def Imerge(self, high: bool = False) -> "HandleRequest[Intracomm]":
         """The nonblocking `Merge`."""
-        return request_of(self._merge(high).start())
+        return HandleRequest._of(self._merge(high).start())
 
     @classmethod
     def _create_from_groups(
@@ -402,7 +439,7 @@ class IntercommConstructors(CommBase):
         remote_group: Group,
         remote_leader: int,
         stringtag: str,
-        info: Info,
+        info: InfoLike,
         errhandler: Errhandler | None,
     ) -> "Operation[Intercomm]":
         members, tag = Group._state_of(local_group).members, text_of(stringtag, "stringtag")
@@ -438,7 +475,7 @@ class IntercommConstructors(CommBase):
         remote_group: Group,
         remote_leader: int,
         stringtag: str = "org.mpi4py",
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         errhandler: Errhandler | None = None,
     ) -> "Intercomm":
         """Join two disjoint groups, with no parent. Every member of both must call it.
@@ -463,9 +500,9 @@ class IntercommConstructors(CommBase):
         remote_group: Group,
         remote_leader: int,
         stringtag: str = "org.mpi4py",
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         errhandler: Errhandler | None = None,
-    ) -> "Request[Intercomm]":
+    ) -> "HandleRequest[Intercomm]":
         """The nonblocking `Create_from_groups`."""
         sides = local_group, local_leader, remote_group, remote_leader
-        return request_of(cls._create_from_groups(*sides, stringtag, info, errhandler))
+        return HandleRequest._of(cls._create_from_groups(*sides, stringtag, info, errhandler))

@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Peer, finished, is_in_compiled_call
+from mpiaio._binding import Context, Operation, Peer, finished, is_in_compiled_call
 from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import from_root, run_collective
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.inner import Rows
 from mpiaio.collectives.membership import Members, membership_of
-from mpiaio.engine.context_ids import derive_id
+from mpiaio.engine.context_ids import derive_id, next_serial
 from mpiaio.runtime import peers, process
 
 T = TypeVar("T")
@@ -56,6 +56,12 @@ def confirmed(coll: CollectiveContext, made: T) -> Operation[T]:
     barrier: Operation[Any] = inner.barrier(coll)
     inner.finish_with(barrier, lambda _: made)
     return barrier
+
+
+def watch_revocation(coll: CollectiveContext) -> Operation[Any]:
+    """A receive that nothing matches, and that fails when the communicator is revoked."""
+    id = derive_id(0, "revocation watch", next_serial())
+    return Context(id, 0, [process.own_peer()], coll.communicator).recv_payload(0, 0)
 
 
 def color_of(name: int | str | None) -> int:

@@ -14,11 +14,13 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.membership import membership_of
 from mpiaio.comm.contexts import is_first_side
 from mpiaio.comm.group import Group
+from mpiaio.comm.pending_comm import PendingComm
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.specs import Buffer
 from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.errhandler import first_handler
+from mpiaio.requests.handle_request import HandleRequest
 from mpiaio.runtime import reported_ends
 
 if TYPE_CHECKING:
@@ -93,6 +95,10 @@ def _failures_of(state: CommState) -> _Failures:
     return state.cached("failures", lambda: _Failures(state.coll))
 
 
+def acknowledged_failures(state: CommState) -> list[Peer]:
+    return _failures_of(state).acknowledge(0)
+
+
 def _error_for(gone: list[Peer], coll: CollectiveContext, why: str) -> errors.ProcessFailed:
     names = ", ".join(f"rank {peer.rank} of job {peer.job}" for peer in gone)
     error = errors.ProcessFailed(detail=f"{why}: {names}")
@@ -108,8 +114,8 @@ class FaultTolerance(CommBase):
         """Make the communicator's calls raise `Revoked` on all its ranks, also those that wait.
 
         One rank is enough, and it waits for nobody. That includes the windows on the communicator,
-        and its files' collective calls, but no communicator that was made from it. Its local calls
-        still work, and so do `Agree` and `Shrink`.
+        and its files' collective calls, but no communicator that was made from it, except by `Dup`
+        with a key. Its local calls still work, and so do `Agree` and `Shrink`.
         """
         self._live().coll.context.revoke()
 
@@ -222,7 +228,11 @@ class FaultTolerance(CommBase):
         """
         return block(self._shrink()[1])
 
-    def Ishrink(self) -> "tuple[Comm, Request[Comm]]":
-        """The nonblocking `Shrink`. The communicator is usable once its request is complete."""
+    def Ishrink(self) -> "PendingComm[Comm]":
+        """The nonblocking `Shrink`.
+
+        Returns:
+            A pair, as from `Idup`. The communicator is usable once its request is complete.
+        """
         comm, operation = self._shrink()
-        return comm, request_of(operation)
+        return PendingComm(comm, HandleRequest._of(operation))

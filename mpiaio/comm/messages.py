@@ -1,6 +1,7 @@
 """The point-to-point calls of `Comm`: for buffers, for objects, partitioned, and probes."""
 
 import warnings
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,15 +16,18 @@ from mpiaio._binding import (
     encode,
     fill_status,
     request_of,
+    send_request_of,
+    start_object_send,
     start_receive,
     start_send,
 )
 from mpiaio.comm import partitioned
+from mpiaio.comm.message_iterator import MessageIterator
 from mpiaio.comm.probes import Message
 from mpiaio.comm.send_buffers import BufferAttachment, send_buffered
 from mpiaio.comm.state import CommBase
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.info import INFO_NULL, InfoLike
 from mpiaio.requests.persistent import Prequest, prequest_of
 from mpiaio.requests.status import Status
 
@@ -101,12 +105,13 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def Ibsend(self, buf: "BufSpec", dest: int, tag: int = 0) -> Request[None]:
         """Start `Bsend`."""
-        return request_of(send_buffered(self._state, self._outgoing(buf, dest, tag), dest, tag))
+        send = send_buffered(self._state, self._outgoing(buf, dest, tag), dest, tag)
+        return send_request_of(send, dest, tag)
 
     def Bsend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Bsend`."""
         desc = self._outgoing(buf, dest, tag)
-        return prequest_of(partial(send_buffered, self._state, desc, dest, tag))
+        return prequest_of(partial(send_buffered, self._state, desc, dest, tag), dest=dest, tag=tag)
 
     def Recv(
         self,
@@ -140,7 +145,8 @@ class PointToPoint(CommBase, BufferAttachment):
         self, buf: "BufSpec", source: int = ANY_SOURCE, tag: int = ANY_TAG
     ) -> Prequest[Status]:
         """The persistent form of `Recv`."""
-        return prequest_of(PersistentMessage(self._state.context, buf, source, tag, True))
+        message = PersistentMessage(self._state.context, buf, source, tag, True)
+        return prequest_of(message, source=source, tag=tag)
 
     def Sendrecv(
         self,
@@ -166,8 +172,8 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv`."""
-        context = self._state.context
-        return request_of(context.sendrecv(sendbuf, dest, sendtag, recvbuf, source, recvtag))
+        both = self._state.context.sendrecv(sendbuf, dest, sendtag, recvbuf, source, recvtag)
+        return send_request_of(both, dest, sendtag)
 
     def Sendrecv_replace(
         self,
@@ -190,7 +196,8 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Status]:
         """Start `Sendrecv_replace`."""
-        return request_of(self._state.context.sendrecv(buf, dest, sendtag, buf, source, recvtag))
+        both = self._state.context.sendrecv(buf, dest, sendtag, buf, source, recvtag)
+        return send_request_of(both, dest, sendtag)
 
     def _outgoing(self, buf: object, dest: int, tag: int) -> BufferDescriptor:
         """Check a buffered send's arguments ahead of its start."""
@@ -198,7 +205,8 @@ class PointToPoint(CommBase, BufferAttachment):
         return Block(0) if dest == PROC_NULL else desc_of(buf, False)
 
     def _send_init(self, buf: object, dest: int, tag: int, mode: int) -> Prequest[None]:
-        return prequest_of(PersistentMessage(self._state.context, buf, dest, tag, False, mode))
+        message = PersistentMessage(self._state.context, buf, dest, tag, False, mode)
+        return prequest_of(message, dest=dest, tag=tag)
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Send`, for any object that `MPI.pickle` takes. Large arrays are not copied."""
@@ -206,7 +214,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `send`, with the object as it is now."""
-        return request_of(self._state.context.send_object(obj, dest, tag, STANDARD))
+        return start_object_send(self._state.context, obj, dest, tag, STANDARD)
 
     def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Ssend`, for an object."""
@@ -214,7 +222,7 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `ssend`, with the object as it is now."""
-        return request_of(self._state.context.send_object(obj, dest, tag, SYNCHRONOUS))
+        return start_object_send(self._state.context, obj, dest, tag, SYNCHRONOUS)
 
     def bsend(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Like `Bsend`, for an object."""
@@ -222,7 +230,8 @@ class PointToPoint(CommBase, BufferAttachment):
 
     def ibsend(self, obj: Any, dest: int, tag: int = 0) -> Request[None]:
         """Start `bsend`."""
-        return request_of(send_buffered(self._state, _payload(obj, dest), dest, tag))
+        send = send_buffered(self._state, _payload(obj, dest), dest, tag)
+        return send_request_of(send, dest, tag)
 
     def recv(
         self,
@@ -241,6 +250,19 @@ class PointToPoint(CommBase, BufferAttachment):
     ) -> Request[Any]:
         """Start `recv`."""
         return request_of(self._state.context.recv_object(source, tag))
+
+    def messages(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG
+    ) -> AsyncIterator[tuple[Any, Status]]:
+        """For `async for`: receive objects one after another, each with its status.
+
+        It receives only while it is awaited, so however the loop is left, no message is lost. It
+        ends once all possible senders have finished, and their messages have been given.
+
+        Raises:
+            Exception: `ERR_RANK`, `ERR_TAG`; `ERR_PROC_FAILED` if a possible sender has died.
+        """
+        return MessageIterator(self, source, tag)
 
     def sendrecv(
         self,
@@ -268,11 +290,11 @@ class PointToPoint(CommBase, BufferAttachment):
         recvtag: int = ANY_TAG,
     ) -> Request[Any]:
         """Start `sendrecv`, with the object as it is now."""
-        context = self._state.context
-        return request_of(context.sendrecv_object(sendobj, dest, sendtag, source, recvtag))
+        both = self._state.context.sendrecv_object(sendobj, dest, sendtag, source, recvtag)
+        return send_request_of(both, dest, sendtag)
 
     def Psend_init(
-        self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: Info = INFO_NULL
+        self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Set up a persistent send whose equal partitions each go on `Pready`."""
         return partitioned.send_init(self._state.context, buf, partitions, dest, tag)
@@ -283,7 +305,7 @@ class PointToPoint(CommBase, BufferAttachment):
         partitions: int,
         source: int = ANY_SOURCE,
         tag: int = ANY_TAG,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Prequest[Status]:
         """Set up the receive for a `Psend_init`, with any number of partitions for `Parrived`.
 

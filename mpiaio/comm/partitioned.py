@@ -153,7 +153,7 @@ def send_init(
     pairing = _Pairing(context, buf, partitions, dest, tag, False)
     division = _DIVISION.pack(partitions, pairing.size, pairing.desc.contents)
     pairing.context.send(division, dest, 0)
-    return prequest_of(lambda: _SendRound(pairing))
+    return prequest_of(lambda: _SendRound(pairing), dest=dest, tag=tag)
 
 
 def recv_init(
@@ -162,5 +162,7 @@ def recv_init(
     pairing = _Pairing(context, buf, partitions, source, tag, True)
     division = Block(_DIVISION.size)
     announcement = pairing.context.recv(division, source, 0)
-    request: Prequest[Any] = prequest_of(lambda: _ReceiveRound(pairing, announcement, division))
+    request: Prequest[Any] = prequest_of(
+        lambda: _ReceiveRound(pairing, announcement, division), source=source, tag=tag
+    )
     return request

@@ -15,6 +15,7 @@ from mpiaio.constants import UNDEFINED
 from mpiaio.objects.attributes import Attributes, AttributeTable
 from mpiaio.objects.errhandler import Errhandling, Handler
 from mpiaio.objects.hints import Hinted
+from mpiaio.requests.handle_request import AsyncFreeing
 
 _T = TypeVar("_T")
 
@@ -49,6 +50,7 @@ class CommState:
         "destinations",
         "errhandler",
         "hints",
+        "is_connection",
         "job_reference",
         "membership",
         "name",
@@ -72,6 +74,7 @@ class CommState:
         self.send_buffer: Any = None
         self.session: Any = None  # the state of the session that its group came from
         self.job_reference: JobReference | None = None  # if it includes another job
+        self.is_connection = False  # it is from `Spawn`, `Get_parent`, a port or `Join`
         self.topology: Any = None
         # A topology's neighbours, in the order of a neighbourhood collective's blocks.
         self.sources: list[int] | None = None
@@ -109,6 +112,7 @@ class CommBase(
     Attributes[CommState],
     Errhandling[CommState],
     Hinted[CommState],
+    AsyncFreeing,
     null=CommState("MPI_COMM_NULL"),
     error=errors.ERR_COMM,
 ):

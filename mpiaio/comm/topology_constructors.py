@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
-from mpiaio._binding import Grid, Operation, Request, block, checked_rank, request_of
+from mpiaio._binding import Grid, Operation, block, checked_rank
 from mpiaio.collectives import inner
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.collectives.membership import Members
@@ -14,7 +14,8 @@ from mpiaio.comm.state import CommBase, CommState
 from mpiaio.comm.topology import DistGraph, Graph, Weights, grid_of, integers, ranks_of, weights_of
 from mpiaio.constants import PROC_NULL, UNDEFINED
 from mpiaio.engine.context_ids import derive_id, next_serial
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, InfoLike, hints_of
+from mpiaio.requests.handle_request import HandleRequest
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Cartcomm, Distgraphcomm, Graphcomm
@@ -94,9 +95,9 @@ class TopologyConstructors(CommBase):
 
     def Icreate_cart(
         self, dims: Sequence[int], periods: _Periods = None, reorder: bool = False
-    ) -> "Request[Cartcomm]":
+    ) -> "HandleRequest[Cartcomm]":
         """The nonblocking `Create_cart`."""
-        return request_of(self._arrange(grid_of(dims, periods)))
+        return HandleRequest._of(self._arrange(grid_of(dims, periods)))
 
     def Create_graph(
         self, index: Sequence[int], edges: Sequence[int], reorder: bool = False
@@ -113,15 +114,15 @@ class TopologyConstructors(CommBase):
 
     def Icreate_graph(
         self, index: Sequence[int], edges: Sequence[int], reorder: bool = False
-    ) -> "Request[Graphcomm]":
+    ) -> "HandleRequest[Graphcomm]":
         """The nonblocking `Create_graph`."""
-        return request_of(self._arrange(Graph(index, edges)))
+        return HandleRequest._of(self._arrange(Graph(index, edges)))
 
     def _adjacent(
         self,
         ends: tuple[Sequence[int], Sequence[int]],
         weights: tuple[Weights, Weights],
-        info: Info,
+        info: InfoLike,
         blocking: bool = False,
     ) -> "Operation[Distgraphcomm]":
         state, hints = self._live(), hints_of(info)
@@ -144,7 +145,7 @@ class TopologyConstructors(CommBase):
         destinations: Sequence[int],
         sourceweights: Weights = None,
         destweights: Weights = None,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         reorder: bool = False,
     ) -> "Distgraphcomm":
         """Arrange the ranks in a directed graph, of which each names its own edges.
@@ -166,12 +167,12 @@ class TopologyConstructors(CommBase):
         destinations: Sequence[int],
         sourceweights: Weights = None,
         destweights: Weights = None,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         reorder: bool = False,
-    ) -> "Request[Distgraphcomm]":
+    ) -> "HandleRequest[Distgraphcomm]":
         """The nonblocking `Create_dist_graph_adjacent`."""
         weights = sourceweights, destweights
-        return request_of(self._adjacent((sources, destinations), weights, info))
+        return HandleRequest._of(self._adjacent((sources, destinations), weights, info))
 
     def _dist_graph(
         self,
@@ -179,7 +180,7 @@ class TopologyConstructors(CommBase):
         degrees: Sequence[int],
         destinations: Sequence[int],
         weights: Weights,
-        info: Info,
+        info: InfoLike,
     ) -> "Operation[Distgraphcomm]":
         state, hints = self._live(), hints_of(info)
         parent = state.coll
@@ -220,7 +221,7 @@ class TopologyConstructors(CommBase):
         degrees: Sequence[int],
         destinations: Sequence[int],
         weights: Weights = None,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         reorder: bool = False,
     ) -> "Distgraphcomm":
         """Arrange the ranks in a directed graph, of which any rank may name any edge.
@@ -241,8 +242,8 @@ class TopologyConstructors(CommBase):
         degrees: Sequence[int],
         destinations: Sequence[int],
         weights: Weights = None,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         reorder: bool = False,
-    ) -> "Request[Distgraphcomm]":
+    ) -> "HandleRequest[Distgraphcomm]":
         """The nonblocking `Create_dist_graph`."""
-        return request_of(self._dist_graph(sources, degrees, destinations, weights, info))
+        return HandleRequest._of(self._dist_graph(sources, degrees, destinations, weights, info))

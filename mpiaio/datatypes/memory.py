@@ -9,7 +9,7 @@ from mpiaio._binding import Block, Span, address_of
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.foreign import foreign_array
 from mpiaio.datatypes.specs import Bottom, Buffer
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, InfoLike, hints_of
 
 _NOTHING: Final = object()
 _LEAST_ALIGNMENT: Final = 64
@@ -142,7 +142,7 @@ class buffer(Span):
 memory = buffer
 
 
-def _alignment_in(info: Info) -> int:
+def _alignment_in(info: InfoLike) -> int:
     hint = hints_of(info).get("mpi_minimum_memory_alignment", "1")
     alignment = int(hint) if hint.isdecimal() else 0
     if alignment.bit_count() != 1:
@@ -151,7 +151,7 @@ def _alignment_in(info: Info) -> int:
     return max(alignment, _LEAST_ALIGNMENT)
 
 
-def Alloc_mem(size: int, info: Info = INFO_NULL) -> buffer:
+def Alloc_mem(size: int, info: InfoLike = INFO_NULL) -> buffer:
     """Allocate `size` bytes, aligned to 64 or to the hint `mpi_minimum_memory_alignment`.
 
     Unlike in C, the memory also goes once nothing refers to it.

@@ -8,6 +8,7 @@ they are copied once, and the received arrays lie in the message's own memory:
 The numbers take 8 bytes, and each part starts at a multiple of 64.
 """
 
+import contextlib
 import functools
 import io
 import os
@@ -130,6 +131,12 @@ def dumps_as_writable(
     stream = io.BytesIO()
     _with_writable_arrays(pickler_class)(stream, 5, buffer_callback=buffer_callback).dump(obj)
     return stream.getvalue()
+
+
+def note_origin(error: Exception, origin: str) -> None:
+    """Tell in an unpickler's error what it was reading. The error keeps its class."""
+    with contextlib.suppress(AttributeError):  # a frozen dataclass takes no note
+        error.add_note(f"while unpickling {origin}")
 
 
 def is_framed(view: memoryview) -> bool:

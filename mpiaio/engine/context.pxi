@@ -154,9 +154,6 @@ cdef class Context:
         payload = None if dest == PROC_NULL else encode(obj, False)
         block_for_send(self.send(payload, dest, tag, mode))
 
-    def send_object(self, obj, int64_t dest, int64_t tag, int mode):
-        return self.send(None if dest == PROC_NULL else encode(obj, True), dest, tag, mode)
-
     cdef inline Receive new_receive(
         self, core.RequestKind kind, BufferDescriptor desc, int source, int tag
     ):

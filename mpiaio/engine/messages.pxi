@@ -103,6 +103,14 @@ cdef class Receive(CoreOperation):
             context = self.context
         return () if context is None else ranks_gone(context.peers, error)
 
+    cdef int note_sender(self, error) except -1:
+        with cython.critical_section(self):
+            context = self.context
+        if self.kind == core.RECEIVE and context is not None and self.source >= 0:
+            sender = rank_text(context.peers, self.source)
+            serializer.note_origin(error, f"the object that {sender} sent with tag {self.tag}")
+        return 0
+
     cdef int handle_event(self) except -1:
         if self.may_stall:
             self.end_stall(True)
@@ -234,6 +242,15 @@ cdef class Receive(CoreOperation):
         dispatch(False)
 
 
+cdef str rank_text(tuple peers, int rank):
+    """For an error's text. It adds the rank by which the launcher knows the process."""
+    cdef Peer peer = peers[rank]
+    own = callbacks.comm_self._state.context.peers  # None once MPI is finalized
+    if not own or peer.job != own[0].job:
+        return f"rank {rank} (rank {peer.rank} of job {peer.job})"
+    return f"rank {rank}" if rank == peer.rank else f"rank {rank} (world rank {peer.rank})"
+
+
 cdef int review_stalls(core.Context* context) except -1:
     """In one context, or with NULL in all."""
     for operation in pending_in(context):
@@ -271,6 +288,9 @@ cdef class Exchange(Operation):
         self.receive.consume()
         self.cancelled = self.receive.cancelled  # another thread may be halfway through `withdraw`
         return 0
+
+    cdef int note_sender(self, error) except -1:
+        return self.receive.note_sender(error)
 
     cdef int expedite(self) except -1:
         self.receive.expedite()

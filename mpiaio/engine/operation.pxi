@@ -176,6 +176,7 @@ cdef class Operation:
         try:
             value = decode(value)
         except Exception as error:
+            self.note_sender(error)
             with cython.critical_section(self):
                 if self.decode is not None and self.error is None and not self.cancelled:
                     self.error = error
@@ -183,6 +184,10 @@ cdef class Operation:
         with cython.critical_section(self):
             if self.decode is not None and not self.cancelled:  # else another thread was faster
                 self.value, self.decode = value, None
+        return 0
+
+    cdef int note_sender(self, error) except -1:
+        """`decode` has raised. If it was unpickling a message, say whose."""
         return 0
 
     cpdef result(self):

@@ -9,7 +9,7 @@ from mpiaio.comm.group import Group
 from mpiaio.comm.send_buffers import BufferAttachment
 from mpiaio.environment import lifecycle
 from mpiaio.objects.errhandler import Errhandler, Errhandling, Handler
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, Info, InfoLike, hints_of
 from mpiaio.objects.text import text_of
 from mpiaio.runtime import process
 
@@ -39,7 +39,7 @@ class Session(
         return super().__new__(cls, session)
 
     @classmethod
-    def Init(cls, info: Info = INFO_NULL, errhandler: Errhandler | None = None) -> Self:
+    def Init(cls, info: InfoLike = INFO_NULL, errhandler: Errhandler | None = None) -> Self:
         """Begin a session, and join the job if this process has not yet.
 
         Raises:
@@ -68,12 +68,12 @@ class Session(
         """Return a copy of the session's hints."""
         return Info._wrap(dict(self._live().hints))
 
-    def Get_num_psets(self, info: Info = INFO_NULL) -> int:
+    def Get_num_psets(self, info: InfoLike = INFO_NULL) -> int:
         """Return the number of process sets."""
         self._live()
         return len(_PSETS)
 
-    def Get_nth_pset(self, n: int, info: Info = INFO_NULL) -> str:
+    def Get_nth_pset(self, n: int, info: InfoLike = INFO_NULL) -> str:
         """Return the name of a process set, by its position."""
         self._live()
         if not 0 <= operator.index(n) < len(_PSETS):

@@ -15,7 +15,7 @@ from mpiaio.file.hints import usable_hints
 from mpiaio.file.open_file import CollectiveRequest, OpenFile, SharedFloor, Steps
 from mpiaio.file.order import AccessOrder, FileExtent, PendingRequest
 from mpiaio.file.views import WHOLE_FILE, View, checked_offset
-from mpiaio.objects.info import Info
+from mpiaio.objects.info import InfoLike
 from mpiaio.objects.text import text_of
 
 
@@ -126,7 +126,7 @@ class FileControl:
 
         return request.start(prepare, blocking)
 
-    def add_hints(self, info: Info) -> None:
+    def add_hints(self, info: InfoLike) -> None:
         if added := usable_hints(info, self.file.members):
             self.file.use_hints(self.file.hints | added)
 
@@ -136,7 +136,7 @@ class FileControl:
         etype: Datatype,
         filetype: Datatype | None,
         datarep: str,
-        info: Info,
+        info: InfoLike,
         blocking: bool = False,
     ) -> Operation[None]:
         file, request = self.file, CollectiveRequest(self.file, "Set_view")

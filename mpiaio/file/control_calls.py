@@ -5,7 +5,7 @@ from mpiaio.comm.group import Group
 from mpiaio.datatypes.datatype import Datatype, another_handle
 from mpiaio.datatypes.predefined import BYTE
 from mpiaio.file.state import FileBase
-from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.info import INFO_NULL, Info, InfoLike
 
 
 class ControlCalls(FileBase):
@@ -67,7 +67,7 @@ class ControlCalls(FileBase):
         etype: Datatype = BYTE,
         filetype: Datatype | None = None,
         datarep: str = "native",
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> None:
         """Choose the part of the file that this rank sees, and set both pointers to 0.
 
@@ -94,7 +94,7 @@ class ControlCalls(FileBase):
         etype: Datatype = BYTE,
         filetype: Datatype | None = None,
         datarep: str = "native",
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
     ) -> Request[None]:
         """The nonblocking `Set_view`."""
         return request_of(self._control().set_view(disp, etype, filetype, datarep, info))
@@ -132,7 +132,7 @@ class ControlCalls(FileBase):
         """Return `info`."""
         return self.info
 
-    def Set_info(self, info: Info) -> None:
+    def Set_info(self, info: InfoLike) -> None:
         """Change the file's hints. It waits for nobody, and collective calls follow rank 0's.
 
         Hints that are unknown or malformed are ignored.
@@ -179,5 +179,5 @@ class ControlCalls(FileBase):
         return Info._wrap(dict(self._file().hints))
 
     @info.setter
-    def info(self, info: Info) -> None:
+    def info(self, info: InfoLike) -> None:
         self._control().add_hints(info)

@@ -3,7 +3,7 @@
 import os
 import sys
 from os import PathLike
-from typing import Any, Final, Self, TypeVar
+from typing import Final, Self
 
 from mpiaio import errors
 from mpiaio._binding import Operation, Request, block, drive, request_of
@@ -18,27 +18,16 @@ from mpiaio.file.access_calls import (
 from mpiaio.file.control_calls import ControlCalls
 from mpiaio.file.state import FileState
 from mpiaio.objects.errhandler import first_handler
-from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.info import INFO_NULL, InfoLike
+from mpiaio.requests.handle_request import AsyncFreeing, HandleRequest
 from mpiaio.runtime import process
 
 Name = PathLike[str] | PathLike[bytes] | str | bytes
 
-F = TypeVar("F", bound="File")
 
-
-class OpenRequest(Request[F]):
-    """What `File.Iopen` returns: a request that `async with` awaits, and whose file it closes."""
-
-    __slots__ = ()
-
-    async def __aenter__(self) -> F:
-        return await self
-
-    async def __aexit__(self, *exception: Any) -> None:
-        await self.result().__aexit__(*exception)
-
-
-class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls, SplitCalls):
+class File(
+    ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls, SplitCalls, AsyncFreeing
+):
     """A file that a group of processes has opened. `with` and `async with` close it.
 
     Args:
@@ -52,7 +41,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
 
     @classmethod
     def _open(
-        cls, comm: Intracomm, filename: Name, amode: int, info: Info, blocking: bool
+        cls, comm: Intracomm, filename: Name, amode: int, info: InfoLike, blocking: bool
     ) -> Operation[Self]:
         from mpiaio.file.opening import open_file
 
@@ -62,7 +51,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
 
     @classmethod
     def Open(
-        cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: Info = INFO_NULL
+        cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: InfoLike = INFO_NULL
     ) -> Self:
         """Open a file on all ranks of a communicator. If one fails, all do.
 
@@ -85,10 +74,10 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
 
     @classmethod
     def Iopen(
-        cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: Info = INFO_NULL
-    ) -> OpenRequest[Self]:
-        """The nonblocking `Open`, whose request also works in `async with`."""
-        request = OpenRequest(request_of(cls._open(comm, filename, amode, info, False)))
+        cls, comm: Intracomm, filename: Name, amode: int = MODE_RDONLY, info: InfoLike = INFO_NULL
+    ) -> HandleRequest[Self]:
+        """The nonblocking `Open`."""
+        request = HandleRequest._of(cls._open(comm, filename, amode, info, False))
         request._origin = FILE_NULL
         return request
 
@@ -131,7 +120,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         return delete(filename, blocking)
 
     @classmethod
-    def Delete(cls, filename: Name, info: Info = INFO_NULL) -> None:
+    def Delete(cls, filename: Name, info: InfoLike = INFO_NULL) -> None:
         """Delete a file. One process calls it.
 
         Raises:
@@ -140,7 +129,7 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         drive(cls._delete, filename)
 
     @classmethod
-    def Idelete(cls, filename: Name, info: Info = INFO_NULL) -> Request[None]:
+    def Idelete(cls, filename: Name, info: InfoLike = INFO_NULL) -> Request[None]:
         """The nonblocking `Delete`."""
         request: Request[None] = request_of(cls._delete(filename, False))
         request._origin = FILE_NULL
@@ -158,16 +147,10 @@ class File(ControlCalls, OffsetCalls, IndividualPointerCalls, SharedPointerCalls
         elif self._is_open():
             self.Close()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        if self._is_open():
-            await (
-                request_of(self._close(after_exception=True))
-                if any(exception[:1])
-                else self.Iclose()
-            )
+    def _start_exit(self, after_exception: bool) -> Request[None] | None:
+        if not self._is_open():
+            return None
+        return request_of(self._close(after_exception=True)) if after_exception else self.Iclose()
 
 
 FILE_NULL: Final = File._predefine(File._null, "FILE_NULL")

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mpiaio._binding import Peer
-from mpiaio.objects.info import Info, hints_of
+from mpiaio.objects.info import InfoLike, hints_of
 
 BUFFER_SIZE = 4 << 20
 AGGREGATORS_PER_NODE = 4
 
 
-def usable_hints(info: Info | None, members: Sequence[Peer]) -> dict[str, str]:
+def usable_hints(info: InfoLike | None, members: Sequence[Peer]) -> dict[str, str]:
     """Those that steer collective accesses, with the values that will be used."""
     if not (given := hints_of(info)):
         return {}
@@ -23,7 +23,7 @@ def usable_hints(info: Info | None, members: Sequence[Peer]) -> dict[str, str]:
     return usable
 
 
-def permissions_of(info: Info | None) -> int | None:
+def permissions_of(info: InfoLike | None) -> int | None:
     """What `file_perm` asks for."""
     value = hints_of(info).get("file_perm", "").strip()
     return int(value, 8) if value and re.fullmatch(r"(0o|0*)[0-7]{1,3}", value) else None

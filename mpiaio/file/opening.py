@@ -30,7 +30,7 @@ from mpiaio.file.open_file import CLOSE, CollectiveRequest, OpenFile, leave_runn
 from mpiaio.file.order import is_peer_failure, launch
 from mpiaio.file.state import FileState
 from mpiaio.file.votes import flags_of, voter_on
-from mpiaio.objects.info import Info
+from mpiaio.objects.info import InfoLike
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ def open_file(
     coll: CollectiveContext,
     filename: object,
     amode: int,
-    info: Info,
+    info: InfoLike,
     state: FileState,
     wrap: Callable[[FileState], T],
     blocking: bool,
@@ -137,7 +137,7 @@ async def _agree(
 
 
 class _Opening:
-    def __init__(self, coll: CollectiveContext, path: str, amode: int, info: Info) -> None:
+    def __init__(self, coll: CollectiveContext, path: str, amode: int, info: InfoLike) -> None:
         self._path, self._amode = path, amode
         self._members = members = coll.local
         given = usable_hints(info, members)

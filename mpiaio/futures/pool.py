@@ -14,7 +14,6 @@ from collections.abc import (
     Callable,
     Iterable,
     Iterator,
-    Mapping,
 )
 from functools import partial
 from typing import Any, ParamSpec, Self, TypeVar, overload
@@ -25,6 +24,7 @@ from mpiaio.futures import functions, pickling, protocol, worker
 from mpiaio.futures.future import Future
 from mpiaio.futures.manager import Manager, Task
 from mpiaio.futures.spawner import Spawner
+from mpiaio.objects.info import InfoLike
 from mpiaio.runtime import process
 from mpiaiod.launch.hosts import MAX_RANKS
 
@@ -74,7 +74,7 @@ class Pool(concurrent.futures.Executor):
         hosts: str | None = None,
         initializer: Callable[..., object] | None = None,
         initargs: Iterable[Any] = (),
-        info: Mapping[str, object] | None = None,
+        info: InfoLike | None = None,
     ) -> None:
         spawner = Spawner(hosts, info or {})
         size = max(spawner.free_slots, 1) if max_workers is None else max_workers

@@ -4,10 +4,11 @@ import itertools
 import os
 import sys
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Final
 
 from mpiaio import MPI
+from mpiaio.objects.info import InfoLike, hints_of
 from mpiaio.runtime import process
 from mpiaiod.launch import hosts
 from mpiaiod.wire import Refusal
@@ -21,7 +22,7 @@ _HINTS: Final = {"on_failure": "abort", "forward_signals": "false"}
 class Spawner:
     """Fills the slots of some hosts, in order and then again. A host of "" is this node."""
 
-    def __init__(self, host_list: str | None, info: Mapping[str, object]) -> None:
+    def __init__(self, host_list: str | None, info: InfoLike) -> None:
         job = process.job()
         try:
             slots = job.slots() if host_list is None else hosts.parse_hosts(host_list)
@@ -35,7 +36,7 @@ class Spawner:
             self.free_slots = job.universe_size - job.size
         else:
             self.free_slots = len(os.sched_getaffinity(0))
-        self._hints = {key: str(value) for key, value in info.items()} | _HINTS
+        self._hints = hints_of(info) | _HINTS
         self._hints["wdir"] = os.path.abspath(self._hints.get("wdir", ""))  # for replacements too
         self._failed_starts: Counter[int] = Counter()  # by slot
         # Its own communicator, since the program may use COMM_SELF's order of calls meanwhile.
@@ -56,8 +57,8 @@ class Spawner:
 
     def start(self, slot: int) -> MPI.Request[MPI.Intercomm]:
         """Each worker is a job of its own, so that it can die, or be killed, alone."""
-        with MPI.Info.Create(self._hints | {"host": self._host_of(slot)}) as hints:
-            return self._comm.Ispawn(sys.executable, _ARGUMENTS, 1, hints)
+        hints = self._hints | {"host": self._host_of(slot)}
+        return self._comm.Ispawn(sys.executable, _ARGUMENTS, 1, hints)
 
     def note_failure(self, slot: int) -> bool:
         """True if its host is avoided from now on, until `forget_failures`."""

@@ -15,7 +15,7 @@ PARAMETERS = {
         "errorcode": "An error code or class.",
         "group": "The group.",
         "handle": "The integer.",
-        "info": "Hints. Those that the call does not know are ignored.",
+        "info": "Hints, as an `Info` or a dict. Those that the call does not know are ignored.",
         "keyval": "A key from `Create_keyval`, or a predefined one.",
         "name": "The name.",
         "obj": "The object.",

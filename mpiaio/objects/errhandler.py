@@ -172,7 +172,7 @@ def _on_result(call: PublicCall, subject: Any, result: Any) -> Any:
         except Exception as from_handler:
             return from_handler  # `asyncio.gather` reads errors here, and would hang if it raised
     elif isinstance(subject, Errhandling):
-        request = result[-1] if type(result) is tuple and result else result  # as from `Idup`
+        request = result[-1] if isinstance(result, tuple) and result else result  # from `Idup`
         if _is_request(request) and request._origin is None:
             request._origin = subject._wrap(subject._state)  # a handle that `Free` leaves alone
     return result

@@ -3,7 +3,7 @@
 from typing import Protocol, TypeVar
 
 from mpiaio.objects.handle import Handle
-from mpiaio.objects.info import Info, hints_of
+from mpiaio.objects.info import Info, InfoLike, hints_of
 
 
 class HintState(Protocol):
@@ -22,7 +22,7 @@ class Hinted(Handle[S]):
         """Return a copy of the object's hints."""
         return self.info
 
-    def Set_info(self, info: Info) -> None:
+    def Set_info(self, info: InfoLike) -> None:
         """Add to the object's hints. It waits for nobody."""
         self.info = info
 
@@ -32,6 +32,6 @@ class Hinted(Handle[S]):
         return Info._wrap(dict(self._live().hints or {}))
 
     @info.setter
-    def info(self, info: Info) -> None:
+    def info(self, info: InfoLike) -> None:
         state = self._live()
         state.hints = (state.hints or {}) | hints_of(info)

@@ -1,9 +1,10 @@
 """Info objects: ordered string keys with string values."""
 
+import operator
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Final, Self, Union
+from typing import Any, Final, Self, SupportsFloat, SupportsIndex, Union
 
 from mpiaio import errors
 from mpiaio.objects.handle import Handle
@@ -33,7 +34,10 @@ def describe_command(args: Sequence[str]) -> dict[str, str]:
 
 
 class Info(Handle[dict[str, str]], null={}, error=errors.ERR_INFO):
-    """Hints for a call: string keys with string values. It also works like a `dict`."""
+    """Hints for a call: string keys with string values. It also works like a `dict`.
+
+    Every call that takes one also takes a dict, whose values may be numbers, bools and paths too.
+    """
 
     __slots__ = ()
 
@@ -159,6 +163,37 @@ INFO_NULL: Final = Info._predefine(Info._null, "INFO_NULL")
 INFO_ENV: Final = Info._predefine({}, "INFO_ENV")
 
 
-def hints_of(info: Info | None) -> dict[str, str]:
+# What an `info` parameter takes. The values are not narrowed, since a type checker takes those of
+# `{"timeout": 5, "wdir": "."}` for objects.
+InfoLike = Info | Mapping[str, object]
+
+
+def _hint_text(key: str, value: object) -> str:
+    """A value of a dict that stands for an Info, as the text that the hint's reader expects."""
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsdecode(value)
+    if type(value).__name__ in ("bool", "bool_"):  # NumPy's is no subclass of Python's
+        return "true" if value else "false"
+    if isinstance(value, SupportsIndex):
+        number = operator.index(value)
+        if key != "file_perm":
+            return str(number)
+        if not 0 <= number <= 0o777:
+            detail = f"file_perm is {number}, which is no mode: write it in octal, as in 0o644"
+            raise errors.MPIError(errors.ERR_INFO_VALUE, detail)
+        return f"{number:04o}"
+    if isinstance(value, SupportsFloat):
+        return repr(float(value)).removesuffix(".0")  # so that 1e6 serves as an integer
+    kinds = "a string, a number, a bool or a path"
+    raise TypeError(f"the info value for {key!r} must be {kinds}, not {type(value).__name__}")
+
+
+def hints_of(info: InfoLike | None) -> dict[str, str]:
     """A copy of the entries of an `info` argument, which may be null or `None`."""
-    return {} if info is None or info is INFO_NULL else dict(Info._checked(info)._state)
+    if info is None or info is INFO_NULL:
+        return {}
+    if isinstance(info, Info):
+        return dict(info._state)
+    if not isinstance(info, Mapping):
+        raise TypeError(f"expected MPI.Info or a dict, got {type(info).__name__}")
+    return {_key(key): _hint_text(_key(key), value) for key, value in info.items()}

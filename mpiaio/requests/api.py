@@ -3,6 +3,7 @@
 from mpiaio._binding import REQUEST_NULL, Request
 from mpiaio.constants import F_ERROR, F_SOURCE, F_STATUS_SIZE, F_TAG
 from mpiaio.requests.generalized import Grequest
+from mpiaio.requests.handle_request import HandleRequest
 from mpiaio.requests.persistent import Prequest
 from mpiaio.requests.status import Status
 
@@ -13,6 +14,7 @@ __all__ = [
     "F_TAG",
     "REQUEST_NULL",
     "Grequest",
+    "HandleRequest",
     "Prequest",
     "Request",
     "Status",

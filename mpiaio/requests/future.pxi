@@ -33,6 +33,11 @@ cdef enum AwaitStep:
 
 cdef await_request(request, RequestState state):
     """`request.__await__()`. It spins briefly for a message if no other task could run."""
+    if (loop := running_loop()) is None:
+        raise RuntimeError(
+            "awaiting an MPI request needs asyncio, and no asyncio loop runs in this thread: use "
+            "mpiaio.run or asyncio.run. Under trio, call the request's wait() in a worker thread"
+        )
     state.begin_wait()
     cdef Operation operation = state.current()
     cdef bint done = operation is None or operation.done
@@ -42,7 +47,7 @@ cdef await_request(request, RequestState state):
             return relayed
     cdef RequestAwaiter awaiter = RequestAwaiter.__new__(RequestAwaiter)
     awaiter.request, awaiter.state = request, state
-    if not (done or loop_has_other_work(running_loop())):
+    if not (done or loop_has_other_work(loop)):
         if operation.gives_status:
             state.prepare_status()
         done = poll_briefly(operation)

@@ -1,5 +1,6 @@
 """`Prequest`: an operation that is set up once and started many times."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -82,7 +83,13 @@ class Prequest(Request[T_co]):
         return operation
 
 
-def prequest_of(starter: Callable[[], Operation[T]] | PersistentMessage) -> Prequest[T]:
+def prequest_of(
+    starter: Callable[[], Operation[T]] | PersistentMessage, **arguments: int
+) -> Prequest[T]:
+    """For an `_init` call, directly or through helpers. `arguments` are those that `repr` shows."""
+    frame = sys._getframe(1)
+    while not frame.f_code.co_name[0].isupper() and frame.f_back is not None:
+        frame = frame.f_back
     state = RequestState()
-    state.starter = starter
+    state.starter, state.call, state.arguments = starter, frame.f_code.co_name, arguments
     return Prequest._wrap(state)

@@ -84,9 +84,7 @@ cdef class BaseRequest(HandleBase):
     def __repr__(self):
         if self.state is NULL_REQUEST_STATE:
             return "MPI.REQUEST_NULL"
-        stage = "pending" if self.state.is_pending() else "complete"
-        stage = "cancelled" if self.state.is_cancelled() else stage
-        return f"<MPI.{type(self).__name__} {stage} at {id(self.state):#x}>"
+        return f"<MPI.{type(self).__name__} {call_text(self.state)}{stage_text(self.state)}>"
 
     def __reduce__(self):
         if self.state.is_alive():
@@ -382,16 +380,31 @@ cdef inline BaseRequest new_request(RequestState state):
     return request
 
 
-def request_of(Operation operation not None):
-    return request_for(operation)
+cpdef BaseRequest request_of(Operation operation):
+    if operation is None:
+        raise TypeError("a request needs an operation")
+    cdef BaseRequest request = request_for(operation)
+    request.state.call = calling_method()
+    return request
+
+
+cpdef BaseRequest send_request_of(Operation operation, int dest, int tag):
+    cdef BaseRequest request = request_of(operation)
+    request.state.sends, request.state.dest, request.state.send_tag = True, dest, tag
+    return request
 
 
 def start_send(Context context not None, buf, int64_t dest, int64_t tag, int mode):
-    return request_for(context.send(buf, dest, tag, mode))
+    return send_request_of(context.send(buf, dest, tag, mode), dest, tag)
+
+
+def start_object_send(Context context not None, obj, int64_t dest, int64_t tag, int mode):
+    payload = None if dest == PROC_NULL else encode(obj, True)
+    return send_request_of(context.send(payload, dest, tag, mode), dest, tag)
 
 
 def start_receive(Context context not None, buf, int64_t source, int64_t tag):
-    return request_for(context.into_buffer(buf, source, tag, RETURNS_TO_PROGRAM))
+    return request_of(context.into_buffer(buf, source, tag, RETURNS_TO_PROGRAM))
 
 
 cdef inline BaseRequest request_for(Operation operation):
@@ -449,6 +462,58 @@ cdef bint peek_state(RequestState state, BaseStatus status) except -1:
         return False
     state.describe(status)
     return True
+
+
+cdef dict RANK_NAMES = {
+    core.ANY_SOURCE: "ANY_SOURCE", PROC_NULL: "PROC_NULL", constants.ROOT: "ROOT"
+}
+cdef dict TAG_NAMES = {core.ANY_TAG: "ANY_TAG"}
+
+
+cdef dict shown_arguments(RequestState state):
+    """The peers and tags of the call that made a request, by the names of its parameters."""
+    if state.arguments is not None:
+        return state.arguments
+    cdef Operation operation = state.current()
+    if type(operation) is Exchange:
+        operation = (<Exchange>operation).receive
+    if type(operation) is ScheduleRun and (<ScheduleRun>operation).schedule.root != NO_ROOT:
+        return {"root": (<ScheduleRun>operation).schedule.root}
+    cdef dict sent = {}, received = {}
+    if type(operation) is Receive:
+        received["source"] = (<Receive>operation).wanted_source
+        received["recvtag" if state.sends else "tag"] = (<Receive>operation).wanted_tag
+    elif operation is not None and operation.source == PROC_NULL:
+        received["source"] = PROC_NULL
+    if state.sends:
+        sent = {"dest": state.dest, "sendtag" if received else "tag": state.send_tag}
+    return sent | received
+
+
+cdef str call_text(RequestState state):
+    """Such as "Irecv(source=1, tag=ANY_TAG) ". Empty for a request that compiled code began."""
+    if state.call is None:
+        return ""
+    shown = [
+        f"{name}={(TAG_NAMES if name.endswith('tag') else RANK_NAMES).get(value, value)}"
+        for name, value in shown_arguments(state).items()
+    ]
+    return f"{state.call}({', '.join(shown)}) "
+
+
+cdef str stage_text(RequestState state):
+    cdef Operation operation = state.current()
+    if state.is_cancelled() or (operation is not None and operation.cancelled):
+        return "cancelled"
+    if operation is None or (state.starter is not None and not state.active):
+        return "inactive"
+    if not operation.done:
+        return "pending"
+    if operation.error is not None:
+        return f"failed: {operation.error!r}"
+    if operation.source >= 0:
+        return f"complete: source={operation.source}, tag={operation.tag}"
+    return "complete"
 
 
 REQUEST_NULL = Request()

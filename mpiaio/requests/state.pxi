@@ -15,6 +15,13 @@ cdef class RequestState:
     cdef bint is_taken_over  # Python got it by the handle that a direct call gave to C
     cdef object origin  # the object whose error handler sees its errors
 
+    # For `repr`. A receive and a collective know their own peers, but a send that was buffered has
+    # no operation of its own.
+    cdef public str call  # the name of the method that made it
+    cdef public dict arguments  # any of that call's that the operation does not show
+    cdef bint sends
+    cdef int dest, send_tag
+
     # The future's state. There are three ways to be cancelled.
     cdef public bint withdrawn  # for good: the operation was undone, and has consumed nothing
     cdef unsigned long cancelling_thread  # from raising `withdrawn` until it knows the outcome

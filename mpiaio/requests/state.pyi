@@ -11,6 +11,8 @@ class RequestState:
     generalized: bool
     starter: Callable[[], Operation[Any]] | PersistentMessage | None
     withdrawn: bool  # cancelled for good, having consumed nothing
+    call: str | None  # for `repr`: the name of the method that made it
+    arguments: dict[str, int] | None  # and any of that call's that the operation does not show
 
     @property
     def operation(self) -> Operation[Any] | None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Self
 
 from mpiaio import errors
-from mpiaio._binding import Operation, Request, block, request_of
+from mpiaio._binding import Operation, block
 from mpiaio.collectives.agreement import start_collective
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.comm import COMM_SELF, Intracomm
@@ -17,7 +17,8 @@ from mpiaio.constants import (
 from mpiaio.datatypes.sentinels import BOTTOM
 from mpiaio.datatypes.specs import Bottom, Buffer
 from mpiaio.objects.errhandler import first_handler
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, InfoLike, hints_of
+from mpiaio.requests.handle_request import HandleRequest
 from mpiaio.rma.state import WinBase, WinState
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class WinConstructors(WinBase):
 
     @classmethod
     def _create(
-        cls, flavor: int, memory: object, disp_unit: int, info: Info, comm: Intracomm
+        cls, flavor: int, memory: object, disp_unit: int, info: InfoLike, comm: Intracomm
     ) -> Operation[Self]:
         from mpiaio.rma.creation import create
 
@@ -64,7 +65,7 @@ class WinConstructors(WinBase):
 
     @classmethod
     def _allocate(
-        cls, flavor: int, size: int, disp_unit: int, info: Info, comm: Intracomm
+        cls, flavor: int, size: int, disp_unit: int, info: InfoLike, comm: Intracomm
     ) -> Operation[Self]:
         from mpiaio.rma.creation import allocate
 
@@ -79,7 +80,7 @@ class WinConstructors(WinBase):
         cls,
         memory: Buffer | Bottom,
         disp_unit: int = 1,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         comm: Intracomm = COMM_SELF,
     ) -> Self:
         """Make a window on memory that each rank has. Every rank of `comm` must call it.
@@ -95,15 +96,15 @@ class WinConstructors(WinBase):
         cls,
         memory: Buffer | Bottom,
         disp_unit: int = 1,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         comm: Intracomm = COMM_SELF,
-    ) -> Request[Self]:
+    ) -> HandleRequest[Self]:
         """Start `Create`."""
-        return request_of(cls._create(WIN_FLAVOR_CREATE, memory, disp_unit, info, comm))
+        return HandleRequest._of(cls._create(WIN_FLAVOR_CREATE, memory, disp_unit, info, comm))
 
     @classmethod
     def Allocate(
-        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
+        cls, size: int, disp_unit: int = 1, info: InfoLike = INFO_NULL, comm: Intracomm = COMM_SELF
     ) -> Self:
         """Make a window on `size` new, zeroed bytes, which the ranks of a node access directly.
 
@@ -114,14 +115,14 @@ class WinConstructors(WinBase):
 
     @classmethod
     def Iallocate(
-        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
-    ) -> Request[Self]:
+        cls, size: int, disp_unit: int = 1, info: InfoLike = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> HandleRequest[Self]:
         """Start `Allocate`."""
-        return request_of(cls._allocate(WIN_FLAVOR_ALLOCATE, size, disp_unit, info, comm))
+        return HandleRequest._of(cls._allocate(WIN_FLAVOR_ALLOCATE, size, disp_unit, info, comm))
 
     @classmethod
     def Allocate_shared(
-        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
+        cls, size: int, disp_unit: int = 1, info: InfoLike = INFO_NULL, comm: Intracomm = COMM_SELF
     ) -> Self:
         """Like `Allocate`, for ranks of one node, which all see all parts: see `Shared_query`.
 
@@ -135,17 +136,19 @@ class WinConstructors(WinBase):
 
     @classmethod
     def Iallocate_shared(
-        cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF
-    ) -> Request[Self]:
+        cls, size: int, disp_unit: int = 1, info: InfoLike = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> HandleRequest[Self]:
         """Start `Allocate_shared`."""
-        return request_of(cls._allocate(WIN_FLAVOR_SHARED, size, disp_unit, info, comm))
+        return HandleRequest._of(cls._allocate(WIN_FLAVOR_SHARED, size, disp_unit, info, comm))
 
     @classmethod
-    def Create_dynamic(cls, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF) -> Self:
+    def Create_dynamic(cls, info: InfoLike = INFO_NULL, comm: Intracomm = COMM_SELF) -> Self:
         """Make a window to which ranks `Attach` memory. Its displacements are addresses."""
         return block(cls._create(WIN_FLAVOR_DYNAMIC, None, 1, info, comm))
 
     @classmethod
-    def Icreate_dynamic(cls, info: Info = INFO_NULL, comm: Intracomm = COMM_SELF) -> Request[Self]:
+    def Icreate_dynamic(
+        cls, info: InfoLike = INFO_NULL, comm: Intracomm = COMM_SELF
+    ) -> HandleRequest[Self]:
         """Start `Create_dynamic`."""
-        return request_of(cls._create(WIN_FLAVOR_DYNAMIC, None, 1, info, comm))
+        return HandleRequest._of(cls._create(WIN_FLAVOR_DYNAMIC, None, 1, info, comm))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NoReturn, cast
 
 from mpiaio import errors
 from mpiaio.objects.handle import Handle
+from mpiaio.requests.handle_request import AsyncFreeing
 
 if TYPE_CHECKING:
     from mpiaio.objects.attributes import AttributeTable
@@ -37,7 +38,9 @@ class WinState:
         self.hints: dict[str, str] | None = None
 
 
-class WinBase(Handle[WinState], null=WinState(NO_WINDOW, "MPI_WIN_NULL"), error=errors.ERR_WIN):
+class WinBase(
+    Handle[WinState], AsyncFreeing, null=WinState(NO_WINDOW, "MPI_WIN_NULL"), error=errors.ERR_WIN
+):
     """The base of the classes that each give `Win` a family of calls."""
 
     __slots__ = ()

@@ -1,16 +1,19 @@
 """The Win class."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Final, Self
 
 from mpiaio import constants, errors
 from mpiaio._binding import Exporter, Operation, Request, block, request_of, start
+from mpiaio.collectives import inner
 from mpiaio.collectives.agreement import is_known_broken
 from mpiaio.comm.group import Group
 from mpiaio.constants import PROC_NULL
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.specs import Buffer
+from mpiaio.engine import control_thread
 from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.errhandler import Errhandling
 from mpiaio.objects.hints import Hinted
@@ -21,6 +24,24 @@ from mpiaio.rma.synchronization import Synchronization
 
 if TYPE_CHECKING:
     from mpiaio.rma.window import Window
+
+
+# How long a rank that leaves `async with` by an exception gives the others to do the same.
+EXIT_TIMEOUT_SECONDS = 0.5
+
+
+async def _free_after_exception(window: "Window") -> None:
+    """Free a window in any epoch, and revoke it, so that no rank waits for this one in vain.
+
+    The short wait lets ranks that are about to raise the same exception get that, not `Revoked`.
+    """
+    leaving = window.coll.derived("exception")
+    timer = control_thread.call_later(EXIT_TIMEOUT_SECONDS, leaving.context.revoke)
+    with contextlib.suppress(errors.MPIError):
+        await inner.barrier(leaving)
+    timer.cancel()
+    window.coll.context.revoke()
+    await window.free()
 
 
 class Win(
@@ -34,7 +55,7 @@ class Win(
 ):
     """Memory that the ranks of a group access without its owner's program taking part.
 
-    As a buffer, it is this rank's part.
+    As a buffer, it is this rank's part. `with` and `async with` free it.
     """
 
     __slots__ = ("_exported",)
@@ -64,6 +85,17 @@ class Win(
     def Ifree(self) -> Request[None]:
         """Start `Free`."""
         return request_of(self._free())
+
+    def _start_exit(self, after_exception: bool) -> Request[None] | None:
+        if self._finalized or self._state.window is NO_WINDOW:
+            self.free()
+            return None
+        if not after_exception:
+            return self.Ifree()
+        self._delete_attributes()
+        state = self._release()
+        window, state.window = state.window, NO_WINDOW
+        return request_of(start(_free_after_exception(window)))
 
     def _dispose(self) -> None:
         if self._state.window is NO_WINDOW:  # it was freed through another handle

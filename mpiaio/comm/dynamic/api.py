@@ -3,7 +3,7 @@
 from mpiaio._binding import Operation, Request, block, request_of, start
 from mpiaio.comm.dynamic.arguments import port_of, running_job, timeout_of
 from mpiaio.constants import MAX_PORT_NAME
-from mpiaio.objects.info import INFO_NULL, Info, hints_of
+from mpiaio.objects.info import INFO_NULL, InfoLike, hints_of
 from mpiaio.objects.text import text_of
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_client
@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 
-def Open_port(info: Info = INFO_NULL) -> str:
+def Open_port(info: InfoLike = INFO_NULL) -> str:
     """Open a port at which this process can `Accept`, and return its name.
 
     The name is all that a client needs, and whoever has it gets in: treat it as a password.
@@ -57,13 +57,13 @@ def Iclose_port(port_name: str) -> Request[None]:
     return request_of(_close_port(port_name))
 
 
-def _publish_name(service_name: str, port_name: str, info: Info) -> Operation[None]:
+def _publish_name(service_name: str, port_name: str, info: InfoLike) -> Operation[None]:
     hints_of(info)
     name = text_of(service_name, "a service name")
     return start(daemon_client.publish(running_job(), name, port_of(port_name)))
 
 
-def Publish_name(service_name: str, port_name: str, info: Info = INFO_NULL) -> None:
+def Publish_name(service_name: str, port_name: str, info: InfoLike = INFO_NULL) -> None:
     """Let this job, and this user's jobs on this node, find a port. It lasts as this process does.
 
     Raises:
@@ -72,18 +72,18 @@ def Publish_name(service_name: str, port_name: str, info: Info = INFO_NULL) -> N
     block(_publish_name(service_name, port_name, info))
 
 
-def Ipublish_name(service_name: str, port_name: str, info: Info = INFO_NULL) -> Request[None]:
+def Ipublish_name(service_name: str, port_name: str, info: InfoLike = INFO_NULL) -> Request[None]:
     """The nonblocking `Publish_name`."""
     return request_of(_publish_name(service_name, port_name, info))
 
 
-def _unpublish_name(service_name: str, port_name: str, info: Info) -> Operation[None]:
+def _unpublish_name(service_name: str, port_name: str, info: InfoLike) -> Operation[None]:
     hints_of(info)
     name = text_of(service_name, "a service name")
     return start(daemon_client.unpublish(running_job(), name, port_of(port_name)))
 
 
-def Unpublish_name(service_name: str, port_name: str, info: Info = INFO_NULL) -> None:
+def Unpublish_name(service_name: str, port_name: str, info: InfoLike = INFO_NULL) -> None:
     """Take a name back.
 
     Raises:
@@ -93,17 +93,17 @@ def Unpublish_name(service_name: str, port_name: str, info: Info = INFO_NULL) ->
         block(_unpublish_name(service_name, port_name, info))
 
 
-def Iunpublish_name(service_name: str, port_name: str, info: Info = INFO_NULL) -> Request[None]:
+def Iunpublish_name(service_name: str, port_name: str, info: InfoLike = INFO_NULL) -> Request[None]:
     """The nonblocking `Unpublish_name`."""
     return request_of(_unpublish_name(service_name, port_name, info))
 
 
-def _lookup_name(service_name: str, info: Info) -> Operation[str]:
+def _lookup_name(service_name: str, info: InfoLike) -> Operation[str]:
     name, timeout = text_of(service_name, "a service name"), timeout_of(hints_of(info))
     return daemon_client.lookup(running_job(), name, timeout or 0.0)
 
 
-def Lookup_name(service_name: str, info: Info = INFO_NULL) -> str:
+def Lookup_name(service_name: str, info: InfoLike = INFO_NULL) -> str:
     """Return the port that is published under a name.
 
     Args:
@@ -116,6 +116,6 @@ def Lookup_name(service_name: str, info: Info = INFO_NULL) -> str:
     return block(_lookup_name(service_name, info))
 
 
-def Ilookup_name(service_name: str, info: Info = INFO_NULL) -> Request[str]:
+def Ilookup_name(service_name: str, info: InfoLike = INFO_NULL) -> Request[str]:
     """The nonblocking `Lookup_name`."""
     return request_of(_lookup_name(service_name, info))

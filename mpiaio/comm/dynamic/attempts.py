@@ -22,17 +22,17 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from mpiaio import errors
-from mpiaio._binding import Context, Operation, finished, start
+from mpiaio._binding import Operation, finished, start
 from mpiaio.collectives import agreement
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.comm.constructors import new_comm
+from mpiaio.comm.constructors import connected_comm
+from mpiaio.comm.contexts import watch_revocation
 from mpiaio.comm.dynamic.arguments import port_of, timeout_of
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.engine import control_thread
-from mpiaio.engine.context_ids import derive_id, next_serial
+from mpiaio.engine.context_ids import derive_id
 from mpiaio.objects.errhandler import first_handler
-from mpiaio.objects.info import Info, hints_of
-from mpiaio.runtime import process
+from mpiaio.objects.info import InfoLike, hints_of
 from mpiaio.runtime.streams import Deadline
 
 T = TypeVar("T")
@@ -50,7 +50,9 @@ class Arguments(NamedTuple):
 class PortCall(Operation[Any]):
     """One rank's Accept or Connect."""
 
-    def __init__(self, queue: "AttemptQueue", comm: CommState, port: object, info: Info) -> None:
+    def __init__(
+        self, queue: "AttemptQueue", comm: CommState, port: object, info: InfoLike
+    ) -> None:
         self._queue = queue
         self.errhandler, self.session = first_handler(comm.errhandler), comm.session
         self.arguments = Arguments()
@@ -65,13 +67,7 @@ class PortCall(Operation[Any]):
         self.attempt: Attempt | None = None
         control_thread.call_soon(partial(queue.add, self))
         # The root waits at a port, where a revocation does not show. It fails this receive.
-        watch = Context(
-            derive_id(0, "port call", next_serial()),
-            0,
-            [process.own_peer()],
-            comm.coll.communicator,
-        )
-        revocation = watch.recv_payload(0, 0)
+        revocation = watch_revocation(comm.coll)
         revocation.then(self._end_if_revoked)
         self.then(lambda _: revocation.cancel())
 
@@ -139,7 +135,7 @@ class Attempt:
     async def _run(self, steps: Steps, port: str, turn: Operation[None]) -> Any:
         try:
             await self._begin(port, turn)
-            return new_comm(self._intercomm, await steps(self))
+            return connected_comm(self._intercomm, await steps(self))
         except Exception as error:
             if error is not self._agreed_error:
                 agreement.abort(self.coll, error)

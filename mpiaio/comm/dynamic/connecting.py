@@ -23,7 +23,7 @@ from mpiaio.comm.dynamic.ports import Client
 from mpiaio.comm.state import CommBase
 from mpiaio.engine import control_thread
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.objects.info import Info
+from mpiaio.objects.info import InfoLike
 from mpiaio.runtime import descriptors, peers, process
 from mpiaio.runtime.streams import Deadline
 
@@ -33,7 +33,7 @@ ANSWER_SECONDS = 2  # for a client to make room for an answer that the socket do
 _own_queues: dict[Steps, AttemptQueue] = {}
 
 
-def call(steps: Steps, handle: CommBase, port_name: object, info: Info, root: int) -> PortCall:
+def call(steps: Steps, handle: CommBase, port_name: object, info: InfoLike, root: int) -> PortCall:
     comm = handle._live()
     coll = comm.coll
     coll.role(root)

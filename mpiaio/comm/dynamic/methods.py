@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from mpiaio import errors
 from mpiaio._binding import Operation, Request, block, request_of, start
-from mpiaio.comm.constructors import awaited_comm, new_comm
+from mpiaio.collectives.agreement import is_known_broken
+from mpiaio.comm.constructors import connected_comm
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic import disconnecting
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.comm.state import NULL_COLL, CommBase
-from mpiaio.objects.info import INFO_NULL, Info
+from mpiaio.objects.info import INFO_NULL, InfoLike
+from mpiaio.requests.handle_request import HandleRequest
 from mpiaio.runtime import peers, process
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def make_parent_comm(intercomm: "type[Intercomm]") -> None:
     if parents is not None:
         remote = peers.import_peers(parents.members)
         coll = introduced_context(parents.context_id, process.world_peers(), remote)
-    _parent = new_comm(intercomm, coll)
+    _parent = connected_comm(intercomm, coll)
     if _parent:
         _parent._state.name = "MPI_COMM_PARENT"
 
@@ -38,6 +40,18 @@ def parent_comm() -> "Intercomm":
     if _parent._state.coll is NULL_COLL:  # another handle has freed it
         _parent._make_null()
     return _parent
+
+
+def _rooted_request(operation: "Operation[Intercomm]", root: int) -> "HandleRequest[Intercomm]":
+    request = HandleRequest._of(operation)
+    request._state.arguments = {"root": root}
+    return request
+
+
+def _spawn_request(operation: "Operation[Intercomm]", root: int) -> "HandleRequest[Intercomm]":
+    request = _rooted_request(operation, root)
+    request._undone_when_dropped = True  # which ends the children, as no `Disconnect` would
+    return request
 
 
 class CommDynamicProcesses(CommBase):
@@ -85,12 +99,28 @@ class CommDynamicProcesses(CommBase):
         """The nonblocking `Disconnect`."""
         return request_of(self._disconnect())
 
+    def _start_exit(self, after_exception: bool) -> Request[None] | None:
+        state = self._state
+        if self._finalized or state.coll is NULL_COLL or not state.is_connection:
+            self.free()
+        elif after_exception or is_known_broken(state.coll):
+            self._disconnect()  # which runs on, until the other side has disconnected or ended
+        else:
+            return self.Idisconnect()
+        return None
+
     @classmethod
     def _join(cls, fd: int) -> "Operation[Intercomm]":
         from mpiaio.comm.dynamic import joining
 
         running_job()
-        return start(awaited_comm(cls._class_for(True), joining.join(joining.stream_on(fd))))
+        intercomm: type[Intercomm] = cls._class_for(True)
+        stream = joining.stream_on(fd)
+
+        async def steps() -> "Intercomm":
+            return connected_comm(intercomm, await joining.join(stream))
+
+        return start(steps())
 
     @classmethod
     def Join(cls, fd: int) -> "Intercomm":
@@ -107,9 +137,9 @@ class CommDynamicProcesses(CommBase):
         return block(cls._join(fd))
 
     @classmethod
-    def Ijoin(cls, fd: int) -> "Request[Intercomm]":
+    def Ijoin(cls, fd: int) -> "HandleRequest[Intercomm]":
         """The nonblocking `Join`."""
-        return request_of(cls._join(fd))
+        return HandleRequest._of(cls._join(fd))
 
 
 class IntracommDynamicProcesses(CommBase):
@@ -143,7 +173,7 @@ class IntracommDynamicProcesses(CommBase):
         command: Command,
         args: Sequence[str] | None = None,
         maxprocs: int = 1,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         root: int = 0,
         errcodes: list[int] | None = None,
     ) -> "Intercomm":
@@ -175,26 +205,26 @@ class IntracommDynamicProcesses(CommBase):
         command: Command,
         args: Sequence[str] | None = None,
         maxprocs: int = 1,
-        info: Info = INFO_NULL,
+        info: InfoLike = INFO_NULL,
         root: int = 0,
         errcodes: list[int] | None = None,
-    ) -> "Request[Intercomm]":
+    ) -> "HandleRequest[Intercomm]":
         """The nonblocking `Spawn`."""
-        return request_of(self._spawn((command, args, maxprocs, info), root, errcodes))
+        return _spawn_request(self._spawn((command, args, maxprocs, info), root, errcodes), root)
 
     def Spawn_multiple(
         self,
         command: Sequence[Command],
         args: Sequence[Sequence[str]] | None = None,
         maxprocs: Sequence[int] | None = None,
-        info: Sequence[Info] | Info = INFO_NULL,
+        info: Sequence[InfoLike] | InfoLike = INFO_NULL,
         root: int = 0,
         errcodes: list[list[int]] | None = None,
     ) -> "Intercomm":
         """Like `Spawn`, for several programs that share one world. `APPNUM` tells them apart.
 
         Each argument but `root` has an item for each program, and so will `errcodes`. A single
-        `Info` holds for all of them, and so do the longest "timeout" and "grace", and any
+        `Info` or dict holds for all of them, and so do the longest "timeout" and "grace", and any
         "on_failure" of "continue".
         """
         return block(self._spawn_job((command, args, maxprocs, info), root, errcodes, list))
@@ -204,19 +234,20 @@ class IntracommDynamicProcesses(CommBase):
         command: Sequence[Command],
         args: Sequence[Sequence[str]] | None = None,
         maxprocs: Sequence[int] | None = None,
-        info: Sequence[Info] | Info = INFO_NULL,
+        info: Sequence[InfoLike] | InfoLike = INFO_NULL,
         root: int = 0,
         errcodes: list[list[int]] | None = None,
-    ) -> "Request[Intercomm]":
+    ) -> "HandleRequest[Intercomm]":
         """The nonblocking `Spawn_multiple`."""
-        return request_of(self._spawn_job((command, args, maxprocs, info), root, errcodes, list))
+        arguments = command, args, maxprocs, info
+        return _spawn_request(self._spawn_job(arguments, root, errcodes, list), root)
 
-    def _accept(self, port_name: str, info: Info, root: int) -> "Operation[Intercomm]":
+    def _accept(self, port_name: str, info: InfoLike, root: int) -> "Operation[Intercomm]":
         from mpiaio.comm.dynamic import connecting
 
         return connecting.call(connecting.accept, self, port_name, info, root)
 
-    def Accept(self, port_name: str, info: Info = INFO_NULL, root: int = 0) -> "Intercomm":
+    def Accept(self, port_name: str, info: InfoLike = INFO_NULL, root: int = 0) -> "Intercomm":
         """Return a communicator with the next client of a port. Every rank must call it.
 
         Clients wait in line, and one that fails is passed over. A cancelled call has taken none.
@@ -232,17 +263,17 @@ class IntracommDynamicProcesses(CommBase):
         return block(self._accept(port_name, info, root))
 
     def Iaccept(
-        self, port_name: str, info: Info = INFO_NULL, root: int = 0
-    ) -> "Request[Intercomm]":
+        self, port_name: str, info: InfoLike = INFO_NULL, root: int = 0
+    ) -> "HandleRequest[Intercomm]":
         """The nonblocking `Accept`."""
-        return request_of(self._accept(port_name, info, root))
+        return _rooted_request(self._accept(port_name, info, root), root)
 
-    def _connect(self, port_name: str, info: Info, root: int) -> "Operation[Intercomm]":
+    def _connect(self, port_name: str, info: InfoLike, root: int) -> "Operation[Intercomm]":
         from mpiaio.comm.dynamic import connecting
 
         return connecting.call(connecting.connect, self, port_name, info, root)
 
-    def Connect(self, port_name: str, info: Info = INFO_NULL, root: int = 0) -> "Intercomm":
+    def Connect(self, port_name: str, info: InfoLike = INFO_NULL, root: int = 0) -> "Intercomm":
         """Return a communicator with those who `Accept` at a port. Every rank must call it.
 
         Args:
@@ -257,7 +288,7 @@ class IntracommDynamicProcesses(CommBase):
         return block(self._connect(port_name, info, root))
 
     def Iconnect(
-        self, port_name: str, info: Info = INFO_NULL, root: int = 0
-    ) -> "Request[Intercomm]":
+        self, port_name: str, info: InfoLike = INFO_NULL, root: int = 0
+    ) -> "HandleRequest[Intercomm]":
         """The nonblocking `Connect`."""
-        return request_of(self._connect(port_name, info, root))
+        return _rooted_request(self._connect(port_name, info, root), root)

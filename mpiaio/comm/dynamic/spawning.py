@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
@@ -11,7 +11,7 @@ from mpiaio import errors
 from mpiaio._binding import Operation
 from mpiaio.collectives.agreement import from_root, start_collective
 from mpiaio.collectives.context import CollectiveContext
-from mpiaio.comm.constructors import new_comm
+from mpiaio.comm.constructors import connected_comm
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.comm.dynamic.arguments import export_group, timeout_of
 from mpiaio.comm.dynamic.spawned_job import SpawnedJob, shares_launcher
@@ -128,7 +128,8 @@ def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) ->
     count, maxprocs = len(commands), 1 if maxprocs is None else maxprocs
     all_args = _for_each(count, args, args is None or _is_text(args))
     counts = _for_each(count, maxprocs, not isinstance(maxprocs, Iterable))
-    hints = list(map(hints_of, _for_each(count, info, info is None or isinstance(info, Info))))
+    is_one_info = info is None or isinstance(info, Info | Mapping)
+    hints = list(map(hints_of, _for_each(count, info, is_one_info)))
     programs = list(map(_program, commands, all_args, counts, hints))
     if (total := sum(program.ranks for program in programs)) > hosts.MAX_RANKS:
         detail = f"{total} processes are over the limit of {hosts.MAX_RANKS}"
@@ -243,7 +244,7 @@ def start_spawn(
 
     async def steps(private: CollectiveContext) -> "Intercomm":
         coll, job = await _spawn(private, root, arguments, report, outcome)
-        comm = new_comm(intercomm, coll, parent)
+        comm = connected_comm(intercomm, coll, parent)
         comm._job = job
         return comm
 
