@@ -13,7 +13,7 @@ def main() -> None:
     parser.add_argument("--stop", action="store_true", help="then ask the service to end")
     options = parser.parse_args()
 
-    info = MPI.Info.Create({"timeout": "30"})
+    info = {"timeout": 30}
     service = MPI.COMM_SELF.Connect(MPI.Lookup_name(SERVICE, info), info)
     for number in options.numbers:
         factors = service.sendrecv(number, dest=0, source=0)

@@ -27,15 +27,13 @@ def factors_of(number: int) -> list[int]:
 async def serve(client: MPI.Intercomm, stop: asyncio.Event) -> None:
     """Answer one client until it says "bye" or "stop". Its death ends only this task."""
     try:
-        while isinstance(request := await client.irecv(source=0), int):
-            await client.isend(await asyncio.to_thread(factors_of, request), dest=0)
-        if request == "stop":
-            stop.set()
-        await client.Idisconnect()
+        async with client:  # which disconnects
+            while isinstance(request := await client.irecv(source=0), int):
+                await client.isend(await asyncio.to_thread(factors_of, request), dest=0)
+            if request == "stop":
+                stop.set()
     except MPI.Exception as error:
         print(f"lost a client: {error}", flush=True)
-    finally:
-        client.free()
 
 
 async def admit(port: str, tasks: asyncio.TaskGroup, stop: asyncio.Event) -> None:

@@ -41,20 +41,16 @@ async def employ(number: int, backlog: list[range], results: dict[range, int]) -
     print(f"worker {number} joined")
     task = None
     try:
-        while backlog:
-            task = backlog.pop()
-            results[task] = await worker.isendrecv(task, dest=0, source=0)
-        await worker.isend(None, dest=0)
-        await worker.Idisconnect()
-    except MPI.Exception as error:
-        if error.Get_error_class() != MPI.ERR_PROC_FAILED:
-            raise
+        async with worker:  # which disconnects
+            while backlog:
+                task = backlog.pop()
+                results[task] = await worker.isendrecv(task, dest=0, source=0)
+            await worker.isend(None, dest=0)
+    except MPI.ProcessFailed:
         if task is not None and task not in results:
             print(f"worker {number} died: {task} goes to another")
             backlog.append(task)
         return False
-    finally:
-        worker.free()
     return True
 
 
