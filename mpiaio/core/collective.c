@@ -160,11 +160,28 @@ void collective_abort(Context *context, Failure *failure) {
     engine_unlock(context->engine);
 }
 
+/* Survivors learn of a death or a revocation in different calls, so their calls may then differ. */
+static bool is_broken(const Context *context) {
+    for (int rank = 0; context->is_fault_tolerant && rank < context->size; rank++)
+        if (context->peers[rank]->died) return true;
+    return context->is_revoked;
+}
+
+void collectives_release(Context *context) {
+    Engine *engine = context->engine;
+    bool was_broken = is_broken(context);
+    for (int index = 0; was_broken && index < RECENT_CALLS; index++)
+        if (engine->recent_calls[index].context == context->id)
+            engine->recent_calls[index].call.signature = 0;
+    if (engine->unread_failure || was_broken) failure_release(context->failures.unread);
+    else engine->unread_failure = context->failures.unread;
+}
+
 Failure *engine_unread_failure(Engine *engine) {
     engine_lock(engine);
     Failure *found = engine->unread_failure;
     list_each(context, &engine->all_contexts, Context, in_engine)
-        if (!found) found = context->failures.unread;
+        if (!found && !is_broken(context)) found = context->failures.unread;
     failure_retain(found);
     engine_unlock(engine);
     return found;

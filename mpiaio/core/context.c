@@ -113,8 +113,7 @@ void context_unreference(Context *context) {
     }
     if (context->references) return;
     list_remove(&context->in_engine);
-    if (engine->unread_failure) failure_release(context->failures.unread);
-    else engine->unread_failure = context->failures.unread;
+    collectives_release(context);
     for (int index = 0; index < context->size; index++) {
         peer_leave_context(context->peers[index]);
         peer_unreference(context->peers[index]);

@@ -237,6 +237,8 @@ void revoke_if_late(Context *context); /* for a new one, whose notice may have c
 void handle_revocation(Message *notice);
 
 /* collective.c */
+/* The context is about to be freed. The exit reports a mismatch that no call on it has. */
+void collectives_release(Context *context);
 /* It may have ended too, and its context may have closed. */
 bool collective_has_begun(Engine *engine, uint64_t context, int32_t tag);
 Failure *collective_begin(Context *context, Call call, int32_t *tag);

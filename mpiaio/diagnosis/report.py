@@ -14,6 +14,7 @@ from mpiaio._binding import (
     Context,
     Operation,
     Receive,
+    RequestState,
     ScheduleRun,
     Send,
     UnexpectedMessage,
@@ -135,8 +136,11 @@ class _Report:
         name = schedule.name if has_no_rank else CallSignature.unpack(schedule.signature)
         return f"{name} on {self._comm(coll.context.id)}"
 
-    def _wait(self, verb: str, name: str, site: sites.Site, parts: list[Operation[Any]]) -> str:
-        details = list(dict.fromkeys(filter(None, map(self._operation, parts))))
+    def _details(self, waited: Operation[Any] | None) -> list[str]:
+        return list(filter(None, map(self._operation, parts_of(waited) if waited else [])))
+
+    def _wait(self, verb: str, name: str, site: sites.Site, details: list[str]) -> str:
+        details = list(dict.fromkeys(details))
         if len(details) == 1 and details[0].startswith((f"{name} on ", f"{name}(")):
             return f"{verb} {details[0]} at {site}"
         if len(details) > MOST_ITEMS:
@@ -154,15 +158,15 @@ class _Report:
             self.stack += _stack(sites.outwards(frames[thread]))
             call, caller = sites.current_call(frames[thread])
             site, waited = sites.site_of(caller).in_source(), sleeping.get(thread)
-            parts = parts_of(waited) if waited else []
+            details = self._details(waited)
             if (loop := loops.loop_of(thread, frames[thread])) is not None:
                 self._loops.add(loop)
             if call is not None:
                 name = call.f_code.co_name if caller else "the exit"
                 verb = "waits in" if waited else "is in"
-                self.facts.append(self._wait(verb, name, site, parts) + where)
+                self.facts.append(self._wait(verb, name, site, details) + where)
             elif waited and (compiled := sleeping_calls.get(thread)):
-                self.facts.append(self._wait("waits in", compiled, site, parts) + where)
+                self.facts.append(self._wait("waits in", compiled, site, details) + where)
             elif caller is not None and sites.is_compiled(caller):
                 self.facts.append(f"is in an MPI call at {site}{where}")
             elif _is_asyncio(frames[thread]) or (loop and loops.sleeps_in_epoll(thread)):
@@ -185,9 +189,11 @@ class _Report:
             if not frames or task._fut_waiter is None:  # its thread's stack shows a running one
                 continue
             stacks.setdefault(tuple(_stack(frames)), []).append(task.get_name())
-            parts = [part for each in _awaited_operations(task) for part in parts_of(each)]
-            if parts:
-                wait = self._wait("waits in", "await", sites.site_of(frames[0]), parts)
+            details = []
+            for state in _awaited_requests(task):
+                details += self._details(state.operation) or [state.call or "a request"]
+            if details:
+                wait = self._wait("waits in", "await", sites.site_of(frames[0]), details)
                 waits.setdefault(wait, []).append(task.get_name())
         for stack, names in list(stacks.items())[:MOST_ITEMS]:
             self.stack += [f"{_name_tasks(names, 'T')}:", *stack]
@@ -244,13 +250,13 @@ def _is_standard(frame: FrameType) -> bool:
     return sites.package_of(frame) in sys.stdlib_module_names
 
 
-def _awaited_operations(task: Any) -> Iterator[Operation[Any]]:
+def _awaited_requests(task: Any) -> Iterator[RequestState]:
     """With those of the tasks that it awaits, if they have no line of the program to show."""
     for future in tasks.awaited_by(task):
-        if (operation := tasks.operation_of(future)) is not None:
-            yield operation
+        if tasks.operation_of(future) is not None:
+            yield future._state
         elif hasattr(future, "get_coro") and not any(map(_is_programs, tasks.frames_of(future))):
-            yield from _awaited_operations(future)
+            yield from _awaited_requests(future)
 
 
 def report() -> Message:

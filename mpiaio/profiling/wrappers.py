@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from mpiaio._binding import PublicCall, Request, hooks
+from mpiaio.comm.pending_comm import PendingComm
 from mpiaio.diagnosis.sites import Site, is_library, outwards, package_of, site_of
 from mpiaio.profiling import origins
 from mpiaio.profiling.origins import Origin
@@ -21,7 +22,7 @@ _FUTURE_METHODS = frozenset(
     {"cancel", "cancelled", "done", "exception", "get_loop", "remove_done_callback", "result"}
 )
 _HANDLE_CONVERSIONS = ("fromint", "fromhandle", "f2py")
-_ASYNC_PROTOCOL = ("__aenter__", "__aexit__", "__anext__")
+_ASYNC_PROTOCOL = ("__aenter__", "__aexit__", "__anext__", "__await__")
 
 
 class _ThreadState(threading.local):
@@ -140,8 +141,8 @@ class Call:
         return [request] if request is not None and request._state.active else []
 
     def _returned_request(self, result: object) -> Request[Any] | None:
-        if self.name in ("Idup", "Idup_with_info") and isinstance(result, tuple):
-            result = result[-1]
+        if isinstance(result, PendingComm):
+            result = result.request
         return (
             result if isinstance(result, Request) and self.name not in _HANDLE_CONVERSIONS else None
         )

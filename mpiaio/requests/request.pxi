@@ -394,6 +394,12 @@ cpdef BaseRequest send_request_of(Operation operation, int dest, int tag):
     return request
 
 
+def target_request_of(Operation operation, int rank):
+    cdef BaseRequest request = request_of(operation)
+    request.state.has_target, request.state.dest = True, rank
+    return request
+
+
 def start_send(Context context not None, buf, int64_t dest, int64_t tag, int mode):
     return send_request_of(context.send(buf, dest, tag, mode), dest, tag)
 
@@ -474,6 +480,8 @@ cdef dict shown_arguments(RequestState state):
     """The peers and tags of the call that made a request, by the names of its parameters."""
     if state.arguments is not None:
         return state.arguments
+    if state.has_target:
+        return {"target_rank" if state.call.startswith("R") else "rank": state.dest}
     cdef Operation operation = state.current()
     if type(operation) is Exchange:
         operation = (<Exchange>operation).receive

@@ -128,9 +128,10 @@ class Request(asyncio.Future[T_co], HandleBase, IntegerHandles):  # type: ignore
 REQUEST_NULL: Request[None]
 
 def request_of(operation: Operation[_T]) -> Request[_T]:
-    """It takes the name of the calling method, which must be in Python. So do the next four."""
+    """It takes the name of the calling method, which must be in Python. So do the next five."""
 
 def send_request_of(operation: Operation[_T], dest: int, tag: int) -> Request[_T]: ...
+def target_request_of(operation: Operation[_T], rank: int) -> Request[_T]: ...
 def start_object_send(
     context: Context, obj: object, dest: int, tag: int, mode: int
 ) -> Request[None]:

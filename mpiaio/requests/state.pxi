@@ -19,7 +19,7 @@ cdef class RequestState:
     # no operation of its own.
     cdef public str call  # the name of the method that made it
     cdef public dict arguments  # any of that call's that the operation does not show
-    cdef bint sends
+    cdef bint sends, has_target  # `dest` is that of a send, or the target in a window
     cdef int dest, send_tag
 
     # The future's state. There are three ways to be cancelled.

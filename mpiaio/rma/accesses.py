@@ -1,6 +1,6 @@
 """The calls that read and change a window. None of them waits."""
 
-from mpiaio._binding import Request, request_of
+from mpiaio._binding import Request, target_request_of
 from mpiaio.datatypes.op import SUM, Op
 from mpiaio.datatypes.specs import BufSpec, TargetSpec
 from mpiaio.rma.state import WinBase
@@ -26,7 +26,8 @@ class Accesses(WinBase):
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None
     ) -> Request[None]:
         """`Put`, with a request that is done when `origin` may be changed."""
-        return request_of(self._state.window.put(origin, target_rank, target, True))
+        access = self._state.window.put(origin, target_rank, target, True)
+        return target_request_of(access, target_rank)
 
     def Get(self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None) -> None:
         """Read from a rank's part of the window. `origin` has the data after a synchronisation.
@@ -39,7 +40,8 @@ class Accesses(WinBase):
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None
     ) -> Request[None]:
         """`Get`, with a request that is done when `origin` has the data."""
-        return request_of(self._state.window.get(origin, target_rank, target, True))
+        access = self._state.window.get(origin, target_rank, target, True)
+        return target_request_of(access, target_rank)
 
     def Accumulate(
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None, op: Op = SUM
@@ -56,7 +58,8 @@ class Accesses(WinBase):
         self, origin: BufSpec, target_rank: int, target: TargetSpec | None = None, op: Op = SUM
     ) -> Request[None]:
         """`Accumulate`, with a request that is done when `origin` may be changed."""
-        return request_of(self._state.window.accumulate(origin, target_rank, target, op, True))
+        access = self._state.window.accumulate(origin, target_rank, target, op, True)
+        return target_request_of(access, target_rank)
 
     def Get_accumulate(
         self,
@@ -81,8 +84,8 @@ class Accesses(WinBase):
         op: Op = SUM,
     ) -> Request[None]:
         """`Get_accumulate`, with a request that is done when `result` has the data."""
-        window = self._state.window
-        return request_of(window.get_accumulate(origin, result, target_rank, target, op, True))
+        access = self._state.window.get_accumulate(origin, result, target_rank, target, op, True)
+        return target_request_of(access, target_rank)
 
     def Fetch_and_op(
         self, origin: BufSpec, result: BufSpec, target_rank: int, target_disp: int = 0, op: Op = SUM

@@ -1,6 +1,6 @@
 """The calls that open and close epochs, and complete accesses."""
 
-from mpiaio._binding import Request, block, request_of
+from mpiaio._binding import Request, block, request_of, target_request_of
 from mpiaio.comm.group import Group
 from mpiaio.constants import LOCK_EXCLUSIVE
 from mpiaio.rma.state import WinBase
@@ -72,7 +72,7 @@ class Synchronization(WinBase):
         self, rank: int, lock_type: int = LOCK_EXCLUSIVE, assertion: int = 0
     ) -> Request[None]:
         """Start `Lock`. If it is cancelled, no lock is held."""
-        return request_of(self._state.window.lock(rank, lock_type, assertion))
+        return target_request_of(self._state.window.lock(rank, lock_type, assertion), rank)
 
     def Unlock(self, rank: int) -> None:
         """Complete the accesses to a rank, and give up its lock."""
@@ -80,7 +80,7 @@ class Synchronization(WinBase):
 
     def Iunlock(self, rank: int) -> Request[None]:
         """Start `Unlock`."""
-        return request_of(self._state.window.unlock(rank))
+        return target_request_of(self._state.window.unlock(rank), rank)
 
     def Lock_all(self, assertion: int = 0) -> None:
         """Take the shared lock on every rank. The other ranks need not call it."""
@@ -104,7 +104,7 @@ class Synchronization(WinBase):
 
     def Iflush(self, rank: int) -> Request[None]:
         """Start `Flush`."""
-        return request_of(self._state.window.flush(rank, False))
+        return target_request_of(self._state.window.flush(rank, False), rank)
 
     def Flush_all(self) -> None:
         """`Flush` every locked rank."""
@@ -120,7 +120,7 @@ class Synchronization(WinBase):
 
     def Iflush_local(self, rank: int) -> Request[None]:
         """Start `Flush_local`."""
-        return request_of(self._state.window.flush(rank, True))
+        return target_request_of(self._state.window.flush(rank, True), rank)
 
     def Flush_local_all(self) -> None:
         """`Flush_local` for every locked rank."""

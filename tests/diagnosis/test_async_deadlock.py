@@ -21,6 +21,15 @@ TASKS = """
     async def iterate():
         async for _ in generate():
             pass
+    async def serve():
+        async for _ in comm.Dup(key="own").messages(other, 5):
+            pass
+    async def lock():
+        await win.Ilock(0)
+    win = MPI.Win.Allocate(8, comm=comm)
+    if rank == 0:
+        win.Lock(0)
+    comm.Barrier()
     async def main():
         # What is over by the time of the deadlock must not hide it.
         await asyncio.wait_for(asyncio.to_thread(time.sleep, 0.01), 3600)
@@ -30,7 +39,7 @@ TASKS = """
         async with asyncio.TaskGroup() as group:
             for name in "ab":
                 group.create_task(listen(7), name=name)
-            for function in several, first_of, iterate:
+            for function in several, first_of, iterate, serve, *[lock] * rank:
                 group.create_task(function(), name=function.__name__)
             await (comm.ibcast(None, 0) if rank else asyncio.Event().wait())
 """
@@ -47,6 +56,8 @@ def test_deadlock_of_tasks_is_reported(launch, runner):
         "MPI_COMM_WORLD (task several)",
         "tag=3": "receive from rank 0, tag 3, on MPI_COMM_WORLD (task first_of)",
         "tag=4": "receive from rank 0, tag 4, on MPI_COMM_WORLD (task iterate)",
+        "messages": "receive from rank 0, tag 5, on communicator",
+        "Ilock": "Ilock (task lock)",
         "ibcast": "bcast(root=0) on MPI_COMM_WORLD (task Task-1)",
     }.items():
         line = line_of(text, words)

@@ -171,3 +171,20 @@ async def test_failed_gather_loses_no_message_under_a_wrapper(calls):
         await asyncio.gather(comm.irecv(source=0, tag=5), fail())
     comm.send("kept", 0, 5)
     assert comm.iprobe(0, 5) and comm.recv(source=0, tag=5) == "kept"
+
+
+@pytest.mark.mpiaio(ranks=1)
+async def test_wrappers_see_the_steps_of_the_async_forms():
+    seen = []
+
+    def note(call):
+        seen.append((call.name, call.awaited and call.awaited.name, call.site.file))
+        return call.proceed()
+
+    MPI.COMM_WORLD.send(1, 0)
+    remove = profiling.install(note)
+    await MPI.COMM_WORLD.Idup()
+    async for _ in MPI.COMM_WORLD.messages(0):
+        break
+    remove()
+    assert {("await", "Idup", __file__), ("await", "irecv", __file__)} <= set(seen)

@@ -25,6 +25,7 @@ def check_reprs(path):
     world.Barrier()
 
     file = MPI.File.Open(world, path, MPI.MODE_RDWR | MPI.MODE_CREATE)
+    win = MPI.Win.Allocate(array.nbytes, comm=world)
     both = f"dest={peer}, sendtag=1, source={peer}, recvtag=1"
     for text, start in {
         "Issend(dest=PROC_NULL, tag=3)": lambda: world.Issend(array, MPI.PROC_NULL, 3),
@@ -36,6 +37,9 @@ def check_reprs(path):
         "iallreduce()": lambda: world.iallreduce(1),
         "Isplit()": world.Isplit,
         "Idup()": lambda: world.Idup()[1],
+        f"Ilock(rank={peer})": lambda: win.Ilock(peer),
+        f"Rget(target_rank={peer})": lambda: win.Rget(array, peer),
+        f"Iunlock(rank={peer})": lambda: win.Iunlock(peer),
         "Iwrite_at()": lambda: file.Iwrite_at(0, array),
     }.items():
         request = start()
@@ -43,6 +47,7 @@ def check_reprs(path):
         request.Wait()
         assert f"Request {text} complete" in repr(request)
     file.Close()
+    win.Free()
 
     for text, request in {
         f"Send_init(dest={peer}, tag=4)": world.Send_init(array, peer, 4),

@@ -273,3 +273,22 @@ def test_a_window_that_one_survivor_has_freed_refuses_the_others(survive):
         assert smaller.allreduce(memory[0]) == 0 and not world.Is_revoked()
     """
     survive(text, 3, 2)
+
+
+@pytest.mark.parametrize("ending", ["", "comm.Free()"])
+def test_calls_that_differ_after_a_death_do_not_fail_the_exit(survive, ending):
+    text = f"""
+        comm = world.Dup()
+        kill(2)
+        wait_until(failed)
+        if world.rank == 0:
+            with raises(MPI.ProcessFailed):
+                MPI.Win.Allocate(8, comm=comm)
+            {ending}
+            world.sendrecv(None, 1, source=1)
+        else:
+            world.recv(source=0)
+            comm.Gather(b"x", None, root=0)
+            world.send(None, 0)
+    """
+    survive(text, 3, 2)
