@@ -5,7 +5,6 @@ memory (exposure.py), places the items that may not lie within it, and words the
 """
 
 
-
 # These fields lie at the same offsets in NumPy 1 and 2, and reading them needs no import.
 cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArray_Descr:
