@@ -69,7 +69,8 @@ def _is_stuck(waited: Operation[Any]) -> bool:
         return False
     members = waited.operations if isinstance(waited, WaitSet) else [waited]
     pending = [member for member in members if not member.done]
-    return any(map(parts_of, pending)) and _only_messages_end(pending)
+    has_parts = any(type(member) in _MESSAGES or parts_of(member) for member in pending)
+    return has_parts and _only_messages_end(pending)
 
 
 def _has_child() -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -13,11 +14,18 @@ from mpiaio.late_import import after_import
 from mpiaio.runtime import process
 from mpiaio.runtime.bootstrap import daemon_link
 from mpiaio.runtime.bootstrap.launched import LaunchedJob
-from mpiaiod import deadlock
+from mpiaiod import deadlock, states
 from mpiaiod.wire import Message, Refusal
 
 if TYPE_CHECKING:
     from mpiaio.profiling.recorder import Recorder
+
+# The control thread imports at moments that the program cannot foresee. A child that was forked
+# just then would find those modules locked for ever, so a fork waits for the import.
+_importing = threading.Lock()
+os.register_at_fork(
+    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+)
 
 
 def _is_on(variable: str) -> bool:
@@ -84,7 +92,8 @@ def _adapt_pdb(pdb: ModuleType) -> None:
 
 
 def _report() -> Message:
-    from mpiaio.diagnosis.report import report
+    with _importing:
+        from mpiaio.diagnosis.report import report
 
     return report() | {"strict": _is_on("MPIAIO_STRICT")}
 
@@ -93,7 +102,8 @@ def _mark() -> Message:
     if not sleeping and "asyncio" not in sys.modules:
         return {}
     try:
-        from mpiaio.diagnosis.quiescence import mark
+        with _importing:
+            from mpiaio.diagnosis.quiescence import mark
 
         return {"mark": mark()}
     except Exception:  # looking must never end a job, whose tests may have replaced even `open`
@@ -114,14 +124,10 @@ class _OwnWatch:
         mark = None if at_prompt else deadlock.mark_in(daemon_link.answer_to("mark"))
         detector.take_round([mark] if mark and not mark.other_jobs else [])
         if detector.proves_deadlock():
-            from mpiaiod.states import describe_deadlock
-
-            _say(describe_deadlock({0: _report()}))
+            _say(states.describe_deadlock({0: _report()}))
             process.abort(deadlock.STATUS)
         if detector.claim_stall() and detector.is_new_place(reports := {0: _report()}):
-            from mpiaiod.states import describe_stall
-
-            _say(describe_stall(reports, self._limits.stall))
+            _say(states.describe_stall(reports, self._limits.stall))
         control_thread.call_later(detector.interval, self._look, routine=True)
 
 

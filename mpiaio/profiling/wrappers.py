@@ -22,7 +22,7 @@ _FUTURE_METHODS = frozenset(
     {"cancel", "cancelled", "done", "exception", "get_loop", "remove_done_callback", "result"}
 )
 _HANDLE_CONVERSIONS = ("fromint", "fromhandle", "f2py")
-_ASYNC_PROTOCOL = ("__aenter__", "__aexit__", "__anext__", "__await__")
+_ASYNC_PROTOCOL = ("__aenter__", "__aexit__", "__anext__", "__await__", "_start_exit")
 
 
 class _ThreadState(threading.local):

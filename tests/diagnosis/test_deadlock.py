@@ -264,3 +264,30 @@ def test_being_watched_imports_no_asyncio(launch):
         assert "asyncio" not in sys.modules
     """
     launch(text, env={"MPIAIO_DEADLOCK_SECONDS": "0.6"}).check()
+
+
+def test_child_that_is_forked_while_the_watch_imports_can_import_too(launch):
+    text = """
+        import asyncio, importlib.util, os, sys, threading, time
+        import mpiaio
+        class SlowFinder:
+            def find_spec(name, *_):
+                if name == "mpiaio.diagnosis.loops":
+                    sys.meta_path.remove(SlowFinder)
+                    return importlib.util.spec_from_loader(name, SlowLoader(name, loops_file))
+        class SlowLoader(importlib.machinery.SourceFileLoader):
+            def exec_module(self, module):
+                importing.set()
+                time.sleep(0.3)
+                super().exec_module(module)
+        importing = threading.Event()
+        loops_file = os.path.join(mpiaio.__path__[0], "diagnosis", "loops.py")
+        sys.meta_path.insert(0, SlowFinder)
+        from mpiaio import MPI
+        importing.wait(30)
+        if (child := os.fork()) == 0:
+            import mpiaio.diagnosis.loops
+            os._exit(0)
+        assert importing.is_set() and os.waitpid(child, 0)[1] == 0
+    """
+    launch(text, 1, timeout=30).check()
