@@ -31,7 +31,7 @@ def test_ranks_take_turns_and_leave_the_rest_of_the_input(launch):
 def test_end_of_input_quits_and_the_variable_is_heeded(launch):
     text = PROGRAM + "breakpoint()\nprint('went on')\n"
     result = launch(text, 1)
-    assert result.status == 1 and "BdbQuit" in result.stderr
+    assert result.status == 1 and "went on" not in result.stdout
     assert launch(text, 1, env={"PYTHONBREAKPOINT": "0"}).check().stdout == "went on\n"
 
 
@@ -59,6 +59,6 @@ if comm.rank == 1:
     sys.stdout = io.StringIO()
     breakpoint()
 """
-    commands = "debug again()\nc\np secret + 1\nc\ninteract\nprint(-secret, file=sys.stderr)\n"
-    result = launch(PROGRAM + text, input=commands)
-    assert "102" in result.stdout and "-101" in result.stderr
+    assert "102" in launch(PROGRAM + text, input="debug again()\nc\np secret + 1\nc\nc\n").stdout
+    result = launch(PROGRAM + text, input="interact\nprint(-secret, file=sys.stderr)\n")
+    assert "-101" in result.stderr

@@ -238,10 +238,13 @@ def test_ctrl_c_ends_the_wait_at_exit_and_the_loss_is_reported(start_job):
 
 def test_a_write_that_fails_at_exit_is_reported(launch, tmp_path):
     script = """
+        import os
         from mpiaio import MPI
         MPI.File.Open(MPI.COMM_SELF, "/dev/full", MPI.MODE_WRONLY).Iwrite(b"x")
-        log = open("log", "w")
-        log.write("buffered")
+        class Log:  # the interpreter's shutdown must still destroy the globals
+            def __del__(self, write=os.write, fd=os.open("log", os.O_WRONLY | os.O_CREAT)):
+                write(fd, b"buffered")
+        log = Log()
     """
     result = launch(script, None)
     assert (tmp_path / "log").read_text() == "buffered"
