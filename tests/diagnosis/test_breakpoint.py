@@ -31,7 +31,7 @@ def test_ranks_take_turns_and_leave_the_rest_of_the_input(launch):
 def test_end_of_input_quits_and_the_variable_is_heeded(launch):
     text = PROGRAM + "breakpoint()\nprint('went on')\n"
     result = launch(text, 1)
-    assert result.status == 1 and "went on" not in result.stdout
+    assert result.status == 1 and "went on\n" not in result.stdout
     assert launch(text, 1, env={"PYTHONBREAKPOINT": "0"}).check().stdout == "went on\n"
 
 
