@@ -96,6 +96,7 @@ include "datatypes/dlpack.pxi"
 include "datatypes/parsing.pxi"
 include "datatypes/payloads.pxi"
 
+include "transport/tls.pxi"
 include "transport/link.pxi"
 
 include "engine/errors.pxi"

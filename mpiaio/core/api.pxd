@@ -100,6 +100,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
 
     ctypedef struct Link:
         const TransportTable* table
+        bint was_altered
 
     ctypedef struct Peer:
         Engine* engine
@@ -297,7 +298,11 @@ cdef extern from "mpiaio/transport/transports.h" nogil:
     Link* self_link_new()
     size_t shared_memory_size(uint32_t capacity)
     Link* shared_memory_link_new(int memfd, uint32_t capacity, bint is_opener, int, int, int pid)
-    Link* tcp_link_new(int socket)
+
+    ctypedef struct Tls:
+        pass
+
+    Link* tcp_link_new(int socket, Tls*)
 
 
 include "window.pxi"

@@ -138,6 +138,7 @@ struct Link {
     Node in_transport;
     Frame frame;
     bool sending, defers_wake;
+    bool was_altered; /* it has ended because bytes came that the peer did not send */
 
     /* The engine's own. */
     struct Peer *peer;

@@ -13,7 +13,7 @@ from typing import Any
 from mpiaio._binding import Link, Operation, Peer, SelfLink, poll, start, wait
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import sleep
-from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
+from mpiaio.runtime import descriptors, interfaces, links, listeners, liveness, settings, streams
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
 from mpiaio.runtime.listeners import TcpListener, UnixListener
 from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
@@ -55,6 +55,7 @@ class Connections:
         self._job, self._own = address_vector.job, address_vector.own
         self._identity = identity_of(self._own)
         self._tcp_forced = settings.tcp_forced()
+        settings.encryption()  # a bad value is refused now, and not at the first link
         self._listen_lock = threading.RLock()  # any thread may add a listener
         self._unix: UnixListener | None = None
         self._tcp: dict[str, TcpListener] = {}  # by the address that each is bound to
@@ -92,7 +93,7 @@ class Connections:
         with self._listen_lock:
             bound, offered = interfaces.choose(interface, self._job.launcher_route)
             if bound not in self._tcp:
-                accept = partial(self._accept_tcp, Key(self._job.secret, self._identity))
+                accept = partial(self._accept_tcp, Key(self._job.secret, self._identity, True))
                 self._tcp[bound] = listener = TcpListener(bound, offered, accept)
                 self._own.card["tcp"] = listener.addresses + self._own.card.get("tcp", [])
 
@@ -174,7 +175,7 @@ class Connections:
                     raise
         if "tcp" not in card:
             raise OSError(f"it is on node {peer.node}, and does not listen for other nodes")
-        key = Key(card["secret"], identity_of(peer))
+        key = Key(card["secret"], identity_of(peer), peer.node == self._own.node)
         self._attach(peer, await links.open_tcp(card["tcp"], key, self._identity))
 
     async def _open_shared_memory(self, peer: Peer, card: Card) -> None:
@@ -217,9 +218,11 @@ class Connections:
         links.close(link)
         if answered is not None and not peer.gone:  # a refusal also ends the link, and tells why
             await answered
-        if peer.severed:  # else the two sides have agreed to close, or another link is yet to end
-            doubt = None if peer.said_goodbye else "its link has ended"
-            await self._lost(peer, peer.said_goodbye, doubt)
+        if link.was_altered and not peer.said_goodbye:  # messages are lost, whatever it does next
+            self._give_up_on(peer, "TLS has found bytes on its link that it did not send")
+        elif peer.severed:  # else the two sides have agreed to close, or another link is yet to end
+            cause = liveness.CAUSE if link.was_cut else "its link has ended"
+            await self._lost(peer, peer.said_goodbye, None if peer.said_goodbye else cause)
 
     async def _lost(self, peer: Peer, said_goodbye: bool | None, doubt: str | None) -> None:
         """A link has ended, or none can be opened: find out whether the peer finished or died.

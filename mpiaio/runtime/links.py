@@ -78,7 +78,9 @@ def tcp_link_on(stream: Stream) -> Link:
     if sock.getsockname()[0] == LOOPBACK:  # which is never congested, so BBR's pacing only delays
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
     with descriptors.fork_lock:
-        return _recorded(TcpLink(stream.detach()))
+        link = _recorded(TcpLink(sock.fileno(), stream.tls))
+        stream.detach(on_cut=partial(setattr, link, "was_cut", True))
+    return link
 
 
 def ring_capacity(local_ranks: int) -> int:

@@ -10,7 +10,7 @@ from functools import partial
 from mpiaio._binding import Operation, start
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import sleep
-from mpiaio.runtime import descriptors, interfaces
+from mpiaio.runtime import descriptors, encryption, interfaces
 from mpiaio.runtime.streams import Stream, UnixAddress
 from mpiaiod import places, unix_sockets
 
@@ -155,6 +155,7 @@ class TcpListener(Listener):
 
     def __init__(self, bound: str, offered: list[str], handler: Handler, headroom: int = 0) -> None:
         with descriptors.fork_lock:
+            encryption.prepare_listener(bound)
             sock = descriptors.within_hard_limit(partial(interfaces.listen, bound))
             self.addresses = [(address, sock.getsockname()[1]) for address in offered]
             super().__init__(sock, handler, headroom)

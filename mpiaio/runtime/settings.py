@@ -27,6 +27,13 @@ def tcp_forced() -> bool:
     return transport == "tcp"
 
 
+def encryption() -> bool | None:
+    """Whether to encrypt TCP, if the user has said."""
+    if (text := os.environ.get("MPIAIO_ENCRYPT") or None) not in (None, "0", "1"):
+        raise _invalid("MPIAIO_ENCRYPT", "0 or 1")
+    return None if text is None else text == "1"
+
+
 def interface() -> str | None:
     """The network interface, or its address, on which other nodes reach this one."""
     return os.environ.get("MPIAIO_INTERFACE") or None

@@ -1,12 +1,15 @@
 """Authenticated streams: the one connector and the one handshake of ranks and of ports.
 
     client                                  server
-    nonce                             ->
-                                      <-    nonce, proof
-    proof, request                    ->
+    hello                             ->
+                                      <-    hello, proof
+    proof                             ->
+                       TLS's handshake, if either wants it
+    request                           ->
                                       <-    answer
 
-A proof is an HMAC of both nonces under the server's `Key`. Nonces and proofs have fixed sizes, so
+A hello is a nonce, and a byte that says whether its sender wants encryption. A proof is an HMAC of
+both hellos under the server's `Key`, and so is TLS's key. Hellos and proofs have fixed sizes, so
 neither side parses a byte before the other's proof holds. The request and the answer are msgpack
 messages, and belong to the caller. On a Unix socket both sides check the other's uid first.
 `listeners` gives a server its streams.
@@ -19,29 +22,30 @@ import errno
 import os
 import socket
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import msgpack
 
-from mpiaio._binding import Operation, start
+from mpiaio._binding import Operation, Tls, start
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import Readiness, is_ready
-from mpiaio.runtime import descriptors, interfaces
+from mpiaio.runtime import descriptors, encryption, interfaces, liveness
 from mpiaiod import unix_sockets
 
 T_co = TypeVar("T_co", covariant=True)
 
-NONCE_SIZE = 16
+HELLO_SIZE = 17
 PROOF_SIZE = 32
 LARGEST_MESSAGE = 64 << 20
 CONNECT_SECONDS = 8
 STAGGER_SECONDS = 0.2  # between the starts of connections to one server's addresses
-# For each step of a client. A server has no limit, since its program may hold the GIL for long.
+# For each step of a client up to its proof. No other step has a limit, since the other end's
+# program may hold the GIL for long.
 STEP_SECONDS = 5
 WITHDRAWAL_SECONDS = 1
-ATTEMPTS = 5  # a server hangs up on a client that is slow, or is the oldest of too many
+ATTEMPTS = 5  # a server hangs up on the oldest of too many clients
 _HEADER_SIZE = 4
 _LARGEST_READ = 1 << 16
 _HUNG_UP = ConnectionResetError, BrokenPipeError
@@ -102,6 +106,8 @@ class Stream:
         self.socket = sock
         self.deadline = deadline or Deadline()
         self.shortage: str | None = None  # if set, it was accepted only to be refused with this
+        self.tls: Tls | None = None
+        self._was_cut = False
         self._input = bytearray()  # kept, so that a read can go on under a new deadline
 
     def __enter__(self) -> Self:
@@ -117,8 +123,13 @@ class Stream:
         if self.shortage:
             descriptors.reserve_spare()
 
-    def detach(self) -> int:
-        """Give up the descriptor, which stays open."""
+    def watch(self) -> None:
+        """For a connected TCP socket: end its waits if the connection is cut."""
+        liveness.watch(self.socket, partial(setattr, self, "_was_cut", True))
+
+    def detach(self, on_cut: Callable[[], object]) -> int:
+        """Give up a TCP socket's descriptor, which stays open."""
+        liveness.watch(self.socket, on_cut)
         _sockets.discard(self.socket)
         return self.socket.detach()
 
@@ -130,7 +141,7 @@ class Stream:
         """Whether the other end has sent more, or has closed."""
         return is_ready(self.socket.fileno())
 
-    async def write(self, data: bytes) -> None:
+    async def _send(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
             try:
@@ -138,16 +149,40 @@ class Stream:
             except BlockingIOError:
                 await self.wait(writable=True)
 
-    async def _fill(self, size: int) -> None:
-        while (missing := size - len(self._input)) > 0:
+    async def _receive(self, at_most: int) -> bytes:
+        while True:
             try:
-                piece = self.socket.recv(min(missing, _LARGEST_READ), socket.MSG_DONTWAIT)
+                piece = self.socket.recv(at_most, socket.MSG_DONTWAIT)
             except BlockingIOError:
                 await self.wait()
                 continue
-            if not piece:
-                raise ConnectionResetError(errno.ECONNRESET, "the other end has closed")
-            self._input += piece
+            if piece:
+                return piece
+            if self._was_cut:
+                raise OSError(errno.EHOSTUNREACH, liveness.CAUSE)
+            raise ConnectionResetError(errno.ECONNRESET, "the other end has closed")
+
+    async def encrypt(self, is_server: bool, key: bytes) -> None:
+        """Make TLS's handshake. All later reads and writes go through TLS."""
+        tls, is_over = encryption.new_end(is_server, key), False
+        while not is_over:
+            is_over, flight = tls.handshake()
+            await self._send(flight)
+            if not is_over:
+                tls.feed(await self._receive(tls.wanted))
+        self.tls = tls
+
+    async def write(self, data: bytes) -> None:
+        await self._send(self.tls.encrypt(data) if self.tls else data)
+
+    async def _fill(self, size: int) -> None:
+        while missing := min(max(size - len(self._input), 0), _LARGEST_READ):
+            if self.tls is None:
+                self._input += await self._receive(missing)
+            elif piece := self.tls.decrypt(missing):
+                self._input += piece
+            else:
+                self.tls.feed(await self._receive(self.tls.wanted))
 
     async def read(self, size: int) -> bytes:
         await self._fill(size)
@@ -178,17 +213,27 @@ def close_all() -> None:
 class Key:
     """A secret, bound to one server's name: the ranks of a job share their secret."""
 
-    def __init__(self, secret: bytes, name: bytes) -> None:
+    def __init__(self, secret: bytes, name: bytes, server_is_on_this_node: bool = False) -> None:
         import hmac  # it loads OpenSSL, which a job on one node never needs
 
         self._digest = partial(hmac.digest, hmac.digest(secret, name, "sha256"), digest="sha256")
         self._equal = hmac.compare_digest
+        self.server_is_on_this_node = server_is_on_this_node
 
-    def proof(self, role: bytes, nonces: bytes) -> bytes:
-        return self._digest(role + nonces)
+    def proof(self, role: bytes, hellos: bytes) -> bytes:
+        return self._digest(role + hellos)
 
-    def verifies(self, proof: bytes, role: bytes, nonces: bytes) -> bool:
-        return self._equal(proof, self.proof(role, nonces))
+    def verifies(self, proof: bytes, role: bytes, hellos: bytes) -> bool:
+        return self._equal(proof, self.proof(role, hellos))
+
+
+def new_hello(stream: Stream, within_node: bool) -> bytes:
+    return os.urandom(HELLO_SIZE - 1) + bytes([encryption.is_wanted(stream.socket, within_node)])
+
+
+async def encrypt_if_wanted(stream: Stream, is_server: bool, key: Key, hellos: bytes) -> None:
+    if any(hellos[HELLO_SIZE - 1 :: HELLO_SIZE]):
+        await stream.encrypt(is_server, key.proof(b"cipher", hellos))
 
 
 class UnixAddress(NamedTuple):
@@ -245,12 +290,13 @@ async def _connect_tcp(stream: Stream, address: tuple[str, int], seconds: float)
         code = stream.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
     if code:
         raise OSError(code, os.strerror(code))
+    stream.watch()
 
 
 async def _challenge(
     address: Address, key: Key, deadline: Deadline, connect_seconds: float
 ) -> tuple[Stream, bytes]:
-    """Connect, and check the server's proof. Returns the stream and the proof to send on it."""
+    """Connect, and check the server's proof. Returns the stream and the two hellos."""
     if isinstance(address, UnixAddress):
         stream = await descriptors.acquire(partial(connect_unix, address))
     else:
@@ -260,13 +306,13 @@ async def _challenge(
         on_error.enter_context(stream).deadline = deadline
         if not isinstance(address, UnixAddress):
             await _connect_tcp(stream, address, connect_seconds)
-        await stream.write(nonce := os.urandom(NONCE_SIZE))
-        reply = await stream.read(NONCE_SIZE + PROOF_SIZE)
-        nonces = nonce + reply[:NONCE_SIZE]
-        if not key.verifies(reply[NONCE_SIZE:], b"server", nonces):
+        await stream.write(hello := new_hello(stream, key.server_is_on_this_node))
+        reply = await stream.read(HELLO_SIZE + PROOF_SIZE)
+        hellos = hello + reply[:HELLO_SIZE]
+        if not key.verifies(reply[HELLO_SIZE:], b"server", hellos):
             raise OSError("another process answers there")
         on_error.pop_all()
-    return stream, key.proof(b"client", nonces)
+    return stream, hellos
 
 
 class _FirstOf(Operation[bool]):
@@ -333,7 +379,8 @@ async def call(
     """Send a request to the server at one of the addresses. Returns the stream and the answer.
 
     The request is on one connection at a time. If the server hangs up without an answer, it is sent
-    again, up to `ATTEMPTS` times in all.
+    again, up to `ATTEMPTS` times in all. Attempts that outlast a step's limit do not count, since
+    this process's own program may have held them up.
 
     Args:
         seconds_once_refused: How long to try to connect to an address, once an earlier one has
@@ -343,20 +390,24 @@ async def call(
         Unreachable: No address led to the server.
         TimeoutError: The deadline has passed, or was cancelled.
     """
-    for _ in range(ATTEMPTS):
+    attempts = 0
+    while attempts < ATTEMPTS:
+        began = time.monotonic()
         try:
-            stream, proof = await _race(addresses, key, deadline, seconds_once_refused)
+            stream, hellos = await _race(addresses, key, deadline, seconds_once_refused)
         except Unreachable as unreachable:
-            if unreachable.any_is(*_HUNG_UP):
-                continue
-            raise
-        with contextlib.suppress(*_HUNG_UP), contextlib.ExitStack() as on_error:
-            on_error.enter_context(stream).deadline = deadline
-            await stream.write(proof)
-            await stream.send(request)
-            answer = await _answer_or_withdraw(stream)
-            on_error.pop_all()
-            return stream, answer
+            if not unreachable.any_is(*_HUNG_UP):
+                raise
+        else:
+            with contextlib.suppress(*_HUNG_UP), contextlib.ExitStack() as on_error:
+                on_error.enter_context(stream).deadline = deadline
+                await stream.write(key.proof(b"client", hellos))
+                await encrypt_if_wanted(stream, False, key, hellos)
+                await stream.send(request)
+                answer = await _answer_or_withdraw(stream)
+                on_error.pop_all()
+                return stream, answer
+        attempts += time.monotonic() - began < STEP_SECONDS
     raise ConnectionResetError("it hangs up: it is overrun, or belongs to another user")
 
 
@@ -377,15 +428,18 @@ async def _answer_or_withdraw(stream: Stream) -> Any:
 async def read_request(stream: Stream, key: Key) -> Any:
     """The server's half of the handshake."""
     if stream.socket.family != socket.AF_UNIX:
+        stream.watch()
         descriptors.add_unauthenticated(stream.socket)
     try:
         stream.deadline = Deadline(STEP_SECONDS)
-        nonces = await stream.read(NONCE_SIZE) + (nonce := os.urandom(NONCE_SIZE))
-        await stream.write(nonce + key.proof(b"server", nonces))
+        hello = new_hello(stream, key.server_is_on_this_node)
+        hellos = await stream.read(HELLO_SIZE) + hello
+        await stream.write(hello + key.proof(b"server", hellos))
         stream.deadline = Deadline(STEP_SECONDS)
-        if not key.verifies(await stream.read(PROOF_SIZE), b"client", nonces):
+        if not key.verifies(await stream.read(PROOF_SIZE), b"client", hellos):
             raise PermissionError(errno.EACCES, "the client does not know the secret")
     finally:
         descriptors.remove_unauthenticated(stream.socket)
-    stream.deadline = Deadline(STEP_SECONDS)
+    stream.deadline = Deadline()
+    await encrypt_if_wanted(stream, True, key, hellos)
     return await stream.receive()

@@ -24,6 +24,8 @@ cdef class Link:
     cdef core.Link* link  # NULL once it is closed
     cdef core.Engine* engine  # while it is attached
     cdef int attached_in  # the process
+    cdef readonly bint was_altered
+    cdef public bint was_cut
 
     @cython.critical_section
     def in_transit(self):
@@ -32,6 +34,7 @@ cdef class Link:
     @cython.critical_section
     def close(self):
         if self.link != NULL and (self.engine == NULL or self.attached_in != getpid()):
+            self.was_altered = self.link.was_altered
             self.link.table.free_link(self.link)
             self.link, self.engine = NULL, NULL
 
@@ -58,8 +61,8 @@ cdef class SharedMemoryLink(Link):
 
 
 cdef class TcpLink(Link):
-    def __cinit__(self, int socket):
-        self.link = core.tcp_link_new(socket)
+    def __cinit__(self, int socket, Tls tls):
+        self.link = core.tcp_link_new(socket, NULL if tls is None else tls.take())
 
 
 def memory_file(bytes name not None):

@@ -1,5 +1,12 @@
+from mpiaio.transport.tls import Tls
+
 class Link:
     """An ordered stream of frames between two processes, both ways."""
+
+    was_cut: bool  # see `runtime.liveness`
+    @property
+    def was_altered(self) -> bool:
+        """Whether it has ended because bytes came that the peer did not send."""
 
     def in_transit(self) -> int:
         """How many bytes would be lost if this process ended now."""
@@ -24,9 +31,9 @@ class SharedMemoryLink(Link):
     ) -> SharedMemoryLink: ...
 
 class TcpLink(Link):
-    """Takes over a connected and authenticated socket."""
+    """Takes over a connected and authenticated socket, and its TLS if it has any."""
 
-    def __new__(cls, socket: int) -> TcpLink: ...
+    def __new__(cls, socket: int, tls: Tls | None) -> TcpLink: ...
 
 def memory_file(name: bytes) -> int:
     """Like `os.memfd_create`, which conda-forge's Python lacks."""

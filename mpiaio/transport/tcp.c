@@ -1,4 +1,5 @@
-/* Frames over TCP. Large contiguous payloads go between the socket and the user's buffer directly.
+/* Frames over TCP, in TLS records or in the clear. Large contiguous payloads go between the user's
+ * buffer and OpenSSL, or the socket, directly.
  *
  * One epoll set serves both sides, so every frame wakes whoever sleeps, and there are no flags. */
 #include <errno.h>
@@ -12,6 +13,7 @@
 
 enum {
     STAGING = 1 << 17,
+    RECORDS_ROOM = TLS_ROOM(sizeof(Header)) + TLS_ROOM(STAGING),
     SMALL = 4096, /* below this, a copy is cheaper than a system call or a gathering write */
     SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
     EVENTS = 64,
@@ -21,7 +23,9 @@ enum {
 typedef struct {
     Transport transport;
     int link_count;
-    char *incoming, *outgoing; /* shared by the links: each call leaves nothing in them */
+    /* Shared by the links: each call leaves nothing in them. */
+    char *incoming, *outgoing, *incoming_records;
+    char *spare_records; /* for the next link that encrypts, or NULL */
 } Tcp;
 
 typedef struct {
@@ -32,6 +36,10 @@ typedef struct {
     char leftover[64]; /* part of a header, or of a 64-byte piece */
     int64_t leftover_size;
     bool is_full, in_bulk, has_ended;
+
+    Tls *tls;      /* NULL in the clear */
+    char *records; /* NULL unless the socket has yet to take some */
+    int64_t records_size, records_sent;
 } TcpLink;
 
 static Tcp *transport_of(TcpLink *self) { return (Tcp *)self->link.transport; }
@@ -48,10 +56,10 @@ static int open_transport(Transport *transport) {
     return epoll < 0 ? errno : 0;
 }
 
-Link *tcp_link_new(int socket) {
+Link *tcp_link_new(int socket, Tls *tls) {
     TcpLink *self = allocate_record(sizeof(TcpLink));
     self->link.table = &TCP_TRANSPORT, self->link.fragment = 1 << 21;
-    self->socket = socket;
+    self->socket = socket, self->tls = tls;
     return &self->link;
 }
 
@@ -59,8 +67,9 @@ static int add_link(Link *link) {
     Tcp *tcp = (Tcp *)link->transport;
     int error = watch((TcpLink *)link, EPOLL_CTL_ADD);
     if (!error && !tcp->link_count++) {
-        tcp->incoming = allocate_record(2 * STAGING);
+        tcp->incoming = allocate_record(3 * STAGING);
         tcp->outgoing = tcp->incoming + STAGING;
+        tcp->incoming_records = tcp->outgoing + STAGING;
     }
     return error;
 }
@@ -68,15 +77,54 @@ static int add_link(Link *link) {
 static void remove_link(Link *link) {
     Tcp *tcp = (Tcp *)link->transport;
     watch((TcpLink *)link, EPOLL_CTL_DEL);
-    if (!--tcp->link_count) free(tcp->incoming);
+    if (--tcp->link_count) return;
+    free(tcp->incoming);
+    free(tcp->spare_records);
+    tcp->spare_records = NULL;
 }
 
 static void free_link(Link *link) {
-    close(((TcpLink *)link)->socket);
+    TcpLink *self = (TcpLink *)link;
+    close(self->socket);
+    tls_free(self->tls);
+    free(self->records);
     free(link);
 }
 
 /* ---- Sending ---- */
+
+/* False if the socket has not taken them all. */
+static bool send_records(TcpLink *self) {
+    while (self->records_sent < self->records_size) {
+        ssize_t count = send(self->socket, self->records + self->records_sent,
+                             self->records_size - self->records_sent, SEND_FLAGS);
+        if (count < 0) return false;
+        self->records_sent += count;
+    }
+    Tcp *tcp = transport_of(self);
+    free(tcp->spare_records);
+    tcp->spare_records = self->records, self->records = NULL;
+    return true;
+}
+
+/* Make records of the two parts, or of their start. Like `send`, it returns how much it took. */
+static ssize_t encrypt_parts(TcpLink *self, const char *head, int64_t head_size, const char *rest,
+                             int64_t rest_size) {
+    Tcp *tcp = transport_of(self);
+    self->records = tcp->spare_records ? tcp->spare_records : allocate_record(RECORDS_ROOM);
+    tcp->spare_records = NULL;
+    self->records_size = self->records_sent = 0;
+    rest_size = smaller(rest_size, STAGING);
+    int64_t first = tls_encrypt(self->tls, head, head_size, self->records);
+    int64_t second =
+        first < 0 ? -1 : tls_encrypt(self->tls, rest, rest_size, self->records + first);
+    if (second < 0) {
+        shutdown(self->socket, SHUT_RDWR);
+        return -1;
+    }
+    self->records_size = first + second;
+    return head_size + rest_size;
+}
 
 static ssize_t send_rest(TcpLink *self) {
     Frame *frame = &self->link.frame;
@@ -86,6 +134,7 @@ static ssize_t send_rest(TcpLink *self) {
     char *header_rest = (char *)(&frame->header + 1) - header_left;
     const char *contiguous = size > SMALL ? buffer_contiguous(frame->payload, offset, size) : NULL;
     if (contiguous) {
+        if (self->tls) return encrypt_parts(self, header_rest, header_left, contiguous, size);
         struct iovec parts[] = {{header_rest, header_left}, {(char *)contiguous, size}};
         return sendmsg(self->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
                        SEND_FLAGS);
@@ -94,6 +143,7 @@ static ssize_t send_rest(TcpLink *self) {
     size = smaller(size, STAGING - header_left);
     memcpy(outgoing, header_rest, header_left);
     buffer_read(frame->payload, offset, outgoing + header_left, size);
+    if (self->tls) return encrypt_parts(self, NULL, 0, outgoing, header_left + size);
     return send(self->socket, outgoing, header_left + size, SEND_FLAGS);
 }
 
@@ -105,8 +155,8 @@ static void set_full(TcpLink *self, bool is_full) {
 
 static bool send_frame(Link *link) {
     TcpLink *self = (TcpLink *)link;
-    while (self->written < (int64_t)sizeof(Header) + link->frame.header.length) {
-        ssize_t count = send_rest(self);
+    while (self->records || self->written < (int64_t)sizeof(Header) + link->frame.header.length) {
+        ssize_t count = !self->records ? send_rest(self) : send_records(self) ? 0 : -1;
         if (count < 0) { /* a broken socket is readable too, and reading ends the link */
             set_full(self, true);
             return false;
@@ -126,9 +176,16 @@ static int64_t unacknowledged(Link *link) {
 
 /* ---- Receiving ---- */
 
-static int64_t receive(TcpLink *self, char *into, size_t size) {
+static int64_t read_socket(TcpLink *self, char *into, size_t size) {
     ssize_t count = recv(self->socket, into, size, MSG_DONTWAIT);
     if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) self->has_ended = true;
+    return larger(count, 0);
+}
+
+static int64_t receive(TcpLink *self, char *into, size_t size) {
+    if (!self->tls) return read_socket(self, into, size);
+    int64_t count = tls_decrypt(self->tls, into, size);
+    if (count < 0) self->has_ended = self->link.was_altered = true;
     return larger(count, 0);
 }
 
@@ -170,15 +227,24 @@ static bool read_link(TcpLink *self) {
     return true;
 }
 
+/* Every whole record is delivered, since nothing would announce one that was left in memory. */
+static bool read_records(TcpLink *self) {
+    char *records = transport_of(self)->incoming_records;
+    int64_t count = read_socket(self, records, STAGING);
+    tls_feed(self->tls, records, count);
+    while (count && read_link(self)) continue;
+    return count;
+}
+
 static bool progress_link(TcpLink *self) {
-    bool worked = read_link(self);
+    bool worked = self->tls ? read_records(self) : read_link(self);
     if (self->has_ended) {
         link_ended(&self->link);
     } else if (self->link.sending) {
-        int64_t before = self->written;
+        int64_t before = self->written + self->records_sent;
         bool sent = send_frame(&self->link);
         if (sent) link_sent(&self->link);
-        worked |= sent || self->written != before;
+        worked |= sent || self->written + self->records_sent != before;
     } else {
         set_full(self, false); /* the engine may have given up on a frame */
     }

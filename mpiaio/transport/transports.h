@@ -1,6 +1,7 @@
 /* The transports, and how to make a link of each. These return NULL and set errno on failure. */
 #pragma once
 #include "../core/transport.h"
+#include "tls.h"
 
 extern const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT;
 
@@ -13,5 +14,5 @@ size_t shared_memory_size(uint32_t capacity);
 Link *shared_memory_link_new(int memfd, uint32_t capacity, bool is_opener, int program_socket,
                              int thread_socket, int pid);
 
-/* Takes over a connected and authenticated socket. */
-Link *tcp_link_new(int socket);
+/* Takes over a connected and authenticated socket, and its TLS state unless that is NULL. */
+Link *tcp_link_new(int socket, Tls *tls);

@@ -59,14 +59,18 @@ class Cluster:
             process.close()
 
 
-def bring_up(script, programs):
-    """Yield a cluster whose commands enter the namespaces that the script keeps up."""
+def require_namespaces(programs=("ip",)):
     if os.geteuid() != 0:
         unavailable("the test clusters need root")
     if missing := [name for name in programs if not shutil.which(name, path=PATH)]:
         unavailable(f"{', '.join(missing)} not installed: see .ci/install-packages")
     if subprocess.run(["unshare", "--net", "--pid", "--mount", "--fork", "true"]).returncode:
         unavailable("namespaces cannot be made here")
+
+
+def bring_up(script, programs):
+    """Yield a cluster whose commands enter the namespaces that the script keeps up."""
+    require_namespaces(programs)
     # Not pytest's directory: munged wants one that everybody can traverse.
     with tempfile.TemporaryDirectory(prefix="mpiaio-", dir="/tmp") as name:
         hold = ["sh", "-c", "echo up; read line"]

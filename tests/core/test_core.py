@@ -19,6 +19,7 @@ PACKAGE = HERE.parents[1] / "mpiaio"
 SANITIZERS = os.environ.get("MPIAIO_SANITIZE", "")
 COMPILER = ["gcc", "-std=gnu11", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-pthread", "-g1", "-O1"]
 COMPILER += ["-Wall", "-Wextra", f"-I{PACKAGE}"]
+COMPILER += ["-DRECORDS_PER_KEY=50"]  # so that TLS changes its keys in most cases
 if SANITIZERS:
     COMPILER += [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all", "-Werror"]
 if SANITIZERS == "thread":

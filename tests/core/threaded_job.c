@@ -50,6 +50,20 @@ static void connect_over_loopback(int sockets[2]) {
         setsockopt(sockets[end], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
+static void shake_hands(Tls *ends[2]) {
+    static char flight[TLS_LARGEST_FLIGHT], answer[TLS_LARGEST_FLIGHT];
+    static bool is_loaded;
+    if (!is_loaded) CHECK(!tls_load("libssl.so.3") || !tls_load("libssl.so.1.1"));
+    is_loaded = true;
+    int64_t size;
+    for (int end = 0; end < 2; end++) ends[end] = tls_new(end, (unsigned char[TLS_KEY_BYTES]){7});
+    for (int step = 0; step < 4; step++) {
+        char *out = step % 2 ? answer : flight;
+        CHECK(tls_handshake(ends[step % 2], out, &size) == (step >= 2));
+        tls_feed(ends[!(step % 2)], out, size);
+    }
+}
+
 /* A local socket with a small buffer cuts frames at odd places, which loopback seldom does. */
 static void tcp_pair(Link *links[2]) {
     int sockets[2];
@@ -61,7 +75,9 @@ static void tcp_pair(Link *links[2]) {
             setsockopt(sockets[end], SOL_SOCKET, SO_SNDBUF, &(int){ONE_OF(5003, 50021)},
                        sizeof(int));
     }
-    for (int end = 0; end < 2; end++) links[end] = tcp_link_new(sockets[end]);
+    Tls *ends[2] = {NULL, NULL};
+    if (one_in(2)) shake_hands(ends);
+    for (int end = 0; end < 2; end++) links[end] = tcp_link_new(sockets[end], ends[end]);
 }
 
 void link_pair(Medium medium, Link *links[2]) {

@@ -198,9 +198,9 @@ def call_at(port, over_tcp):
 
 
 def prove(sock, key, then=b""):
-    sock.sendall(bytes(streams.NONCE_SIZE))
-    nonces = bytes(streams.NONCE_SIZE) + sock.recv(48)[: streams.NONCE_SIZE]
-    sock.sendall(key.proof(b"client", nonces) + then)
+    sock.sendall(hello := bytes(streams.HELLO_SIZE))
+    hellos = hello + sock.recv(100)[: streams.HELLO_SIZE]
+    sock.sendall(key.proof(b"client", hellos) + then)
 
 
 def is_dropped(sock):
@@ -212,7 +212,7 @@ def is_dropped(sock):
     return True
 
 
-@pytest.mark.mpiaio(ranks=2)
+@pytest.mark.mpiaio(ranks=2, env={"MPIAIO_ENCRYPT": "0"})  # so that a bad request is parsed
 def test_bad_clients_do_not_disturb_accept():
     if world.rank == 1:
         for _ in range(2):

@@ -11,8 +11,9 @@ import pytest
 from mpi_checks import raises_class
 
 from mpiaio import MPI
+from mpiaio._binding import block, start
 from mpiaio.engine import control_thread
-from mpiaio.runtime import process
+from mpiaio.runtime import process, streams
 from mpiaiod import unix_sockets
 
 world = MPI.COMM_WORLD
@@ -103,6 +104,7 @@ def test_a_failure_lists_what_was_tried(tmp_path):
     ("name", "value", "complaint"),
     [
         ("MPIAIO_TRANSPORT", "udp", "auto or tcp"),
+        ("MPIAIO_ENCRYPT", "off", "0 or 1"),
         ("MPIAIO_POLL_US", "-1", "whole number"),
         ("MPIAIO_INTERFACE", "nosuch0", "it has lo (127.0.0.1)"),
     ],
@@ -149,3 +151,22 @@ def test_a_socket_that_is_ready_when_its_timer_runs_has_not_timed_out():
     with ours, theirs:
         control_thread.call_soon(begin)
         assert outcomes.get()
+
+
+@pytest.mark.mpiaio(ranks=1, timeout=60)
+def test_a_client_that_is_held_up_tries_for_as_long_as_it_takes(monkeypatch):
+    """Its program may hold the GIL past the server's limit, time after time."""
+    monkeypatch.setattr(streams, "STEP_SECONDS", 0.02)
+    key, slow = streams.Key(bytes(32), b"port"), iter(range(streams.ATTEMPTS + 1))
+
+    def serve(server):
+        for _ in slow:
+            with server.accept()[0]:
+                time.sleep(0.05)
+        server.close()
+
+    server = socket.create_server(("127.0.0.1", 0))
+    threading.Thread(target=serve, args=[server], daemon=True).start()
+    with pytest.raises(streams.Unreachable, match="refused"):
+        block(start(streams.call([server.getsockname()], key, None, streams.Deadline())))
+    assert list(slow) == []

@@ -8,8 +8,8 @@ from mpiaio import errors
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.runtime import descriptors, peers, process
-from mpiaio.runtime.streams import NONCE_SIZE, Stream
+from mpiaio.runtime import descriptors, peers, process, streams
+from mpiaio.runtime.streams import HELLO_SIZE, Key, Stream
 from mpiaiod import unix_sockets
 
 _GREETING = b"mpiaio1:join"
@@ -46,7 +46,7 @@ async def join(stream: Stream) -> CollectiveContext:
         try:
             return await _exchange(stream)
         except OSError as error:
-            detail = f"the other end of the socket did not join: {error.strerror}"
+            detail = f"the other end of the socket did not join: {descriptors.describe(error)}"
             raise errors.MPIError(errors.ERR_PROC_FAILED, detail) from None
 
 
@@ -55,13 +55,16 @@ def _no_join() -> errors.MPIError:
 
 
 async def _exchange(stream: Stream) -> CollectiveContext:
-    own, nonce = process.own_peer(), os.urandom(NONCE_SIZE)
-    await stream.write(_GREETING + nonce)
-    await stream.send(own.node)
+    own, hello = process.own_peer(), streams.new_hello(stream, within_node=False)
+    await stream.write(_GREETING + hello)
     for expected in _GREETING:  # one by one: what another protocol sends may be shorter
         if (await stream.read(1))[0] != expected:
             raise _no_join()
-    context_id = derive_id(0, *sorted((nonce, await stream.read(NONCE_SIZE))))
+    first, second = sorted((hello, await stream.read(HELLO_SIZE)))
+    # The two share no secret, so TLS's key exchange is all that hides their jobs' secrets from
+    # those who listen. Who is at the other end is for the program to know.
+    await streams.encrypt_if_wanted(stream, hello == first, Key(b"", _GREETING), first + second)
+    await stream.send(own.node)
     await stream.send([peers.export_self(on_tcp=await stream.receive() != own.node)])
     exported = await stream.receive()
     if not peers.are_exported(exported):
@@ -69,4 +72,4 @@ async def _exchange(stream: Stream) -> CollectiveContext:
     other = peers.import_peers(exported)
     if own in other:
         raise errors.MPIError(errors.ERR_ARG, "this process is at both ends of the socket")
-    return introduced_context(context_id, [own], other)
+    return introduced_context(derive_id(0, first, second), [own], other)

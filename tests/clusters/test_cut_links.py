@@ -1,0 +1,46 @@
+"""A cut link is reported, and a busy peer is not. CUT_IN_REAL_TIME=1 keeps the real limits."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from clusters.conftest import Cluster, require_namespaces
+
+IN_REAL_TIME = os.environ.get("CUT_IN_REAL_TIME") == "1"
+PROGRAM = [sys.executable, Path(__file__).with_name("cut_network.py")]
+ALONE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+# Small buffers, so that a flood fills them.
+SET_UP = 'ip link set lo up; echo 4096 65536 65536 | tee /proc/sys/net/ipv4/tcp_?mem >&2; "$@"'
+
+
+def start_cases(cluster, launcher, cases):
+    """All at once, each with a network and a folder of its own."""
+    require_namespaces()
+    for case in cases:
+        (folder := cluster.folder / case).mkdir()
+        settings = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_RUNTIME_DIR": str(folder / "run")}
+        command = [*ALONE, "sh", "-c", SET_UP, "sh", *launcher, "-n", 2, *PROGRAM, case]
+        own = Cluster(folder, **cluster.environment | settings)
+        cluster.started.append(own.start(*command, *[] if IN_REAL_TIME else ["--quick"]))
+    return dict(zip(cases, cluster.started, strict=True))
+
+
+@pytest.mark.timeout(300)
+def test_under_mpiaio_launch(hydra):
+    jobs = start_cases(hydra, ["mpiaio-launch"], ["idle", "send", "flood", "outage", "busy"])
+    assert jobs.pop("busy").finish(timeout=200).check().lines == ["together"] * 2
+    for case, job in jobs.items():
+        assert job.finish(timeout=100).status == 1
+        seconds, error = max(p.read_text() for p in hydra.folder.glob(f"{case}/knows-*")).split(
+            " ", 1
+        )
+        assert int(seconds) < 60
+        assert "has not answered" in error or "link has ended" in error
+
+
+@pytest.mark.timeout(300)
+def test_under_a_launcher_that_does_not_watch_its_ranks(hydra):
+    for job in start_cases(hydra, ["mpiexec.hydra"], ["idle", "flood"]).values():
+        result = job.finish(timeout=70)
+        assert result.status != 0 and "mpiaio" in result.stderr
