@@ -14,7 +14,7 @@ from mpi_checks import raises_class
 
 from mpiaio import MPI
 from mpiaio.comm.dynamic import connecting, ports  # noqa: F401 - an import needs a descriptor
-from mpiaio.runtime import descriptors, process
+from mpiaio.runtime import descriptors, process, streams
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 LIMIT = 128
@@ -213,5 +213,5 @@ def test_listeners_that_cannot_accept_at_all_do_not_spin():
             time.sleep(2)
             assert time.process_time() - began < 0.3
         clients[0].settimeout(30)
-        clients[0].sendall(bytes(16))
+        clients[0].sendall(bytes(streams.HELLO_SIZE))
         assert clients[0].recv(1)
