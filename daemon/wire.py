@@ -22,6 +22,10 @@ class Refusal(Exception):
     """Something cannot be done, for a reason that the text gives in the user's terms."""
 
 
+class WrongCommand(Refusal):
+    """The launcher's command line is at fault."""
+
+
 def pack(message: Message) -> bytes:
     """One frame. Text that came from the system as undecodable bytes survives."""
     body: bytes = msgpack.packb(message, unicode_errors="surrogateescape")

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from mpiaiod.wire import Refusal
+from mpiaiod.wire import Refusal, WrongCommand
 
 
 def fill_standard_streams() -> None:
@@ -20,6 +20,9 @@ def main() -> int:
     fill_standard_streams()
     try:
         return _run()
+    except WrongCommand as refusal:
+        print(f"mpiaio-launch: {refusal} (see --help)", file=sys.stderr)
+        return 2
     except Refusal as refusal:
         print(f"mpiaio-launch: {refusal}", file=sys.stderr)
         return 1
@@ -28,10 +31,13 @@ def main() -> int:
 
 
 def _run() -> int:
-    from mpiaiod.launch.options import parse  # not above: ranks import this package too
+    from mpiaiod.launch.command_line import parse  # not above: ranks import this package too
     from mpiaiod.own_daemon import OwnDaemon
 
-    options = parse(sys.argv[1:])
+    try:
+        options = parse(sys.argv[1:])
+    except Refusal as refusal:
+        raise WrongCommand(str(refusal)) from None
     daemon = OwnDaemon(remote=False)
     from mpiaiod.launch.command import launch  # while the daemon starts
 

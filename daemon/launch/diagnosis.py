@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from mpiaiod.launch.debugging import Debuggers
 from mpiaiod.launch.inspection import DeadlockWatch, survey
 from mpiaiod.launch.job import SupervisedJob
 from mpiaiod.launch.node import Node
+from mpiaiod.launch.options import Options
 from mpiaiod.launch.rank import Rank
 from mpiaiod.wire import Message
 
@@ -35,7 +35,7 @@ class Diagnosis:
         self._first_pids: dict[str, int] = {}  # in the trace; a spawned job's follow the others
         self._pids_taken = 0
 
-    def configure(self, options: argparse.Namespace, exports: dict[str, str]) -> None:
+    def configure(self, options: Options, exports: dict[str, str]) -> None:
         """Act on the options, and add to `exports` what the ranks must know of them."""
         environment = {**os.environ, **exports}
         self._limits = deadlock.configured_limits(environment)
@@ -53,10 +53,8 @@ class Diagnosis:
             exports |= {RECORDING_VARIABLE: request, "MPIAIO_TRACE": "", "MPIAIO_PROFILE": ""}
         elif RECORDING_VARIABLE in environment:  # an outer launcher's
             exports[RECORDING_VARIABLE] = ""
-        if options.timeout:
-            self._launcher.reactor.call_later(
-                options.timeout, lambda: self._time_out(options.timeout)
-            )
+        if seconds := options.timeout:
+            self._launcher.reactor.call_later(seconds, lambda: self._time_out(seconds))
 
     def watch(self, job: SupervisedJob) -> None:
         if self._limits.deadlock:

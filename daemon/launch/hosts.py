@@ -1,119 +1,189 @@
-"""Lists of hosts, as users and Slurm write them, and which rank goes where."""
+"""Lists of hosts and host files, as the users of MPICH and Open MPI write them."""
 
-import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from typing import TypedDict, TypeVar
 
+from mpiaiod.launch.binding import check_binding
 from mpiaiod.wire import Refusal
+
+_T = TypeVar("_T")
 
 Slots = dict[str, int]  # in the order in which the hosts were first named
 
+
+class Host(TypedDict, total=False):
+    """What a host file says of one host. It always has `slots`."""
+
+    slots: int
+    max_slots: int
+    port: int  # of its ssh server
+    binding: str
+
+
+Hosts = dict[str, Host]
+
 MAX_RANKS = 1 << 16
-MAX_HOSTFILE = 4 << 20
+MAX_FILE = 4 << 20
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 # A name cannot begin with a dash, so ssh never takes it for an option.
-_HOST = r"(?P<name>(?:\w[\w.-]*@)?(?:\w[\w.-]*|\[[0-9a-f:.]+(?:%\w+)?\]))(?::(?P<count>.*))?"
+_WORD = r"\w[\w.-]*"
+_IPV6 = r"(?=[^@]*::|(?:\w+:){7})[0-9a-f:.]+(?:%\w+)?"
+_HOST = rf"(?:(?P<user>{_WORD})@)?(?P<name>{_IPV6}|{_WORD}|\[{_IPV6}\])(?::(?P<slots>.*))?"
+_COMMENT = r"(?:#|//)[^\n]*|/\*(?:.*?\*/|.*())"  # the group matches if a block has no end
+
+_COUNTS = ("slots", "cpu", "count")
+_KEYS = {
+    **dict.fromkeys(_COUNTS, "slots"),
+    **{form.format(key): "max_slots" for key in _COUNTS for form in ("max_{}", "{}_max")},
+    **dict.fromkeys(("user", "username", "user_name"), "user"),
+    "port": "port",
+    "binding": "binding",
+}
+_REFUSED_KEYS = {
+    "ifhn": "choose the network with MPIAIO_INTERFACE",
+    "slot": "write slots=4 for a count, or binding=user:0,1 for processors",
+    **dict.fromkeys(
+        ("boards", "sockets", "sockets_per_board", "cores", "cores_per_socket"),
+        "write the number of ranks as slots=4",
+    ),
+}
 
 
-def count_of(text: str, what: str) -> int:
+def count_of(text: str, what: str, least: int = 1) -> int:
     """A number of ranks."""
-    if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) > 0):
-        raise Refusal(f"{what} must be a whole number above 0, not {text[:40]!r}")
+    if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= least):
+        above = " above 0" if least else ""
+        raise Refusal(f"{what} must be a whole number{above}, not {text[:40]!r}")
     if int(text) > MAX_RANKS:
         raise Refusal(f"{what} is {text}, over the limit of {MAX_RANKS}")
     return int(text)
 
 
-def parse_host(entry: str) -> tuple[str, int]:
-    """Read `host`, `host:4` or `host slots=4`."""
+def _fields_of(entry: str) -> dict[str, str]:
     first, *settings = re.sub(r"\s*([=:])\s*", r"\1", entry).split() or [""]
+    if first.startswith("+"):
+        raise Refusal(f"relative hosts, such as {first[:80]}, are not supported: give the name")
+    if first == "rank" and "=" in "".join(settings[:1]) and settings[0][0].isdigit():
+        raise Refusal("rank files are not supported: write HOST slots=2 binding=user:0,1")
     if not (match := re.fullmatch(_HOST, first, re.ASCII | re.IGNORECASE)):
         raise Refusal(f"{first[:80]!r} is not a host name")
-    counts = {} if match["count"] is None else {"slots": count_of(match["count"], "the slot count")}
+    fields = {key: value for key, value in match.groupdict().items() if value is not None}
     for setting in settings:
-        key, equals, value = setting.partition("=")
-        key = key.lower().replace("-", "_")
-        if not equals or key not in ("slots", "max_slots"):
+        typed, equals, value = setting.partition("=")
+        key = typed.lower().replace("-", "_")
+        if equals and key in _REFUSED_KEYS:
+            raise Refusal(f"{typed}= is not supported: {_REFUSED_KEYS[key]}")
+        if not equals or key not in _KEYS:
             raise Refusal(f"{setting[:80]!r} is not understood: write HOST slots=4 or HOST:4")
-        if key in counts:
-            raise Refusal(f"{key} is given twice")
-        counts[key] = count_of(value, "the slot count")
-    slots = counts.get("slots") or counts.get("max_slots", 1)
-    if slots > counts.get("max_slots", slots):
-        raise Refusal(f"slots={slots} is more than max_slots={counts['max_slots']}")
-    return match["name"].replace("[", "").replace("]", ""), slots
+        if _KEYS[key] in fields:
+            raise Refusal(f"{_KEYS[key]} is given twice")
+        fields[_KEYS[key]] = value
+    return fields
 
 
-def _add_up(entries: Iterable[tuple[str, int]]) -> Slots:
-    slots: Slots = {}
+def parse_host(entry: str) -> tuple[str, Host]:
+    """Read `host`, `host:4`, or `host slots=4` with further keys. A user is part of the name."""
+    fields = _fields_of(entry)
+    slots = count_of(fields.get("slots", fields.get("max_slots", "1")), "the slot count", 0)
+    name, host = fields["name"].strip("[]"), Host(slots=slots)
+    if "max_slots" in fields:
+        host["max_slots"] = count_of(fields["max_slots"], "max_slots", 0)
+        if slots > host["max_slots"]:
+            raise Refusal(f"slots={slots} is more than max_slots={host['max_slots']}")
+    if (port := fields.get("port")) is not None:
+        if not (re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 1 << 16):
+            raise Refusal(f"{port[:40]!r} is not a port")
+        host["port"] = int(port)
+    if "binding" in fields:
+        host["binding"] = check_binding(fields["binding"])
+    if (user := fields.get("user")) is not None:
+        if not re.fullmatch(_WORD, user, re.ASCII):
+            raise Refusal(f"{user[:80]!r} is not a user name")
+        name = f"{user}@{name}"
+    return name, host
+
+
+def add_up(entries: Iterable[tuple[str, Host]]) -> Hosts:
+    """Merge the entries of each host, and leave out the hosts that have no slot."""
+    hosts: Hosts = {}
     spellings: dict[str, str] = {}
-    for name, count in entries:
+    for name, host in entries:
         name = spellings.setdefault(name.lower(), name)
-        slots[name] = slots.get(name, 0) + count
-    return slots
+        earlier = hosts.get(name, Host(slots=0))
+        for key in ("port", "binding"):
+            if key in earlier and key in host and earlier.get(key) != host.get(key):
+                raise Refusal(f"{name} has two values for {key}")
+        hosts[name] = merged = earlier | host
+        merged["slots"] = earlier["slots"] + host["slots"]
+        if "max_slots" in merged:
+            merged["max_slots"] = sum(h.get("max_slots", h["slots"]) for h in (earlier, host))
+    return {name: host for name, host in hosts.items() if host["slots"]}
+
+
+def slots_of(hosts: Hosts) -> Slots:
+    return {name: host["slots"] for name, host in hosts.items()}
+
+
+def with_slots(slots: Slots) -> Hosts:
+    return {name: Host(slots=count) for name, count in slots.items()}
 
 
 def parse_hosts(text: str) -> Slots:
     """Read `a,b:4`."""
-    return _add_up(map(parse_host, text.split(",")))
+    entries = list(map(parse_host, text.split(",")))
+    if others := {key for _, host in entries for key in host} - {"slots"}:
+        raise Refusal(f"{min(others)}= needs a host file")
+    if not (hosts := add_up(entries)):
+        raise Refusal(f"no host of {text[:80]!r} has a slot")
+    return slots_of(hosts)
 
 
-def read_hostfile(path: str) -> Slots:
-    """Read a file that has a host on each line."""
+def read_text(path: str, what: str) -> str:
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_HOSTFILE + 1)
+            text = file.read(MAX_FILE + 1)
     except OSError as error:
-        raise Refusal(f"cannot read the host file {path}: {error.strerror}") from None
-    if len(text) > MAX_HOSTFILE:
-        raise Refusal(f"the host file {path} is over the limit of {MAX_HOSTFILE} characters")
-    entries = []
+        raise Refusal(f"cannot read {what} {path}: {error.strerror}") from None
+    if len(text) > MAX_FILE:
+        raise Refusal(f"{what} {path} is over the limit of {MAX_FILE} characters")
+    return text
+
+
+def parse_lines(text: str, path: str, parse: Callable[[str], _T]) -> list[_T]:
+    """Parse each line that is not blank. A refusal gets the path and the line's number."""
+    results = []
     for number, line in enumerate(text.split("\n"), 1):
-        entry = line.partition("#")[0].strip()
         try:
-            if "\0" in entry or "\ufffd" in entry:
+            if "\0" in line or "\ufffd" in line:
                 raise Refusal("this is not UTF-8 text: save the file as UTF-8")
-            if entry:
-                entries.append(parse_host(entry))
+            if line.strip():
+                results.append(parse(line.strip()))
         except Refusal as refusal:
             raise Refusal(f"{path}, line {number}: {refusal}") from None
-    if not entries:
-        raise Refusal(f"the host file {path} names no host")
-    return _add_up(entries)
+    return results
 
 
-def expand_nodelist(text: str) -> list[str]:
-    """Read Slurm's `a[01-03,7],rack[1-2]n[1-4]`."""
+def read_hostfile(path: str) -> Hosts:
+    """Read a file that has a host on each line. `^HOST` takes a host out."""
 
-    def numbers(ranges: str) -> Iterable[str]:
-        for item in ranges.split(","):
-            low, _, high = item.partition("-")
-            yield from (str(n).zfill(len(low)) for n in range(int(low), int(high or low) + 1))
+    def blank(comment: re.Match[str]) -> str:
+        if comment[1] is not None:
+            raise Refusal(f"{path} has a /* without its */")
+        return "\n" * comment[0].count("\n") or " "
 
-    names = []
-    for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
-        pieces = re.split(r"\[([^\]]*)\]", pattern)
-        choices = [numbers(piece) if i % 2 else [piece] for i, piece in enumerate(pieces)]
-        names += ["".join(choice) for choice in itertools.product(*choices)]
-    return names
+    def parse(line: str) -> tuple[bool, tuple[str, Host]]:
+        return line.startswith("^"), parse_host(line.removeprefix("^"))
 
-
-def slurm_slots(environment: Mapping[str, str]) -> Slots | None:
-    """The nodes of the allocation that we are in, with the tasks that each was given."""
-    nodelist = environment.get("SLURM_JOB_NODELIST")
-    if not nodelist or "SLURM_JOB_ID" not in environment:
-        return None
-    tasks = environment.get("SLURM_TASKS_PER_NODE") or environment.get("SLURM_JOB_CPUS_PER_NODE")
-    try:
-        names = expand_nodelist(nodelist)
-        runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", tasks or "")
-        counts = [int(count) for count, repeats in runs for _ in range(int(repeats or 1))]
-    except ValueError:
-        raise Refusal(f"SLURM_JOB_NODELIST={nodelist!r} is not a list of nodes") from None
-    return dict(zip(names, itertools.chain(counts, itertools.repeat(1)), strict=False))
+    text = re.sub(_COMMENT, blank, read_text(path, "the host file"), flags=re.DOTALL)
+    lines = parse_lines(text, path, parse)
+    excluded = {machine_of(name) for is_excluded, (name, _) in lines if is_excluded}
+    if not (hosts := add_up(entry for _, entry in lines if machine_of(entry[0]) not in excluded)):
+        raise Refusal(f"the host file {path} names no host that has a slot")
+    return hosts
 
 
-def place_ranks(slots: Slots, count: int) -> list[str]:
-    """Each rank's host: the slots are filled in order, and then again."""
-    in_order = (name for name, number in slots.items() for _ in range(number))
-    return list(itertools.islice(itertools.cycle(in_order), count))
+def machine_of(name: str) -> str:
+    """A host's name without its user, in the form in which names are compared."""
+    return name.rpartition("@")[2].lower()

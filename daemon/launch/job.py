@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mpiaiod.context import ExecContext
 from mpiaiod.launch.node import Node
+from mpiaiod.launch.placement import Slot
 from mpiaiod.launch.rank import Rank
 from mpiaiod.reactor import Callback
 from mpiaiod.wire import Message
@@ -25,11 +26,12 @@ class AppContext(NamedTuple):
     """One program of a job, with its ranks. Its place in the job's list is their APPNUM."""
 
     command: list[str]
-    hosts: list[str]  # of each rank
+    slots: list[Slot]  # of each rank
     context: ExecContext  # of whoever asked for it
     origin: Node  # where that is
     exports: dict[str, str]
     search: list[str]  # directories to look in before PATH
+    passes: str  # "all" or "none" of the context's variables; "" is all only on its own node
 
 
 class JobFailure(NamedTuple):
@@ -70,10 +72,10 @@ class SupervisedJob:
         self.failure_after_signal: JobFailure | None = None  # the first; it ends no other rank
         self.on_joined: Callback = lambda: None
         self.on_over: Callable[[], bool] = lambda: False  # True if it has reported the failure
-        placed = [(app, host) for app, program in enumerate(programs) for host in program.hosts]
+        placed = [(app, slot) for app, program in enumerate(programs) for slot in program.slots]
         self.ranks = [
-            Rank(self, number, app, launcher.nodes.reach(host))
-            for number, (app, host) in enumerate(placed)
+            Rank(self, number, app, launcher.nodes.reach(slot.host, slot.port))
+            for number, (app, slot) in enumerate(placed)
         ]
         self.nodes = list(dict.fromkeys(rank.node for rank in self.ranks))
         self._unheard = len(self.ranks)  # ranks that have neither joined nor exited

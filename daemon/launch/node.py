@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 from mpiaiod import context as contexts
 from mpiaiod import dial, places
 from mpiaiod.context import ExecContext
+from mpiaiod.launch.routes import Route
 from mpiaiod.link import ControlLink
 from mpiaiod.places import Place
 from mpiaiod.reactor import Reactor, read_some
@@ -20,9 +20,6 @@ from mpiaiod.wire import Message, Refusal
 
 if TYPE_CHECKING:
     import subprocess
-
-REACH_SECONDS = 12
-SRUN_SECONDS = 60  # a step can wait for the node's prolog
 
 
 class Node(ABC):
@@ -36,7 +33,8 @@ class Node(ABC):
         self.route: str | None = None  # its address on the way to the launcher
         self.context: ExecContext  # of a process that is started there in the ordinary way
         self.cores: list[list[int]] = []
-        self.bound = 0  # ranks that have been given a core
+        self.bound = 0  # processors that ranks have been bound to
+        self.is_allocated = False  # by the batch system
 
     @abstractmethod
     def explain_loss(self, reason: str, explained: Callable[[str], object]) -> None:
@@ -65,9 +63,10 @@ class HomeNode(Node):
 class RemoteNode(Node):
     """Reached through a command that runs our relay there."""
 
-    def __init__(self, reactor: Reactor, name: str, command: list[str], timeout: float) -> None:
+    def __init__(self, reactor: Reactor, name: str, route: Route) -> None:
         import subprocess  # a launch on one host does without
 
+        command, timeout = route.command, route.seconds
         (to_us, its_output), (its_input, from_us), (errors, its_errors) = (os.pipe() for _ in "123")
         self._reactor = reactor
         self._errors = errors
@@ -77,6 +76,7 @@ class RemoteNode(Node):
             # must also outlast a SIGTERM to the whole job, and ssh keeps a signal ignored.
             self._process: subprocess.Popen[bytes] = subprocess.Popen(
                 command,
+                env=route.environment,
                 stdin=its_input,
                 stdout=its_output,
                 stderr=its_errors,
@@ -141,26 +141,3 @@ class RemoteNode(Node):
             self._stderr_tail = (self._stderr_tail + data)[-2000:]
         elif data is not None:
             self._reactor.on_readable(self._errors, None)
-
-
-def _relay_command() -> list[str]:
-    command = dial.python_running("mpiaiod.relay")
-    passed = [name for name in ("MPIAIO_RUNTIME_DIR", "PYTHONPATH") if os.environ.get(name)]
-    return ["env", *(f"{name}={os.environ[name]}" for name in passed), *command]
-
-
-def through_shell(reactor: Reactor, name: str, rsh: list[str] | None) -> RemoteNode:
-    """Only the relay's command meets the remote shell. What users typed travels on the link."""
-    # Batch mode: ssh cannot ask for a password from outside the terminal's foreground group.
-    ssh = ["ssh", "-x", "-T", "-o", "BatchMode=yes"]
-    command = [*(rsh or ssh), name, shlex.join(_relay_command())]
-    return RemoteNode(reactor, name, command, REACH_SECONDS)
-
-
-def through_srun(reactor: Reactor, name: str) -> RemoteNode:
-    """A step of one task that may use all that the allocation has on that node."""
-    step = ["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={name}", "--mpi=none"]
-    resources = ["--overlap", "--whole", "--cpu-bind=none"]
-    streams = ["--export=ALL", "--quiet", "--job-name=mpiaiod"]
-    command = ["srun", *step, *resources, *streams, *_relay_command(), "--step"]
-    return RemoteNode(reactor, name, command, SRUN_SECONDS)

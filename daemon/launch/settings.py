@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from mpiaiod.launch.hosts import Slots
+from mpiaiod.launch.allocation import Allocation
+from mpiaiod.launch.hosts import Hosts
 from mpiaiod.wire import Refusal
 
 GRACE_SECONDS = 30.0
@@ -15,12 +16,13 @@ POLICY_VARIABLE = "MPIAIO_ON_FAILURE"
 
 class Settings(NamedTuple):
     exports: dict[str, str]
-    allocation: Slots  # the nodes that srun reaches
-    slots: Slots  # the hosts that were named or allocated, if any were
+    allocation: Allocation | None
+    hosts: Hosts  # that were named or allocated, if any were
     universe_size: int
     universe_is_stated: bool = False  # by a flag or by hosts; otherwise it is the number of cores
     rsh: list[str] | None = None
-    bind_to_core: bool = False
+    binding: str = "none"
+    passes: str = ""  # as in AppContext
     tag_output: bool = False
     grace: float = GRACE_SECONDS  # from a SIGTERM until the ranks are killed
     continues: bool = False  # a job outlives the death of a rank

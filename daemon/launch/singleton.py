@@ -10,6 +10,7 @@ import sys
 
 from mpiaiod import dial
 from mpiaiod.launch import fill_standard_streams, hosts
+from mpiaiod.launch.batch_systems import find_allocation
 from mpiaiod.launch.job import SupervisedJob
 from mpiaiod.launch.launcher import Launcher
 from mpiaiod.launch.node import HomeNode
@@ -17,6 +18,7 @@ from mpiaiod.launch.settings import Settings
 from mpiaiod.link import ControlLink
 from mpiaiod.places import Place
 from mpiaiod.reactor import Reactor
+from mpiaiod.wire import Refusal
 
 # A child that has disconnected may run on without its parent. Most are about to end, though, and
 # may yet fail, so the parent's exit waits this long for them.
@@ -87,8 +89,10 @@ def main() -> None:
     fill_standard_streams()
     reactor = Reactor()
     home = HomeNode(ControlLink(reactor, dial.FIRST_PASSED_FD), Place(sys.argv[1]))
-    allocation = hosts.slurm_slots(os.environ) or {}
-    settings = Settings({}, allocation, allocation, len(os.sched_getaffinity(0)))
+    allocation, allocated = find_allocation(), {}
+    with contextlib.suppress(Refusal):  # children on this node must start without the allocation
+        allocated = hosts.with_slots(allocation.slots() if allocation else {})
+    settings = Settings({}, allocation, allocated, len(os.sched_getaffinity(0)))
     launcher = Launcher(reactor, home, settings)
     launcher.serves_unmanaged = True
     status = ExitStatus(launcher, dial.FIRST_PASSED_FD + 1, "--wait-for-all" in sys.argv[2:])

@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from mpiaiod.launch import hosts
+from mpiaiod.launch import placement as placements
 from mpiaiod.launch.job import AppContext, JobFailure, SupervisedJob
 from mpiaiod.launch.node import Node
+from mpiaiod.launch.placement import Placement
+from mpiaiod.launch.settings import Settings
 from mpiaiod.wire import Message, Refusal
 
 if TYPE_CHECKING:
     from mpiaiod.launch.launcher import Launcher
 
 
-def _program(origin: Node, request: Message, wanted: Message) -> AppContext:
+def _program(
+    settings: Settings, origin: Node, request: Message, wanted: Message, used: Counter[str]
+) -> AppContext:
     context = request["context"].copy()
     context["directory"] = wanted["directory"]
-    slots = hosts.parse_hosts(wanted["host"]) if wanted["host"] else {origin.name: 1}
-    placed = hosts.place_ranks(slots, wanted["count"])
-    return AppContext(
-        wanted["command"], placed, context, origin, wanted["exports"], wanted["search"]
+    placement: Placement = wanted["placement"]
+    slots = placements.place_ranks(
+        placements.hosts_of(placement, hosts.with_slots({origin.name: 1})),
+        wanted["count"],
+        used,
+        placement.get("by_node", False),
+        placements.binding_of(placement, settings.binding),
     )
+    # With "none", the parent's own environment has been cut down already.
+    passes = "all" if settings.passes == "all" else ""
+    exports, search = wanted["exports"], wanted["search"]
+    return AppContext(wanted["command"], slots, context, origin, exports, search, passes)
 
 
 def _explain(job: SupervisedJob, failure: JobFailure) -> str:
@@ -37,7 +50,10 @@ def spawn(launcher: Launcher, origin: Node, request: Message) -> None:
     parent = launcher.jobs.get(request["job"])
     if parent and parent.failure:
         raise Refusal("the spawning job is ending")
-    programs = [_program(origin, request, wanted) for wanted in request["programs"]]
+    used: Counter[str] = Counter()
+    programs = [
+        _program(launcher.settings, origin, request, wanted, used) for wanted in request["programs"]
+    ]
     job = SupervisedJob(launcher, programs, request["job"])
     job.parent_data = request["parent_data"]
     if request["continues"] is not None:

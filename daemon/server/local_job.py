@@ -92,22 +92,26 @@ class LocalJob:
         self.id: str = self.facts["job"]
         self.programs: list[Message] = order["programs"]
         self.ranks: dict[int, LocalRank] = {}
+        self._local_ranks = {entry[0]: index for index, entry in enumerate(order["ranks"])}
         self.in_grace = False  # the launch has had a SIGTERM
         self.ending = False
         self.input_pipe: InputPipe | None = None
         self._input: str | None = order["input"]  # how rank 0 gets the launcher's, if it does
 
-    def start(self, rank: int, appnum: int, cpus: list[int] | None) -> None:
+    def start(self, rank: int, appnum: int, cpus: list[int]) -> None:
         daemon = self.launcher.daemon
         program = self.programs[appnum]
         context: ExecContext = program["context"].copy()
-        context["cpus"] = cpus or context["cpus"]
         environment = context["environment"]
         context["environment"] = environment | {
             **preloading.variables_for(environment, context["python"]),
             JOIN_VARIABLE: f"{self.id}:{rank}:{daemon.place.socket}",
             "PMI_RANK": str(rank),
             "PMI_SIZE": str(len(self.facts["nodes"])),
+            # MPICH's names, like the two above. Those of Open MPI and torchrun would make libraries
+            # expect the rest of those launchers' variables.
+            "MPI_LOCALRANKID": str(self._local_ranks[rank]),
+            "MPI_LOCALNRANKS": str(len(self._local_ranks)),
         }
         try:
             process = Process(
@@ -115,6 +119,7 @@ class LocalJob:
                 program["command"],
                 program["search"],
                 context,
+                cpus,
                 stdin=self._input_for(rank),
                 on_output=lambda stream, data: self.launcher.output(self.id, rank, stream, data),
             )

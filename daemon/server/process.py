@@ -57,10 +57,19 @@ def _arm_lifeline(lifeline: int) -> None:
     os.set_inheritable(lifeline, True)
 
 
+def _bind(cpus: list[int]) -> None:
+    """The kernel leaves out the processors that we may not use, and fails only if none is left."""
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, cpus)
+    if missing := set(cpus) - os.sched_getaffinity(0):
+        raise ValueError(f"it is bound to processor {min(missing)}, which it cannot use")
+
+
 def _run_child(
     command: list[str],
     search: list[str],
     context: ExecContext,
+    cpus: list[int],
     streams: list[int | None],
     lifeline: int,
     exec_errors: int,
@@ -76,6 +85,8 @@ def _run_child(
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         contexts.enter(context)
+        if cpus:
+            _bind(cpus)
         _execute(command, search, context)
     except Exception as error:
         if isinstance(error, FileNotFoundError | Refusal):
@@ -95,6 +106,7 @@ class Process:
         command: list[str],
         search: list[str],
         context: ExecContext,
+        cpus: list[int],
         stdin: int | None,
         on_output: Callable[[int, bytes], None],
     ) -> None:
@@ -108,9 +120,8 @@ class Process:
                 opened += os.pipe()
             out, stdout, err, stderr, lifeline, hold, exec_errors, exec_errors_writer = opened
             if not (pid := os.fork()):
-                _run_child(
-                    command, search, context, [stdin, stdout, stderr], lifeline, exec_errors_writer
-                )
+                streams = [stdin, stdout, stderr]
+                _run_child(command, search, context, cpus, streams, lifeline, exec_errors_writer)
         except OSError:
             for fd in opened:
                 os.close(fd)

@@ -56,7 +56,7 @@ def test_names_and_spawn_across_hosts(ssh_hosts):
         world.Barrier()
         if world.rank == 2:
             spawn("print(os.uname().nodename, MPI.COMM_WORLD.allreduce(1))", 2, host="hostA,hostB")
-            lost = client.SpawnCommand(["true"], 1, host="nowhere")
+            lost = client.SpawnCommand(["true"], 1, placement={"listed": {"nowhere": 1}})
             assert "nowhere" in error_of(spawning([lost]))
             while not error_of(client.lookup(job, "name")):  # until its owner has finished
                 time.sleep(0.05)

@@ -3,11 +3,14 @@
 import json
 import random
 import re
+from collections import Counter
 
 import pytest
 from launching import LAUNCHER
 
 from mpiaiod.launch import hosts
+from mpiaiod.launch.binding import processors_for
+from mpiaiod.launch.placement import place_ranks
 from mpiaiod.wire import Refusal
 
 
@@ -20,18 +23,46 @@ from mpiaiod.wire import Refusal
         "a\nb.example\nA\n",
         "\ufeff# nodes\r\n\r\n\ta\tslots = 2 max_slots=4 # big\r\n  b.example  \r\n",
         "a max-slots=2\rb.example : 1\r",
+        "a cpu=2 // two\nb.example count=1",
+        "/* old:\nc slots=9 */ a slots-max=2 /* x */\nb.example # /* no block",
+        "head slots=0\nc:0\na:2\nb.example\nd\n^d",
     ],
 )
 def test_host_file_forms(tmp_path, text):
     (tmp_path / "hosts").write_bytes(text.encode())
-    assert list(hosts.read_hostfile(tmp_path / "hosts").items()) == [("a", 2), ("b.example", 1)]
+    slots = hosts.slots_of(hosts.read_hostfile(tmp_path / "hosts"))
+    assert list(slots.items()) == [("a", 2), ("b.example", 1)]
+
+
+def test_host_file_keys(tmp_path):
+    lines = [
+        "a:2 user=me binding=user:0,1",
+        "b slots=1 max_slots=3 port=2222 username=you",
+        "you@b",
+        "fd00::3 slots=2",
+        "cafe:2",
+    ]
+    (tmp_path / "hosts").write_text("\n".join(lines))
+    assert hosts.read_hostfile(tmp_path / "hosts") == {
+        "me@a": {"slots": 2, "binding": "user:0,1"},
+        "you@b": {"slots": 2, "max_slots": 4, "port": 2222},
+        "fd00::3": {"slots": 2},
+        "cafe": {"slots": 2},
+    }
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         (b"a:x", "not 'x'"),
-        (b"a:0", "above 0"),
+        (b"a ifhn=a-ib", "ifhn= is not supported: choose the network"),
+        (b"a Sockets=2", "Sockets= is not supported"),
+        (b"a binding=socket", "binding 'socket' is not supported"),
+        (b"a port=70000", "not a port"),
+        (b"a user=-oProxyCommand=x", "not a user name"),
+        (b"me@a user=you", "user is given twice"),
+        (b"+n1", "relative hosts, such as +n1"),
+        (b"rank 0=a slot=1", "rank files"),
         (b"a slots=-1", "not '-1'"),
         (b"a slots=", "not ''"),
         (b"a:" + b"9" * 5000, "whole number"),
@@ -54,8 +85,11 @@ def test_bad_line_is_named(tmp_path, line, cause):
 
 
 def test_unusable_host_files(tmp_path):
-    (tmp_path / "empty").write_text("# nothing\n")
-    for path, cause in [("empty", "no host"), ("none", "No such file"), ("/dev/zero", "limit")]:
+    texts = {"empty": "# x\na slots=0", "open": "a /* b", "ports": "a port=1\na port=2"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    causes = {"empty": "no host", "open": "without its", "ports": "two values for port"}
+    for path, cause in (causes | {"none": "No such file", "/dev/zero": "limit"}).items():
         with pytest.raises(Refusal, match=cause):
             hosts.read_hostfile(tmp_path / path)
 
@@ -64,37 +98,45 @@ def test_host_lists():
     assert hosts.parse_hosts("a, me@b:4,a,[fe80::1]:2") == {"a": 2, "me@b": 4, "fe80::1": 2}
 
 
-def test_slurm_allocation():
-    environment = {
-        "SLURM_JOB_ID": "7",
-        "SLURM_JOB_NODELIST": "n[09-10,3],r[1-2]x[5],login",
-        "SLURM_TASKS_PER_NODE": "4(x3),2,1(x2)",
-    }
-    expected = {"n09": 4, "n10": 4, "n3": 4, "r1x5": 2, "r2x5": 1, "login": 1}
-    assert hosts.slurm_slots(environment) == expected
-    assert hosts.slurm_slots({}) is None
-
-
 def test_ranks_fill_the_slots_in_order_and_wrap_round():
     rng = random.Random(3)
     for _ in range(100):
         slots = {name: rng.randint(1, 4) for name in "abcd"[: rng.randint(1, 4)]}
         count = rng.randint(1, 30)
         model = "".join(name * number for name, number in slots.items()) * count
-        assert hosts.place_ranks(slots, count) == list(model[:count])
+        placed = place_ranks(hosts.with_slots(slots), count, Counter())
+        assert [slot.host for slot in placed] == list(model[:count])
 
 
-@pytest.fixture
-def rsh(tmp_path):
-    path = tmp_path / "my rsh"
-    path.write_text(
-        "#!/bin/sh\n"
-        '[ "$1" = down ] && { echo "no route to $1" >&2; exit 255; }\n'
-        'printf "a login banner\\nand more"; cd /\n'
-        'exec env -i PATH=/usr/bin:/bin WHERE="$1" sh -c "$2"\n'
-    )
-    path.chmod(0o755)
-    return ["--rsh", f"'{path}'"]
+@pytest.mark.parametrize("by_node", [False, True])
+def test_no_host_is_oversubscribed_early_or_beyond_its_limit(by_node):
+    rng = random.Random(4)
+    for _ in range(200):
+        known = {name: {"slots": rng.randint(1, 3)} for name in "abc"}
+        for host in known.values():
+            host["max_slots"] = host["slots"] + rng.randint(0, 4)
+        used = Counter()
+        while used.total() < sum(host["max_slots"] for host in known.values()):
+            place_ranks(known, 1, used, by_node)  # each rank is a program
+            over = [used[name] - host["slots"] for name, host in known.items()]
+            assert max(over) <= 0 or min(over) >= 0
+        assert used == {name: host["max_slots"] for name, host in known.items()}
+        with pytest.raises(Refusal, match="room for 0 of 1 ranks"):
+            place_ranks(known, 1, used, by_node)
+
+
+def test_bindings():
+    cores = [[0, 4], [1, 5], [2, 6], [3, 7]]
+    for binding, expected in {
+        "core": [[0, 4], [1, 5], [2, 6], [3, 7], [0, 4]],
+        "core:2": [[0, 1, 4, 5], [2, 3, 6, 7], [0, 1, 4, 5]],
+        "hwthread": [[0], [4], [1]],
+        "user:3,0+2,4-6": [[3], [0, 2], [4, 5, 6], []],
+    }.items():
+        taken = 0
+        for cpus in expected:
+            got, taken = processors_for(binding, cores, taken)
+            assert got == cpus, binding
 
 
 def test_placement_and_environment(start, script, rsh, tmp_path):

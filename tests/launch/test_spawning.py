@@ -58,7 +58,7 @@ def test_failed_spawn_is_explained_and_the_parent_goes_on(start_client, ranks):
         attempt("sh", "-c", "echo out of luck >&2; exit 5")
         attempt("true")
         attempt("sleep", "600", timeout=0.3)
-        attempt("true", host="-bad")
+        attempt("true", placement={"listed": {"a": 1}, "hostfile": {"b": {"slots": 1}}})
         attempt("true", exports={"A": "nul\\0"})
         spawn("pass")
     """
@@ -68,7 +68,7 @@ def test_failed_spawn_is_explained_and_the_parent_goes_on(start_client, ranks):
         "status 5 before it started MPI; its last error output was:\\nout of luck",
         "status 0 before it started MPI",
         "did not start MPI within 0.3 s",
-        "'-bad' is not a host name",
+        "the host file gives a no slot",
         "null byte",
     ]
     lines = start_client(text, ranks).finish().check().stdout.splitlines()

@@ -13,6 +13,7 @@ from mpiaio.collectives.agreement import from_root, start_collective
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.constructors import connected_comm
 from mpiaio.comm.contexts import introduced_context
+from mpiaio.comm.dynamic import spawn_keys
 from mpiaio.comm.dynamic.arguments import export_group, timeout_of
 from mpiaio.comm.dynamic.spawned_job import SpawnedJob, shares_launcher
 from mpiaio.comm.state import CommState
@@ -25,19 +26,20 @@ from mpiaio.runtime.bootstrap import daemon_client
 from mpiaio.runtime.bootstrap.daemon_client import SpawnCommand, Spawned, SpawnTerms
 from mpiaiod import places
 from mpiaiod.launch import hosts
+from mpiaiod.launch import placement as placements
+from mpiaiod.launch.placement import Placement
 from mpiaiod.launch.settings import FAILURE_POLICIES
 from mpiaiod.wire import Refusal
 
 if TYPE_CHECKING:
     from mpiaio.comm.comm import Intercomm
 
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-
 
 class SpawnRequest(NamedTuple):
     """The root's arguments."""
 
     programs: list[SpawnCommand]
+    maxprocs: list[int]  # of each; the key "soft" may allow it only fewer ranks
     terms: SpawnTerms
     elsewhere: bool  # some child may run on another node than the root
 
@@ -65,29 +67,40 @@ def _exports(text: str) -> dict[str, str]:
     return exports
 
 
+def _placement(hints: dict[str, str]) -> Placement:
+    placement = spawn_keys.mapping_of(hints)
+    try:
+        placement |= spawn_keys.hosts_named(hints)
+        is_spread = placement.get("by_node") or placement.get("per_node")
+        if is_spread and not placements.names_hosts(placement) and (own := process.job().slots()):
+            placement["listed"] = own
+        placements.hosts_of(placement, {})  # which checks the list against the file
+    except Refusal as refusal:
+        raise errors.MPIError(errors.ERR_SPAWN, str(refusal)) from None
+    return placement
+
+
 def _program(command: Any, args: Any, maxprocs: int, hints: dict[str, str]) -> SpawnCommand:
     if (ranks := operator.index(maxprocs)) < 0:
         raise errors.MPIError(errors.ERR_ARG, f"maxprocs is {ranks}, which is negative")
     words = [command, *([] if args is None else [args] if _is_text(args) else args)]
+    spawn_keys.warn_of_ignored(hints)
     return SpawnCommand(
         [_word(word) for word in words],
-        ranks,
+        spawn_keys.soft_count(hints["soft"], ranks) if "soft" in hints else ranks,
         directory=_word(hints.get("wdir", "")),
         search=list(filter(None, _word(hints.get("path", "")).split(os.pathsep))),
         exports=_exports(hints.get("env", "")),
-        host=hints.get("host", "").strip(),
+        placement=_placement(hints),
     )
 
 
-def _is_elsewhere(host_list: str) -> bool:
+def _is_elsewhere(placement: Placement) -> bool:
     own = os.uname().nodename
     here = {places.host_name(), own, own.partition(".")[0]}
     if process.job().launcher_route is None:  # else these may mean the launcher's node
-        here.update(_LOOPBACK_NAMES)
-    try:
-        return not here.issuperset(hosts.parse_hosts(host_list))
-    except Refusal as refusal:
-        raise errors.MPIError(errors.ERR_SPAWN, str(refusal)) from None
+        here.update(hosts.LOOPBACK_NAMES)
+    return not here.issuperset(placements.hosts_of(placement, {}))
 
 
 def _for_each(count: int, argument: Any, is_single: bool) -> list[Any]:
@@ -134,8 +147,8 @@ def _request_of(commands: Iterable[Any], args: Any, maxprocs: Any, info: Any) ->
     if (total := sum(program.ranks for program in programs)) > hosts.MAX_RANKS:
         detail = f"{total} processes are over the limit of {hosts.MAX_RANKS}"
         raise errors.MPIError(errors.ERR_SPAWN, detail)
-    elsewhere = [_is_elsewhere(program.host) for program in programs if program.host]
-    return SpawnRequest(programs, _terms_of(hints), any(elsewhere))
+    elsewhere = any(_is_elsewhere(program.placement or {}) for program in programs)
+    return SpawnRequest(programs, list(map(operator.index, counts)), _terms_of(hints), elsewhere)
 
 
 class _Outcome:
@@ -196,10 +209,10 @@ async def _spawn(
     request: SpawnRequest
     started: Spawned | None = None  # at the root
 
-    async def outline() -> tuple[list[int], bool]:
+    async def outline() -> tuple[list[int], list[int], bool]:
         nonlocal request
         request = _request_of(*arguments)
-        return [program.ranks for program in request.programs], request.elsewhere
+        return [program.ranks for program in request.programs], request.maxprocs, request.elsewhere
 
     async def start_children() -> Spawned:
         nonlocal started
@@ -209,7 +222,7 @@ async def _spawn(
         started = await daemon_client.spawn(job, request.programs, data, terms, parents)
         return started
 
-    counts, elsewhere = await from_root(coll, root, outline)
+    counts, maxprocs, elsewhere = await from_root(coll, root, outline)
     spread = elsewhere or len({member.node for member in coll.local}) > 1
     code = errors.ERR_SPAWN
     try:
@@ -223,7 +236,8 @@ async def _spawn(
             SpawnedJob(started, coll.local[root]).kill()
         raise
     finally:
-        report([[code] * count for count in counts])
+        pairs = zip(counts, maxprocs, strict=True)
+        report([[code] * count + [errors.ERR_SPAWN] * (most - count) for count, most in pairs])
     children = peers.import_peers(
         (spawned.id, rank, node, unpack_card(card, spawned.secret))
         for rank, (card, node) in enumerate(zip(spawned.cards, spawned.nodes, strict=True))
