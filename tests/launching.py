@@ -38,7 +38,9 @@ def error_of(steps):
 def spawning(programs, *terms):
     return client.spawn(job, programs, b"", client.SpawnTerms(*terms), [(job.id, job.rank)])
 
-def spawn(text, ranks=1, **more):
+def spawn(text, ranks=1, host=None, **more):
+    from mpiaiod.launch.hosts import parse_hosts
+    more["placement"] = {"listed": parse_hosts(host)} if host else {}
     command = [sys.executable, "-c", "import os, time; from mpiaio import MPI\\n" + text]
     return run(spawning([client.SpawnCommand(command, ranks, **more)]))
 """

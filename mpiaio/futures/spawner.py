@@ -8,9 +8,11 @@ from collections.abc import Collection
 from typing import Final
 
 from mpiaio import MPI
+from mpiaio.comm.dynamic import spawn_keys
 from mpiaio.objects.info import InfoLike, hints_of
 from mpiaio.runtime import process
 from mpiaiod.launch import hosts
+from mpiaiod.launch.placement import hosts_of
 from mpiaiod.wire import Refusal
 
 MOST_FAILED_STARTS: Final = 3  # in a row in one slot, before its host is avoided
@@ -23,20 +25,26 @@ class Spawner:
     """Fills the slots of some hosts, in order and then again. A host of "" is this node."""
 
     def __init__(self, host_list: str | None, info: InfoLike) -> None:
-        job = process.job()
+        job, hints = process.job(), hints_of(info)
+        lists = [hints.pop(key, "").strip() for key in spawn_keys.HOST_KEYS]
+        if host_list is not None and any(lists):
+            raise ValueError("the hosts are given twice: by `hosts` and by `info`")
         try:
-            slots = job.slots() if host_list is None else hosts.parse_hosts(host_list)
+            placement = spawn_keys.hosts_named(hints | {"host": ",".join(filter(None, lists))})
+            if host_list is not None:
+                placement["listed"] = hosts.parse_hosts(host_list)
+            slots = hosts.slots_of(hosts_of(placement, {})) if placement else job.slots()
         except Refusal as refusal:
             raise ValueError(str(refusal)) from None
-        self._hosts = hosts.place_ranks(slots, sum(slots.values())) or [""]
-        self._first = job.size if host_list is None else 0  # the job's own ranks have the others
+        self._hosts = [name for name, count in slots.items() for _ in range(count)] or [""]
+        self._first = 0 if placement else job.size  # the job's own ranks have the others
         if slots:
             self.free_slots = len(self._hosts) - self._first
         elif job.universe_is_stated:
             self.free_slots = job.universe_size - job.size
         else:
             self.free_slots = len(os.sched_getaffinity(0))
-        self._hints = hints_of(info) | _HINTS
+        self._hints = hints | _HINTS
         self._hints["wdir"] = os.path.abspath(self._hints.get("wdir", ""))  # for replacements too
         self._failed_starts: Counter[int] = Counter()  # by slot
         # Its own communicator, since the program may use COMM_SELF's order of calls meanwhile.

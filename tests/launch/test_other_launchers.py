@@ -60,5 +60,5 @@ def test_children_of_a_rank_ignore_its_variables_but_not_a_new_launchers(start, 
             status = subprocess.run([sys.executable, "-c", {WHO!r}], env=env).returncode
             print("status", status)
     """)
-    job = start(*LAUNCHER, "-n", 2, sys.executable, path, env=variables("PMIX_RANK=1"))
+    job = start(*LAUNCHER, "-n", 2, "-x", "PMIX_RANK=1", sys.executable, path)
     assert job.finish().check().lines == ["1"] * 4 + ["status 0"] * 4 + ["status 1"] * 2

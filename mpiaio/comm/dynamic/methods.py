@@ -187,10 +187,12 @@ class IntracommDynamicProcesses(CommBase):
             maxprocs: The number of its ranks.
             info: "wdir" is their directory. "path" lists directories to look for the program in.
                 "env" has lines NAME=VALUE to add to the root's environment. "host" is as for
-                `mpiaio-launch --hosts`. "timeout" is how many seconds they have to start MPI: 60.
+                `mpiaio-launch --hosts`, and so are "hostfile", "npernode", "map_by" and "bind_to"
+                for their options. "timeout" is how many seconds they have to start MPI: 60.
                 With "on_failure" set to "continue", the job outlives the death of a rank. "grace"
                 is how many seconds it may stay connected once its parent is gone. With
                 "forward_signals" set to "false", the launcher's SIGTERM and Ctrl-C pass it by.
+                A key that mpiaio lacks draws a RuntimeWarning.
             root: The rank whose arguments count.
             errcodes: A list that is filled with an error code for each child.
 

@@ -19,6 +19,7 @@ from mpiaiod.wire import Message, Refusal
 
 if TYPE_CHECKING:
     from mpiaio.runtime.bootstrap.pmi import PmiJob
+    from mpiaiod.launch.placement import Placement
 
 SPAWN_SECONDS = 60.0
 _PMI_POLL_SECONDS = 0.1
@@ -33,7 +34,7 @@ class SpawnCommand(NamedTuple):
     directory: str = ""  # by default, and relative to, the current one
     search: Sequence[str] = ()  # directories to look in before PATH
     exports: Mapping[str, str] = {}  # added to this process's environment
-    host: str = ""  # as for --hosts; by default this process's
+    placement: "Placement | None" = None  # by default on this process's host
 
 
 class SpawnTerms(NamedTuple):
@@ -105,7 +106,7 @@ async def spawn(
             "directory": os.path.abspath(program.directory),
             "search": [os.path.abspath(directory) for directory in program.search],
             "exports": dict(program.exports),
-            "host": program.host,
+            "placement": program.placement or {},
         }
         for program in programs
     ]

@@ -71,9 +71,10 @@ class UnmanagedJob(Job):
             self._status_socket = None
 
     def slots(self) -> dict[str, int]:
-        from mpiaiod.launch import hosts
+        from mpiaiod.launch import batch_systems
 
-        return hosts.slurm_slots(os.environ) or {}
+        allocation = batch_systems.find_allocation()
+        return allocation.slots() if allocation else {}
 
     def socket_path(self) -> str:
         with self._dialing:
