@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpiaio import MPI
 from mpiaio._binding import BufferDescriptor, Context, Operation, block, wait
+from mpiaio.engine import control_thread
 from mpiaio.futures import functions, protocol
 from mpiaio.futures.protocol import ANSWER, CANCEL, RAISED, RETURNED, STARTED, STOPPED, TASK
 from mpiaio.late_import import prepare_for_uvloop
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import asyncio
 
 _INTERRUPT = signal.SIGRTMIN + 1
+_REPEAT_SECONDS = 0.1
 
 is_spawned = False  # this process is a spawned worker
 _replaced_handlers: dict[int, Any] = {}
@@ -116,9 +118,15 @@ class Worker:
             if (loop := self._loop) is not None and self._awaited is not None:
                 with contextlib.suppress(RuntimeError):  # the loop has been closed
                     loop.call_soon_threadsafe(self._cancel_awaited)
-            elif self._in_function and self._can_interrupt:
-                signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
+            elif self._can_interrupt:
+                self._interrupt()
             self._listen()
+
+    def _interrupt(self) -> None:
+        """Again and again: a signal that comes just before a system call does not end that call."""
+        if self._in_function and self._cancelled == self._number:
+            signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
+            control_thread.call_later(_REPEAT_SECONDS, self._interrupt)
 
     def _cancel_awaited(self) -> None:
         if self._awaited is not None and self._cancelled == self._number:

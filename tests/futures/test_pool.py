@@ -262,6 +262,23 @@ async def test_the_other_ranks_can_be_the_workers():
     assert world.allreduce(1) == 3
 
 
+@pytest.mark.mpiaio(ranks=2, timeout=60)
+def test_a_task_that_misses_one_interrupt_gets_another(tmp_path):
+    def miss_it():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [number := signal.SIGRTMIN + 1])
+        (tmp_path / "running").touch()
+        signal.sigwait([number])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        time.sleep(600)
+
+    with Pool.over(MPI.COMM_WORLD) as pool:
+        if pool is not None:
+            future = pool.submit(miss_it)
+            wait_until((tmp_path / "running").exists)
+            assert future.cancel()
+            assert pool.submit(int, "7").result() == 7
+
+
 def test_workers_that_fail_to_start_now_and_then_are_replaced(tmp_path):
     def initialize():
         for number in itertools.count():
