@@ -29,17 +29,22 @@ bool cma_can_cooperate(void) {
     return readlink("/proc/self", name, sizeof name - 1) > 0 && strtol(name, NULL, 10) == getpid();
 }
 
-bool cma_read(int *pid, const RemoteBuffer *from, char *into, int64_t start, int64_t end) {
-    /* The sender clears the token before it reuses the memory, and the kernel reads in order. */
-    uint64_t token = 0;
-    struct iovec here[] = {{into + start, end - start}, {&token, sizeof token}};
-    struct iovec there[] = {{(char *)from->address + start, end - start},
-                            {(void *)from->token_address, sizeof token}};
-    bool has_token = from->token_address;
-    ssize_t count = process_vm_readv(*pid, here, 1 + has_token, there, 1 + has_token, 0);
+static bool read_remote(int *pid, void *into, uint64_t address, int64_t size) {
+    struct iovec here = {into, size}, there = {(void *)address, size};
+    ssize_t count = process_vm_readv(*pid, &here, 1, &there, 1, 0);
     if (count < 0 && (errno == EPERM || errno == ENOSYS)) *pid = 0;
-    if (!has_token) return count == end - start;
-    return count == end - start + (ssize_t)sizeof token && token == from->token;
+    return count == size;
+}
+
+/* The sender clears the token, and fences, before it reuses the memory. So the bytes are right if
+ * the token is read after them. That takes a second system call: the kernel puts no fence between
+ * the parts of one, and Arm may reorder their loads. */
+bool cma_read(int *pid, const RemoteBuffer *from, char *into, int64_t start, int64_t end) {
+    if (!read_remote(pid, into + start, from->address + start, end - start)) return false;
+    if (!from->token_address) return true;
+    uint64_t token;
+    full_fence();
+    return read_remote(pid, &token, from->token_address, sizeof token) && token == from->token;
 }
 
 bool cma_ask(CopyRequest *request, uint32_t id, char *into, int64_t start, int64_t end) {

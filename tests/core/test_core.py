@@ -1,6 +1,7 @@
 """Builds the C engine with the cases in this directory, and runs each case as a test.
 
 MPIAIO_SANITIZE=address,undefined or =thread builds with those sanitizers, and runs more seeds.
+MPIAIO_TEST_MACHINE=aarch64 builds with Debian's cross compiler, and runs the cases under QEMU.
 A failure names its seed, and `cases NAME 1 SEED` begins with that one.
 """
 
@@ -17,7 +18,9 @@ import pytest
 HERE = Path(__file__).parent
 PACKAGE = HERE.parents[1] / "mpiaio"
 SANITIZERS = os.environ.get("MPIAIO_SANITIZE", "")
-COMPILER = ["gcc", "-std=gnu11", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-pthread", "-g1", "-O1"]
+MACHINE = os.environ.get("MPIAIO_TEST_MACHINE")
+COMPILER = [f"{MACHINE}-linux-gnu-gcc" if MACHINE else "gcc"]
+COMPILER += ["-std=gnu11", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-pthread", "-g1", "-O1"]
 COMPILER += ["-Wall", "-Wextra", f"-I{PACKAGE}"]
 COMPILER += ["-DRECORDS_PER_KEY=50"]  # so that TLS changes its keys in most cases
 if SANITIZERS:
@@ -75,6 +78,8 @@ def program(tmp_path_factory):
 def run_program(program, *arguments):
     # ThreadSanitizer cannot place its shadow memory where addresses are very random.
     prefix = ["setarch", platform.machine(), "-R"] if SANITIZERS == "thread" else []
+    if MACHINE:
+        prefix = [f"qemu-{MACHINE}", "-L", f"/usr/{MACHINE}-linux-gnu"]
     environment = os.environ | {"TSAN_OPTIONS": "halt_on_error=1"}
     return run(*prefix, program, *arguments, env=environment, timeout=170)
 
