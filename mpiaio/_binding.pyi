@@ -8,6 +8,7 @@ from mpiaio.collectives.slots import *
 from mpiaio.comm.grid import *
 from mpiaio.comm.group_state import *
 from mpiaio.datatypes.buffer_descriptor import *
+from mpiaio.datatypes.device import *
 from mpiaio.datatypes.dlpack import *
 from mpiaio.datatypes.kernels import *
 from mpiaio.datatypes.parsing import *

@@ -95,12 +95,14 @@ class Uncounted:
         self._coll, self._source, self._target, self._op = coll, source, target, op
 
     def start(self) -> Operation[None]:
-        return self.repeat(self._coll)
+        return start_collective(self._coll, self._steps)
 
     def run(self) -> None:
         block(self.start())
 
     def repeat(self, coll: CollectiveContext) -> Operation[None]:
+        self._source.wait_for_producer()
+        self._target.wait_for_producer()
         return start_collective(coll, self._steps)
 
     async def _steps(self, coll: CollectiveContext) -> None:

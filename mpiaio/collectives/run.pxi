@@ -55,6 +55,7 @@ cdef class PreparedCall(Slots):
         return self.follow(self.coll, self.begin(self.coll, True))
 
     def repeat(self, CollectiveContextBase coll not None):
+        self.wait_for_producers()
         return self.follow(coll, self.begin(coll, False))
 
     def run(self):

@@ -63,11 +63,13 @@ cdef class Slots:
         if self.count == self.room:
             raise IndexError("the call has no more slots")
         cdef core.Slot* slot = &self.slots[self.count]
-        memset(slot, 0, sizeof(core.Slot))
         self.count += 1
-        if desc is not None:
+        if desc is None:
+            memset(slot, 0, sizeof(core.Slot))
+        else:
             Py_INCREF(desc)
             fill_slot(slot, desc)
+            slot.storage = NULL
         return slot
 
     @cython.final
@@ -191,6 +193,17 @@ cdef class Slots:
             placed.append(argument.place(integer_of(offsets[block]), count, committed))
             self.add(placed[-1])
         return argument.check_labels(placed)
+
+    @cython.final
+    cdef int wait_for_producers(self) except -1:
+        """Once for each array on a GPU. The blocks of an argument lie in neighbouring slots."""
+        cdef core.DeviceArray* last = NULL
+        cdef Py_ssize_t index
+        for index in range(self.count):
+            if self.slots[index].buffer.device != NULL and self.slots[index].buffer.device != last:
+                last = self.slots[index].buffer.device
+                device_array_of(&self.slots[index].buffer).wait_for_producer()
+        return 0
 
     @cython.final
     cdef inline int check_order(

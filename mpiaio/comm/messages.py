@@ -10,6 +10,7 @@ from mpiaio._binding import (
     SYNCHRONOUS,
     Block,
     BufferDescriptor,
+    Operation,
     PersistentMessage,
     Request,
     desc_of,
@@ -25,7 +26,7 @@ from mpiaio.comm import partitioned
 from mpiaio.comm.message_iterator import MessageIterator
 from mpiaio.comm.probes import Message
 from mpiaio.comm.send_buffers import BufferAttachment, send_buffered
-from mpiaio.comm.state import CommBase
+from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpiaio.objects.info import INFO_NULL, InfoLike
 from mpiaio.requests.persistent import Prequest, prequest_of
@@ -37,6 +38,11 @@ if TYPE_CHECKING:
 
 def _payload(obj: object, dest: int) -> BufferDescriptor:
     return encode(None if dest == PROC_NULL else obj, False)
+
+
+def _resend(state: CommState, desc: BufferDescriptor, dest: int, tag: int) -> Operation[None]:
+    desc.wait_for_producer()
+    return send_buffered(state, desc, dest, tag)
 
 
 def _warn_of_buffer() -> None:
@@ -111,7 +117,7 @@ class PointToPoint(CommBase, BufferAttachment):
     def Bsend_init(self, buf: "BufSpec", dest: int, tag: int = 0) -> Prequest[None]:
         """The persistent form of `Bsend`."""
         desc = self._outgoing(buf, dest, tag)
-        return prequest_of(partial(send_buffered, self._state, desc, dest, tag), dest=dest, tag=tag)
+        return prequest_of(partial(_resend, self._state, desc, dest, tag), dest=dest, tag=tag)
 
     def Recv(
         self,

@@ -84,6 +84,7 @@ class _SendRound(Partitioned):
 
     def mark_ready(self, partitions: Sequence[int]) -> None:
         pairing = self._pairing
+        pairing.desc.wait_for_producer()
         for partition in partitions:
             pairing.check(partition)
             if partition in self._ready:
@@ -103,6 +104,7 @@ class _SendRound(Partitioned):
 
 class _ReceiveRound(Partitioned):
     def __init__(self, pairing: _Pairing, announcement: Operation[None], division: Block) -> None:
+        pairing.desc.wait_for_producer()
         self._pairing = pairing
         self._receives: list[Operation[None]] = []
         self._their_size = 0

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "staging.h"
+
 enum {
     STAGE_SIZE = 8192,      /* of the buffers on the stack through which two typereps meet */
     LONG_RUN = 512,         /* from this size, finding a run costs less than staging it */
@@ -75,6 +77,9 @@ static void move_unswapped(const Buffer *buffer, int64_t position, char *packed,
         }
     } else if (!buffer->typerep) {
         move_bytes(buffer->base + position, packed, size, writing);
+    } else if (buffer->device) {
+        if (writing) staging_write(buffer, position, packed, size);
+        else staging_read(buffer, position, packed, size);
     } else if (writing) {
         typerep_unpack(buffer->typerep, buffer->base, position, packed, size);
     } else {
@@ -110,7 +115,7 @@ void buffer_move(const Buffer *buffer, int64_t offset, char *packed, int64_t siz
 
 /* How many of `size` packed bytes from `offset` lie in memory as they are, at `*address`. */
 static int64_t typed_run(const Buffer *buffer, int64_t offset, int64_t size, char **address) {
-    if (!buffer->typerep || buffer->swap_width) return 0;
+    if (!buffer->typerep || buffer->swap_width || buffer->device) return 0;
     Run run = typerep_run_at(buffer->typerep, buffer->skipped + offset);
     *address = buffer->base + run.displacement;
     return smaller(run.size, size);
@@ -129,7 +134,9 @@ const char *buffer_contiguous(const Buffer *buffer, int64_t offset, int64_t size
 Storage *buffer_snapshot(const Buffer *buffer) {
     Storage *copy = storage_new(buffer->nbytes);
     if (copy) buffer_read(buffer, 0, copy->bytes, buffer->nbytes);
-    return copy;
+    if (buffer_settle(buffer)) return copy;
+    storage_release(copy);
+    return NULL;
 }
 
 /* A long run on either side serves as the packed bytes of the other. */
@@ -168,7 +175,7 @@ bool buffer_copy(const Buffer *source, const Buffer *target) {
     } else {
         copy_between_layouts(source, target);
     }
-    return true;
+    return buffer_settle(source) & buffer_settle(target);
 }
 
 static const char *staged(const Buffer *buffer, int64_t offset, char *stage, int64_t size) {
@@ -177,20 +184,22 @@ static const char *staged(const Buffer *buffer, int64_t offset, char *stage, int
     return stage;
 }
 
-void buffer_reduce(Kernel kernel, int64_t unit, const Buffer *left, const Buffer *right,
+bool buffer_reduce(Kernel kernel, int64_t unit, const Buffer *left, const Buffer *right,
                    const Buffer *out) {
     bool to_dense = buffer_is_dense(out);
     if (buffer_is_dense(left) && buffer_is_dense(right) && to_dense) {
         kernel(left->base, right->base, out->base, left->nbytes);
-        return;
+        return true;
     }
     char left_stage[STAGE_SIZE], right_stage[STAGE_SIZE];
     for (int64_t offset = 0, size; offset < left->nbytes; offset += size) {
         size = smaller(left->nbytes - offset, STAGE_SIZE - STAGE_SIZE % unit);
         kernel(staged(left, offset, left_stage, size), staged(right, offset, right_stage, size),
                to_dense ? out->base + offset : left_stage, size);
+        if (buffer_has_failed(left) || buffer_has_failed(right)) break;
         if (!to_dense) buffer_write(out, offset, left_stage, size);
     }
+    return buffer_settle(left) & buffer_settle(right) & buffer_settle(out);
 }
 
 /* The items that hold a buffer's bytes, which must be some. */

@@ -13,10 +13,12 @@ typedef struct Buffer {
     uint64_t contents;         /* see contents.h */
     const Typerep *typerep;    /* NULL if the bytes lie one after another */
     const struct Chain *chain; /* if set, the bytes are those of other buffers */
-    int64_t skipped;           /* packed bytes before the first one, unless it is dense */
-    uint8_t swap_width;        /* the size of an element that is in the other byte order, or 0 */
-    bool exceeds_cache;        /* it is, or is part of, a buffer too large for the caches */
-    bool reinterprets; /* it takes bytes of any contents: the program has switched the check off */
+    /* If set, the memory is a GPU's: see staging.h. It then has a typerep, and so is not dense. */
+    struct DeviceArray *device;
+    int64_t skipped;    /* packed bytes before the first one, unless it is dense */
+    uint8_t swap_width; /* the size of an element that is in the other byte order, or 0 */
+    bool exceeds_cache; /* it is, or is part of, a buffer too large for the caches */
+    bool reinterprets;  /* it takes bytes of any contents: the program has switched the check off */
 } Buffer;
 
 /* Dense buffers, one after another, as for a pickle and its arrays. */
@@ -79,15 +81,17 @@ static inline void buffer_write(const Buffer *buffer, int64_t offset, const char
     else copy_bytes(buffer->base + offset, in, size);
 }
 
-/* Where these packed bytes lie as they are, or NULL. */
+/* Where the host can address these packed bytes as they are, or NULL. */
 const char *buffer_contiguous(const Buffer *buffer, int64_t offset, int64_t size);
+
+/* The next three settle the buffers that are on a GPU, and fail if a copy to or from one has. */
 
 /* A packed copy, or NULL if there is no memory. */
 Storage *buffer_snapshot(const Buffer *buffer);
 /* The two may overlap, and the target must be large enough. False if there is no memory. */
 bool buffer_copy(const Buffer *source, const Buffer *target);
 /* `out` may be either input. `unit` is the size of an element. */
-void buffer_reduce(Kernel kernel, int64_t unit, const Buffer *left, const Buffer *right,
+bool buffer_reduce(Kernel kernel, int64_t unit, const Buffer *left, const Buffer *right,
                    const Buffer *out);
 
 Bounds typed_buffer_bounds(const Buffer *buffer);

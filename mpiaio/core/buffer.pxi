@@ -19,12 +19,17 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
         int64_t count
         ChainPart* parts
 
+    struct DeviceArray:  # of staging.h
+        void* gpu
+        void* owner
+
     ctypedef struct Buffer:
         char* base
         int64_t nbytes
         uint64_t contents
         const Typerep* typerep
         const Chain* chain
+        DeviceArray* device
         int64_t skipped
         uint8_t swap_width
         bint exceeds_cache, reinterprets
@@ -52,6 +57,6 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
     void buffer_read(const Buffer*, int64_t offset, char* out, int64_t size)
     void buffer_write(const Buffer*, int64_t offset, const char* data, int64_t size)
     bint buffer_copy(const Buffer* source, const Buffer* target)
-    void buffer_reduce(Kernel, int64_t unit, const Buffer* left, const Buffer*, const Buffer* out)
+    bint buffer_reduce(Kernel, int64_t unit, const Buffer* left, const Buffer*, const Buffer* out)
     Bounds buffer_bounds(const Buffer*)
     bint buffers_may_overlap(const Buffer* one, const Buffer* other)

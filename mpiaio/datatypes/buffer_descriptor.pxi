@@ -45,14 +45,10 @@ cdef class BufferDescriptor:
     cdef readonly tuple shape  # of the array, if `contents` has an order
     cdef int64_t array_nbytes  # likewise
 
-    # `offset` counts packed bytes, and may fall inside an element.
-    cdef void read(self, int64_t offset, char* out, int64_t size) noexcept:
+    cpdef wait_for_producer(self):
         cdef core.Buffer core_buffer = core_buffer_of(self)
-        core.buffer_read(&core_buffer, offset, out, size)
-
-    cdef void write(self, int64_t offset, const char* data, int64_t size) noexcept:
-        cdef core.Buffer core_buffer = core_buffer_of(self)
-        core.buffer_write(&core_buffer, offset, data, size)
+        if core_buffer.device != NULL:
+            device_array_of(&core_buffer).wait_for_producer()
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         if not self.dense:
@@ -85,7 +81,7 @@ cdef class BufferDescriptor:
             raise IndexError(f"{count} items from {first} are outside a buffer of {self.count}")
         if self.dense or type(self) is not BufferDescriptor:
             return byte_slice(self, first * committed.typerep.size, count, committed)
-        cdef BufferDescriptor part = laid_out(
+        cdef BufferDescriptor part = items_at(
             self.origin + first * committed.typerep.extent, count, committed, self.owner
         )
         part.contents = self.contents
@@ -121,7 +117,10 @@ cdef class BufferDescriptor:
 
     cpdef BufferDescriptor snapshot(self):
         cdef BufferDescriptor block = self.scratch(self.count)
-        self.read(0, block.base, self.nbytes)
+        cdef core.Buffer core_buffer = core_buffer_of(self)
+        core.buffer_read(&core_buffer, 0, block.base, self.nbytes)
+        if not buffer_settle(&core_buffer):
+            check_copies(&core_buffer)
         return block
 
 
@@ -186,8 +185,16 @@ cdef BufferDescriptor laid_out(char* origin, int64_t count, CommittedType commit
     return desc
 
 
+cdef inline BufferDescriptor items_at(char* origin, int64_t count, CommittedType committed, owner):
+    """`laid_out`, for memory that may be a GPU's."""
+    cdef BufferDescriptor desc = laid_out(origin, count, committed, owner)
+    if type(owner) is DeviceArray:
+        desc.dense = desc.nbytes == 0
+    return desc
+
+
 def desc_at(address, int64_t count, CommittedType committed not None, owner):
-    return laid_out(<char*><int64_t>address, count, committed, owner)
+    return items_at(<char*><int64_t>address, count, committed, owner)
 
 
 @cython.no_gc
@@ -324,6 +331,8 @@ cpdef copy(BufferDescriptor source, BufferDescriptor target):
         raise ValueError(f"{source.nbytes} bytes do not fit in {target.nbytes}")
     cdef core.Buffer first = core_buffer_of(source), second = core_buffer_of(target)
     if not core.buffer_copy(&first, &second):
+        check_copies(&first)
+        check_copies(&second)
         raise MemoryError(f"cannot allocate {source.nbytes} bytes")
 
 
@@ -340,7 +349,7 @@ cpdef BufferDescriptor bytes_desc(object data):
 cdef inline core.Buffer core_buffer_of(BufferDescriptor desc) noexcept:
     """For the core. It is valid while the descriptor lives."""
     cdef core.Buffer core_buffer = core.Buffer(
-        desc.base, desc.nbytes, desc.contents, NULL, NULL, 0, 0, desc.exceeds_cache, False
+        desc.base, desc.nbytes, desc.contents, NULL, NULL, NULL, 0, 0, desc.exceeds_cache, False
     )
     if desc.dense:
         return core_buffer
@@ -348,6 +357,8 @@ cdef inline core.Buffer core_buffer_of(BufferDescriptor desc) noexcept:
         core_buffer.base, core_buffer.typerep = desc.origin, &(
             <CommittedType>desc.committed
         ).typerep.node
+        if type(desc.owner) is DeviceArray:
+            core_buffer.device = &(<DeviceArray>desc.owner).record
     else:
         core_buffer = (<Indirect>desc).core_buffer
         core_buffer.contents = desc.contents

@@ -39,6 +39,9 @@ class BufferDescriptor:
     def mark(self, held: int, shape: tuple[int, ...], fortran: bool, nbytes: int) -> None:
         """Set `contents`, from the signature, shape, order and size of the array that it is in."""
 
+    def wait_for_producer(self) -> None:
+        """If it is on a GPU, wait for the work queued on it. Parsing does, so this is for reuse."""
+
     def slice(self, first: int, count: int) -> BufferDescriptor:
         """Some of the items."""
 

@@ -19,9 +19,12 @@ cdef struct DLManagedTensorVersioned:
 
 cdef enum:
     DLPACK_CPU = 1
+    DLPACK_CUDA = 2
     DLPACK_CUDA_PINNED = 3
+    DLPACK_ROCM = 10
     DLPACK_ROCM_PINNED = 11
     DLPACK_CUDA_MANAGED = 13
+    DLPACK_ONE_API = 14
 
 cdef enum:
     DLPACK_READ_ONLY = 1
@@ -35,6 +38,14 @@ cdef dict DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "c", 6: "b"}
 DLPACK_KINDS.update(dict.fromkeys(range(7, 18), NARROW_FLOAT))
 
 
+cdef inline bint is_host_device(int device) noexcept:
+    return device in (DLPACK_CPU, DLPACK_CUDA_PINNED, DLPACK_ROCM_PINNED)
+
+
+cdef inline bint has_dlpack(data) noexcept:
+    return PyObject_HasAttr(data, "__dlpack__") and PyObject_HasAttr(data, "__dlpack_device__")
+
+
 @cython.final
 @cython.no_gc
 cdef class DLPackArray:
@@ -43,6 +54,8 @@ cdef class DLPackArray:
     cdef readonly tuple shape, strides
     cdef readonly int64_t itemsize, nbytes
     cdef readonly bint readonly, on_device, in_autograd_graph
+    cdef readonly bint is_cuda, is_produced
+    cdef object exporter
     cdef object capsule  # left unconsumed, it keeps the memory alive
 
     def __dealloc__(self):
@@ -52,7 +65,16 @@ cdef class DLPackArray:
 
     @property
     def base(self):
-        return getattr(self.array, "_base", None)
+        return getattr(self.array, "_base", getattr(self.array, "base", None))
+
+    cpdef work_stream(self, stream):
+        try:
+            capsule = self.exporter.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
+        except TypeError:  # an exporter from before DLPack 1.0
+            capsule = self.exporter.__dlpack__(stream=stream)
+        if self.capsule is None:
+            self.capsule = capsule
+        return stream
 
     cdef object detached(self, tensor):
         """A PyTorch tensor's values, as a tensor that PyTorch agrees to export.
@@ -69,16 +91,22 @@ cdef class DLPackArray:
 
     cdef DLTensor* export(self, array) except NULL:
         cdef DLManagedTensorVersioned* managed
-        cdef int device, _index
-        device, _index = array.__dlpack_device__()
-        self.on_device = device not in (
-            DLPACK_CPU, DLPACK_CUDA_PINNED, DLPACK_ROCM_PINNED, DLPACK_CUDA_MANAGED
-        )
-        stream = None if device == DLPACK_CPU else -1  # -1 asks for no synchronisation
-        try:
-            self.capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
-        except TypeError:  # an exporter from before DLPack 1.0
-            self.capsule = array.__dlpack__(stream=stream)
+        cdef int device, index
+        device, index = array.__dlpack_device__()
+        self.exporter, self.on_device = array, not is_host_device(device)
+        self.is_cuda = device in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
+        if device == DLPACK_CUDA and cuda_trouble() is None:
+            gpu_numbered(index).wait_for_producer(self)
+            self.is_produced = True
+        elif self.is_cuda:  # of managed memory, only the address will tell which device uses it
+            self.work_stream(-1)  # which asks for no synchronisation
+        elif device in (DLPACK_ROCM, DLPACK_ONE_API) or not self.on_device:
+            self.work_stream(None)  # JAX would take -1 for a stream's address
+        else:  # its capsule may hold a handle in place of an address
+            raise BufferError(
+                f"the {type(self.array).__name__} is on a device of DLPack type {device}, and only "
+                "CUDA devices are supported: copy it to the host"
+            )
         cdef void* unversioned = capsule_pointer(self.capsule, "dltensor")
         if unversioned != NULL:
             self.readonly |= refuses_writing(array)  # such a capsule, as JAX gives, has no flags
@@ -121,7 +149,7 @@ cdef class DLPackArray:
 cpdef DLPackArray dlpack_array(data):
     if type(data) is DLPackArray:
         return <DLPackArray>data
-    if not (PyObject_HasAttr(data, "__dlpack__") and PyObject_HasAttr(data, "__dlpack_device__")):
+    if not has_dlpack(data):
         return None
     cdef DLPackArray found = DLPackArray.__new__(DLPackArray)
     found.array = data

@@ -35,6 +35,15 @@ class DLPackArray:
         """Whether its library does not promise that the host can read it."""
 
     @property
+    def is_cuda(self) -> bool: ...
+    @property
+    def is_produced(self) -> bool:
+        """Whether its export has waited for the work that its library had queued on a GPU."""
+
+    def work_stream(self, stream: int | None) -> int | None:
+        """Have its library order a stream behind the work queued so far. Gives that stream."""
+
+    @property
     def in_autograd_graph(self) -> bool:
         """Whether it is a result that PyTorch differentiates, which makes it read-only here."""
 

@@ -9,6 +9,7 @@ from mpiaio._binding import (
     NARROW_FLOAT,
     BufferDescriptor,
     CommittedType,
+    DeviceArray,
     DLPackArray,
     Span,
     Swapped,
@@ -18,7 +19,7 @@ from mpiaio._binding import (
 )
 from mpiaio.datatypes import typereps
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, signature_of
-from mpiaio.datatypes.foreign import foreign_array, is_reachable
+from mpiaio.datatypes.foreign import foreign_array, is_reachable, staged_array
 from mpiaio.datatypes.named import CODES, NAMED
 
 _OTHER_ORDER: Final = (">", "!") if sys.byteorder == "little" else ("<",)
@@ -57,8 +58,8 @@ class Exposed:
     """An object's memory."""
 
     __slots__ = (
-        "address", "code", "elements", "nbytes", "on_device", "overlaps_itself", "owner",
-        "readonly", "stream",
+        "address", "code", "device", "elements", "nbytes", "on_device", "overlaps_itself",
+        "owner", "readonly", "stream",
     )  # fmt: skip
 
     def __init__(self, address: int, nbytes: int, readonly: bool, code: str, owner: object) -> None:
@@ -67,6 +68,7 @@ class Exposed:
         self.readonly = readonly
         self.code = code  # the type code of its elements
         self.owner = owner
+        self.device: DeviceArray | None = None  # if the CUDA driver copies its bytes
         self.on_device = self.overlaps_itself = False
         self.elements = Elements()
         # Its elements in their order, if it is not contiguous.
@@ -80,11 +82,20 @@ class Exposed:
         if not contiguous:
             axes = slice(None, None, -1 if fortran else 1)
             typerep = typereps.strided(array.itemsize, shape[axes], strides[axes])
-            self.stream = desc_at(self.address, 1, CommittedType(typerep, 0, None), self.owner)
+            committed = CommittedType(typerep, 0, None)
+            self.stream = desc_at(self.address, 1, committed, self.device or self.owner)
 
     def contiguous(self) -> "Exposed":
         if self.stream is not None:
             raise BufferError("the array is not contiguous, and this call needs plain memory")
+        return self
+
+    def on_host(self) -> "Exposed":
+        if self.device is not None and not self.device.host_can_address:
+            raise BufferError(
+                "the array is in GPU memory, which a window or an MPI.buffer cannot use: copy it "
+                "to the host, or use pinned or managed memory"
+            )
         return self
 
     def place(self, offset: int, count: int, committed: CommittedType) -> BufferDescriptor:
@@ -97,7 +108,7 @@ class Exposed:
         elif offset + low < 0 or offset + high > self.nbytes:
             self._check_beyond(count, offset + low, offset + high)
         if self.stream is None or low == high:
-            desc = desc_at(self.address + offset, count, committed, self.owner)
+            desc = desc_at(self.address + offset, count, committed, self.device or self.owner)
         elif typereps.is_contiguous(committed.typerep):
             desc = self.stream.retyped(offset, count, committed)
         else:
@@ -207,8 +218,9 @@ def _expose_foreign(data: object) -> Exposed:
     else:
         code, signature = NARROW_FLOAT if array.kind == NARROW_FLOAT else UNTYPED, OPAQUE
     memory = Exposed(array.address, array.nbytes, array.readonly, code, array)
+    memory.device = device = staged_array(array)
     memory._describe(array, signature, 0)
-    memory.on_device = array.on_device
+    memory.on_device = array.on_device and not (device and device.host_can_address)
     return memory
 
 

@@ -5,16 +5,25 @@ import os
 import sys
 from typing import Any, Final, NamedTuple
 
-from mpiaio._binding import DLPackArray, Span, arrangement_of, dlpack_array
+from mpiaio._binding import (
+    DeviceArray,
+    DLPackArray,
+    Span,
+    arrangement_of,
+    cuda_trouble,
+    device_array,
+    dlpack_array,
+)
 
 _PAGE_SIZE: Final = 4096
 _PAGES_AT_ONCE: Final = 1024  # the most that writev takes
+_LEGACY_STREAM: Final = 1
 
 
 class CudaArray(NamedTuple):
     """What the CUDA array interface says, under the names that `DLPackArray` has."""
 
-    array: object
+    array: Any
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -22,6 +31,8 @@ class CudaArray(NamedTuple):
     readonly: bool
     kind: str
     on_device: bool = True
+    is_cuda: bool = True
+    is_produced: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -30,6 +41,13 @@ class CudaArray(NamedTuple):
     @property
     def base(self) -> object:
         return getattr(self.array, "base", None)
+
+    def work_stream(self, _spare: int) -> int | None:
+        """The stream that the interface names now. Before version 3 it had no word for that."""
+        interface = self.array.__cuda_array_interface__
+        unnamed = _LEGACY_STREAM if interface.get("version", 0) < 3 else None
+        stream: int | None = interface.get("stream", unnamed)
+        return stream
 
 
 def _span(address: int, nbytes: int) -> Span:
@@ -82,12 +100,20 @@ def _from_cuda_interface(array: Any) -> CudaArray:
     )
 
 
-def _check_device_memory(found: DLPackArray | CudaArray) -> None:
+def _why_not_staged(found: DLPackArray | CudaArray) -> str:
+    if not found.is_cuda:
+        return "only CUDA devices are supported"
+    if trouble := cuda_trouble():
+        return f"there is no CUDA driver to copy it ({trouble})"
+    return "the CUDA driver does not know its address"
+
+
+def _check_reachable(found: DLPackArray | CudaArray) -> None:
     _, contiguous, _ = arrangement_of(found.shape, found.strides, found.itemsize)
     if not is_reachable(found.address, found.nbytes if contiguous else found.itemsize):
         raise BufferError(
-            f"the {type(found.array).__name__} is in GPU memory that the host cannot reach: "
-            "copy it to the host, or use pinned or managed memory"
+            f"the {type(found.array).__name__} is in GPU memory that the host cannot reach, and "
+            f"{_why_not_staged(found)}: copy it to the host, or use pinned or managed memory"
         )
     if not contiguous:
         raise BufferError(
@@ -101,6 +127,16 @@ def foreign_array(array: object) -> DLPackArray | CudaArray | None:
     found: DLPackArray | CudaArray | None = dlpack_array(array)
     if found is None and hasattr(array, "__cuda_array_interface__"):
         found = _from_cuda_interface(array)
-    if found is not None and found.on_device and found.nbytes:
-        _check_device_memory(found)
     return found
+
+
+def staged_array(found: DLPackArray | CudaArray) -> DeviceArray | None:
+    """Wait for the producer of an array that the CUDA driver is to copy. None for any other."""
+    if not (found.on_device and found.nbytes):
+        return None
+    device = device_array(found) if found.is_cuda else None
+    if device is None:
+        _check_reachable(found)
+    elif not found.is_produced:
+        device.wait_for_producer()
+    return device

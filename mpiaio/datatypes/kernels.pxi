@@ -24,7 +24,10 @@ cdef class Reduction:
                 f"cannot reduce {left.nbytes} bytes and {right.nbytes} bytes into {out.nbytes} "
                 f"bytes, in elements of {self.unit}"
             )
-        core.buffer_reduce(self.kernel, self.unit, &first, &second, &result)
+        if not core.buffer_reduce(self.kernel, self.unit, &first, &second, &result):
+            check_copies(&first)
+            check_copies(&second)
+            check_copies(&result)
 
 
 cdef enum:

@@ -24,7 +24,7 @@ class buffer(Span):
 
     def __init__(self, buf: Buffer = _NOTHING, /) -> None:
         if buf is not _NOTHING and not self._point_at_whole(buf):
-            memory = expose(buf, False).contiguous()
+            memory = expose(buf, False).on_host().contiguous()
             self._point_at(memory.address, memory.nbytes, memory.readonly, memory.owner)
             self._obj, self._on_device = buf, memory.on_device
 

@@ -124,7 +124,9 @@ cdef BufferDescriptor whole_view(object data, bint writable):
     except Exception:
         owner = None
     if owner is None:  # no format describes its type, as for JAX's bfloat16
-        return whole_tensor(dlpack_array(data), writable)
+        if has_dlpack(data) and is_host_device(data.__dlpack_device__()[0]):
+            return whole_tensor(dlpack_array(data), writable)
+        return None
     cdef Py_buffer* view = PyMemoryView_GET_BUFFER(owner)
     cdef const char* code = view.format
     if code[0] in b"@=" or (PY_LITTLE_ENDIAN and code[0] == b"<"):

@@ -77,8 +77,10 @@ cdef bint refuses_writing(exporter) except -1:
         return False
     try:
         PyObject_GetBuffer(exporter, &view, PyBUF_STRIDED)
-    except BufferError:
+    except BufferError:  # also from JAX's arrays on a GPU, which are as immutable as its others
         return True
+    except TypeError:  # from CuPy's, which says nothing of writing
+        return False
     PyBuffer_Release(&view)
     return False
 

@@ -324,6 +324,8 @@ cdef class PersistentMessage:
         self.desc, self.mode = None if self.rank == PROC_NULL else desc_of(buf, receives), mode
 
     cdef Operation start(self):
+        if self.desc is not None and not self.desc.dense:
+            self.desc.wait_for_producer()
         if self.receives:
             return self.context.into_buffer(self.desc, self.rank, self.tag, RETURNS_TO_PROGRAM)
         return self.context.send(self.desc, self.rank, self.tag, self.mode)

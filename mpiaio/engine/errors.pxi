@@ -9,6 +9,7 @@ cdef dict CLASS_OF_CAUSE = {
     core.CAUSE_TRUNCATED: errors.ERR_TRUNCATE,
     core.CAUSE_OVERWRITTEN: errors.ERR_BUFFER,
     core.CAUSE_STOPPED: errors.ERR_OTHER,
+    core.CAUSE_DEVICE: errors.ERR_OTHER,
     core.CAUSE_REVOKED: errors.ERR_REVOKED,
     core.CAUSE_NOT_ATTACHED: errors.ERR_RMA_RANGE,
     core.CAUSE_BYTE_ORDERS_DIFFER: errors.ERR_TYPE,

@@ -143,6 +143,7 @@ def access_briefly(accesses, where, buf, bint writing, bint collective, status):
                         accesses.abort_after_vote(number, call.error)
             record.done = call.nbytes
     if record.error and not collective:
+        check_copies(&record.buffer)
         raise descriptor.error_of(writing, OSError(record.error, os.strerror(record.error)))
     if status is not None:
         fill_status(status, None)

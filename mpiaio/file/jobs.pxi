@@ -31,6 +31,15 @@ cdef FileTransfer transfer_of(
     )
 
 
+cdef object transfer_error(const FileTransfer* record):
+    """An `OSError`, unless it is the buffer's GPU that has failed."""
+    try:
+        check_copies(&record.buffer)
+    except errors.MPIError as error:
+        return error
+    return OSError(record.error, os.strerror(record.error))
+
+
 cdef class FileJob(Operation):
     cdef object submit, function, arguments
     cdef bint is_taken  # it is no longer for a caller to perform
@@ -92,9 +101,10 @@ cdef class Transfer(FileJob):
             while to_the_end and not has_ended:
                 has_ended = transfer_piece(&self.record)
         if has_ended:
+            error = transfer_error(&self.record) if self.record.error else None
             self.arguments = None  # as above
-            if self.record.error:
-                self.fail(OSError(self.record.error, os.strerror(self.record.error)))
+            if error is not None:
+                self.fail(error)
             else:
                 self.finish(self.record.done)
         return 0

@@ -41,6 +41,19 @@ cdef inline bint labels_differ(BufferDescriptor one, BufferDescriptor other) noe
     return one.signature != other.signature and one.signature and other.signature
 
 
+cdef inline int set_origin(core.Buffer* origin, BufferDescriptor desc) except -1:
+    """Windows stage nothing, so the host itself must be able to address the memory."""
+    origin[0] = core_buffer_of(desc)
+    if origin.device != NULL:
+        if not device_array_of(origin).host_can_address:
+            raise BufferError(
+                "a one-sided call cannot use GPU memory: copy the array to the host, or use pinned "
+                "or managed memory"
+            )
+        origin.device = NULL
+    return 0
+
+
 @cython.no_gc_clear
 cdef class Origin(Epochs):
     cdef readonly tuple targets
@@ -151,9 +164,9 @@ cdef class Origin(Epochs):
             return DONE
         access.place = core_buffer_of(place)
         if data is not None:
-            access.data = core_buffer_of(data)
+            set_origin(&access.data, data)
         if result is not None:
-            access.result = core_buffer_of(result)
+            set_origin(&access.result, result)
         if not target.is_direct:
             typerep = (<CommittedType>place.committed).typerep
             access.label = place.signature
@@ -271,7 +284,7 @@ cdef class Origin(Epochs):
         self.check_contents(operand, target, place)
         cdef core.Access access
         init_access(&access, core.ACCESS_COMPARE_AND_SWAP, False)
-        access.expected = core_buffer_of(expected)
+        set_origin(&access.expected, expected)
         return self.start_access(&access, target, place, operand, old)
 
 
