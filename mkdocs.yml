@@ -49,6 +49,7 @@ nav:
       - design/rma.md
       - design/files.md
       - design/datatypes.md
+      - design/gpu.md
       - design/handles.md
       - design/public-calls.md
       - design/libmpi.md

@@ -70,6 +70,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         CAUSE_BYTE_ORDERS_DIFFER
         CAUSE_ACCESS_CLASH
         CAUSE_MISLABELLED
+        CAUSE_DEVICE
 
     ctypedef enum RequestKind:
         SEND

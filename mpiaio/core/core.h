@@ -38,6 +38,7 @@ typedef enum {
     CAUSE_BYTE_ORDERS_DIFFER,
     CAUSE_ACCESS_CLASH, /* no text: `ours` is the origin, and `theirs` the window */
     CAUSE_MISLABELLED,  /* the text is from the ReductionRule, and `theirs` is the window */
+    CAUSE_DEVICE,       /* a copy to or from a GPU has failed */
 } Cause;
 
 typedef struct Party {

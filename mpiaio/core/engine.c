@@ -60,6 +60,13 @@ Failure *failure_unpack(const char *payload, size_t size) {
 
 Failure *stopped_failure(void) { return failure_new(CAUSE_STOPPED, "MPI was finalized"); }
 
+Failure *copy_failure(const Buffer *buffer) {
+    char text[CUDA_TEXT_SIZE];
+    if (!buffer_has_failed(buffer)) return failure_new(CAUSE_NO_MEMORY, "no memory for a copy");
+    cuda_describe(staging_error(buffer), text);
+    return failure_new(CAUSE_DEVICE, "%s", text);
+}
+
 Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t theirs) {
     Failure *failure = failure_new(CAUSE_CONTENTS_CLASH, "%s", "");
     failure->ours = (Party){.rank = rank, .contents = ours};
@@ -232,8 +239,14 @@ void request_need_async_progress(Request *request) {
     request->engine->async_requests++;
 }
 
+__attribute__((cold, noinline)) static void settle_device_buffer(Request *request) {
+    if (!staging_settle(&request->buffer) && !request->failure)
+        request->failure = copy_failure(&request->buffer);
+}
+
 inline void request_complete(Request *request) {
     Engine *engine = request->engine;
+    if (request->buffer.device) settle_device_buffer(request);
     if (request->kind == SEND) send_cleanup(request);
     engine->async_requests -= request->needs_async_progress;
     request->needs_async_progress = false;

@@ -2,6 +2,7 @@
 #pragma once
 #include "core.h"
 #include "mutex.h"
+#include "staging.h"
 
 enum {
     EAGER_LIMIT = 65536,
@@ -109,6 +110,8 @@ Failure *crossing_in(Request *receive, const Message *message);
 
 /* engine.c */
 Failure *stopped_failure(void);
+/* For a buffer that could not be copied: its GPU's error, or else a lack of memory. */
+__attribute__((cold)) Failure *copy_failure(const Buffer *buffer);
 Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t theirs);
 /* A failure as the payload of a message, which the caller frees; and back. */
 Failure *failure_pack(const Failure *failure, size_t *size);

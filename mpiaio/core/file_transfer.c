@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "staging.h"
+
 enum {
     LONGEST_CALL = 32 << 20, /* bytes in one system call on the program's own memory */
     PIECE = 1 << 20,         /* bytes that are packed, or whose runs are listed, at a time */
@@ -75,6 +77,7 @@ static bool move_runs(FileTransfer *t, int64_t size, int64_t runs, bool is_stage
     char *data = is_staged ? stage_new(t, size) : t->buffer.base + t->done;
     if (!data) return false;
     if (is_staged && t->writing) buffer_read(&t->buffer, t->done, data, size);
+    if (buffer_has_failed(&t->buffer)) runs = 0; /* what it gave must not reach the file */
     for (int64_t run = 0, expected = 0; run < runs && moved == expected; run++) {
         moved += move_run(t, data + moved, lengths[run], t->disp + starts[run]);
         expected += lengths[run];
@@ -120,7 +123,7 @@ static bool sieve(FileTransfer *t, int64_t size) {
     return got == size && !t->error;
 }
 
-bool transfer_piece(FileTransfer *t) {
+static bool move_piece(FileTransfer *t) {
     int64_t rest = t->buffer.nbytes - t->done, size = smaller(rest, PIECE), runs = 1;
     bool is_staged = !buffer_is_dense(&t->buffer) || needs_shared_stage(t);
     if (!rest) return true;
@@ -138,6 +141,12 @@ bool transfer_piece(FileTransfer *t) {
     for (int64_t more; size < largest; size = smaller(largest, 4 * size), runs = more)
         if ((more = count_runs(t, smaller(largest, 4 * size))) > MOST_RUNS) break;
     return !move_runs(t, size, runs, is_staged) || size == rest;
+}
+
+bool transfer_piece(FileTransfer *t) {
+    if (!move_piece(t)) return false;
+    if (!buffer_settle(&t->buffer)) t->error = EIO;
+    return true;
 }
 
 bool transfer_has_gaps(const FileTransfer *t) {

@@ -46,6 +46,13 @@ void message_repay(Message *message) {
     }
 }
 
+static void take_back(Message *message, const Buffer *so_far) {
+    Buffer written = buffer_slice(so_far, 0, message->received);
+    buffer_settle(&written);
+    buffer_read(&written, 0, message->storage->bytes, written.nbytes);
+    if (!buffer_settle(&written)) message->failure = copy_failure(&written);
+}
+
 /* Keep the payload in storage of its own. `so_far` has the part that came directly, if any did. */
 void message_hold(Message *message, const Buffer *so_far) {
     int64_t size = message->header.size;
@@ -53,8 +60,7 @@ void message_hold(Message *message, const Buffer *so_far) {
         if (!(message->storage = storage_new(size)))
             message->failure = failure_new(CAUSE_NO_MEMORY, "no memory for a message of %lld bytes",
                                            (long long)size);
-        else if (so_far && message->direct)
-            buffer_read(so_far, 0, message->storage->bytes, message->received);
+        else if (so_far && message->direct) take_back(message, so_far);
     }
     message->direct = false;
 }
@@ -216,6 +222,13 @@ static void answer_cancel(Peer *peer, uint32_t id) {
     }
 }
 
+__attribute__((cold)) static void note_unreadable(Message *message) {
+    if (!message || message->failure) return;
+    message->direct = false;
+    message->failure = failure_new(CAUSE_DEVICE, "rank %d could not read the message from its GPU",
+                                   message->header.source);
+}
+
 void link_begin(Link *link, const Header *header) {
     Peer *peer = link->peer;
     peer->frames_received++, peer->delivering = link;
@@ -243,6 +256,7 @@ void link_begin(Link *link, const Header *header) {
     case FRAME_CLOSE:
     case FRAME_KEEP: take_closing_frame(peer, header); break;
     }
+    if (header->flags & UNREADABLE) note_unreadable(link->arriving);
 }
 
 void link_take(Link *link, const char *data, int64_t size) {

@@ -69,7 +69,10 @@ static Failure *misfit(ScheduleRun *run, int32_t rank, int64_t nbytes, int64_t r
                        run->schedule->name, (long long)nbytes, (long long)room);
 }
 
+/* A copy also fails if one of its buffers is on a GPU that has. */
 static bool lacks_memory(ScheduleRun *run) {
+    for (Slot *slot = run->slots; slot < run->slots + run->given; slot++)
+        if (buffer_has_failed(&slot->buffer)) return note_failure(run, copy_failure(&slot->buffer));
     return note_failure(run, failure_new(CAUSE_NO_MEMORY, "no memory for %s", run->schedule->name));
 }
 
@@ -176,8 +179,8 @@ static bool reduce(ScheduleRun *run, Slot *left, Slot *right, Slot *out) {
     if (run->at_call && nbytes > HEAVY) return postpone(run);
     if (!protect_sends(run->request->engine, &out->buffer)) return lacks_memory(run);
     if (!run->kernel) return pause_for(run, left, right, out);
-    buffer_reduce(run->kernel, run->unit, &left->buffer, &right->buffer, &out->buffer);
-    return true;
+    return buffer_reduce(run->kernel, run->unit, &left->buffer, &right->buffer, &out->buffer) ||
+           lacks_memory(run);
 }
 
 static bool make_scratch(ScheduleRun *run, Slot *slot, const Slot *like, int times) {

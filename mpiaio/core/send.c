@@ -44,7 +44,7 @@ inline bool send_inline(Peer *peer, const Header *envelope, const Buffer *buffer
     /* A message to this process may be received into its own buffer: see `protect_sends`. */
     if (!link || link->sending || peer->envelopes.first || peer->closing.stage != NOT_CLOSING ||
         peer->gone || peer == peer->engine->self || size > link->fragment ||
-        !may_go_eagerly(peer, envelope, size))
+        !may_go_eagerly(peer, envelope, size) || buffer->device)
         return false;
     Header *header = &link->frame.header;
     *header = *envelope;
@@ -244,6 +244,19 @@ static void add_rts_payload(Link *link, Request *send) {
     link->frame.header.length = sizeof(RtsPayload);
 }
 
+/* A copy from a GPU can fail, and the receiver must hear of that before it has the whole message.
+ * So the payload of the last frame is read before its header goes. */
+__attribute__((noinline)) static void read_last_frame(Frame *frame, Request *send) {
+    Buffer rest = buffer_slice(&send->buffer, send->sent, frame->header.length);
+    if ((send->storage = buffer_snapshot(&rest))) {
+        buffer_settle(&send->buffer);
+        stop_reading_buffer(send);
+        send->buffer = buffer_over(send->storage->bytes, rest.nbytes), frame->offset = 0;
+    } else {
+        send->failure = copy_failure(&rest), frame->header.flags |= UNREADABLE;
+    }
+}
+
 /* Put the next frame of a send into the link. A send with a payload stays first in its queue until
  * all of that has gone. Any other is finished with here, since its answer may come before the
  * transport reports the completion. */
@@ -256,6 +269,8 @@ static void prepare_frame(Link *link, Request *send) {
         int64_t size = send->header.size;
         frame->header.length = smaller(size - send->sent, fragment_for(link, size));
         if (send->sent && kind != FRAME_DATA) frame->header.kind = FRAME_MORE;
+        if (send->buffer.device && send->sent + frame->header.length == size)
+            read_last_frame(frame, send);
         link->sender = send;
     } else if (kind == FRAME_RTS) {
         add_rts_payload(link, send);

@@ -26,9 +26,10 @@ typedef enum {
     FRAME_KEEP,
 } FrameKind;
 
-enum {                  /* a header's flags */
-       SOLICITED = 1,   /* the receiver must act on it even while its program is away */
-       SYNCHRONOUS = 2, /* the send must not complete before a receive has matched it */
+enum {                   /* a header's flags */
+       SOLICITED = 1,    /* the receiver must act on it even while its program is away */
+       SYNCHRONOUS = 2,  /* the send must not complete before a receive has matched it */
+       UNREADABLE = 128, /* on a message's last frame: its payload could not be read from a GPU */
 };
 
 /* Both ends must have the same byte order. */
