@@ -24,19 +24,27 @@ class ExecContext(TypedDict):
     python: str
 
 
+def _umask() -> int:
+    """Reading it with os.umask changes it for a moment, for other threads too."""
+    with open("/proc/self/status", "rb") as status:
+        for line in status:
+            if line.startswith(b"Umask:"):
+                return int(line.split()[1], 8)
+    umask = os.umask(0o077)  # gVisor has no such line. A file that is made just now is private
+    os.umask(umask)
+    return umask
+
+
 def capture() -> ExecContext:
     """This process's context."""
     try:
         directory = os.getcwd()
     except FileNotFoundError:
         raise Refusal("the current directory has been removed") from None
-    # Reading the mask with os.umask would change it for a moment, for other threads too.
-    with open("/proc/self/status", "rb") as status:
-        umask = next(int(line.split()[1], 8) for line in status if line.startswith(b"Umask:"))
     return ExecContext(
         directory=directory,
         environment=dict(os.environ),
-        umask=umask,
+        umask=_umask(),
         limits=[(kind, *resource.getrlimit(kind)) for kind in _LIMITS],
         cpus=sorted(os.sched_getaffinity(0)),
         niceness=os.getpriority(os.PRIO_PROCESS, 0),
@@ -56,10 +64,12 @@ def enter(context: ExecContext) -> None:
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, 0, context["niceness"])
     for kind, soft, hard in context["limits"]:
+        if (soft, hard) == (own := resource.getrlimit(kind)):
+            continue  # gVisor refuses to set some limits, even to what they are
         try:
             resource.setrlimit(kind, (soft, hard))
         except ValueError:  # above our own hard limit
-            hard = resource.getrlimit(kind)[1]
+            hard = own[1]
             resource.setrlimit(kind, (soft if 0 <= soft < hard else hard, hard))
 
 

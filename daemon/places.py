@@ -10,6 +10,7 @@ import fcntl
 import os
 import socket
 import stat
+from collections.abc import Sequence
 
 from mpiaiod import wire
 from mpiaiod.wire import Refusal
@@ -20,13 +21,56 @@ def host_name() -> str:
     return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
 
 
+def _boot() -> str:
+    """Tells one running kernel from another."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+            return file.read(8).decode()
+    except FileNotFoundError:  # gVisor, whose /proc dates from the start of the sandbox
+        return f"{os.stat('/proc').st_ctime_ns % 16**8:08x}"
+
+
 def node_identity() -> str:
     """Equal for processes that can use each other's Unix sockets and shared memory."""
-    with open("/proc/sys/kernel/random/boot_id", "rb") as file:
-        boot = file.read(8).decode()
     # Containers share a boot, and several Slurm nodes can share a host name.
     names = {os.uname().nodename.partition(".")[0], host_name().partition(".")[0]}
-    return "/".join([*sorted(names), boot])
+    return "/".join([*sorted(names), _boot()])
+
+
+def network_identity() -> int:
+    """Equal for the processes of a node that have one network namespace."""
+    status = os.stat("/proc/self/ns/net")
+    # gVisor numbers each such link anew, so there the number tells nothing.
+    is_unique = os.path.samestat(status, os.stat("/proc/thread-self/ns/net"))
+    return status.st_ino if is_unique else 0
+
+
+def directory_identity() -> bytes:
+    """Equal for the processes of a node that have one runtime directory, and at one path."""
+    status = os.stat(path := runtime_directory())
+    return os.fsencode(f"{status.st_dev} {status.st_ino} {path}")
+
+
+def divide_nodes(processes: Sequence[tuple[str, bytes]]) -> list[str]:
+    """A node's identity for each process, from its `node_identity` and `directory_identity`.
+
+    Containers with a private /tmp have the host's name and boot, but cannot use each other's
+    sockets. So a node that has several runtime directories counts as one node for each.
+    """
+    directories: dict[str, set[bytes]] = {}
+    for node, directory in processes:
+        directories.setdefault(node, set()).add(directory)
+    parts = {
+        (node, directory): f"{node}-{os.urandom(4).hex()}" if len(found) > 1 else node
+        for node, found in directories.items()
+        for directory in found
+    }
+    return [parts[node, directory] for node, directory in processes]
+
+
+def host_of(node: str) -> str:
+    """What users call the node that has this identity."""
+    return node.split("/")[-2]
 
 
 def address_towards(address: str) -> str | None:
@@ -67,9 +111,12 @@ def _host_prefix() -> str:
     return f"mpiaiod{wire.VERSION}-{os.uname().nodename.partition('.')[0][:32]}-"
 
 
-def unmanaged_prefix(pid: int) -> str:
-    """How the names of an unmanaged process's socket files begin."""
-    return f"pid-{pid}-"
+def unmanaged_prefix(pid: int, rank: int) -> str:
+    """How the names of an unmanaged process's socket files begin.
+
+    The pid alone is not enough: it is 0 for all ranks in containers that have their own pids.
+    """
+    return f"pid-{pid}-{rank}-"
 
 
 def remove(path: str) -> None:

@@ -26,6 +26,7 @@ from mpiaio.runtime.bootstrap.discover import discover
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.bootstrap.unmanaged import SingletonJob
 from mpiaio.runtime.connections import Connections
+from mpiaiod import processors
 
 SPIN_SECONDS = 10e-6
 MOST_LINKS_IN_ADVANCE = 64
@@ -121,10 +122,14 @@ def _join(job: Job) -> None:
     control_thread.start()
     if job.continues:
         control_thread.call_soon(_prepare_for_deaths)
-    if not job.supervised:
-        watch_peer(address_vector.world[(job.rank + 1) % job.size])
+    job.watch_ranks(_link_to)
     for callback in _world_callbacks:
         callback()
+
+
+def _link_to(rank: int) -> bool:
+    watch_peer(peer := world_peers()[rank])
+    return not peer.needs_link
 
 
 def _prepare_for_deaths() -> None:
@@ -137,9 +142,9 @@ def _prepare_for_deaths() -> None:
 
 
 def _is_crowded(job: Job) -> bool:
-    allowed = len(os.sched_getaffinity(0))
     # A rank that is bound to one core says nothing of the cores that the others have.
-    return job.local_size > (allowed if allowed > 1 else os.cpu_count() or 1)
+    is_bound = len(os.sched_getaffinity(0)) == 1
+    return job.local_size > processors.count(whole_node=is_bound)
 
 
 def finalize(at_exit: bool = False) -> None:

@@ -9,11 +9,14 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from clusters.pmi_server import PmiServer
 from launching import BIN, Running
 
 HERE = Path(__file__).parent
 PATH = f"{BIN}:{os.environ['PATH']}:/usr/sbin:/sbin"
 INSTALLATION = sorted({str(HERE.parents[1]), sys.prefix, sys.base_prefix})  # it may be under /tmp
+LAUNCHERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpiaio"
+ONLY_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def unavailable(reason):
@@ -59,14 +62,18 @@ class Cluster:
             process.close()
 
 
-def bring_up(script, programs):
-    """Yield a cluster whose commands enter the namespaces that the script keeps up."""
+def require_namespaces(programs):
     if os.geteuid() != 0:
         unavailable("the test clusters need root")
     if missing := [name for name in programs if not shutil.which(name, path=PATH)]:
         unavailable(f"{', '.join(missing)} not installed: see .ci/install-packages")
     if subprocess.run(["unshare", "--net", "--pid", "--mount", "--fork", "true"]).returncode:
         unavailable("namespaces cannot be made here")
+
+
+def bring_up(script, programs):
+    """Yield a cluster whose commands enter the namespaces that the script keeps up."""
+    require_namespaces(programs)
     # Not pytest's directory: munged wants one that everybody can traverse.
     with tempfile.TemporaryDirectory(prefix="mpiaio-", dir="/tmp") as name:
         hold = ["sh", "-c", "echo up; read line"]
@@ -105,10 +112,47 @@ def ssh_hosts():
 @pytest.fixture
 def hydra(tmp_path, runtime_dir):
     """This machine, with MPICH's launcher as `mpiexec.hydra`."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = f"{PATH}:{cache}/mpiaio/hydra/bin"
+    path = f"{PATH}:{LAUNCHERS}/hydra/bin"
     if not shutil.which("mpiexec.hydra", path=path):
         unavailable("mpiexec.hydra is not installed: see .ci/install-packages")
     cluster = Cluster(tmp_path, PATH=path)
     yield cluster
     cluster.close()
+
+
+@pytest.fixture
+def isolated(tmp_path, runtime_dir):
+    """This machine, where each command has a network of its own with only loopback."""
+    require_namespaces(["ip"])
+    cluster = Cluster(tmp_path, ONLY_LOOPBACK)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def openmpi(isolated):
+    """The same, with Open MPI's launcher as `mpiexec`."""
+    if not (LAUNCHERS / "openmpi/bin/mpiexec").exists():
+        unavailable("Open MPI's launcher is not installed: see .ci/install-packages")
+    isolated.environment |= {
+        "PATH": f"{BIN}:{LAUNCHERS}/openmpi/bin:{PATH}",
+        "TMPDIR": str(isolated.folder),  # a launcher that is killed leaves its files there
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+    return isolated
+
+
+@pytest.fixture
+def bare_pmi(script, tmp_path, runtime_dir):
+    """Start Python text under a `PmiServer`, which it gives."""
+    servers = []
+
+    def start(text, nodes, **options):
+        servers.append(PmiServer([sys.executable, script(text)], nodes, tmp_path, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()

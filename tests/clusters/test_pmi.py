@@ -1,4 +1,4 @@
-"""Jobs under srun and Hydra, and mpiaio-launch inside an allocation."""
+"""Jobs under srun, Hydra and Open MPI's launcher, and mpiaio-launch inside an allocation."""
 
 import re
 import sys
@@ -10,6 +10,13 @@ from compiling import compile_text, in_main
 from launching import CHECKPOINT, CLIENT, wait_until
 
 SRUN = ["srun", "--mpi=pmi2", "-N2", "-n4"]
+SRUN_PMIX = ["srun", "--mpi=pmix", "-N2", "-n4"]
+LAUNCHERS = {  # each with the fixture for it
+    "pmi2": ("slurm", SRUN),
+    "pmix": ("slurm", SRUN_PMIX),
+    "hydra": ("hydra", ["mpiexec.hydra", "-n", "4"]),
+    "openmpi": ("openmpi", ["mpiexec", "-n", "4"]),
+}
 
 WHO = """
     import os, subprocess, sys
@@ -42,10 +49,11 @@ NAMES = CLIENT + textwrap.dedent("""
 """)
 
 
-@pytest.fixture(params=["slurm", "hydra"])
+@pytest.fixture(params=LAUNCHERS)
 def under_pmi(request):
-    cluster = request.getfixturevalue(request.param)
-    cluster.launcher = SRUN if request.param == "slurm" else ["mpiexec.hydra", "-n", "4"]
+    fixture, launcher = LAUNCHERS[request.param]
+    cluster = request.getfixturevalue(fixture)
+    cluster.launcher = launcher
     return cluster
 
 
@@ -81,25 +89,9 @@ def test_failing_rank_ends_the_job(under_pmi):
         wait_until(lambda script=script: not under_pmi.is_running(script))
 
 
-@pytest.mark.parametrize("dies", [True, False])
-def test_rank_that_ends_before_its_neighbour_has_connected(slurm, dies):
-    script = slurm.script(f"""
-        import os, time
-        from mpiaio.runtime.bootstrap.pmi import PmiJob
-
-        def late_exchange(job, card, exchange=PmiJob.exchange):
-            exchange(job, card)
-            time.sleep(2 * (job.rank == 1))
-
-        PmiJob.exchange = late_exchange
-        from mpiaio import MPI
-        if MPI.COMM_WORLD.rank != 2:
-            time.sleep(600 if {dies} else 2)
-        elif {dies}:
-            os.kill(os.getpid(), 9)
-    """)
-    result = slurm.run(*SRUN, "python", script, timeout=30)
-    assert (result.status != 0, "rank 2 on" in result.stderr) == (dies, dies), result.stderr
+def test_gforker_which_ignores_requests_about_names(hydra):
+    result = hydra.run("mpiexec.gforker", "-n", 3, "python", hydra.script(WHO)).check()
+    assert (result.lines, result.stderr) == ([f"{rank} 3 3 None" for rank in range(3)], "")
 
 
 def test_rank_that_never_joins_ends_the_job(slurm):
@@ -175,6 +167,10 @@ def test_a_c_program(under_pmi):
         int total;
         MPI_Allreduce(&rank, &total, 1, MPI_INT, MPI_SUM, WORLD);
         printf("%d of %d: %d\\n", rank, size, total);
+        /* libpmix's thread must not pass for one that could still send. */
+        MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+        if (rank == 0 && !MPI_Recv(&total, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE))
+            return 1;
     """
     result = under_pmi.run(*under_pmi.launcher, compile_text(under_pmi.folder, in_main(body)))
     assert (result.check().lines, result.stderr) == ([f"{rank} of 4: 6" for rank in range(4)], "")

@@ -6,6 +6,7 @@ import pytest
 from launching import LAUNCHER
 
 WHO = "from mpiaio import MPI; print(MPI.COMM_WORLD.size)"
+WITHOUT_LIBPMIX = "PMIX_RANK=0 PMIX_NAMESPACE=job PMIX_SERVER_URI4=none MPIAIO_LIBPMIX=/no/such.so"
 
 
 def variables(text):
@@ -25,7 +26,7 @@ def variables(text):
         ("OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1", "Open MPI"),
         ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "Flux"),
         ("ALPS_APP_PE=0", "aprun"),
-        ("PALS_RANKID=1", "PALS"),
+        ("PALS_RANKID=1", "mpiexec --pmi=pmix"),
         ("JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=6", "jsrun"),
         ("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2", "MVAPICH"),
     ],
@@ -36,6 +37,13 @@ def test_one_of_several_stops_with_advice(launch, text, name):
     assert name in result.stderr and "use `" in result.stderr
 
 
+@pytest.mark.parametrize("library", ["/no/such.so", "libm.so.6"])
+def test_a_missing_libpmix_names_the_setting(launch, library):
+    result = launch(WHO, None, env=variables(f"{WITHOUT_LIBPMIX} MPIAIO_LIBPMIX={library}"))
+    assert (result.status, result.stdout) == (1, "")
+    assert library in result.stderr and "set MPIAIO_LIBPMIX to its path" in result.stderr
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -44,6 +52,8 @@ def test_one_of_several_stops_with_advice(launch, text, name):
         "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0",
         "OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1",
         "PMIX_RANK=3 MPIAIO_SINGLETON=1",
+        f"{WITHOUT_LIBPMIX} OMPI_COMM_WORLD_SIZE=1",
+        f"{WITHOUT_LIBPMIX} OMPI_COMM_WORLD_SIZE=2 MPIAIO_SINGLETON=1",
     ],
 )
 def test_single_process_is_a_world_of_one(launch, text):

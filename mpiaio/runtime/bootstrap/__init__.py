@@ -1,1 +1,1 @@
-"""How a process learns its place in a job: from the daemon, by PMI, or alone."""
+"""How a process learns its place in a job: from the daemon, by PMI or PMIx, or alone."""

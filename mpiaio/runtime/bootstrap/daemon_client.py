@@ -18,7 +18,7 @@ from mpiaiod import context
 from mpiaiod.wire import Message, Refusal
 
 if TYPE_CHECKING:
-    from mpiaio.runtime.bootstrap.pmi import PmiJob
+    from mpiaio.runtime.bootstrap.manager_names import ManagerNames
 
 SPAWN_SECONDS = 60.0
 _PMI_POLL_SECONDS = 0.1
@@ -119,25 +119,32 @@ async def release(job: Job) -> None:
     await ask(job.launcher, errors.ERR_OTHER, "release")
 
 
-def _spread_under_pmi(job: Job) -> "PmiJob | None":
+def _names_across_nodes(job: Job) -> "ManagerNames | None":
+    """None if the job's daemons share their names without another MPI's launcher."""
     from mpiaio.runtime.bootstrap.pmi import PmiJob
 
-    return job if isinstance(job, PmiJob) and job.local_size < job.size else None
+    return job.names if isinstance(job, PmiJob) and job.local_size < job.size else None
 
 
 async def publish(job: Job, name: str, port: str) -> None:
     """Raises ERR_SERVICE if the name is taken."""
     await ask(job.daemon, errors.ERR_SERVICE, "publish", name=name, port=port)
-    if (spread := _spread_under_pmi(job)) and not spread.publish(name, port):
+    try:
+        if (names := _names_across_nodes(job)) and not names.publish(name, port):
+            raise Refusal(f"the name {name!r} is already published")
+    except Refusal as refusal:
         await ask(job.daemon, errors.ERR_SERVICE, "unpublish", name=name, port=port)
-        raise errors.MPIError(errors.ERR_SERVICE, f"the name {name!r} is already published")
+        raise errors.MPIError(errors.ERR_SERVICE, str(refusal)) from None
 
 
 async def unpublish(job: Job, name: str, port: str) -> None:
     """Raises ERR_SERVICE unless this process published that port under that name."""
     await ask(job.daemon, errors.ERR_SERVICE, "unpublish", name=name, port=port)
-    if spread := _spread_under_pmi(job):
-        spread.unpublish(name)
+    try:
+        if names := _names_across_nodes(job):
+            names.unpublish(name)
+    except Refusal as refusal:
+        raise errors.MPIError(errors.ERR_SERVICE, str(refusal)) from None
 
 
 def lookup(job: Job, name: str, timeout: float = 0.0) -> Operation[str]:
@@ -149,14 +156,15 @@ def lookup(job: Job, name: str, timeout: float = 0.0) -> Operation[str]:
 
     async def steps() -> str:
         deadline = time.monotonic() + timeout
-        while spread := _spread_under_pmi(job):  # PMI has no way to wait for a name
-            if (port := spread.lookup(name)) is not None:
-                return port
+        while names := _names_across_nodes(job):  # PMI-1 has no way to wait for a name
             try:
-                return str((await ask_daemon(0))["port"])
-            except errors.MPIError:
+                port = names.lookup(name)
+                return str((await ask_daemon(0))["port"]) if port is None else port
+            except Refusal as refusal:
+                raise errors.MPIError(errors.ERR_NAME, str(refusal)) from None
+            except errors.MPIError as error:
                 if time.monotonic() >= deadline:
-                    raise
+                    raise errors.MPIError(errors.ERR_NAME, names.explain(error.detail)) from None
             await control_thread.sleep(_PMI_POLL_SECONDS)
         return str((await ask_daemon(timeout))["port"])
 

@@ -22,6 +22,7 @@ class Job(ABC):
     supervised: bool  # whether something else ends the job when a rank dies
     continues = False  # or else tells the other ranks, which go on
     on_death: Callable[[int], object]  # is told of such a rank, on the control thread
+    foreign_threads: frozenset[int] = frozenset()  # of the launcher's library, by the kernel's ids
 
     @abstractmethod
     def daemon(self) -> DaemonLink:
@@ -60,6 +61,12 @@ class Job(ABC):
         In a job that continues, `on_death` is called instead.
 
         `said_goodbye` is None if there never was a link to say it on.
+        """
+
+    def watch_ranks(self, link_to: Callable[[int], bool]) -> None:  # noqa: B027
+        """Unless the job is supervised: open the links by which its ranks notice a death.
+
+        `link_to` begins to open a link to a rank. It gives True once there is no need for that.
         """
 
     def name_threads(self, threads: list[int]) -> None:  # noqa: B027

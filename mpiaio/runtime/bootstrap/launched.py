@@ -21,6 +21,17 @@ def _die() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def _root_for(path: str) -> str:
+    """What to put before the paths of the daemon, which listens at this one.
+
+    A wrapper may have put the rank in a container with a private /tmp. The daemon leads the rank's
+    session, and /proc shows its files to those processes of its user that share its namespaces
+    for pids and users.
+    """
+    root = f"/proc/{os.getsid(0)}/root"
+    return root if not os.path.exists(path) and os.path.exists(root + path) else ""
+
+
 class LaunchedJob(Job):
     """A job under mpiaio's launcher, which sees every rank's end and decides what follows."""
 
@@ -52,14 +63,18 @@ class LaunchedJob(Job):
     def claim(cls, join_address: str) -> "LaunchedJob | None":
         """Take the rank that the daemon named in the environment, unless another process has."""
         job, rank, path = join_address.split(":", 2)
+        root = _root_for(path)
         try:
-            sock, welcome = dial.greet(path, "rank", job=job, rank=int(rank))
+            sock, welcome = dial.greet(root + path, "rank", job=job, rank=int(rank))
         except OSError as error:
-            raise Refusal(f"cannot reach the daemon of job {job} at {path}: {error}") from None
+            failure = f"cannot reach the daemon of job {job} at {path}: {error}"
+            if isinstance(error, FileNotFoundError):
+                failure += ". A container needs the runtime directory mounted at the same path"
+            raise Refusal(failure) from None
         if welcome.get("taken"):
             sock.close()
             return None
-        return cls(sock, int(rank), welcome)
+        return cls(sock, int(rank), welcome | {"prefix": root + welcome["prefix"]})
 
     def daemon(self) -> DaemonLink:
         return self._link

@@ -12,6 +12,7 @@ from mpiaiod.context import CLAIMED_VARIABLE
 from mpiaiod.wire import Refusal
 
 _OURS = "use `mpiaio-launch -n N {}`"
+_KEEP_PMIX = f"let it inherit the launcher's PMIX_ variables, or {_OURS}"
 
 
 class ForeignLauncher(NamedTuple):
@@ -24,12 +25,19 @@ class ForeignLauncher(NamedTuple):
     advice: str = _OURS
 
 
+_PMIX = ForeignLauncher("a PMIx launcher", "PMIX_RANK", "", ("PMIX_NAMESPACE",), _KEEP_PMIX)
 # The generic interfaces come after the launchers that offer them, which have better names.
 _LAUNCHERS = (
     ForeignLauncher(
-        "Open MPI's launcher", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE",)
+        "Open MPI's launcher",
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        ("PMIX_NAMESPACE",),
+        _KEEP_PMIX,
     ),
-    ForeignLauncher("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", ("PMIX_NAMESPACE",)),
+    ForeignLauncher(
+        "jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", ("PMIX_NAMESPACE",), _KEEP_PMIX
+    ),
     ForeignLauncher("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
     ForeignLauncher("MVAPICH's launcher", "MVP_COMM_WORLD_RANK", "MVP_COMM_WORLD_SIZE"),
     ForeignLauncher("mpirun_rsh", "MPIRUN_RANK", "MPIRUN_NPROCS"),
@@ -40,7 +48,7 @@ _LAUNCHERS = (
         ("FLUX_JOB_ID",),
         "use `flux run -o pmi=simple {}`",
     ),
-    ForeignLauncher("PALS", "PALS_RANKID", launch=("PALS_APID",)),
+    ForeignLauncher("PALS", "PALS_RANKID", "", ("PALS_APID",), "use `mpiexec --pmi=pmix {}`"),
     ForeignLauncher("aprun", "ALPS_APP_PE", launch=("ALPS_APP_ID",)),
     ForeignLauncher("IBM's poe", "MP_CHILD"),
     ForeignLauncher(
@@ -53,14 +61,14 @@ _LAUNCHERS = (
         ("PMI_JOBID",),
         f"let it inherit the descriptor PMI_FD, or {_OURS}",
     ),
-    ForeignLauncher("a PMIx launcher", "PMIX_RANK", launch=("PMIX_NAMESPACE",)),
+    _PMIX,
 )
 _SLURM = ForeignLauncher(
-    "srun without PMI-2",
+    "srun",
     "SLURM_PROCID",
     "SLURM_STEP_NUM_TASKS",
     ("SLURM_JOB_ID", "SLURM_STEP_ID"),
-    "use `srun --mpi=pmi2 {}`",
+    "use `srun --mpi=pmi2 {}`, or --mpi=pmix",
 )
 
 
@@ -82,18 +90,22 @@ def mark_as_claimed() -> None:
     os.environ[CLAIMED_VARIABLE] = " ".join(sorted(set(settings)))
 
 
+def _is_claimed(launcher: ForeignLauncher) -> bool:
+    claimed = f" {os.environ.get(CLAIMED_VARIABLE, '')} "
+    return all(f" {each} " in claimed for each in _settings(launcher, os.environ))
+
+
 def _is_one_of_several(launcher: ForeignLauncher) -> bool:
     return bool(_number(launcher.rank)) or (_number(launcher.size) or 0) > 1
 
 
 def _culprits() -> list[ForeignLauncher]:
     """The launchers that call this process one of several. The first has the best advice."""
-    claimed = f" {os.environ.get(CLAIMED_VARIABLE, '')} "
     present = [
         launcher
         for launcher in (*_LAUNCHERS, _SLURM)
         if (launcher.rank in os.environ or launcher.size in os.environ)
-        and not all(f" {each} " in claimed for each in _settings(launcher, os.environ))
+        and not _is_claimed(launcher)
     ]
     others = [launcher for launcher in present if launcher is not _SLURM]
     sized = any(_number(launcher.size) for launcher in others)
@@ -129,14 +141,28 @@ def _read(pid: int, name: str) -> bytes:
         return file.read()
 
 
-def refuse_if_one_of_several() -> None:
+def offers_pmix() -> bool:
+    """Whether the environment names a PMIx server, and a rank there that is this process's."""
+    if not ("PMIX_NAMESPACE" in os.environ and "PMIX_RANK" in os.environ):
+        return False
+    # Where PMIx is Slurm's default, the shell of `srun --pty bash` has it too. If the programs
+    # that it runs joined, the first to fail would end the shell's step.
+    is_slurms = os.environ["PMIX_NAMESPACE"].startswith("slurm.")
+    if is_slurms and _number(_SLURM.size) == 1:
+        return False
+    has_server = any(name.startswith("PMIX_SERVER_URI") for name in os.environ)
+    return has_server and not _is_claimed(_PMIX) and not _descends_from_a_rank()
+
+
+def refuse_if_one_of_several(cause: str | None = None) -> None:
+    """`cause` is why an attempt to join has failed, if there was one."""
     if os.environ.get("MPIAIO_SINGLETON") == "1":
         return
     if not (culprits := _culprits()) or _descends_from_a_rank():
         return
     import shlex
 
-    advice = culprits[0].advice.format(shlex.join(sys.orig_argv))
+    advice = cause or culprits[0].advice.format(shlex.join(sys.orig_argv))
     raise Refusal(
         f"mpiaio cannot join the processes that {culprits[0].name} started: {advice}. "
         "To run each as a world of one on purpose, set MPIAIO_SINGLETON=1"

@@ -1,14 +1,31 @@
-"""The PMI-1 wire protocol, which Slurm's pmi2 plugin and MPICH's Hydra both speak."""
+"""The PMI-1 wire protocol, which Slurm's pmi2 plugin, MPICH's launchers and Flux speak."""
 
 import binascii
+import select
 import socket
 import threading
+import time
 from collections.abc import Callable
 
+from mpiaio.runtime.bootstrap.manager_client import ManagerClient, Unanswered
 from mpiaiod.wire import Refusal
 
 # Slurm silently loses a request of over 1024 bytes, key and store name included.
 _PIECE = 600
+
+_REPLIES = {
+    "init": "response_to_init",
+    "get_my_kvsname": "my_kvsname",
+    "get_appnum": "appnum",
+    "get_universe_size": "universe_size",
+    "put": "put_result",
+    "get": "get_result",
+    "barrier_in": "barrier_out",
+    "publish_name": "publish_result",
+    "unpublish_name": "unpublish_result",
+    "lookup_name": "lookup_result",
+    "finalize": "finalize_ack",
+}
 
 
 def _pieces(value: bytes) -> list[str]:
@@ -34,12 +51,17 @@ def _succeeded(reply: dict[str, str]) -> bool:
     return reply.get("rc", "0") == "0" and reply.get("info", "ok") == "ok"
 
 
-class PmiClient:
-    """One request at a time, from any thread. Only `barrier` waits for other ranks."""
+class PmiClient(ManagerClient):
+    """One request at a time, on the socket that the launcher has passed in PMI_FD."""
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, rank: int, size: int, seconds: float) -> None:
+        self.rank, self.size, self.seconds = rank, size, seconds
         self._socket = sock
+        self._input = b""
         self._lock = threading.RLock()
+        # A reply bears no number, so a late one could pass for that of the next such request.
+        # These are the replies that are overdue. Until one has come, its request is not made again.
+        self._overdue: set[str] = set()
         self._require("init", pmi_version=1, pmi_subversion=1)
         self._store = self._require("get_my_kvsname")["kvsname"]
 
@@ -47,26 +69,21 @@ class PmiClient:
         return max(int(self._ask("get_appnum").get("appnum", 0)), 0)
 
     def universe_size(self) -> int:
-        """Not above 0 if the launcher does not know."""
         return int(self._ask("get_universe_size").get("size", 0))
 
     def put(self, key: str, value: bytes) -> None:
-        """Others can get it after the next barrier."""
         for index, piece in enumerate(_pieces(value)):
-            self._require("put", kvsname=self._store, key=f"{key}.{index}", value=piece)
+            self._require("put", kvsname=self._store, key=f"{key}-{self.rank}.{index}", value=piece)
 
-    def get(self, key: str) -> bytes | None:
-        return _joined(lambda i: self._field("value", "get", kvsname=self._store, key=f"{key}.{i}"))
+    def get(self, rank: int, key: str) -> bytes | None:
+        return _joined(
+            lambda i: self._field("value", "get", kvsname=self._store, key=f"{key}-{rank}.{i}")
+        )
 
-    def barrier(self, timeout: float) -> None:
-        """Raises TimeoutError, after which only `abort` is of any use."""
-        with self._lock:
-            self._socket.settimeout(timeout)
-            self._require("barrier_in")
-            self._socket.settimeout(None)
+    def barrier(self) -> None:
+        self._require("barrier_in")
 
     def publish(self, key: str, value: bytes) -> bool:
-        """Unlike a put, this is seen at once. False if the key is taken."""
         return self.lookup(key) is None and all(
             _succeeded(self._ask("publish_name", service=f"{key}.{index}", port=piece))
             for index, piece in enumerate(_pieces(value))
@@ -83,29 +100,56 @@ class PmiClient:
         self._ask("finalize")
 
     def abort(self, status: int) -> None:
-        """Takes no lock, as another thread may be waiting in a barrier."""
+        """It has no reply. It takes no lock, as another thread may be waiting in a barrier."""
         self._send("abort", exitcode=status)
 
-    def close(self) -> None:
+    def disown(self) -> None:
         self._socket.close()
 
     def _send(self, command: str, **fields: object) -> None:
+        """In one write, which Slurm needs. So few short lines never fill the socket's buffer."""
         line = " ".join(f"{name}={value}" for name, value in {"cmd": command, **fields}.items())
-        self._socket.sendall(f"{line}\n".encode(), socket.MSG_NOSIGNAL)  # Slurm needs one write
+        try:
+            self._socket.sendall(f"{line}\n".encode(), socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+        except OSError:
+            raise Refusal(f"the launcher closed its PMI connection before {command}") from None
 
-    def _ask(self, command: str, **fields: object) -> dict[str, str]:
-        line = b""
-        with self._lock:
-            try:
-                self._send(command, **fields)
-                while not line.endswith(b"\n") and (data := self._socket.recv(4096)):
-                    line += data
-            except ConnectionError:
-                pass
-        if not line.endswith(b"\n"):
-            raise Refusal(f"the launcher closed its PMI connection during {command}")
+    def _receive(self, command: str, deadline: float) -> dict[str, str] | None:
+        """The next reply, or None at the deadline."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        while b"\n" not in self._input:
+            left = deadline - time.monotonic()
+            # The last look comes after the deadline: this process may have been stopped meanwhile.
+            if poller.poll(min(max(left, 0), 3600) * 1000):
+                try:
+                    data = self._socket.recv(4096)
+                except ConnectionError:
+                    data = b""
+                if not data:
+                    raise Refusal(f"the launcher closed its PMI connection during {command}")
+                self._input += data
+            elif left <= 0:
+                return None
+        line, _, self._input = self._input.partition(b"\n")
         words = (word.partition("=") for word in line.decode(errors="replace").split())
         return {name: value for name, _, value in words}
+
+    def _ask(self, command: str, **fields: object) -> dict[str, str]:
+        with self._lock:
+            while self._overdue and (reply := self._receive(command, 0)) is not None:
+                self._overdue.discard(reply.get("cmd", ""))
+            if (expected := _REPLIES[command]) not in self._overdue:
+                late = set(self._overdue)
+                self._overdue.add(expected)  # it stays there if a signal's handler raises
+                self._send(command, **fields)
+                deadline = time.monotonic() + self.seconds
+                while (reply := self._receive(command, deadline)) is not None:
+                    if reply.get("cmd") not in late:
+                        self._overdue.remove(expected)
+                        return reply
+                    self._overdue.discard(reply["cmd"])
+        raise Unanswered(f"the PMI request {command}", self.seconds)
 
     def _require(self, command: str, **fields: object) -> dict[str, str]:
         if not _succeeded(reply := self._ask(command, **fields)):

@@ -10,7 +10,7 @@ from typing import NoReturn
 from mpiaio.runtime.bootstrap import exits
 from mpiaio.runtime.bootstrap.daemon_link import DaemonLink
 from mpiaio.runtime.bootstrap.job import Job
-from mpiaiod import dial, places
+from mpiaiod import dial, places, processors
 from mpiaiod.places import Place
 
 
@@ -21,7 +21,7 @@ class UnmanagedJob(Job):
 
     def __init__(self) -> None:
         self.appnum = 0
-        self.universe_size = len(os.sched_getaffinity(0))
+        self.universe_size = processors.count()
         self.parent_data = None
         self.launcher_route = None
         self._dialing = threading.RLock()
