@@ -16,7 +16,7 @@ SET_UP = 'ip link set lo up; echo 4096 65536 65536 | tee /proc/sys/net/ipv4/tcp_
 
 def start_cases(cluster, launcher, cases):
     """All at once, each with a network and a folder of its own."""
-    require_namespaces()
+    require_namespaces(["ip"])
     for case in cases:
         (folder := cluster.folder / case).mkdir()
         settings = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_RUNTIME_DIR": str(folder / "run")}
