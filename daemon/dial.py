@@ -72,7 +72,7 @@ def greet(path: str, role: str, **fields: Any) -> tuple[socket.socket, Message]:
         if (uid := unix_sockets.peer_uid(sock)) != os.geteuid():
             raise Refusal(f"the daemon at {path} belongs to user {uid}")
         sock.settimeout(TIMEOUT)
-        welcome = wire.call(sock, "hello", role=role, **fields)
+        welcome = wire.call(sock, "hello", role=role, pid=os.getpid(), **fields)
         sock.settimeout(None)
     except BaseException as error:
         sock.close()

@@ -44,9 +44,13 @@ def _credentials(sock: socket.socket) -> tuple[int, ...]:
     return _CREDENTIALS.unpack(raw)
 
 
-def peer_pid(sock: socket.socket) -> int:
-    """The process that made the other end."""
-    return _credentials(sock)[0]
+def peer_pid(sock: socket.socket) -> int | None:
+    """The process that made the other end, or 0 if this one's namespace has no id for it.
+
+    None under gVisor, which answers with the asker's own id.
+    """
+    pid = _credentials(sock)[0]
+    return None if pid == os.getpid() else pid
 
 
 def peer_uid(sock: socket.socket) -> int:

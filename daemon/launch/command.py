@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 from mpiaiod import context as contexts
+from mpiaiod import processors
 from mpiaiod.launch import hosts
 from mpiaiod.launch import placement as placements
 from mpiaiod.launch.allocation import Allocation
@@ -70,7 +71,7 @@ def launch(options: Options, daemon: OwnDaemon) -> int:
         exports=exports,
         allocation=allocation,
         hosts=named,
-        universe_size=options.universe_size or total or len(os.sched_getaffinity(0)),
+        universe_size=options.universe_size or total or processors.count(),
         universe_is_stated=bool(options.universe_size or named),
         rsh=options.rsh or (SSH if options.uses_ssh else None),
         binding=placements.binding_of(first.placement, "none"),

@@ -8,7 +8,7 @@ import contextlib
 import os
 import sys
 
-from mpiaiod import dial
+from mpiaiod import dial, processors
 from mpiaiod.launch import fill_standard_streams, hosts
 from mpiaiod.launch.batch_systems import find_allocation
 from mpiaiod.launch.job import SupervisedJob
@@ -92,7 +92,7 @@ def main() -> None:
     allocation, allocated = find_allocation(), {}
     with contextlib.suppress(Refusal):  # children on this node must start without the allocation
         allocated = hosts.with_slots(allocation.slots() if allocation else {})
-    settings = Settings({}, allocation, allocated, len(os.sched_getaffinity(0)))
+    settings = Settings({}, allocation, allocated, processors.count())
     launcher = Launcher(reactor, home, settings)
     launcher.serves_unmanaged = True
     status = ExitStatus(launcher, dial.FIRST_PASSED_FD + 1, "--wait-for-all" in sys.argv[2:])

@@ -122,7 +122,7 @@ class Daemon:
         timer = self.reactor.call_later(HELLO_SECONDS, lambda: link.close("it said nothing"))
 
         def hello(request: Message) -> None:
-            self._admit(link, pid, request)
+            self._admit(link, int(request.get("pid", 0)) if pid is None else pid, request)
             timer.cancel()
 
         def closed(reason: str) -> None:

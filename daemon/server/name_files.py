@@ -71,5 +71,5 @@ class NameFiles:
 
 def _scope() -> str:
     """Equal for the daemons that share names: those of one node, network and Slurm allocation."""
-    network = os.stat("/proc/self/ns/net").st_ino
+    network = places.network_identity()
     return f"{places.node_identity()}/{network}/{os.environ.get('SLURM_JOB_ID', '')}"

@@ -23,7 +23,7 @@ class UnmanagedClient(RankClient):
 
     def __init__(self, daemon: Daemon, link: ControlLink, pid: int, hello: Message) -> None:
         owner = (str(hello["job"]), int(hello["rank"]))
-        prefix = os.path.join(daemon.place.directory, places.unmanaged_prefix(pid))
+        prefix = os.path.join(daemon.place.directory, places.unmanaged_prefix(pid, owner[1]))
         self._size = int(hello["size"])
         self._command = [str(word) for word in hello["command"]]
         super().__init__(daemon, link, pid, owner, prefix, None)
@@ -77,6 +77,6 @@ class UnmanagedClient(RankClient):
         self._report_end(1)
 
     def _signal(self, number: int) -> None:
-        if not self.link.closed:
+        if self.pid and not self.link.closed:
             with contextlib.suppress(OSError):
                 os.kill(self.pid, number)

@@ -5,8 +5,6 @@ A call supplies the slots from 0 up. Temporaries count down from -1. Ranks are t
 messages have one tag, so two ranks must list the messages between them in the same order.
 """
 
-import functools
-import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
@@ -26,8 +24,6 @@ from mpiaio.constants import PROC_NULL, ROOT
 # The first two slots of a reduction. They are one buffer for IN_PLACE, so an algorithm must be
 # done with a piece of the source before it writes that piece of the target.
 SOURCE, TARGET = 0, 1
-
-_processors = functools.cache(os.cpu_count)  # which reads a file
 
 
 class CollectiveCall(CollectiveCallBase):
@@ -89,15 +85,22 @@ class ScheduleCache(ScheduleCacheBase):
 
     Args:
         nodes: For each rank, a value that is equal for those on one node.
+        cores: Those of this rank's node, if known. All its ranks must give the same number.
     """
 
     def __init__(
-        self, rank: int, local: range, remote: range | None, nodes: Sequence[Hashable]
+        self,
+        rank: int,
+        local: range,
+        remote: range | None,
+        nodes: Sequence[Hashable],
+        cores: int | None = None,
     ) -> None:
         self.rank = rank
         self.local = local
         self.remote = remote
         self.nodes = nodes
+        self.cores = cores
 
     def build(self, call: CollectiveCall, root: int, size_class: int, op: int) -> Schedule:
         builder = ScheduleBuilder(self, call, root, size_class, op)
@@ -121,6 +124,7 @@ class ScheduleBuilder:
         self.commutative = op != USER_OP and not (op and call.objects)
         self.steps: list[Step] = []
         self._nodes = schedules.nodes
+        self._cores = schedules.cores
         self._op = op
         self._size_class = size_class if call.exact and self.nbytes >= selection.SMALL else 0
         self._algorithm = 0
@@ -145,8 +149,7 @@ class ScheduleBuilder:
             sized=self.call.sized,
             commutative=self.commutative,
             repeatable=not self.call.objects or self._op != USER_OP,
-            # Not the affinity mask, which may differ from rank to rank.
-            crowded=nodes == 1 and ranks > (_processors() or ranks),
+            crowded=nodes == 1 and ranks > (self._cores or ranks),
             clustered=1 < nodes < ranks,
         )
         algorithm = selection.choose(collective, case)

@@ -50,7 +50,12 @@ class Membership:
         self.foreign = frozenset([peer for peer in self.everyone if peer.job != own.job])
         numbers: dict[str, int] = {}
         nodes = tuple([numbers.setdefault(peer.node, len(numbers)) for peer in self.everyone])
-        self.schedules = _schedules_for(self.place, self.ours, self.theirs, nodes, setting)
+        # Ranks may differ in their affinity and CPU quota, and must choose algorithms alike. So all
+        # on a node go by the card of the first there.
+        first = self.everyone[nodes.index(nodes[self.place])]
+        card = process.connections().address_vector.card_of(first)
+        cores = card.get("cores") if card else None
+        self.schedules = _schedules_for(self.place, self.ours, self.theirs, nodes, cores, setting)
 
 
 # Programs make communicators of the same few groups again and again, often for a collective or two.
@@ -61,10 +66,15 @@ process.on_world(_recent.clear)
 
 @lru_cache(_MOST_RECENT)
 def _schedules_for(
-    place: int, ours: range, theirs: range | None, nodes: tuple[int, ...], setting: str | None
+    place: int,
+    ours: range,
+    theirs: range | None,
+    nodes: tuple[int, ...],
+    cores: int | None,
+    setting: str | None,
 ) -> ScheduleCache:
     """Schedules cost far more to build than to run, and depend on nothing but these arguments."""
-    return ScheduleCache(place, ours, theirs, nodes)
+    return ScheduleCache(place, ours, theirs, nodes, cores)
 
 
 def membership_of(local: Members, remote: Members | None = None) -> Membership:

@@ -11,6 +11,7 @@ from mpiaio import MPI
 from mpiaio.comm.dynamic import spawn_keys
 from mpiaio.objects.info import InfoLike, hints_of
 from mpiaio.runtime import process
+from mpiaiod import processors
 from mpiaiod.launch import hosts
 from mpiaiod.launch.placement import hosts_of
 from mpiaiod.wire import Refusal
@@ -43,7 +44,7 @@ class Spawner:
         elif job.universe_is_stated:
             self.free_slots = job.universe_size - job.size
         else:
-            self.free_slots = len(os.sched_getaffinity(0))
+            self.free_slots = processors.count()
         self._hints = hints | _HINTS
         self._hints["wdir"] = os.path.abspath(self._hints.get("wdir", ""))  # for replacements too
         self._failed_starts: Counter[int] = Counter()  # by slot

@@ -31,6 +31,7 @@ from mpiaio._binding import (
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import THREAD_PREFIX
 from mpiaio.requests import tasks
+from mpiaio.runtime import process
 
 LOOK_SECONDS = 0.2
 LOOK_SHARE = 0.05  # of the processor's time, at most, however many tasks there are
@@ -118,7 +119,8 @@ def _native_thread_is_parked(task: int) -> bool:
 
 def native_times(in_python: Iterable[int]) -> dict[int, int] | None:
     """The processor times of all other threads of the program. None unless they are all parked."""
-    known = map(native_ids().get, {*in_python, *library_threads()})
+    known = [*map(native_ids().get, {*in_python, *library_threads()})]
+    known += process.job().foreign_threads
     try:
         in_c = set(map(int, os.listdir("/proc/self/task"))) - {*known, progress_thread_id()}
         if not all(map(_native_thread_is_parked, in_c)):

@@ -10,6 +10,7 @@ import msgpack
 
 from mpiaio._binding import Peer
 from mpiaio.runtime.bootstrap.job import Job
+from mpiaiod import processors
 
 IDENTITY = struct.Struct("<64sI")  # a job and a rank: how a process names itself to a new peer
 
@@ -28,6 +29,7 @@ class Card(TypedDict):
     alias: NotRequired[str]  # see `streams.UnixAddress`
     tcp: NotRequired[list[tuple[str, int]]]  # addresses and ports, the best first
     continues: NotRequired[bool]  # its job outlives its ranks
+    cores: NotRequired[int]  # of its node, or its CPU quota if that is less
 
 
 def unpack_card(packed: bytes, secret: bytes) -> Card:
@@ -61,7 +63,7 @@ class AddressVector:
             Peer(job.id, rank, job.node_of(rank), budget) for rank in range(job.size)
         )
         self.own = self.world[job.rank]
-        self.own.card = Card(secret=job.secret)
+        self.own.card = Card(secret=job.secret, cores=processors.count(whole_node=True))
         if job.continues:
             self.own.card["continues"] = True
             for peer in self.world:

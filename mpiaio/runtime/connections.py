@@ -245,6 +245,8 @@ class Connections:
             self.address_vector.mark_gone(peer, died=not peer.said_goodbye)
         elif not self._stopping:
             self._awaiting_verdict.add(peer)
+            if said_goodbye is None and not self._job.supervised:  # its end is only inferred
+                peer.trouble = doubt
             timer = None
             if doubt is not None:
                 timer = control_thread.call_later(
@@ -338,6 +340,10 @@ class Connections:
         for listener in (self._unix, *self._tcp.values()):
             if listener is not None:
                 await listener.stop()
+        # The peer may have attached a link that is still being opened here. With no launcher to
+        # ask, it would take the end of that link for a death, unless it gets a goodbye.
+        while not self._job.supervised and any(p.job == self._job.id for p in self._dialing):
+            await sleep(DRAIN_PAUSE_SECONDS)
         stopped.finish()
 
     def close(self) -> None:

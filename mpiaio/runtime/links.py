@@ -114,7 +114,7 @@ def _pass_rings(address: UnixAddress, identity: bytes, capacity: int) -> tuple[L
             ours.append(passed.enter_context(near))
             theirs.append(passed.enter_context(far).fileno())
         stream = on_error.enter_context(streams.connect_unix(address))
-        pid = unix_sockets.peer_pid(stream.socket)
+        pid = unix_sockets.peer_pid(stream.socket) or 0
         link = SharedMemoryLink(memory, capacity, True, ours[0].fileno(), ours[1].fileno(), pid)
         on_error.callback(link.close)
         for sock in ours:
@@ -165,7 +165,7 @@ def _map_rings(sock: socket.socket, capacity: int) -> Link:
         if len(fds) != PASSED_DESCRIPTORS or os.fstat(fds[0]).st_size != memory_size(capacity):
             raise OSError(errno.EPROTO, "the request is garbled")
         link = SharedMemoryLink(
-            fds[0], capacity, False, fds[1], fds[2], unix_sockets.peer_pid(sock)
+            fds[0], capacity, False, fds[1], fds[2], unix_sockets.peer_pid(sock) or 0
         )
         del fds[1:]
         return _recorded(link)

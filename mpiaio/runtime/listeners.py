@@ -44,7 +44,8 @@ class Listener(ABC):
         while True:
             # One connection for each turn of the control thread, so that the handshakes that are
             # under way keep up with a burst of new ones.
-            await self._listening.wait()
+            with contextlib.suppress(TimeoutError):  # from `stop`
+                await self._listening.wait()
             try:
                 self._admit(await self._accept())
             except OSError as error:
@@ -108,10 +109,15 @@ class Listener(ABC):
     async def stop(self) -> None:
         """Refuse new connections, handle what has been sent so far, and close."""
         self._stopping = True
-        for stream in (self._listening, *self._handling):
+        self._refuse_connections()
+        self._listening.deadline.cancel()  # under gVisor, the socket does not become readable
+        for stream in self._handling:
             _end_input(stream)
         await self.drain()
         self.close()
+
+    def _refuse_connections(self) -> None:
+        _end_input(self._listening)
 
     def close(self) -> None:
         _listeners.discard(self)
@@ -143,8 +149,18 @@ class UnixListener(Listener):
             raise PermissionError("another user has connected")
         sock.setblocking(False)
 
+    def _refuse_connections(self) -> None:
+        try:
+            self._listening.socket.shutdown(socket.SHUT_RD)
+        except OSError:  # gVisor cannot do that, so both ways to the socket go instead
+            places.remove(self.address.path)
+            self._close_file()
+
     def close(self) -> None:
         super().close()
+        self._close_file()
+
+    def _close_file(self) -> None:
         if self._file is not None:
             os.close(self._file)
             self._file = None

@@ -271,8 +271,9 @@ def connect_unix(address: UnixAddress) -> Stream:
         target = None
         with contextlib.suppress(OSError):
             target = os.readlink(address.alias)
-        # The listener may have ended, and another process may have its pid by now.
-        if target != os.path.realpath(address.path) + " (deleted)":
+        # The file has been removed, or a container hides it. But the listener may have ended too,
+        # and another process may have its pid by now.
+        if not target or target.removesuffix(" (deleted)") != os.path.realpath(address.path):
             raise
         sock = unix_sockets.connect(address.alias)
     if (owner := unix_sockets.peer_uid(sock)) != os.geteuid():

@@ -14,6 +14,7 @@ import pytest
 
 from mpiaio.testing import hangs, marker
 from mpiaio.testing.marker import MarkerSettings
+from mpiaiod import processors
 
 ASSIGNMENT_VARIABLE = "MPIAIO_TEST"
 _REPORT_SECONDS = 15  # how long after its own time limit the launcher has to report and exit
@@ -89,7 +90,7 @@ class JobItem(pytest.Item):
         }
         # Naming the host keeps the ranks here inside a Slurm allocation too.
         options = ["--tag-output", "--hosts", "localhost", "-n", str(settings.ranks)]
-        options += ["--universe-size", str(len(os.sched_getaffinity(0))), "--grace", "1"]
+        options += ["--universe-size", str(processors.count()), "--grace", "1"]
         if settings.timeout < math.inf:
             options += ["--timeout", str(settings.timeout)]
         invocation = self.config.invocation_params

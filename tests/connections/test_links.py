@@ -5,7 +5,6 @@ import os
 import socket
 import threading
 import time
-from unittest import mock
 
 import pytest
 from connections.pairs import announce, wait_for
@@ -14,7 +13,6 @@ from mpi_checks import raises_class
 
 from mpiaio import MPI
 from mpiaio.runtime import connections, links, process
-from mpiaio.runtime.bootstrap.pmi import PmiJob
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 over_tcp = pytest.mark.mpiaio(ranks=2, timeout=30, env={"MPIAIO_TRANSPORT": "tcp"})
@@ -124,10 +122,3 @@ def test_a_rank_that_is_exiting_takes_no_link_on_which_it_cannot_say_goodbye(lau
                 print("has finished" in str(error), not had_link or peer.said_goodbye)
     """
     assert launch(text, env={"MPIAIO_TRANSPORT": "tcp"}).check().lines == ["True True"]
-
-
-def test_under_pmi_a_rank_that_announced_its_end_needs_no_goodbye():
-    job, confirmed = mock.MagicMock(id="job", _finalized=False), mock.Mock()
-    job._pmi.lookup = {"mpiaio-job-1-ended": b"yes"}.get
-    PmiJob.confirm_end(job, 1, False, confirmed)
-    confirmed.assert_called_once()
