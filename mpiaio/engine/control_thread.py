@@ -78,6 +78,9 @@ def start_thread(name: str, work: Callback) -> None:
         threading.current_thread().name = THREAD_PREFIX + name
         begun.set()
         work()
+        # Before 3.13, threading would keep the entry, and take the next thread that gets this
+        # ident, which may be a compiled program's, for ours.
+        threading._active.pop(threading.get_ident(), None)  # type: ignore[attr-defined]
 
     start_native_thread(run)
     begun.wait()  # a thread that first asks for the GIL after the interpreter's end would crash

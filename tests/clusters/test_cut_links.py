@@ -20,6 +20,7 @@ def start_cases(cluster, launcher, cases):
     for case in cases:
         (folder := cluster.folder / case).mkdir()
         settings = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_RUNTIME_DIR": str(folder / "run")}
+        settings["TMPDIR"] = str(folder)
         command = [*ALONE, "sh", "-c", SET_UP, "sh", *launcher, "-n", 2, *PROGRAM, case]
         own = Cluster(folder, **cluster.environment | settings)
         cluster.started.append(own.start(*command, *[] if IN_REAL_TIME else ["--quick"]))
@@ -27,12 +28,12 @@ def start_cases(cluster, launcher, cases):
 
 
 @pytest.mark.timeout(300)
-def test_under_mpiaio_launch(hydra):
-    jobs = start_cases(hydra, ["mpiaio-launch"], ["idle", "send", "flood", "outage", "busy"])
+def test_under_mpiaio_launch(isolated):
+    jobs = start_cases(isolated, ["mpiaio-launch"], ["idle", "send", "flood", "outage", "busy"])
     assert jobs.pop("busy").finish(timeout=200).check().lines == ["together"] * 2
     for case, job in jobs.items():
         assert job.finish(timeout=100).status == 1
-        seconds, error = max(p.read_text() for p in hydra.folder.glob(f"{case}/knows-*")).split(
+        seconds, error = max(p.read_text() for p in isolated.folder.glob(f"{case}/knows-*")).split(
             " ", 1
         )
         assert int(seconds) < 60
@@ -40,7 +41,10 @@ def test_under_mpiaio_launch(hydra):
 
 
 @pytest.mark.timeout(300)
-def test_under_a_launcher_that_does_not_watch_its_ranks(hydra):
-    for job in start_cases(hydra, ["mpiexec.hydra"], ["idle", "flood"]).values():
+@pytest.mark.parametrize("launcher", ["hydra", "openmpi"])
+def test_under_another_launcher(launcher, request):
+    cluster = request.getfixturevalue(launcher)
+    command = ["mpiexec.hydra" if launcher == "hydra" else "mpiexec"]
+    for job in start_cases(cluster, command, ["idle", "flood"]).values():
         result = job.finish(timeout=70)
-        assert result.status != 0 and "mpiaio" in result.stderr
+        assert result.status != 0 and "died, or cannot be reached" in result.stderr

@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from launching import wait_until
 
 from mpiaio import MPI
+from mpiaio.engine import control_thread
 
 world = MPI.COMM_WORLD
 THREADS = 4
@@ -220,3 +222,9 @@ def test_threads_mark_the_partitions_of_one_message():
         in_each_thread(fill)
         MPI.Request.Waitall([receive, send])
         assert (into == data).all()
+
+
+@pytest.mark.mpiaio(ranks=1)
+def test_a_library_thread_that_has_ended_is_not_listed():
+    control_thread.start_thread("brief", lambda: None)
+    wait_until(lambda: all("brief" not in thread.name for thread in threading.enumerate()))
