@@ -1,5 +1,7 @@
 #include "staging.h"
 
+#include <unistd.h>
+
 #include "mutex.h"
 
 enum {
@@ -28,6 +30,7 @@ typedef struct Piece {
 
 struct Gpu {
     Mutex mutex; /* for the pieces, and the arrays of this device. It is taken after an engine's */
+    pid_t process;
     CudaContext *context;
     CudaStream *stream; /* it has only copies, which end in the order of their numbers */
     int64_t copies_started, copies_ended;
@@ -60,6 +63,7 @@ static bool allocate_pieces(Gpu *gpu, CudaError *error) {
 
 Gpu *gpu_open(int ordinal, CudaError *error) {
     Gpu *gpu = allocate_record(sizeof(Gpu));
+    gpu->process = getpid();
     int device;
     if (CUDA_CALL(error, cuDeviceGet, &device, ordinal) &&
         CUDA_CALL(error, cuDeviceGetAttribute, &gpu->max_pitch, CUDA_MAX_PITCH, device) &&
@@ -265,11 +269,16 @@ void staging_write(const Buffer *buffer, int64_t position, const char *in, int64
 
 /* ---- The end of a transfer ---- */
 
+/* A forked child may cancel or free what it has inherited. It cannot use the driver, and a thread
+ * that it lacks may have held the mutex. */
+static bool is_inherited(const DeviceArray *array) { return array->gpu->process != getpid(); }
+
 /* Other transfers may be using other parts of the array, as in an all-to-all, and keep their
  * pieces.
  */
 bool staging_settle(const Buffer *buffer) {
     DeviceArray *array = buffer->device;
+    if (is_inherited(array)) return true;
     int64_t low = buffer->skipped - buffer->swap_width;
     int64_t high = buffer->skipped + buffer->nbytes + buffer->swap_width;
     mutex_lock(&array->gpu->mutex);
@@ -285,6 +294,7 @@ bool staging_settle(const Buffer *buffer) {
 }
 
 CudaError staging_error(const Buffer *buffer) {
+    if (is_inherited(buffer->device)) return buffer->device->error;
     mutex_lock(&buffer->device->gpu->mutex);
     CudaError error = buffer->device->error;
     mutex_unlock(&buffer->device->gpu->mutex);
@@ -292,7 +302,7 @@ CudaError staging_error(const Buffer *buffer) {
 }
 
 void staging_forget(DeviceArray *array) {
-    if (!load_acquire(&array->pieces)) return;
+    if (!load_acquire(&array->pieces) || is_inherited(array)) return;
     mutex_lock(&array->gpu->mutex);
     list_each(piece, &array->gpu->held, Piece, node)
         if (piece->array == array) free_piece(piece);

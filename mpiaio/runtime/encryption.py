@@ -1,5 +1,6 @@
 """Which streams are encrypted, and finding the OpenSSL that does it."""
 
+import contextlib
 import functools
 import os
 import socket
@@ -8,7 +9,7 @@ from importlib.util import find_spec
 from mpiaio._binding import Tls, load_openssl
 from mpiaio.runtime import descriptors, interfaces, settings
 
-SYSTEM_LIBRARIES = ["libssl.so.3", "libssl.so.1.1"]
+SYSTEM_LIBRARIES = ["libssl.so.4", "libssl.so.3", "libssl.so.1.1"]
 
 
 def is_wanted(sock: socket.socket, within_node: bool) -> bool:
@@ -37,6 +38,12 @@ def _load() -> None:
         f"{socket.gethostname()} cannot load OpenSSL 1.1.1 or later, which encrypts TCP between"
         f" nodes ({'; '.join(failures)}). With MPIAIO_ENCRYPT=0 on all nodes, TCP is in the clear"
     )
+
+
+def keep_openssl_through_the_exit() -> None:
+    """Before its first use, which registers its cleanup. A C program's exit handler may need it."""
+    with descriptors.fork_lock, contextlib.suppress(OSError):  # who needs TLS will hear of that
+        _load()
 
 
 def prepare_listener(bound: str) -> None:

@@ -17,33 +17,38 @@ from collections.abc import Callable
 from mpiaio.engine import control_thread
 from mpiaio.runtime import descriptors
 
-KEEPALIVE_IDLE_SECONDS = 20
-KEEPALIVE_INTERVAL_SECONDS = 4
+KEEPALIVE_IDLE_SECONDS = 10
+KEEPALIVE_INTERVAL_SECONDS = 3
+KEEPALIVES = 14  # the kernel gives up just after the checks would
 # Silence is counted in checks and not by the clock, which also runs while this machine is paused.
-CHECK_SECONDS = 4
-SILENT_CHECKS = 10
+CHECK_SECONDS = 3
+SILENT_CHECKS = 16
 CAUSE = f"its node has not answered for {CHECK_SECONDS * SILENT_CHECKS} s"
 
+_SO_COOKIE = 57  # a number that no other socket ever has
 _SEGMENTS_IN = struct.Struct("140xI")  # tcpi_segs_in, in the kernel's struct tcp_info
 
 
-class _Watch:
-    """Its descriptor is another's, who may have closed it, so its socket is known by its inode."""
+def _cookie(sock: socket.socket) -> bytes:
+    return sock.getsockopt(socket.SOL_SOCKET, _SO_COOKIE, 8)
 
-    def __init__(self, fd: int, on_cut: Callable[[], object]) -> None:
-        self.fd, self.inode, self.on_cut = fd, os.fstat(fd).st_ino, on_cut
+
+class _Watch:
+    """The descriptor is another's, who may have closed it. Its number may then have a new use."""
+
+    def __init__(self, sock: socket.socket, on_cut: Callable[[], object]) -> None:
+        self.fd, self.cookie, self.on_cut = sock.fileno(), _cookie(sock), on_cut
         self.segments = self.silent_checks = 0
 
     def check(self) -> bool:
         """Whether to go on watching. It may raise OSError if not."""
-        if os.fstat(self.fd).st_ino != self.inode:
-            return False
         borrowed = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=self.fd)
         try:
+            if _cookie(borrowed) != self.cookie:
+                return False
             state = borrowed.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _SEGMENTS_IN.size)
             (segments,) = _SEGMENTS_IN.unpack(state.ljust(_SEGMENTS_IN.size, b"\0"))
-            # gVisor leaves the count at 0, and so has only the keepalives' own limit.
-            is_silent = 0 < segments == self.segments
+            is_silent = 0 < segments == self.segments  # a sandbox may leave the count at 0
             self.segments, self.silent_checks = segments, (self.silent_checks + 1) * is_silent
             if self.silent_checks < SILENT_CHECKS:
                 return True
@@ -64,9 +69,10 @@ def watch(sock: socket.socket, on_cut: Callable[[], object]) -> None:
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 7)
-    with descriptors.fork_lock:
-        _watches[sock.fileno()] = _Watch(sock.fileno(), on_cut)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, KEEPALIVES)
+    # gVisor has no cookies, so there the keepalives' own limit is the only one.
+    with descriptors.fork_lock, contextlib.suppress(OSError):
+        _watches[sock.fileno()] = _Watch(sock, on_cut)
         if not _is_checking:
             _is_checking = True
             control_thread.call_later(CHECK_SECONDS, _check_all, routine=True)

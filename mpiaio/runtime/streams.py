@@ -214,6 +214,7 @@ class Key:
     """A secret, bound to one server's name: the ranks of a job share their secret."""
 
     def __init__(self, secret: bytes, name: bytes, server_is_on_this_node: bool = False) -> None:
+        encryption.keep_openssl_through_the_exit()
         import hmac  # it loads OpenSSL, which a job on one node never needs
 
         self._digest = partial(hmac.digest, hmac.digest(secret, name, "sha256"), digest="sha256")

@@ -13,6 +13,7 @@ typedef struct BIO_METHOD BIO_METHOD;
 enum {
     OPENSSL_INIT_NO_ATEXIT = 0x80000,
     SSL_CTRL_SET_MIN_PROTO_VERSION = 123,
+    SSL_CTRL_SET_MAX_PROTO_VERSION = 124,
     TLS1_3_VERSION = 0x304,
     SSL_KEY_UPDATE_NOT_REQUESTED = 0,
     BIO_TYPE_SOURCE_SINK = 0x400,
@@ -32,6 +33,7 @@ typedef unsigned ServerKey(SSL *, const char *name, unsigned char *key, unsigned
     X(SSL_CTX *, SSL_CTX_new, (const void *)) \
     X(long, SSL_CTX_ctrl, (SSL_CTX *, int, long, void *)) \
     X(int, SSL_CTX_set_ciphersuites, (SSL_CTX *, const char *)) \
+    X(int, SSL_CTX_set_block_padding, (SSL_CTX *, size_t)) \
     X(int, SSL_CTX_set_num_tickets, (SSL_CTX *, size_t)) \
     X(void, SSL_CTX_set_psk_client_callback, (SSL_CTX *, ClientKey *)) \
     X(void, SSL_CTX_set_psk_server_callback, (SSL_CTX *, ServerKey *)) \
@@ -128,16 +130,18 @@ const char *tls_load(const char *library) {
     if (!(name = dlsym(handle, #name))) return dlerror();
     OPENSSL_FUNCTIONS(FIND)
 
-    /* The progress thread may still use a link while a C program's exit handlers run. */
+    /* A C program's exit handlers may still use links, and open them. */
     OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     if (!(context = SSL_CTX_new(TLS_method())) ||
         !SSL_CTX_ctrl(context, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION, NULL) ||
+        !SSL_CTX_ctrl(context, SSL_CTRL_SET_MAX_PROTO_VERSION, TLS1_3_VERSION, NULL) ||
         !SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") ||
         !(memory_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "mpiaio"))) {
         ERR_clear_error();
         return "this OpenSSL does not offer TLS 1.3 with AES-128-GCM";
     }
-    SSL_CTX_set_num_tickets(context, 0); /* they would make an idle socket readable */
+    SSL_CTX_set_block_padding(context, 0); /* a site's would not fit in TLS_ROOM */
+    SSL_CTX_set_num_tickets(context, 0);   /* they would make an idle socket readable */
     SSL_CTX_set_psk_client_callback(context, client_key);
     SSL_CTX_set_psk_server_callback(context, server_key);
     BIO_meth_set_read(memory_method, read_input);

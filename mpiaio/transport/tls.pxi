@@ -59,8 +59,11 @@ cdef class Tls:
     def handshake(self):
         cdef char[TLS_LARGEST_FLIGHT] flight
         cdef int64_t size
-        cdef bint is_over = verified(tls_handshake(self.tls, flight, &size))
-        return is_over, flight[:size]
+        cdef int outcome = tls_handshake(self.tls, flight, &size)
+        if outcome < 0:
+            cause = "its bytes were changed on the way, or OpenSSL's configuration forbids it"
+            raise OSError(EBADMSG, f"TLS's handshake has failed: {cause}")
+        return outcome > 0, flight[:size]
 
     def decrypt(self, int64_t size):
         cdef bytes into = PyBytes_FromStringAndSize(NULL, size)

@@ -19,7 +19,7 @@ from mpiaio.runtime import connections, liveness
 
 if "--quick" in sys.argv:
     liveness.KEEPALIVE_IDLE_SECONDS = liveness.KEEPALIVE_INTERVAL_SECONDS = 1
-    liveness.CHECK_SECONDS = 0.3
+    liveness.CHECK_SECONDS, liveness.SILENT_CHECKS = 0.3, 12
     connections.VERDICT_SECONDS = 0.2
 
 from mpiaio import MPI
@@ -65,6 +65,17 @@ def outlast_a_busy_peer():
     print("together")
 
 
+def outlast_a_brief_outage():
+    """It begins when the link has been idle for almost as long as it can be."""
+    time.sleep(0.9 * liveness.KEEPALIVE_IDLE_SECONDS)
+    set_network("down")
+    sent = world.isend("together", other)
+    time.sleep(0.2 * LONG_SECONDS)
+    set_network("up")
+    print(world.recv(source=other))
+    sent.wait()
+
+
 def suffer_the_cut():
     Path(f"ready-{world.rank}").touch()
     wait_for(f"ready-{other}")
@@ -85,4 +96,4 @@ def suffer_the_cut():
         raise
 
 
-outlast_a_busy_peer() if case == "busy" else suffer_the_cut()
+{"busy": outlast_a_busy_peer, "brief": outlast_a_brief_outage}.get(case, suffer_the_cut)()

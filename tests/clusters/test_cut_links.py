@@ -29,8 +29,10 @@ def start_cases(cluster, launcher, cases):
 
 @pytest.mark.timeout(300)
 def test_under_mpiaio_launch(isolated):
-    jobs = start_cases(isolated, ["mpiaio-launch"], ["idle", "send", "flood", "outage", "busy"])
-    assert jobs.pop("busy").finish(timeout=200).check().lines == ["together"] * 2
+    cases = ["idle", "send", "flood", "outage", "busy", "brief"]
+    jobs = start_cases(isolated, ["mpiaio-launch"], cases)
+    for case in ("busy", "brief"):
+        assert jobs.pop(case).finish(timeout=200).check().lines == ["together"] * 2
     for case, job in jobs.items():
         assert job.finish(timeout=100).status == 1
         seconds, error = max(p.read_text() for p in isolated.folder.glob(f"{case}/knows-*")).split(

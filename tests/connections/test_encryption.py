@@ -54,11 +54,15 @@ def receive_first():
         (False, ["1", "1"], False),
     ],
 )
-def test_a_link_is_in_the_clear_only_if_both_ends_allow_it(is_elsewhere, settings, is_clear):
+def test_a_link_is_in_the_clear_only_if_both_ends_allow_it(
+    is_elsewhere, settings, is_clear, tmp_path
+):
     os.environ["MPIAIO_ENCRYPT"] = settings[world.rank]
     if world.rank == 1:
+        announce(tmp_path, "set")
         world.send(receive_first(), 0)
         return
+    wait_for(tmp_path, "set")
     relay = relay_to_rank_1(is_elsewhere)
     world.ssend(WORDS, 1)
     assert world.recv(source=1) == WORDS
@@ -217,6 +221,26 @@ def test_tls_refuses_another_key_and_a_certificate(tmp_path):
     client.feed(outgoing.read())
     with pytest.raises(OSError, match="TLS"):
         client.handshake()
+
+
+def test_a_sites_configuration_of_openssl_does_not_break_links(launch, tmp_path):
+    (tmp_path / "openssl.cnf").write_text(
+        "openssl_conf = init\n[init]\nssl_conf = ssl\n[ssl]\nsystem_default = site\n"
+        "[site]\nMaxProtocol = TLSv1.2\nRecordPadding = 512\n"
+    )
+    settings = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_ENCRYPT": "1", "OPENSSL_CONF": "openssl.cnf"}
+    text = "from mpiaio import MPI; print(MPI.COMM_WORLD.allreduce(1))"
+    assert launch(text, env=settings).check().lines == ["2", "2"]
+
+
+@pytest.mark.mpiaio(ranks=1, timeout=60)
+def test_join_refuses_an_echo():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        ours, theirs = socket.create_connection(server.getsockname()), server.accept()[0]
+    with ours, theirs, raises_class(MPI.ERR_OTHER, "not in a call of Join"):
+        request = MPI.Comm.Ijoin(ours.fileno())
+        theirs.sendall(theirs.recv(100))
+        request.wait()
 
 
 def test_without_openssl_there_is_an_error_and_no_link_in_the_clear(launch):

@@ -532,3 +532,21 @@ def test_strict_checks_gpu_arrays(gpu):
     SELF.Recv(target, 0)
     with raises_class(MPI.ERR_BUFFER, "was modified"):
         send.Wait()
+
+
+@job(1)
+def test_a_forked_child_can_cancel_while_its_parent_copies(gpu, tmp_path):
+    large, small = gpu.array(np.ones(64 << 20, "u1")), gpu.array(numbers(2))
+    with MPI.File.Open(SELF, tmp_path / "file", MPI.MODE_CREATE | MPI.MODE_WRONLY) as file:
+        receive, write = SELF.Irecv(small, 0), file.Iwrite_at(0, large)
+        for _ in range(8):
+            if not (child := os.fork()):
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(20)
+                try:
+                    receive.Cancel()
+                finally:
+                    os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+        write.Wait()
+    receive.Cancel()

@@ -161,6 +161,19 @@ def test_inquiries_work_before_the_start_and_after_the_end(build, run):
     assert run(build(C_PROLOGUE + text), None).check().stdout == "00 10 11 "
 
 
+def test_an_exit_handler_can_open_an_encrypted_link(build, run):
+    text = """
+        static void finish(void) {
+            int sum = 1;
+            MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+            printf("%d\\n", sum), MPI_Finalize();
+        }
+        int main(void) { atexit(finish), MPI_Init(0, 0); }
+    """
+    settings = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_ENCRYPT": "1"}
+    assert run(build(C_PROLOGUE + text), 2, env=settings).check().lines == ["2", "2"]
+
+
 def test_c_and_python_ranks_share_a_job(build, start, script):
     in_c = """
         MPI_Comm comm;

@@ -61,6 +61,8 @@ async def _exchange(stream: Stream) -> CollectiveContext:
         if (await stream.read(1))[0] != expected:
             raise _no_join()
     first, second = sorted((hello, await stream.read(HELLO_SIZE)))
+    if first == second:  # the other end is an echo
+        raise _no_join()
     # The two share no secret, so TLS's key exchange is all that hides their jobs' secrets from
     # those who listen. Who is at the other end is for the program to know.
     await streams.encrypt_if_wanted(stream, hello == first, Key(b"", _GREETING), first + second)
