@@ -50,3 +50,4 @@ from mpiaio.rma.mapping import *
 from mpiaio.rma.origin import *
 from mpiaio.runtime.exit_status import *
 from mpiaio.transport.link import *
+from mpiaio.transport.ofi import *

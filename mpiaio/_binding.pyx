@@ -97,6 +97,7 @@ include "datatypes/parsing.pxi"
 include "datatypes/payloads.pxi"
 
 include "transport/link.pxi"
+include "transport/ofi.pxi"
 
 include "engine/errors.pxi"
 include "engine/operation.pxi"

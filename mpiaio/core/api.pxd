@@ -100,6 +100,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
 
     ctypedef struct Link:
         const TransportTable* table
+        const char* trouble
 
     ctypedef struct Peer:
         Engine* engine
@@ -164,6 +165,8 @@ cdef extern from "mpiaio/core/core.h" nogil:
     Peer* peer_new(Engine*, const char* job, int rank, int64_t budget)
     void peer_release(Peer*)
     void peer_drop_event(Peer*)
+    int link_prepare(Engine*, Link*)
+    void link_take_back(Engine*, Link*)
     int peer_attach(Peer*, Link*, void* owner, bint is_self)
     void peer_detach(Peer*)
     void peer_hold_links(Peer*, bint holding)
@@ -291,13 +294,41 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
     void schedule_resume(Request*, Failure*)
 
 
+cdef extern from "mpiaio/transport/ofi_endpoint.h" nogil:
+    ctypedef struct FiFabricAttr:
+        char* prov_name
+
+    ctypedef struct FiDomainAttr:
+        char* name
+
+    ctypedef struct FiInfo:
+        FiInfo* next
+        uint32_t addr_format
+        FiFabricAttr* fabric_attr
+        FiDomainAttr* domain_attr
+
+    ctypedef struct Endpoint:
+        FiInfo* devices
+        char* address
+        size_t address_size
+        char* error
+
+    Endpoint* endpoint_new()
+    bint endpoint_load(Endpoint*, const char* library)
+    bint endpoint_find(Endpoint*, const char* provider)
+    bint endpoint_open(Endpoint*, FiInfo* device)
+    void endpoint_free(Endpoint*, bint is_inherited)
+
+
 cdef extern from "mpiaio/transport/transports.h" nogil:
-    const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT
+    const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT, OFI_TRANSPORT
 
     Link* self_link_new()
     size_t shared_memory_size(uint32_t capacity)
     Link* shared_memory_link_new(int memfd, uint32_t capacity, bint is_opener, int, int, int pid)
     Link* tcp_link_new(int socket)
+    Link* ofi_link_new(Endpoint*, int socket, const char*, size_t, uint64_t token, bint is_opener)
+    bint ofi_link_is_reached(Link*)
 
 
 include "window.pxi"

@@ -62,6 +62,7 @@ bool prepare_closing_frame(Link *link) {
     closing->said_idle = true;
     link->sender = NULL;
     link->frame = (Frame){.header = {.kind = kind, .flags = SOLICITED}};
+    if (kind == FRAME_CLOSE) link->frame.header.flags |= CONFIRMED;
     link->frame.header.context = closing->ours, link->frame.header.signature = closing->theirs;
     return true;
 }

@@ -15,7 +15,6 @@
 #include "transport.h"
 
 typedef struct Context Context;
-typedef struct Message Message;
 typedef struct Peer Peer;
 typedef struct Request Request;
 
@@ -134,7 +133,8 @@ struct Message {
     Entry by_pattern[PATTERNS]; /* in `unexpected` */
     Entry by_id;                /* in `rendezvous` */
     Node in_peer;               /* in `incomplete` or `starved` */
-    Node in_gets;
+    Node in_gets;               /* in the engine's `gets`, and once begun, perhaps in a link's */
+    Link *written_by;           /* whose transport may write to its destination at any moment */
     RtsPayload rts;
 };
 
@@ -276,6 +276,10 @@ int engine_event_descriptor(Engine *engine);
 Peer *peer_new(Engine *engine, const char *job, int rank, int64_t budget);
 void peer_release(Peer *peer); /* nobody can name it any more, so its messages are dropped */
 void peer_drop_event(Peer *peer);
+/* Give a link to its transport before it has a peer, so that the two ends can try whether they
+ * reach each other. Returns 0 or an errno. Take it back unless it gets attached. */
+int link_prepare(Engine *engine, Link *link);
+void link_take_back(Engine *engine, Link *link);
 /* Returns 0 or an errno. The first peer to get a link of the self transport is this process. */
 int peer_attach(Peer *peer, Link *link, void *owner, bool is_self);
 void peer_detach(Peer *peer); /* end its links from this side */

@@ -160,6 +160,8 @@ void engine_after_fork(Engine *engine, bool in_child) {
                 link->transport = NULL;
             }
         }
+        for (int index = 0; index < engine->transport_count; index++)
+            engine->transports[index]->links = (List){0}; /* those that were only prepared */
         close_descriptors(engine);
     }
     mutex_unlock(&engine->mutex);

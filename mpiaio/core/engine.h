@@ -149,6 +149,8 @@ void send_soon(Peer *peer);
 void send_control(Peer *peer, FrameKind kind, uint32_t id, int64_t size);
 void send_answered(Peer *peer, const Header *answer);
 void send_cancel(Request *send);
+/* Take back what a transport has exposed for its RTS. That may wait for the peer. */
+void send_withdraw(Request *send);
 /* Let a pending send go on from a copy. False if there is no memory. */
 bool send_leave_buffer(Request *send);
 void send_cleanup(Request *send);

@@ -46,9 +46,21 @@ void message_repay(Message *message) {
     }
 }
 
+/* Take its destination back from a transport that has it. A get that had begun is due again. */
+static void stop_writing(Message *message) {
+    Link *link = message->written_by;
+    if (!link) return;
+    bool is_get = message->in_gets.list;
+    link->table->stop_writing(link, is_get ? message : NULL);
+    message->written_by = NULL;
+    list_remove(&message->in_gets);
+    if (is_get) list_append(&message->peer->engine->gets, &message->in_gets);
+}
+
 /* Keep the payload in storage of its own. `so_far` has the part that came directly, if any did. */
 void message_hold(Message *message, const Buffer *so_far) {
     int64_t size = message->header.size;
+    if (message->direct) stop_writing(message);
     if (!message->storage && !message->failure) {
         if (!(message->storage = storage_new(size)))
             message->failure = failure_new(CAUSE_NO_MEMORY, "no memory for a message of %lld bytes",
@@ -114,6 +126,7 @@ static void store(Message *message, const char *data, int64_t size) {
 }
 
 void message_discard(Message *message, bool completing) {
+    stop_writing(message);
     message_unqueue(message);
     message_repay(message);
     message->receive = NULL, message->direct = false, message->discarded = true;
@@ -229,6 +242,7 @@ void link_begin(Link *link, const Header *header) {
         /* A sender that is exiting does not wait for CTS, and the message may be gone by now. */
         if (!(link->arriving = find_rendezvous(peer, header->id))) break;
         message_accept(link->arriving);
+        stop_writing(link->arriving);
         list_remove(&link->arriving->in_gets);
         if (!header->size) link_take(link, NULL, 0);
         break;
@@ -271,6 +285,8 @@ bool link_is_satisfied(Link *link) {
 }
 
 void link_stop_delivering(Link *link) {
+    if (link->arriving) stop_writing(link->arriving);
+    list_each(message, &link->gets, Message, in_gets) stop_writing(message);
     if (link->in_rts) message_discard(link->arriving, false);
     link->arriving = NULL, link->in_rts = false;
 }
@@ -281,6 +297,30 @@ char *link_destination(Link *link) {
     return message_destination(link->arriving);
 }
 
+char *link_lend_destination(Link *link) {
+    Message *message = link->arriving;
+    if (!message) return NULL;
+    prepare_destination(message);
+    if (!message->direct && !message->discarded) message_hold(message, NULL);
+    char *destination = message_destination(message);
+    if (destination) message->written_by = link, message->get_was_tried = true;
+    return destination;
+}
+
+void link_filled(Link *link, int64_t size) {
+    if (link->arriving) link->arriving->written_by = NULL;
+    if (size) link_take(link, NULL, size);
+}
+
+void message_got(Message *message, bool has_succeeded) {
+    message->written_by = NULL;
+    list_remove(&message->in_gets);
+    send_control(message->peer, has_succeeded ? FRAME_FIN : FRAME_CTS, message->header.id, 0);
+    if (!has_succeeded) return;
+    message->received = message->header.size;
+    message_end(message, NULL);
+}
+
 /* A sender that only waits can copy half of a payload itself. One that has a payload to get in turn
  * cannot. So a get waits for the next pass, by when a call that receives and sends has posted both,
  * and `exposed` tells which case it is. */
@@ -289,17 +329,20 @@ bool answer_one_rendezvous(Engine *engine) {
     if (!message) return false;
     list_remove(&message->in_gets);
     prepare_destination(message);
-    Peer *peer = message->peer;
-    Link *link = peer->delivering;
+    Link *link = message->peer->delivering;
     char *into = message_destination(message);
     message->get_was_tried = into && link && link->can_get;
-    bool got =
-        message->get_was_tried &&
-        link->table->get(link, &message->header, &message->rts.remote, into, engine->exposed > 0);
-    send_control(peer, got ? FRAME_FIN : FRAME_CTS, message->header.id, 0);
-    if (got) {
-        message->received = message->header.size;
-        message_end(message, NULL);
+    const Header *rts = &message->header;
+    const RemoteBuffer *from = &message->rts.remote;
+    if (!message->get_was_tried) {
+        message_got(message, false);
+    } else if (link->table->get) {
+        message_got(message, link->table->get(link, rts, from, into, engine->exposed > 0));
+    } else if (link->table->start_get(link, message, from, into, rts->size)) {
+        message->written_by = link;
+        list_append(&link->gets, &message->in_gets);
+    } else {
+        message_got(message, false);
     }
     return true;
 }

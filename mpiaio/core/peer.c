@@ -72,22 +72,45 @@ void peer_drop_event(Peer *peer) {
     engine_unlock(engine);
 }
 
-static int attach(Peer *peer, Link *link) {
-    Engine *engine = peer->engine;
+static int join_transport(Engine *engine, Link *link) {
     if (engine->stopped || engine->inherited) return ESHUTDOWN;
-    if (peer->closing.stage != NOT_CLOSING) return EBUSY;
+    if (link->transport) return 0;
     for (int index = 0; index < engine->transport_count; index++)
         if (engine->transports[index]->table == link->table)
             link->transport = engine->transports[index];
     if (!link->transport) return EPROTONOSUPPORT;
     int error = link->table->add_link ? link->table->add_link(link) : 0;
-    if (error) {
-        link->transport = NULL;
-        return error;
-    }
+    if (error) link->transport = NULL;
+    else list_append(&link->transport->links, &link->in_transport);
+    return error;
+}
+
+static void leave_transport(Link *link) {
+    if (link->table->remove_link) link->table->remove_link(link);
+    list_remove(&link->in_transport);
+}
+
+int link_prepare(Engine *engine, Link *link) {
+    engine_lock(engine);
+    int error = join_transport(engine, link);
+    publish_wake_flags(engine);
+    engine_unlock(engine);
+    return error;
+}
+
+void link_take_back(Engine *engine, Link *link) {
+    engine_lock(engine);
+    if (link->transport) leave_transport(link);
+    link->transport = NULL;
+    engine_unlock(engine);
+}
+
+static int attach(Peer *peer, Link *link) {
+    Engine *engine = peer->engine;
+    int error = peer->closing.stage == NOT_CLOSING ? join_transport(engine, link) : EBUSY;
+    if (error) return error;
     link->peer = peer, link->ended.kind = LINK_ENDED;
     peer->references++;
-    list_append(&link->transport->links, &link->in_transport);
     list_append(&peer->links, &link->in_peer);
     if (!peer->link && !peer->severed) {
         peer->link = link;
@@ -109,7 +132,9 @@ int peer_attach(Peer *peer, Link *link, void *owner, bool is_self) {
 
 /* Nothing more is written to it. A send that was half written stays queued, until `sends_fail`. */
 void peer_sever(Peer *peer) {
-    if (peer->link) peer->link->sending = false, peer->link->sender = NULL;
+    Link *link = peer->link;
+    if (link && link->sending && link->table->withdraw) link->table->withdraw(link, 0);
+    if (link) link->sending = false, link->sender = NULL;
     peer->link = NULL;
     peer->severed = true;
     peer->closing.stage = NOT_CLOSING;
@@ -117,8 +142,7 @@ void peer_sever(Peer *peer) {
 
 void link_ended(Link *link) {
     Peer *peer = link->peer;
-    if (link->table->remove_link) link->table->remove_link(link);
-    list_remove(&link->in_transport);
+    leave_transport(link);
     list_remove(&link->in_peer);
     if (peer->closing.stage == NOT_CLOSING) {
         if (peer->link == link) peer_sever(peer);
@@ -212,8 +236,10 @@ void peer_end(Peer *peer, bool died) {
 
 void peer_push_payloads(Peer *peer) {
     engine_lock(peer->engine);
-    for (Request *send; (send = list_first(&peer->awaiting_cts, Request, in_queue));)
+    for (Request *send; (send = list_first(&peer->awaiting_cts, Request, in_queue));) {
+        send_withdraw(send); /* the peer has not really answered, and may be reading it */
         send_answered(peer, &(Header){.kind = FRAME_CTS, .id = send->header.id});
+    }
     engine_unlock(peer->engine);
 }
 

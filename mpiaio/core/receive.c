@@ -68,9 +68,9 @@ inline void receive_take(Request *receive, Message *message) {
         receive_finish(receive);
     } else if (!message->accepted) {
         message_accept(message);
-        if (message->rts.remote.token && message_destination(message))
-            list_append(&engine->gets, &message->in_gets);
-        else send_control(message->peer, FRAME_CTS, theirs->id, 0);
+        bool has_place = message_destination(message);
+        if (has_place && message->rts.remote.token) list_append(&engine->gets, &message->in_gets);
+        else send_control(message->peer, FRAME_CTS, theirs->id, has_place ? theirs->size : 0);
     }
 }
 

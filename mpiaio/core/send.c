@@ -7,7 +7,7 @@
 
 enum {
     BYTES_PER_FLUSH = 1 << 18,
-    LARGEST_GET = 16 << 20, /* the receiver holds its mutex for the whole copy */
+    LARGEST_GET = 16 << 20, /* the receiver may hold its mutex for the whole copy */
 };
 
 void send_soon(Peer *peer) {
@@ -120,6 +120,7 @@ void send_control(Peer *peer, FrameKind kind, uint32_t id, int64_t size) {
     if (peer->severed || (peer->released && !peer->link)) return;
     Request *send = request_new(peer->engine, SEND, NULL, peer);
     uint8_t flags = kind == FRAME_CREDIT ? 0 : SOLICITED;
+    if (kind == FRAME_GOODBYE) flags |= CONFIRMED;
     send->header = (Header){.kind = kind, .id = id, .size = size, .flags = flags};
     send->on_done = request_free;
     enqueue(&peer->envelopes, send);
@@ -148,8 +149,12 @@ void send_answered(Peer *peer, const Header *answer) {
     if (!send || send->in_queue.list != &peer->awaiting_cts) return;
     table_remove(&peer->engine->pending_rts, &send->entry);
     list_remove(&send->in_queue);
+    if (send->token)
+        list_each(link, &peer->links, Link, in_peer)
+            if (link->table->conceal) link->table->conceal(link, send->token);
     if (answer->kind == FRAME_CTS) {
         send->header.kind = FRAME_DATA;
+        if (!answer->size) send->header.flags |= PIECEWISE;
         enqueue(&peer->payloads, send);
         return;
     }
@@ -165,9 +170,16 @@ void send_cancel(Request *send) {
 
 /* ---- The sender's buffer ---- */
 
+void send_withdraw(Request *send) {
+    if (send->token)
+        list_each(link, &send->peer->links, Link, in_peer)
+            if (link->table->withdraw) link->table->withdraw(link, send->token);
+}
+
 /* Neither this process nor the peer reads the program's buffer from now on. */
 static void stop_reading_buffer(Request *send) {
     if (send->token) {
+        send_withdraw(send);
         store_release(&send->token, 0);
         send->engine->exposed--;
         full_fence(); /* a peer that copies later changes to the buffer must see the token gone */
@@ -184,6 +196,8 @@ void send_cleanup(Request *send) {
 bool send_leave_buffer(Request *send) {
     if (send->storage || !send->buffer.nbytes) return true;
     if (!(send->storage = buffer_snapshot(&send->buffer))) return false;
+    Link *link = send->peer->link;
+    if (link && link->sender == send && link->table->withdraw) link->table->withdraw(link, 0);
     stop_reading_buffer(send);
     send->buffer = buffer_over(send->storage->bytes, send->buffer.nbytes);
     return true;
@@ -223,22 +237,23 @@ static int64_t fragment_for(const Link *link, int64_t size) {
 }
 
 /* Give the send a token, if the peer could copy the payload from where it is. */
-static void expose_buffer(Link *link, Request *send) {
+static void expose_buffer(Link *link, Request *send, RemoteBuffer *remote) {
     int64_t size = send->header.size;
     if (!link->can_get || !buffer_is_dense(&send->buffer) || size <= EAGER_LIMIT ||
         size > LARGEST_GET)
         return;
+    if (!link->table->expose)
+        *remote =
+            (RemoteBuffer){(uintptr_t)send->buffer.base, {(uintptr_t)&send->token}, nanoseconds()};
+    else if (!link->table->expose(link, send->buffer.base, size, remote)) return;
     send->engine->exposed++;
-    send->token = nanoseconds();
+    send->token = remote->token;
 }
 
 static void add_rts_payload(Link *link, Request *send) {
-    expose_buffer(link, send);
-    if (!send->token && !send->header.lines) return;
     link->rts = (RtsPayload){.task_name = send->task_name};
-    if (send->token)
-        link->rts.remote =
-            (RemoteBuffer){(uintptr_t)send->buffer.base, (uintptr_t)&send->token, send->token};
+    expose_buffer(link, send, &link->rts.remote);
+    if (!send->token && !send->header.lines) return;
     link->rts_bytes = buffer_over((char *)&link->rts, sizeof(RtsPayload));
     link->frame.payload = &link->rts_bytes;
     link->frame.header.length = sizeof(RtsPayload);

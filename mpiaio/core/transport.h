@@ -1,12 +1,14 @@
 /* What the engine needs from a transport, and what a transport may call in return.
  *
  * A link is an ordered stream of frames between two processes, both ways. The engine calls a
- * transport only with its mutex held, and no call may wait for the peer. */
+ * transport only with its mutex held. No call may wait for the peer, but those that take memory
+ * back from it: `withdraw`, `stop_writing` and `remove_link`. */
 #pragma once
 #include "buffer.h"
 
 typedef struct Engine Engine;
 typedef struct Link Link;
+typedef struct Message Message;
 typedef struct Transport Transport;
 
 typedef enum {
@@ -14,7 +16,7 @@ typedef enum {
     FRAME_ACTIVE,    /* likewise, for a handler instead of a receive */
     FRAME_MORE,      /* more of the payload of the frame before */
     FRAME_RTS,       /* rendezvous: an envelope, and perhaps an RtsPayload */
-    FRAME_CTS,       /* a receive has matched: send the payload */
+    FRAME_CTS,       /* a receive has matched: send the payload. `size` is 0 for PIECEWISE */
     FRAME_DATA,      /* part of that payload */
     FRAME_FIN,       /* in place of CTS: the receiver has got the payload itself, or wants none */
     FRAME_CANCEL,    /* MPI_Cancel of an RTS */
@@ -29,6 +31,8 @@ typedef enum {
 enum {                  /* a header's flags */
        SOLICITED = 1,   /* the receiver must act on it even while its program is away */
        SYNCHRONOUS = 2, /* the send must not complete before a receive has matched it */
+       CONFIRMED = 4,   /* it may be a link's last frame, so the link's end must not overtake it */
+       PIECEWISE = 8,   /* the receiver cannot take the payload straight into place */
 };
 
 /* Both ends must have the same byte order. */
@@ -48,9 +52,14 @@ typedef struct Header {
     uint32_t stamp; /* the transport's own; it comes last, so that it can be written last */
 } Header;
 
-/* A payload in the peer's memory. It is valid while the word at `token_address` is `token`. */
+/* A payload in the peer's memory. */
 typedef struct RemoteBuffer {
-    uint64_t address, token_address, token;
+    uint64_t address;
+    union {
+        uint64_t token_address; /* it is valid while the word there is `token` */
+        uint64_t key;           /* instead, for a transport that has `expose` */
+    };
+    uint64_t token; /* never 0 */
 } RemoteBuffer;
 
 /* What an RTS has to say beyond its header. If that is nothing, it has no payload. */
@@ -110,6 +119,22 @@ typedef struct TransportTable {
      * anything to `into`. If the peer is `busy`, it cannot be asked to copy a share. */
     bool (*get)(Link *, const Header *rts, const RemoteBuffer *from, char *into, bool busy);
 
+    /* A transport whose gets complete later has these five instead of `get`. It may also let the
+     * peer read a frame's payload in place, if that is longer than an eager message. */
+
+    /* Let the peer read a payload, and fill in `remote`. False if it cannot. */
+    bool (*expose)(Link *, const char *payload, int64_t size, RemoteBuffer *remote);
+    /* The peer has answered the RTS, and so reads that payload no more. */
+    void (*conceal)(Link *, uint64_t token);
+    /* Return once the peer reads that payload no more; or with 0, that of `link->frame`. These two
+     * ignore a token that is not the link's. */
+    void (*withdraw)(Link *, uint64_t token);
+    /* False if it declines. Otherwise `progress` reports the outcome with `message_got`. */
+    bool (*start_get)(Link *, Message *, const RemoteBuffer *from, char *into, int64_t size);
+    /* Return once nothing more is written for that get; or with NULL, to the destination that the
+     * link was lent. No outcome is reported then. */
+    void (*stop_writing)(Link *, Message *);
+
     /* Tell the peers whom to wake. The engine then fences, and looks for frames again. */
     void (*arm)(Transport *, uint32_t wake_flags);
     /* Empty one side's descriptor. Returns when a peer last woke that side, or 0 if unknown. */
@@ -134,13 +159,14 @@ struct Link {
     int64_t largest_fragment; /* to which that may grow for a large message */
     bool can_get;
 
-    Transport *transport; /* NULL unless it is attached to a peer */
+    Transport *transport; /* NULL unless it is prepared, or attached to a peer */
     Node in_transport;
     Frame frame;
     bool sending, defers_wake;
+    const char *trouble; /* why it has ended, if the transport knows more than that it has */
 
     /* The engine's own. */
-    struct Peer *peer;
+    struct Peer *peer; /* while this is NULL, no frame may be delivered */
     Node in_peer;
     struct Request *sender; /* whose payload `frame` reads, or NULL */
     bool lacks_sender;      /* see `send_inline` */
@@ -149,6 +175,7 @@ struct Link {
     struct Message *arriving; /* whose payload is being delivered, or NULL to drop it */
     bool in_rts;              /* that payload is an RtsPayload */
     bool has_matched;         /* the last eager message had a receive posted */
+    List gets;                /* the messages for which `start_get` has no outcome yet */
     Event ended;
     void *owner;
 };
@@ -160,6 +187,11 @@ void link_take(Link *link, const char *data, int64_t size);
 /* Where the rest of the frame's payload may be put directly, or NULL. Pieces put there may have
  * any size, and are reported by `link_take` with NULL for `data`. */
 char *link_destination(Link *link);
+/* The same, for a transport that goes on writing there after it has returned. Either way it must
+ * call `link_filled`, with the number of bytes that are in place, unless `stop_writing` comes. */
+char *link_lend_destination(Link *link);
+void link_filled(Link *link, int64_t size);
+void message_got(Message *message, bool has_succeeded);
 /* Whether to leave the link's next frames for a later pass. */
 bool link_is_satisfied(Link *link);
 void link_sent(Link *link);

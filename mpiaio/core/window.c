@@ -202,7 +202,7 @@ static void publish_owner(Window *window) {
     if (!own->control) return;
     window->token = nanoseconds();
     uintptr_t address = part_is_plain(window) ? (uintptr_t)own->base : 0;
-    PartOwner owner = {getpid(), {address, (uintptr_t)&window->token, window->token}};
+    PartOwner owner = {getpid(), {address, {(uintptr_t)&window->token}, window->token}};
     control_set_owner(own->control, &owner);
 }
 

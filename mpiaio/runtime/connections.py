@@ -13,8 +13,17 @@ from typing import Any
 from mpiaio._binding import Link, Operation, Peer, SelfLink, poll, start, wait
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import sleep
-from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
+from mpiaio.runtime import (
+    descriptors,
+    fabric_links,
+    interfaces,
+    links,
+    listeners,
+    settings,
+    streams,
+)
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
+from mpiaio.runtime.fabric import Fabric, open_fabric
 from mpiaio.runtime.listeners import TcpListener, UnixListener
 from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
 
@@ -58,6 +67,7 @@ class Connections:
         self._listen_lock = threading.RLock()  # any thread may add a listener
         self._unix: UnixListener | None = None
         self._tcp: dict[str, TcpListener] = {}  # by the address that each is bound to
+        self._fabric: Fabric | None = None
         self._dialing: set[Peer] = set()
         self._awaiting_verdict: set[Peer] = set()
         self._dead: set[Peer] = set()  # as the launcher says
@@ -91,15 +101,19 @@ class Connections:
         """Be reachable from other nodes: on one interface, or else on all."""
         with self._listen_lock:
             bound, offered = interfaces.choose(interface, self._job.launcher_route)
+            if not self._tcp and self._fabric is None:
+                self._fabric = open_fabric(self._job)
             if bound not in self._tcp:
                 accept = partial(self._accept_tcp, Key(self._job.secret, self._identity))
                 self._tcp[bound] = listener = TcpListener(bound, offered, accept)
                 self._own.card["tcp"] = listener.addresses + self._own.card.get("tcp", [])
 
     async def _accept_tcp(self, key: Key, stream: Stream) -> None:
-        with stream:
-            peer = self.address_vector.identify(await streams.read_request(stream, key))
+        with stream, contextlib.ExitStack() as unless_used:
+            request = await streams.read_request(stream, key)
+            peer = self.address_vector.identify(fabric_links.identity_in(request))
             with _holding_links(peer):
+                link = await fabric_links.accept_probe(self._fabric, stream, request, unless_used)
                 await _close_decided(peer)
                 # A listener that stops ends its streams' input, so this link would end before its
                 # goodbye. No message is lost: a TCP client sends none before it has the answer.
@@ -108,7 +122,8 @@ class Connections:
                 refusal = stream.shortage or _earlier_refusal(peer)
                 await links.answer(stream, refusal)
                 if refusal is None:
-                    self._attach(peer, links.tcp_link_on(stream))
+                    self._attach(peer, link or links.tcp_link_on(stream))
+                    unless_used.pop_all()
                 elif not peer.has_links:
                     self._give_up_on(peer, refusal)
 
@@ -175,7 +190,13 @@ class Connections:
         if "tcp" not in card:
             raise OSError(f"it is on node {peer.node}, and does not listen for other nodes")
         key = Key(card["secret"], identity_of(peer))
-        self._attach(peer, await links.open_tcp(card["tcp"], key, self._identity))
+        if self._fabric is None or peer.node in self._fabric.unreached_nodes:
+            link = await links.open_tcp(card["tcp"], key, self._identity)
+        else:
+            link = await fabric_links.open_link(
+                self._fabric, peer, card["tcp"], key, self._identity
+            )
+        self._attach(peer, link)
 
     async def _open_shared_memory(self, peer: Peer, card: Card) -> None:
         address = UnixAddress(card["path"], card["alias"])
@@ -218,7 +239,8 @@ class Connections:
         if answered is not None and not peer.gone:  # a refusal also ends the link, and tells why
             await answered
         if peer.severed:  # else the two sides have agreed to close, or another link is yet to end
-            doubt = None if peer.said_goodbye else "its link has ended"
+            ended = f"its link has failed: {link.trouble}" if link.trouble else "its link has ended"
+            doubt = None if peer.said_goodbye else ended
             await self._lost(peer, peer.said_goodbye, doubt)
 
     async def _lost(self, peer: Peer, said_goodbye: bool | None, doubt: str | None) -> None:
@@ -342,6 +364,8 @@ class Connections:
         listeners.close_all()
         streams.close_all()
         links.close_all()
+        if self._fabric is not None:
+            self._fabric.endpoint.close()
 
 
 def _earlier_refusal(peer: Peer) -> str | None:

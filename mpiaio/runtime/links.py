@@ -2,7 +2,8 @@
 
 Either way the opener sends its identity, and gets the answer ["accepted"] or ["refused", cause].
 
-A TCP link is the authenticated stream itself, from the answer on.
+A TCP link is the authenticated stream itself, from the answer on. `fabric_links` may move it to a
+fabric before that.
 
 For a shared-memory link, the opener passes the rings and two sockets for wake-ups over the peer's
 Unix socket, where the uid is proof enough. It uses the link at once, so that a first message does
@@ -16,7 +17,7 @@ import socket
 import struct
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from mpiaio._binding import Link, SharedMemoryLink, TcpLink, memory_file, memory_size
 from mpiaio.runtime import descriptors, streams
@@ -24,6 +25,8 @@ from mpiaio.runtime.address_vector import IDENTITY
 from mpiaio.runtime.interfaces import LOOPBACK
 from mpiaio.runtime.streams import Address, Deadline, Key, Stream, UnixAddress
 from mpiaiod import unix_sockets
+
+AnyLink = TypeVar("AnyLink", bound=Link)
 
 RING_BYTES_PER_RANK = 8 << 20
 SMALLEST_RING, LARGEST_RING = 64 << 10, 2 << 20
@@ -39,7 +42,7 @@ class Refused(OSError):
     """The peer is alive, but cannot take the link."""
 
 
-def _recorded(link: Link) -> Link:
+def recorded(link: AnyLink) -> AnyLink:
     _links.add(link)
     descriptors.expect(len(_links) * DESCRIPTORS_PER_LINK)
     return link
@@ -56,7 +59,7 @@ def close_all() -> None:
         _links.pop().close()
 
 
-def _check(answer: Any) -> None:
+def check_answer(answer: Any) -> None:
     match answer:
         case ["refused", cause]:
             raise Refused(f"it refused the link: {cause}")
@@ -69,7 +72,7 @@ async def answer(stream: Stream, refusal: str | None = None) -> None:
 async def open_tcp(addresses: Sequence[Address], key: Key, identity: bytes) -> Link:
     stream, reply = await streams.call(addresses, key, identity, Deadline())
     with stream:
-        _check(reply)
+        check_answer(reply)
         return tcp_link_on(stream)
 
 
@@ -78,7 +81,7 @@ def tcp_link_on(stream: Stream) -> Link:
     if sock.getsockname()[0] == LOOPBACK:  # which is never congested, so BBR's pacing only delays
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
     with descriptors.fork_lock:
-        return _recorded(TcpLink(stream.detach()))
+        return recorded(TcpLink(stream.detach()))
 
 
 def ring_capacity(local_ranks: int) -> int:
@@ -120,7 +123,7 @@ def _pass_rings(address: UnixAddress, identity: bytes, capacity: int) -> tuple[L
         rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("3i", memory, *theirs)
         stream.socket.sendmsg([_REQUEST.pack(identity, capacity)], [rights], socket.MSG_NOSIGNAL)
         on_error.pop_all()
-    return _recorded(link), stream
+    return recorded(link), stream
 
 
 async def await_answer(stream: Stream) -> None:
@@ -128,7 +131,7 @@ async def await_answer(stream: Stream) -> None:
     reply = None
     with stream, contextlib.suppress(OSError):
         reply = await stream.receive()
-    _check(reply)
+    check_answer(reply)
 
 
 async def peek_shared_memory_request(stream: Stream) -> tuple[bytes, int]:
@@ -166,7 +169,7 @@ def _map_rings(sock: socket.socket, capacity: int) -> Link:
             fds[0], capacity, False, fds[1], fds[2], unix_sockets.peer_pid(sock)
         )
         del fds[1:]
-        return _recorded(link)
+        return recorded(link)
     finally:
         for fd in fds:
             os.close(fd)

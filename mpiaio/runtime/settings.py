@@ -19,12 +19,21 @@ def poll_seconds() -> float:
     return int(text) / 1e6
 
 
+def transport() -> str:
+    name = os.environ.get("MPIAIO_TRANSPORT") or "auto"
+    if name not in ("auto", "tcp", "ofi"):
+        raise _invalid("MPIAIO_TRANSPORT", "auto, tcp or ofi")
+    return name
+
+
 def tcp_forced() -> bool:
-    """Whether ranks on one node use TCP instead of shared memory."""
-    transport = os.environ.get("MPIAIO_TRANSPORT") or "auto"
-    if transport not in ("auto", "tcp"):
-        raise _invalid("MPIAIO_TRANSPORT", "auto or tcp")
-    return transport == "tcp"
+    """Whether ranks on one node dial over TCP, as between nodes, instead of sharing memory."""
+    return transport() != "auto"
+
+
+def libfabric() -> str:
+    """That library's name or path."""
+    return os.environ.get("MPIAIO_LIBFABRIC") or "libfabric.so.1"
 
 
 def interface() -> str | None:

@@ -12,9 +12,12 @@ cdef extern from "<unistd.h>":
 
 
 cdef core.Engine* new_engine() except NULL:
-    cdef const core.TransportTable* tables[3]
-    tables[:] = [&core.SELF_TRANSPORT, &core.SHARED_MEMORY_TRANSPORT, &core.TCP_TRANSPORT]
-    cdef core.Engine* made = core.engine_new(tables, 3)
+    cdef const core.TransportTable* tables[4]
+    tables[:] = [
+        &core.SELF_TRANSPORT, &core.SHARED_MEMORY_TRANSPORT, &core.TCP_TRANSPORT,
+        &core.OFI_TRANSPORT,
+    ]
+    cdef core.Engine* made = core.engine_new(tables, 4)
     if made == NULL:
         PyErr_SetFromErrno(OSError)
     return made
@@ -23,7 +26,9 @@ cdef core.Engine* new_engine() except NULL:
 cdef class Link:
     cdef core.Link* link  # NULL once it is closed
     cdef core.Engine* engine  # while it is attached
+    cdef core.Engine* prepared_by  # if its transport has it before it is attached
     cdef int attached_in  # the process
+    cdef readonly str trouble
 
     @cython.critical_section
     def in_transit(self):
@@ -32,6 +37,10 @@ cdef class Link:
     @cython.critical_section
     def close(self):
         if self.link != NULL and (self.engine == NULL or self.attached_in != getpid()):
+            if self.prepared_by != NULL and self.attached_in == getpid():
+                core.link_take_back(self.prepared_by, self.link)
+            if self.link.trouble != NULL:
+                self.trouble = self.link.trouble.decode("utf-8", "replace")
             self.link.table.free_link(self.link)
             self.link, self.engine = NULL, NULL
 

@@ -1,6 +1,10 @@
 class Link:
     """An ordered stream of frames between two processes, both ways."""
 
+    @property
+    def trouble(self) -> str | None:
+        """Once it is closed: the error that ended it, if its transport had one to report."""
+
     def in_transit(self) -> int:
         """How many bytes would be lost if this process ended now."""
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "../core/transport.h"
 
-extern const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT;
+extern const TransportTable SELF_TRANSPORT, SHARED_MEMORY_TRANSPORT, TCP_TRANSPORT, OFI_TRANSPORT;
 
 Link *self_link_new(void);
 
@@ -15,3 +15,11 @@ Link *shared_memory_link_new(int memfd, uint32_t capacity, bool is_opener, int p
 
 /* Takes over a connected and authenticated socket. */
 Link *tcp_link_new(int socket);
+
+/* Takes over such a socket too, but only watches for its end. `address` is the peer's endpoint's,
+ * and both ends have the same `token`. The acceptor's link must be prepared before the opener's. */
+struct Endpoint;
+Link *ofi_link_new(struct Endpoint *endpoint, int socket, const char *address, size_t address_size,
+                   uint64_t token, bool is_opener);
+/* Whether a packet has come from the peer. For the opener, that shows that both ways work. */
+bool ofi_link_is_reached(Link *link);
