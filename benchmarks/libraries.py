@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ class Library(NamedTuple):
 
     def run(self, ranks: int, arguments: list[str], settings: dict[str, str] | None = None) -> Any:
         """Run a Python program as a job, and return the JSON that it prints."""
+        # A peer may print warnings first.
+        return json.loads(self.output(ranks, arguments, settings).splitlines()[-1])
+
+    def output(self, ranks: int, arguments: list[str], settings: dict[str, str] | None) -> str:
         job = subprocess.run(
             [self.launcher, "-n", str(ranks), self.python, *arguments],
             env=ENVIRONMENT | dict(os.environ) | (settings or {}),
@@ -51,7 +56,7 @@ class Library(NamedTuple):
         )
         if job.returncode:
             sys.exit(f"{job.stderr[-2000:]}\nthe job failed on {self.name}")
-        return json.loads(job.stdout.splitlines()[-1])  # a peer may print warnings first
+        return job.stdout
 
 
 def _find_peer(name: str, folder: Path) -> Library:
@@ -67,11 +72,11 @@ def _find_peer(name: str, folder: Path) -> Library:
     return peer
 
 
-def find_all(folder: Path) -> list[Library]:
+def find_all(folder: Path, peers: Iterable[str] = PEERS) -> list[Library]:
     """mpiaio, then the peers, which are installed in `folder` if they are not there."""
     python = Path(sys.executable)
     ours = Library("mpiaio", "mpiaio", python.with_name("mpiaio-launch"), python)
-    return [ours, *(_find_peer(name, folder) for name in PEERS)]
+    return [ours, *(_find_peer(name, folder) for name in peers)]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

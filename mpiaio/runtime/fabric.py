@@ -116,6 +116,7 @@ def _defaults_for_providers(job: Job) -> Iterator[None]:
         defaults |= {"RDMAV_FORK_SAFE": "1", "FI_EFA_FORK_SAFE": "1"}
     # Shared memory is another transport's job, and with its own, EFA has no descriptor to sleep on.
     defaults["FI_EFA_ENABLE_SHM_TRANSFER"] = "0"
+    defaults["FI_OFI_RXD_MAX_UNACKED"] = "32"  # more overflow a UDP socket, and stall for seconds
     added = {name: value for name, value in defaults.items() if name not in os.environ}
     os.environ.update(added)
     try:

@@ -26,6 +26,7 @@ enum {
     OFI_MR_PROV_KEY = 1 << 6,
     OFI_MR_ENDPOINT = 1 << 9,
     OFI_EP_RDM = 3,
+    OFI_PROTO_RXD = 12,
     OFI_THREAD_DOMAIN = 3,
     OFI_PROGRESS_MANUAL = 2,
     OFI_RM_ENABLED = 2,

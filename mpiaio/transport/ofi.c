@@ -131,7 +131,7 @@ static bool has_fallen_silent(OfiLink *self) {
 Link *ofi_link_new(Endpoint *endpoint, int socket, const char *address, size_t address_size,
                    uint64_t token, bool is_opener) {
     OfiLink *self = allocate_record(sizeof(OfiLink));
-    self->link.table = &OFI_TRANSPORT, self->link.can_get = true;
+    self->link.table = &OFI_TRANSPORT, self->link.can_get = endpoint_has_reads(endpoint);
     self->link.fragment = LARGEST_READ / 4, self->link.largest_fragment = LARGEST_READ;
     self->endpoint = endpoint, self->socket = socket, self->token = token;
     memcpy(self->address, address, smaller(address_size, LONGEST_ADDRESS - 1));
@@ -200,7 +200,8 @@ static void free_link(Link *link) {
 static bool make_offer(OfiLink *self) {
     const Frame *frame = &self->link.frame;
     int64_t length = frame->header.length;
-    if (length < SMALLEST_OFFER || frame->header.flags & PIECEWISE) return false;
+    if (length < SMALLEST_OFFER || frame->header.flags & PIECEWISE || !self->link.can_get)
+        return false;
     const char *payload = buffer_contiguous(frame->payload, frame->offset, length);
     return payload && ofi_expose(&self->link, payload, length, &self->frame_offer);
 }

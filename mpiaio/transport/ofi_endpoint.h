@@ -52,6 +52,11 @@ static inline bool endpoint_needs_registration(const Endpoint *self) {
     return self->device->domain_attr->mr_mode & OFI_MR_LOCAL;
 }
 
+/* ofi_rxd only imitates them with datagrams, and stalls when both sides read and send at once. */
+static inline bool endpoint_has_reads(const Endpoint *self) {
+    return self->device->ep_attr->protocol != OFI_PROTO_RXD;
+}
+
 /* NULL if the provider refuses, as it does past `ulimit -l`. */
 FiRegion *endpoint_register(Endpoint *self, const void *memory, int64_t size, uint64_t access);
 /* What the peer must call the first byte of a region. */

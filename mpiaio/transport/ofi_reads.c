@@ -247,6 +247,7 @@ void ofi_stop_writing(Link *link, Message *message) {
 }
 
 void ofi_end_reads(OfiLink *self) {
+    if (!self->link.peer) return; /* it was only prepared, and TCP may go on using its socket */
     if (self->offers.first) withdraw_offers(self, LAST_WITHDRAWAL);
     int64_t began = nanoseconds();
     /* While the link is whole, the peer serves these reads, and learns that they are over. */
