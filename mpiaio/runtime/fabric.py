@@ -75,7 +75,7 @@ def _open(job: Job, providers: list[str | None], is_required: bool) -> Fabric:
             if "FI_PROVIDER" in os.environ:
                 wanted += f", with FI_PROVIDER={os.environ['FI_PROVIDER']}"
             raise OSError(f"libfabric finds no device with messages and remote reads for {wanted}")
-        index = choose_device(devices, job.rank)
+        index = choose_device(devices, job.rank, settings.interface())
         provider, name, address_format = devices[index]
         with _failing_as(f"libfabric's {provider} provider cannot open {name}"):
             address = endpoint.open(index)
@@ -85,11 +85,12 @@ def _open(job: Job, providers: list[str | None], is_required: bool) -> Fabric:
     return Fabric(endpoint, provider, network, address, is_required, set())
 
 
-def choose_device(devices: list[tuple[str, str, int]], rank: int) -> int:
+def choose_device(devices: list[tuple[str, str, int]], rank: int, interface: str | None) -> int:
     """An index into what `FabricEndpoint.find` has listed, where a device may be more than once."""
     provider = devices[0][0]
-    if provider not in _ON_ONE_NETWORK:
-        return 0
+    if provider not in _ON_ONE_NETWORK:  # over IP, a device has its interface's name
+        named = (i for i, device in enumerate(devices) if device[:2] == (provider, interface))
+        return next(named, 0)
     choices = list(dict.fromkeys(device for device in devices if device[0] == provider))
     return devices.index(choices[rank % len(choices)])
 

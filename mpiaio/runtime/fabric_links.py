@@ -12,13 +12,15 @@ TCP stream itself.
 """
 
 import contextlib
+import errno
 import os
+import select
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from mpiaio._binding import FabricLink, Link, Peer
-from mpiaio.engine.control_thread import Readiness
+from mpiaio.engine.control_thread import sleep
 from mpiaio.runtime import descriptors, links, streams
 from mpiaio.runtime.fabric import Fabric
 from mpiaio.runtime.streams import Address, Deadline, Key, Stream
@@ -45,10 +47,12 @@ async def _prepared_link(
 
 async def _is_reached(link: FabricLink, stream: Stream, seconds: float) -> bool:
     """Only the pauses count as time: the program may hold the GIL for long between them."""
-    pause = FIRST_PAUSE_SECONDS
+    pause, end = FIRST_PAUSE_SECONDS, select.poll()
+    end.register(stream.socket, select.POLLRDHUP)
     while seconds > 0 and not link.is_reached():
-        if await Readiness(stream.socket.fileno(), pause) and stream.is_readable():
-            await stream.receive()  # the acceptor says nothing now, so this raises for its end
+        await sleep(pause)
+        if end.poll(0):
+            raise ConnectionResetError(errno.ECONNRESET, "the other end has closed")
         seconds, pause = seconds - pause, min(1.25 * pause, LONGEST_PAUSE_SECONDS)
     return link.is_reached()
 

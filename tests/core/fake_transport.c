@@ -12,6 +12,20 @@ typedef struct {
     char payload[];
 } Packet;
 
+typedef struct {
+    Node node;
+    uint64_t token;
+    const char *payload;
+} Exposure;
+
+typedef struct {
+    Node node;
+    Message *message;
+    uint64_t token;
+    char *into;
+    int64_t size, copied;
+} Get;
+
 typedef struct FakeLink {
     Link link;
     struct FakeLink *other; /* NULL once the link is broken */
@@ -20,6 +34,8 @@ typedef struct FakeLink {
     Packet *writing;           /* the last of the other end's `inbound`, unless that is whole */
     bool is_written;           /* the frame has gone, and its completion is yet to be reported */
     int laziness;              /* it skips all but one in so many chances to work */
+    List exposures, gets;
+    char *lent; /* the destination of the first packet's whole payload, or NULL */
 } FakeLink;
 
 void (*fake_observer)(Link *, const Header *, bool);
@@ -53,6 +69,14 @@ static void disconnect(Link *link) {
     self->other = NULL;
 }
 
+static void remove_link(Link *link) {
+    FakeLink *self = (FakeLink *)link;
+    disconnect(link);
+    self->lent = NULL;
+    for (Node *node; (node = self->exposures.first) || (node = self->gets.first); free(node))
+        list_remove(node);
+}
+
 static void lose_tail(FakeLink *self) {
     while (self->packets > 1 && !one_in(3))
         drop_packet(self, container_of(self->inbound.last, Packet, node));
@@ -64,6 +88,7 @@ static void lose_tail(FakeLink *self) {
 void fake_link_cut(Link *link) {
     FakeLink *self = (FakeLink *)link;
     if (!self->other) return;
+    if (self->lent || self->other->lent) return disconnect(link); /* those payloads are whole */
     lose_tail(self);
     lose_tail(self->other);
     disconnect(link);
@@ -71,7 +96,7 @@ void fake_link_cut(Link *link) {
 
 static void free_link(Link *link) {
     FakeLink *self = (FakeLink *)link;
-    disconnect(link);
+    remove_link(link);
     while (self->packets) drop_packet(self, list_first(&self->inbound, Packet, node));
     free(self);
 }
@@ -109,6 +134,67 @@ static bool send_frame(Link *link) {
     return !self->is_written;
 }
 
+/* ---- Gets that complete later. They use the memory for as long as the engine lets them. ---- */
+
+static Exposure *find_exposure(FakeLink *self, uint64_t token) {
+    if (self)
+        list_each(exposure, &self->exposures, Exposure, node)
+            if (exposure->token == token) return exposure;
+    return NULL;
+}
+
+static bool expose(Link *link, const char *payload, int64_t size, RemoteBuffer *remote) {
+    static uint64_t last_token;
+    if (!size || one_in(8)) return false;
+    Exposure *exposure = allocate_record(sizeof(Exposure));
+    exposure->token = remote->token = ++last_token, exposure->payload = payload;
+    list_append(&((FakeLink *)link)->exposures, &exposure->node);
+    return true;
+}
+
+static void withdraw(Link *link, uint64_t token) {
+    Exposure *exposure = find_exposure((FakeLink *)link, token);
+    if (exposure) list_remove(&exposure->node);
+    free(exposure);
+}
+
+static void conceal(Link *link, uint64_t token) {
+    FakeLink *receiver = ((FakeLink *)link)->other;
+    if (receiver)
+        list_each(get, &receiver->gets, Get, node) CHECK(get->token != token);
+    withdraw(link, token);
+}
+
+static bool start_get(Link *link, Message *message, const RemoteBuffer *from, char *into,
+                      int64_t size) {
+    if (one_in(8)) return false;
+    Get *get = allocate_record(sizeof(Get));
+    get->message = message, get->token = from->token, get->into = into, get->size = size;
+    list_append(&((FakeLink *)link)->gets, &get->node);
+    return true;
+}
+
+static void stop_writing(Link *link, Message *message) {
+    FakeLink *self = (FakeLink *)link;
+    if (!message) self->lent = NULL;
+    list_each(get, &self->gets, Get, node) {
+        if (get->message != message) continue;
+        get->into[get->size - 1] = (char)0xEE;
+        list_remove(&get->node);
+        free(get);
+    }
+}
+
+static void go_on_getting(FakeLink *self, Get *get) {
+    Exposure *exposure = find_exposure(self->other, get->token);
+    int64_t left = get->size - get->copied, size = one_in(2) ? left : random_below(left);
+    if (exposure) memcpy(get->into + get->copied, exposure->payload + get->copied, size);
+    if (exposure && (get->copied += size) < get->size) return;
+    list_remove(&get->node);
+    message_got(get->message, exposure);
+    free(get);
+}
+
 /* ---- Receiving ---- */
 
 static void observe(FakeLink *self, const Header *header, bool begins) {
@@ -117,6 +203,16 @@ static void observe(FakeLink *self, const Header *header, bool begins) {
 
 static bool take_piece(FakeLink *self, Packet *packet) {
     int64_t available = packet->written - packet->read;
+    if (self->lent) {
+        memcpy(self->lent, packet->payload, packet->read = available);
+        self->lent = NULL;
+        link_filled(&self->link, available);
+        return true;
+    }
+    if (FAKE_TRANSPORT.stop_writing && available == packet->header.length &&
+        packet->header.kind != FRAME_RTS && one_in(3) &&
+        (self->lent = link_lend_destination(&self->link)))
+        return true;
     int64_t size = one_in(3) && available ? 1 + random_below(available) : available;
     bool is_aligned = packet->read % PIECE_ALIGNMENT == 0;
     char *destination = size && (!is_aligned || one_in(2)) ? link_destination(&self->link) : NULL;
@@ -155,6 +251,10 @@ static bool progress_link(FakeLink *self) {
     Link *link = &self->link;
     bool worked = link->sending && self->other && (self->is_written || can_write(self));
     if (worked && send_frame(link)) link_sent(link);
+    if (self->gets.first) {
+        if (one_in(self->laziness)) go_on_getting(self, list_first(&self->gets, Get, node));
+        worked = true;
+    }
     if (!self->packets && self->other) return worked;
     if (!one_in(self->laziness)) return true;
     if (!deliver(self)) {
@@ -184,12 +284,19 @@ static bool get(Link *link, const Header *rts, const RemoteBuffer *from, char *i
     return true;
 }
 
-const TransportTable FAKE_TRANSPORT = {
+TransportTable FAKE_TRANSPORT = {
     .name = "fake",
     .size = sizeof(Transport),
-    .remove_link = disconnect,
+    .remove_link = remove_link,
     .free_link = free_link,
     .send = send_frame,
     .progress = progress,
     .get = get,
 };
+
+void fake_transport_defers_gets(bool defers) {
+    TransportTable *table = &FAKE_TRANSPORT;
+    table->get = defers ? NULL : get, table->start_get = defers ? start_get : NULL;
+    table->expose = defers ? expose : NULL, table->conceal = defers ? conceal : NULL;
+    table->withdraw = defers ? withdraw : NULL, table->stop_writing = defers ? stop_writing : NULL;
+}

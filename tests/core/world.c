@@ -17,6 +17,7 @@ void world_begin(int size) {
     const TransportTable *tables[] = {&SELF_TRANSPORT, &FAKE_TRANSPORT};
     world = (struct World){.size = size};
     fake_observer = NULL;
+    fake_transport_defers_gets(one_in(2));
     each_rank(rank) {
         Rank *self = &world.ranks[rank];
         CHECK(self->engine = engine_new(tables, LENGTH(tables)));

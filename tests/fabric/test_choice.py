@@ -176,5 +176,10 @@ def test_links_to_spawned_jobs_open_and_close(launch):
 
 def test_a_nodes_ranks_take_turns_at_devices_on_one_network():
     devices = [("efa", "first", 12), ("efa", "first", 12), ("efa", "second", 12), ("tcp", "lo", 2)]
-    assert [fabric.choose_device(devices, rank) for rank in range(3)] == [0, 2, 0]
-    assert fabric.choose_device([("verbs;ofi_rxm", name, 2) for name in "ab"], 1) == 0
+    assert [fabric.choose_device(devices, rank, None) for rank in range(3)] == [0, 2, 0]
+    assert fabric.choose_device([("verbs;ofi_rxm", name, 2) for name in "ab"], 1, None) == 0
+
+
+def test_the_interface_that_is_set_picks_the_device():
+    devices = [("tcp", "eth0", 2), ("tcp", "eth1", 2), ("udp;ofi_rxd", "eth2", 2)]
+    assert [fabric.choose_device(devices, 0, name) for name in ("eth1", "eth2")] == [1, 0]
