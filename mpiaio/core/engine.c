@@ -116,6 +116,11 @@ void engine_stop(Engine *engine) {
         while (peer->links.first) link_ended(list_first(&peer->links, Link, in_peer));
         peer_end_locked(peer, false);
     }
+    for (int index = 0; index < engine->transport_count; index++) {
+        Transport *transport = engine->transports[index];
+        if (transport->table->stop) transport->table->stop(transport);
+        transport->is_active = transport->stays_active = false;
+    }
     resume_postponed(engine);
     run_ready(engine);
     list_each(peer, &engine->peers, Peer, in_engine) peer_unreference(peer);
@@ -161,7 +166,7 @@ void engine_after_fork(Engine *engine, bool in_child) {
             }
         }
         for (int index = 0; index < engine->transport_count; index++)
-            engine->transports[index]->links = (List){0}; /* those that were only prepared */
+            engine->transports[index]->is_active = false;
         close_descriptors(engine);
     }
     mutex_unlock(&engine->mutex);

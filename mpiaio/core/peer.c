@@ -80,14 +80,19 @@ static int join_transport(Engine *engine, Link *link) {
             link->transport = engine->transports[index];
     if (!link->transport) return EPROTONOSUPPORT;
     int error = link->table->add_link ? link->table->add_link(link) : 0;
-    if (error) link->transport = NULL;
-    else list_append(&link->transport->links, &link->in_transport);
-    return error;
+    if (error) {
+        link->transport = NULL;
+        return error;
+    }
+    list_append(&link->transport->links, &link->in_transport);
+    link->transport->is_active = true;
+    return 0;
 }
 
 static void leave_transport(Link *link) {
     if (link->table->remove_link) link->table->remove_link(link);
     list_remove(&link->in_transport);
+    link->transport->is_active = link->transport->links.first || link->transport->stays_active;
 }
 
 int link_prepare(Engine *engine, Link *link) {

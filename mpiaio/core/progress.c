@@ -44,7 +44,7 @@ typedef struct Sleeper {
 #define each_transport(transport, engine) \
     for (Transport **at = (engine)->transports, *transport; \
          at < (engine)->transports + (engine)->transport_count && (transport = *at); at++) \
-        if (transport->links.first)
+        if (transport->is_active)
 
 void engine_configure(Engine *engine, int64_t poll_time, int64_t spin_time) {
     engine->poll_time = poll_time, engine->spin_time = spin_time;

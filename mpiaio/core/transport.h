@@ -102,6 +102,8 @@ typedef struct TransportTable {
     int (*open)(Transport *);
     int (*add_link)(Link *);
     void (*remove_link)(Link *);
+    /* The engine drives it no more, so nothing may make its descriptors readable. */
+    void (*stop)(Transport *);
     /* Free a link that is in no transport, and all that it holds. */
     void (*free_link)(Link *);
 
@@ -148,6 +150,8 @@ typedef struct TransportTable {
 struct Transport {
     const TransportTable *table;
     List links;
+    bool is_active;    /* the engine drives it: while it has links, or `stays_active` is set */
+    bool stays_active; /* it has work of its own even without links, until the engine stops */
     /* What each side sleeps on, or -1. They may be one descriptor. The engine closes them. */
     int descriptors[SIDES];
 };

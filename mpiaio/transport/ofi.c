@@ -24,6 +24,7 @@ enum {
 enum { /* in nanoseconds */
        SHORTEST_PAUSE = 50000,
        LONGEST_PAUSE = 10000000,
+       PROBE_INTERVAL = 100000000,
        LAST_PACKETS = 5000000, /* the silence after which a dead peer has no packet on its way */
 };
 
@@ -135,11 +136,20 @@ Link *ofi_link_new(Endpoint *endpoint, int socket, const char *address, size_t a
     self->link.fragment = LARGEST_READ / 4, self->link.largest_fragment = LARGEST_READ;
     self->endpoint = endpoint, self->socket = socket, self->token = token;
     memcpy(self->address, address, smaller(address_size, LONGEST_ADDRESS - 1));
-    self->owes_status = is_opener; /* its first packet, which the acceptor answers */
+    self->is_opener = is_opener;
     return &self->link;
 }
 
 bool ofi_link_is_reached(Link *link) { return load_acquire(&((OfiLink *)link)->is_reached); }
+
+/* More than once: a provider loses what it has queued when it replaces a connection, as it does if
+ * both sides connect at once, or if an earlier process had the peer's address. */
+static void probe(OfiLink *self) {
+    int64_t now = nanoseconds();
+    if (self->is_opener && !self->is_reached && now - self->probed_at > PROBE_INTERVAL)
+        self->probed_at = now, self->ours.probes++, self->owes_status = true;
+    ofi_send_status(self);
+}
 
 static int open_transport(Transport *transport) {
     int epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -147,10 +157,26 @@ static int open_transport(Transport *transport) {
     return epoll < 0 ? errno : 0;
 }
 
-/* The engine calls a transport only while it has links, so only then may these wake anybody. */
-static int watch_endpoint(Ofi *ofi, int action) {
-    int error = watch(ofi, action, ofi->endpoint->timer, NULL);
-    return error ? error : watch(ofi, action, ofi->endpoint->wait_descriptor, NULL);
+static void stop(Transport *transport) {
+    Ofi *ofi = (Ofi *)transport;
+    if (!ofi->endpoint) return;
+    watch(ofi, EPOLL_CTL_DEL, ofi->endpoint->timer, NULL);
+    if (ofi->endpoint->ep) watch(ofi, EPOLL_CTL_DEL, ofi->endpoint->wait_descriptor, NULL);
+}
+
+/* The provider needs progress from now on, if only to close its connections to past peers. */
+static int start(Ofi *ofi, Endpoint *endpoint) {
+    ofi->endpoint = endpoint;
+    int error = watch(ofi, EPOLL_CTL_ADD, endpoint->timer, NULL);
+    if (error || (error = watch(ofi, EPOLL_CTL_ADD, endpoint->wait_descriptor, NULL)) ||
+        (error = ofi_make_buffers(ofi) ? 0 : ENOMEM)) {
+        stop(&ofi->transport);
+        ofi->endpoint = NULL;
+        return error;
+    }
+    ofi_post_receives(ofi);
+    ofi->transport.is_active = ofi->transport.stays_active = true;
+    return 0;
 }
 
 static int add_link(Link *link) {
@@ -158,23 +184,15 @@ static int add_link(Link *link) {
     Ofi *ofi = transport_of(self);
     Endpoint *endpoint = self->endpoint;
     if (!endpoint->ep) return ENETDOWN;
-    if (!ofi->endpoint) {
-        ofi->endpoint = endpoint;
-        if (!ofi_make_buffers(ofi)) return ofi->endpoint = NULL, ENOMEM;
-        ofi_post_receives(ofi);
-    }
+    int error = ofi->endpoint ? 0 : start(ofi, endpoint);
+    if (error) return error;
     /* No address is ever removed: two links may share one, and not all providers count them. */
     if (endpoint->av->ops->insert(endpoint->av, self->address, 1, &self->destination, 0, NULL) != 1)
         return EADDRNOTAVAIL;
-    bool is_first = !ofi->transport.links.first;
-    int error = is_first ? watch_endpoint(ofi, EPOLL_CTL_ADD) : 0;
-    if (error || (error = watch(ofi, EPOLL_CTL_ADD, self->socket, self))) {
-        if (is_first) watch_endpoint(ofi, EPOLL_CTL_DEL);
-        return error;
-    }
+    if ((error = watch(ofi, EPOLL_CTL_ADD, self->socket, self))) return error;
     table_add(&ofi->links_by_token, &self->by_token, self, 0, self->token, 0, 0);
     ofi->active_at = 0;
-    ofi_send_status(self);
+    probe(self);
     ofi_attend(self);
     return 0;
 }
@@ -187,7 +205,6 @@ static void remove_link(Link *link) {
     watch(ofi, EPOLL_CTL_DEL, self->socket, self);
     table_remove(&ofi->links_by_token, &self->by_token);
     list_remove(&self->in_busy);
-    if (ofi->transport.links.first == ofi->transport.links.last) watch_endpoint(ofi, EPOLL_CTL_DEL);
 }
 
 static void free_link(Link *link) {
@@ -263,7 +280,7 @@ void ofi_deliver(OfiLink *self, const Packet *packet, int64_t payload_size) {
 static bool progress_link(OfiLink *self) {
     Link *link = &self->link;
     if (!link->peer) { /* it stays busy until it is attached */
-        ofi_send_status(self);
+        probe(self);
         return false;
     }
     list_remove(&self->in_busy);
@@ -295,8 +312,8 @@ static bool progress(Transport *transport) {
     }
     if (worked) ofi->active_at = 0;
     if (ofi->idle_receives.first) ofi_post_receives(ofi);
-    if (ofi->busy.first || ofi->idle_receives.first || ofi->endpoint->wait_descriptor < 0)
-        wake_soon(ofi);
+    bool is_unannounced = ofi->idle_receives.first || ofi->endpoint->wait_descriptor < 0;
+    if (ofi->busy.first || (is_unannounced && ofi->endpoint->ep)) wake_soon(ofi);
     return worked;
 }
 
@@ -306,6 +323,7 @@ const TransportTable OFI_TRANSPORT = {
     .open = open_transport,
     .add_link = add_link,
     .remove_link = remove_link,
+    .stop = stop,
     .free_link = free_link,
     .send = send_frame,
     .progress = progress,

@@ -153,7 +153,7 @@ static void take_status(OfiLink *self, const Status *status) {
     known->taken = larger(known->taken, status->taken);
     known->withdrawn = larger(known->withdrawn, status->withdrawn);
     known->released = larger(known->released, status->released);
-    if (!self->is_reached) self->owes_status = true; /* the opener waits to hear of that */
+    if (status->probes > known->probes) known->probes = status->probes, self->owes_status = true;
     store_release(&self->is_reached, true);
     ofi_review_withdrawal(self);
 }

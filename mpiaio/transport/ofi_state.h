@@ -22,6 +22,7 @@ typedef enum {
 /* What one side of a link tells the other. The numbers only grow, so the latest status says all.
  * Offers are numbered in the order in which they are made. */
 typedef struct Status {
+    uint64_t probes;    /* how often it has asked for a status, to learn that the fabric works */
     uint64_t confirmed; /* how many CONFIRMED frames it has delivered */
     uint64_t answered;  /* the peer's last PACKET_OFFER that it is finished with */
     uint64_t taken;     /* the last of those that it has read. It wants the others in pieces */
@@ -76,6 +77,8 @@ typedef struct OfiLink {
     Status ours, theirs;
     bool owes_status;
     int is_reached; /* a packet has come. It may be read without the mutex */
+    bool is_opener;
+    int64_t probed_at;
 
     int socket;
     bool socket_has_ended;
