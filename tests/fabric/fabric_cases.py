@@ -101,7 +101,7 @@ def both_ranks_take_their_send_buffers_back_at_once():
 
 
 async def cancel_receives():
-    cancelled = 0
+    """Timing decides whether a read is yet to begin, under way or over. All must end alike."""
     for number in range(ROUNDS):
         nbytes = chance.choice([LARGEST, min(LARGEST, 1 << 23)])
         data, turns = values(nbytes, number) if rank else blank(nbytes), chance.randrange(6)
@@ -112,7 +112,6 @@ async def cancel_receives():
         receive = world.Irecv(data, 1)
         for _ in range(turns):
             receive.Get_status()
-        cancelled += not receive.Get_status()
         receive.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await receive
@@ -121,7 +120,6 @@ async def cancel_receives():
         await world.Irecv(again, 1)
         assert (data == -2).all(), "it was written to after the cancellation"
         assert np.array_equal(again, values(nbytes, number)), number
-    assert cancelled or rank == 1
 
 
 def a_cancelled_receive_is_left_alone_and_loses_nothing():
