@@ -24,6 +24,7 @@ enum {
 enum { /* in nanoseconds */
        SHORTEST_PAUSE = 50000,
        LONGEST_PAUSE = 10000000,
+       LONGEST_IDLE_CALL = 10000,
        PROBE_INTERVAL = 100000000,
        LAST_PACKETS = 5000000, /* the silence after which a dead peer has no packet on its way */
 };
@@ -299,9 +300,18 @@ static bool progress_link(OfiLink *self) {
     return worked;
 }
 
+/* A software provider moves a read's bytes inside our calls, at both ends, and reports nothing
+ * until the last. A long call shows that it is at work, so that a waiter does not sleep between
+ * pieces. */
+static bool drive_provider(Ofi *ofi) {
+    if (!ofi->transfers) return ofi_take_completions(ofi);
+    int64_t began = nanoseconds();
+    return ofi_take_completions(ofi) || nanoseconds() - began > LONGEST_IDLE_CALL;
+}
+
 static bool progress(Transport *transport) {
     Ofi *ofi = (Ofi *)transport;
-    bool worked = ofi_take_completions(ofi);
+    bool worked = drive_provider(ofi);
     if (!worked && ++ofi->passes % PASSES_PER_LOOK == 0) look_at_sockets(ofi);
     /* A link that becomes busy again goes to the end, and waits for the next pass. */
     Node *last = ofi->busy.last;

@@ -62,7 +62,7 @@ bool ofi_expose(Link *link, const char *payload, int64_t size, RemoteBuffer *rem
     Offer *offer = allocate_record(sizeof(Offer));
     offer->number = self->last_offer = ++transport_of(self)->last_offer, offer->region = region;
     list_append(&self->offers, &offer->in_link);
-    self->offer_count++;
+    self->offer_count++, transport_of(self)->transfers++;
     remote->address = endpoint_remote_address(self->endpoint, payload);
     remote->key = region->key, remote->token = offer->number;
     return true;
@@ -77,7 +77,7 @@ static Offer *find_offer(OfiLink *self, uint64_t number) {
 static void drop_offer(OfiLink *self, Offer *offer) {
     close_object(offer->region);
     list_remove(&offer->in_link);
-    self->offer_count--;
+    self->offer_count--, transport_of(self)->transfers--;
     free(offer);
 }
 
@@ -113,6 +113,7 @@ static bool start_read(OfiLink *self, Message *message, const RemoteBuffer *from
     read->posted.kind = POSTED_READ, read->posted.link = self;
     read->message = message, read->from = *from, read->into = into, read->size = size;
     list_append(&self->reads, &read->posted.node);
+    transport_of(self)->transfers++;
     return true;
 }
 
@@ -184,6 +185,7 @@ void ofi_read_completed(Posted *posted, int error) {
 /* Take it from its link. If the provider still has it, its completion frees it. */
 static void drop_read(OfiLink *self, Read *read) {
     list_remove(&read->posted.node);
+    transport_of(self)->transfers--;
     close_object(read->region);
     if (read->state == READ_POSTED) read->posted.link = NULL, self->posted_reads--;
     else free(read);

@@ -61,6 +61,7 @@ typedef struct Ofi {
     bool is_waiting; /* in such a wait, when nothing may be delivered to the engine */
 
     uint64_t last_offer; /* of any link, so that a peer's two links share no token */
+    int transfers;       /* the offers and the reads of all links */
     uint32_t passes;
     int64_t active_at; /* roughly when there was last work to do; 0 for just now */
     int64_t timer_at;  /* 0 unless the timer is set, or has expired and is still readable */
