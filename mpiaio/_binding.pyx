@@ -99,6 +99,7 @@ include "datatypes/payloads.pxi"
 
 include "transport/tls.pxi"
 include "transport/link.pxi"
+include "transport/ofi.pxi"
 
 include "engine/errors.pxi"
 include "engine/operation.pxi"

@@ -34,7 +34,7 @@ def _prepend(environment: dict[str, str], name: str, first: str) -> None:
 def _elsewhere(node: Node, program: AppContext) -> dict[str, str]:
     """On another host, a rank gets what a process that is started there has, and some of ours."""
     ours = program.context["environment"]
-    environment = {}
+    environment = {name: value for name, value in ours.items() if name.startswith("FI_")}
     if program.passes == "all" or node.is_allocated:
         environment = {name: value for name, value in ours.items() if not name.endswith(_DEVICES)}
         environment.pop("HOSTNAME", None)

@@ -22,7 +22,7 @@ import errno
 import os
 import socket
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -126,12 +126,6 @@ class Stream:
     def watch(self) -> None:
         """For a connected TCP socket: end its waits if the connection is cut."""
         liveness.watch(self.socket, partial(setattr, self, "_was_cut", True))
-
-    def detach(self, on_cut: Callable[[], object]) -> int:
-        """Give up a TCP socket's descriptor, which stays open."""
-        liveness.watch(self.socket, on_cut)
-        _sockets.discard(self.socket)
-        return self.socket.detach()
 
     async def wait(self, writable: bool = False, at_most: float | None = None) -> None:
         seconds = self.deadline.remaining(at_most)

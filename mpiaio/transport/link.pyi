@@ -3,7 +3,7 @@ from mpiaio.transport.tls import Tls
 class Link:
     """An ordered stream of frames between two processes, both ways."""
 
-    was_cut: bool  # see `runtime.liveness`
+    trouble: str | None  # once it is closed: why it has ended, if more is known than that it has
     @property
     def was_altered(self) -> bool:
         """Whether it has ended because bytes came that the peer did not send."""
