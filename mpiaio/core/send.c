@@ -260,8 +260,13 @@ static void add_rts_payload(Link *link, Request *send) {
 }
 
 /* A copy from a GPU can fail, and the receiver must hear of that before it has the whole message.
- * So the payload of the last frame is read before its header goes. */
-__attribute__((noinline)) static void read_last_frame(Frame *frame, Request *send) {
+ * So the payload of the last frame is read before its header goes. That copy overlaps no transfer,
+ * so a long frame leaves a short one to be the last. */
+__attribute__((noinline)) static void prepare_last_frame(Frame *frame, Request *send) {
+    if (frame->header.length > 2 * EAGER_LIMIT) {
+        frame->header.length = (frame->header.length - EAGER_LIMIT) & -PAGE_BYTES;
+        return;
+    }
     Buffer rest = buffer_slice(&send->buffer, send->sent, frame->header.length);
     if ((send->storage = buffer_snapshot(&rest))) {
         buffer_settle(&send->buffer);
@@ -285,7 +290,7 @@ static void prepare_frame(Link *link, Request *send) {
         frame->header.length = smaller(size - send->sent, fragment_for(link, size));
         if (send->sent && kind != FRAME_DATA) frame->header.kind = FRAME_MORE;
         if (send->buffer.device && send->sent + frame->header.length == size)
-            read_last_frame(frame, send);
+            prepare_last_frame(frame, send);
         link->sender = send;
     } else if (kind == FRAME_RTS) {
         add_rts_payload(link, send);

@@ -37,7 +37,10 @@ class Fabric(NamedTuple):
 def open_fabric(job: Job) -> Fabric | None:
     """For a process that is to talk to other nodes. None if it is to use TCP alone."""
     transport = settings.transport()
-    if transport == "tcp":
+    if transport == "ofi" and settings.encryption():
+        detail = "MPIAIO_TRANSPORT is 'ofi' and MPIAIO_ENCRYPT is 1, but a fabric is not encrypted"
+        raise errors.MPIError(errors.ERR_ARG, detail)
+    if transport == "tcp" or settings.encryption():
         return None
     providers: list[str | None] = [p for p, path in _DEVICE_FOLDERS.items() if _has_entries(path)]
     if transport == "auto":

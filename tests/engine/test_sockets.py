@@ -103,7 +103,7 @@ def test_a_failure_lists_what_was_tried(tmp_path):
 @pytest.mark.parametrize(
     ("name", "value", "complaint"),
     [
-        ("MPIAIO_TRANSPORT", "udp", "auto or tcp"),
+        ("MPIAIO_TRANSPORT", "udp", "auto, tcp or ofi"),
         ("MPIAIO_ENCRYPT", "off", "0 or 1"),
         ("MPIAIO_POLL_US", "-1", "whole number"),
         ("MPIAIO_INTERFACE", "nosuch0", "it has lo (127.0.0.1)"),
