@@ -88,6 +88,17 @@ def test_a_software_provider_is_never_chosen_by_default(on_nodes):
     assert (result.lines, result.stderr) == (["Self Tcp True"] * 2, "")
 
 
+def test_asking_for_encryption_rules_a_fabric_out(on_nodes, launch):
+    text = """
+        fabric._DEVICE_FOLDERS = {"tcp": "/"}
+        print(*sorted(kinds()), is_loaded())
+    """
+    encrypt = {"MPIAIO_ENCRYPT": "1"}
+    assert on_nodes(text, "a,b", BY_DEFAULT | encrypt).check().lines == ["Self Tcp False"] * 2
+    result = launch(program(text), env=OVER_FABRIC | encrypt)
+    assert result.status == 1 and "a fabric is not encrypted" in result.stderr
+
+
 # The acceptor then drops the opener's packets, as it would a stranger's.
 WRONG_TOKEN = """
     fabric._DEVICE_FOLDERS = {"tcp": "/"}
