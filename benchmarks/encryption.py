@@ -42,11 +42,12 @@ def measure() -> None:
         print(json.dumps([microseconds, gigabytes]))
 
 
-def cipher_speed() -> float:
-    """In GB/s, for blocks of a full record's size."""
-    command = ["openssl", "speed", "-seconds", "1", "-bytes", "16384", "-evp", "aes-128-gcm"]
+def cipher_speed(processes: int) -> float:
+    """In GB/s for each of some processes at once, for blocks of a full record's size."""
+    command = ["openssl", "speed", "-multi", str(processes), "-seconds", "1", "-bytes", "16384"]
+    command += ["-evp", "aes-128-gcm"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return float(report.split()[-1].removesuffix("k")) / 1e6
+    return float(report.split()[-1].removesuffix("k")) / 1e6 / processes
 
 
 def main() -> None:
@@ -60,7 +61,7 @@ def main() -> None:
             ours.run(2, [__file__, "measure"], {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_ENCRYPT": value})
             for value in "01"
         )
-        cipher = cipher_speed()
+        cipher = cipher_speed(1)
         rounds.append(
             {
                 "8 bytes in the clear, µs": clear_time,
@@ -68,6 +69,7 @@ def main() -> None:
                 "4 MiB in the clear, GB/s": clear_speed,
                 "4 MiB encrypted, GB/s": speed,
                 "openssl speed, GB/s": cipher,
+                "each of two at once, GB/s": cipher_speed(2),
                 "encrypted / openssl speed": speed / cipher,
             }
         )

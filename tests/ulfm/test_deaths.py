@@ -272,7 +272,7 @@ def test_a_window_that_one_survivor_has_freed_refuses_the_others(survive):
                 window.Lock(0), window.Put(np.ones(1), 0), window.Unlock(0)
         assert smaller.allreduce(memory[0]) == 0 and not world.Is_revoked()
     """
-    survive(text, 3, 2)
+    survive(text, 3, 2, env={"MPIAIO_TRANSPORT": "auto"})  # so that the window is mapped
 
 
 @pytest.mark.parametrize("ending", ["", "comm.Free()"])
