@@ -1,6 +1,9 @@
+from typing import final
+
 def load_openssl(library: bytes) -> str | None:
     """Use the OpenSSL that this shared object is or depends on. If it cannot, it says why."""
 
+@final
 class Tls:
     """One end of TLS 1.3, with no I/O. Raises OSError for bytes that the other did not send."""
 
