@@ -170,6 +170,10 @@ void engine_after_fork(Engine *engine, bool in_child) {
                 list_remove(&link->in_transport);
                 list_remove(&link->in_peer);
                 link->transport = NULL;
+                /* Their writes go to the parent's memory, and the link is about to be freed. */
+                if (link->arriving) link->arriving->written_by = NULL;
+                list_each(message, &link->gets, Message, in_gets)
+                    message->written_by = NULL, list_remove(&message->in_gets);
             }
         }
         for (int index = 0; index < engine->transport_count; index++)

@@ -266,6 +266,8 @@ class Connections:
             self.address_vector.mark_gone(peer, died=not peer.said_goodbye)
         elif not self._stopping:
             self._awaiting_verdict.add(peer)
+            if peer.said_goodbye:  # perhaps on a link that was accepted, and has ended, just now
+                said_goodbye, doubt = True, None
             if said_goodbye is None and not self._job.supervised:  # its end is only inferred
                 peer.trouble = doubt
             timer = None

@@ -94,7 +94,8 @@ def choose_device(devices: list[tuple[str, str, int]], rank: int, interface: str
     if provider not in _ON_ONE_NETWORK:  # over IP, a device has its interface's name
         named = (i for i, device in enumerate(devices) if device[:2] == (provider, interface))
         return next(named, 0)
-    choices = list(dict.fromkeys(device for device in devices if device[0] == provider))
+    # cxi lists each device with two address formats, which do not reach each other.
+    choices = list(dict.fromkeys(each for each in devices if each[::2] == devices[0][::2]))
     return devices.index(choices[rank % len(choices)])
 
 

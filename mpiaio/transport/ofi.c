@@ -28,6 +28,7 @@ enum { /* in nanoseconds */
        LONGEST_PAUSE = 10000000,
        LONGEST_IDLE_CALL = 10000,
        PROBE_INTERVAL = 100000000,
+       AUDIT_INTERVAL = 1000000000,
        LAST_PACKETS = 5000000, /* the silence after which a dead peer has no packet on its way */
 };
 
@@ -74,6 +75,42 @@ static void arm(Transport *transport, uint32_t wake_flags) {
     else if (result) wake_soon((Ofi *)transport);
 }
 
+/* ---- Audits ----
+ *
+ * A provider that replaces a broken connection may lose packets, and need not say so. So a sender
+ * asks how many have been delivered, until all have. A receiver that lacks one for long ends the
+ * link. */
+
+static int64_t unacknowledged(Link *link) {
+    OfiLink *self = (OfiLink *)link;
+    return (uint32_t)(self->ours.sent - self->theirs.delivered) * sizeof(Packet); /* at least */
+}
+
+void ofi_audit(OfiLink *self) {
+    Ofi *ofi = transport_of(self);
+    list_include(&ofi->unaudited, &self->in_unaudited);
+    if (ofi->audit_at) return;
+    ofi->audit_at = nanoseconds() + AUDIT_INTERVAL;
+    if (!ofi->timer_at) set_timer(ofi, ofi->audit_at); /* else `drain` sets it after that time */
+}
+
+static void audit_if_due(Ofi *ofi) {
+    if (nanoseconds() < ofi->audit_at) {
+        if (!ofi->timer_at) set_timer(ofi, ofi->audit_at);
+        return;
+    }
+    list_each(self, &ofi->unaudited, OfiLink, in_unaudited) {
+        if (!unacknowledged(&self->link) || self->ended_at) {
+            list_remove(&self->in_unaudited);
+            continue;
+        }
+        self->ours.probes++, self->owes_status = true;
+        ofi_attend(self);
+    }
+    ofi->audit_at = ofi->unaudited.first ? nanoseconds() + AUDIT_INTERVAL : 0;
+    if (ofi->audit_at && !ofi->timer_at) set_timer(ofi, ofi->audit_at);
+}
+
 /* ---- A link's end ---- */
 
 void ofi_fail(OfiLink *self, int error) {
@@ -86,6 +123,7 @@ void ofi_fail(OfiLink *self, int error) {
 
 void ofi_close_endpoint(Ofi *ofi) {
     watch(ofi, EPOLL_CTL_DEL, ofi->endpoint->wait_descriptor, NULL);
+    each_link(self, ofi) ofi_close_regions(self);
     endpoint_stop(ofi->endpoint);
     each_link(self, ofi) ofi_fail(self, ECONNABORTED);
 }
@@ -121,6 +159,7 @@ static int64_t drain(Transport *transport, Side side) {
     uint64_t expirations;
     if (ofi->timer_at && read(ofi->endpoint->timer, &expirations, sizeof expirations) > 0)
         ofi->timer_at = 0;
+    if (ofi->audit_at) audit_if_due(ofi);
     look_at_sockets(ofi);
     return 0;
 }
@@ -212,6 +251,7 @@ static void remove_link(Link *link) {
     watch(ofi, EPOLL_CTL_DEL, self->socket, self);
     table_remove(&ofi->links_by_token, &self->by_token);
     list_remove(&self->in_busy);
+    list_remove(&self->in_unaudited);
 }
 
 static void free_link(Link *link) {
@@ -295,10 +335,10 @@ static bool progress_link(OfiLink *self) {
     if (self->reads.first) worked |= ofi_progress_reads(self);
     ofi_send_status(self);
     if (link->sending) {
-        uint32_t before = self->packets_sent;
+        uint32_t before = self->ours.sent;
         bool sent = send_frame(link);
         if (sent) link_sent(link);
-        worked |= sent || self->packets_sent != before;
+        worked |= sent || self->ours.sent != before;
     }
     if (!self->ended_at) return worked;
     if (!worked && has_fallen_silent(self)) link_ended(link);
@@ -350,4 +390,5 @@ const TransportTable OFI_TRANSPORT = {
     .stop_writing = ofi_stop_writing,
     .arm = arm,
     .drain = drain,
+    .unacknowledged = unacknowledged,
 };

@@ -57,6 +57,12 @@ static inline bool endpoint_has_reads(const Endpoint *self) {
     return self->device->ep_attr->protocol != OFI_PROTO_RXD;
 }
 
+/* Whether it is one of the providers that run on the kernel's sockets, and not on a device. */
+static inline bool endpoint_uses_sockets(const Endpoint *self) {
+    const char *name = self->device->fabric_attr->prov_name;
+    return !strncmp(name, "tcp", 3) || !strncmp(name, "net", 3) || !strcmp(name, "sockets");
+}
+
 /* NULL if the provider refuses, as it does past `ulimit -l`. */
 FiRegion *endpoint_register(Endpoint *self, const void *memory, int64_t size, uint64_t access);
 /* What the peer must call the first byte of a region. */

@@ -8,6 +8,7 @@ enum {
     BYTES_PER_BLOCK = 1 << 18,
     MOST_IN_FLIGHT = 1 << 19, /* so that a peer which has stopped holds few buffers */
     LARGEST_INJECT = 512,
+    MOST_FAILED_AUDITS = 5,
 };
 
 /* It lies in registered memory, and a Packet follows it. */
@@ -82,7 +83,7 @@ static inline void fill(OfiLink *self, Packet *packet, PacketKind kind) {
     packet->token = self->token;
     if (kind == PACKET_STATUS) packet->header = (Header){0}, packet->status = self->ours;
     else packet->header = self->link.frame.header;
-    packet->header.stamp = stamp_for(self->packets_sent, kind);
+    packet->header.stamp = stamp_for(self->ours.sent, kind);
 }
 
 static bool send_from_buffer(OfiLink *self, PacketKind kind, const Buffer *payload, int64_t offset,
@@ -113,7 +114,9 @@ bool ofi_send_packet(OfiLink *self, PacketKind kind, const Buffer *payload, int6
     if (self->ended_at) return false;
     bool sent;
     size_t whole = sizeof(Packet) + size;
-    if (whole <= self->endpoint->inject_size && whole <= LARGEST_INJECT) {
+    /* A provider may keep an injected packet's failure to itself, so an audit has a completion. */
+    bool may_be_audit = kind == PACKET_STATUS && self->in_unaudited.list;
+    if (whole <= self->endpoint->inject_size && whole <= LARGEST_INJECT && !may_be_audit) {
         union {
             Packet packet;
             char bytes[LARGEST_INJECT];
@@ -125,7 +128,7 @@ bool ofi_send_packet(OfiLink *self, PacketKind kind, const Buffer *payload, int6
     } else {
         sent = send_from_buffer(self, kind, payload, offset, size);
     }
-    self->packets_sent += sent && kind != PACKET_STATUS;
+    if (sent && kind != PACKET_STATUS) self->ours.sent++, ofi_audit(self);
     return sent;
 }
 
@@ -146,6 +149,27 @@ static void send_completed(Ofi *ofi, PacketBuffer *buffer, int error) {
 
 /* ---- Receiving ---- */
 
+/* Providers match packets to buffers in order, but a short one may complete before a long one. */
+static inline bool is_next(const OfiLink *self, const Packet *packet) {
+    return (packet->header.stamp ^ stamp_for(self->ours.delivered, 0)) >> KIND_BITS == 0;
+}
+
+static HeldPacket *next_held(OfiLink *self) {
+    list_each(held, &self->held, HeldPacket, in_link)
+        if (is_next(self, (Packet *)held->packet)) return held;
+    return NULL;
+}
+
+/* A long packet may complete after one audit that was sent later, but not after several. */
+static void take_audit(OfiLink *self, uint32_t sent) {
+    if (self->lacked != self->ours.delivered) self->audits_failed = 0;
+    if ((int32_t)(sent - self->ours.delivered) <= 0 || next_held(self)) return;
+    self->lacked = self->ours.delivered;
+    if (++self->audits_failed <= MOST_FAILED_AUDITS || self->ended_at) return;
+    self->link.trouble = "the fabric has lost a packet";
+    ofi_fail(self, 0);
+}
+
 static void take_status(OfiLink *self, const Status *status) {
     Status *known = &self->theirs;
     known->confirmed = larger(known->confirmed, status->confirmed);
@@ -153,14 +177,13 @@ static void take_status(OfiLink *self, const Status *status) {
     known->taken = larger(known->taken, status->taken);
     known->withdrawn = larger(known->withdrawn, status->withdrawn);
     known->released = larger(known->released, status->released);
-    if (status->probes > known->probes) known->probes = status->probes, self->owes_status = true;
+    if ((int32_t)(status->delivered - known->delivered) > 0) known->delivered = status->delivered;
+    if (status->probes > known->probes) {
+        known->probes = status->probes, self->owes_status = true;
+        take_audit(self, status->sent);
+    }
     store_release(&self->is_reached, true);
     ofi_review_withdrawal(self);
-}
-
-/* Providers match packets to buffers in order, but a short one may complete before a long one. */
-static inline bool is_next(const OfiLink *self, const Packet *packet) {
-    return (packet->header.stamp ^ stamp_for(self->packets_delivered, 0)) >> KIND_BITS == 0;
 }
 
 static void take_packet(Ofi *ofi, const Packet *packet, int64_t size) {
@@ -172,7 +195,7 @@ static void take_packet(Ofi *ofi, const Packet *packet, int64_t size) {
     if (packet->header.stamp % (1 << KIND_BITS) == PACKET_STATUS) {
         take_status(self, &packet->status);
     } else if (is_next(self, packet) && self->link.peer && !ofi->is_waiting) {
-        self->packets_delivered++;
+        self->ours.delivered++;
         ofi_deliver(self, packet, payload_size);
         if (!self->held.first && !self->owes_status) return;
     } else {
@@ -184,17 +207,11 @@ static void take_packet(Ofi *ofi, const Packet *packet, int64_t size) {
     list_include(&ofi->busy, &self->in_busy);
 }
 
-static HeldPacket *next_held(OfiLink *self) {
-    list_each(held, &self->held, HeldPacket, in_link)
-        if (is_next(self, (Packet *)held->packet)) return held;
-    return NULL;
-}
-
 bool ofi_deliver_held(OfiLink *self) {
     bool worked = false;
     for (HeldPacket *held; (held = next_held(self)); worked = true) {
         list_remove(&held->in_link);
-        self->packets_delivered++;
+        self->ours.delivered++;
         ofi_deliver(self, (Packet *)held->packet, held->payload_size);
         free(held);
     }

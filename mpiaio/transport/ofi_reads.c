@@ -17,8 +17,8 @@ enum {
 /* In nanoseconds. */
 static const int64_t WAIT_SPIN = 200000, LONGEST_WAIT_PAUSE = 2000000;
 static const int64_t LAST_WITHDRAWAL = 1000000000; /* for a peer that is given up on to answer */
-/* For the provider to end a read: once the peer has closed the link, and once it may be cut off. */
-static const int64_t READ_AFTER_CLOSE = 500000000, READ_AFTER_CUT = 20000000000;
+/* For the provider to end a read of a link that has failed: if no more can come, and otherwise. */
+static const int64_t READ_WITHOUT_SOURCE = 500000000, READ_WITH_SOURCE = 5000000000;
 
 typedef struct {
     Node in_link;
@@ -220,19 +220,25 @@ bool ofi_progress_reads(OfiLink *self) {
     return worked;
 }
 
+/* A peer that is only cut off could come back. A dead one's kernel still sends what its sockets
+ * hold. */
+static bool data_may_come(OfiLink *self) {
+    return !self->peer_has_closed || endpoint_uses_sockets(self->endpoint);
+}
+
 bool ofi_reads_may_end(OfiLink *self) {
-    int64_t limit = self->peer_has_closed ? READ_AFTER_CLOSE : READ_AFTER_CUT;
+    int64_t limit = data_may_come(self) ? READ_WITH_SOURCE : READ_WITHOUT_SOURCE;
     return self->posted_reads && self->endpoint->ep &&
            (!self->ended_at || nanoseconds() - self->ended_at < limit);
 }
 
-/* Some providers never complete a read from a process that has died, but nothing can come from it
- * either. A peer that is only cut off could come back, and its data would then land in memory that
- * the program has got back. Only closing the endpoint prevents that, and it ends all links. */
+/* Some providers never complete a read from a process that has died. If its data may still come, it
+ * would land in memory that the program has got back. Only closing the endpoint prevents that, and
+ * it ends all links. */
 static void await_read(OfiLink *self, Read *read) {
     for (int64_t began = nanoseconds(); read->state == READ_POSTED && ofi_reads_may_end(self);)
         wait_a_moment(self, began);
-    if (read->state == READ_POSTED && !self->peer_has_closed && self->endpoint->ep)
+    if (read->state == READ_POSTED && data_may_come(self) && self->endpoint->ep)
         ofi_close_endpoint(transport_of(self));
 }
 
@@ -246,6 +252,12 @@ void ofi_stop_writing(Link *link, Message *message) {
         ofi_attend(self);
         return;
     }
+}
+
+void ofi_close_regions(OfiLink *self) {
+    list_each(offer, &self->offers, Offer, in_link)
+        close_object(offer->region), offer->region = NULL;
+    each_read(read, self) close_object(read->region), read->region = NULL;
 }
 
 void ofi_end_reads(OfiLink *self) {

@@ -22,12 +22,14 @@ typedef enum {
 /* What one side of a link tells the other. The numbers only grow, so the latest status says all.
  * Offers are numbered in the order in which they are made. */
 typedef struct Status {
-    uint64_t probes;    /* how often it has asked for a status, to learn that the fabric works */
-    uint64_t confirmed; /* how many CONFIRMED frames it has delivered */
     uint64_t answered;  /* the peer's last PACKET_OFFER that it is finished with */
     uint64_t taken;     /* the last of those that it has read. It wants the others in pieces */
     uint64_t withdrawn; /* its own offers up to this one are void */
     uint64_t released;  /* it has stopped reading the peer's offers up to this one */
+    uint32_t probes;    /* how often it has asked for a status */
+    uint32_t sent;      /* how many packets of frames it has sent. This and the next wrap */
+    uint32_t delivered; /* how many of the peer's it has delivered */
+    uint32_t confirmed; /* how many CONFIRMED frames were among those */
 } Status;
 
 typedef struct Packet {
@@ -62,6 +64,8 @@ typedef struct Ofi {
 
     uint64_t last_offer; /* of any link, so that a peer's two links share no token */
     int transfers;       /* the offers and the reads of all links */
+    List unaudited;      /* the links whose peers are to be asked at `audit_at` */
+    int64_t audit_at;    /* or 0 */
     uint32_t passes;
     int64_t active_at; /* roughly when there was last work to do; 0 for just now */
     int64_t timer_at;  /* 0 unless the timer is set, or has expired and is still readable */
@@ -74,7 +78,7 @@ typedef struct OfiLink {
     uint64_t destination; /* that address's number in the endpoint's table */
     uint64_t token;
     Entry by_token;
-    Node in_busy;
+    Node in_busy, in_unaudited;
     Status ours, theirs;
     bool owes_status;
     int is_reached; /* a packet has come. It may be read without the mutex */
@@ -92,8 +96,7 @@ typedef struct OfiLink {
     enum { FRAME_IS_NEW, SEND_HEADER, SEND_OFFER, AWAIT_ANSWER, SEND_PIECES } stage;
     int64_t written; /* of the frame's payload */
     RemoteBuffer frame_offer;
-    uint32_t packets_sent;
-    uint64_t confirmations_due;
+    uint32_t confirmations_due;
     List sends; /* the packet buffers that the provider has */
     int64_t bytes_in_flight;
     List offers;
@@ -101,9 +104,10 @@ typedef struct OfiLink {
     uint64_t last_offer;
 
     /* Receiving. */
-    uint32_t packets_delivered;
-    List held;      /* copies of the packets that could not be delivered as they came */
-    int64_t unread; /* of the payload that is being delivered */
+    int audits_failed; /* in a row, for lack of the next packet */
+    uint32_t lacked;   /* that packet's number */
+    List held;         /* copies of the packets that could not be delivered as they came */
+    int64_t unread;    /* of the payload that is being delivered */
     List reads;
     int posted_reads;
 } OfiLink;
@@ -114,6 +118,8 @@ static inline Ofi *transport_of(OfiLink *self) { return (Ofi *)self->link.transp
 /* See that `progress` looks at the link soon, even if everybody goes to sleep. */
 void ofi_attend(OfiLink *self);
 void ofi_wake_now(Ofi *ofi);
+/* Ask the peer, soon and then again, whether it has all the packets that were sent. */
+void ofi_audit(OfiLink *self);
 /* Nothing more is sent on it, and it ends once the packets that are on their way have come.
  * `error` is the provider's, or 0. */
 void ofi_fail(OfiLink *self, int error);
@@ -148,5 +154,7 @@ void ofi_review_withdrawal(OfiLink *self);
 bool ofi_progress_reads(OfiLink *self);
 /* Whether the provider should be given more time to end the reads of a link that has failed. */
 bool ofi_reads_may_end(OfiLink *self);
+/* For an endpoint that is about to close. */
+void ofi_close_regions(OfiLink *self);
 /* For a link that ends: afterwards, neither side touches the other's memory. */
 void ofi_end_reads(OfiLink *self);

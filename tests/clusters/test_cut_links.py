@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 from clusters.conftest import Cluster, require_namespaces
+from fabrics import OVER_FABRIC, need_libfabric
 
+OVER_TCP = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_ENCRYPT": "1"}
 IN_REAL_TIME = os.environ.get("CUT_IN_REAL_TIME") == "1"
 PROGRAM = [sys.executable, Path(__file__).with_name("cut_network.py")]
 ALONE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -14,13 +16,12 @@ ALONE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 SET_UP = 'ip link set lo up; echo 4096 65536 65536 | tee /proc/sys/net/ipv4/tcp_?mem >&2; "$@"'
 
 
-def start_cases(cluster, launcher, cases):
+def start_cases(cluster, launcher, cases, transport=OVER_TCP):
     """All at once, each with a network and a folder of its own."""
     require_namespaces(["ip"])
     for case in cases:
         (folder := cluster.folder / case).mkdir()
-        settings = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_RUNTIME_DIR": str(folder / "run")}
-        settings["TMPDIR"] = str(folder)
+        settings = transport | {"MPIAIO_RUNTIME_DIR": str(folder / "run"), "TMPDIR": str(folder)}
         command = [*ALONE, "sh", "-c", SET_UP, "sh", *launcher, "-n", 2, *PROGRAM, case]
         own = Cluster(folder, **cluster.environment | settings)
         cluster.started.append(own.start(*command, *[] if IN_REAL_TIME else ["--quick"]))
@@ -50,3 +51,11 @@ def test_under_another_launcher(launcher, request):
     for job in start_cases(cluster, command, ["idle", "flood"]).values():
         result = job.finish(timeout=70)
         assert result.status != 0 and "died, or cannot be reached" in result.stderr
+
+
+@pytest.mark.timeout(300)
+def test_over_a_fabric(isolated):
+    need_libfabric()
+    for job in start_cases(isolated, ["mpiaio-launch"], ["flood"], OVER_FABRIC).values():
+        result = job.finish(timeout=70)
+        assert result.status == 1 and "died, or cannot be reached" in result.stderr

@@ -189,6 +189,8 @@ def test_a_nodes_ranks_take_turns_at_devices_on_one_network():
     devices = [("efa", "first", 12), ("efa", "first", 12), ("efa", "second", 12), ("tcp", "lo", 2)]
     assert [fabric.choose_device(devices, rank, None) for rank in range(3)] == [0, 2, 0]
     assert fabric.choose_device([("verbs;ofi_rxm", name, 2) for name in "ab"], 1, None) == 0
+    in_two_formats = [("cxi", name, address_format) for name in "ab" for address_format in (15, 14)]
+    assert [fabric.choose_device(in_two_formats, rank, None) for rank in range(3)] == [0, 2, 0]
 
 
 def test_the_interface_that_is_set_picks_the_device():

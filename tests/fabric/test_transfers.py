@@ -1,6 +1,7 @@
 """Messages, windows and deaths over libfabric's software providers."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -68,3 +69,26 @@ def test_a_forked_child_leaves_the_endpoint_alone():
     world.Recv(received, 1 - world.rank)
     send.Wait()
     assert np.array_equal(received, np.arange(1 << 17) + 1 - world.rank)
+
+
+@pytest.mark.mpiaio(ranks=2, env=OVER_FABRIC)
+def test_a_forked_child_can_cancel_a_receive_whose_read_has_begun():
+    world = MPI.COMM_WORLD
+    data, pids = np.full(1 << 20, 1 - world.rank), world.allgather(os.getpid())
+    if world.rank == 0:
+        world.Send(data, 1)
+        return
+    world.Probe(0)
+    os.kill(pids[0], signal.SIGSTOP)
+    receive = world.Irecv(data, 0)
+    for _ in range(3):
+        receive.Test()
+    if not (child := os.fork()):
+        try:
+            receive.cancel()
+        finally:
+            os._exit(0)
+    status = os.waitpid(child, 0)[1]
+    os.kill(pids[0], signal.SIGCONT)
+    receive.Wait()
+    assert status == 0 and data.all()
