@@ -1,16 +1,11 @@
 """Jobs over libfabric's software providers, on loopback."""
 
-import os
 from pathlib import Path
 
-import pytest
+from mpi_checks import unavailable
 
 ON_LOOPBACK = {"FI_TCP_IFACE": "lo", "FI_UDP_IFACE": "lo", "FI_PROVIDER": "tcp"}
 OVER_FABRIC = ON_LOOPBACK | {"MPIAIO_TRANSPORT": "ofi"}
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1" else pytest.skip)(reason)
 
 
 def need_libfabric():

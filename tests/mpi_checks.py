@@ -1,6 +1,7 @@
 """Assertions that many tests share."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -21,3 +22,10 @@ def raises_class(error_class, text=""):
         yield caught
     assert caught.value.Get_error_class() == error_class, str(caught.value)
     assert text in str(caught.value)
+
+
+def unavailable(reason):
+    """Skip a test for lack of a package or a privilege. CI has them all."""
+    if os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1":
+        pytest.fail(f"{reason}, and MPIAIO_REQUIRE_PACKAGES is set")
+    pytest.skip(reason)

@@ -11,18 +11,13 @@ from pathlib import Path
 import pytest
 from clusters.pmi_server import PmiServer
 from launching import BIN, Running
+from mpi_checks import unavailable
 
 HERE = Path(__file__).parent
 PATH = f"{BIN}:{os.environ['PATH']}:/usr/sbin:/sbin"
 INSTALLATION = sorted({str(HERE.parents[1]), sys.prefix, sys.base_prefix})  # it may be under /tmp
 LAUNCHERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpiaio"
 ONLY_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-
-
-def unavailable(reason):
-    if os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1":
-        pytest.fail(f"{reason}, and MPIAIO_REQUIRE_PACKAGES is set")
-    pytest.skip(reason)
 
 
 class Cluster:

@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from clusters.conftest import unavailable
 from launching import Running, is_alive, wait_until
+from mpi_checks import unavailable
 
 from mpiaio.runtime.bootstrap import libpmix
 

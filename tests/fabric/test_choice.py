@@ -4,7 +4,8 @@ import subprocess
 import textwrap
 
 import pytest
-from fabrics import ON_LOOPBACK, OVER_FABRIC, unavailable
+from fabrics import ON_LOOPBACK, OVER_FABRIC
+from mpi_checks import unavailable
 
 from mpiaio.runtime import fabric
 
