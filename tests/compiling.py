@@ -1,12 +1,11 @@
 """Building C and Fortran programs for tests."""
 
-import os
 import shutil
 import subprocess
 import textwrap
 
-import pytest
 from launching import BIN
+from mpi_checks import unavailable
 
 C_PROLOGUE = """
 #include <mpi.h>
@@ -24,8 +23,7 @@ static int rank, size;
 def need(program):
     """Skip the test without it. CI has them all."""
     if not shutil.which(program):
-        required = os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1"
-        (pytest.fail if required else pytest.skip)(f"it needs {program}: see .ci/install-packages")
+        unavailable(f"it needs {program}: see .ci/install-packages")
 
 
 def in_main(body, before=""):
