@@ -122,8 +122,14 @@ def test_finished_requests_keep_no_link_open(client):
 def test_both_links_close_if_there_are_two(client):
     other = client.connect()
     peer = peer_of(other)
-    connections._run(process.connections()._open_link, peer)
-    wait_until(lambda: len(peer.links) >= 2)
+    opened = []
+
+    async def open_another():
+        opened.append(await process.connections()._open_link(peer))
+
+    # The two may have dialled at once, so a count of links does not show that this one is open.
+    connections._run(open_another)
+    wait_until(lambda: opened and len(peer.links) >= 2)
     client.begin("other.Disconnect()")
     other.Disconnect()
     client.wait()
