@@ -2,13 +2,15 @@
 
 import binascii
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 from mpiaiod import wire
 from mpiaiod.reactor import BufferedWriter, Reactor, read_some
 from mpiaiod.wire import Message, Refusal
 
+T = TypeVar("T")
 Handler = Callable[[Message], object]
 
 MAX_BACKLOG = 4 * wire.MAX_FRAME
@@ -148,3 +150,28 @@ class ControlLink:
                 self.reply(message, error=str(refusal))
         elif op != "beat":
             raise Refusal(f"{op[:40]!r} is not a known operation")
+
+
+def ask_each(
+    reactor: Reactor,
+    whom: Collection[T],
+    ask: Callable[[T, Handler], object],
+    seconds: float,
+    finished: Callable[[dict[T, Message]], object],
+) -> None:
+    """Send several requests, and call back once: when all are answered, or the time is up."""
+    answers: dict[T, Message] = {}
+
+    def finish() -> None:
+        timer.cancel()
+        finished(answers)
+
+    def answered(who: T, answer: Message) -> None:
+        if timer.callback:  # else the answer has come too late
+            answers[who] = answer
+            if len(answers) == len(whom):
+                finish()
+
+    timer = reactor.call_later(seconds if whom else 0, finish)
+    for who in whom:
+        ask(who, partial(answered, who))

@@ -6,12 +6,13 @@ from functools import partial
 from mpiaiod import deadlock, states
 from mpiaiod.launch.job import JobFailure, SupervisedJob
 from mpiaiod.launch.rank import Rank
+from mpiaiod.link import Handler, ask_each
 from mpiaiod.wire import Message
 
 ANSWER_SECONDS = 2.0
 
 
-def _ask(rank: Rank, question: str, answered: Callable[[Message], object]) -> None:
+def _ask(question: str, rank: Rank, answered: Handler) -> None:
     rank.node.link.ask("question", answered, job=rank.job.id, rank=rank.number, question=question)
 
 
@@ -31,30 +32,17 @@ def _known_state(rank: Rank) -> Message | None:
 def survey(job: SupervisedJob, finished: Callable[[dict[int, Message]], object]) -> None:
     """Call back with a report for each rank, once all have answered or have had their time."""
     reports = {rank.number: state for rank in job.ranks if (state := _known_state(rank))}
-    unheard = {rank for rank in job.ranks if rank.number not in reports}
 
-    def finish() -> None:
-        timer.cancel()
-        for rank in job.ranks:
-            if rank.number not in reports:
+    def finish(answers: dict[Rank, Message]) -> None:
+        for rank in asked:
+            if "facts" in answers.get(rank, ()):
+                reports[rank.number] = answers[rank]
+            else:
                 reports[rank.number] = _known_state(rank) or states.silent(rank.node.name, rank.pid)
-        unheard.clear()
         finished(reports)
 
-    def ask(rank: Rank) -> None:
-        def answered(answer: Message) -> None:
-            if rank in unheard:
-                unheard.remove(rank)
-                if "facts" in answer:
-                    reports[rank.number] = answer
-                if not unheard:
-                    finish()
-
-        _ask(rank, "report", answered)
-
-    timer = job.launcher.reactor.call_later(ANSWER_SECONDS if unheard else 0, finish)
-    for rank in list(unheard):
-        ask(rank)
+    asked = [rank for rank in job.ranks if rank.number not in reports]
+    ask_each(job.launcher.reactor, asked, partial(_ask, "report"), ANSWER_SECONDS, finish)
 
 
 class DeadlockWatch:
@@ -90,7 +78,7 @@ class DeadlockWatch:
         elif self._active.exited:
             self._ask_all()
         else:
-            _ask(self._active, "mark", self._heard_active)
+            _ask("mark", self._active, self._heard_active)
 
     def _heard_active(self, answer: Message) -> None:
         if deadlock.mark_in(answer) is None:
@@ -102,7 +90,7 @@ class DeadlockWatch:
         running = [rank for rank in self._job.ranks if not rank.exited]
         self._marks, self._unheard = dict.fromkeys(rank.number for rank in running), len(running)
         for rank in running:
-            _ask(rank, "mark", partial(self._heard, rank))
+            _ask("mark", rank, partial(self._heard, rank))
         if not running:
             self._judge([])
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mpiaiod.link import ControlLink
+from mpiaiod.link import ControlLink, Handler, ask_each
 from mpiaiod.server.inspection import inspect
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaiod.server.daemon import Daemon
+    from mpiaiod.server.launcher_client import LauncherClient
 
 LAUNCHER_TIMEOUT = 1.0  # a launcher may be suspended
 
@@ -32,29 +33,20 @@ class ToolClient:
     def _list_jobs(self, request: Message) -> None:
         """A job can be in the answer several times, each with some of its ranks."""
         jobs = [client.describe() for client in self._daemon.unmanaged]
-        silent = set(self._daemon.launchers)
+        launchers = list(self._daemon.launchers)
 
-        def finish() -> None:
-            timer.cancel()
-            jobs.extend(
-                local_job.describe()
-                for launcher in silent
-                for local_job in launcher.local_jobs.values()
-            )
+        def ask(launcher: LauncherClient, answered: Handler) -> None:
+            launcher.link.ask("describe", answered)
+
+        def finish(answers: dict[LauncherClient, Message]) -> None:
+            for launcher in launchers:
+                if launcher in answers:
+                    jobs.extend(answers[launcher].get("jobs", ()))
+                else:
+                    jobs.extend(job.describe() for job in launcher.local_jobs.values())
             self._link.reply(request, jobs=jobs)
-            silent.clear()
 
-        timer = self._daemon.reactor.call_later(LAUNCHER_TIMEOUT if silent else 0, finish)
-        for launcher in list(silent):
-
-            def described(answer: Message, launcher: object = launcher) -> None:
-                if launcher in silent:
-                    silent.difference_update([launcher])
-                    jobs.extend(answer.get("jobs", ()))
-                    if not silent:
-                        finish()
-
-            launcher.link.ask("describe", described)
+        ask_each(self._daemon.reactor, launchers, ask, LAUNCHER_TIMEOUT, finish)
 
     def _kill(self, request: Message) -> None:
         job = str(request["job"])
