@@ -1,14 +1,16 @@
 """A connection that carries control messages both ways and never blocks."""
 
-import binascii
 import os
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mpiaiod import wire
 from mpiaiod.reactor import BufferedWriter, Reactor, read_some
 from mpiaiod.wire import Message, Refusal
+
+if TYPE_CHECKING:
+    from mpiaiod.armor import Armor
 
 T = TypeVar("T")
 Handler = Callable[[Message], object]
@@ -18,29 +20,6 @@ BEAT_SECONDS = 2
 BEATS_MISSED = 8
 
 
-class Armor:
-    """Carries bytes as marked lines of base64.
-
-    srun holds output back until a newline, and login scripts print among what ssh carries.
-    """
-
-    _MARK = b"@mpiaio@"
-
-    def __init__(self) -> None:
-        self._partial = bytearray()
-
-    @classmethod
-    def wrap(cls, data: bytes) -> bytes:
-        return cls._MARK + binascii.b2a_base64(data)
-
-    def unwrap(self, data: bytes) -> bytes:
-        self._partial += data
-        if b"\n" not in data:
-            return b""
-        *lines, self._partial = self._partial.split(b"\n")
-        return b"".join(binascii.a2b_base64(line.partition(self._MARK)[2]) for line in lines)
-
-
 class ControlLink:
     """Hands each message to the handler for its op, and owns its descriptors.
 
@@ -48,16 +27,19 @@ class ControlLink:
     this link alone.
     """
 
-    def __init__(self, reactor: Reactor, fd: int, armored_output: int | None = None) -> None:
-        """Talk on the socket `fd`, or read from the pipe `fd` and write to `armored_output`."""
+    def __init__(
+        self, reactor: Reactor, fd: int, output: int | None = None, armor: "Armor | None" = None
+    ) -> None:
+        """Talk on the socket `fd`, or read from the pipe `fd` and write to the pipe `output`."""
         self.handlers: Mapping[str, Handler] = {}
         self.on_close: Callable[[str], object] = lambda reason: None
         self.closed = False
         self.peer_suspended = False  # by Ctrl-Z, so its silence is no sign of its death
         self._reactor = reactor
         self._fd = fd
-        self._armor = None if armored_output is None else Armor()
-        self._writer = BufferedWriter(reactor, fd if armored_output is None else armored_output)
+        self._armor = armor
+        self._has_pipes = output is not None
+        self._writer = BufferedWriter(reactor, fd if output is None else output)
         self._decoder = wire.Decoder()
         self._asked: dict[int, Handler] = {}
         self._last_id = 0
@@ -72,7 +54,7 @@ class ControlLink:
         if len(self._writer.backlog) > MAX_BACKLOG:
             self._reactor.call_soon(lambda: self.close("it stopped reading"))
         else:
-            self._writer.write(Armor.wrap(frame) if self._armor else frame)
+            self._writer.write(self._armor.wrap(frame) if self._armor else frame)
 
     def ask(self, op: str, answered: Handler, **fields: Any) -> None:
         """Send a request. It is always answered: with an error, if the link closes."""
@@ -130,7 +112,7 @@ class ControlLink:
         self.closed = True
         self._reactor.on_readable(self._fd, None)
         self._writer.close()
-        if self._armor:
+        if self._has_pipes:
             os.close(self._fd)
         on_close, self.on_close, self.handlers = self.on_close, lambda reason: None, {}
         on_close(reason)

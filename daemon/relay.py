@@ -8,7 +8,7 @@ import sys
 
 from mpiaiod import context as contexts
 from mpiaiod import places, wire
-from mpiaiod.link import Armor
+from mpiaiod.armor import Armor
 from mpiaiod.own_daemon import OwnDaemon
 from mpiaiod.reactor import BufferedWriter, Reactor, read_some
 from mpiaiod.wire import Refusal

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from mpiaiod.launch import routes
 from mpiaiod.launch.hosts import LOOPBACK_NAMES
-from mpiaiod.launch.node import HomeNode, Node, RemoteNode
+from mpiaiod.launch.node import HomeNode, Node
 from mpiaiod.launch.reports import Reports
 from mpiaiod.wire import Message
 
 if TYPE_CHECKING:
     from mpiaiod.launch.launcher import Launcher
+    from mpiaiod.launch.remote_node import RemoteNode
 
 
 def _without_own_user(name: str) -> str:
@@ -49,6 +50,8 @@ class Nodes:
         port = port or settings.hosts.get(name, {}).get("port")
         name = allocated or name
         if name not in self._remote:
+            from mpiaiod.launch.remote_node import RemoteNode  # a launch on one host does without
+
             if allocation and allocated and not settings.rsh:
                 route = allocation.route(name)
             else:

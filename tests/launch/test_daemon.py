@@ -15,7 +15,7 @@ import pytest
 from launching import BIN, LAUNCHER, is_alive, wait_until
 
 from mpiaiod import dial, unix_sockets, wire
-from mpiaiod.link import Armor
+from mpiaiod.armor import Armor
 
 NOBODY = 65534
 UNMANAGED = {"job": "j", "rank": 0, "size": 1, "command": []}
