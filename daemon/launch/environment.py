@@ -5,7 +5,7 @@ import os
 from mpiaiod.context import JOIN_VARIABLE
 from mpiaiod.launch.job import AppContext
 from mpiaiod.launch.node import Node
-from mpiaiod.launch.settings import Settings, start_up_hook
+from mpiaiod.launch.settings import Settings
 
 # These give the place of a process in the job of whatever started the launcher, or our relay. All
 # ranks would have the same values, by which they would join that job or all choose one GPU.
@@ -63,6 +63,4 @@ def environment_on(node: Node, program: AppContext, settings: Settings) -> dict[
     environment |= program.exports
     environment["PWD"] = program.context["directory"]
     environment.setdefault("PYTHONUNBUFFERED", "1")  # Python would hold back output to a pipe
-    if hook := start_up_hook():
-        _prepend(environment, "PYTHONPATH", hook)
     return environment

@@ -1,8 +1,6 @@
 """What holds for every job of one launch."""
 
-import os
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import NamedTuple
 
 from mpiaiod.launch.allocation import Allocation
@@ -34,11 +32,3 @@ def configured_policy(environment: Mapping[str, str]) -> str:
     if policy not in FAILURE_POLICIES:
         raise Refusal(f"{POLICY_VARIABLE} is {policy!r}; it must be abort or continue")
     return policy
-
-
-def start_up_hook() -> str | None:
-    """The directory whose sitecustomize installs the drop-in."""
-    spec = find_spec("mpiaio")
-    if spec is None or not spec.submodule_search_locations:
-        return None
-    return os.path.join(spec.submodule_search_locations[0], "dropin", "site")

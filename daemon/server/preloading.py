@@ -1,4 +1,8 @@
-"""The environment in which a rank that was built for MPICH gets mpiaio's libmpi."""
+"""The environment in which a rank that was written for another MPI gets mpiaio.
+
+A program that was built for MPICH gets libmpi through LD_PRELOAD, and Python gets the hook for
+`import mpi4py` through a sitecustomize on PYTHONPATH.
+"""
 
 import functools
 import os
@@ -17,11 +21,16 @@ _NO_DESCRIPTOR = str(2**31 - 1)
 
 
 @functools.cache
-def _libraries() -> list[str]:
+def _in_package(path: str) -> str:
+    """A path within the installed `mpiaio`, which the daemon must not import."""
     spec = find_spec("mpiaio")
-    if spec is None or not spec.submodule_search_locations:
-        return []
-    directory = os.path.join(spec.submodule_search_locations[0], "libmpi", "built", "lib")
+    assert spec and spec.submodule_search_locations, "it is installed together with the daemon"
+    return os.path.join(spec.submodule_search_locations[0], path)
+
+
+@functools.cache
+def _libraries() -> list[str]:
+    directory = _in_package("libmpi/built/lib")
     if {" ", ":", "$"} & set(directory):  # LD_PRELOAD has no way to quote these
         directory = f"/proc/{os.getpid()}/fd/{os.open(directory, os.O_PATH)}"
     return [os.path.join(directory, stub) for stub in _STUBS]
@@ -31,7 +40,9 @@ def variables_for(environment: dict[str, str], python: str) -> dict[str, str]:
     """A tool that the user preloads stays ahead of libmpi."""
     preloaded = environment.get("LD_PRELOAD", "").replace(":", " ").split()
     sanitizer = environment.get("ASAN_OPTIONS", "").split(":")
+    modules = path.split(os.pathsep) if (path := environment.get("PYTHONPATH")) else []
     return {
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys([_in_package("dropin/site"), *modules])),
         "LD_PRELOAD": " ".join(dict.fromkeys(preloaded + _libraries())),
         # Or a program that was built with -fsanitize=address would refuse any preloaded library.
         "ASAN_OPTIONS": ":".join(
