@@ -71,16 +71,3 @@ def enter(context: ExecContext) -> None:
         except ValueError:  # above our own hard limit
             hard = own[1]
             resource.setrlimit(kind, (soft if 0 <= soft < hard else hard, hard))
-
-
-def cores() -> list[list[int]]:
-    """The processors that this process may use, with the threads of each core together."""
-    groups: dict[str, list[int]] = {}
-    for cpu in sorted(os.sched_getaffinity(0)):
-        try:
-            with open(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") as file:
-                siblings = file.read()
-        except OSError:  # a container without /sys
-            siblings = str(cpu)
-        groups.setdefault(siblings, []).append(cpu)
-    return list(groups.values())

@@ -1,4 +1,4 @@
-"""How many processors this process can keep busy."""
+"""Which processors this process may use, and how many it can keep busy."""
 
 import contextlib
 import os
@@ -31,3 +31,16 @@ def count(whole_node: bool = False) -> int:
     """The processors that this process may run on, or all the node's, but no more than a quota."""
     present = (os.cpu_count() or 1) if whole_node else len(os.sched_getaffinity(0))
     return min([present, *quotas()])
+
+
+def cores() -> list[list[int]]:
+    """The processors that this process may use, with the threads of each core together."""
+    groups: dict[str, list[int]] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        try:
+            with open(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") as file:
+                siblings = file.read()
+        except OSError:  # a container without /sys
+            siblings = str(cpu)
+        groups.setdefault(siblings, []).append(cpu)
+    return list(groups.values())

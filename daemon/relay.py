@@ -7,7 +7,7 @@ import socket
 import sys
 
 from mpiaiod import context as contexts
-from mpiaiod import places, wire
+from mpiaiod import places, processors, wire
 from mpiaiod.armor import Armor
 from mpiaiod.own_daemon import OwnDaemon
 from mpiaiod.reactor import BufferedWriter, Reactor, read_some
@@ -28,7 +28,7 @@ def _welcome(in_step: bool) -> bytes:
             "route": route,
             "launcher_address": launcher,
             "context": contexts.capture(),
-            "cores": contexts.cores(),
+            "cores": processors.cores(),
         }
     )
 

@@ -1,6 +1,6 @@
 """What each daemon is told in order to start its part of a job."""
 
-from mpiaiod import context as contexts
+from mpiaiod import processors
 from mpiaiod.context import ExecContext
 from mpiaiod.launch import hosts
 from mpiaiod.launch.binding import processors_for
@@ -23,7 +23,7 @@ def _context_on(node: Node, program: AppContext, settings: Settings) -> ExecCont
 def _bind(node: Node, binding: str) -> list[int]:
     if binding == "none":
         return []
-    node.cores = node.cores or contexts.cores()
+    node.cores = node.cores or processors.cores()
     cpus, node.bound = processors_for(binding, node.cores, node.bound)
     return cpus
 

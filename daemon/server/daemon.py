@@ -47,9 +47,8 @@ class Daemon:
         self._listener = listener
         self._idle_seconds = idle_seconds
         self._idle: Timer | None = None
-        self._links: dict[
-            ControlLink, Callable[[], object]
-        ] = {}  # with what to do when each closes
+        # Each open link, with what to do when it closes.
+        self._links: dict[ControlLink, Callable[[], object]] = {}
 
     def belong_to(self, owner: socket.socket, remote: bool) -> None:
         """Serve the launcher at the other end of this socket, and stop when it closes."""

@@ -38,7 +38,7 @@ def import_peers(exported: Iterable[Any]) -> list[Peer]:
             peer.node = node
             if card.get("continues"):
                 peer.set_job_continues()
-            # A card only grows, so the one with more places to connect to is the later one.
+            # A card only grows, so the one with more addresses is the later one.
             if peer.card is None or len(card.get("tcp", ())) > len(peer.card.get("tcp", ())):
                 peer.card = card
     return peers
@@ -52,16 +52,16 @@ def are_exported(data: object) -> bool:
 def _is_exported(entry: Any) -> bool:
     match entry:
         case [str(job), int(rank), str(), {"secret": bytes(), "path": str(), "alias": str()}]:
-            own, places = process.job(), entry[3].get("tcp", [])
+            own, addresses = process.job(), entry[3].get("tcp", [])
             # Bytes that are not UTF-8 arrive as surrogates, which cannot be printed or encoded.
             fits = job.isprintable() and len(job.encode()) <= 64
             fits &= 0 <= rank < (own.size if job == own.id else 1 << 31)
-            return fits and isinstance(places, list) and all(map(_is_place, places))
+            return fits and isinstance(addresses, list) and all(map(_is_tcp_address, addresses))
     return False
 
 
-def _is_place(place: object) -> bool:
-    match place:
+def _is_tcp_address(address: object) -> bool:
+    match address:
         case [str(), int(port)]:
             return 0 < port < 1 << 16
     return False
