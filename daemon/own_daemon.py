@@ -5,6 +5,7 @@ message could carry: namespaces, control groups, credentials and security filter
 """
 
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -56,6 +57,8 @@ def _serve(
         os.close(null)
         from mpiaiod.server.daemon import Daemon
 
+        gc.freeze()  # a collection would write to every page that it shares with its parent
+        gc.enable()  # the launcher has switched it off for its imports
         daemon = Daemon(place, lock, listener, idle_seconds=None, log=lambda text: None)
         daemon.belong_to(owner, remote)
         daemon.run()

@@ -5,8 +5,6 @@ import os
 import signal
 import sys
 
-from mpiaiod.wire import Refusal, WrongCommand
-
 
 def fill_standard_streams() -> None:
     """If one was closed, a socket of ours would take its number and get the job's output."""
@@ -16,10 +14,17 @@ def fill_standard_streams() -> None:
 
 
 def main() -> int:
-    """Run a job, and give its status."""
+    """Run a job and exit with its status, or return the status of a launch that cannot begin."""
+    # Ranks import this package too, so the launcher's imports are in these functions. They make
+    # many objects and no garbage, so the collector stays off until they are done.
+    gc.disable()
+    from mpiaiod.wire import Refusal, WrongCommand
+
     fill_standard_streams()
     try:
-        return _run()
+        # The job's output is written and its files are gone by then. Python's own exit would only
+        # take every module apart.
+        os._exit(_run())
     except WrongCommand as refusal:
         print(f"mpiaio-launch: {refusal} (see --help)", file=sys.stderr)
         return 2
@@ -31,8 +36,9 @@ def main() -> int:
 
 
 def _run() -> int:
-    from mpiaiod.launch.command_line import parse  # not above: ranks import this package too
+    from mpiaiod.launch.command_line import parse
     from mpiaiod.own_daemon import OwnDaemon
+    from mpiaiod.wire import Refusal, WrongCommand
 
     try:
         options = parse(sys.argv[1:])
@@ -41,7 +47,8 @@ def _run() -> int:
     daemon = OwnDaemon(remote=False)
     from mpiaiod.launch.command import launch  # while the daemon starts
 
-    gc.freeze()  # which shortens the exit
+    gc.freeze()  # or the first collection would look at all those objects
+    gc.enable()
     status = launch(options, daemon)
     daemon.wait()
     return status
