@@ -8,24 +8,19 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpiaio._binding import Link, Operation, Peer, SelfLink, poll, start, wait
 from mpiaio.engine import control_thread
 from mpiaio.engine.control_thread import sleep
-from mpiaio.runtime import (
-    descriptors,
-    fabric_links,
-    interfaces,
-    links,
-    listeners,
-    settings,
-    streams,
-)
+from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, streams
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
-from mpiaio.runtime.fabric import Fabric, open_fabric
+from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.listeners import TcpListener, UnixListener
 from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
+
+if TYPE_CHECKING:
+    from mpiaio.runtime.fabric import Fabric
 
 VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
@@ -56,6 +51,14 @@ async def _close_decided(peer: Peer) -> None:
     """A peer that has closed its links may open a new one before its last frame is read here."""
     while peer.is_closing:
         await sleep(DRAIN_PAUSE_SECONDS)
+
+
+def open_fabric(job: Job) -> "Fabric | None":
+    # A job on one node needs neither module. Both are loaded now, since an import takes a
+    # descriptor, which may be lacking when a link opens.
+    from mpiaio.runtime import fabric, fabric_links  # noqa: F401
+
+    return fabric.open_fabric(job)
 
 
 class Connections:
@@ -112,9 +115,13 @@ class Connections:
     async def _accept_tcp(self, key: Key, stream: Stream) -> None:
         with stream, contextlib.ExitStack() as unless_used:
             request = await streams.read_request(stream, key)
-            peer = self.address_vector.identify(fabric_links.identity_in(request))
+            peer = self.address_vector.identify(links.identity_in(request))
             with _holding_links(peer):
-                link = await fabric_links.accept_probe(self._fabric, stream, request, unless_used)
+                link = None
+                if self._fabric is not None and not stream.shortage:
+                    from mpiaio.runtime.fabric_links import accept_probe
+
+                    link = await accept_probe(self._fabric, stream, request, unless_used)
                 await _close_decided(peer)
                 # A listener that stops ends its streams' input, so this link would end before its
                 # goodbye. No message is lost: a TCP client sends none before it has the answer.
@@ -194,9 +201,9 @@ class Connections:
         if self._fabric is None or peer.node in self._fabric.unreached_nodes:
             link = await links.open_tcp(card["tcp"], key, self._identity)
         else:
-            link = await fabric_links.open_link(
-                self._fabric, peer, card["tcp"], key, self._identity
-            )
+            from mpiaio.runtime.fabric_links import open_link
+
+            link = await open_link(self._fabric, peer, card["tcp"], key, self._identity)
         self._attach(peer, link)
 
     async def _open_shared_memory(self, peer: Peer, card: Card) -> None:

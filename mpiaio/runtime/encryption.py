@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import socket
-from importlib.util import find_spec
 
 from mpiaio._binding import Tls, load_openssl
 from mpiaio.runtime import descriptors, interfaces, settings
@@ -26,6 +25,8 @@ def is_wanted(sock: socket.socket, within_node: bool) -> bool:
 
 @functools.cache
 def _load() -> None:
+    from importlib.util import find_spec  # a job on one node does without
+
     # Python's own OpenSSL, where that is a shared library. Some builds link it in, and hide it.
     own = find_spec("_ssl")
     libraries = [own.origin] if own and own.origin and own.has_location else []

@@ -98,17 +98,10 @@ def _note_unreached(fabric: Fabric, peer: Peer, trouble: str) -> None:
     fabric.unreached_nodes.add(peer.node)
 
 
-def identity_in(request: Any) -> Any:
-    """An opener that has no fabric sends only that."""
-    return request[0] if isinstance(request, list) and request else request
-
-
 async def accept_probe(
-    fabric: Fabric | None, stream: Stream, request: Any, unless_used: contextlib.ExitStack
+    fabric: Fabric, stream: Stream, request: Any, unless_used: contextlib.ExitStack
 ) -> Link | None:
     """The steps before the answer. Returns the link, or None if that is to be the stream."""
-    if fabric is None or stream.shortage:
-        return None
     match request:
         case [_, str(network), bytes(address)] if network == fabric.network:
             token = int.from_bytes(os.urandom(8))

@@ -59,6 +59,11 @@ def close_all() -> None:
         _links.pop().close()
 
 
+def identity_in(request: Any) -> Any:
+    """An opener that has a fabric sends a list that begins with it. Another sends it alone."""
+    return request[0] if isinstance(request, list) and request else request
+
+
 def check_answer(answer: Any) -> None:
     match answer:
         case ["refused", cause]:

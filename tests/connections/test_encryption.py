@@ -245,8 +245,9 @@ def test_join_refuses_an_echo():
 
 def test_without_openssl_there_is_an_error_and_no_link_in_the_clear(launch):
     text = """
+        import importlib.util
         from mpiaio.runtime import encryption
-        encryption.find_spec, encryption.SYSTEM_LIBRARIES = lambda name: None, ["libnone.so"]
+        importlib.util.find_spec, encryption.SYSTEM_LIBRARIES = lambda name: None, ["libnone.so"]
         from mpiaio import MPI
         print(MPI.COMM_WORLD.allreduce(1))
     """

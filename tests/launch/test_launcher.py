@@ -226,3 +226,16 @@ def test_second_program_in_a_rank_is_refused(start, script):
 def test_plain_python_is_a_world_of_one_without_a_daemon(launch, runtime_dir):
     assert launch(WHO, None).check().lines == ["0 1"]
     assert not list(runtime_dir.iterdir())
+
+
+def test_a_job_on_one_node_loads_nothing_for_other_nodes(launch):
+    text = """
+        import sys
+        from mpiaio import MPI
+        MPI.COMM_WORLD.Barrier()
+        unwanted = {"mpiaio.runtime.fabric", "mpiaio.runtime.fabric_links", "hmac", "subprocess"}
+        print(sorted(unwanted & set(sys.modules)))
+    """
+    result = launch(text, env={"MPIAIO_TRANSPORT": "auto", "PYTHONPROFILEIMPORTTIME": "1"}).check()
+    assert result.lines == ["[]"] * 2
+    assert "mpiaiod.launch.launcher" in result.stderr and "remote_node" not in result.stderr
