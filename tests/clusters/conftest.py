@@ -1,74 +1,27 @@
 """Real clusters on one machine, in namespaces of their own."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-import textwrap
 from pathlib import Path
 
 import pytest
+from clusters.cluster import Cluster
+from clusters.needs import PATH, need_namespaces, need_programs
 from clusters.pmi_server import PmiServer
 from launching import BIN, Running
 from mpi_checks import unavailable
 
 HERE = Path(__file__).parent
-PATH = f"{BIN}:{os.environ['PATH']}:/usr/sbin:/sbin"
 INSTALLATION = sorted({str(HERE.parents[1]), sys.prefix, sys.base_prefix})  # it may be under /tmp
 LAUNCHERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpiaio"
 ONLY_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
-class Cluster:
-    """Runs commands on its first host, in `folder`, which all its hosts see."""
-
-    def __init__(self, folder, prefix=(), **variables):
-        self.folder = folder
-        self.prefix = prefix
-        self.environment = os.environ | {"PATH": PATH, **variables}
-        self.started = []
-
-    def script(self, text):
-        path = self.folder / f"script{len(list(self.folder.glob('script*.py')))}.py"
-        path.write_text(textwrap.dedent(text))
-        return path
-
-    def start(self, *command):
-        options = {"cwd": self.folder, "env": self.environment, "stdin": subprocess.PIPE}
-        self.started.append(Running([*self.prefix, *command], **options))
-        return self.started[-1]
-
-    def run(self, *command, timeout=60):
-        return self.start(*command).finish(timeout=timeout)
-
-    def is_running(self, script):
-        """Whether any process has that script as an argument."""
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
-            try:
-                if bytes(script) in path.read_bytes().split(b"\0"):
-                    return True
-            except OSError:
-                pass
-        return False
-
-    def close(self):
-        for process in self.started:
-            process.close()
-
-
-def require_namespaces(programs):
-    if os.geteuid() != 0:
-        unavailable("the test clusters need root")
-    if missing := [name for name in programs if not shutil.which(name, path=PATH)]:
-        unavailable(f"{', '.join(missing)} not installed: see .ci/install-packages")
-    if subprocess.run(["unshare", "--net", "--pid", "--mount", "--fork", "true"]).returncode:
-        unavailable("namespaces cannot be made here")
-
-
 def bring_up(script, programs):
     """Yield a cluster whose commands enter the namespaces that the script keeps up."""
-    require_namespaces(programs)
+    need_namespaces("nsenter", *programs)
     # Not pytest's directory: munged wants one that everybody can traverse.
     with tempfile.TemporaryDirectory(prefix="mpiaio-", dir="/tmp") as name:
         hold = ["sh", "-c", "echo up; read line"]
@@ -108,8 +61,7 @@ def ssh_hosts():
 def hydra(tmp_path, runtime_dir):
     """This machine, with MPICH's launcher as `mpiexec.hydra`."""
     path = f"{PATH}:{LAUNCHERS}/hydra/bin"
-    if not shutil.which("mpiexec.hydra", path=path):
-        unavailable("mpiexec.hydra is not installed: see .ci/install-packages")
+    need_programs("mpiexec.hydra", path=path)
     cluster = Cluster(tmp_path, PATH=path)
     yield cluster
     cluster.close()
@@ -118,7 +70,7 @@ def hydra(tmp_path, runtime_dir):
 @pytest.fixture
 def isolated(tmp_path, runtime_dir):
     """This machine, where each command has a network of its own with only loopback."""
-    require_namespaces(["ip"])
+    need_namespaces("ip")
     cluster = Cluster(tmp_path, ONLY_LOOPBACK)
     yield cluster
     cluster.close()

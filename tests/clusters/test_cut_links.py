@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from clusters.conftest import Cluster, require_namespaces
+from clusters.cluster import Cluster
+from clusters.needs import need_namespaces
 from fabrics import OVER_FABRIC, need_libfabric
 
 OVER_TCP = {"MPIAIO_TRANSPORT": "tcp", "MPIAIO_ENCRYPT": "1"}
@@ -18,7 +19,7 @@ SET_UP = 'ip link set lo up; echo 4096 65536 65536 | tee /proc/sys/net/ipv4/tcp_
 
 def start_cases(cluster, launcher, cases, transport=OVER_TCP):
     """All at once, each with a network and a folder of its own."""
-    require_namespaces(["ip"])
+    need_namespaces("ip")
     for case in cases:
         (folder := cluster.folder / case).mkdir()
         settings = transport | {"MPIAIO_RUNTIME_DIR": str(folder / "run"), "TMPDIR": str(folder)}
@@ -36,9 +37,8 @@ def test_under_mpiaio_launch(isolated):
         assert jobs.pop(case).finish(timeout=200).check().lines == ["together"] * 2
     for case, job in jobs.items():
         assert job.finish(timeout=100).status == 1
-        seconds, error = max(p.read_text() for p in isolated.folder.glob(f"{case}/knows-*")).split(
-            " ", 1
-        )
+        reports = [path.read_text() for path in isolated.folder.glob(f"{case}/knows-*")]
+        seconds, error = max(reports).split(" ", 1)
         assert int(seconds) < 60
         assert "has not answered" in error or "link has ended" in error
 

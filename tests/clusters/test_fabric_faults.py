@@ -1,6 +1,7 @@
 """libfabric's tcp provider on a network of its own, which is slow or loses a connection."""
 
 import pytest
+from clusters.needs import need_programs
 from fabrics import OVER_FABRIC, need_libfabric
 
 LAUNCH = ["mpiaio-launch", "-n", 2, "--on-failure", "continue"]
@@ -15,6 +16,7 @@ def run(isolated):
 
 def test_nothing_lands_in_a_buffer_after_its_senders_death_is_reported(run):
     """The dead sender's kernel goes on sending what its socket holds."""
+    need_programs("tc")
     text = """
         import os, subprocess, time
         import numpy as np

@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from clusters.needs import need_libpmix, need_programs
 from compiling import compile_text, in_main
 from launching import CHECKPOINT, CLIENT, wait_until
 
@@ -51,6 +52,8 @@ NAMES = CLIENT + textwrap.dedent("""
 
 @pytest.fixture(params=LAUNCHERS)
 def under_pmi(request):
+    if request.param == "pmix":
+        need_libpmix()
     fixture, launcher = LAUNCHERS[request.param]
     cluster = request.getfixturevalue(fixture)
     cluster.launcher = launcher
@@ -90,6 +93,7 @@ def test_failing_rank_ends_the_job(under_pmi):
 
 
 def test_gforker_which_ignores_requests_about_names(hydra):
+    need_programs("mpiexec.gforker", path=hydra.environment["PATH"])
     result = hydra.run("mpiexec.gforker", "-n", 3, "python", hydra.script(WHO)).check()
     assert (result.lines, result.stderr) == ([f"{rank} 3 3 None" for rank in range(3)], "")
 

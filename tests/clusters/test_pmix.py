@@ -1,12 +1,11 @@
 """Jobs under the two PMIx launchers. test_pmi.py has the cases that all launchers share."""
 
 import ctypes
-import subprocess
 import sys
 
 import pytest
+from clusters.needs import need_libpmix
 from launching import Running, is_alive, wait_until
-from mpi_checks import unavailable
 
 from mpiaio.runtime.bootstrap import libpmix
 
@@ -61,6 +60,7 @@ ABORT = """
 
 
 def test_srun(slurm):
+    need_libpmix()
     result = slurm.run(*SRUN, "python", slurm.script(TOUR)).check()
     assert result.lines == ["0 2 0 4 port", "1 2 0 4 port", "2 2 0 4 refused", "3 2 0 4 refused"]
     assert result.stderr == ""
@@ -69,6 +69,7 @@ def test_srun(slurm):
 
 def test_the_programs_of_a_single_task_do_not_take_its_rank(slurm):
     """As in the shell of `srun --pty bash`, which must outlive a program that fails."""
+    need_libpmix()
     script = slurm.script("from mpiaio import MPI; print(MPI.COMM_WORLD.size); 1 / 0")
     command = f"python {script}; mpiaio-launch -n 2 python -c 'from mpiaio import MPI'; echo $?"
     assert slurm.run("srun", "--mpi=pmix", "-n1", "sh", "-c", command).stdout == "1\n0\n"
@@ -159,9 +160,7 @@ def test_a_launcher_that_is_stopped_holds_no_rank(openmpi, ending):
 
 
 def test_the_declarations_agree_with_the_header(tmp_path):
-    flags = subprocess.run(["sh", "-c", "ls -d /usr/lib/*/pmix2/include"], capture_output=True)
-    if flags.returncode:
-        unavailable("libpmix-dev is not installed: see .ci/install-packages")
+    include = need_libpmix()
     facts = {f"PMIX_{name}": value for name, value in vars(libpmix).items() if type(value) is int}
     for name, structure in [
         ("pmix_proc_t", libpmix.Proc),
@@ -176,5 +175,4 @@ def test_the_declarations_agree_with_the_header(tmp_path):
     checks = [f'_Static_assert({fact} == {value}, "{fact}");' for fact, value in facts.items()]
     source = tmp_path / "checks.c"
     source.write_text("\n".join(["#include <stddef.h>", "#include <pmix.h>", *checks]))
-    include = flags.stdout.decode().split()[0]
     Running(["cc", "-fsyntax-only", "-I", include, source]).finish().check()

@@ -4,15 +4,16 @@ import contextlib
 import os
 import random
 import socket
-import ssl
 import subprocess
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from clusters.needs import need_programs
 from connections.pairs import announce, wait_for
 from connections.relay import Relay
 from launching import wait_until
-from mpi_checks import raises_class
+from mpi_checks import raises_class, unavailable
 
 from mpiaio import MPI
 from mpiaio._binding import Tls
@@ -24,6 +25,16 @@ WORDS = b"the words of a message"
 over_tcp = pytest.mark.mpiaio(
     ranks=2, timeout=60, env={"MPIAIO_TRANSPORT": "tcp", "MPIAIO_ENCRYPT": ""}
 )
+
+
+@pytest.fixture(autouse=True)
+def openssl():
+    if find_spec("_ssl") is None:
+        unavailable("it needs a Python that has OpenSSL")
+    try:
+        encryption._load()
+    except OSError as error:
+        unavailable(f"it needs OpenSSL: {error}")
 
 
 def relay_to_rank_1(is_elsewhere=True):
@@ -201,19 +212,28 @@ def test_a_port_and_join_do_not_show_the_jobs_secret():
 
 
 @pytest.mark.mpiaio(ranks=1, timeout=60)
-def test_tls_refuses_another_key_and_a_certificate(tmp_path):
+def test_tls_refuses_another_key():
     client, server = encryption.new_end(False, bytes(32)), Tls(True, b"x" * 32)
     server.feed(client.handshake()[1])
     with pytest.raises(OSError, match="TLS"):
         server.handshake()
 
+
+@pytest.mark.mpiaio(ranks=1, timeout=60)
+def test_tls_refuses_a_certificate(tmp_path):
+    import ssl
+
+    need_programs("openssl")
     pem = tmp_path / "pem"
     request = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=x"]
     subprocess.run(["openssl", *request, "-keyout", pem, "-out", pem], check=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     context.load_cert_chain(pem)
-    client, server = Tls(False, bytes(32)), context.wrap_bio(incoming, outgoing, True)
+    client, server = (
+        encryption.new_end(False, bytes(32)),
+        context.wrap_bio(incoming, outgoing, True),
+    )
     incoming.write(client.handshake()[1])
     with pytest.raises(ssl.SSLWantReadError):
         server.do_handshake()

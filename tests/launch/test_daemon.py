@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import msgpack
 import pytest
+from clusters.needs import need_namespaces, need_programs, need_root
 from launching import BIN, LAUNCHER, is_alive, wait_until
 
 from mpiaiod import dial, unix_sockets, wire
@@ -19,7 +20,6 @@ from mpiaiod.armor import Armor
 
 NOBODY = 65534
 UNMANAGED = {"job": "j", "rank": 0, "size": 1, "command": []}
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 
 @pytest.fixture
@@ -48,9 +48,9 @@ def test_ranks_hold_none_of_the_launchers_other_descriptors(start):
     os.close(reader)
 
 
-@needs_root
 @pytest.mark.parametrize("launcher", [LAUNCHER, [sys.executable]], ids=["launched", "plain"])
 def test_ranks_and_spawned_ranks_start_in_their_own_launchs_container(start, script, launcher):
+    need_namespaces()
     path = script("""
         import os, sys
         from mpiaio import MPI
@@ -127,7 +127,7 @@ def test_long_runtime_directory(launch, tmp_path):
     [
         (lambda path: path.chmod(0o770), "writable by others"),
         (lambda path: (path.rmdir(), path.touch()), "cannot use the runtime directory"),
-        pytest.param(lambda path: os.chown(path, NOBODY, -1), "owned by user", marks=needs_root),
+        (lambda path: (need_root(), os.chown(path, NOBODY, -1)), "owned by user"),
     ],
 )
 def test_unsafe_runtime_directory_is_refused(start, runtime_dir, spoil, words):
@@ -138,8 +138,8 @@ def test_unsafe_runtime_directory_is_refused(start, runtime_dir, spoil, words):
         assert words in result.stderr and str(runtime_dir) in result.stderr
 
 
-@needs_root
 def test_another_user_is_refused_even_if_the_modes_allow_it(daemon, start, script, runtime_dir):
+    need_root()
     runtime_dir.chmod(0o711)
     os.chmod(daemon.socket, 0o777)
     other_user = script(f"""
@@ -170,6 +170,7 @@ def test_foreground_daemon_starts_no_ranks_and_stops_cleanly(daemon, start, runt
 
 
 def test_ranks_share_the_daemons_session_and_have_no_controlling_terminal(start):
+    need_programs("setsid")
     master, slave = pty.openpty()
     on_terminal = ["setsid", "--ctty", *LAUNCHER]
     show = "import os; print(os.getsid(0) == os.getppid(), os.getpgid(0) == os.getpid())"

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from clusters.needs import need_programs
 from launching import LAUNCHER, is_alive, state_of, wait_until
 
 HOST = os.uname().nodename
@@ -143,6 +144,7 @@ class Screen:
 
 @pytest.fixture
 def on_screen(start, script):
+    need_programs("setsid")
     screens = []
 
     def on_screen(text, ranks):
@@ -204,6 +206,7 @@ def test_second_ctrl_c_kills(on_screen):
 
 
 def test_rank_behind_a_wrapper_in_another_group_is_ended(start, script):
+    need_programs("setsid")
     text = "import os, time; from mpiaio import MPI; print(os.getpid()); time.sleep(600)"
     wrapper = f"setsid {sys.executable} {script(text)}; true"
     job = start(*LAUNCHER, "-n", 2, "sh", "-c", wrapper, stdin=subprocess.DEVNULL)

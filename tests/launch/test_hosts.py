@@ -165,19 +165,3 @@ def test_unreachable_host_is_named_and_nothing_starts(start, rsh):
     result = start(*LAUNCHER, *rsh, "--hosts", "localhost,a,down", "echo", "ran").finish()
     assert (result.status, result.stdout) == (1, "")
     assert result.stderr == "mpiaio-launch: cannot start mpiaio on down: no route to down\n"
-
-
-@pytest.mark.parametrize(
-    ("variables", "advice"),
-    [
-        ({"SLURM_STEP_NUM_TASKS": "2"}, "srun --mpi=pmi2"),
-        ({"OMPI_COMM_WORLD_SIZE": "2"}, "mpiaio-launch -n"),
-        ({"PMI_PORT": "x:1"}, "leave out -pmi-port"),
-    ],
-)
-def test_other_launchers_are_refused(launch, variables, advice):
-    text = "from mpiaio import MPI; print(MPI.COMM_WORLD.size)"
-    result = launch(text, None, env=variables)
-    assert (result.status, result.stdout) == (1, "")
-    assert advice in result.stderr
-    assert launch(text, 2, env=variables).check().lines == ["2", "2"]

@@ -7,6 +7,7 @@ import sys
 import termios
 
 import pytest
+from clusters.needs import need_programs
 from launching import LAUNCHER
 
 LINES = b"one\ntwo\nthree\n"
@@ -86,6 +87,7 @@ def test_long_input_arrives_whole_and_its_rest_stays(start, launcher, tmp_path, 
 @pytest.fixture
 def terminal():
     """One at which LINES have been typed ahead."""
+    need_programs("setsid")
     master, slave = pty.openpty()
     os.write(master, LINES)
     yield slave

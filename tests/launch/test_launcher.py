@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+from clusters.needs import need_programs
 from launching import LAUNCHER, wait_until
 
 WHO = "from mpiaio import MPI; print(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)"
@@ -76,6 +77,7 @@ def test_bad_command_gets_one_line(start, arguments, status, words):
 
 
 def test_ranks_get_the_callers_context_and_not_the_daemons(start, start_job, script, tmp_path):
+    need_programs("taskset")
     first = start_job("print('up'); input()", 1, env={"ONLY_FIRST": "1"})
     first.line()
     report = script("""

@@ -72,3 +72,19 @@ def test_children_of_a_rank_ignore_its_variables_but_not_a_new_launchers(start, 
     """)
     job = start(*LAUNCHER, "-n", 2, "-x", "PMIX_RANK=1", sys.executable, path)
     assert job.finish().check().lines == ["1"] * 4 + ["status 0"] * 4 + ["status 1"] * 2
+
+
+@pytest.mark.parametrize(
+    ("env", "advice"),
+    [
+        ({"SLURM_STEP_NUM_TASKS": "2"}, "srun --mpi=pmi2"),
+        ({"OMPI_COMM_WORLD_SIZE": "2"}, "mpiaio-launch -n"),
+        ({"PMI_PORT": "x:1"}, "leave out -pmi-port"),
+    ],
+)
+def test_a_launch_of_ours_hides_the_variables_that_stop_plain_python(launch, env, advice):
+    text = "from mpiaio import MPI; print(MPI.COMM_WORLD.size)"
+    result = launch(text, None, env=env)
+    assert (result.status, result.stdout) == (1, "")
+    assert advice in result.stderr
+    assert launch(text, 2, env=env).check().lines == ["2", "2"]
