@@ -1,5 +1,6 @@
 """Real clusters on one machine, in namespaces of their own."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -10,13 +11,17 @@ import pytest
 from clusters.cluster import Cluster
 from clusters.needs import PATH, need_namespaces, need_programs
 from clusters.pmi_server import PmiServer
-from launching import BIN, Running
+from launching import BIN, Running, is_alive, wait_until
 from mpi_checks import unavailable
 
 HERE = Path(__file__).parent
 INSTALLATION = sorted({str(HERE.parents[1]), sys.prefix, sys.base_prefix})  # it may be under /tmp
 LAUNCHERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpiaio"
 ONLY_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def newest_child(pid):
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[-1]
 
 
 def bring_up(script, programs):
@@ -29,9 +34,8 @@ def bring_up(script, programs):
         namespaces = Running([HERE / script, name, *hold], stdin=subprocess.PIPE, env=environment)
         try:
             assert namespaces.line(60) == "up"
-            pid = namespaces.pid
-            for _ in range(2):  # unshare, the script, and then its newest child
-                pid = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[-1]
+            init = newest_child(namespaces.pid)  # the script, under unshare
+            pid = newest_child(init)
             spaces = ["--net", "--pid", "--mount", "--uts", "--ipc"]
             prefix = ["nsenter", "--target", pid, *spaces, f"--wdns={name}"]
             cluster = Cluster(Path(name), prefix, MPIAIO_RUNTIME_DIR=f"{name}/run")
@@ -39,6 +43,10 @@ def bring_up(script, programs):
             cluster.close()
         finally:
             namespaces.close()
+        # The servers may write to the folder until they have died, and a namespace's first process
+        # ends after all others. On a machine that reaps no orphans it never does.
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not is_alive(init))
 
 
 @pytest.fixture
