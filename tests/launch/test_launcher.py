@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+from clusters.needs import need_programs
 from launching import LAUNCHER, wait_until
 
 WHO = "from mpiaio import MPI; print(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)"
@@ -76,6 +77,7 @@ def test_bad_command_gets_one_line(start, arguments, status, words):
 
 
 def test_ranks_get_the_callers_context_and_not_the_daemons(start, start_job, script, tmp_path):
+    need_programs("taskset")
     first = start_job("print('up'); input()", 1, env={"ONLY_FIRST": "1"})
     first.line()
     report = script("""
@@ -226,3 +228,16 @@ def test_second_program_in_a_rank_is_refused(start, script):
 def test_plain_python_is_a_world_of_one_without_a_daemon(launch, runtime_dir):
     assert launch(WHO, None).check().lines == ["0 1"]
     assert not list(runtime_dir.iterdir())
+
+
+def test_a_job_on_one_node_loads_nothing_for_other_nodes(launch):
+    text = """
+        import sys
+        from mpiaio import MPI
+        MPI.COMM_WORLD.Barrier()
+        unwanted = {"mpiaio.runtime.fabric", "mpiaio.runtime.fabric_links", "hmac", "subprocess"}
+        print(sorted(unwanted & set(sys.modules)))
+    """
+    result = launch(text, env={"MPIAIO_TRANSPORT": "auto", "PYTHONPROFILEIMPORTTIME": "1"}).check()
+    assert result.lines == ["[]"] * 2
+    assert "mpiaiod.launch.launcher" in result.stderr and "remote_node" not in result.stderr
