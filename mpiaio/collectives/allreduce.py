@@ -115,4 +115,4 @@ def write(builder: ScheduleBuilder, source: int = SOURCE, target: int = TARGET) 
     bcast.among(builder, builder.local, builder.local[0], target)
 
 
-ALLREDUCE = CollectiveCall("Allreduce", write, sized=True, exact=True)
+ALLREDUCE = CollectiveCall("Allreduce", write, sized=True, exact=True, takes_op=True)

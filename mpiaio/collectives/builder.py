@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from mpiaio._binding import (
+    NO_OP,
     NO_ROOT,
     USER_OP,
     Action,
@@ -33,6 +34,8 @@ class CollectiveCall(CollectiveCallBase):
         sized: The slots are buffers, or blocks, of one size that every rank knows.
         exact: It is an error to receive less than fills a slot.
         objects: The slots hold pickled objects.
+        takes_op: The program names the operation, so the call's signature has it. The library's own
+            reductions, such as the vote of `Shrink`, keep theirs out of errors and reports.
         layout: How its arguments give their blocks. Equal blocks are `sized`.
         in_place: Writes the schedules for `IN_PLACE`, if those are others.
     """
@@ -45,6 +48,7 @@ class CollectiveCall(CollectiveCallBase):
         sized: bool = False,
         exact: bool = False,
         objects: bool = False,
+        takes_op: bool = False,
         layout: Layout = Layout.WHOLE,
         in_place: "Callable[[ScheduleBuilder], None] | None" = None,
     ) -> None:
@@ -54,6 +58,7 @@ class CollectiveCall(CollectiveCallBase):
         self.sized = sized or layout == Layout.EQUAL
         self.exact = exact
         self.objects = objects
+        self.takes_op = takes_op
         self.layout = self.send_layout = layout
         if in_place is not None:
             self.in_place = CollectiveCall(f"{name} in place", in_place)
@@ -252,9 +257,8 @@ class ScheduleBuilder:
         if self.remote is not None and root == ROOT:
             root = self.local.index(self.rank)  # as the other group names it
         call = self.call
-        signature = CallSignature(
-            call.code, root, self._op, self._size_class, self._algorithm
-        ).pack()
+        op = self._op if call.takes_op else NO_OP
+        signature = CallSignature(call.code, root, op, self._size_class, self._algorithm).pack()
         idle = root == PROC_NULL
         kind = signature, idle, call.exact, call.objects
         return Schedule(call.name, self._named_root, self.steps, self._temporaries, *kind)

@@ -26,10 +26,10 @@ from mpiaio.datatypes.serializer import note_origin
 
 Operator = Op | Callable[[Any, Any], Any]
 
-REDUCE = CollectiveCall("reduce", reduce.write, objects=True)
-ALLREDUCE = CollectiveCall("allreduce", allreduce.write, objects=True)
-SCAN = CollectiveCall("scan", scan.write_inclusive, objects=True)
-EXSCAN = CollectiveCall("exscan", scan.write_exclusive, objects=True)
+REDUCE = CollectiveCall("reduce", reduce.write, objects=True, takes_op=True)
+ALLREDUCE = CollectiveCall("allreduce", allreduce.write, objects=True, takes_op=True)
+SCAN = CollectiveCall("scan", scan.write_inclusive, objects=True, takes_op=True)
+EXSCAN = CollectiveCall("exscan", scan.write_exclusive, objects=True, takes_op=True)
 
 
 class _Fold:

@@ -116,4 +116,4 @@ def write(builder: ScheduleBuilder) -> None:
         to_other_group(builder, builder.root, SOURCE)
 
 
-REDUCE = CollectiveCall("Reduce", write, sized=True, exact=True)
+REDUCE = CollectiveCall("Reduce", write, sized=True, exact=True, takes_op=True)

@@ -52,7 +52,7 @@ def _write(builder: ScheduleBuilder, in_place: bool) -> None:
 def _call(name: str) -> CollectiveCall:
     # The two forms send the same messages, and ranks may mix them, so they have one name.
     call, in_place = (
-        CollectiveCall(name, partial(_write, in_place=flag), sized=True, exact=True)
+        CollectiveCall(name, partial(_write, in_place=flag), sized=True, exact=True, takes_op=True)
         for flag in (False, True)
     )
     call.in_place = in_place

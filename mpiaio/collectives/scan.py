@@ -70,5 +70,5 @@ def _write(inclusive: bool, builder: ScheduleBuilder) -> None:
 
 write_inclusive, write_exclusive = partial(_write, True), partial(_write, False)
 
-SCAN = CollectiveCall("Scan", write_inclusive, sized=True, exact=True)
-EXSCAN = CollectiveCall("Exscan", write_exclusive, sized=True, exact=True)
+SCAN = CollectiveCall("Scan", write_inclusive, sized=True, exact=True, takes_op=True)
+EXSCAN = CollectiveCall("Exscan", write_exclusive, sized=True, exact=True, takes_op=True)

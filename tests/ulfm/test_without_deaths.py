@@ -169,3 +169,22 @@ def test_revoking_one_communicator_of_a_process_leaves_the_others_their_ports():
         request.Wait()
     with raises_class(MPI.ERR_PORT, "no client came"):
         MPI.COMM_SELF.Accept(port, MPI.Info.Create({"timeout": "0.05"}))
+
+
+@pytest.mark.mpiaio(ranks=2)
+def test_a_mismatch_of_agreements_names_no_inner_operation():
+    with raises_class(MPI.ERR_NOT_SAME) as caught:
+        world.Agree(1) if world.rank else world.Shrink()
+    text = str(caught.value)
+    assert "called Agree" in text and "called Shrink" in text and "op=" not in text
+
+
+def test_a_deadlock_report_names_no_inner_operation(launch):
+    program = """
+        from mpiaio import MPI
+        world = MPI.COMM_WORLD
+        world.Shrink() if world.rank == 0 else MPI.Win.Allocate(8, comm=world)
+    """
+    report = launch(program, env={"MPIAIO_DEADLOCK_SECONDS": "0.5"}).stderr
+    assert "rank 0 waits in Shrink on MPI_COMM_WORLD" in report
+    assert "(its inner agreement)" in report and "op=" not in report
