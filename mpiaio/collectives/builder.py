@@ -91,6 +91,7 @@ class ScheduleCache(ScheduleCacheBase):
     Args:
         nodes: For each rank, a value that is equal for those on one node.
         cores: Those of this rank's node, if known. All its ranks must give the same number.
+        setting: The value of `MPIAIO_ALGORITHMS`.
     """
 
     def __init__(
@@ -100,12 +101,14 @@ class ScheduleCache(ScheduleCacheBase):
         remote: range | None,
         nodes: Sequence[Hashable],
         cores: int | None = None,
+        setting: str = "",
     ) -> None:
         self.rank = rank
         self.local = local
         self.remote = remote
         self.nodes = nodes
         self.cores = cores
+        self.setting = setting
 
     def build(self, call: CollectiveCall, root: int, size_class: int, op: int) -> Schedule:
         builder = ScheduleBuilder(self, call, root, size_class, op)
@@ -130,6 +133,7 @@ class ScheduleBuilder:
         self.steps: list[Step] = []
         self._nodes = schedules.nodes
         self._cores = schedules.cores
+        self._setting = schedules.setting
         self._op = op
         self._size_class = size_class if call.exact and self.nbytes >= selection.SMALL else 0
         self._algorithm = 0
@@ -157,7 +161,7 @@ class ScheduleBuilder:
             crowded=nodes == 1 and ranks > (self._cores or ranks),
             clustered=1 < nodes < ranks,
         )
-        algorithm = selection.choose(collective, case)
+        algorithm = selection.choose(collective, case, self._setting)
         if self.remote is None and ranks == len(self.local):
             self._algorithm = selection.algorithms_of(collective).index(algorithm)
         return algorithm

@@ -32,7 +32,7 @@ class Membership:
         "theirs",
     )
 
-    def __init__(self, local: Members, remote: Members | None, setting: str | None) -> None:
+    def __init__(self, local: Members, remote: Members | None, setting: str) -> None:
         own, size = process.own_peer(), len(local)
         if own not in local:
             raise errors.MPIError(errors.ERR_COMM, "it belongs to the process that forked this one")
@@ -60,7 +60,7 @@ class Membership:
 
 # Programs make communicators of the same few groups again and again, often for a collective or two.
 _MOST_RECENT = 256
-_recent: dict[tuple[Members, Members | None, str | None], Membership] = {}
+_recent: dict[tuple[Members, Members | None, str], Membership] = {}
 process.on_world(_recent.clear)
 
 
@@ -71,15 +71,15 @@ def _schedules_for(
     theirs: range | None,
     nodes: tuple[int, ...],
     cores: int | None,
-    setting: str | None,
+    setting: str,
 ) -> ScheduleCache:
     """Schedules cost far more to build than to run, and depend on nothing but these arguments."""
-    return ScheduleCache(place, ours, theirs, nodes, cores)
+    return ScheduleCache(place, ours, theirs, nodes, cores, setting)
 
 
 def membership_of(local: Members, remote: Members | None = None) -> Membership:
     """This process must be in `local`. A forked child is in no group that it has inherited."""
-    key = local, remote, os.environ.get(selection.SETTING)
+    key = local, remote, os.environ.get(selection.SETTING, "")
     membership = _recent.get(key)
     if membership is None:
         membership = Membership(*key)

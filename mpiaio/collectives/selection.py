@@ -4,7 +4,6 @@ A choice may depend only on what all the ranks involved agree on. That is why si
 bytes, never counts: ranks may describe the same data with different datatypes.
 """
 
-import os
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -97,10 +96,10 @@ TABLE = {
 }
 
 
-def choose(collective: str, case: Case) -> str:
-    """The forced algorithm, if there is one and it works in this case, or else the best."""
+def choose(collective: str, case: Case, setting: str) -> str:
+    """The algorithm that `setting` forces, if it works in this case, or else the best."""
     usable = [rule for rule in TABLE[collective] if rule.works(case)]
-    forced = _parse(os.environ.get(SETTING, "")).get(collective)
+    forced = _parse(setting).get(collective)
     for rule in usable:
         if rule.algorithm == forced:
             return forced

@@ -154,9 +154,10 @@ def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
 )
 def test_a_bad_setting_lists_the_choices(setting, hint):
     with mock.patch.dict(os.environ, {selection.SETTING: setting}):
-        # A duplicate would share the schedules of earlier calls.
-        text = str(error_of(lambda: MPI.COMM_SELF.Split(0).allreduce(1)))
+        comm = MPI.COMM_SELF.Split(0)  # a duplicate would have its parent's setting
+    text = str(error_of(comm.allreduce, 1))
     assert setting in text and hint in text
+    assert MPI.COMM_SELF.allreduce(1) == 1
 
 
 @pytest.mark.mpiaio(ranks=4)
