@@ -53,10 +53,6 @@ def gather(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:
     return _calls.gather(coll, obj, root, True).start()
 
 
-def scatter(coll: CollectiveContext, objs: Iterable[object] | None, root: int) -> Operation[Any]:
-    return _calls.scatter(coll, objs, root, True).start()
-
-
 def allgather(coll: CollectiveContext, obj: object) -> Operation[list[Any]]:
     return _calls.allgather(coll, obj, True).start()
 

@@ -31,12 +31,6 @@ cdef class PreparedCall(Slots):
     def __class_getitem__(cls, result_type):
         return cls
 
-    cpdef PreparedCall writes(self, Py_ssize_t start, Py_ssize_t stop):
-        if not 0 <= start <= stop <= self.count:
-            raise IndexError(f"the call has no slots {start} to {stop}")
-        self.first_output, self.outputs = start, stop - start
-        return self
-
     cdef inline PreparedCall moving(self, CollectiveCallBase call, int root, int64_t nbytes):
         """Choose the schedule. `nbytes` is a size that all ranks agree on, or 0."""
         self.schedule = self.coll.schedules.schedule_for(call, root, nbytes, NO_OP)

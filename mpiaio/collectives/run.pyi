@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Self, TypeVar, final
+from typing import Any, Generic, TypeVar, final
 
 from mpiaio.collectives.schedule import CollectiveContextBase, Schedule
 from mpiaio.collectives.slots import Slots
@@ -27,9 +27,6 @@ class PreparedCall(Slots, Generic[_T]):
         slots: Sequence[BufferDescriptor | None],
         reduction: Reduction | Callable[[Any], BufferDescriptor] | None = None,
     ) -> None: ...
-    def writes(self, start: int, stop: int) -> Self:
-        """Name the outputs, if not all slots are. An input that overlaps one is copied first."""
-
     def start(self) -> ScheduleRun[_T]:
         """Take the context's next sequence number, and run up to the first wait."""
 

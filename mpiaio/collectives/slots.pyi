@@ -16,4 +16,4 @@ class Slots: ...
 def block_descs(
     layout: Layout, spec: object, writable: bool, blocks: int
 ) -> list[BufferDescriptor]:
-    """The bytes of each block of an argument."""
+    """The bytes of each block of an argument, so that tests can check the parser in one process."""

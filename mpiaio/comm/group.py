@@ -12,8 +12,6 @@ from mpiaio.runtime import process
 if TYPE_CHECKING:
     from mpiaio.environment.session import Session
 
-__all__ = ["GROUP_EMPTY", "GROUP_NULL", "Group", "GroupState"]
-
 
 def _expand(triplets: Sequence[tuple[int, int, int]]) -> Iterator[int]:
     for first, last, stride in triplets:

@@ -9,7 +9,6 @@ from mpiaio._binding import (
     BufferDescriptor,
     CommittedType,
     Swapped,
-    desc_at,
     packed_block,
 )
 from mpiaio.datatypes import predefined, type_checks
@@ -88,11 +87,6 @@ def check_labels(descs: list[BufferDescriptor], memory: Exposed) -> None:
 def scratch_desc(count: int, datatype: Datatype) -> Block:
     """New memory for the packed form of `count` items."""
     return packed_block(count, committed_type_of(datatype))
-
-
-def desc_in(address: int, count: int, datatype: Datatype, owner: object) -> BufferDescriptor:
-    """Items laid out from an address. The caller checks their span against its memory."""
-    return desc_at(address, count, committed_type_of(datatype), owner)
 
 
 def is_fortran_slice(spec: object) -> bool:

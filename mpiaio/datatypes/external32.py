@@ -11,11 +11,6 @@ from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 
 
-def external_size(datatype: Handle[TypeState]) -> int:
-    """The number of bytes of one item in external32."""
-    return datatype._live().external_size
-
-
 def swap_width(state: TypeState) -> int:
     """The width of a type's numbers, if external32 only makes them big-endian. Otherwise 0."""
     element = state.element

@@ -1,19 +1,15 @@
 """Names for the kinds of buffer argument, for annotations."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from mpiaio.datatypes.sentinels import BottomType, InPlaceType
-
-if TYPE_CHECKING:
-    from mpiaio.datatypes.datatype import Datatype
 
 # Anything with the buffer protocol, DLPack or the CUDA array interface. Before Python 3.12, no
 # static type says so.
 Buffer: TypeAlias = Any
 Bottom: TypeAlias = BottomType | None
 InPlace: TypeAlias = InPlaceType | None
-TypeSpec: TypeAlias = "Datatype | str"
 
 BufSpec: TypeAlias = Buffer | Sequence[Any]  # [buffer, count, datatype]
 BufSpecB: TypeAlias = Buffer | Sequence[Any]  # [buffer, count for each rank, datatype]

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from mpiaio import MPI
-from mpiaio._binding import Block, bytes_desc, copy
-from mpiaio.datatypes import counts, external32, transfer, typereps
-from mpiaio.datatypes.buffers import desc_in
+from mpiaio._binding import Block, CommittedType, bytes_desc, copy, desc_at
+from mpiaio.datatypes import counts, external32, typereps
+from mpiaio.datatypes.buffers import committed_type_of
 
 
 class Naive(NamedTuple):
@@ -150,11 +150,15 @@ def cases(seed, number=250):
             yield rng, naive, count, places
 
 
-def memory_for(places, datatype, count):
+def typerep_of(datatype):
+    return committed_type_of(datatype).typerep
+
+
+def memory_for(places, committed, count):
     """Random memory that just holds the items, the items' places in it, and their descriptor."""
     memory = np.random.default_rng(0).integers(0, 256, np.ptp(places) + 1, "u1")
     origin = MPI.Get_address(memory) - int(places.min())
-    return memory, places - places.min(), desc_in(origin, count, datatype, memory)
+    return memory, places - places.min(), desc_at(origin, count, committed, memory)
 
 
 def packed(desc):
@@ -172,13 +176,13 @@ def test_bounds(seed):
             min(one),
             max(one) + 1,
         )
-        assert transfer.typerep_of(datatype).span(count) == (places.min(), places.max() + 1)
+        assert typerep_of(datatype).span(count) == (places.min(), places.max() + 1)
 
 
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_any_range_packs_and_unpacks(seed):
     for rng, naive, count, places in cases(seed):
-        memory, places, desc = memory_for(places, naive.datatype, count)
+        memory, places, desc = memory_for(places, committed_type_of(naive.datatype), count)
         np.testing.assert_array_equal(packed(desc), memory[places])
         first, item = rng.randrange(count), naive.datatype.size
         np.testing.assert_array_equal(
@@ -198,7 +202,7 @@ def test_any_range_packs_and_unpacks(seed):
 def test_runs_and_displacements():
     ascending = 0
     for rng, naive, count, places in cases(20, 600):
-        typerep = transfer.typerep_of(naive.datatype)
+        typerep = typerep_of(naive.datatype)
         start, stop = sorted(rng.randint(0, len(places)) for _ in range(2))
         runs = list(zip(*typerep.runs(start, stop - start), strict=True))
         assert [at + i for at, size in runs for i in range(size)] == list(places[start:stop])
@@ -214,16 +218,15 @@ def test_runs_and_displacements():
     assert ascending > 50
 
 
-def test_types_survive_pickling_and_export():
+def test_types_survive_pickling_and_typereps_survive_export():
     for _, naive, count, places in cases(30):
         original = naive.datatype
-        exported = msgpack.unpackb(msgpack.packb(transfer.export_type(original)))
-        unpickled, imported = pickle.loads(pickle.dumps(original)), transfer.import_type(exported)
+        unpickled = pickle.loads(pickle.dumps(original))
         assert unpickled.envelope == original.envelope
         assert unpickled.Get_extent() == original.Get_extent()
-        assert transfer.element_of(imported) == transfer.element_of(original)
-        for datatype in (unpickled, imported):
-            memory, shifted, desc = memory_for(places, datatype, count)
+        imported = typereps.import_typerep(typereps.export_typerep(typerep_of(original)))
+        for committed in (committed_type_of(unpickled), CommittedType(imported, 0, None)):
+            memory, shifted, desc = memory_for(places, committed, count)
             np.testing.assert_array_equal(packed(desc), memory[shifted])
 
 
@@ -242,7 +245,7 @@ def test_counts_of_elements():
 
 def test_external32_is_each_element_big_endian():
     for rng, naive, count, places in cases(50):
-        memory, places, desc = memory_for(places, naive.datatype, count)
+        memory, places, desc = memory_for(places, committed_type_of(naive.datatype), count)
         native, elements, start = memory[places], [], 0
         for _, dtype in naive.entries * count:
             elements.append(native[start : start + dtype.itemsize].view(dtype).byteswap().tobytes())
@@ -267,9 +270,9 @@ def test_huge_types_commit_at_once():
     assert (vector.size, vector.extent) == (8 * 10**9, 16 * 10**9 - 8)
     assert cyclic.extent == 4 * 10**12
     assert counts.elements_of(nested, nested.size - 8) == 2 * 10**15 - 1
-    assert transfer.typerep_of(vector).displacement_of(8 * 999_999_999) == 16 * 999_999_999
-    assert transfer.typerep_of(vector).bytes_below(16 * 999_999_999) == 8 * 999_999_999
-    assert len(msgpack.packb(transfer.export_type(nested))) < 200
+    assert typerep_of(vector).displacement_of(8 * 999_999_999) == 16 * 999_999_999
+    assert typerep_of(vector).bytes_below(16 * 999_999_999) == 8 * 999_999_999
+    assert len(msgpack.packb(typereps.export_typerep(typerep_of(nested)))) < 200
 
 
 def long_layout(rng):
@@ -298,8 +301,8 @@ def test_every_packing_loop_copies_between_any_two_layouts():
         (source_type, sent, sources), (target_type, room, targets) = (
             long_layout(rng) for _ in "st"
         )
-        source, sources, source_desc = memory_for(sources, source_type, sent)
-        target, targets, target_desc = memory_for(targets, target_type, room)
+        source, sources, source_desc = memory_for(sources, committed_type_of(source_type), sent)
+        target, targets, target_desc = memory_for(targets, committed_type_of(target_type), room)
         np.testing.assert_array_equal(packed(source_desc), source[sources])
         size = rng.choice([min(len(sources), len(targets)), rng.randint(0, 2)])
         first, other = rng.randint(0, len(sources) - size), rng.randint(0, len(targets) - size)
@@ -319,7 +322,7 @@ def test_columns_pack_in_any_direction(width, across, down):
     column = cell.Create_hvector(rows, 1, stride).Create_resized(0, across * distance).Commit()
     item = np.add.outer(np.arange(rows) * stride, 7 + np.arange(width))
     places = np.add.outer(np.arange(count) * column.extent, item).ravel()
-    memory, places, desc = memory_for(places, column, count)
+    memory, places, desc = memory_for(places, committed_type_of(column), count)
     original = memory[places]
     np.testing.assert_array_equal(packed(desc), original)
     expected = np.invert(memory, out=memory).copy()
