@@ -37,7 +37,7 @@ ALGORITHMS = {"dissemination": dissemination, "star": star}
 
 
 def write(builder: ScheduleBuilder) -> None:
-    members: Sequence[int] = range(len(builder.local) + len(builder.remote or ()))
+    members = builder.everyone
     nodes = builder.by_node(members)
     if nodes is None:
         ALGORITHMS[builder.choose("barrier", members)](builder, members)

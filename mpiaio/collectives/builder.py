@@ -145,6 +145,11 @@ class ScheduleBuilder:
             self.root = self.partners[root]
 
     @property
+    def everyone(self) -> range:
+        """The ranks of both groups."""
+        return range(len(self.local) + len(self.remote or ()))
+
+    @property
     def served(self) -> range:
         """The ranks that the root sends to or receives from."""
         return self.partners if self.rank == self.root else self.local

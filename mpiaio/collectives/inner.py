@@ -62,7 +62,7 @@ def alltoall(coll: CollectiveContext, objs: Iterable[object]) -> Operation[list[
 
 
 def _write_table(builder: ScheduleBuilder) -> None:
-    members = range(len(builder.local) + len(builder.remote or ()))
+    members = builder.everyone
     write = allgathers.ALGORITHMS[builder.choose("allgather", members)]
     write(builder, members, builder.pieces(0, len(members)))
 

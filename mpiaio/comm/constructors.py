@@ -96,7 +96,7 @@ def subset_of(coll: CollectiveContext, group: Group) -> tuple[Peer, ...]:
 def _checked_tag(tag: int) -> int:
     tag = index(tag)
     if not 0 <= tag <= LARGEST_TAG:
-        raise errors.MPIError(errors.ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")
+        raise errors.bad_tag(tag)
     return tag
 
 

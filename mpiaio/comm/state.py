@@ -20,18 +20,13 @@ from mpiaio.requests.handle_request import AsyncFreeing
 _T = TypeVar("_T")
 
 
-def _unusable() -> errors.MPIError:
-    detail = "it is null or was freed, or MPI is not initialized or was finalized"
-    return errors.MPIError(errors.ERR_COMM, detail)
-
-
 class _NullCollectiveContext:
     """Raises on any use, so that no collective has to look first."""
 
     __slots__ = ()
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise _unusable()
+        raise errors.null_communicator()
 
 
 NULL_COLL = cast(CollectiveContext, _NullCollectiveContext())
@@ -128,5 +123,5 @@ class CommBase(
     def _live(self) -> CommState:
         state = self._state
         if state.coll is NULL_COLL:
-            raise _unusable()
+            raise errors.null_communicator()
         return state

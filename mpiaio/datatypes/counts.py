@@ -1,7 +1,7 @@
 """Measuring a message that may end inside an item: in items, elements or bytes."""
 
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, index
 
 from mpiaio import errors
 from mpiaio.constants import UNDEFINED
@@ -13,6 +13,12 @@ Measure = Callable[[TypeState], int]
 NATIVE_BYTES: Measure = attrgetter("typerep.size")
 EXTERNAL_BYTES: Measure = attrgetter("external_size")
 _ELEMENTS: Measure = attrgetter("element_count")
+
+
+def checked_count(count: int) -> int:
+    if index(count) < 0:
+        raise errors.MPIError(errors.ERR_COUNT, f"a count cannot be negative, got {count}")
+    return index(count)
 
 
 def remeasure(state: TypeState, amount: int, given: Measure, wanted: Measure) -> tuple[int, int]:
@@ -52,6 +58,4 @@ def elements_of(datatype: Handle[TypeState], nbytes: int) -> int:
 
 def bytes_of_elements(datatype: Handle[TypeState], count: int) -> int:
     """The number of packed bytes in the first `count` elementary values of such items."""
-    if count < 0:
-        raise errors.MPIError(errors.ERR_COUNT, f"a count cannot be negative, got {count}")
-    return remeasure(_state_of(datatype), count, _ELEMENTS, NATIVE_BYTES)[0]
+    return remeasure(_state_of(datatype), checked_count(count), _ELEMENTS, NATIVE_BYTES)[0]

@@ -5,6 +5,7 @@ from operator import index
 from mpiaio import errors
 from mpiaio._binding import BaseDatatype, BufferDescriptor, RawBuffer, copy, desc_of
 from mpiaio.datatypes import external32
+from mpiaio.datatypes.counts import checked_count
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.named import NAMED
 from mpiaio.datatypes.specs import BufSpec
@@ -13,20 +14,10 @@ from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.text import text_of
 
 
-def _null_comm() -> errors.MPIError:
-    return errors.MPIError(errors.ERR_COMM, "the communicator is null or was freed")
-
-
 def _check_datarep(datarep: str) -> None:
     if datarep != "external32" and text_of(datarep, "a data representation") != "external32":
         detail = f"the only portable representation is 'external32', not {datarep!r}"
         raise errors.MPIError(errors.ERR_UNSUPPORTED_DATAREP, detail)
-
-
-def _checked_count(count: int) -> int:
-    if index(count) < 0:
-        raise errors.MPIError(errors.ERR_COUNT, f"a count cannot be negative, got {count}")
-    return index(count)
 
 
 class Packing(Attributes[TypeState], BaseDatatype):
@@ -61,7 +52,7 @@ class Packing(Attributes[TypeState], BaseDatatype):
             Exception: `ERR_TRUNCATE` if they do not fit.
         """
         if not comm:
-            raise _null_comm()
+            raise errors.null_communicator()
         return self._move_packed(inbuf, outbuf, position, False, 0)
 
     def Unpack(self, inbuf: BufSpec, position: int, outbuf: BufSpec, comm: object) -> int:
@@ -71,14 +62,14 @@ class Packing(Attributes[TypeState], BaseDatatype):
             Exception: `ERR_TRUNCATE` if `inbuf` ends too early.
         """
         if not comm:
-            raise _null_comm()
+            raise errors.null_communicator()
         return self._move_packed(outbuf, inbuf, position, True, 0)
 
     def Pack_size(self, count: int, comm: object) -> int:
         """Return the exact number of bytes that `Pack` makes of `count` items."""
         if not comm:
-            raise _null_comm()
-        return _checked_count(count) * self.size
+            raise errors.null_communicator()
+        return checked_count(count) * self.size
 
     def Pack_external(self, datarep: str, inbuf: BufSpec, outbuf: BufSpec, position: int) -> int:
         """Like `Pack`, in the portable representation `"external32"`.
@@ -109,4 +100,4 @@ class Packing(Attributes[TypeState], BaseDatatype):
     def Pack_external_size(self, datarep: str, count: int) -> int:
         """Return the exact number of bytes that `Pack_external` makes of `count` items."""
         _check_datarep(datarep)
-        return _checked_count(count) * self._live().external_size
+        return checked_count(count) * self._live().external_size

@@ -67,9 +67,14 @@ class Win(
         window = self._freeable().window
         if not is_known_broken(window.coll):
             window.check_freeable()
+        return start(self._take_window().free())
+
+    def _take_window(self) -> "Window":
+        """Make this handle null and its aliases unusable. The caller frees what it returns."""
         self._delete_attributes()
-        self._release().window = NO_WINDOW
-        return start(window.free())
+        state = self._release()
+        window, state.window = state.window, NO_WINDOW
+        return window
 
     def Free(self) -> None:
         """With all ranks: end the window. Views of its memory stay valid for as long as they last.
@@ -92,10 +97,7 @@ class Win(
             return None
         if not after_exception:
             return self.Ifree()
-        self._delete_attributes()
-        state = self._release()
-        window, state.window = state.window, NO_WINDOW
-        return request_of(start(_free_after_exception(window)))
+        return request_of(start(_free_after_exception(self._take_window())))
 
     def _dispose(self) -> None:
         if self._state.window is NO_WINDOW:  # it was freed through another handle
