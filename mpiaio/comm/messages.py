@@ -28,7 +28,7 @@ from mpiaio.comm.probes import Message
 from mpiaio.comm.send_buffers import BufferAttachment, send_buffered
 from mpiaio.comm.state import CommBase, CommState
 from mpiaio.constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from mpiaio.objects.info import INFO_NULL, InfoLike
+from mpiaio.objects.info import INFO_NULL, InfoLike, hints_of
 from mpiaio.requests.persistent import Prequest, prequest_of
 from mpiaio.requests.status import Status
 
@@ -303,6 +303,7 @@ class PointToPoint(CommBase, BufferAttachment):
         self, buf: "BufSpec", partitions: int, dest: int, tag: int = 0, info: InfoLike = INFO_NULL
     ) -> Prequest[None]:
         """Set up a persistent send whose equal partitions each go on `Pready`."""
+        hints_of(info)  # no hint applies, but this checks the argument
         return partitioned.send_init(self._state.context, buf, partitions, dest, tag)
 
     def Precv_init(
@@ -318,6 +319,7 @@ class PointToPoint(CommBase, BufferAttachment):
         Raises:
             Exception: `ERR_RANK` or `ERR_TAG` for a wildcard, which the standard forbids here.
         """
+        hints_of(info)  # no hint applies, but this checks the argument
         return partitioned.recv_init(self._state.context, buf, partitions, source, tag)
 
     def Probe(

@@ -76,3 +76,15 @@ def test_spawn_multiple_takes_one_dict_or_one_for_each(launch, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
     assert launch(program, 1).check().lines == ["a a", "a b"]
+
+
+def test_calls_that_use_no_hint_still_check_their_info():
+    comm, data = MPI.COMM_SELF, bytearray(2)
+    for call, *arguments in (
+        (comm.Barrier_init,),
+        (comm.Psend_init, data, 1, MPI.PROC_NULL, 0),
+        (comm.Precv_init, data, 1, MPI.PROC_NULL, 0),
+    ):
+        call(*arguments, {"unknown": 1}).Free()
+        with pytest.raises(TypeError, match="Info or a dict"):
+            call(*arguments, 5)
