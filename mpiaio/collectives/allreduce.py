@@ -99,10 +99,10 @@ def among(builder: ScheduleBuilder, members: Sequence[int], source: int, target:
     if nodes is None:
         ALGORITHMS[builder.choose("allreduce", members)](builder, members, source, target)
         return
-    reduce.among(builder, nodes.neighbors, nodes.leader, source, target)
+    reduce.among(builder, nodes.on_node, nodes.leader, source, target)
     if builder.rank == nodes.leader:
         among(builder, nodes.leaders, target, target)
-    bcast.among(builder, nodes.neighbors, nodes.leader, target)
+    bcast.among(builder, nodes.on_node, nodes.leader, target)
 
 
 def write(builder: ScheduleBuilder, source: int = SOURCE, target: int = TARGET) -> None:

@@ -20,11 +20,12 @@ def dissemination(builder: ScheduleBuilder, members: Sequence[int]) -> None:
 
 def star(builder: ScheduleBuilder, members: Sequence[int]) -> None:
     """2 rounds and 2p messages, all through one rank. Each rank needs a core only once."""
-    _report(builder, members)
+    _fan_in(builder, members)
     bcast.star(builder, members, members[0], _TOKEN)
 
 
-def _report(builder: ScheduleBuilder, members: Sequence[int]) -> None:
+def _fan_in(builder: ScheduleBuilder, members: Sequence[int]) -> None:
+    """The first member waits until all the others have arrived."""
     if builder.rank != members[0]:
         builder.send(_TOKEN, members[0])
         return
@@ -42,10 +43,10 @@ def write(builder: ScheduleBuilder) -> None:
     if nodes is None:
         ALGORITHMS[builder.choose("barrier", members)](builder, members)
         return
-    _report(builder, nodes.neighbors)
+    _fan_in(builder, nodes.on_node)
     if builder.rank == nodes.leader:
         ALGORITHMS[builder.choose("barrier", nodes.leaders)](builder, nodes.leaders)
-    bcast.among(builder, nodes.neighbors, nodes.leader, _TOKEN)
+    bcast.among(builder, nodes.on_node, nodes.leader, _TOKEN)
 
 
 BARRIER = CollectiveCall("Barrier", write)

@@ -52,7 +52,7 @@ def among(builder: ScheduleBuilder, members: Sequence[int], root: int, slot: int
         return
     if builder.rank == nodes.leader:
         among(builder, nodes.leaders, root, slot)
-    among(builder, nodes.neighbors, nodes.leader, slot)
+    among(builder, nodes.on_node, nodes.leader, slot)
 
 
 def write(builder: ScheduleBuilder) -> None:

@@ -81,7 +81,7 @@ class NodeGroups(NamedTuple):
     """Ranks, divided by node."""
 
     leaders: list[int]  # one for each node
-    neighbors: list[int]  # the ranks on this rank's node
+    on_node: list[int]  # the ranks on this rank's node
     leader: int  # the one among them that leads
 
 
@@ -163,7 +163,7 @@ class ScheduleBuilder:
             sized=self.call.sized,
             commutative=self.commutative,
             repeatable=not self.call.objects or self._op != USER_OP,
-            crowded=nodes == 1 and ranks > (self._cores or ranks),
+            oversubscribed=nodes == 1 and ranks > (self._cores or ranks),
             clustered=1 < nodes < ranks,
         )
         algorithm = selection.choose(collective, case, self._setting)

@@ -19,7 +19,8 @@ class CollectiveContext(CollectiveContextBase):
     tag is the collective's sequence number, so they never match those of another call.
 
     Args:
-        communicator: That of the context which it is revoked with. By default it is a new one's.
+        communicator: The id of the communicator whose revocation also fails this context. By
+            default, the context belongs to a new communicator.
     """
 
     __slots__ = ("_local_coll", "communicator", "id", "membership")

@@ -28,6 +28,7 @@ from mpiaio.collectives.objects import object_calls
 T = TypeVar("T")
 Rows = list[tuple[int, ...]]
 
+# The name of an inner collective in errors and reports, which cannot tell whose step it is.
 LABEL = "a communicator, window or file call (its inner {})"
 
 
@@ -104,7 +105,9 @@ def finish_with(
 
     def decode(value: object) -> object:
         nonlocal was_interrupted
-        if was_interrupted:  # it may have made and dropped a context, and so that one's messages
+        # An interrupted `finish` may have made a context and dropped it. The engine has then
+        # discarded that context's messages, so a second try could not give a working result.
+        if was_interrupted:
             raise errors.MPIError(errors.ERR_OTHER, "the call was interrupted as it finished")
         try:
             return finish(value if read is None else read(value))

@@ -51,7 +51,7 @@ class Membership:
         numbers: dict[str, int] = {}
         nodes = tuple([numbers.setdefault(peer.node, len(numbers)) for peer in self.everyone])
         # Ranks may differ in their affinity and CPU quota, and must choose algorithms alike. So all
-        # on a node go by the card of the first there.
+        # on a node take the number of cores from the business card of the node's first rank.
         first = self.everyone[nodes.index(nodes[self.place])]
         card = process.connections().address_vector.card_of(first)
         cores = card.get("cores") if card else None

@@ -93,7 +93,7 @@ def among(
         return
     leads = builder.rank == nodes.leader
     partial = builder.scratch(source) if leads and builder.rank != root else target
-    among(builder, nodes.neighbors, nodes.leader, source, partial)
+    among(builder, nodes.on_node, nodes.leader, source, partial)
     if leads:
         among(builder, nodes.leaders, root, partial, target)
 

@@ -50,7 +50,8 @@ def _write(builder: ScheduleBuilder, in_place: bool) -> None:
 
 
 def _call(name: str) -> CollectiveCall:
-    # The two forms send the same messages, and ranks may mix them, so they have one name.
+    # The forms with and without IN_PLACE send the same messages, and ranks may mix them. So they
+    # have one name, and thus one signature.
     call, in_place = (
         CollectiveCall(name, partial(_write, in_place=flag), sized=True, exact=True, takes_op=True)
         for flag in (False, True)
@@ -69,7 +70,7 @@ def with_counts(
     recvcounts: Sequence[int] | None,
     op: Op,
 ) -> "PreparedCall[None] | Uncounted":
-    """A Reduce_scatter."""
+    """Parse the arguments of a Reduce_scatter, with or without `recvcounts`."""
     if recvcounts is not None:
         return reduce_scatter(coll, REDUCE_SCATTER, sendbuf, recvbuf, recvcounts, op)
     in_place = coll.remote is None and is_in_place(sendbuf)

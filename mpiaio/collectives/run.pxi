@@ -71,7 +71,10 @@ cdef class PreparedCall(Slots):
         return outputs if self.decode is None else self.decode(outputs)
 
     cdef core.Request* begin(self, CollectiveContextBase coll, bint may_cross) except NULL:
-        """A persistent call has a context to itself, and so cannot cross another."""
+        """Start it in the core. `may_cross` asks for the check of core/crossing.c.
+
+        A persistent call has a context to itself, so no other task's call can cross it.
+        """
         cdef const core.Schedule* schedule = &self.schedule.core_schedule
         cdef Py_ssize_t index
         cdef bint reinterprets = checks_are_off()

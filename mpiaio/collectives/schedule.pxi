@@ -46,7 +46,7 @@ cdef class Schedule:
     cdef bytes encoded_name
     cdef core.Schedule core_schedule
     cdef core.Entry entry  # in the cache that built it
-    cdef Schedule older  # likewise
+    cdef Schedule older  # the one that the same cache built before it
     cdef uint64_t connected_on  # the context on which it last ran
 
     def __cinit__(
@@ -89,7 +89,7 @@ cdef extern from *:
 @cython.no_gc_clear
 cdef class ScheduleCacheBase:
     cdef core.Table table  # its keys need no Python object, unlike a dict's
-    cdef Schedule newest  # which keeps the others alive
+    cdef Schedule newest  # the table holds no references, so this chain keeps the schedules alive
 
     def __dealloc__(self):
         cdef Schedule schedule
@@ -206,5 +206,5 @@ cdef class CollectiveContextBase:
 
 cdef inline CollectiveContextBase usable(coll):
     if not isinstance(coll, CollectiveContextBase):
-        coll.context  # what a null communicator has in its place raises the error
+        coll.context  # a null communicator has `NULL_COLL`, whose attributes raise ERR_COMM
     return <CollectiveContextBase?>coll

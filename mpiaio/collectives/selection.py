@@ -23,7 +23,7 @@ class Case(NamedTuple):
     sized: bool  # every rank knows `nbytes`: not so for objects, or for most v- and w-forms
     commutative: bool
     repeatable: bool  # two ranks that apply the operation to the same operands will agree
-    crowded: bool  # the ranks share a node, and outnumber its cores
+    oversubscribed: bool  # the ranks share a node, and outnumber its cores
     clustered: bool  # the ranks are on several nodes, and some share one
 
 
@@ -44,26 +44,31 @@ def _large(case: Case) -> bool:
     return case.nbytes >= 32 * KIB * case.ranks
 
 
-def _crowded_and_small(case: Case) -> bool:
-    return case.crowded and case.ranks > 2 and case.nbytes < SMALL
+def _oversubscribed_and_small(case: Case) -> bool:
+    return case.oversubscribed and case.ranks > 2 and case.nbytes < SMALL
 
 
 def _pipelined(case: Case) -> bool:
-    return case.ranks > 2 and not case.crowded and case.nbytes >= 256 * KIB * case.ranks
+    return case.ranks > 2 and not case.oversubscribed and case.nbytes >= 256 * KIB * case.ranks
 
 
 def _many_small_blocks(case: Case) -> bool:
-    return case.ranks > 16 and not case.crowded and case.nbytes < KIB
+    return case.ranks > 16 and not case.oversubscribed and case.nbytes < KIB
 
 
-def _nearly_even(case: Case) -> bool:
+def _suits_doubling(case: Case) -> bool:
+    """Doubling is slow for a large p that is no power of two, and every rank applies the op."""
     return (case.ranks <= 16 or case.ranks.bit_count() == 1) and case.repeatable
 
 
 # The first rule that works and is the best wins.
 TABLE = {
-    "barrier": (Rule("star", _crowded_and_small), Rule("dissemination")),
-    "bcast": (Rule("star", _crowded_and_small), Rule("chain", _pipelined, _sized), Rule("tree")),
+    "barrier": (Rule("star", _oversubscribed_and_small), Rule("dissemination")),
+    "bcast": (
+        Rule("star", _oversubscribed_and_small),
+        Rule("chain", _pipelined, _sized),
+        Rule("tree"),
+    ),
     "gather": (Rule("tree", _many_small_blocks, _sized), Rule("direct")),
     "scatter": (Rule("tree", _many_small_blocks, _sized), Rule("direct")),
     "allgather": (
@@ -77,22 +82,25 @@ TABLE = {
         Rule("pairwise"),
     ),
     "reduce": (
-        Rule("star", _crowded_and_small),
+        Rule("star", _oversubscribed_and_small),
         Rule("pairwise", lambda case: case.ranks > 2 and _large(case), _sized),
         Rule("tree"),
     ),
     "allreduce": (
-        Rule("star", _crowded_and_small),
+        Rule("star", _oversubscribed_and_small),
         Rule("ring", _large, lambda case: case.sized and case.commutative),
         Rule("pairwise", _large, _sized),
-        Rule("doubling", _nearly_even),
+        Rule("doubling", _suits_doubling),
         Rule("tree"),
     ),
     "reduce_scatter": (
         Rule("pairwise", lambda case: not case.clustered and (case.ranks <= 4 or _large(case))),
         Rule("allreduce"),
     ),
-    "scan": (Rule("chain", lambda case: case.crowded or _large(case), _sized), Rule("doubling")),
+    "scan": (
+        Rule("chain", lambda case: case.oversubscribed or _large(case), _sized),
+        Rule("doubling"),
+    ),
 }
 
 

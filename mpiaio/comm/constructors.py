@@ -38,8 +38,9 @@ C = TypeVar("C", bound=CommBase)
 
 _repeats_without_parent: contexts.Repeats = {}
 
-# A row is a serial number, a key and a color. For an unguided split, it has a color for each kind
-# of resource; so it has for any other `Split_type`, which some ranks may be calling with UNDEFINED.
+# A row is a serial number, a key and a color. An unguided split needs a color for each kind of
+# resource. Every `Split_type` sends that many, since a rank that passes UNDEFINED cannot know which
+# kind of split the others make.
 _SPLIT = IntegerAllgather("Split", "QqQ")
 _SPLIT_TYPE = IntegerAllgather("Split_type", f"Qq{len(hardware.KINDS)}Q")
 _CREATE = IntegerAllgather("Create", "QqQ")

@@ -50,13 +50,14 @@ class _Failures:
 
     def __init__(self, coll: CollectiveContext) -> None:
         self._members = members = coll.membership.everyone
-        self._coll = CollectiveContext(coll.id + 2, membership_of(members))  # past the other two
+        # The communicator's messages have the context `id`, and its collectives `id + 1`.
+        self._coll = CollectiveContext(coll.id + 2, membership_of(members))
         # Each group has its own flag, and an intercommunicator's ranks get the other group's.
         self._own_flag = 0 if is_first_side(coll) else _FLAG_BITS
         self._wanted_flag = self._own_flag if coll.remote is None else _FLAG_BITS - self._own_flag
         self._lock = threading.RLock()
         self._failed: dict[Peer, None] = {}  # in the order in which this rank learnt of them
-        self._acknowledged = 0  # so many of the first of those
+        self._acknowledged = 0  # how many of them, from the first, the program has acknowledged
         self.shrinks = itertools.count()
 
     def failed(self, more: Iterable[Peer] = ()) -> list[Peer]:
@@ -66,14 +67,19 @@ class _Failures:
             return list(self._failed)
 
     def acknowledge(self, count: int | None) -> list[Peer]:
-        """Gives all that have been acknowledged."""
+        """Acknowledge the first `count` failures, or all. Gives all that are acknowledged."""
         with self._lock:
             failed = self.failed()
             self._acknowledged = max(self._acknowledged, len(failed[:count]))
             return failed[: self._acknowledged]
 
     async def vote(self, call: CollectiveCall, flag: int) -> _Verdict:
-        """Votes are ORed. One has the flags' complements, and then three bits for each member."""
+        """Agree on the AND of the flags, and on which members have failed.
+
+        Votes are ORed, so the low bits of a vote hold the complement of the flag, with one field
+        for each group. Above them, each member has an octal digit: 1 if it is the voter, 2 if the
+        voter knows that it has failed, and 4 unless the voter has acknowledged that.
+        """
         members = self._members
         failed, acknowledged = set(self.failed()), set(self.acknowledge(0))
         bits = (~flag & _FLAG_MASK) << self._own_flag
@@ -87,7 +93,7 @@ class _Failures:
         gone = {peer: mark for peer, mark in zip(members, marks, strict=True) if mark & 3 != 1}
         self.failed(gone)
         flag = ~(bits >> self._wanted_flag) & _FLAG_MASK
-        flag -= flag >> _FLAG_BITS - 1 << _FLAG_BITS
+        flag -= flag >> _FLAG_BITS - 1 << _FLAG_BITS  # a C int is signed
         return _Verdict(flag, list(gone), [peer for peer, mark in gone.items() if mark & 4])
 
 

@@ -33,7 +33,7 @@ def _canonical(key: object) -> object:
 
 
 class _KeyedDuplicates:
-    """Those of one communicator, for as long as it lasts.
+    """The keyed duplicates of one communicator, for as long as it lasts.
 
     No rank waits for the others to make a duplicate, even in a job that outlives its ranks, since
     they may ask in another order. A rank that gives up before it has made one can revoke only the

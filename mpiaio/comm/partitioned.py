@@ -47,7 +47,7 @@ def _next_context(parent: Context, peer: int, tag: int, receiving: bool) -> Cont
 
 
 class _Pairing:
-    """What the rounds of one request share."""
+    """What all starts of one persistent request share. Each start is a *round*."""
 
     def __init__(
         self, parent: Context, buf: object, partitions: int, peer: int, tag: int, receiving: bool

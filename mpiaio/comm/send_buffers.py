@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class SendBuffer:
+    """An attached buffer: the room that is left in it, and the sends that take up the rest."""
+
     def __init__(self, buf: "Buffer | None") -> None:
         automatic = buf is None or buf is BUFFER_AUTOMATIC
         self.buffer: Any = BUFFER_AUTOMATIC if automatic else buf
@@ -66,6 +68,8 @@ class SendBuffer:
 
 
 class _Process:
+    """Holds the buffer of `MPI.Attach_buffer`, as a state holds a communicator's or session's."""
+
     send_buffer: SendBuffer | None = None
 
 

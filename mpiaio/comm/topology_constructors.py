@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from mpiaio.comm.comm import Cartcomm, Distgraphcomm, Graphcomm
 
 _Periods = Sequence[bool] | bool | None
-_News = tuple[int, bool, list[int], list[int]]
+# What `Create_dist_graph` sends to each rank: a serial number, whether edges have weights, and the
+# other end and the weight of each of that rank's incoming edges and of its outgoing ones.
+_Edges = tuple[int, bool, list[int], list[int]]
 
 
 def _or_ones(weights: list[int] | None, degree: int) -> list[int]:
@@ -192,16 +194,14 @@ class TopologyConstructors(CommBase):
         heads = ranks_of(destinations, size, "destination", sum(degrees))
         tails = [rank for rank, degree in zip(sources, degrees, strict=True) for _ in range(degree)]
         values = weights_of(weights, len(heads))
-        # Each rank is sent a serial number, whether edges have weights, and the other end and the
-        # weight of each of its incoming edges and of its outgoing ones.
         serial, has_weights = next_serial(), values is not None
-        news: list[_News] = [(serial, has_weights, [], []) for _ in range(size)]
+        edges: list[_Edges] = [(serial, has_weights, [], []) for _ in range(size)]
         for tail, head, weight in zip(tails, heads, _or_ones(values, len(heads)), strict=True):
-            news[tail][3].extend((head, weight))
+            edges[tail][3].extend((head, weight))
             if head != PROC_NULL:
-                news[head][2].extend((tail, weight))
+                edges[head][2].extend((tail, weight))
 
-        def finish(parts: list[_News]) -> "Distgraphcomm":
+        def finish(parts: list[_Edges]) -> "Distgraphcomm":
             weighted, incoming, outgoing = False, [], []
             for _, weighs, inward, outward in parts:
                 weighted |= weighs
@@ -211,7 +211,7 @@ class TopologyConstructors(CommBase):
             both = (incoming[1::2], outgoing[1::2]) if weighted else None
             return self._dist_graph_comm(state, coll, (incoming[::2], outgoing[::2]), both, hints)
 
-        operation: Operation[Any] = inner.alltoall(parent, news)
+        operation: Operation[Any] = inner.alltoall(parent, edges)
         inner.finish_with(operation, finish)
         return operation
 

@@ -43,7 +43,7 @@ cdef class BufferDescriptor:
     cdef bint exceeds_cache  # it is, or is part of, a buffer too large for the caches
     cdef char* origin  # the address from which the item's displacements count
     cdef readonly tuple shape  # of the array, if `contents` has an order
-    cdef int64_t array_nbytes  # likewise
+    cdef int64_t array_nbytes  # the array's size, if `shape` is set
 
     cpdef wait_for_producer(self):
         cdef core.Buffer core_buffer = core_buffer_of(self)

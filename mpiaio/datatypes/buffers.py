@@ -1,4 +1,4 @@
-"""The datatypes of buffer arguments, and the rarer memory. parsing.pxi has their grammar."""
+"""What the parser of buffer arguments, parsing.pxi, leaves to Python: types and rarer memory."""
 
 from typing import Final
 

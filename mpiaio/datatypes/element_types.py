@@ -51,7 +51,7 @@ _SIGNATURES.update({c: _SIGNATURES[real] | _COMPLEX for c, (real, _, _) in _COMP
 _SIGNATURES.update({typestr: number for number, typestr in enumerate(_TIMES, _FIRST_TIME)})
 _TYPESTRS: Final = {number: typestr for typestr, number in _SIGNATURES.items()}
 
-# Those of the datatypes with which programs count bytes: BYTE, CHAR and UNSIGNED_CHAR.
+# The signatures of the datatypes with which programs count bytes: BYTE, CHAR and UNSIGNED_CHAR.
 BYTE_LABELS: Final = (0, _SIGNATURES["S1"], _SIGNATURES["u1"])
 
 

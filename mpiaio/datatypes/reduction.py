@@ -44,9 +44,9 @@ class OpState:
         self.commutative = commutative
         self.name = name  # empty for a user's operation
         self.code = code
-        # A predefined operation's, by element type.
+        # The reductions of a predefined operation, by element type.
         self.reductions: dict[TypeState | None, Reduction] = {}
-        # A user's. Those on derived types are not kept, since they would keep the types alive.
+        # The reductions of a user's operation. One on a derived type would keep that type alive.
         self.on_named_types: dict[TypeState, Reduction] = {}
 
 

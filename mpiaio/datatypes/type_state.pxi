@@ -37,7 +37,7 @@ cdef class TypeState:
     cdef readonly int64_t lb, alignment
     cdef int64_t ub  # only while a constructor adds items
     cdef bint is_resized  # it or a part of it has bounds that the program set
-    # A count, its part, the next count... Pairs would keep the garbage collector busy.
+    # Counts and parts alternate in one list, since many pairs would slow the garbage collector.
     cdef list flat_parts
     cdef list paired_parts
     cdef public object scalar, name, attributes

@@ -1,4 +1,4 @@
-"""The names of what a type map is made of. docs/design/datatypes.md says how they fit together."""
+"""The classes that a type map is made of. docs/design/datatypes.md says how they fit together."""
 
 from typing import NamedTuple
 

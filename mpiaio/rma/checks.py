@@ -1,4 +1,4 @@
-"""The errors of accesses and epochs, and the checks of theirs that the usual call does not need."""
+"""The errors that origin.pxi and epochs.pxi raise, and the checks that they rarely need."""
 
 import functools
 import struct

@@ -31,11 +31,11 @@ class _Part(NamedTuple):
     disp_unit: int
     elements: tuple[Any, ...] | None = None  # the Elements of its array, if more than bytes
     room: control_files.Room | None = None  # for the control blocks, from the node's first rank
-    # It shares an allocated window's file with the other ranks of its node that do.
+    # Whether it maps one file with the other such ranks of its node, in an allocated window.
     maps: bool = False
     contiguous: bool = True
     file: FileAddress | None = None  # that file, from the node's first rank
-    pools: dict[str, int] | None = None
+    pools: dict[str, int] | None = None  # from `capacity.available`, if its part is large
 
 
 async def _fail_together(coll: CollectiveContext, error: Exception) -> None:
@@ -75,8 +75,7 @@ def _targets(parts: Sequence[_Part]) -> list[Target]:
     ]
 
 
-def _neighbors(coll: CollectiveContext) -> list[int]:
-    """The ranks on this one's node."""
+def _ranks_on_node(coll: CollectiveContext) -> list[int]:
     node = coll.local[coll.rank].node
     return [rank for rank, peer in enumerate(coll.local) if peer.node == node]
 
@@ -85,7 +84,7 @@ def _sharers(coll: CollectiveContext, parts: Sequence[_Part]) -> list[int]:
     """The ranks that map one file with this one."""
     if not parts[coll.rank].maps:
         return [coll.rank]
-    return [rank for rank in _neighbors(coll) if parts[rank].maps]
+    return [rank for rank in _ranks_on_node(coll) if parts[rank].maps]
 
 
 async def create(coll: CollectiveContext, flavor: int, memory: object, disp_unit: int) -> Window:
@@ -93,15 +92,15 @@ async def create(coll: CollectiveContext, flavor: int, memory: object, disp_unit
 
     A node's ranks share their control blocks if they can. Otherwise their locks are served.
     """
-    neighbors, block_size = _neighbors(coll), control_block_size(coll.size)
+    on_node, block_size = _ranks_on_node(coll), control_block_size(coll.size)
     own_file = room = None
     try:
         exposed = buffer() if memory is None else buffer.frombuffer(memory)
         size, disp_unit = _checked_sizes(exposed.nbytes, disp_unit)
         elements = Elements() if memory is None else expose(memory, True).elements
-        shares = len(neighbors) > 1 and not settings.tcp_forced()
-        if shares and coll.rank == neighbors[0]:
-            own_file, room = control_files.reserve(len(neighbors) * block_size) or (None, None)
+        shares = len(on_node) > 1 and not settings.tcp_forced()
+        if shares and coll.rank == on_node[0]:
+            own_file, room = control_files.reserve(len(on_node) * block_size) or (None, None)
     except Exception as error:
         await _fail_together(coll, error)
     held = tuple(elements) if elements.signature or elements.swap_width else None
@@ -112,16 +111,16 @@ async def create(coll: CollectiveContext, flavor: int, memory: object, disp_unit
     if is_direct:
         targets[coll.rank].lies_at(exposed.address, exposed)
     window, mapping = Window(coll, flavor, targets), None
-    if shares and (room := parts[neighbors[0]].room) is not None:
+    if shares and (room := parts[on_node[0]].room) is not None:
         file, file_size, offset = room
         if own_file is None:
-            mapping = control_files.mapping_of(coll.local[neighbors[0]], file, file_size)
+            mapping = control_files.mapping_of(coll.local[on_node[0]], file, file_size)
         else:
             mapping = own_file.mapping
     if mapping is None:
         window.map_privately(exposed.address, exposed, is_direct)
     else:
-        for position, rank in enumerate(neighbors):
+        for position, rank in enumerate(on_node):
             control = mapping.address + offset + position * block_size
             if rank == coll.rank:
                 init_control_block(control, coll.size)
@@ -146,16 +145,16 @@ def _check_room(coll: CollectiveContext, parts: Sequence[_Part]) -> None:
 async def allocate(
     coll: CollectiveContext, flavor: int, size: int, disp_unit: int, contiguous: bool
 ) -> Window:
-    neighbors = _neighbors(coll)
-    if flavor == WIN_FLAVOR_SHARED and len(neighbors) < coll.size:
+    on_node = _ranks_on_node(coll)
+    if flavor == WIN_FLAVOR_SHARED and len(on_node) < coll.size:
         nodes = len({peer.node for peer in coll.local})
         detail = f"the ranks are on {nodes} nodes: use Split_type(COMM_TYPE_SHARED)"
         raise errors.MPIError(errors.ERR_RMA_SHARED, detail)
-    with contextlib.closing(NodeMemory(len(neighbors), coll.size)) as memory:
+    with contextlib.closing(NodeMemory(len(on_node), coll.size)) as memory:
         try:
             size, disp_unit = _checked_sizes(size, disp_unit)
             maps = flavor == WIN_FLAVOR_SHARED or not settings.tcp_forced()
-            file = memory.create() if coll.rank == neighbors[0] else None
+            file = memory.create() if coll.rank == on_node[0] else None
             pools = capacity.available() if size > node_memory.QUICK_BYTES else None
         except Exception as error:
             await _fail_together(coll, error)

@@ -26,7 +26,7 @@ class Window(Origin):
         self.flavor = flavor
 
     async def begin_serving(self) -> None:
-        """The last step of its construction. If any part is served, all ranks have reached it."""
+        """The last step of its construction. If any part is served, it waits for all ranks."""
         own = self.targets[self.rank]
         if own.size > 0:
             self.attach(own.base, own.size, own.elements or Elements(), own.owner)
