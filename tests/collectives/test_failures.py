@@ -142,6 +142,8 @@ def test_bad_arguments_take_no_place_in_the_order():
 
 
 def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
+    gc.collect()  # the garbage of earlier tests may warn too
+    recwarn.clear()
     error_of(MPI.COMM_SELF.Igather(blank(3), blank(2)).Wait)
     MPI.COMM_SELF.Igather(blank(3), blank(1))
     gc.collect()

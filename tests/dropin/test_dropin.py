@@ -9,6 +9,7 @@ import textwrap
 
 import pytest
 from launching import LAUNCHER
+from mpi_checks import unavailable
 
 FLAG = ["--mpi4py"]
 needs_mpi4py = pytest.mark.skipif(
@@ -161,8 +162,10 @@ def test_mpi4pys_own_python_parts_run(start, script):
     assert (result.status, result.lines) == (3, ["10"]), result.stderr
 
 
-@pytest.mark.skipif(shutil.which("cc") is None, reason="needs a C compiler")
 def test_an_extension_that_is_linked_to_another_mpi_is_refused(launch, tmp_path):
+    if shutil.which("cc") is None:
+        unavailable("it needs a C compiler named cc")
+
     def compile_library(name, source, *more):
         command = ["cc", "-shared", "-fPIC", "-o", tmp_path / name, "-xc", "-", *more]
         subprocess.run(command, input=source, text=True, check=True, timeout=60)

@@ -79,6 +79,7 @@ def test_the_c_handle_is_in_the_object_from_its_creation_to_its_end():
 
 
 def test_a_handle_is_reused_once_no_python_object_has_it():
+    gc.collect()  # or the garbage of earlier tests could give its handles back in between
     info = MPI.Info.Create()
     alias, handle = MPI.Info(info), info.py2f()
     info.Free()

@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from mpi_checks import unavailable
 
 from mpiaio import MPI
 
@@ -125,7 +126,7 @@ def declarations(body, owner, prefix=""):
 def mpi4py_declarations():
     spec = importlib.util.find_spec("mpi4py")
     if spec is None:
-        pytest.skip("mpi4py is not installed")
+        unavailable("it needs mpi4py")
     stub = ast.parse(Path(spec.origin).with_name("MPI.pyi").read_text())
     return list(declarations(stub.body, MPI))
 

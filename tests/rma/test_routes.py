@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from launching import wait_until
+from mpi_checks import unavailable
 from rma.windows import Case, locked, one, world
 
 from mpiaio import MPI
@@ -70,8 +71,8 @@ def forbid_reading_other_processes():
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     no_new_privileges, set_seccomp, by_filter = 38, 22, 2
     prctl, words = ctypes.CDLL(None).prctl, [ctypes.c_ulong(value) for value in (1, 0, 0, 0)]
-    assert prctl(no_new_privileges, *words) == 0
-    assert prctl(set_seccomp, ctypes.c_ulong(by_filter), program) == 0
+    if prctl(no_new_privileges, *words) or prctl(set_seccomp, ctypes.c_ulong(by_filter), program):
+        unavailable("it needs a kernel with seccomp filters")
 
 
 @pytest.mark.skipif(PROCESS_VM_READV is None, reason="the system call's number is not known")

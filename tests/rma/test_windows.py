@@ -173,7 +173,9 @@ def test_too_large_a_window_is_refused_on_every_rank():
 
     if world.rank == 2:  # the kernel refuses, on one rank
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + (24 << 20), resource.RLIM_INFINITY))
+        resource.setrlimit(
+            resource.RLIMIT_AS, (used + (24 << 20), resource.getrlimit(resource.RLIMIT_AS)[1])
+        )
     with raises_class(MPI.ERR_NO_MEM):
         MPI.Win.Allocate_shared(16 << 20, comm=world)
     MPI.Win.Allocate(8, comm=world).Free()
@@ -254,7 +256,8 @@ def test_a_direct_access_without_memory_raises(launch):
         gapped = MPI.BYTE.Create_vector(2, half, half + 1).Commit()
         win.Lock(0)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + half, resource.RLIM_INFINITY))
+        _, hard = resource.getrlimit(resource.RLIMIT_AS)
+        resource.setrlimit(resource.RLIMIT_AS, (used + half, hard))
         try:
             win.Get(memory[1:], 0, (0, 1, gapped))  # they overlap, so it needs a copy
         except MPI.Exception as error:
