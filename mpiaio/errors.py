@@ -107,7 +107,9 @@ class MPIError(RuntimeError):
         self.detail = detail  # pickled with the instance's dictionary
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.args, pickle_formats.stamped(vars(self))
+        fields = pickle_formats.stamped(vars(self))
+        fields.pop("handled", None)  # wherever the copy is raised, no handler has seen it
+        return type(self), self.args, fields
 
     def __setstate__(self, state: dict[str, Any] | None, /) -> None:
         fields, is_old = pickle_formats.unstamped(state or {})

@@ -20,6 +20,9 @@ def stored(name):
 
 def assert_same_meanings(loaded):
     expected = objects()
+    for obj in expected.values():
+        if isinstance(obj, MPI.Exception):  # it has this mark if any test has set an error handler
+            vars(obj).pop("handled", None)
     assert len(loaded) > 250
     for name, obj in loaded.items():
         assert meaning(obj) == meaning(expected[name]), name

@@ -126,6 +126,23 @@ def test_handlers_run_for_stored_methods_and_properties():
 
 
 @pytest.mark.mpiaio(ranks=1)
+def test_a_copy_of_a_handled_error_gets_a_handler_of_its_own():
+    comm = MPI.COMM_WORLD.Dup()
+    calls = watch(comm)
+    with pytest.raises(MPI.Exception) as caught:
+        comm.send(None, 7)
+    copied = pickle.loads(pickle.dumps(caught.value))
+
+    class Unsendable:
+        def __reduce__(self):
+            raise copied
+
+    with pytest.raises(MPI.Exception):
+        comm.send(Unsendable(), 0)
+    assert calls == [(comm, MPI.ERR_RANK)] * 2
+
+
+@pytest.mark.mpiaio(ranks=1)
 def test_a_handler_that_raises_replaces_the_error():
     comm = MPI.COMM_WORLD.Dup()
     comm.Set_errhandler(MPI.Comm.Create_errhandler(lambda comm, code: {}[code]))
