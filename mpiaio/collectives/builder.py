@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from mpiaio._binding import (
+    NO_OP,
     NO_ROOT,
     USER_OP,
     Action,
@@ -33,6 +34,8 @@ class CollectiveCall(CollectiveCallBase):
         sized: The slots are buffers, or blocks, of one size that every rank knows.
         exact: It is an error to receive less than fills a slot.
         objects: The slots hold pickled objects.
+        takes_op: The program names the operation, so the call's signature has it. The library's own
+            reductions, such as the vote of `Shrink`, keep theirs out of errors and reports.
         layout: How its arguments give their blocks. Equal blocks are `sized`.
         in_place: Writes the schedules for `IN_PLACE`, if those are others.
     """
@@ -45,6 +48,7 @@ class CollectiveCall(CollectiveCallBase):
         sized: bool = False,
         exact: bool = False,
         objects: bool = False,
+        takes_op: bool = False,
         layout: Layout = Layout.WHOLE,
         in_place: "Callable[[ScheduleBuilder], None] | None" = None,
     ) -> None:
@@ -54,6 +58,7 @@ class CollectiveCall(CollectiveCallBase):
         self.sized = sized or layout == Layout.EQUAL
         self.exact = exact
         self.objects = objects
+        self.takes_op = takes_op
         self.layout = self.send_layout = layout
         if in_place is not None:
             self.in_place = CollectiveCall(f"{name} in place", in_place)
@@ -76,7 +81,7 @@ class NodeGroups(NamedTuple):
     """Ranks, divided by node."""
 
     leaders: list[int]  # one for each node
-    neighbors: list[int]  # the ranks on this rank's node
+    on_node: list[int]  # the ranks on this rank's node
     leader: int  # the one among them that leads
 
 
@@ -86,6 +91,7 @@ class ScheduleCache(ScheduleCacheBase):
     Args:
         nodes: For each rank, a value that is equal for those on one node.
         cores: Those of this rank's node, if known. All its ranks must give the same number.
+        setting: The value of `MPIAIO_ALGORITHMS`.
     """
 
     def __init__(
@@ -95,12 +101,14 @@ class ScheduleCache(ScheduleCacheBase):
         remote: range | None,
         nodes: Sequence[Hashable],
         cores: int | None = None,
+        setting: str = "",
     ) -> None:
         self.rank = rank
         self.local = local
         self.remote = remote
         self.nodes = nodes
         self.cores = cores
+        self.setting = setting
 
     def build(self, call: CollectiveCall, root: int, size_class: int, op: int) -> Schedule:
         builder = ScheduleBuilder(self, call, root, size_class, op)
@@ -125,6 +133,7 @@ class ScheduleBuilder:
         self.steps: list[Step] = []
         self._nodes = schedules.nodes
         self._cores = schedules.cores
+        self._setting = schedules.setting
         self._op = op
         self._size_class = size_class if call.exact and self.nbytes >= selection.SMALL else 0
         self._algorithm = 0
@@ -134,6 +143,11 @@ class ScheduleBuilder:
             self.root = self.rank if root == ROOT else root
         else:
             self.root = self.partners[root]
+
+    @property
+    def everyone(self) -> range:
+        """The ranks of both groups."""
+        return range(len(self.local) + len(self.remote or ()))
 
     @property
     def served(self) -> range:
@@ -149,10 +163,10 @@ class ScheduleBuilder:
             sized=self.call.sized,
             commutative=self.commutative,
             repeatable=not self.call.objects or self._op != USER_OP,
-            crowded=nodes == 1 and ranks > (self._cores or ranks),
+            oversubscribed=nodes == 1 and ranks > (self._cores or ranks),
             clustered=1 < nodes < ranks,
         )
-        algorithm = selection.choose(collective, case)
+        algorithm = selection.choose(collective, case, self._setting)
         if self.remote is None and ranks == len(self.local):
             self._algorithm = selection.algorithms_of(collective).index(algorithm)
         return algorithm
@@ -252,9 +266,8 @@ class ScheduleBuilder:
         if self.remote is not None and root == ROOT:
             root = self.local.index(self.rank)  # as the other group names it
         call = self.call
-        signature = CallSignature(
-            call.code, root, self._op, self._size_class, self._algorithm
-        ).pack()
+        op = self._op if call.takes_op else NO_OP
+        signature = CallSignature(call.code, root, op, self._size_class, self._algorithm).pack()
         idle = root == PROC_NULL
         kind = signature, idle, call.exact, call.objects
         return Schedule(call.name, self._named_root, self.steps, self._temporaries, *kind)

@@ -28,6 +28,7 @@ from mpiaio.collectives.objects import object_calls
 T = TypeVar("T")
 Rows = list[tuple[int, ...]]
 
+# The name of an inner collective in errors and reports, which cannot tell whose step it is.
 LABEL = "a communicator, window or file call (its inner {})"
 
 
@@ -53,10 +54,6 @@ def gather(coll: CollectiveContext, obj: object, root: int) -> Operation[Any]:
     return _calls.gather(coll, obj, root, True).start()
 
 
-def scatter(coll: CollectiveContext, objs: Iterable[object] | None, root: int) -> Operation[Any]:
-    return _calls.scatter(coll, objs, root, True).start()
-
-
 def allgather(coll: CollectiveContext, obj: object) -> Operation[list[Any]]:
     return _calls.allgather(coll, obj, True).start()
 
@@ -66,7 +63,7 @@ def alltoall(coll: CollectiveContext, objs: Iterable[object]) -> Operation[list[
 
 
 def _write_table(builder: ScheduleBuilder) -> None:
-    members = range(len(builder.local) + len(builder.remote or ()))
+    members = builder.everyone
     write = allgathers.ALGORITHMS[builder.choose("allgather", members)]
     write(builder, members, builder.pieces(0, len(members)))
 
@@ -108,7 +105,9 @@ def finish_with(
 
     def decode(value: object) -> object:
         nonlocal was_interrupted
-        if was_interrupted:  # it may have made and dropped a context, and so that one's messages
+        # An interrupted `finish` may have made a context and dropped it. The engine has then
+        # discarded that context's messages, so a second try could not give a working result.
+        if was_interrupted:
             raise errors.MPIError(errors.ERR_OTHER, "the call was interrupted as it finished")
         try:
             return finish(value if read is None else read(value))

@@ -31,12 +31,6 @@ cdef class PreparedCall(Slots):
     def __class_getitem__(cls, result_type):
         return cls
 
-    cpdef PreparedCall writes(self, Py_ssize_t start, Py_ssize_t stop):
-        if not 0 <= start <= stop <= self.count:
-            raise IndexError(f"the call has no slots {start} to {stop}")
-        self.first_output, self.outputs = start, stop - start
-        return self
-
     cdef inline PreparedCall moving(self, CollectiveCallBase call, int root, int64_t nbytes):
         """Choose the schedule. `nbytes` is a size that all ranks agree on, or 0."""
         self.schedule = self.coll.schedules.schedule_for(call, root, nbytes, NO_OP)
@@ -77,7 +71,10 @@ cdef class PreparedCall(Slots):
         return outputs if self.decode is None else self.decode(outputs)
 
     cdef core.Request* begin(self, CollectiveContextBase coll, bint may_cross) except NULL:
-        """A persistent call has a context to itself, and so cannot cross another."""
+        """Start it in the core. `may_cross` asks for the check of core/crossing.c.
+
+        A persistent call has a context to itself, so no other task's call can cross it.
+        """
         cdef const core.Schedule* schedule = &self.schedule.core_schedule
         cdef Py_ssize_t index
         cdef bint reinterprets = checks_are_off()

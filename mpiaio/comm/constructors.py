@@ -38,8 +38,9 @@ C = TypeVar("C", bound=CommBase)
 
 _repeats_without_parent: contexts.Repeats = {}
 
-# A row is a serial number, a key and a color. For an unguided split, it has a color for each kind
-# of resource; so it has for any other `Split_type`, which some ranks may be calling with UNDEFINED.
+# A row is a serial number, a key and a color. An unguided split needs a color for each kind of
+# resource. Every `Split_type` sends that many, since a rank that passes UNDEFINED cannot know which
+# kind of split the others make.
 _SPLIT = IntegerAllgather("Split", "QqQ")
 _SPLIT_TYPE = IntegerAllgather("Split_type", f"Qq{len(hardware.KINDS)}Q")
 _CREATE = IntegerAllgather("Create", "QqQ")
@@ -96,7 +97,7 @@ def subset_of(coll: CollectiveContext, group: Group) -> tuple[Peer, ...]:
 def _checked_tag(tag: int) -> int:
     tag = index(tag)
     if not 0 <= tag <= LARGEST_TAG:
-        raise errors.MPIError(errors.ERR_TAG, f"tag {tag} is outside 0 to {LARGEST_TAG}")
+        raise errors.bad_tag(tag)
     return tag
 
 

@@ -142,6 +142,8 @@ def test_bad_arguments_take_no_place_in_the_order():
 
 
 def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
+    gc.collect()  # the garbage of earlier tests may warn too
+    recwarn.clear()
     error_of(MPI.COMM_SELF.Igather(blank(3), blank(2)).Wait)
     MPI.COMM_SELF.Igather(blank(3), blank(1))
     gc.collect()
@@ -154,9 +156,10 @@ def test_an_error_that_nobody_reads_becomes_a_warning(recwarn):
 )
 def test_a_bad_setting_lists_the_choices(setting, hint):
     with mock.patch.dict(os.environ, {selection.SETTING: setting}):
-        # A duplicate would share the schedules of earlier calls.
-        text = str(error_of(lambda: MPI.COMM_SELF.Split(0).allreduce(1)))
+        comm = MPI.COMM_SELF.Split(0)  # a duplicate would have its parent's setting
+    text = str(error_of(comm.allreduce, 1))
     assert setting in text and hint in text
+    assert MPI.COMM_SELF.allreduce(1) == 1
 
 
 @pytest.mark.mpiaio(ranks=4)
