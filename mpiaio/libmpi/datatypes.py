@@ -10,6 +10,7 @@ from mpiaio.datatypes.combiners import Combiner
 from mpiaio.datatypes.named import BINARY128, NAMED
 
 _Contents = tuple[list[int], list[int], list[int], list[MPI.Datatype]]
+_Array = tuple[int, int]  # the address and the length of one of the program's
 
 _NAMED_HANDLES: Final[dict[TypeState, int]] = {
     state: getattr(MPI, name).handle for name, state in BINARY128.items()
@@ -78,16 +79,18 @@ def small_envelope(datatype: MPI.Datatype) -> tuple[int, ...]:
     return integers, addresses, types, combiner
 
 
-def contents(datatype: MPI.Datatype, *room: int, may_be_large: bool = True) -> _Contents:
-    found: _Contents = *_numbers(datatype, may_be_large), datatype.Get_contents()[3]
-    needed = tuple(len(each) for each in found)
-    if any(map(operator.gt, needed, room)):
+def contents(datatype: MPI.Datatype, *arrays: _Array, may_be_large: bool = True) -> _Contents:
+    """The arrays are checked first, since `Get_contents` takes a handle of each input type."""
+    numbers = _numbers(datatype, may_be_large)
+    needed = *map(len, numbers), datatype.Get_envelope()[3]
+    room = tuple(length if address else 0 for address, length in arrays)
+    if datatype._state.contents is not None and any(map(operator.gt, needed, room)):
         raise errors.MPIError(errors.ERR_ARG, f"the arrays have room for {room}, but need {needed}")
-    return found
+    return *numbers, datatype.Get_contents()[3]
 
 
 def small_contents(
-    datatype: MPI.Datatype, integers: int, addresses: int, types: int
+    datatype: MPI.Datatype, integers: _Array, addresses: _Array, types: _Array
 ) -> tuple[list[int], list[int], list[MPI.Datatype]]:
-    found = contents(datatype, integers, addresses, 0, types, may_be_large=False)
+    found = contents(datatype, integers, addresses, (0, 0), types, may_be_large=False)
     return found[0], found[1], found[3]

@@ -146,6 +146,41 @@ def test_callbacks_can_use_a_freed_datatype_and_do_not_keep_it(run_main):
     run_main(body, before=before).check()
 
 
+def test_a_call_that_cannot_give_its_results_keeps_no_handle(run_main):
+    before = """
+        static int deleted;
+        static int delete(MPI_Datatype type, int key, void *value, void *state) {
+            return !++deleted;
+        }
+    """
+    body = """
+        int key, integers[1];
+        MPI_Aint addresses[1];
+        MPI_Datatype inner, outer, types[1], untouched = MPI_DATATYPE_NULL;
+        MPI_Offset disp;
+        MPI_File file;
+        MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+        MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete, &key, 0);
+        MPI_Type_contiguous(2, MPI_INT, &inner), MPI_Type_set_attr(inner, key, 0);
+        MPI_Type_contiguous(3, inner, &outer);
+        CHECK(MPI_Type_get_contents(outer, 0, 1, 1, integers, addresses, types) == MPI_ERR_ARG);
+        CHECK(MPI_Type_get_contents(outer, 1, 1, 0, integers, addresses, types) == MPI_ERR_ARG);
+        CHECK(MPI_Type_get_contents(outer, 1, 1, 1, 0, addresses, types) == MPI_ERR_ARG);
+        CHECK(MPI_Type_get_contents(outer, 1, 1, 1, integers, addresses, 0) == MPI_ERR_ARG);
+        CHECK(MPI_Type_get_contents_c(outer, 0, 0, 0, 1, 0, 0, 0, types) == MPI_ERR_ARG);
+        CHECK(MPI_Type_get_contents(MPI_INT, 0, 0, 0, 0, 0, 0) == MPI_ERR_TYPE);
+        CHECK(!MPI_Type_get_contents(outer, 1, 1, 1, integers, 0, types) && integers[0] == 3);
+        MPI_Type_free(&types[0]), MPI_Type_free(&inner);
+        CHECK(deleted == 1);
+
+        MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+        CHECK(MPI_File_get_view(file, &disp, &untouched, &untouched, 0) == MPI_ERR_ARG);
+        CHECK(untouched == MPI_DATATYPE_NULL);
+        MPI_File_close(&file);
+    """
+    run_main(body, None, before=before).check()
+
+
 def test_a_send_that_is_refused_fails_its_sendrecv_at_once(run_main):
     run_main(
         """

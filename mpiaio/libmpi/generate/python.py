@@ -54,7 +54,9 @@ class _Function:
             self._read_status(parameter)
         elif intent == ">":
             self.results.append(parameter)
-            if parameter.length is None:
+            # An output that is always written is checked ahead of the call, which might otherwise
+            # open a port or take a handle that the program never gets.
+            if parameter.length is None or parameter.length.startswith("MAX_"):
                 self.before.append(f"if not {name}: raise failures.null_pointer({name!r})")
         elif parameter.kind.python:
             self._read_handle(parameter)
