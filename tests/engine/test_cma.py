@@ -1,4 +1,4 @@
-"""Large payloads that the kernel copies from buffer to buffer, for one side or for both."""
+"""Cross-memory attach: the kernel copies a large payload, for one side or for both."""
 
 import ctypes
 import os
