@@ -75,6 +75,9 @@ cdef extern from "Python.h":
     void* PyEval_GetFrame()
     unsigned long PyThread_get_thread_ident()  # cpython.pythread declares it as signed
 
+cdef extern from "<unistd.h>":
+    long syscall(long number, ...)
+
 cdef extern from "<sys/eventfd.h>" nogil:
     enum: EFD_CLOEXEC, EFD_NONBLOCK
     int eventfd(unsigned int, int)

@@ -49,9 +49,7 @@ cdef extern from "mpiaio/core/core.h" nogil:
         ANY_TAG
         SYNCHRONOUS
         MOST_DESCRIPTORS
-        REQUEST_READY
         LINK_WANTED
-        LINK_ENDED
         RECEIVES_STRANDED
         RECEIVES_STALLED
 
@@ -177,7 +175,6 @@ cdef extern from "mpiaio/core/core.h" nogil:
     void peer_end(Peer*, bint died)
     void peer_push_payloads(Peer*)
     void peer_say_goodbye(Peer*)
-    Failure* peer_failure(Peer*)
     PeerState peer_state(Peer*)
     int64_t link_unacknowledged(Engine*, Link*)
 

@@ -8,9 +8,6 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
         const int64_t* ends
         int64_t entry_size
 
-    ctypedef struct Bounds:
-        int64_t low, high
-
     struct ChainPart:
         char* base
         int64_t end
@@ -55,8 +52,6 @@ cdef extern from "mpiaio/core/buffer.h" nogil:
     Buffer buffer_slice(const Buffer* whole, int64_t offset, int64_t nbytes)
     bint buffer_is_dense(const Buffer*)
     void buffer_read(const Buffer*, int64_t offset, char* out, int64_t size)
-    void buffer_write(const Buffer*, int64_t offset, const char* data, int64_t size)
     bint buffer_copy(const Buffer* source, const Buffer* target)
     bint buffer_reduce(Kernel, int64_t unit, const Buffer* left, const Buffer*, const Buffer* out)
-    Bounds buffer_bounds(const Buffer*)
     bint buffers_may_overlap(const Buffer* one, const Buffer* other)

@@ -76,9 +76,7 @@ static void send_notices(Context *context, int32_t tag, const Failure *failure) 
 static void keep_unread(Engine *engine, Context *context, RecentCall *call, Failure *failure) {
     call->call.signature = 0; /* or another message could report the same mismatch again */
     if (context) send_notices(context, call->tag, failure);
-    Failure **unread = context ? &context->failures.unread : &engine->unread_failure;
-    if (*unread) failure_release(failure);
-    else *unread = failure;
+    keep_first_failure(context ? &context->failures.unread : &engine->unread_failure, failure);
 }
 
 bool collective_keeps(Message *message) {

@@ -295,8 +295,6 @@ void peer_end(Peer *peer, bool died);
 /* For a process that is about to end: send the payloads of rendezvous without being asked. */
 void peer_push_payloads(Peer *peer);
 void peer_say_goodbye(Peer *peer);
-/* A failure that says how it ended. */
-Failure *peer_failure(Peer *peer);
 
 typedef struct PeerState {
     bool gone, died, said_goodbye, needs_link, has_unsent;

@@ -116,6 +116,11 @@ Failure *contents_clash(int32_t rank, uint64_t ours, int32_t source, uint64_t th
 /* A failure as the payload of a message, which the caller frees; and back. */
 Failure *failure_pack(const Failure *failure, size_t *size);
 Failure *failure_unpack(const char *payload, size_t size);
+/* Put a failure in its place, unless an earlier one is there. Takes over the reference. */
+static inline void keep_first_failure(Failure **place, Failure *failure) {
+    if (*place) failure_release(failure);
+    else *place = failure;
+}
 void *pool_take(Pool *pool, size_t size);
 void pool_return(Pool *pool, void *record);
 void event_post(Engine *engine, Event *event, bool needs_wakeup);

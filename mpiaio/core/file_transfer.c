@@ -16,10 +16,6 @@ enum {
     BRIEF = 256 << 10,
 };
 
-static bool is_contiguous(const Typerep *filetype) {
-    return !filetype->child_count && filetype->size == filetype->extent;
-}
-
 /* These three count from the transfer's next byte. */
 static int64_t position_of(const FileTransfer *t, int64_t byte) {
     return t->disp + typerep_displacement(t->filetype, t->offset + t->done + byte);
@@ -127,7 +123,7 @@ static bool move_piece(FileTransfer *t) {
     int64_t rest = t->buffer.nbytes - t->done, size = smaller(rest, PIECE), runs = 1;
     bool is_staged = !buffer_is_dense(&t->buffer) || needs_shared_stage(t);
     if (!rest) return true;
-    if (is_contiguous(t->filetype)) {
+    if (typerep_is_gapless(t->filetype)) {
         size = smaller(rest, !is_staged ? LONGEST_CALL : t->is_direct ? SIEVE : PIECE);
         return !move_runs(t, size, runs, is_staged) || size == rest;
     }
@@ -151,7 +147,7 @@ bool transfer_piece(FileTransfer *t) {
 
 bool transfer_has_gaps(const FileTransfer *t) {
     int64_t size = t->buffer.nbytes;
-    return size && !is_contiguous(t->filetype) && (!t->ascends || span_of(t, size) > size);
+    return size && !typerep_is_gapless(t->filetype) && (!t->ascends || span_of(t, size) > size);
 }
 
 bool transfer_is_brief(const FileTransfer *t) {

@@ -104,8 +104,7 @@ char *message_destination(Message *message) {
 inline void message_end(Message *message, Failure *failure) {
     Engine *engine = message->peer->engine;
     message->complete = true;
-    if (message->failure) failure_release(failure);
-    else message->failure = failure;
+    keep_first_failure(&message->failure, failure);
     table_remove(&engine->rendezvous, &message->by_id);
     list_remove(&message->in_peer);
     list_remove(&message->in_gets);
@@ -335,9 +334,12 @@ void message_got(Message *message, bool has_succeeded) {
     message_end(message, NULL);
 }
 
-/* A sender that only waits can copy half of a payload itself. One that has a payload to get in turn
- * cannot. So a get waits for the next pass, by when a call that receives and sends has posted both,
- * and `exposed` tells which case it is. */
+/* Get the payload of one matched rendezvous from its sender's memory, or else send CTS.
+ *
+ * Under CMA, a sender that is only waiting can copy half of its payload for the receiver. But if
+ * this process has exposed a payload too, as in an exchange, the sender is probably busy getting
+ * that one. So a get is put off until the next pass: a call that both receives and sends has posted
+ * both by then, and `exposed` tells which case it is. */
 bool answer_one_rendezvous(Engine *engine) {
     Message *message = list_first(&engine->gets, Message, in_gets);
     if (!message) return false;

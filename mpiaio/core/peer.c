@@ -203,13 +203,6 @@ Failure *peer_gone_failure(Peer *peer) {
                        peer->trouble ? peer->trouble : "");
 }
 
-Failure *peer_failure(Peer *peer) {
-    engine_lock(peer->engine);
-    Failure *failure = peer_gone_failure(peer);
-    engine_unlock(peer->engine);
-    return failure;
-}
-
 void peer_end_locked(Peer *peer, bool died) {
     Engine *engine = peer->engine;
     if (!peer->gone) peer->died = died;

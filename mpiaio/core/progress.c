@@ -17,12 +17,13 @@
 
 enum { /* in nanoseconds */
        POLLING_SLICE = 6000000,
-       LONGEST_SLEEP =
-           200000000, /* for signals that another thread took, or that came just too early */
+       /* A signal does not end a sleep if another thread took it, or if it came just before. */
+       LONGEST_SLEEP = 200000000,
        SLOW_YIELD = 1000000,
        LONGEST_BACKOFF = 100000000,
        YIELD_COST = 2000, /* of this process's own time */
-       LINGER = 6000,
+       LINGER = 6000,     /* the spin after a yield, in a job with more ranks than cores */
+       /* The progress thread's pauses while the program drives the engine: see `stand_back`. */
        FIRST_PAUSE = 50000,
        LONGEST_PAUSE = 6000000, /* each one's end takes a core from the program for a moment */
        ALL_PAUSES = 200000000,
@@ -187,8 +188,7 @@ bool engine_acknowledge(Engine *engine) {
     return worked;
 }
 
-/* ---- How long to poll. Any thread may update these estimates, so they are only approximate. ----
- */
+/* ---- How long to poll. Any thread may update these estimates, so they are approximate. ---- */
 
 static int64_t recent_wake_time(Engine *engine, int64_t now) {
     return now < load_acquire(&engine->wake_time_expires) ? load_acquire(&engine->wake_time) : 0;

@@ -47,8 +47,7 @@ static void make_runnable(ScheduleRun *run) {
 
 /* Takes over the reference. Returns false, for a step that cannot go on. */
 static bool note_failure(ScheduleRun *run, Failure *failure) {
-    if (run->failure) failure_release(failure);
-    else run->failure = failure;
+    keep_first_failure(&run->failure, failure);
     return false;
 }
 

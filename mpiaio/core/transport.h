@@ -96,7 +96,6 @@ typedef struct Event {
 
 /* An entry that is NULL is a capability that the transport lacks, or a step that it can omit. */
 typedef struct TransportTable {
-    const char *name;
     size_t size; /* of its state in each engine, which begins with a Transport */
 
     /* Fill in `descriptors`. These two return 0 or an errno. */

@@ -10,11 +10,6 @@ enum {
     FEWEST_IN_TILE = COLUMNS_IN_TILE,
 };
 
-/* Whether any number of items is one run. */
-static inline bool is_gapless(const Typerep *typerep) {
-    return !typerep->child_count && typerep->size == typerep->extent;
-}
-
 static inline const Typerep *child_of(const Typerep *typerep, int64_t entry) {
     return typerep->children[typerep->child_count == 1 ? 0 : entry];
 }
@@ -122,7 +117,7 @@ static void move_tile(const Blocks *tile, const Typerep *typerep, char *memory, 
         int64_t end = typerep->entry_count ? typerep->ends[entry] : typerep->size;
         char *at =
             memory + child->start + (typerep->entry_count ? typerep->displacements[entry] : 0);
-        if (is_gapless(child)) move_strided(tile, at, packed + done, end - done);
+        if (typerep_is_gapless(child)) move_strided(tile, at, packed + done, end - done);
         else
             for (; done < end; done += child->size, at += child->extent)
                 move_tile(tile, child, at, packed + done);
@@ -154,7 +149,7 @@ static void visit_items(Cursor *, const Typerep *, int64_t address, int64_t offs
 /* Visit `size` packed bytes, from `offset`, of the items that follow one another at `origin`. */
 static inline void visit(Cursor *cursor, const Typerep *typerep, int64_t origin, int64_t offset,
                          int64_t size) {
-    if (is_gapless(typerep)) visit_run(cursor, origin + typerep->start + offset, size);
+    if (typerep_is_gapless(typerep)) visit_run(cursor, origin + typerep->start + offset, size);
     else visit_items(cursor, typerep, origin + typerep->start, offset, size);
 }
 
@@ -171,7 +166,7 @@ static void move_entries(Cursor *cursor, const Typerep *typerep, int64_t address
 static void visit_entries(Cursor *cursor, const Typerep *typerep, int64_t address, int64_t offset,
                           int64_t size) {
     bool moves_runs = cursor->purpose != LIST_RUNS && typerep->child_count == 1 &&
-                      is_gapless(typerep->children[0]);
+                      typerep_is_gapless(typerep->children[0]);
     for (int64_t entry = entry_at(typerep, offset), stop = offset + size; offset < stop;) {
         int64_t inner = offset - bytes_before(typerep->ends, entry), next = entry + 1;
         if (moves_runs && !inner && typerep->ends[entry] <= stop) {
@@ -258,7 +253,7 @@ int64_t typerep_runs(const Typerep *typerep, int64_t offset, int64_t size, int64
 
 Run typerep_run_at(const Typerep *typerep, int64_t offset) {
     Run run = {0, INT64_MAX};
-    while (!is_gapless(typerep)) {
+    while (!typerep_is_gapless(typerep)) {
         run.displacement += offset / typerep->size * typerep->extent;
         offset %= typerep->size;
         run.size = smaller(run.size, typerep->size - offset);

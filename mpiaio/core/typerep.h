@@ -34,6 +34,11 @@ typedef struct {
 
 extern const Typerep BYTE_TYPEREP;
 
+/* Whether any number of items is one run. */
+static inline bool typerep_is_gapless(const Typerep *typerep) {
+    return !typerep->child_count && typerep->size == typerep->extent;
+}
+
 /* These take the two arrays of a list of `count` entries, while it is being built. */
 int64_t common_entry_size(const int64_t *ends, int64_t count);
 /* For entries that are runs: join those that touch, if that speeds packing. Returns the count. */

@@ -12,8 +12,7 @@ Request *window_request(Window *window) {
 }
 
 void window_end_part(Request *request, Failure *failure) {
-    if (request->failure) failure_release(failure);
-    else request->failure = failure;
+    keep_first_failure(&request->failure, failure);
     if (--request->parts == 0) request_complete(request);
 }
 

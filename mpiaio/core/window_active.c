@@ -36,8 +36,7 @@ static Failure *begin_group_wait(Window *window, GroupWait *wait, Request *reque
 
 /* Takes over the reference to the failure. */
 static void count_off(Window *window, GroupWait *wait, Failure *failure) {
-    if (wait->failure) failure_release(failure);
-    else wait->failure = failure;
+    keep_first_failure(&wait->failure, failure);
     if (--wait->due) return;
     GroupWait ended = *wait;
     wait->request = NULL;

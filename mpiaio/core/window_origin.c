@@ -95,8 +95,7 @@ static void finish(Transaction *transaction) {
 /* Takes over the reference to the failure. */
 static void end_wait(Transaction *transaction, Failure *failure) {
     List *transactions = &transaction->target->transactions;
-    if (transaction->failure) failure_release(failure);
-    else transaction->failure = failure;
+    keep_first_failure(&transaction->failure, failure);
     if (--transaction->waits) return;
     if (!transaction->is_flush) finish(transaction);
     for (Transaction *first;

@@ -1,1 +1,1 @@
-"""Matching, protocols and progress. The engine belongs to no event loop."""
+"""The core's engine as Python sees it, and the control thread. Neither belongs to an event loop."""

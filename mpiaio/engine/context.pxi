@@ -9,7 +9,7 @@ STANDARD, SYNCHRONOUS = 0, core.SYNCHRONOUS
 message_hooks = []
 
 
-cdef enum Caller:  # what the caller of a receive does next
+cdef enum AfterPost:  # what the caller of a receive does next
     STAYS_IN_LIBRARY
     BLOCKS
     RETURNS_TO_PROGRAM
@@ -111,7 +111,10 @@ cdef class Context:
         self.check(rank, tag, receiving)
 
     cdef inline int connect(self, int rank) except -1:
-        """The core asks the control thread for links, but the caller may be about to hold the GIL.
+        """Begin to open the link to a rank, if there is none.
+
+        The core would ask the control thread to. That needs the GIL, though, and the caller may go
+        on to hold the GIL for a long time.
         """
         if not (<Peer>PyTuple_GET_ITEM(self.peers, rank)).links:
             callbacks.connect(self.peers[rank])
@@ -164,7 +167,7 @@ cdef class Context:
         return receive
 
     cdef Operation receive(
-        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched, Caller caller
+        self, BufferDescriptor desc, int source, int tag, MatchedMessage matched, AfterPost caller
     ):
         cdef Receive receive = self.new_receive(core.RECEIVE, desc, source, tag)
         cdef core.Buffer buffer
@@ -194,13 +197,13 @@ cdef class Context:
                 raise
         return receive
 
-    cdef inline Operation into_buffer(self, buf, int64_t source, int64_t tag, Caller caller):
+    cdef inline Operation into_buffer(self, buf, int64_t source, int64_t tag, AfterPost caller):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return self.with_nobody(True)
         return self.receive(desc_of(buf, True), source, tag, None, caller)
 
-    cdef Operation into_new_memory(self, int64_t source, int64_t tag, decode, Caller caller):
+    cdef Operation into_new_memory(self, int64_t source, int64_t tag, decode, AfterPost caller):
         self.check(source, tag, True)
         if source == PROC_NULL:
             return self.with_nobody(False)
@@ -214,7 +217,7 @@ cdef class Context:
     def recv_blocking(self, buf, int64_t source, int64_t tag, BaseStatus status):
         block_for_receive(self.into_buffer(buf, source, tag, BLOCKS), status)
 
-    cpdef Operation recv_payload(self, int64_t source, int64_t tag):
+    def recv_payload(self, int64_t source, int64_t tag):
         return self.into_new_memory(source, tag, None, STAYS_IN_LIBRARY)
 
     def recv_object(self, int64_t source, int64_t tag):
@@ -229,7 +232,7 @@ cdef class Context:
 
     cdef Operation exchange(
         self, sendbuf, int64_t dest, int64_t sendtag, buf, int64_t source, int64_t recvtag,
-        Caller caller,
+        AfterPost caller,
     ):
         self.check(dest, sendtag, False)
         self.check(source, recvtag, True)
@@ -246,7 +249,7 @@ cdef class Context:
         return with_send(self.into_buffer(buf, source, recvtag, caller), send)
 
     cdef Operation exchange_objects(
-        self, obj, int64_t dest, int64_t sendtag, int64_t source, int64_t recvtag, Caller caller
+        self, obj, int64_t dest, int64_t sendtag, int64_t source, int64_t recvtag, AfterPost caller
     ):
         self.check(source, recvtag, True)
         payload = None if dest == PROC_NULL else encode(obj, caller != BLOCKS)

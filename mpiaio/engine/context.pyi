@@ -19,14 +19,13 @@ class Context:
     """One matching context.
 
     `rank` is what receivers see as the source; `peers` are whom `dest` and `source` index.
-    Buffers are Buffer descriptors, or anything that `desc_of` takes. Ranks and tags are checked.
+    Buffers are `BufferDescriptor`s, or anything that `desc_of` takes. Ranks and tags are checked.
     Once it is dropped, so are the messages with its id, which must therefore not be used again.
     """
 
     id: int
     rank: int
     peers: tuple[Peer, ...]
-    observed: bool
 
     def __init__(
         self,

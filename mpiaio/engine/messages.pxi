@@ -10,7 +10,7 @@ cdef class Send(CoreOperation):
     # It does not hold its context, which must be able to close while it is pending.
     cdef readonly uint64_t context_id
     cdef readonly Peer peer
-    cdef readonly BufferDescriptor desc
+    cdef BufferDescriptor desc
     cdef readonly int dest, send_tag
 
     cdef int handle_event(self) except -1:
@@ -46,7 +46,7 @@ cdef class MatchedMessage:
 @cython.no_gc_clear
 cdef class Receive(CoreOperation):
     cdef readonly Context context
-    cdef readonly BufferDescriptor desc
+    cdef BufferDescriptor desc
     cdef readonly int wanted_source, wanted_tag
     cdef core.RequestKind kind
     cdef bint is_reserved
@@ -175,7 +175,7 @@ cdef class Receive(CoreOperation):
                 core.request_detach(self.request)
         return 0
 
-    cpdef release_buffer(self):
+    cdef release_buffer(self):
         with cython.critical_section(self):
             if self.is_reserved and self.request != NULL:
                 self.is_reserved = False

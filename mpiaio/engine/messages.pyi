@@ -4,7 +4,6 @@ from mpiaio.engine.context import Context
 from mpiaio.engine.operation import Operation
 from mpiaio.engine.peer import Peer
 
-# Send modes.
 @final
 class MatchedMessage:
     """A message that a matched probe has taken out of matching."""

@@ -53,8 +53,8 @@ cdef class Operation:
         """The program goes on while it is pending, and must leave its buffer alone for now."""
         return 0
 
-    cpdef release_buffer(self):
-        pass
+    cdef release_buffer(self):
+        """The program knows that it is complete, or may learn so unseen, and can use its buffer."""
 
     cdef int expedite(self) except -1:
         """A step of the library's own follows it, which must not wait for the program's return."""
@@ -84,28 +84,24 @@ cdef class Operation:
 
     cdef int stop_reporting_to(self, Operation parent) except -1:
         """Undo one call of `report_to`, unless `parent` has been resumed already."""
+        cdef Py_ssize_t index
         with cython.critical_section(self):
             if self.parent is parent:
                 self.parent = None
                 return 0
-        self.forget(parent)
+            for index in range(len(self.listeners or ())):
+                if self.listeners[index] is parent:
+                    del self.listeners[index]
+                    break
         return 0
 
-    cpdef notify(self, callback):
+    def notify(self, callback):
         with cython.critical_section(self):
             self.make_listeners()
             if not self.done:
                 self.listeners.append(callback)
                 return
         callback(self)
-
-    cpdef forget(self, callback):
-        cdef Py_ssize_t index
-        with cython.critical_section(self):
-            for index in range(len(self.listeners or ())):
-                if self.listeners[index] is callback:
-                    del self.listeners[index]
-                    return
 
     def then(self, callback):
         if self.done:

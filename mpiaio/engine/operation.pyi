@@ -39,13 +39,9 @@ class Operation(Generic[_T]):
         A signal handler may interrupt the callback, so no operation may depend on it.
         """
 
-    def forget(self, callback: Callable[[Operation[_T]], object]) -> None: ...
     def result(self) -> _T: ...
     def cancel(self) -> None:
         """MPI_Cancel: if that is still possible, finish with `cancelled` set."""
-
-    def release_buffer(self) -> None:
-        """The program knows that it is complete, or may learn so unseen, and can use its buffer."""
 
     def withdraw(self) -> bool:
         """Undo it, done or not, for a waiter who left without reading the result.

@@ -31,7 +31,7 @@ cdef class Peer:
     cdef readonly list links
     cdef object __weakref__
 
-    def __cinit__(self, str job not None, int rank, str node, int64_t budget=1 << 18):
+    def __cinit__(self, str job not None, int rank, str node, int64_t budget):
         self.job, self.rank, self.node, self.links = job, rank, node, []
         self.core_peer = core.peer_new(engine, job.encode(), rank, budget)
 
@@ -95,9 +95,6 @@ cdef class Peer:
 
     def set_job_continues(self):
         core.peer_set_job_continues(self.core_peer)
-
-    def gone_error(self):
-        return take_error(core.peer_failure(self.core_peer))
 
     def attach(self, Link link not None, Operation closure not None):
         if link.link == NULL or link.engine != NULL:

@@ -1,7 +1,6 @@
 from typing import Any, Self, final
 
 from mpiaio.engine.operation import Operation
-from mpiaio.errors import MPIError
 from mpiaio.transport.link import Link
 
 @final
@@ -26,7 +25,7 @@ class Peer:
     severed: bool  # a link has ended, and not by agreement
     in_use: bool  # it may have a communicator with this process
 
-    def __new__(cls, job: str, rank: int, node: str, budget: int = ...) -> Self:
+    def __new__(cls, job: str, rank: int, node: str, budget: int) -> Self:
         """`budget` is how many bytes may wait at the peer without a matching receive."""
 
     def attach(self, link: Link, closure: Operation[None]) -> None:
@@ -40,9 +39,6 @@ class Peer:
 
     def set_job_continues(self) -> None:
         """Its job outlives its ranks, which makes the contexts that it joins fault-tolerant."""
-
-    def gone_error(self) -> MPIError:
-        """The error for whatever waited for it, once it is gone."""
 
     def push_payloads(self) -> None:
         """Before this process ends: send the rendezvous' payloads without waiting to be asked."""

@@ -42,10 +42,6 @@ def progress_thread_id():
     return core.engine_thread_id(engine)
 
 
-def poll_seconds():
-    return poll_time / 1e9
-
-
 cdef void arm_notification() noexcept:
     core.engine_arm_notification(engine)
 
@@ -59,7 +55,8 @@ cpdef bint poll() except -1:
     return worked
 
 
-cpdef bint yield_processor() noexcept:
+cdef bint yield_processor() noexcept:
+    """For the time between two polls. False if sleeping would be better."""
     cdef bint yielded
     with nogil:
         yielded = core.engine_yield(engine)
@@ -74,8 +71,9 @@ def yield_if_crowded():
 cdef bint poll_briefly(Operation operation) except -1:
     """Drive the engine for a few microseconds, or until the operation is done.
 
-    A peer that has suspended answers later than that, which makes this side suspend too, for
-    ever. So a poll is longer while polls succeed, and now and then when they do not.
+    A peer whose own poll has failed suspends, and so answers too late for this side's poll. Both
+    sides would then go on suspending at every message. To get out of that, a poll is six times as
+    long after one that succeeded, and after every eighth that failed.
     """
     global brief_misses
     cdef int64_t deadline = 0, duration = spin_time * (1 if brief_misses % 8 else 6)
@@ -171,7 +169,7 @@ cpdef wait(Operation operation):
         raise
 
 
-cpdef wait_or_withdraw(Operation operation):
+cdef wait_or_withdraw(Operation operation):
     cdef void* outer_call
     if operation.done and operation.decode is None:
         return
@@ -197,12 +195,3 @@ def block(Operation operation not None):
 def descriptors():
     cdef int[core.MOST_DESCRIPTORS] found
     return [found[index] for index in range(core.engine_descriptors(engine, found))]
-
-
-cpdef listen(bint start):
-    core.engine_listen(engine, start)
-
-
-cpdef bint acknowledge() except -1:
-    cdef bint worked = core.engine_acknowledge(engine)
-    return dispatch(True) or worked

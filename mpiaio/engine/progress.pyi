@@ -16,7 +16,6 @@ def stop_engine() -> None:
 def progress_thread_id() -> int:
     """The kernel's."""
 
-def poll_seconds() -> float: ...
 def block(operation: Operation[_T]) -> _T:
     """The blocking form of a call: wait, and give the result. An interrupt withdraws it."""
 
@@ -26,17 +25,8 @@ def wait(operation: Operation[Any]) -> None:
 def poll() -> bool:
     """Drive the engine once, without waiting. True if anything happened."""
 
-def yield_processor() -> bool:
-    """Yield the processor between polls. False if sleeping would be better."""
-
 def yield_if_crowded() -> None:
     """Yield the processor if the node has more ranks than cores."""
 
 def descriptors() -> list[int]:
     """What a loop sleeps on while it listens."""
-
-def listen(start: bool) -> None:
-    """A loop starts or stops listening. After it starts, it must poll once more."""
-
-def acknowledge() -> bool:
-    """Like `poll`, for a loop that has found one of the descriptors readable."""

@@ -13,6 +13,11 @@ def texts(address: int, count: int) -> list[str]:
     return [*map(load_text, load_array(address, 8, count))]
 
 
+def as_int32(value: int) -> int:
+    """The low 32 bits, with a sign: what C's `int` and Fortran's INTEGER hold of a wider value."""
+    return (value + 2**31) % 2**32 - 2**31
+
+
 def integer_at(address: int) -> MPI.buffer:
     if not address:
         raise errors.MPIError(errors.ERR_ARG, "flag is a null pointer")

@@ -9,6 +9,7 @@ from typing import Any, Final, Self
 from mpiaio import MPI, errors
 from mpiaio._binding import call_function
 from mpiaio.constants import PREDEFINED_KEYS
+from mpiaio.libmpi.arguments import as_int32
 from mpiaio.libmpi.callbacks import Cells, call_subroutine, check
 from mpiaio.runtime import process
 
@@ -39,7 +40,7 @@ def _in_form(value: object, form: str) -> int:
         raise errors.MPIError(errors.ERR_KEYVAL, "the attribute's value is a Python object")
     if form == POINTER and isinstance(value, Value) and value.cells:
         return value.cells.addresses[0]
-    return (value + 2**31) % 2**32 - 2**31 if form == INTEGER else int(value)
+    return as_int32(value) if form == INTEGER else int(value)
 
 
 def get(owner: Any, keyval: int, form: str) -> tuple[int | None, bool]:

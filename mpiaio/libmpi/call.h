@@ -23,5 +23,5 @@ struct CompiledCall {
     const void *site;     /* the address in the program to which the call returns */
 };
 
-/* What `mpiaio.libmpi.lifecycle.attach` gives the address of. */
+/* What `mpiaio.libmpi.attaching.attach` gives the address of. */
 typedef CallHandler (*HandlerFinder)(const char *name);

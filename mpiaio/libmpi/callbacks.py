@@ -7,6 +7,7 @@ from typing import Any
 from mpiaio import MPI, errors
 from mpiaio._binding import address_of, call_function
 from mpiaio.libmpi import datatypes, failures
+from mpiaio.libmpi.arguments import as_int32
 
 _MOST_ITEMS = 2**31 - 1
 
@@ -24,7 +25,7 @@ class Cells:
 
     def value(self, index: int, width: int = 8) -> int:
         value = self._values[index]
-        return value if width == 8 else (value + 2**31) % 2**32 - 2**31
+        return value if width == 8 else as_int32(value)
 
 
 def check(code: int) -> None:

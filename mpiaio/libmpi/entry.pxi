@@ -3,9 +3,6 @@
 cdef extern from "<sys/syscall.h>":
     enum: SYS_gettid
 
-cdef extern from "<unistd.h>":
-    long syscall(long number, ...)
-
 cdef dict generated_calls = None
 
 compiled_threads = {}

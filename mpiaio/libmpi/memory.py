@@ -17,11 +17,6 @@ def at(address: int, nbytes: int) -> MPI.buffer:
     return MPI.buffer.fromaddress(address, nbytes)
 
 
-def short_address(address: int) -> int:
-    """For MPI-1's Fortran, whose programs take only differences of the INTEGERs."""
-    return (address + 2**31) % 2**32 - 2**31
-
-
 def allocate(nbytes: int, info: MPI.Info) -> int:
     memory = MPI.Alloc_mem(nbytes, info)
     _allocated[memory.address] = memory

@@ -32,7 +32,7 @@ def load(intptr_t address, int width):
     return integer_at(address, width, 0)
 
 
-cpdef list load_array(intptr_t address, int width, Py_ssize_t count):
+def load_array(intptr_t address, int width, Py_ssize_t count):
     cdef Py_ssize_t index
     if count < 0:
         raise errors.MPIError(errors.ERR_COUNT, f"the length {count} of an array is negative")

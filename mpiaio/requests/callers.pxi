@@ -46,7 +46,8 @@ cdef extern from "Python.h":
     PyObject* PyEval_GetGlobals()
     uint64_t thread_dict_version "mpiaio_thread_dict_version" ()
     object frame_globals "mpiaio_frame_globals" (object frame)
-    object get_frame_variable "mpiaio_frame_variable" (object frame, object name)
+    # `frame.f_locals[name]`, without copying the other variables where Python allows that.
+    object frame_variable "mpiaio_frame_variable" (object frame, object name)
 
 
 # Once imported: the module, and its `_get_running_loop`. Threads that race append the same pair.
@@ -145,8 +146,3 @@ cdef asyncio_caller():
             return frame if owner == ASYNCIO_TASKS_FRAME else None
         frame = frame.f_back
     return None
-
-
-cdef frame_variable(frame, str name):
-    """`frame.f_locals[name]`, without copying the other variables where Python allows that."""
-    return get_frame_variable(frame, name)

@@ -41,7 +41,7 @@ cdef await_request(request, RequestState state):
     state.begin_wait()
     cdef Operation operation = state.current()
     cdef bint done = operation is None or operation.done
-    cdef int64_t since_yield = loop_clock() - last_yield  # the spin is too brief to count
+    cdef int64_t since_yield = core.nanoseconds() - last_yield  # the spin is too brief to count
     if operation is not DONE and (caller := asyncio_caller()) is not None:
         if (relayed := await_through_relay(request, state, caller)) is not None:
             return relayed
@@ -104,7 +104,7 @@ cdef object step_awaiter(object iterator, int* is_result):
     is_result[0] = True
     if step == GIVE_RESULT:
         return awaiter.state.result()
-    last_yield = loop_clock()
+    last_yield = core.nanoseconds()
     return future_result(awaiter.request, awaiter.state)
 
 

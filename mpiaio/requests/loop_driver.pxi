@@ -133,8 +133,8 @@ cdef class LoopDriver:
         if not self.waiters:
             self.sleep()
         elif worked:
-            self.poll_until = loop_clock() + <int64_t>(poll_seconds() * 1e9)
-        elif loop_clock() >= self.poll_until or not (self.loop_queue or yield_processor()):
+            self.poll_until = core.nanoseconds() + poll_time
+        elif core.nanoseconds() >= self.poll_until or not (self.loop_queue or yield_processor()):
             self.sleep()
 
     def deliver_completed(self):
@@ -181,9 +181,9 @@ cdef class LoopDriver:
                 for fd in descriptors():
                     watch_on_loop(self.loop, fd, self.engine_is_readable)
                 self.watches_engine = True
-            listen(True)
+            core.engine_listen(engine, True)
             self.listening = True
-            if poll():  # a frame that came before `listen` has woken nobody
+            if poll():  # a frame that came before the driver listened has woken nobody
                 self.has_news = True
         with cython.critical_section(self):
             if not (self.has_news or self.completed):
@@ -194,7 +194,7 @@ cdef class LoopDriver:
     cdef int stop_listening(self) except -1:
         if self.listening:
             self.listening = False
-            listen(False)
+            core.engine_listen(engine, False)
         return 0
 
     def engine_is_readable(self):
@@ -207,7 +207,8 @@ cdef class LoopDriver:
         with cython.critical_section(self):
             was_awake, self.has_news = self.awake, True
             self.wake()
-        acknowledge()
+        core.engine_acknowledge(engine)
+        dispatch(True)
         if not was_awake:
             self.turn()
 
@@ -245,10 +246,3 @@ cdef LoopDriver driver_of(loop):
 cdef bint loop_has_other_work(loop) except -1:
     """Whether another task could run: one is ready, or waits for a request."""
     return loop is not None and driver_of(loop).has_other_work()
-
-
-cdef inline int64_t loop_clock() noexcept:
-    """In nanoseconds."""
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec * <int64_t>1_000_000_000 + now.tv_nsec

@@ -448,7 +448,7 @@ cdef inline RequestState state_of_request(request):
     return used(<BaseRequest>request)
 
 
-cpdef list states_of(requests):
+cdef list states_of(requests):
     return [state_of_request(request) for request in requests]
 
 

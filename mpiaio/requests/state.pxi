@@ -27,7 +27,7 @@ cdef class RequestState:
     cdef unsigned long cancelling_thread  # from raising `withdrawn` until it knows the outcome
     cdef bint wait_cancelled  # until somebody awaits it again: the operation runs on
     cdef bint delivering_cancel  # for the done-callback that is running
-    cdef readonly object cancel_message
+    cdef object cancel_message
     cdef list done_callbacks  # None if it never had one
     cdef dict named_loops  # by thread: see `loop_for` in future.pxi
     cdef object relay  # which holds the result that the program has yet to be given: see relays.pxi
@@ -75,10 +75,6 @@ cdef class RequestState:
     cdef inline bint is_pending(self) noexcept:
         with cython.critical_section(self):
             return self.active and not self.operation.done
-
-    @property
-    def alive(self):
-        return self.is_alive()
 
     @property
     def spent(self):

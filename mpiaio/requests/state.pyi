@@ -27,13 +27,7 @@ class RequestState:
         """Started, and not yet waited for."""
 
     @property
-    def alive(self) -> bool:
-        """Not equal to `REQUEST_NULL`."""
-
-    @property
     def pending(self) -> bool: ...
-    @property
-    def cancel_message(self) -> Any: ...
     @property
     def callbacks(self) -> list[Callable[[Any], object]] | None:
         """The done-callbacks that have yet to run. None if none was ever added."""

@@ -5,17 +5,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-    CLOSED,
-    OPEN,
-    COPIED,
-    TAKEN
-}; /* beyond these: TAKEN plus the id of the thread that copies */
+/* The stages of a CopyRequest. While the sender copies, it is TAKEN plus that thread's id. */
+enum { CLOSED, OPEN, COPIED, TAKEN };
 
-enum { /* in nanoseconds */
-       SPIN_LIMIT =
-           50000, /* and half of one for each byte, before the receiver asks why it is late */
-       FRESH = 100000000, /* within which a dead receiver's pid will not be another's */
+enum {
+    /* The receiver spins for this many nanoseconds, and half of one for each byte. Then it looks
+     * whether the sender is stopped or dead. */
+    SPIN_LIMIT = 50000,
+    /* A sender ignores a request that is older than this many nanoseconds. The receiver may have
+     * died since, and its pid may belong to another process. */
+    FRESH = 100000000,
 };
 
 static bool change_stage(CopyRequest *request, uint32_t from, uint32_t to) {

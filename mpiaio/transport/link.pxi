@@ -7,9 +7,6 @@ cdef extern from "<sys/syscall.h>":
 cdef extern from "<linux/memfd.h>":
     enum: MFD_CLOEXEC
 
-cdef extern from "<unistd.h>":
-    long syscall(long, ...)
-
 
 cdef core.Engine* new_engine() except NULL:
     cdef const core.TransportTable* tables[4]

@@ -374,7 +374,6 @@ static bool progress(Transport *transport) {
 }
 
 const TransportTable OFI_TRANSPORT = {
-    .name = "libfabric",
     .size = sizeof(Ofi),
     .open = open_transport,
     .add_link = add_link,

@@ -35,7 +35,6 @@ static bool send_frame(Link *link) {
 static void free_link(Link *link) { free(link); }
 
 const TransportTable SELF_TRANSPORT = {
-    .name = "self",
     .size = sizeof(Transport),
     .free_link = free_link,
     .send = send_frame,

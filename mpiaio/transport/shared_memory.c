@@ -409,7 +409,6 @@ static bool get(Link *link, const Header *rts, const RemoteBuffer *from, char *i
 }
 
 const TransportTable SHARED_MEMORY_TRANSPORT = {
-    .name = "shared memory",
     .size = sizeof(Transport),
     .open = open_transport,
     .add_link = add_link,

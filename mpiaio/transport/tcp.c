@@ -265,7 +265,6 @@ static bool progress(Transport *transport) {
 }
 
 const TransportTable TCP_TRANSPORT = {
-    .name = "tcp",
     .size = sizeof(Tcp),
     .open = open_transport,
     .add_link = add_link,

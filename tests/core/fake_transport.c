@@ -285,7 +285,6 @@ static bool get(Link *link, const Header *rts, const RemoteBuffer *from, char *i
 }
 
 TransportTable FAKE_TRANSPORT = {
-    .name = "fake",
     .size = sizeof(Transport),
     .remove_link = remove_link,
     .free_link = free_link,

@@ -133,11 +133,9 @@ class _Function:
         if self.always:
             call = ["try:", f"    {call[0]}", "finally:", *(f"    {line}" for line in self.always)]
         steps = [*self.before, *call, *map(self._stored, self.results)]
-        owners = self.owners or ["FILE_NULL"]
+        owners = self.owners
         if "_File_" in signature.name:  # for a file that is not open
             owners = [name for name in self.owners if name != "comm"] + ["FILE_NULL"]
-        elif not self.owners:
-            owners = []
         name = signature.name.removesuffix("_c")
         return (
             f"(_site, {', '.join(each.name for each in signature.parameters)}):\n    try:\n"
