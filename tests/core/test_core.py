@@ -14,6 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from compiling import need
+from mpi_checks import unavailable
 
 HERE = Path(__file__).parent
 PACKAGE = HERE.parents[1] / "mpiaio"
@@ -28,6 +30,7 @@ if SANITIZERS:
 if SANITIZERS == "thread":
     COMPILER += ["-Wno-tsan"]  # it ignores fences, but those order only what processes share
 WRAPPED = ["malloc", "calloc", "strdup", "free", "ppoll"]
+LACKS_OPENSSL = 77  # as in threaded_job.c
 
 
 def cases_in(pattern):
@@ -39,6 +42,8 @@ def cases_in(pattern):
 
 def run(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
+    if result.returncode == LACKS_OPENSSL:
+        unavailable("it needs OpenSSL's libssl.so.3 or libssl.so.1.1")
     assert result.returncode == 0, f"{' '.join(map(str, command))}\n{result.stderr}"
     return result.stdout
 
@@ -65,6 +70,7 @@ def build(program):
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
     """Built once for a run, whichever of its workers comes first."""
+    need(COMPILER[0])
     base = tmp_path_factory.getbasetemp()
     directory = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "core"
     directory.mkdir(exist_ok=True)

@@ -39,7 +39,7 @@ def test_each_field_and_constant_is_libfabrics():
     assert len(checks) > 250
     includes = [f"#include <rdma/{name}.h>" for name in THEIRS] + [f'#include "{HEADER}"']
     result = subprocess.run(
-        ["gcc", "-fsyntax-only", "-xc", "-"],
+        ["cc", "-fsyntax-only", "-xc", "-"],
         input="\n".join(includes + checks),
         capture_output=True,
         text=True,

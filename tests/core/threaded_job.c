@@ -50,10 +50,12 @@ static void connect_over_loopback(int sockets[2]) {
         setsockopt(sockets[end], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
+enum { LACKS_OPENSSL = 77 }; /* an exit status that test_core.py knows */
+
 static void shake_hands(Tls *ends[2]) {
     static char flight[TLS_LARGEST_FLIGHT], answer[TLS_LARGEST_FLIGHT];
     static bool is_loaded;
-    if (!is_loaded) CHECK(!tls_load("libssl.so.3") || !tls_load("libssl.so.1.1"));
+    if (!is_loaded && tls_load("libssl.so.3") && tls_load("libssl.so.1.1")) _exit(LACKS_OPENSSL);
     is_loaded = true;
     int64_t size;
     for (int end = 0; end < 2; end++) ends[end] = tls_new(end, (unsigned char[TLS_KEY_BYTES]){7});

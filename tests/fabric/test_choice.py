@@ -4,6 +4,7 @@ import subprocess
 import textwrap
 
 import pytest
+from compiling import need
 from fabrics import ON_LOOPBACK, OVER_FABRIC
 from mpi_checks import unavailable
 
@@ -43,6 +44,8 @@ def program(text):
 @pytest.fixture
 def on_nodes(launch, script):
     """Run a program with one rank on each of some nodes, where `NODE` is that node's name."""
+    need("unshare")
+    need("hostname")
     if subprocess.run([*UNSHARE.split(), "true"], capture_output=True, timeout=60).returncode:
         unavailable("it needs user namespaces")
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from compiling import need
 
 from mpiaio import MPI
 
@@ -140,6 +141,11 @@ class Gpu:
                 return super().__dlpack__(stream=stream)  # without flags, so not read-only
 
         return CupyArray, JaxArray
+
+
+@pytest.fixture(autouse=True)
+def compiler():
+    need("gcc")
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ def test_the_manual_lists_what_is_lacking():
         assert ("`MPI_T_`" if name.startswith("MPI_T_") else f"`{name}`") in page
 
 
-def test_the_header_is_clean_in_every_dialect(build, run):
+def test_the_header_is_clean_in_every_dialect(build):
     text = C_PROLOGUE + "int main(void) { return rank + size + MPI_Get_version(&rank, &size); }"
     strict = "-Wall", "-Wextra", "-Wpedantic", "-Werror"
     for standard, name in ("c99", "old.c"), ("c17", "new.c"), ("c++11", "plus.cc"):
