@@ -1,8 +1,12 @@
 """Building C and Fortran programs for tests."""
 
+import ctypes.util
 import shutil
 import subprocess
+import sys
+import sysconfig
 import textwrap
+from pathlib import Path
 
 from launching import BIN
 from mpi_checks import unavailable
@@ -26,6 +30,14 @@ def need(program):
         unavailable(f"it needs {program}: see .ci/install-packages")
 
 
+def need_libpython():
+    """A compiled program loads it from its Python's prefix, or else from the loader's path."""
+    name = f"python{sysconfig.get_config_var('LDVERSION')}"
+    beside = Path(sys.executable).resolve().parents[1] / "lib" / f"lib{name}.so.1.0"
+    if not (beside.exists() or ctypes.util.find_library(name)):
+        unavailable(f"it needs Python's shared library, lib{name}")
+
+
 def in_main(body, before=""):
     """A C program that runs `body` between MPI's start and end, with `rank` and `size` set."""
     return f"""{C_PROLOGUE}{textwrap.dedent(before)}
@@ -40,6 +52,7 @@ int main(int argc, char **argv) {{
 
 def compile_file(source, output, *flags):
     """With the wrapper for the file's language."""
+    need_libpython()
     wrapper = {".c": "mpiaio-cc", ".cc": "mpiaio-cxx"}.get(source.suffix, "mpiaio-fort")
     if wrapper != "mpiaio-cc":
         need("c++" if wrapper == "mpiaio-cxx" else "gfortran")

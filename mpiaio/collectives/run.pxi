@@ -165,7 +165,7 @@ cdef class ScheduleRun(CoreOperation):
                 core.request_detach(self.request)
         return 0
 
-    cdef int perform_task(self) except -1:
+    cdef int take_owner_step(self) except -1:
         """The core has paused, for a user's operation or for a reduction of objects."""
         cdef core.Slot* out = self.core_run.out
         if self.schedule.core_schedule.objects and self.core_run.left != NULL:

@@ -284,9 +284,9 @@ cdef extern from "mpiaio/core/schedule.h" nogil:
         Slot* slots
         int first_output, outputs
         bint survives
-        Slot* left "task.left"
-        Slot* right "task.right"
-        Slot* out "task.out"
+        Slot* left "owner_step.left"
+        Slot* right "owner_step.right"
+        Slot* out "owner_step.out"
 
     ScheduleRun* schedule_run_new(const Schedule*, int given)
     Request* schedule_start(Context*, ScheduleRun*)

@@ -131,7 +131,7 @@ static void receive_into(ScheduleRun *run, Slot *slot, int rank) {
 
 static bool pause_for(ScheduleRun *run, Slot *left, Slot *right, Slot *out) {
     Request *request = run->request;
-    run->task.left = left, run->task.right = right, run->task.out = out;
+    run->owner_step.left = left, run->owner_step.right = right, run->owner_step.out = out;
     run->paused = true;
     if (request->owner) event_post(request->engine, &request->event, true);
     return false;
@@ -168,8 +168,8 @@ static bool send_slot(ScheduleRun *run, Slot *slot, int rank) {
 
 static bool reduce(ScheduleRun *run, Slot *left, Slot *right, Slot *out) {
     int64_t nbytes = left->buffer.nbytes;
-    if (run->task_is_done) {
-        run->task_is_done = false;
+    if (run->owner_step_is_done) {
+        run->owner_step_is_done = false;
         return true;
     }
     if (run->schedule->objects) return pause_for(run, left, right, out);
@@ -418,7 +418,7 @@ void schedule_resume(Request *request, Failure *failure) {
     ScheduleRun *run = request->run;
     engine_lock(engine);
     run->paused = false;
-    run->task_is_done = run->task.left != NULL;
+    run->owner_step_is_done = run->owner_step.left != NULL;
     schedule_fail(request, failure_retain(failure));
     engine_unlock(engine);
 }

@@ -82,7 +82,7 @@ typedef struct ScheduleRun {
      */
     struct {
         Slot *left, *right, *out;
-    } task;
+    } owner_step;
 
     const Schedule *schedule;
     int given;
@@ -91,7 +91,7 @@ typedef struct ScheduleRun {
     int64_t position, pending, pending_receives;
     bool at_call;   /* it has not waited yet */
     bool receiving; /* the current STEP_RECEIVE_REDUCE has posted its receive */
-    bool paused, task_is_done;
+    bool paused, owner_step_is_done;
     bool ended;      /* it takes no more steps */
     int checks;      /* the periodic ones through which it has waited */
     int differences; /* how many messages have come from other callers */
@@ -109,5 +109,5 @@ ScheduleRun *schedule_run_new(const Schedule *schedule, int given);
 /* Begin the context's next collective. The request owns the run. With `objects`, the given
  * slots keep their results until it is released. */
 Request *schedule_start(Context *context, ScheduleRun *run);
-/* The owner has done its task, or has failed at it. */
+/* The owner has taken its step, or has failed at it. */
 void schedule_resume(Request *request, Failure *failure);

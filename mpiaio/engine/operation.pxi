@@ -260,7 +260,7 @@ cdef class CoreOperation(Operation):
 
     cdef int handle_event(self) except -1:
         if not core.load_acquire(&self.request.done):
-            return self.perform_task()
+            return self.take_owner_step()
         self.take_from_engine()
         try:
             self.collect()
@@ -302,7 +302,7 @@ cdef class CoreOperation(Operation):
         """Its value. This runs no Python code, and runs again if `collect` is interrupted."""
         return None
 
-    cdef int perform_task(self) except -1:
+    cdef int take_owner_step(self) except -1:
         """The request is not done, but has paused for something that only Python can do."""
         return 0
 

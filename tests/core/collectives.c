@@ -150,9 +150,9 @@ static void join(const Buffer *left, const Buffer *right, Slot *out) {
     *out = (Slot){buffer_over(joined->bytes, joined->nbytes), .storage = joined};
 }
 
-void part_do_task(Part *part) {
+void part_take_owner_step(Part *part) {
     ScheduleRun *run = part->request->run;
-    Slot *left = run->task.left, *right = run->task.right, *out = run->task.out;
+    Slot *left = run->owner_step.left, *right = run->owner_step.right, *out = run->owner_step.out;
     if (!left) join(content_of(out), &(Buffer){0}, out);
     else if (part->schedule.objects) join(content_of(left), content_of(right), out);
     else

@@ -33,8 +33,8 @@ typedef struct Part {
 
 Collective random_collective(int size);
 Part *part_start(Context *context, Collective call);
-/* Do the task of a schedule that has paused, and resume it. */
-void part_do_task(Part *part);
+/* Take the owner's step of a schedule that has paused, and resume it. */
+void part_take_owner_step(Part *part);
 bool part_is_right(const Part *part);
 /* Releases the request too. */
 void part_free(Part *part);

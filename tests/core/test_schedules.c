@@ -66,7 +66,7 @@ static void attend(int index, Member *member) {
         failure_release(failure);
     } else {
         CHECK(request->run->paused);
-        part_do_task(member->part);
+        part_take_owner_step(member->part);
     }
 }
 
@@ -176,8 +176,8 @@ CASE(a_user_operation_that_fails_leaves_nobody_waiting, 60) {
     run_series(NULL);
     for (int index = 0; index < CALLS; index++) {
         Collective call = series.members[index][0].call;
-        bool has_tasks = call.is_user_operation || call.algorithm == OBJECT_ALLREDUCE;
-        CHECK(!failures_in(index, CAUSE_DESCRIBED) || has_tasks);
+        bool has_owner_steps = call.is_user_operation || call.algorithm == OBJECT_ALLREDUCE;
+        CHECK(!failures_in(index, CAUSE_DESCRIBED) || has_owner_steps);
     }
     end_series();
 }
@@ -239,7 +239,8 @@ CASE(a_schedule_that_is_released_early_lets_go_of_its_buffers_and_its_peers, 100
         world_let_time_pass();
         has_worked = false;
         for (int rank = 1; rank < world.size; rank++)
-            if (parts[rank]->request->run->paused) part_do_task(parts[rank]), has_worked = true;
+            if (parts[rank]->request->run->paused)
+                part_take_owner_step(parts[rank]), has_worked = true;
     }
     for (int rank = 1; rank < world.size; rank++) {
         CHECK(parts[rank]->request->done);

@@ -140,7 +140,7 @@ static bool run_collective(Context *context, Collective call) {
     if (request_adopt(request, &is_ready)) {
         while (block_until(context->engine, &is_ready), !load_acquire(&request->done)) {
             store_release(&is_ready, false);
-            part_do_task(part);
+            part_take_owner_step(part);
         }
     }
     bool has_failed = request->failure;
