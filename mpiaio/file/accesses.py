@@ -21,8 +21,9 @@ from mpiaio._binding import (
 )
 from mpiaio.collectives import agreement
 from mpiaio.file import two_phase
+from mpiaio.file.collective_request import CollectiveRequest, leave_running, private_context
 from mpiaio.file.constants import LARGEST_OFFSET, Pointer
-from mpiaio.file.open_file import CollectiveRequest, OpenFile, Steps, leave_running, private_context
+from mpiaio.file.open_file import OpenFile, Steps
 from mpiaio.file.order import (
     FAILURES,
     BriefAccess,

@@ -10,9 +10,10 @@ from mpiaio import constants, errors
 from mpiaio._binding import Operation, drive, finished, start
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.file.accesses import advance_shared
+from mpiaio.file.collective_request import CollectiveRequest
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.hints import usable_hints
-from mpiaio.file.open_file import CollectiveRequest, OpenFile, SharedFloor, Steps
+from mpiaio.file.open_file import OpenFile, SharedFloor, Steps
 from mpiaio.file.order import AccessOrder, FileExtent, PendingRequest
 from mpiaio.file.views import WHOLE_FILE, View, checked_offset
 from mpiaio.objects.info import InfoLike

@@ -23,10 +23,11 @@ from mpiaio.collectives.context import CollectiveContext
 from mpiaio.engine import control_thread
 from mpiaio.file import descriptor, finalize
 from mpiaio.file.accesses import Accesses
+from mpiaio.file.collective_request import CLOSE, CollectiveRequest, leave_running
 from mpiaio.file.control import FileControl
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import default_hints, permissions_of, usable_hints
-from mpiaio.file.open_file import CLOSE, CollectiveRequest, OpenFile, leave_running, open_files
+from mpiaio.file.open_file import OpenFile, open_files
 from mpiaio.file.order import is_peer_failure, launch
 from mpiaio.file.state import FileState
 from mpiaio.file.votes import flags_of, voter_on

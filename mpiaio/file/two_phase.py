@@ -26,10 +26,10 @@ from mpiaio._binding import (
 )
 from mpiaio.collectives import inner
 from mpiaio.datatypes import typereps
+from mpiaio.file.collective_request import CollectiveRequest
 from mpiaio.file.constants import BRIEF
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.hints import choose_aggregators
-from mpiaio.file.open_file import CollectiveRequest
 from mpiaio.file.order import end_of
 from mpiaio.file.transfer import BATCH, Packer, Payload, Unpacker, copy_in_batches, laid_over
 from mpiaio.file.views import WHOLE_FILE
