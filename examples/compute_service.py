@@ -47,10 +47,10 @@ async def main() -> None:
     print(f"serving as {SERVICE!r}", flush=True)
     stop = asyncio.Event()
     async with asyncio.TaskGroup() as tasks:  # which waits for the clients that are still there
-        door = tasks.create_task(admit(port, tasks, stop))
+        accepting = tasks.create_task(admit(port, tasks, stop))
         await stop.wait()
         await MPI.Iunpublish_name(SERVICE, port)
-        door.cancel()
+        accepting.cancel()
         MPI.Close_port(port)
 
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from mpiaio.cli.traces import Trace, TraceSpan, Transfer
+from mpiaio.cli.traces import Trace, TraceMessage, TraceSpan
 from mpiaiod.wire import Refusal
 
 NAMED_CALLS = 7
@@ -51,7 +51,7 @@ def _bars(
     color: str,
     lanes: dict[TraceSpan, tuple[int, int]] | None = None,
 ) -> None:
-    """They have no outline, so that many short calls do not look like one long one."""
+    """Draw spans as bars without an outline, so that many short calls do not look like one."""
     corners = []
     for span in spans:
         lane, count = lanes[span] if lanes else (0, 1)
@@ -81,8 +81,8 @@ def _timeline(axes: Axes, trace: Trace, start: float, end: float) -> None:
     if trace.requests:
         _bars(axes, trace.requests, 0.19, 0.33, _IN_FLIGHT)
         legend.append(Patch(color=_IN_FLIGHT, label="request in flight"))
-    if 0 < len(trace.transfers) <= MOST_LINES:
-        ends = [[(t.sent, t.sender - 0.1), (t.received, t.receiver - 0.1)] for t in trace.transfers]
+    if 0 < len(trace.messages) <= MOST_LINES:
+        ends = [[(m.sent, m.sender - 0.1), (m.received, m.receiver - 0.1)] for m in trace.messages]
         axes.add_collection(LineCollection(ends, colors="black", linewidths=0.5, alpha=0.7))
         legend.append(Line2D([], [], color="black", linewidth=0.5, label="message"))
     axes.set(xlim=(start, end), ylim=(trace.ranks[-1] + 0.5, trace.ranks[0] - 0.5))
@@ -93,9 +93,9 @@ def _timeline(axes: Axes, trace: Trace, start: float, end: float) -> None:
     )
 
 
-def _matrix(figure: Figure, axes: Axes, size: int, transfers: list[Transfer]) -> None:
+def _matrix(figure: Figure, axes: Axes, size: int, messages: list[TraceMessage]) -> None:
     volume = np.full((size, size), np.nan)
-    for sender, receiver, _, _, nbytes in transfers:
+    for sender, receiver, _, _, nbytes in messages:
         volume[sender, receiver] = np.nan_to_num(volume[sender, receiver]) + nbytes
     largest = max(np.nan_to_num(volume).max(), 1)
     colors = colormaps["viridis_r"].with_extremes(bad="white")
@@ -103,7 +103,7 @@ def _matrix(figure: Figure, axes: Axes, size: int, transfers: list[Transfer]) ->
     axes.set(xlabel="receiver", ylabel="sender", title="Point-to-point bytes")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if not transfers:
+    if not messages:
         axes.text(0.5, 0.5, "no messages", ha="center", va="center", transform=axes.transAxes)
         return
     figure.colorbar(image, ax=axes, format=_BYTES, shrink=0.7)
@@ -125,10 +125,10 @@ def draw(trace: Trace, start: float | None, end: float | None) -> Figure:
         trace.ranks,
         [span for span in trace.calls if span.end >= low and span.start <= high],
         [span for span in trace.requests if span.end >= low and span.start <= high],
-        [transfer for transfer in trace.transfers if low <= transfer.sent <= high],
+        [message for message in trace.messages if low <= message.sent <= high],
     )
     figure = Figure(figsize=(13, min(4 + 0.12 * len(trace.ranks), 10)), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(5, 2))
     _timeline(left, shown, low, high)
-    _matrix(figure, right, trace.ranks[-1] + 1, shown.transfers)
+    _matrix(figure, right, trace.ranks[-1] + 1, shown.messages)
     return figure

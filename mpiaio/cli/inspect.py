@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _only_job(jobs: list[Message]) -> str:
-    """Those that it has spawned do not count."""
+    """The one job that is running, apart from the jobs that it has spawned."""
     running = {job["job"] for job in jobs}
     names = [str(job["job"]) for job in jobs if job["parent"] not in running]
     if not names:

@@ -16,7 +16,7 @@ class TraceSpan(NamedTuple):
     track: int = 0  # of a call: its thread's or task's
 
 
-class Transfer(NamedTuple):
+class TraceMessage(NamedTuple):
     sender: int
     receiver: int
     sent: float
@@ -28,7 +28,7 @@ class Trace(NamedTuple):
     ranks: list[int]
     calls: list[TraceSpan]
     requests: list[TraceSpan]  # in flight
-    transfers: list[Transfer]
+    messages: list[TraceMessage]
 
 
 def _load(path: str) -> tuple[float, list[dict[str, Any]]]:
@@ -72,9 +72,9 @@ def read_traces(paths: Sequence[str]) -> Trace:
                     arrows[phase][event["id"]] = rank, time, event["args"]["bytes"]
         except (KeyError, TypeError, ValueError) as error:
             raise Refusal(f"{path} has a damaged event: {error!r}") from None
-    transfers = [
-        Transfer(sender, arrows["f"][id][0], sent, arrows["f"][id][1], nbytes)
+    messages = [
+        TraceMessage(sender, arrows["f"][id][0], sent, arrows["f"][id][1], nbytes)
         for id, (sender, sent, nbytes) in arrows["s"].items()
         if id in arrows["f"]
     ]
-    return Trace(sorted(ranks), calls, requests, transfers)
+    return Trace(sorted(ranks), calls, requests, messages)

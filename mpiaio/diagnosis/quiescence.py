@@ -58,7 +58,7 @@ def _needs_message(operation: Operation[Any]) -> bool:
 
 
 def _only_messages_end(operations: Iterable[Operation[Any]]) -> bool:
-    """This may run each second for millions of requests, so the cheap test comes first."""
+    # This may run each second for millions of requests, so the cheap test comes first.
     others = (each for each in operations if type(each) not in _MESSAGES)
     return all(_needs_message(part) for each in others for part in parts_of(each))
 
@@ -82,14 +82,18 @@ def _has_child() -> bool:
 
 
 def _is_programs_handler(handler: object) -> bool:
-    """Python's own for Ctrl-C is not, and neither is the one that `asyncio.run` puts in."""
+    """Whether the program installed it, unlike Python's and `asyncio.run`'s for Ctrl-C."""
     module = getattr(getattr(handler, "func", None), "__module__", None)
     is_default = handler == signal.default_int_handler or module == "asyncio.runners"
     return callable(handler) and not is_default
 
 
 def _signal_is_expected(runs_loop: bool) -> bool:
-    """An async service often waits for SIGTERM, and uvloop hides its handler for SIGCHLD."""
+    """Whether a signal may yet wake the rank.
+
+    With a loop, any handler or child process counts: an async service often waits for SIGTERM, and
+    uvloop hides its handler for SIGCHLD.
+    """
     if any(signal.getitimer(timer)[0] for timer in _TIMERS):
         return True
     handled = {n for n in signal.valid_signals() if _is_programs_handler(signal.getsignal(n))}

@@ -129,7 +129,7 @@ class _Report:
     def _collective(self, run: ScheduleRun[Any]) -> str | None:
         """Name a collective, with its root and operation: a hang may come from differing roots."""
         schedule, coll = run.schedule, run.coll
-        # A space marks a step of another call, whose own name says more.
+        # A name with a space is that of an inner collective. The call that made it says more.
         if coll is None or " " in schedule.name:
             return None
         has_no_rank = schedule.root in (ROOT, PROC_NULL)  # on an intercommunicator
@@ -196,8 +196,8 @@ class _Report:
                 wait = self._wait("waits in", "await", sites.site_of(frames[0]), details)
                 waits.setdefault(wait, []).append(task.get_name())
         for stack, names in list(stacks.items())[:MOST_ITEMS]:
-            self.stack += [f"{_name_tasks(names, 'T')}:", *stack]
-        facts = (f"{wait} ({_name_tasks(names, 't')})" for wait, names in waits.items())
+            self.stack += [f"{_name_tasks('Task', names)}:", *stack]
+        facts = (f"{wait} ({_name_tasks('task', names)})" for wait, names in waits.items())
         self.facts += _some(facts, "awaits")
 
     def add_requests(self) -> None:
@@ -232,9 +232,9 @@ def _in_natural_order(name: str) -> tuple[str, int, str]:
     return stem, len(name), name
 
 
-def _name_tasks(names: list[str], initial: str) -> str:
+def _name_tasks(noun: str, names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return f"{initial}ask{'s' * (len(names) > 1)} {', '.join(names[:MOST_NAMES])}{more}"
+    return f"{noun}{'s' * (len(names) > 1)} {', '.join(names[:MOST_NAMES])}{more}"
 
 
 def _is_programs(frame: FrameType) -> bool:

@@ -45,7 +45,7 @@ class CompiledSite(Site):
 
 @functools.lru_cache(256)
 def _line_of(site: CompiledSite) -> Site:
-    """It takes binutils, code that was compiled with -g, and too long to do for each call."""
+    """The source line of an address, given binutils and -g. It is too slow to do for each call."""
     import subprocess
 
     with suppress(OSError, ValueError, subprocess.SubprocessError):

@@ -82,7 +82,7 @@ def _enter_world() -> None:
         except Refusal as refusal:
             raise errors.MPIError(errors.ERR_ARG, str(refusal)) from None
         if limits.deadlock:
-            _OwnWatch(limits)
+            _SingletonDetector(limits)
 
 
 def _adapt_pdb(pdb: ModuleType) -> None:
@@ -110,7 +110,7 @@ def _mark() -> Message:
         return {}
 
 
-class _OwnWatch:
+class _SingletonDetector:
     """Deadlock detection for a world of one, which has no launcher to do it."""
 
     def __init__(self, limits: deadlock.Limits) -> None:
@@ -119,7 +119,7 @@ class _OwnWatch:
 
     def _look(self) -> None:
         detector = self._detector
-        # A person can press Ctrl-C there.
+        # At a prompt or in a notebook a person can press Ctrl-C, so the process is never ended.
         at_prompt = hasattr(sys, "ps1") or sys.flags.inspect or "ipykernel" in sys.modules
         mark = None if at_prompt else deadlock.mark_in(daemon_link.answer_to("mark"))
         detector.take_round([mark] if mark and not mark.other_jobs else [])

@@ -108,9 +108,8 @@ class Strict(MessageHook):
                 self._release_accesses(call.args[0])
             return result
         except errors.MPIError as error:
-            raise self._sends.explain(
-                error, [s for f in begun for s in f.sends]
-            ) from error.__cause__
+            sends = [send for record in begun for send in record.sends]
+            raise self._sends.explain(error, sends) from error.__cause__
         finally:
             for record in self._open_calls.pop(call, ()):
                 if record.state is None:

@@ -44,6 +44,8 @@ def _extent_of_measuring() -> FileExtent:
 
 
 class FileControl:
+    """Starts the calls of one file on its size, view, pointers and consistency."""
+
     def __init__(self, file: OpenFile) -> None:
         self.file = file
 
@@ -169,7 +171,9 @@ class FileControl:
                             file.view, file.pointer = old_view, old_pointer
                     raise
                 file.shared.has_moved = False
-                if is_current:  # in time, since all accesses in this mode wait for the pointer
+                # No access has used the view yet: with MODE_SEQUENTIAL each is at the shared
+                # pointer, and so waits for this call.
+                if is_current:
                     view.move_to(old_view.byte_offset(position))
 
             return steps
@@ -183,7 +187,7 @@ class FileControl:
         return self.file.view.byte_offset(checked_offset(offset, "offset"))
 
     def seek(self, offset: int, whence: int, blocking: bool = False) -> Operation[None] | None:
-        """None if it is done."""
+        """Move the individual pointer. Gives None if that took no waiting, and did not fail."""
         file, offset, whence = self.file, operator.index(offset), operator.index(whence)
         if not file.can_seek:
             file.require_seekable()

@@ -162,6 +162,7 @@ def _fail_if_a_destructor_needs_a_file() -> None:
     A global's destructor runs after finalization, and Python would only print its error.
     The hook uses no globals, since the interpreter is clearing the modules by then. For that
     reason too the error can be of any class, so it is known by passing through this package.
+    This is not in `finalize`, which a program that has opened no file yet has not loaded.
     """
     from mpiaio._binding import fail_after_shutdown
 

@@ -97,9 +97,10 @@ def _awaited_sign_offs(files: list[OpenFile]) -> list[Operation[Any]]:
 
 
 def _expects_late_writes(file: OpenFile) -> bool:
-    """A rank that leaves a shared or atomic write to its exit has peers that will do the same.
+    """Whether rank 0 should stay at its exit, to serve its peers' shared and atomic writes.
 
-    Rank 0 stays for no weaker reason, since the others may be waiting for it to finish.
+    If it has left such a write of its own unawaited, its peers probably have too. It stays for no
+    weaker reason, since the others may be waiting for it to finish.
     """
     write = file.last_served_write
     is_in_step = file.partly_closed is None and not file.pending

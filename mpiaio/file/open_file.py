@@ -50,6 +50,8 @@ class SharedFloor:
 
 
 class OpenFile:
+    """One rank's state of a file: its mode, view and pointers, and the calls that are pending."""
+
     def __init__(
         self,
         voter: Voter,
@@ -64,7 +66,7 @@ class OpenFile:
         self.path = descriptor.path
         self.rank, self.members = coll.rank, coll.local
         self.spans_nodes = len({member.node for member in self.members}) > 1
-        self.unusable: str | None = None  # why, once it is
+        self.unusable: str | None = None  # the end of an error message, such as "was closed"
         # Once some ranks have closed the file while others made another call, every collective
         # call fails with that mismatch.
         self.partly_closed: ErrorRecord | None = None
@@ -84,14 +86,16 @@ class OpenFile:
         self.pointer: int | Operation[int] = first
         context = Context(derive_id(coll.id, "shared state"), self.rank, self.members)
         self.shared = SharedState(context, first)
-        self.last_served_write: Operation[None] | None = None  # a shared or an atomic one
+        # This rank's latest write that needed rank 0: at the shared pointer, or in atomic mode.
+        self.last_served_write: Operation[None] | None = None
 
         self.pending: Fifo[PendingRequest] = Fifo()  # all calls. A collective one awaits its turn.
         self.order = AccessOrder(descriptor.size)
         self.shared_pointer_uses: Fifo[PendingRequest] = Fifo()
         self.shared_floor = SharedFloor(first)
         self.last_shared_move: Operation[Any] = _DONE  # by a collective call
-        # A series is some collective calls of one kind in a row. This is the call before it.
+        # Collective calls of one name in a row form a series. This is the collective call before
+        # the latest series, which an access in it must wait for even if it does its part alone.
         self.before_series: Operation[Any] = _DONE
         self.last_collective: tuple[str, Operation[Any]] = "Open", _DONE
         self.unread = UnreadErrors(self.path)

@@ -137,7 +137,7 @@ def is_within_step(*fifos: "Fifo[PendingRequest]") -> bool:
 class BriefAccess(PendingRequest):
     """The entry in a file's `pending` of an access that runs in compiled code, without steps."""
 
-    __init__ = object.__init__  # no Python may run there
+    __init__ = object.__init__  # `access_briefly` must run no Python, and so no signal handler
 
 
 def is_peer_failure(error: BaseException | None) -> bool:

@@ -27,7 +27,7 @@ async def _from_rank_0(asked: Operation[T]) -> T:
 
 
 async def _position(fetched: Operation[int]) -> int:
-    # The word is unsigned, so additions may take it past the largest offset, but never round.
+    # The word is unsigned, so additions may take it past the largest offset, but it never wraps.
     return min(await _from_rank_0(fetched), LARGEST_OFFSET)
 
 

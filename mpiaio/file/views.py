@@ -46,7 +46,8 @@ class View(ViewBase):
         if typerep.size and typerep.extent <= 0:
             raise _bad_type(f"the filetype's extent is {typerep.extent}, so it cannot tile a file")
         self.is_contiguous = typerep.is_run and typerep.size == typerep.extent
-        # The standard asks for that. Other views work too, without sieving and aggregators.
+        # The standard requires ascending displacements. Other views work too, without data
+        # sieving and aggregators.
         self.ascends = self.is_contiguous or typereps.ascends(typerep)
         self.move_to(disp)
 

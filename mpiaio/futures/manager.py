@@ -33,8 +33,8 @@ class Task:
     def __init__(self, payload: BufferDescriptor, future: "Future[Any] | None") -> None:
         self.payload, self.future = payload, future  # a worker's preparation has no future
         self.worker: _Worker | None = None
-        self.deaths = 0  # of workers that had started it
-        self.misses = 0  # and of those that had not
+        self.deaths = 0  # how many workers have died after they had started it
+        self.misses = 0  # how many have died after it was sent to them, but before they started it
 
 
 class _Worker:
@@ -47,7 +47,7 @@ class _Worker:
         self.tasks_sent = 0
         self.preparation: deque[BufferDescriptor] = deque()  # the tasks that it has yet to run
         self.is_ready = False
-        self.is_doomed = False  # it has been killed, so it gets no further task
+        self.was_killed = False  # by the pool, so it gets no further task
         self.answer: Operation[Any] | None = None  # always posted, so that its death shows
 
     def __str__(self) -> str:
@@ -192,16 +192,16 @@ class Manager:
         if isinstance(answer.error, MPI.Revoked) or process.is_finalized():
             worker.task = task
             raise answer.error or MPI.Exception(MPI.ERR_OTHER, "MPI was finalized")
-        worker.context.recv_payload(worker.rank, STARTED)  # it came first, and is of no more use
+        worker.context.recv_payload(worker.rank, STARTED)  # discard it: the task has ended
         self._listen(worker)
         try:
             outcome, value = protocol.decode(answer.result())
             if outcome == RAISED:
                 value = protocol.error_from(*value)
-        except BaseException as error:  # the result's, as it was unpickled
+        except BaseException as error:  # unpickling the result has failed
             outcome, value = RAISED, error
-        if worker.is_doomed:
-            pass  # its death is about to show
+        if worker.was_killed:
+            pass  # its next receive fails, and `_lose` then removes it
         elif outcome == RAISED and not worker.is_ready:
             self._last_failure = value
             self._note_failed_start(worker.slot)
@@ -241,7 +241,7 @@ class Manager:
 
         def kill_if_running() -> None:
             if task.worker is worker and worker.comm is not None:
-                worker.is_doomed = True
+                worker.was_killed = True
                 worker.comm.job.kill()
 
         self._after(STOP_SECONDS, kill_if_running)
@@ -356,7 +356,7 @@ class Manager:
         self._await(comm.job.wait(), exited)
 
     def _lose(self, worker: _Worker, task: Task | None) -> None:
-        """It has died, or cannot be reached."""
+        """Remove a worker that has died or cannot be reached, and retry or fail its task."""
         if worker in self._idle:
             self._idle.remove(worker)
         reported_ends.report([worker.context.peers[worker.rank]])
@@ -365,7 +365,8 @@ class Manager:
             task.future._is_running = False
             task.deaths += has_started
             task.misses += not has_started
-            # Any worker may have died while it was idle. More misses than that are the task's.
+            # Each worker may have died while it was idle, which uses up no retry. With more misses
+            # than there are workers, it is the task's arrival that kills them.
             if task.deaths <= self._retries and task.misses <= self.size + 1:
                 self._queue.appendleft(task)
                 task = None

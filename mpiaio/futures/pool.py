@@ -61,7 +61,8 @@ class Pool(concurrent.futures.Executor):
         max_workers: By default the launch's free slots, or else the number of cores.
         retries: How often a task runs again after its worker has died.
         hosts: As for `mpiaio-launch --hosts`. By default the launch's hosts, or else this node.
-        initializer: Each worker calls it with `initargs` first. Tasks see the globals that it uses.
+        initializer: Each worker calls it with `initargs` first. Tasks see the worker's values of
+            the globals that it assigns or may change.
         initargs: Its arguments.
         info: Keys for `Spawn`, such as "env" and "wdir".
     """

@@ -47,7 +47,7 @@ class RemoteTraceback(Exception):
 
 
 def describe_error(error: BaseException) -> tuple[bytes | None, str]:
-    """Its own pickle, so that the traceback arrives even if the exception cannot."""
+    """The exception's pickle, if it has one, and its traceback, which arrives in any case."""
     text = "".join(traceback.format_exception(error))
     try:
         return pickling.dumps(error), text

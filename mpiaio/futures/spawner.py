@@ -38,7 +38,7 @@ class Spawner:
         except Refusal as refusal:
             raise ValueError(str(refusal)) from None
         self._hosts = [name for name, count in slots.items() for _ in range(count)] or [""]
-        self._first = 0 if placement else job.size  # the job's own ranks have the others
+        self._first = 0 if placement else job.size  # the job's own ranks fill the slots before
         if slots:
             self.free_slots = len(self._hosts) - self._first
         elif job.universe_is_stated:

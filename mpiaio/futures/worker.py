@@ -82,7 +82,7 @@ class Worker:
         self._context, self._owner, self._on_owner_lost = context, owner, on_owner_lost
         self._can_interrupt = threading.current_thread() is threading.main_thread()
         self._number = 0  # of the latest task, from 1
-        self._cancelled = 0  # the number of the latest task that was
+        self._cancelled = 0  # the number of the latest task that was cancelled
         self._in_function = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._awaited: asyncio.Future[Any] | None = None
@@ -90,7 +90,8 @@ class Worker:
     def serve(self) -> None:
         """Until the owner says to leave. Raises MPI.ProcessFailed if it has gone without."""
         context, owner = self._context, self._owner
-        if self._can_interrupt:  # for good: the last interrupt may come late, and would be fatal
+        if self._can_interrupt:
+            # The handler is never removed: an interrupt that came late would then kill the process.
             signal.signal(_INTERRUPT, self._take_interrupt)
         self._listen()
         try:
@@ -123,7 +124,7 @@ class Worker:
             self._listen()
 
     def _interrupt(self) -> None:
-        """Again and again: a signal that comes just before a system call does not end that call."""
+        """Signal until the function stops: a signal just before a system call does not end it."""
         if self._in_function and self._cancelled == self._number:
             signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
             control_thread.call_later(_REPEAT_SECONDS, self._interrupt)

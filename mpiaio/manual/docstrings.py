@@ -32,7 +32,7 @@ class Parameter(NamedTuple):
         return f"{text} = {self.default}" if self.default else text
 
 
-class Signature(NamedTuple):
+class PythonSignature(NamedTuple):
     parameters: list[Parameter]
     result: str
     has_setter: bool
@@ -119,7 +119,7 @@ def _definition(item: Any) -> tuple[ast.FunctionDef, Mapping[str, object], bool]
     return first, {}, bool(others)
 
 
-def parse_signature(item: object) -> Signature:
+def parse_signature(item: object) -> PythonSignature:
     """From the source, where a default is still `ANY_SOURCE` and not a number."""
     node, scope, has_setter = _definition(item)
     declared = node.args
@@ -138,7 +138,7 @@ def parse_signature(item: object) -> Signature:
     parameters += map(parameter, declared.kwonlyargs, declared.kw_defaults)
     if declared.kwarg:
         parameters.append(parameter(declared.kwarg, stars="**"))
-    return Signature(
+    return PythonSignature(
         [found for found in parameters if found.name not in ("self", "cls")],
         _annotation(node.returns, scope),
         has_setter,

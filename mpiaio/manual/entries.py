@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from mpiaio.manual import catalog, glossary
 from mpiaio.manual.bindings import forms_of
 from mpiaio.manual.docstrings import Docstring, Parameter, parse_docstring, parse_signature
-from mpiaio.manual.standard import REPLACED, standard_names
+from mpiaio.manual.standard import replaced_by, standard_names
 
 # How a docstring begins that leaves the rest to another's.
 _REFERENCE = re.compile(r"(Like |As |The same as |Return |See |Start |)`([\w.]+)`(.*)")
@@ -72,8 +72,7 @@ def _member(name: str) -> Entry:
     model = _model(name, docstring)
     found = Entry(name, paragraphs=[*docstring.paragraphs, *_borrowed_prose(name, model)])
     found.facts = _facts(name)
-    old_names = [old for old, (_, new) in REPLACED.items() if new == name]
-    found.bindings = forms_of([*standard_names(name), *old_names])
+    found.bindings = forms_of([*standard_names(name), *replaced_by(name)])
     if catalog.is_property(item):
         remark = "  # can be assigned" if signature.has_setter else ""
         found.synopsis = f"{name}: {returned}{remark}"
@@ -219,7 +218,7 @@ def _facts(name: str) -> dict[str, str]:
     is_lowercase = catalog.split(name)[1][0].islower()
     related: dict[str, Sequence[str | None]] = {
         "Standard name": standard_names(name),
-        "Replaces": [old for old, (_, new) in REPLACED.items() if new == name],
+        "Replaces": replaced_by(name),
         "Blocking form": [blocking],
         "I-form": [catalog.i_form(blocking or name)],
         "Persistent form": [catalog.persistent_form(blocking or name)],

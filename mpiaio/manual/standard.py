@@ -139,6 +139,11 @@ def standard_names(name: str) -> list[str]:
     return [f"MPI_{word}" for word in words.split()]
 
 
+def replaced_by(name: str) -> list[str]:
+    """The MPI-1 names whose place an item of the catalog has taken."""
+    return [old for old, (_, new) in REPLACED.items() if new == name]
+
+
 @functools.cache
 def calls_by_standard_name() -> dict[str, list[str]]:
     calls: dict[str, list[str]] = {}

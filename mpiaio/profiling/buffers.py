@@ -7,13 +7,15 @@ from mpiaio._binding import BufferDescriptor, RawBlocks, desc_of, encode, is_in_
 from mpiaio.datatypes.buffers import is_bare
 from mpiaio.profiling.wrappers import Call
 
+_VECTOR_CALLS = ("gatherv", "scatterv", "alltoallv", "alltoallw")
+
 
 def desc_among(call: Call, parameter: str) -> BufferDescriptor | None:
     """A buffer argument, if the call has one of that name that can be read like `Send`'s."""
     spec = call.arguments.get(parameter)
     if isinstance(spec, RawBlocks):
         return None
-    has_vectors = call.name.removesuffix("_init").endswith(("gatherv", "catterv", "allv", "allw"))
+    has_vectors = call.name.lower().removesuffix("_init").endswith(_VECTOR_CALLS)
     if not is_in_place(spec) and (is_bare(spec) or not has_vectors):
         with suppress(Exception):  # the call itself refuses a bad buffer, or ignores it here
             return desc_of(spec, False)
@@ -22,7 +24,7 @@ def desc_among(call: Call, parameter: str) -> BufferDescriptor | None:
 
 def payload_size(call: Call, result: object) -> int:
     """The bytes that this rank sends in a collective, RMA or file call, or else receives."""
-    if call.name.endswith("_init") or "ttach" in call.name:
+    if call.name.endswith("_init") or "attach" in call.name.lower():
         return 0
     arguments = call.arguments
     for parameter in ("sendbuf", "buf", "origin", "recvbuf"):
@@ -41,9 +43,9 @@ def payload_size(call: Call, result: object) -> int:
 
 
 def _size_of_blocks(blocks: RawBlocks, call: Call) -> int:
-    """Only a rank that uses the argument may read its arrays."""
+    """The size of a C program's vector argument, whose arrays are valid only where it is used."""
     comm, root = call.args[0], call.arguments.get("root")
-    if "eighbor" in call.name:
+    if "neighbor" in call.name.lower():
         return blocks.nbytes(comm.outdegree if blocks is call.args[1] else comm.indegree)
     coll = comm._state.coll
     return blocks.nbytes(coll.partners) if root is None or coll.role(root)[0] else 0

@@ -232,12 +232,8 @@ class Recorder(MessageHook):
                 return
             now, events = time.monotonic(), self._events
             seconds = self._shares.take(now)
-            counts, nbytes, self._counts, self._bytes = (
-                self._counts,
-                self._bytes,
-                Counter(),
-                Counter(),
-            )
+            counts, nbytes = self._counts, self._bytes
+            self._counts, self._bytes = Counter(), Counter()
             labels = {*counts, *seconds, *nbytes}
             waiting = events.lines if events else deque()
             lines = [waiting.popleft() for _ in range(min(len(waiting), LARGEST_BATCH))]

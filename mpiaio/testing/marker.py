@@ -9,7 +9,7 @@ DESCRIPTION = (
     "that many seconds, with those variables added; an async test runs on 'uvloop' or 'asyncio'. "
     "With a list for ranks or loop, it runs once for each value."
 )
-VARIABLE = ("ranks", "loop")  # the settings that may be lists
+MAY_BE_LISTS = ("ranks", "loop")  # the test then runs once for each value
 
 
 class MarkerSettings(NamedTuple):
@@ -24,9 +24,8 @@ def arguments_of(node: pytest.Item) -> dict[str, Any] | None:
     markers = list(node.iter_markers("mpiaio"))
     arguments: dict[str, Any] = {}
     for marker in reversed(markers):
-        arguments |= dict(zip(MarkerSettings._fields, marker.args, strict=False)) | dict(
-            marker.kwargs
-        )
+        arguments |= dict(zip(MarkerSettings._fields, marker.args, strict=False))
+        arguments |= marker.kwargs
     return arguments if markers else None
 
 
@@ -34,7 +33,7 @@ def settings_of(item: pytest.Item) -> MarkerSettings:
     """Raises ValueError for a marker that makes no sense."""
     arguments = arguments_of(item) or {}
     chosen = item.callspec.params if hasattr(item, "callspec") else {}
-    for name in VARIABLE:
+    for name in MAY_BE_LISTS:
         if f"_mpiaio_{name}" in chosen:
             arguments[name] = chosen[f"_mpiaio_{name}"]
     if unknown := sorted(arguments.keys() - MarkerSettings._fields):

@@ -30,7 +30,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     arguments = marker.arguments_of(metafunc.definition) or {}
-    for name in marker.VARIABLE:
+    for name in marker.MAY_BE_LISTS:
         if isinstance(values := arguments.get(name), list | tuple | range):
             metafunc.fixturenames.append(f"_mpiaio_{name}")
             cases = [

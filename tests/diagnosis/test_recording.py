@@ -152,7 +152,7 @@ def test_first_format_is_still_read():
     trace = read_traces([str(SAMPLE)])
     assert trace.ranks == [0, 1]
     assert Counter(call.name for call in trace.calls)["Send"] == 4
-    assert [t.nbytes for t in trace.transfers if t.sender == 0][:3] == [800] * 3
+    assert [t.nbytes for t in trace.messages if t.sender == 0][:3] == [800] * 3
     assert trace.requests
     legend = draw(trace, None, None).axes[0].get_legend()
     assert {"await", "Send", "message"} <= {text.get_text() for text in legend.get_texts()}

@@ -58,7 +58,7 @@ def Iclose_port(port_name: str) -> Request[None]:
 
 
 def _publish_name(service_name: str, port_name: str, info: InfoLike) -> Operation[None]:
-    hints_of(info)
+    hints_of(info)  # no key has a meaning here, but a wrong type must raise
     name = text_of(service_name, "a service name")
     return start(daemon_client.publish(running_job(), name, port_of(port_name)))
 
@@ -78,7 +78,7 @@ def Ipublish_name(service_name: str, port_name: str, info: InfoLike = INFO_NULL)
 
 
 def _unpublish_name(service_name: str, port_name: str, info: InfoLike) -> Operation[None]:
-    hints_of(info)
+    hints_of(info)  # as in `_publish_name`
     name = text_of(service_name, "a service name")
     return start(daemon_client.unpublish(running_job(), name, port_of(port_name)))
 
@@ -108,7 +108,8 @@ def Lookup_name(service_name: str, info: InfoLike = INFO_NULL) -> str:
 
     Args:
         service_name: The name.
-        info: Its "timeout" is how many seconds to wait for the name to appear. By default, none.
+        info: Its "timeout" is how many seconds to wait for the name to appear. By default
+            the call does not wait.
 
     Raises:
         Exception: `ERR_NAME` if nobody has published it.

@@ -192,6 +192,7 @@ class IntracommDynamicProcesses(CommBase):
                 With "on_failure" set to "continue", the job outlives the death of a rank. "grace"
                 is how many seconds it may stay connected once its parent is gone. With
                 "forward_signals" set to "false", the launcher's SIGTERM and Ctrl-C pass it by.
+                "soft" lists the numbers of ranks that will do, as in "1:8" or "2:10:2,7".
                 A key that mpiaio lacks draws a RuntimeWarning.
             root: The rank whose arguments count.
             errcodes: A list that is filled with an error code for each child.
@@ -252,7 +253,7 @@ class IntracommDynamicProcesses(CommBase):
     def Accept(self, port_name: str, info: InfoLike = INFO_NULL, root: int = 0) -> "Intercomm":
         """Return a communicator with the next client of a port. Every rank must call it.
 
-        Clients wait in line, and one that fails is passed over. A cancelled call has taken none.
+        Clients wait in a queue, and one that fails is passed over. A cancelled call has taken none.
 
         Args:
             port_name: A port that the root has opened.

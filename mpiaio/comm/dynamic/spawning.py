@@ -158,7 +158,9 @@ class _Outcome:
     nobody did read it, the children would wait for their parents for ever.
     """
 
-    ticket = 0  # from the request to this process's launcher, until the result is read
+    # The id by which this process's launcher knows the spawn. It is 0 before the launcher is
+    # asked, and once the result has been read.
+    ticket = 0
     was_cancelled = False
 
     def note_cancel(self) -> bool:
