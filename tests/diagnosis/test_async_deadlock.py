@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from diagnosis.stuck_jobs import QUICK, line_of, program
+from diagnosis.stuck_jobs import QUICK, line_of, need_system_calls_in_proc, program
 
 RUNNERS = ["asyncio.run", "mpiaio.run"]
 
@@ -47,6 +47,7 @@ TASKS = """
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_deadlock_of_tasks_is_reported(launch, runner):
+    need_system_calls_in_proc()
     text = program(TASKS) + f"{runner}(main())"
     result = launch(text, env=QUICK)
     assert result.status == 1 and "mpiaio-launch: deadlock" in result.stderr
@@ -90,6 +91,7 @@ STUCK = {
 
 @pytest.mark.parametrize("name", STUCK)
 def test_other_uses_of_a_loop_are_reported(launch, name):
+    need_system_calls_in_proc()
     text, ranks = STUCK[name]
     result = launch(program(text), ranks, env=QUICK)
     assert result.status == 1 and "deadlock: every rank is blocked" in result.stderr

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from diagnosis.stuck_jobs import QUICK, line_of, program
+from diagnosis.stuck_jobs import QUICK, line_of, need_system_calls_in_proc, program
 
 
 def test_default_ends_a_deadlock_within_ten_seconds(start_job):
@@ -215,6 +215,7 @@ def test_threads_that_hand_work_on_are_waited_for(launch):
 
 
 def test_thread_of_c_code_is_waited_for(launch):
+    need_system_calls_in_proc()
     text = """
         import ctypes
         libc = ctypes.CDLL(None)

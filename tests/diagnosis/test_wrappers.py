@@ -11,6 +11,13 @@ from mpiaio import MPI, profiling
 
 
 @pytest.fixture
+def comm():
+    """Most of these tests run in pytest's own process, whose COMM_SELF all tests share."""
+    with MPI.COMM_SELF.Dup() as comm:
+        yield comm
+
+
+@pytest.fixture
 def install():
     removers = []
     yield lambda *args, **kwargs: removers.append(profiling.install(*args, **kwargs))
@@ -33,11 +40,13 @@ def test_a_wrapper_sees_stored_calls_and_changes_no_class():
     before, seen = snapshot(), []
     stored = MPI.Wtime, MPI.COMM_SELF.Barrier, MPI.Info.Create
     remove = profiling.install(lambda call: seen.append((call.owner, call.name)) or call.proceed())
-    assert snapshot() == before
-    for call in stored:
-        call()
-    assert MPI.COMM_SELF.size == 1  # a property is not a call
-    remove()
+    try:
+        assert snapshot() == before
+        for call in stored:
+            call()
+        assert MPI.COMM_SELF.size == 1  # a property is not a call
+    finally:
+        remove()
     remove()
     MPI.Wtime()
     assert seen == [("", "Wtime"), ("Comm", "Barrier"), ("Info", "Create")]
@@ -79,8 +88,8 @@ def test_wrappers_stack_and_may_change_or_answer_a_call(install):
     assert order == [("outer", 1), ("inner", 1), ("outer", 1)]
 
 
-async def test_completion_comes_with_the_operation(install):
-    comm, done = MPI.COMM_SELF, []
+async def test_completion_comes_with_the_operation(comm, install):
+    done = []
 
     def wrapper(call):
         call.on_completion(done.append)
@@ -101,8 +110,8 @@ async def test_completion_comes_with_the_operation(install):
     assert done[0].error is caught.value
 
 
-async def test_await_ends_when_asyncio_gives_the_request_up(calls):
-    request = MPI.COMM_SELF.irecv(source=0)
+async def test_await_ends_when_asyncio_gives_the_request_up(comm, calls):
+    request = comm.irecv(source=0)
     for _ in range(3):
         await asyncio.wait([request], timeout=0)
     assert [call.end is not None for call in calls if call.name == "await"] == [True] * 3
@@ -149,8 +158,8 @@ def test_launcher_installs_named_wrappers(launch, script):
     assert result.status == 1 and "cannot install the wrapper 'tools:nothing'" in result.stderr
 
 
-async def test_await_names_the_call_that_made_the_request(install):
-    comm, seen = MPI.COMM_SELF, []
+async def test_await_names_the_call_that_made_the_request(comm, install):
+    seen = []
     earlier = comm.ibarrier()
     install(lambda call: seen.append((call.name, call.awaited)) or call.proceed())
     request = comm.Ibarrier()
@@ -162,11 +171,10 @@ async def test_await_names_the_call_that_made_the_request(install):
     assert all(awaited is None for name, awaited in seen if name != "await")
 
 
-async def test_failed_gather_loses_no_message_under_a_wrapper(calls):
+async def test_failed_gather_loses_no_message_under_a_wrapper(comm, calls):
     async def fail():
         raise KeyError
 
-    comm = MPI.COMM_SELF
     with pytest.raises(KeyError):
         await asyncio.gather(comm.irecv(source=0, tag=5), fail())
     comm.send("kept", 0, 5)

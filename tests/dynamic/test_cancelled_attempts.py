@@ -100,11 +100,13 @@ def test_unread_client_is_never_taken_for_one_at_another_port():
 def test_unread_client_goes_to_an_accept_that_already_waits():
     is_client, group, port, _ = sides()
     if is_client:
-        group.Connect(port).Disconnect()
+        other = group.Connect(port)
     else:
         first, second = group.Iaccept(port), alone.Iaccept(port)
         cancel_once_done(first)
-        second.wait().Disconnect()
+        other = second.wait()
+    assert other.sendrecv(is_client, 0, source=0) != is_client
+    other.Disconnect()
 
 
 @pytest.mark.mpiaio(ranks=3, timeout=30)

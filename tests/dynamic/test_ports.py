@@ -198,9 +198,11 @@ def call_at(port, over_tcp):
 
 
 def prove(sock, key, then=b""):
+    """Do a client's side of the handshake. Gives the server's hello."""
     sock.sendall(hello := bytes(streams.HELLO_SIZE))
-    hellos = hello + sock.recv(100)[: streams.HELLO_SIZE]
-    sock.sendall(key.proof(b"client", hellos) + then)
+    answer = sock.recv(100)[: streams.HELLO_SIZE]
+    sock.sendall(key.proof(b"client", hello + answer) + then)
+    return answer
 
 
 def is_dropped(sock):
@@ -255,7 +257,7 @@ def test_crowd_of_this_user_is_not_turned_away():
     crowd = [call_at(port, over_tcp=False) for _ in range(limits.most_unauthenticated() + 10)]
     for sock in reversed(crowd):  # so all are in their handshake at once
         with sock:
-            prove(sock, ports.address_of(port).key)
+            assert prove(sock, ports.address_of(port).key), "the server has hung up"
 
 
 @pytest.mark.mpiaio(ranks=1)

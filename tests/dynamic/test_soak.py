@@ -16,6 +16,7 @@ from launching import wait_until
 
 from mpiaio import MPI
 from mpiaio._binding import pending_operations, unexpected_messages
+from mpiaio.runtime import process
 
 FULL = os.environ.get("MPIAIO_SOAK") == "1"
 SPAWNS, CONNECTS = (300, 1000) if FULL else (12, 100)
@@ -135,6 +136,7 @@ def test_failed_collectives_leave_nothing_in_a_group():
 @pytest.mark.mpiaio(ranks=1, timeout=120)
 async def test_fifty_clients_of_which_some_are_killed(tmp_path):
     port, rng, tasks = MPI.Open_port(), random.Random(4), []
+    process.connections().listen()  # as the first Accept does: its sockets and endpoint stay open
     before = len(descriptors())
 
     async def serve(client):
@@ -161,15 +163,15 @@ async def test_fifty_clients_of_which_some_are_killed(tmp_path):
     ways = [handshake.format(step) for step in ("write", "read", "send", "receive")]
     ways += [soon.format(0.001 + rng.random() * scale) for scale in (0.01, 0.1, 0.5)]
     deaths = {n: [way] for n, way in zip(rng.sample(range(50), len(ways)), ways, strict=True)}
-    door = asyncio.create_task(admit())
+    accepting = asyncio.create_task(admit())
     with separately(FORKER) as forker:
         forker.write("".join(map(client, range(50))))
         for number in set(range(50)) - set(deaths):
             path, expected = tmp_path / str(number), [(number + n) ** 2 for n in range(5)]
             while not (path.exists() and path.read_text()):
-                assert not door.done(), door.result()
+                assert not accepting.done(), accepting.result()
                 await asyncio.sleep(0.02)
             assert path.read_text() == f"{expected}\n"
         await asyncio.gather(*tasks)
-    door.cancel()
+    accepting.cancel()
     await asyncio.to_thread(wait_until, lambda: len(descriptors()) <= before + 3)

@@ -265,7 +265,6 @@ def test_output_of_children_and_grandchildren_arrives(launch, ranks):
 
 @pytest.mark.parametrize("ranks", [None, 1])
 def test_pool_executor_of_mpi4py(launch, ranks):
-    pytest.importorskip("mpi4py")
     text = """
         import asyncio, mpiaio
         mpiaio.replace_mpi4py()

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from mpi_checks import on_both_loops, raises_class
+from mpi_checks import on_both_loops, raises_class, unavailable
 
 from mpiaio import MPI
 
@@ -138,6 +138,8 @@ def test_shared_writes_of_many_ranks_and_threads_never_overlap(tmp_path):
 
 @pytest.mark.mpiaio(ranks=3)
 def test_atomic_accesses_are_whole_and_need_neither_rank_0s_program_nor_locks(tmp_path):
+    if not os.path.exists("/proc/locks"):
+        unavailable("it needs a kernel with /proc/locks, which gVisor lacks")
     count = 3000
     with MPI.File.Open(comm, tmp_path / "data", NEW) as file:
         file.Set_size(16 * count)

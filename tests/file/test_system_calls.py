@@ -1,15 +1,13 @@
 """Which thread makes a file's system calls, how large they are, and signals between them."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from compiling import need
 from file.scripts import PRELUDE
-
-pytestmark = pytest.mark.skipif(shutil.which("cc") is None, reason="needs a C compiler")
 
 WATCH = """
         import ctypes, signal, threading
@@ -32,6 +30,7 @@ WATCH = """
 
 @pytest.fixture(scope="module")
 def watcher(tmp_path_factory):
+    need("cc")
     library = tmp_path_factory.mktemp("watcher") / "watched_calls.so"
     source = Path(__file__).with_name("watched_calls.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True, timeout=60)

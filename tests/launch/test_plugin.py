@@ -5,6 +5,7 @@ import sys
 import xml.etree.ElementTree as ElementTree
 
 import pytest
+from diagnosis.stuck_jobs import need_system_calls_in_proc
 from launching import wait_until
 
 CASES = """
@@ -68,6 +69,7 @@ class TestGroup:
 
 
 def test_outcomes_name_the_rank_and_the_cause(start, script, tmp_path):
+    need_system_calls_in_proc()
     script(CASES, "test_cases.py")
     timers = ["--timeout=140", "-o", "faulthandler_timeout=140"]  # neither may hide the deadlock
     pytest_run = start(sys.executable, "-m", "pytest", "--junitxml=report.xml", *timers)

@@ -61,8 +61,6 @@ SETUPS = {
 
 @pytest.mark.parametrize("setup", SETUPS)
 def test_fixtures_of_every_scope_share_the_loop_of_the_marker(start, script, tmp_path, setup):
-    if setup == "anyio":
-        pytest.importorskip("anyio")
     options, fields = SETUPS[setup]
     plain = {"imports": "", "decorator": "pytest.fixture", "marker": ""}
     fields = {**plain, "ranks": 1, "loop": "uvloop", **fields}
