@@ -10,9 +10,10 @@ from mpiaio import constants, errors
 from mpiaio._binding import Operation, drive, finished, start
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.file.accesses import advance_shared
+from mpiaio.file.collective_request import CollectiveRequest
 from mpiaio.file.constants import LARGEST_OFFSET
 from mpiaio.file.hints import usable_hints
-from mpiaio.file.open_file import CollectiveRequest, OpenFile, SharedFloor, Steps
+from mpiaio.file.open_file import OpenFile, SharedFloor, Steps
 from mpiaio.file.order import AccessOrder, FileExtent, PendingRequest
 from mpiaio.file.views import WHOLE_FILE, View, checked_offset
 from mpiaio.objects.info import InfoLike
@@ -43,6 +44,8 @@ def _extent_of_measuring() -> FileExtent:
 
 
 class FileControl:
+    """Starts the calls of one file on its size, view, pointers and consistency."""
+
     def __init__(self, file: OpenFile) -> None:
         self.file = file
 
@@ -168,7 +171,9 @@ class FileControl:
                             file.view, file.pointer = old_view, old_pointer
                     raise
                 file.shared.has_moved = False
-                if is_current:  # in time, since all accesses in this mode wait for the pointer
+                # No access has used the view yet: with MODE_SEQUENTIAL each is at the shared
+                # pointer, and so waits for this call.
+                if is_current:
                     view.move_to(old_view.byte_offset(position))
 
             return steps
@@ -182,7 +187,7 @@ class FileControl:
         return self.file.view.byte_offset(checked_offset(offset, "offset"))
 
     def seek(self, offset: int, whence: int, blocking: bool = False) -> Operation[None] | None:
-        """None if it is done."""
+        """Move the individual pointer. Gives None if that took no waiting, and did not fail."""
         file, offset, whence = self.file, operator.index(offset), operator.index(whence)
         if not file.can_seek:
             file.require_seekable()
