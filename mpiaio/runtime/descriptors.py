@@ -13,7 +13,7 @@ import resource
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from mpiaio.engine.control_thread import sleep
@@ -157,6 +157,28 @@ def release_spare() -> None:
         if _spare is not None:
             os.close(_spare)
             _spare = None
+
+
+@contextlib.contextmanager
+def closing_on_exec() -> Iterator[None]:
+    """Mark the descriptors that a C library opens in this block as close-on-exec.
+
+    A child that inherited such a connection would keep it open, and so hide this process's death.
+    """
+    before = _inheritable()
+    yield
+    for fd in _inheritable() - before:
+        with contextlib.suppress(OSError):
+            os.set_inheritable(fd, False)
+
+
+def _inheritable() -> set[int]:
+    found = set()
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):  # the listing's own descriptor is closed already
+            if os.get_inheritable(fd):
+                found.add(fd)
+    return found
 
 
 def _reset_in_child() -> None:

@@ -66,7 +66,11 @@ def _open(job: Job, providers: list[str | None], is_required: bool) -> Fabric:
             "this node has no InfiniBand, RoCE, EFA or Slingshot device. To use libfabric without "
             "one, name a provider, as with FI_PROVIDER=tcp"
         )
-    with contextlib.ExitStack() as on_error, _defaults_for_providers(job), _closing_on_exec():
+    with (
+        contextlib.ExitStack() as on_error,
+        _defaults_for_providers(job),
+        descriptors.closing_on_exec(),
+    ):
         endpoint = FabricEndpoint()
         on_error.callback(endpoint.close)
         with _failing_as("libfabric cannot be loaded (MPIAIO_LIBFABRIC can give its path)"):
@@ -129,22 +133,3 @@ def _defaults_for_providers(job: Job) -> Iterator[None]:
     finally:
         for name in added:
             os.environ.pop(name, None)
-
-
-@contextlib.contextmanager
-def _closing_on_exec() -> Iterator[None]:
-    """Providers open their descriptors without that flag."""
-    before = _inheritable_descriptors()
-    yield
-    for descriptor in _inheritable_descriptors() - before:
-        with contextlib.suppress(OSError):
-            os.set_inheritable(descriptor, False)
-
-
-def _inheritable_descriptors() -> set[int]:
-    found = set()
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):  # the listing's own is closed by now
-            if os.get_inheritable(descriptor):
-                found.add(descriptor)
-    return found

@@ -152,7 +152,7 @@ def test_loading_it_leaves_the_process_as_it_was(launch):
             return [action[:8] for action in actions]
 
         def state():
-            return handlers(), dict(os.environ), fabric._inheritable_descriptors()
+            return handlers(), dict(os.environ), fabric.descriptors._inheritable()
 
         def open_and_compare(job, open_fabric=fabric.open_fabric):
             before = state()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from mpiaio.engine import control_thread
+from mpiaio.runtime import descriptors
 from mpiaio.runtime.bootstrap import libpmix
 from mpiaio.runtime.bootstrap.libpmix import Info, Proc, PublishedData, Value
 from mpiaio.runtime.bootstrap.manager_client import ABORT_SECONDS, ManagerClient, Unanswered
@@ -19,15 +20,6 @@ _SLICE_SECONDS = 0.25
 
 def _threads() -> frozenset[int]:
     return frozenset(map(int, os.listdir("/proc/self/task")))
-
-
-def _inheritable_descriptors() -> set[int]:
-    found = set()
-    for fd in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):  # the listing's own descriptor is closed already
-            if os.get_inheritable(fd):
-                found.add(fd)
-    return found
 
 
 class _Caller:
@@ -63,13 +55,10 @@ class PmixClient(ManagerClient):
         self._library = libpmix.load()
         self._own = Proc()
         self._idle_callers = [_Caller()]
-        threads, descriptors = _threads(), _inheritable_descriptors()
-        self._require("PMIx_Init", self._own, None, 0)
+        threads = _threads()
+        with descriptors.closing_on_exec():
+            self._require("PMIx_Init", self._own, None, 0)
         self.threads = _threads() - threads
-        # A child that held the connection open would hide this rank's death from the launcher.
-        for fd in _inheritable_descriptors() - descriptors:
-            with contextlib.suppress(OSError):
-                os.set_inheritable(fd, False)
         self.rank = self._own.rank
         if (size := self._number(libpmix.RANK_WILDCARD, "pmix.job.size")) is None:
             raise Refusal("the launcher's PMIx server does not give the size of the job")
