@@ -17,10 +17,11 @@ from mpiaio.runtime import descriptors, interfaces, links, listeners, settings, 
 from mpiaio.runtime.address_vector import AddressVector, Card, identity_of
 from mpiaio.runtime.bootstrap.job import Job
 from mpiaio.runtime.listeners import TcpListener, UnixListener
-from mpiaio.runtime.streams import Key, Stream, UnixAddress, Unreachable
+from mpiaio.runtime.streams import Stream, UnixAddress, Unreachable
 
 if TYPE_CHECKING:
     from mpiaio.runtime.fabric import Fabric
+    from mpiaio.runtime.handshake import Key
 
 VERDICT_SECONDS = 5  # for the launcher to say that a rank which cannot be reached has finished
 LINKING_SECONDS = 2  # at the exit, for a link on which to say goodbye to another job
@@ -108,13 +109,17 @@ class Connections:
             if not self._tcp and self._fabric is None:
                 self._fabric = open_fabric(self._job)
             if bound not in self._tcp:
+                from mpiaio.runtime.handshake import Key  # a job on one node does without
+
                 accept = partial(self._accept_tcp, Key(self._job.secret, self._identity, True))
                 self._tcp[bound] = listener = TcpListener(bound, offered, accept)
                 self._own.card["tcp"] = listener.addresses + self._own.card.get("tcp", [])
 
-    async def _accept_tcp(self, key: Key, stream: Stream) -> None:
+    async def _accept_tcp(self, key: "Key", stream: Stream) -> None:
+        from mpiaio.runtime import handshake
+
         with stream, contextlib.ExitStack() as unless_used:
-            request = await streams.read_request(stream, key)
+            request = await handshake.read_request(stream, key)
             peer = self.address_vector.identify(links.identity_in(request))
             with _holding_links(peer):
                 link = None
@@ -197,6 +202,8 @@ class Connections:
                     raise
         if "tcp" not in card:
             raise OSError(f"it is on node {peer.node}, and does not listen for other nodes")
+        from mpiaio.runtime.handshake import Key
+
         key = Key(card["secret"], identity_of(peer), peer.node == self._own.node)
         if self._fabric is None or peer.node in self._fabric.unreached_nodes:
             link = await links.open_tcp(card["tcp"], key, self._identity)

@@ -21,9 +21,10 @@ from typing import Any
 
 from mpiaio._binding import FabricLink, Link, Peer
 from mpiaio.engine.control_thread import sleep
-from mpiaio.runtime import descriptors, links, streams
+from mpiaio.runtime import descriptors, handshake, links
 from mpiaio.runtime.fabric import Fabric
-from mpiaio.runtime.streams import Address, Deadline, Key, Stream
+from mpiaio.runtime.handshake import Key
+from mpiaio.runtime.streams import Address, Deadline, Stream
 
 PROBE_SECONDS = 10
 REQUIRED_PROBE_SECONDS = 60  # when its failure is an error
@@ -63,7 +64,7 @@ async def open_link(
     fabric: Fabric, peer: Peer, addresses: Sequence[Address], key: Key, identity: bytes
 ) -> Link:
     request = [identity, fabric.network, fabric.address]
-    stream, reply = await streams.call(addresses, key, request, Deadline())
+    stream, reply = await handshake.call(addresses, key, request, Deadline())
     with stream, contextlib.ExitStack() as unless_used:
         link, trouble = None, None
         match reply:

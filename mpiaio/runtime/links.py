@@ -17,14 +17,17 @@ import socket
 import struct
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mpiaio._binding import Link, SharedMemoryLink, TcpLink, memory_file, memory_size
 from mpiaio.runtime import descriptors, liveness, streams
 from mpiaio.runtime.address_vector import IDENTITY
 from mpiaio.runtime.interfaces import LOOPBACK
-from mpiaio.runtime.streams import Address, Deadline, Key, Stream, UnixAddress
+from mpiaio.runtime.streams import Address, Deadline, Stream, UnixAddress
 from mpiaiod import unix_sockets
+
+if TYPE_CHECKING:
+    from mpiaio.runtime.handshake import Key
 
 AnyLink = TypeVar("AnyLink", bound=Link)
 
@@ -74,8 +77,10 @@ async def answer(stream: Stream, refusal: str | None = None) -> None:
     await stream.send(["accepted"] if refusal is None else ["refused", refusal])
 
 
-async def open_tcp(addresses: Sequence[Address], key: Key, identity: bytes) -> Link:
-    stream, reply = await streams.call(addresses, key, identity, Deadline())
+async def open_tcp(addresses: Sequence[Address], key: "Key", identity: bytes) -> Link:
+    from mpiaio.runtime import handshake  # a job on one node does without
+
+    stream, reply = await handshake.call(addresses, key, identity, Deadline())
     with stream:
         check_answer(reply)
         return tcp_link_on(stream)

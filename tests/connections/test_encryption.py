@@ -18,7 +18,7 @@ from mpi_checks import raises_class, unavailable
 from mpiaio import MPI
 from mpiaio._binding import Tls
 from mpiaio.comm.dynamic import ports
-from mpiaio.runtime import encryption, process, streams
+from mpiaio.runtime import encryption, handshake, process
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 WORDS = b"the words of a message"
@@ -90,7 +90,7 @@ class Marked:
         return os.mkdir, (self.path,)
 
 
-PREAMBLE = streams.HELLO_SIZE + streams.PROOF_SIZE
+PREAMBLE = handshake.HELLO_SIZE + handshake.PROOF_SIZE
 
 
 def flip(data, index):
@@ -171,7 +171,7 @@ def test_the_wish_for_encryption_cannot_be_struck_out(tmp_path):
         relay.change = lambda hello: hello[:-1] + b"\0"
         with raises_class(MPI.ERR_PROC_FAILED, "another process answers"):
             world.ssend(WORDS, 1)
-        assert len(relay.to_server) == streams.HELLO_SIZE
+        assert len(relay.to_server) == handshake.HELLO_SIZE
         announce(tmp_path, "tried")
     wait_for(tmp_path, "tried")
 

@@ -95,9 +95,9 @@ def test_a_rank_that_is_exiting_takes_no_link_on_which_it_cannot_say_goodbye(lau
         from pathlib import Path
         from mpiaio import MPI
         from mpiaio.engine.control_thread import sleep
-        from mpiaio.runtime import process, streams
+        from mpiaio.runtime import handshake, process
 
-        read_request, has_request = streams.read_request, threading.Event()
+        read_request, has_request = handshake.read_request, threading.Event()
 
         async def read_and_wait_for_the_exit(stream, key):
             request = await read_request(stream, key)
@@ -107,7 +107,7 @@ def test_a_rank_that_is_exiting_takes_no_link_on_which_it_cannot_say_goodbye(lau
             return request
 
         if MPI.COMM_WORLD.rank == 0:
-            streams.read_request = read_and_wait_for_the_exit
+            handshake.read_request = read_and_wait_for_the_exit
             Path("ready").touch()
             has_request.wait()
         else:

@@ -14,7 +14,7 @@ from mpi_checks import raises_class
 
 from mpiaio import MPI
 from mpiaio.comm.dynamic import connecting, ports  # noqa: F401 - an import needs a descriptor
-from mpiaio.runtime import descriptors, process, streams
+from mpiaio.runtime import descriptors, handshake, process
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
 LIMIT = 128
@@ -115,7 +115,7 @@ def test_a_link_whose_passed_descriptors_do_not_fit_is_refused(free, tmp_path):
 
 @pytest.mark.mpiaio(ranks=2, env={"MPIAIO_TRANSPORT": "tcp"})
 def test_unauthenticated_connections_make_room_for_a_peer(tmp_path, monkeypatch):
-    monkeypatch.setattr("mpiaio.runtime.streams.STEP_SECONDS", 600)
+    monkeypatch.setattr("mpiaio.runtime.handshake.STEP_SECONDS", 600)
     if world.rank == 0:
         wait_for(tmp_path, "short")
         card = process.connections().address_vector.card_of(process.world_peers()[1])
@@ -213,5 +213,5 @@ def test_listeners_that_cannot_accept_at_all_do_not_spin():
             time.sleep(2)
             assert time.process_time() - began < 0.3
         clients[0].settimeout(30)
-        clients[0].sendall(bytes(streams.HELLO_SIZE))
+        clients[0].sendall(bytes(handshake.HELLO_SIZE))
         assert clients[0].recv(1)

@@ -15,7 +15,7 @@ from mpi_checks import raises_class
 from mpiaio import MPI
 from mpiaio.comm.dynamic import ports
 from mpiaio.runtime import descriptors as limits
-from mpiaio.runtime import peers, streams
+from mpiaio.runtime import handshake, peers
 from mpiaiod import wire
 
 world, alone = MPI.COMM_WORLD, MPI.COMM_SELF
@@ -199,8 +199,8 @@ def call_at(port, over_tcp):
 
 def prove(sock, key, then=b""):
     """Do a client's side of the handshake. Gives the server's hello."""
-    sock.sendall(hello := bytes(streams.HELLO_SIZE))
-    answer = sock.recv(100)[: streams.HELLO_SIZE]
+    sock.sendall(hello := bytes(handshake.HELLO_SIZE))
+    answer = sock.recv(100)[: handshake.HELLO_SIZE]
     sock.sendall(key.proof(b"client", hello + answer) + then)
     return answer
 
@@ -230,7 +230,7 @@ def test_bad_clients_do_not_disturb_accept():
         if over_tcp:
             assert is_dropped(silent[0])
         for key, words in [
-            (streams.Key(bytes(32), b"port"), b""),
+            (handshake.Key(bytes(32), b"port"), b""),
             (right, b"\xff" * 8),
             (right, b"\0\0\0\1\xc1"),
             (right, b"\0\0\0\4\x92\x91\x01\xc2"),

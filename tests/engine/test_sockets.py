@@ -13,7 +13,7 @@ from mpi_checks import raises_class
 from mpiaio import MPI
 from mpiaio._binding import block, start
 from mpiaio.engine import control_thread
-from mpiaio.runtime import process, streams
+from mpiaio.runtime import handshake, process, streams
 from mpiaiod import unix_sockets
 
 world = MPI.COMM_WORLD
@@ -156,8 +156,8 @@ def test_a_socket_that_is_ready_when_its_timer_runs_has_not_timed_out():
 @pytest.mark.mpiaio(ranks=1, timeout=60)
 def test_a_client_that_is_held_up_tries_for_as_long_as_it_takes(monkeypatch):
     """Its program may hold the GIL past the server's limit, time after time."""
-    monkeypatch.setattr(streams, "STEP_SECONDS", 0.02)
-    key, slow = streams.Key(bytes(32), b"port"), iter(range(streams.ATTEMPTS + 1))
+    monkeypatch.setattr(handshake, "STEP_SECONDS", 0.02)
+    key, slow = handshake.Key(bytes(32), b"port"), iter(range(handshake.ATTEMPTS + 1))
 
     def serve(server):
         for _ in slow:
@@ -168,5 +168,5 @@ def test_a_client_that_is_held_up_tries_for_as_long_as_it_takes(monkeypatch):
     server = socket.create_server(("127.0.0.1", 0))
     threading.Thread(target=serve, args=[server], daemon=True).start()
     with pytest.raises(streams.Unreachable, match="refused"):
-        block(start(streams.call([server.getsockname()], key, None, streams.Deadline())))
+        block(start(handshake.call([server.getsockname()], key, None, streams.Deadline())))
     assert list(slow) == []

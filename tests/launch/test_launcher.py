@@ -235,7 +235,8 @@ def test_a_job_on_one_node_loads_nothing_for_other_nodes(launch):
         import sys
         from mpiaio import MPI
         MPI.COMM_WORLD.Barrier()
-        unwanted = {"mpiaio.runtime.fabric", "mpiaio.runtime.fabric_links", "hmac", "subprocess"}
+        unwanted = {f"mpiaio.runtime.{name}" for name in ("fabric", "fabric_links", "handshake")}
+        unwanted |= {"hmac", "subprocess"}
         print(sorted(unwanted & set(sys.modules)))
     """
     result = launch(text, env={"MPIAIO_TRANSPORT": "auto", "PYTHONPROFILEIMPORTTIME": "1"}).check()

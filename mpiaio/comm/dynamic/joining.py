@@ -8,8 +8,9 @@ from mpiaio import errors
 from mpiaio.collectives.context import CollectiveContext
 from mpiaio.comm.contexts import introduced_context
 from mpiaio.engine.context_ids import derive_id
-from mpiaio.runtime import descriptors, peers, process, streams
-from mpiaio.runtime.streams import HELLO_SIZE, Key, Stream
+from mpiaio.runtime import descriptors, handshake, peers, process
+from mpiaio.runtime.handshake import HELLO_SIZE, Key
+from mpiaio.runtime.streams import Stream
 from mpiaiod import unix_sockets
 
 _GREETING = b"mpiaio1:join"
@@ -55,7 +56,7 @@ def _no_join() -> errors.MPIError:
 
 
 async def _exchange(stream: Stream) -> CollectiveContext:
-    own, hello = process.own_peer(), streams.new_hello(stream, within_node=False)
+    own, hello = process.own_peer(), handshake.new_hello(stream, within_node=False)
     await stream.write(_GREETING + hello)
     for expected in _GREETING:  # one by one: what another protocol sends may be shorter
         if (await stream.read(1))[0] != expected:
@@ -65,7 +66,7 @@ async def _exchange(stream: Stream) -> CollectiveContext:
         raise _no_join()
     # The two share no secret, so TLS's key exchange is all that hides their jobs' secrets from
     # those who listen. Who is at the other end is for the program to know.
-    await streams.encrypt_if_wanted(stream, hello == first, Key(b"", _GREETING), first + second)
+    await handshake.encrypt_if_wanted(stream, hello == first, Key(b"", _GREETING), first + second)
     await stream.send(own.node)
     await stream.send([peers.export_self(on_tcp=await stream.receive() != own.node)])
     exported = await stream.receive()

@@ -19,10 +19,11 @@ from mpiaio import errors
 from mpiaio._binding import Operation, start
 from mpiaio.comm.dynamic.arguments import running_job
 from mpiaio.engine import control_thread
-from mpiaio.runtime import descriptors, interfaces, peers, process, streams
+from mpiaio.runtime import descriptors, handshake, interfaces, peers, process, streams
 from mpiaio.runtime.bootstrap import daemon_client
+from mpiaio.runtime.handshake import Key
 from mpiaio.runtime.listeners import Listener, TcpListener, UnixListener
-from mpiaio.runtime.streams import Deadline, Key, Stream, UnixAddress
+from mpiaio.runtime.streams import Deadline, Stream, UnixAddress
 from mpiaiod import places
 
 MOST_ADDRESSES = 16  # so that the name stays short
@@ -117,7 +118,7 @@ class Port:
         return listener.addresses
 
     async def _admit(self, stream: Stream) -> None:
-        match await streams.read_request(stream, self._key):
+        match await handshake.read_request(stream, self._key):
             case [members, bool(on_tcp)] if peers.are_exported(members) and not self._closed:
                 self.last_refusal = stream.shortage
                 if stream.shortage is None:
@@ -196,7 +197,7 @@ def find(name: str, and_forget: bool = False) -> Port:
 async def call(address: PortAddress, request: object, deadline: Deadline) -> list[Any]:
     """As a client, wait in a port's queue for an Accept's answer. Raises OSError or ERR_PORT."""
     addresses = _addresses_from_here(address)
-    stream, answer = await streams.call(
+    stream, answer = await handshake.call(
         addresses, address.key, request, deadline, CONNECT_SECONDS_ONCE_REFUSED
     )
     stream.close()
