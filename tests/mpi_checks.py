@@ -24,6 +24,15 @@ def raises_class(error_class, text=""):
     assert text in str(caught.value)
 
 
+def is_dropped(sock):
+    """Read until the other end closes. The socket's timeout is raised if it never does."""
+    sock.settimeout(30)
+    with contextlib.suppress(ConnectionResetError):
+        while sock.recv(4096):
+            pass
+    return True
+
+
 def unavailable(reason):
     """Skip a test for lack of a package or a privilege. CI has them all."""
     if os.environ.get("MPIAIO_REQUIRE_PACKAGES") == "1":

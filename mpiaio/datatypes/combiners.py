@@ -7,7 +7,6 @@ from mpiaio import constants, errors
 from mpiaio._binding import (
     TypeContents,
     TypeState,
-    build_type,
     contiguous_type,
     duplicate_type,
     hvector_type,
@@ -159,5 +158,3 @@ F90_INTEGER: Final = Combiner("F90_INTEGER", _f90_integer, "r", "r", "")
 F90_REAL: Final = Combiner("F90_REAL", _f90_real, "p r", "p r", "")
 F90_COMPLEX: Final = Combiner("F90_COMPLEX", _f90_complex, "p r", "p r", "")
 FORTRAN_KINDS: Final = (F90_INTEGER, F90_REAL, F90_COMPLEX)
-
-build: Final[Callable[[TypeContents], TypeState]] = build_type

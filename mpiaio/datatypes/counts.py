@@ -4,8 +4,8 @@ from collections.abc import Callable
 from operator import attrgetter, index
 
 from mpiaio import errors
+from mpiaio._binding import TypeState
 from mpiaio.constants import UNDEFINED
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 
 Measure = Callable[[TypeState], int]

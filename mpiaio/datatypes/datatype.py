@@ -7,9 +7,8 @@ from mpiaio._binding import TypeContents, TypeState
 from mpiaio.constants import COMBINER_NAMED
 from mpiaio.datatypes import combiners
 from mpiaio.datatypes.constructors import TypeConstructors
-from mpiaio.datatypes.named import CODES, NULL_STATE
+from mpiaio.datatypes.named import CODES, NULL_STATE, Scalar
 from mpiaio.datatypes.packing import Packing
-from mpiaio.datatypes.typemap import Scalar
 
 _Contents = tuple[list[int], list[int], list[int], list["Datatype"]]
 

@@ -4,10 +4,9 @@ import sys
 from typing import Any
 
 from mpiaio import errors
-from mpiaio._binding import Block, BufferDescriptor, bytes_desc, copy
-from mpiaio.datatypes import combiners, typereps
+from mpiaio._binding import Block, BufferDescriptor, TypeState, build_type, bytes_desc, copy
+from mpiaio.datatypes import typereps
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, remeasure
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 
 
@@ -119,7 +118,7 @@ def _as_stored(state: TypeState, known: dict[TypeState, TypeState]) -> TypeState
     if state not in known:
         if state.contents and state.contents.inputs:
             inputs = [_as_stored(old, known) for old in state.contents.inputs]
-            known[state] = combiners.build(state.contents._replace(inputs=inputs))
+            known[state] = build_type(state.contents._replace(inputs=inputs))
         else:
             known[state] = TypeState(typereps.run(state.external_size))
     return known[state]

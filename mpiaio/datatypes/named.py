@@ -1,11 +1,22 @@
 """The type maps of the named datatypes, for 64-bit Linux."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
-from mpiaio._binding import packed_int64s, struct_type
+from mpiaio._binding import TypeState, packed_int64s, struct_type
 from mpiaio.datatypes import typereps
 from mpiaio.datatypes.element_types import signature_of
-from mpiaio.datatypes.typemap import Scalar, TypeState
+
+
+class Scalar(NamedTuple):
+    """The kind of value that an elementary type holds."""
+
+    # As in NumPy: i, u, f, c, b (logical), S or U. Also bf (bfloat), q and cq (real and complex
+    # binary128), and x (uninterpreted bytes).
+    kind: str
+    typechar: str
+    typestr: str
+    code: str  # what `tocode` gives
+
 
 NULL_STATE: Final[TypeState] = TypeState(typereps.EMPTY)
 NULL_STATE.name = "MPI_DATATYPE_NULL"

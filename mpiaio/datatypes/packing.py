@@ -3,13 +3,12 @@
 from operator import index
 
 from mpiaio import errors
-from mpiaio._binding import BaseDatatype, BufferDescriptor, RawBuffer, copy, desc_of
+from mpiaio._binding import BaseDatatype, BufferDescriptor, RawBuffer, TypeState, copy, desc_of
 from mpiaio.datatypes import external32
 from mpiaio.datatypes.counts import checked_count
 from mpiaio.datatypes.exposure import expose
 from mpiaio.datatypes.named import NAMED
 from mpiaio.datatypes.specs import BufSpec
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.attributes import Attributes
 from mpiaio.objects.text import text_of
 

@@ -1,8 +1,8 @@
 """The named datatypes."""
 
+from mpiaio._binding import TypeState
 from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.named import BINARY128, C_CODES, CODES, FORTRAN_CODES, NAMED, NULL_STATE
-from mpiaio.datatypes.typemap import TypeState
 
 
 def _named(name: str) -> Datatype:

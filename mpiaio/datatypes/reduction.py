@@ -9,6 +9,7 @@ from mpiaio._binding import (
     CommittedType,
     Reduction,
     Swapped,
+    TypeState,
     copy,
     decode_contents,
     desc_at,
@@ -18,7 +19,6 @@ from mpiaio.datatypes.datatype import Datatype
 from mpiaio.datatypes.element_types import BYTE_LABELS, OPAQUE, real_part, typestr_of
 from mpiaio.datatypes.memory import buffer
 from mpiaio.datatypes.named import C_CODES, NAMED
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.handle import Handle
 
 # The kinds of value (see Scalar) that each predefined operation takes.

@@ -3,7 +3,7 @@ from typing import Self, final
 
 from mpiaio.datatypes.buffer_descriptor import CommittedType
 from mpiaio.datatypes.combiners import Combiner
-from mpiaio.datatypes.typemap import Scalar
+from mpiaio.datatypes.named import Scalar
 from mpiaio.datatypes.typerep import Typerep
 from mpiaio.objects.attributes import AttributeTable
 from mpiaio.objects.handle_table import BoundHandle

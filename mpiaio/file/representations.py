@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mpiaio import errors
-from mpiaio._binding import Block, BufferDescriptor, bytes_desc, copy
+from mpiaio._binding import Block, BufferDescriptor, TypeState, build_type, bytes_desc, copy
 from mpiaio.constants import MAX_DATAREP_STRING
-from mpiaio.datatypes import combiners, external32, typereps
+from mpiaio.datatypes import external32, typereps
 from mpiaio.datatypes.counts import EXTERNAL_BYTES, NATIVE_BYTES, Measure, remeasure
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.objects.text import text_of
 
 Conversion = Callable[[memoryview, Datatype, int, memoryview, int], object]
@@ -77,9 +76,7 @@ class _Registered:
         def stored(state: TypeState) -> TypeState:
             if state.contents is None or not state.contents.inputs:
                 return TypeState(typereps.run(self.size_of(state)))
-            return combiners.build(
-                state.contents._replace(inputs=[*map(stored, state.contents.inputs)])
-            )
+            return build_type(state.contents._replace(inputs=[*map(stored, state.contents.inputs)]))
 
         return Datatype._wrap(stored(Datatype._state_of(datatype)))
 

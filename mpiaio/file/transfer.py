@@ -15,6 +15,7 @@ from mpiaio._binding import (
     CommittedType,
     RawBuffer,
     Typerep,
+    TypeState,
     bytes_desc,
     copy,
     desc_at,
@@ -22,7 +23,6 @@ from mpiaio._binding import (
 )
 from mpiaio.datatypes.buffers import is_fortran_slice, unswapped
 from mpiaio.datatypes.datatype import Datatype
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.file.descriptor import Descriptor
 from mpiaio.file.order import FileExtent
 from mpiaio.file.views import WHOLE_FILE, View

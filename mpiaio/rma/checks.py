@@ -6,11 +6,10 @@ from operator import index
 from typing import TYPE_CHECKING, Final
 
 from mpiaio import constants, errors
-from mpiaio._binding import BufferDescriptor, CommittedType
+from mpiaio._binding import BufferDescriptor, CommittedType, TypeState
 from mpiaio.datatypes import buffers, op
 from mpiaio.datatypes.reduction import check_operand, reduces_rightly
 from mpiaio.datatypes.type_checks import check_copy, check_fetched
-from mpiaio.datatypes.typemap import TypeState
 from mpiaio.errors import MPIError
 
 if TYPE_CHECKING:

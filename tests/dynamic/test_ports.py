@@ -10,7 +10,7 @@ import msgpack
 import pytest
 from dynamic.other_jobs import descriptors, info, program, separately, tcp_sockets
 from launching import wait_until
-from mpi_checks import raises_class
+from mpi_checks import is_dropped, raises_class
 
 from mpiaio import MPI
 from mpiaio.comm.dynamic import ports
@@ -203,15 +203,6 @@ def prove(sock, key, then=b""):
     answer = sock.recv(100)[: handshake.HELLO_SIZE]
     sock.sendall(key.proof(b"client", hello + answer) + then)
     return answer
-
-
-def is_dropped(sock):
-    try:
-        while sock.recv(4096):
-            pass
-    except ConnectionResetError:
-        pass
-    return True
 
 
 @pytest.mark.mpiaio(ranks=2, env={"MPIAIO_ENCRYPT": "0"})  # so that a bad request is parsed

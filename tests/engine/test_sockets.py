@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from mpi_checks import raises_class
+from mpi_checks import is_dropped, raises_class
 
 from mpiaio import MPI
 from mpiaio._binding import block, start
@@ -29,16 +29,6 @@ def own_tcp_sockets():
 
 def peer_card():
     return process.connections().address_vector.card_of(process.world_peers()[1 - world.rank])
-
-
-def is_dropped(sock):
-    sock.settimeout(30)
-    try:
-        while sock.recv(4096):
-            pass
-    except ConnectionResetError:
-        pass
-    return True
 
 
 @pytest.mark.mpiaio(ranks=2, env={"MPIAIO_TRANSPORT": "auto"})
