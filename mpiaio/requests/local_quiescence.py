@@ -106,9 +106,13 @@ def system_call_of(task: int) -> list[int]:
 def _native_thread_is_parked(task: int) -> bool:
     """Whether a thread waits on a private futex with no time limit, as an idle BLAS worker does.
 
-    A thread that sleeps or reads may wake by itself, and call back into Python.
+    A thread that sleeps or reads may wake by itself, and call back into Python. The kernel's own
+    threads for io_uring, which uvloop uses, never run the program's code, and so count as parked.
     """
     try:
+        with open(f"/proc/self/task/{task}/comm", "rb") as name:
+            if name.read().startswith(b"iou-"):
+                return True
         call = system_call_of(task)
     except OSError:
         return True  # only its processor time can tell

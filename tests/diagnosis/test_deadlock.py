@@ -227,6 +227,22 @@ def test_thread_of_c_code_is_waited_for(launch):
     launch(program(text), None, env=QUICK).check()
 
 
+def test_thread_of_io_uring_hides_no_deadlock(launch):
+    """The kernel at times starts such a thread for uvloop's ring. A polled ring always has one."""
+    text = """
+        import ctypes
+        IO_URING_SETUP, SQPOLL = 425, 2
+        parameters = (ctypes.c_uint32 * 30)(0, 0, SQPOLL, 0, 1)  # the thread sleeps after 1 ms
+        if ctypes.CDLL(None).syscall(IO_URING_SETUP, 4, parameters) < 0:
+            sys.exit(77)
+        comm.recv(source=0)
+    """
+    result = launch(program(text), None, env=QUICK, timeout=20)
+    if result.status == 77:
+        pytest.skip("it needs io_uring, which containers often forbid")
+    assert result.status == 1 and "deadlock: every rank is blocked" in result.stderr
+
+
 def test_stopped_rank_is_waited_for(start_job):
     text = """
         if rank == 1:
