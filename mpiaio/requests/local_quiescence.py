@@ -114,10 +114,8 @@ def _native_thread_is_parked(task: int) -> bool:
             if name.read().startswith(b"iou-"):
                 return True
         call = system_call_of(task)
-    except OSError:
-        return True  # only its processor time can tell
-    if _FUTEX_CALL is None:
-        return True
+    except OSError:  # the kernel does not tell, as under gVisor
+        return False
     return call[:1] == [_FUTEX_CALL] and bool(call[2] & _FUTEX_PRIVATE) and not call[4]
 
 

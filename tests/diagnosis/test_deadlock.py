@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from diagnosis.stuck_jobs import QUICK, line_of, need_system_calls_in_proc, program
+from diagnosis.stuck_jobs import QUICK, line_of, program
 
 
 def test_default_ends_a_deadlock_within_ten_seconds(start_job):
@@ -214,14 +214,17 @@ def test_threads_that_hand_work_on_are_waited_for(launch):
     launch(program(text), None, env=QUICK).check()
 
 
-def test_thread_of_c_code_is_waited_for(launch):
-    need_system_calls_in_proc()
-    text = """
+@pytest.mark.parametrize("kernel_tells", [True, False])
+def test_thread_of_c_code_is_waited_for(launch, kernel_tells):
+    text = f"""
         import ctypes
+        from mpiaio.requests import local_quiescence
+        if not {kernel_tells}:
+            local_quiescence.system_call_of = lambda task: open("/proc/self/no-such-file")
         libc = ctypes.CDLL(None)
         signal.signal(signal.SIGHUP, lambda *_: comm.send(1, 0))
         libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.sleep, ctypes.c_void_p(60))
-        os.system(f"(sleep {SLOW}; kill -HUP {os.getpid()}) &")
+        os.system(f"(sleep {{SLOW}}; kill -HUP {{os.getpid()}}) &")
         comm.recv(source=0)
     """
     launch(program(text), None, env=QUICK).check()
