@@ -23,6 +23,7 @@ def start_cases(cluster, launcher, cases, transport=OVER_TCP):
     for case in cases:
         (folder := cluster.folder / case).mkdir()
         settings = transport | {"MPIAIO_RUNTIME_DIR": str(folder / "run"), "TMPDIR": str(folder)}
+        settings["MPIAIO_DEADLOCK_SECONDS"] = "0"  # the idle case is a deadlock too
         command = [*ALONE, "sh", "-c", SET_UP, "sh", *launcher, "-n", 2, *PROGRAM, case]
         own = Cluster(folder, **cluster.environment | settings)
         cluster.started.append(own.start(*command, *[] if IN_REAL_TIME else ["--quick"]))
