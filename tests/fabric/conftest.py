@@ -1,7 +1,6 @@
-import pytest
 from fabrics import need_libfabric
 
 
-@pytest.fixture(autouse=True)
-def libfabric():
+def pytest_runtest_setup():
+    """It is no fixture, since those of a marked test run on ranks that have started MPI."""
     need_libfabric()
