@@ -1,7 +1,5 @@
 """One job as its launcher sees it: who has joined, who has ended, and who is to blame."""
 
-from __future__ import annotations
-
 import os
 import signal
 from collections.abc import Callable
@@ -56,7 +54,9 @@ def _raised(rank: Rank) -> JobFailure:
 class SupervisedJob:
     """Ranks that share a COMM_WORLD. A failure ends them all, unless the job `continues`."""
 
-    def __init__(self, launcher: Launcher, programs: list[AppContext], parent: str | None) -> None:
+    def __init__(
+        self, launcher: "Launcher", programs: list[AppContext], parent: str | None
+    ) -> None:
         self.launcher = launcher
         self.programs = programs
         self.parent = parent  # the id of the job that spawned it

@@ -1,7 +1,5 @@
 """A launch's spawned jobs once they run: what their parents ask of them, and who outlives whom."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Callable
 from functools import partial
@@ -42,7 +40,7 @@ class _Unreported(NamedTuple):
 
 
 class SpawnedJobs:
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: "Launcher") -> None:
         self._launcher = launcher
         self._running: dict[str, _Child] = {}
         self._returncodes: dict[str, int] = {}
