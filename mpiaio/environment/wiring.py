@@ -1,9 +1,14 @@
-"""Fills the table of upward calls, which `mpiaio.callbacks` declares."""
+"""Gives the lower layers their upward calls: those of `mpiaio.callbacks`, and those at exit."""
 
 from mpiaio.callbacks import callbacks
 from mpiaio.collectives import signatures
 from mpiaio.comm.comm import COMM_SELF
 from mpiaio.datatypes import buffers, memory, predefined, reduction, sentinels, type_checks
+from mpiaio.datatypes.serializer import pickle
+from mpiaio.file.representations import release_datareps
+from mpiaio.objects.attributes import release_attributes
+from mpiaio.objects.errhandler import release_errhandlers
+from mpiaio.objects.handle import release_pinned
 from mpiaio.requests import local_quiescence, status
 from mpiaio.runtime import process, reported_ends
 
@@ -33,3 +38,12 @@ def fill_callbacks() -> None:
     callbacks.calls_differ = signatures.calls_differ
     callbacks.contents_differ = type_checks.clash_error
     callbacks.wrong_reduction = type_checks.wrong_reduction
+    process.release_at_exit(_release_registrations)
+
+
+def _release_registrations() -> None:
+    release_attributes()
+    release_errhandlers()
+    release_datareps()
+    release_pinned()
+    pickle.__init__()  # type: ignore[misc]

@@ -25,13 +25,19 @@ class Encoding(NamedTuple):
     decode: Callable[[BufferDescriptor, BufferDescriptor], int]
 
 
-_encodings: dict[str, Encoding | None] = {
+_PREDEFINED: dict[str, Encoding | None] = {
     "native": None,
     "internal": None,
     "external32": Encoding(
         EXTERNAL_BYTES, external32.external_type, external32.to_external, external32.from_external
     ),
 }
+_encodings = _PREDEFINED.copy()
+
+
+def release_datareps() -> None:
+    for name in _encodings.keys() - _PREDEFINED:
+        del _encodings[name]
 
 
 def encoding_named(datarep: str) -> Encoding | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mpiaio import errors
 from mpiaio.constants import KEYVAL_INVALID
-from mpiaio.objects.handle import Handle
+from mpiaio.objects.handle import Handle, predefined_handles
 from mpiaio.objects.text import text_of
 
 _Callback = Callable[[Any, int, Any], Any]
@@ -178,3 +178,12 @@ class Attributes(Handle[S]):
     @name.setter
     def name(self, name: str) -> None:
         self._live().name = text_of(name, "a name")
+
+
+def release_attributes() -> None:
+    """Drop the keys' callbacks and the predefined objects' values. A key can still be freed."""
+    for keyval, key in list(_keyvals.items()):
+        _keyvals[keyval] = key._replace(copy=None, delete=None)
+    for handle in predefined_handles():
+        if isinstance(handle, Attributes):
+            handle._state.attributes = None

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Final, Protocol, Self, TypeVar
 from mpiaio import errors
 from mpiaio._binding import PublicCall, hooks
 from mpiaio.callbacks import callbacks
-from mpiaio.objects.handle import Handle
+from mpiaio.objects.handle import Handle, predefined_handles
 from mpiaio.objects.integers import IntegerHandles
 
 
@@ -143,6 +143,12 @@ class Errhandling(Handle[S]):
         """Run the object's error handler with an error code. `ERRORS_RETURN` does nothing."""
         self._errhandler_holder()
         self._run_errhandler(errors.MPIError(operator.index(errorcode)))
+
+
+def release_errhandlers() -> None:
+    for handle in predefined_handles():
+        if isinstance(handle, Errhandling):
+            handle._state.errhandler = None
 
 
 def _on_error(error: errors.MPIError, caller: FrameType | None, arguments: tuple[Any, ...]) -> None:

@@ -12,9 +12,19 @@ from mpiaio.objects.integers import IntegerHandles
 S = TypeVar("S")
 
 # The constants of the MPI namespace and their names, by the id of their state.
-_constants: dict[int, tuple[object, str]] = {}
+_constants: dict[int, tuple["Handle[Any]", str]] = {}
 
 _FREEING_CALLS = ("Free", "free", "Close", "Disconnect", "Finalize")
+
+
+def predefined_handles() -> list["Handle[Any]"]:
+    return [handle for handle, _ in _constants.values()]
+
+
+def release_pinned() -> None:
+    """Drop the objects that only their C handles keep alive."""
+    for table in {handle._integers for handle in predefined_handles()}:
+        table.unpin_all()
 
 
 def _harmless_once_finalized(method: Callable[[Any], None]) -> Callable[[Any], None]:

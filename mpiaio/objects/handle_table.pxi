@@ -182,10 +182,22 @@ cdef class HandleTable:
             lease = <Lease*>find_lease(&self.by_state, <uintptr_t><void*>state, 0, 0)
             if lease != NULL:
                 lease.is_freed = True
-                if lease.is_pinned:
-                    del self.pinned[lease.handle]  # the caller still refers to the state
-                    lease.is_pinned = False
-                    self.leave(lease)
+                self.unpin(lease)
+
+    def unpin_all(self):
+        cdef Lease* lease
+        for state in self.pinned.copy().values():
+            with cython.critical_section(self):
+                lease = <Lease*>find_lease(&self.by_state, <uintptr_t><void*>state, 0, 0)
+                if lease != NULL and not lease.is_predefined:
+                    self.unpin(lease)
+
+    cdef int unpin(self, Lease* lease) except -1:
+        if lease.is_pinned:
+            del self.pinned[lease.handle]  # the caller still refers to the state
+            lease.is_pinned = False
+            self.leave(lease)
+        return 0
 
     def state_of(self, handle):
         handle = operator.index(handle)

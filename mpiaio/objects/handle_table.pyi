@@ -46,6 +46,9 @@ class HandleTable:
     def forget(self, state: object) -> None:
         """The object was freed, so its handle no longer leads to it."""
 
+    def unpin_all(self) -> None:
+        """From here on, a handle is valid only while a Python object has it, or is predefined."""
+
     def state_of(self, handle: int) -> Any:
         """Return the state with a handle, which may be given with or without its sign."""
 

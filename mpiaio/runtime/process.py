@@ -39,6 +39,7 @@ _last_error: errors.MPIError | None = None
 _world_callbacks: list[Callable[[], object]] = []
 _finalize_callbacks: list[Callable[[], object]] = []
 _first_callbacks: list[Callable[[bool], object]] = []
+_releases: list[Callable[[], object]] = []
 
 
 def is_initialized() -> bool:
@@ -95,6 +96,15 @@ def on_finalize(callback: Callable[[], object]) -> None:
 def before_finalize(callback: Callable[[bool], object]) -> None:
     """Like `on_finalize`, but ahead of those, so it may make any MPI call. It gets `at_exit`."""
     _first_callbacks.append(callback)
+
+
+def release_at_exit(release: Callable[[], object]) -> None:
+    """Call `release` at exit, once MPI has ended. It drops what the program gave a module to keep.
+
+    Python never destroys the library's modules, since compiled code refers to them. A function that
+    one kept would keep the program's globals, and an open file among those would not be flushed.
+    """
+    _releases.append(release)
 
 
 def raise_once_finalized(error: errors.MPIError) -> None:
@@ -237,6 +247,8 @@ def _finalize_at_exit() -> None:
         fail_after_shutdown()
     finally:
         hooks.clear()  # destructors may outlast the modules that the hooks rely on
+        for release in _releases:
+            release()
 
 
 def _is_outermost(trace: TracebackType) -> bool:

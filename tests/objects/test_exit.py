@@ -107,6 +107,34 @@ def test_destructors_may_free_any_handle(launch, ending):
     assert (result.lines, result.stderr) == (["freed"] * 2 * 26, "")
 
 
+@pytest.mark.parametrize(
+    "registration",
+    [
+        "world.Set_errhandler(MPI.Comm.Create_errhandler(callback))",
+        "MPI.FILE_NULL.Set_errhandler(MPI.File.Create_errhandler(callback))",
+        "MPI.Comm.Create_keyval(callback, callback); MPI.Finalize()",
+        "world.Set_attr(MPI.Comm.Create_keyval(), callback)",
+        "MPI.INT.Set_attr(MPI.Datatype.Create_keyval(), callback)",
+        "MPI.Register_datarep('mine', None, None, callback)",
+        "MPI.pickle.__init__(callback, callback)",
+        "MPI.Op.Create(callback).py2f()",
+    ],
+)
+def test_a_registered_function_does_not_keep_a_file_from_being_flushed(
+    launch, tmp_path, registration
+):
+    program = f"""
+        from mpiaio import MPI
+        world = MPI.COMM_WORLD
+        log = open("log", "w")
+        log.write("whole")
+        def callback(*arguments): pass
+        {registration}
+    """
+    assert launch(program, None).check().stderr == ""
+    assert (tmp_path / "log").read_text() == "whole"
+
+
 def test_destructors_may_close_ports_after_finalize(launch):
     program = """
         from mpiaio import MPI
