@@ -120,19 +120,20 @@ def test_destructors_may_free_any_handle(launch, ending):
         "MPI.Op.Create(callback).py2f()",
     ],
 )
-def test_a_registered_function_does_not_keep_a_file_from_being_flushed(
-    launch, tmp_path, registration
-):
+def test_a_registered_function_does_not_keep_globals_from_being_destroyed(launch, registration):
     program = f"""
+        import os
         from mpiaio import MPI
         world = MPI.COMM_WORLD
-        log = open("log", "w")
-        log.write("whole")
+        class Log:
+            def __del__(self, write=os.write):
+                write(1, b"closed")
+        log = Log()
         def callback(*arguments): pass
         {registration}
     """
-    assert launch(program, None).check().stderr == ""
-    assert (tmp_path / "log").read_text() == "whole"
+    result = launch(program, None).check()
+    assert (result.lines, result.stderr) == (["closed"], "")
 
 
 def test_destructors_may_close_ports_after_finalize(launch):
