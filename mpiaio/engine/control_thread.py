@@ -69,18 +69,37 @@ def block_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, set(range(1, signal.SIGRTMIN - 2)) - faults)
 
 
+class _WithoutDestructor:
+    pass
+
+
+def _make_known(name: str) -> None:
+    """Enter the calling thread in `threading`'s table, with no destructor to take it out again.
+
+    From 3.13, `threading` keeps one in a thread-local variable. In a forked child it takes the
+    parent's lock on the table, and so hangs if another thread held that lock at the fork.
+    """
+    threading.current_thread().name = name
+    if sys.version_info >= (3, 13):
+        own = vars(threading)["_thread_local_info"]
+        if remover := getattr(own, "_track_dummy_thread_ref", None):
+            remover.__class__ = _WithoutDestructor
+
+
 def start_thread(name: str, work: Callback) -> None:
     """Start a thread of the library's own, also during the exit. The exit does not wait for it."""
     begun = threading.Event()
 
     def run() -> None:
         block_signals()
-        threading.current_thread().name = THREAD_PREFIX + name
+        _make_known(THREAD_PREFIX + name)
         begun.set()
-        work()
-        # Before 3.13, threading would keep the entry, and take the next thread that gets this
-        # ident, which may be a compiled program's, for ours.
-        threading._active.pop(threading.get_ident(), None)  # type: ignore[attr-defined]
+        try:
+            work()
+        finally:
+            # Or `threading` would take the next thread that gets this ident, which may be a
+            # compiled program's, for ours.
+            threading._active.pop(threading.get_ident(), None)  # type: ignore[attr-defined]
 
     start_native_thread(run)
     begun.wait()  # a thread that first asks for the GIL after the interpreter's end would crash

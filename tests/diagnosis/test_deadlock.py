@@ -286,6 +286,25 @@ def test_being_watched_imports_no_asyncio(launch):
     launch(text, env={"MPIAIO_DEADLOCK_SECONDS": "0.6"}).check()
 
 
+def test_child_that_is_forked_while_a_thread_lists_the_threads_goes_on(launch):
+    text = """
+        import os, threading
+        from mpiaio import MPI
+        held, forked = threading.Event(), threading.Event()
+        def hold():
+            with threading._active_limbo_lock:  # as `threading.enumerate` does
+                held.set()
+                forked.wait(1)  # the parent may need the lock too, to warn of its threads
+        threading.Thread(target=hold).start()
+        held.wait()
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        forked.set()
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    launch(text, 1, timeout=20).check()
+
+
 def test_child_that_is_forked_while_the_watch_imports_can_import_too(launch):
     text = """
         import asyncio, importlib.util, os, sys, threading, time
